@@ -1,0 +1,113 @@
+//! What an operator sees of one job.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::job::entry::{Field, RawEntry};
+use crate::job::outcome::Outcome;
+use crate::job::record::Setback;
+use crate::job::state::State;
+use crate::job::time::rfc3339;
+use crate::store::dead::DeadEntry;
+use crate::store::inspect::Found;
+
+/// A job as it stands. Times are in RFC 3339. Only the outcome is left of a job that has ended,
+/// unless it is dead.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct JobInfo {
+    /// The job's id.
+    pub id: String,
+    /// Its state.
+    pub state: State,
+    /// Its `type` field.
+    #[serde(rename = "type")]
+    pub job_type: Option<String>,
+    /// The attempts that it has spent.
+    pub attempts: u32,
+    /// How often its lease has run out since a worker last reported on it.
+    pub crashes: u32,
+    /// When its producer added it.
+    pub enqueued_at: Option<String>,
+    /// When it is next due, if it is scheduled or retrying.
+    pub due_at: Option<String>,
+    /// The worker that is running it.
+    pub worker: Option<String>,
+    /// The fields that its producer wrote. In JSON, bytes that are not text are `{"base64": ...}`.
+    #[serde(serialize_with = "serialize_fields")]
+    pub fields: Vec<(Vec<u8>, Vec<u8>)>,
+    /// Its last 20 failures, timeouts, snoozes and crashes.
+    pub history: Vec<Setback>,
+    /// How it ended.
+    pub outcome: Option<Outcome>,
+    progress: Option<Box<RawValue>>,
+}
+
+impl JobInfo {
+    /// What its handler last reported, as JSON text.
+    pub fn progress_json(&self) -> Option<&str> {
+        self.progress.as_deref().map(RawValue::get)
+    }
+
+    fn unfinished(mut entry: RawEntry, state: State, crashes: u32) -> Self {
+        let (id, origin) = (entry.job_id(), entry.origin());
+        let record = entry.take_record().and_then(Result::ok).unwrap_or_default();
+        Self {
+            id,
+            state,
+            job_type: entry.get("type").map(|name| String::from_utf8_lossy(name).into_owned()),
+            attempts: record.attempts,
+            crashes,
+            enqueued_at: (origin.ms > 0).then(|| rfc3339(origin.ms)),
+            due_at: None,
+            worker: None,
+            fields: entry.fields,
+            history: record.history,
+            outcome: None,
+            progress: None,
+        }
+    }
+
+    fn ended(outcome: Outcome, entry: RawEntry) -> Self {
+        let base = Self::unfinished(entry, outcome.state, 0);
+        Self { id: outcome.id.clone(), attempts: outcome.attempts, outcome: Some(outcome), ..base }
+    }
+}
+
+impl From<DeadEntry> for JobInfo {
+    fn from(dead: DeadEntry) -> Self {
+        let entry = RawEntry { id: dead.origin, fields: dead.fields, withheld: None };
+        Self { history: dead.record.history, ..Self::ended(dead.outcome, entry) }
+    }
+}
+
+impl From<Found> for JobInfo {
+    fn from(found: Found) -> Self {
+        match found {
+            Found::Scheduled { entry, due } => {
+                let job = Self::unfinished(entry, State::Scheduled, 0);
+                let state = if job.history.is_empty() { State::Scheduled } else { State::Retrying };
+                Self { state, due_at: due.map(rfc3339), ..job }
+            }
+            Found::Waiting { entry, crashes } => Self::unfinished(entry, State::Waiting, crashes),
+            Found::Running { entry, crashes, worker, progress } => Self {
+                worker: Some(worker),
+                progress: progress.and_then(|json| RawValue::from_string(json).ok()),
+                ..Self::unfinished(entry, State::Running, crashes)
+            },
+            Found::Ended(outcome) => Self::ended(outcome, RawEntry::default()),
+            Found::Dead(dead) => dead.into(),
+        }
+    }
+}
+
+fn serialize_fields<S: Serializer>(fields: &[Field], serializer: S) -> Result<S::Ok, S::Error> {
+    let shown = |bytes: &[u8]| {
+        str::from_utf8(bytes)
+            .map_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }), Value::from)
+    };
+    serializer.collect_seq(fields.iter().map(|(name, value)| [shown(name), shown(value)]))
+}

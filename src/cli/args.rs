@@ -1,0 +1,70 @@
+//! The commands, and the options that all of them take.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use super::{dead, demo, enqueue, job, worker};
+
+/// A reliable job system on Redis Streams.
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+pub(super) struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub(super) struct Global {
+    /// The Redis to use; REDIS_URL is read too [default: redis://127.0.0.1:6379]
+    #[arg(long, global = true, value_name = "URL", env = "ACKLINE_REDIS", hide_env_values = true)]
+    pub redis: Option<String>,
+    /// What every key starts with [default: ackline]
+    #[arg(long, global = true, env = "ACKLINE_PREFIX")]
+    pub prefix: Option<String>,
+    /// The config file [default: ackline.toml, if there is one]
+    #[arg(long, global = true, value_name = "FILE", env = "ACKLINE_CONFIG")]
+    pub config: Option<PathBuf>,
+    /// Print data as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// What to log: a level, or a filter such as warn,my_app=debug
+    #[arg(long, global = true, value_name = "FILTER", env = "ACKLINE_LOG", default_value = "info")]
+    pub log: String,
+    /// How to write log lines, which go to stderr
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        env = "ACKLINE_LOG_FORMAT",
+        default_value = "text"
+    )]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Run jobs
+    Worker(Box<worker::Args>),
+    /// Add a job, or a file of them
+    Enqueue(Box<enqueue::Args>),
+    /// Look at one job, or act on it
+    #[command(subcommand)]
+    Job(job::Command),
+    /// List, retry or purge dead jobs
+    #[command(subcommand)]
+    Dead(dead::Command),
+    /// Bring the layout of the data in Redis up to date
+    Migrate,
+    /// Kill a busy worker on a throwaway Redis, and count what was lost
+    Demo(demo::Args),
+}

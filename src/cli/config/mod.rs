@@ -1,0 +1,149 @@
+//! `ackline.toml`, and how it combines with flags and variables.
+//!
+//! Every command checks the file's form. Only a command that uses a secret or a program needs it.
+
+mod settings;
+mod source;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+
+use self::settings::HandlerSettings;
+pub(super) use self::settings::WorkerSettings;
+use self::source::Source;
+pub(super) use self::values::{Size, Span};
+use super::args::Global;
+use crate::handler::http::{Fault, Template};
+use crate::job::name::Queue;
+use crate::job::policy::Rules;
+use crate::{Error, Handler, Handlers, Policy, Redis, Result};
+
+const DEFAULT_FILE: &str = "ackline.toml";
+const CATCH_ALL: &str = "*";
+
+#[derive(Default)]
+pub(super) struct Config {
+    pub file: File,
+    source: Source,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct File {
+    redis: Option<Template>,
+    prefix: Option<String>,
+    pub worker: WorkerSettings,
+    queues: BTreeMap<Queue, QueueSettings>,
+    handlers: BTreeMap<String, HandlerSettings>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct QueueSettings {}
+
+impl Config {
+    pub fn load(named: Option<&Path>) -> Result<Self> {
+        let Some(path) = named.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists()))
+        else {
+            return Ok(Self::default());
+        };
+        let source = Source::read(path)?;
+        let config = Self { file: source.parse()?, source };
+        if let Some((key, why)) =
+            config.file.worker.apply(crate::Worker::new("", Handlers::new())).fault()
+        {
+            return Err(config.source.error(&["worker", key], why));
+        }
+        Ok(config)
+    }
+
+    pub fn redis(&self, global: &Global) -> Result<Redis> {
+        let given = |url: Option<String>| url.filter(|url| !url.is_empty());
+        let redis = match (
+            given(global.redis.clone()).or(given(std::env::var("REDIS_URL").ok())),
+            &self.file.redis,
+        ) {
+            (Some(url), _) => Redis::new(url),
+            (None, Some(url)) => {
+                Redis::new(url.fixed_url().map_err(|why| self.source.error(&["redis"], why))?)
+            }
+            (None, None) => Redis::default(),
+        };
+        Ok(global.prefix.iter().chain(&self.file.prefix).take(1).fold(redis, Redis::prefix))
+    }
+
+    /// The queues that were chosen, or else all that the file declares, with equal weights.
+    pub fn queues_to_serve(&self, settings: &WorkerSettings) -> Result<Vec<(String, Option<u32>)>> {
+        let mut queues: Vec<_> =
+            settings.queues.iter().map(|choice| (choice.0.clone(), choice.1)).collect();
+        if queues.is_empty() {
+            queues.extend(self.file.queues.keys().map(|queue| (queue.to_string(), Some(1))));
+        }
+        match queues.is_empty() {
+            true => Err(Error::invalid(
+                "the worker has no queue. Add --queue NAME, or set worker.queues in ackline.toml",
+            )),
+            false => Ok(queues),
+        }
+    }
+
+    /// Adds the file's handlers to those written in Rust. `catch_all` goes before the file's own.
+    pub fn handlers(
+        &self,
+        mut handlers: Handlers,
+        catch_all: Option<Handler>,
+        worker: &Policy,
+    ) -> Result<Handlers> {
+        let base = worker.over(&Rules::default())?;
+        let overridden = catch_all.is_some();
+        handlers = catch_all.into_iter().fold(handlers, Handlers::catch_all);
+        for (name, settings) in &self.file.handlers {
+            let job_type = Some(name.as_str()).filter(|name| *name != CATCH_ALL);
+            let at = |fault: Fault| {
+                let keys: Vec<&str> = ["handlers", name]
+                    .into_iter()
+                    .chain(fault.keys.iter().map(String::as_str))
+                    .collect();
+                self.source.error(&keys, fault.message)
+            };
+            let own = handlers.policy_of(job_type);
+            let policy = settings.policy(own.as_deref().unwrap_or(&Policy::new()));
+            let rules = policy.over(&base).map_err(|error| at(Fault::new(error)))?;
+            let kinds = [settings.exec.is_some(), settings.http.is_some(), settings.poll.is_some()];
+            match own {
+                Some(own) if !kinds.contains(&true) || (overridden && job_type.is_none()) => {
+                    *own = policy
+                }
+                Some(_) => {
+                    return Err(at(Fault::new(
+                        "this program has a Rust handler for that type; remove exec, http or poll",
+                    )));
+                }
+                None => {
+                    let handler = build(settings, &rules).map_err(at)?.policy(policy);
+                    handlers = match job_type {
+                        Some(job_type) => handlers.handle(job_type, handler),
+                        None => handlers.catch_all(handler),
+                    };
+                }
+            }
+        }
+        Ok(handlers)
+    }
+}
+
+fn build(settings: &HandlerSettings, rules: &Rules) -> Result<Handler, Fault> {
+    match (&settings.exec, &settings.http, &settings.poll) {
+        (Some(command), None, None) => {
+            Handler::exec(command).map_err(|error| Fault::new(error).under("exec"))
+        }
+        (None, Some(http), None) => http.handler().map_err(|fault| fault.under("http")),
+        (None, None, Some(poll)) => {
+            poll.handler(rules.timeout).map_err(|fault| fault.under("poll"))
+        }
+        _ => Err(Fault::new("give exactly one of exec, http and poll")),
+    }
+}

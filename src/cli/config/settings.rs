@@ -1,0 +1,148 @@
+//! The worker's settings. One declaration gives each its flag, its variable and its key in the file.
+
+use serde::Deserialize;
+
+use super::values::{QueueChoice, Size, Span};
+use crate::handler::http::{HttpSpec, PollSpec};
+use crate::{Policy, Worker};
+
+/// Declares `WorkerSettings` and `HandlerSettings`, which share the keys of a [`Policy`]. Serde's
+/// `flatten` would share them too, but it loses the line numbers and lets unknown keys through.
+macro_rules! settings {
+    (
+        worker { $($(#[$meta:meta])* $name:ident: $kind:ty,)* }
+        policy { $($(#[$policy_meta:meta])* $key:ident: $key_kind:ty => $convert:expr,)* }
+    ) => {
+        #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub(in crate::cli) struct WorkerSettings {
+            /// A queue to serve. Several are served in strict order, or by weight as NAME:WEIGHT
+            #[arg(long = "queue", value_name = "NAME", env = "ACKLINE_QUEUE", value_delimiter = ',', num_args = 1..)]
+            #[serde(default)]
+            pub queues: Vec<QueueChoice>,
+            $($(#[$meta])* pub $name: Option<$kind>,)*
+            $($(#[$policy_meta])* #[arg(help_heading = "For handlers that do not set their own")] pub $key: Option<$key_kind>,)*
+        }
+
+        #[derive(Debug, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub(super) struct HandlerSettings {
+            pub exec: Option<Vec<String>>,
+            pub http: Option<HttpSpec>,
+            pub poll: Option<PollSpec>,
+            $($key: Option<$key_kind>,)*
+        }
+
+        impl WorkerSettings {
+            /// These settings, with the gaps filled from `other`.
+            pub fn or(self, other: Self) -> Self {
+                Self {
+                    queues: if self.queues.is_empty() { other.queues } else { self.queues },
+                    $($name: self.$name.or(other.$name),)*
+                    $($key: self.$key.or(other.$key),)*
+                }
+            }
+
+            pub fn policy(&self) -> Policy {
+                Policy { $($key: self.$key.map($convert),)* }
+            }
+        }
+
+        impl HandlerSettings {
+            /// These settings, with the gaps filled from the policy that a handler has in code.
+            pub fn policy(&self, own: &Policy) -> Policy {
+                Policy { $($key: self.$key.map($convert).or(own.$key),)* }
+            }
+        }
+    };
+}
+
+settings! {
+    worker {
+        /// How many jobs run at once [default: 16]
+        #[arg(long, value_name = "N", env = "ACKLINE_CONCURRENCY")]
+        concurrency: usize,
+        /// How long after a worker dies its jobs go to others [default: 8s]
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_LEASE")]
+        lease: Span,
+        /// The time from SIGTERM to exit [default: 25s]
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_GRACE")]
+        grace: Span,
+        /// Take no job after this long, and exit
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_MAX_TIME")]
+        max_time: Span,
+        /// Exit after this many runs
+        #[arg(long, value_name = "N", env = "ACKLINE_MAX_JOBS")]
+        max_jobs: u64,
+        /// Exit when no job is waiting, running or due. For Kubernetes Jobs, not Deployments
+        #[arg(long, env = "ACKLINE_STOP_WHEN_EMPTY", value_name = "BOOL", num_args = 0..=1, require_equals = true,
+              default_missing_value = "true", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+        stop_when_empty: bool,
+        /// Take jobs only while this URL answers 2xx
+        #[arg(long, value_name = "URL", env = "ACKLINE_READY_URL", hide_env_values = true)]
+        ready_url: String,
+        /// How long after a success its id still makes duplicates [default: 1h]
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_DEDUP_TTL")]
+        dedup_ttl: Span,
+        /// How long dead jobs are kept [default: 30d]
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_DEAD_TTL")]
+        dead_ttl: Span,
+        /// How many results each queue keeps [default: 1000000]
+        #[arg(long, value_name = "N", env = "ACKLINE_MAX_RESULTS")]
+        max_results: u64,
+        /// A job with a larger payload is dead [default: 8MiB]
+        #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_PAYLOAD")]
+        max_payload: Size,
+    }
+    policy {
+        /// How long an attempt may run before it is asked to stop [default: 5m]
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_TIMEOUT")]
+        timeout: Span => |span| span.0,
+        /// How much later it is forced to [default: 10s]
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_KILL_AFTER")]
+        kill_after: Span => |span| span.0,
+        /// How many failures and timeouts make a job dead [default: 15]
+        #[arg(long, value_name = "N", env = "ACKLINE_MAX_ATTEMPTS")]
+        max_attempts: std::num::NonZeroU32 => Into::into,
+        /// The wait before the first retry, doubled for each later one [default: 1s]
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_BACKOFF")]
+        backoff: Span => |span| span.0,
+        /// The longest wait before a retry [default: 10m]
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_MAX_BACKOFF")]
+        max_backoff: Span => |span| span.0,
+        /// How long a job may be snoozed in total [default: 24h]
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_MAX_SNOOZE")]
+        max_snooze: Span => |span| span.0,
+        /// How many workers a suspect may take down [default: 3]
+        #[arg(long, value_name = "N", env = "ACKLINE_MAX_CRASHES")]
+        max_crashes: std::num::NonZeroU32 => Into::into,
+        /// How long outcomes are kept; 0 stores none [default: 1h]
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_RESULT_TTL")]
+        result_ttl: Span => |span| span.0,
+        /// Whether an outcome holds the output [default: true]
+        #[arg(long, value_name = "BOOL", env = "ACKLINE_STORE_OUTPUT", hide_possible_values = true)]
+        store_output: bool => |store| store,
+        /// More output than this is cut [default: 1MiB]
+        #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_OUTPUT")]
+        max_output: Size => |size| size.0,
+    }
+}
+
+impl WorkerSettings {
+    pub fn apply(&self, worker: Worker) -> Worker {
+        fn set<T>(worker: Worker, value: Option<T>, setter: fn(Worker, T) -> Worker) -> Worker {
+            value.into_iter().fold(worker, setter)
+        }
+        let time = |span: Option<Span>| span.map(|span| span.0);
+        let worker = set(worker.policy(self.policy()), self.concurrency, Worker::concurrency);
+        let worker = set(worker, time(self.lease), Worker::lease);
+        let worker = set(worker, time(self.grace), Worker::grace);
+        let worker = set(worker, time(self.max_time), Worker::max_time);
+        let worker = set(worker, self.max_jobs, Worker::max_jobs);
+        let worker = set(worker, self.stop_when_empty, Worker::stop_when_empty);
+        let worker = set(worker, time(self.dedup_ttl), Worker::dedup_ttl);
+        let worker = set(worker, time(self.dead_ttl), Worker::dead_ttl);
+        let worker = set(worker, self.max_results, Worker::max_results);
+        set(worker, self.max_payload.map(|size| size.0), Worker::max_payload)
+    }
+}

@@ -1,0 +1,55 @@
+//! Values that flags, variables and the config file all spell the same way.
+
+use std::str::FromStr;
+
+use serde::de::{self, Deserialize, Deserializer};
+
+pub(in crate::cli) use crate::job::time::Span;
+use crate::job::time::text_or_number;
+
+/// A number of bytes: `1048576`, `1MiB` or `500 kB`.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::cli) struct Size(pub usize);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| size.0.try_into().ok());
+        bytes.map(Self).ok_or_else(|| format!("{text:?} is not a size such as 4096, 500kB or 8MiB"))
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        text_or_number(deserializer, "a size such as \"8MiB\"")?.parse().map_err(de::Error::custom)
+    }
+}
+
+/// `NAME` or `NAME:WEIGHT`.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub(in crate::cli) struct QueueChoice(pub String, pub Option<u32>);
+
+impl FromStr for QueueChoice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, weight) = text
+            .trim()
+            .split_once(':')
+            .map_or((text.trim(), None), |(name, weight)| (name, Some(weight)));
+        let weight = weight.map(str::parse::<std::num::NonZeroU32>).transpose();
+        let weight = weight.map_err(|_| "a queue is NAME or NAME:WEIGHT, with a weight from 1 up. Give the name, not the Redis key")?;
+        crate::job::name::Queue::new(name).map_err(|error| error.to_string())?;
+        Ok(Self(name.to_owned(), weight.map(Into::into)))
+    }
+}
+
+impl TryFrom<String> for QueueChoice {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}

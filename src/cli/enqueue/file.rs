@@ -1,0 +1,189 @@
+//! `ackline enqueue --file`: a job for each item, in order, up to the first that is bad.
+
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use super::Args;
+use super::items::{self, Flaw, Item};
+use crate::cli::output::{Output, jobs};
+use crate::cli::signals::Signals;
+use crate::cli::text_file::decoded;
+use crate::client::first_batch;
+use crate::job::entry::Field;
+use crate::job::json;
+use crate::job::name::Queue;
+use crate::{Client, Error, NewJob, Result};
+
+/// Jobs read ahead of Redis: this many, or fewer if each may be large.
+const READ_AHEAD: usize = 500;
+const READ_AHEAD_BYTES: usize = 16 << 20;
+
+#[derive(Default, Serialize)]
+struct Summary {
+    enqueued: u64,
+    duplicates: u64,
+    /// The line on which the last item that reached Redis ends.
+    last_line: usize,
+}
+
+/// A job's line and fields, and its share of the bytes that may be read ahead.
+type Checked = Result<(usize, Vec<Field>, tokio::sync::OwnedSemaphorePermit), Flaw>;
+
+pub(super) async fn run(
+    path: &Path,
+    args: &Args,
+    (client, max_payload): (&Client, usize),
+    output: Output,
+) -> Result<bool> {
+    let queue = Queue::new(&args.queue)?;
+    let (name, source, bar) = open(path)?;
+    let members = [("id", &args.id_field), ("type", &args.type_field), ("key", &args.key_field)];
+    let builder = Builder {
+        template: args.template(),
+        members: members
+            .into_iter()
+            .filter_map(|(field, member)| Some((field, member.clone()?)))
+            .collect(),
+        client: client.clone(),
+    };
+    let mut checked = builder.read_in_background(bar.wrap_read(source), max_payload);
+    let mut summary = Summary::default();
+    let result = summary.send_all(&mut checked, client, &queue, &name).await;
+    bar.finish_and_clear();
+    output.show(&summary, || summary.describe(result.is_ok()))?;
+    result.map(|()| true)
+}
+
+fn open(path: &Path) -> Result<(String, Box<dyn Read + Send>, ProgressBar)> {
+    let styled = |bar: ProgressBar, template| {
+        bar.enable_steady_tick(Duration::from_millis(200));
+        bar.with_style(ProgressStyle::with_template(template).expect("the template is fixed"))
+    };
+    if path == Path::new("-") {
+        return Ok((
+            "stdin".to_owned(),
+            Box::new(std::io::stdin()),
+            styled(ProgressBar::no_length(), "{bytes} read"),
+        ));
+    }
+    let file = std::fs::File::open(path)
+        .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
+    let bar = ProgressBar::new(file.metadata().map_or(0, |metadata| metadata.len()));
+    Ok((
+        path.display().to_string(),
+        Box::new(file),
+        styled(bar, "{wide_bar} {bytes}/{total_bytes}"),
+    ))
+}
+
+struct Builder {
+    template: NewJob,
+    /// The fields that come from a member of each item.
+    members: Vec<(&'static str, String)>,
+    client: Client,
+}
+
+impl Builder {
+    fn read_in_background(
+        self,
+        source: impl Read + Send + 'static,
+        max_payload: usize,
+    ) -> mpsc::Receiver<Checked> {
+        let (sender, checked) = mpsc::channel(READ_AHEAD);
+        let (room, runtime) = (
+            std::sync::Arc::new(tokio::sync::Semaphore::new(READ_AHEAD_BYTES)),
+            tokio::runtime::Handle::current(),
+        );
+        std::thread::spawn(move || {
+            let take = |item: Item| {
+                let flaw = |why: String| Flaw { line: item.line, why };
+                let fields = self.fields(&item).map_err(flaw)?;
+                let share = room
+                    .clone()
+                    .acquire_many_owned(item.json.get().len().min(READ_AHEAD_BYTES) as u32);
+                let share = runtime.block_on(share).map_err(|error| flaw(error.to_string()))?;
+                sender
+                    .blocking_send(Ok((item.line, fields, share)))
+                    .map_err(|error| flaw(error.to_string()))
+            };
+            let source = decoded(source).map_err(|error| Flaw { line: 1, why: error.to_string() });
+            if let Err(flaw) = source.and_then(|source| items::read(source, max_payload, take)) {
+                _ = sender.blocking_send(Err(flaw));
+            }
+        });
+        checked
+    }
+
+    fn fields(&self, item: &Item) -> Result<Vec<Field>, String> {
+        let mut job = self.template.clone().with("payload", item.json.get());
+        for (field, member) in &self.members {
+            let value = json::member(&item.json, member)
+                .and_then(json::scalar)
+                .filter(|value| !value.is_empty());
+            job = job.with(
+                field,
+                value
+                    .ok_or_else(|| format!("the item has no string or number under {member:?}"))?,
+            );
+        }
+        self.client.check(job).map_err(|error| error.to_string())
+    }
+}
+
+impl Summary {
+    async fn send_all(
+        &mut self,
+        checked: &mut mpsc::Receiver<Checked>,
+        client: &Client,
+        queue: &Queue,
+        name: &str,
+    ) -> Result<()> {
+        let (mut signals, mut received) = (Signals::listen()?, Vec::new());
+        loop {
+            tokio::select! {
+                biased;
+                () = signals.next() => return Err(Error::other("interrupted")),
+                count = checked.recv_many(&mut received, READ_AHEAD) => if count == 0 { return Ok(()) },
+            }
+            let (mut lines, mut batch, mut shares, mut flaw) =
+                (Vec::new(), Vec::new(), Vec::new(), None);
+            for item in received.drain(..) {
+                match item {
+                    Ok((line, fields, share)) => {
+                        _ = (lines.push(line), batch.push(fields), shares.push(share))
+                    }
+                    Err(found) => flaw = Some(found),
+                }
+            }
+            let mut sent = 0;
+            while sent < batch.len() {
+                for job in client.add(queue, first_batch(&batch[sent..]), None).await? {
+                    *(if job.duplicate { &mut self.duplicates } else { &mut self.enqueued }) += 1;
+                    (self.last_line, sent) = (lines[sent], sent + 1);
+                }
+            }
+            if let Some(Flaw { line, why }) = flaw {
+                return Err(Error::other(format!("{name}, line {line}: {why}")));
+            }
+        }
+    }
+
+    fn describe(&self, complete: bool) -> String {
+        let mut text = format!("Enqueued {}", jobs(self.enqueued));
+        if self.duplicates > 0 {
+            text += &format!(", and dropped {} with a duplicate id", jobs(self.duplicates));
+        }
+        match self.enqueued + self.duplicates {
+            items @ 1.. if !complete => format!(
+                "{text}: items 1 to {items}, up to line {}, and nothing after them.",
+                self.last_line
+            ),
+            _ => text + ".",
+        }
+    }
+}

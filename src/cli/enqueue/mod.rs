@@ -1,0 +1,127 @@
+//! `ackline enqueue`.
+
+mod file;
+mod items;
+
+use std::ffi::OsString;
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use super::config::Size;
+use super::output::note;
+use super::{Setup, job};
+use crate::job::entry::DEFAULT_MAX_PAYLOAD;
+use crate::{Error, NewJob, Result};
+
+const EXAMPLES: &str = r#"Examples:
+  ackline enqueue emails '{"to":"ada@example.com"}' --type welcome --wait
+  ackline enqueue emails --type welcome --file signups.jsonl --id-field user"#;
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// The queue
+    queue: String,
+    /// The payload, or - to read it from stdin
+    #[arg(allow_negative_numbers = true)]
+    payload: Option<OsString>,
+    /// Picks the handler
+    #[arg(long = "type", value_name = "TYPE")]
+    job_type: Option<String>,
+    /// The job's id. A duplicate is dropped
+    #[arg(long)]
+    id: Option<String>,
+    /// The tenant or entity that the job belongs to
+    #[arg(long)]
+    key: Option<String>,
+    /// Start no earlier than this long from now
+    #[arg(long, value_name = "DURATION")]
+    delay: Option<String>,
+    /// Start no earlier than this: RFC 3339, or Unix seconds or milliseconds
+    #[arg(long, value_name = "TIME")]
+    run_at: Option<String>,
+    /// Start no attempt later than this long from now
+    #[arg(long, value_name = "DURATION")]
+    expires_in: Option<String>,
+    /// Override the handler's attempts
+    #[arg(long, value_name = "N")]
+    max_attempts: Option<String>,
+    /// Override the handler's timeout
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<String>,
+    /// Refuse a larger payload [default: the worker's setting]
+    #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_PAYLOAD")]
+    max_payload: Option<Size>,
+    /// Wait for the outcome. Exits with 1 unless the job succeeded
+    #[arg(long)]
+    wait: bool,
+    /// Add a job for each item of this JSON Lines or JSON array file, or - for stdin
+    #[arg(long, conflicts_with_all = ["payload", "id", "wait"])]
+    file: Option<PathBuf>,
+    /// Take each job's id from this member of its item
+    #[arg(long, value_name = "NAME", requires = "file")]
+    id_field: Option<String>,
+    /// Take each job's type from this member of its item
+    #[arg(long, value_name = "NAME", requires = "file", conflicts_with = "job_type")]
+    type_field: Option<String>,
+    /// Take each job's key from this member of its item
+    #[arg(long, value_name = "NAME", requires = "file", conflicts_with = "key")]
+    key_field: Option<String>,
+}
+
+impl Args {
+    /// A job with the fields that the flags give.
+    fn template(&self) -> NewJob {
+        let fields = [
+            ("type", &self.job_type),
+            ("id", &self.id),
+            ("key", &self.key),
+            ("delay", &self.delay),
+            ("run_at", &self.run_at),
+            ("expires_in", &self.expires_in),
+            ("max_attempts", &self.max_attempts),
+            ("timeout", &self.timeout),
+        ];
+        let given = fields.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
+        given.fold(NewJob::default(), |job, (name, value)| job.with(name, value))
+    }
+}
+
+pub(super) async fn run(args: Args, setup: &Setup) -> Result<bool> {
+    let limit = args
+        .max_payload
+        .or(setup.config.file.worker.max_payload)
+        .map_or(DEFAULT_MAX_PAYLOAD, |size| size.0);
+    let client = setup.client().await?.max_payload(limit);
+    let job = args.template();
+    client.check(job.clone())?;
+    if let Some(path) = &args.file {
+        return file::run(path, &args, (&client, limit), setup.output).await;
+    }
+    let job = match args.payload {
+        Some(dash) if dash == "-" => job.with("payload", read_stdin(limit)?),
+        Some(payload) => job.with("payload", payload.into_vec()),
+        None => job,
+    };
+    if args.wait {
+        return job::show_outcome(&client.enqueue_and_wait(&args.queue, job).await?, setup.output);
+    }
+    let enqueued = client.enqueue(&args.queue, job).await?;
+    if enqueued.duplicate {
+        note(
+            "dropped as a duplicate: a job with that id is unfinished, or succeeded within dedup_ttl",
+        );
+    }
+    setup.output.show(&enqueued, || enqueued.id.clone())?;
+    Ok(true)
+}
+
+fn read_stdin(limit: usize) -> Result<Vec<u8>> {
+    let mut payload = Vec::new();
+    let read = std::io::stdin().take((limit as u64).saturating_add(1)).read_to_end(&mut payload);
+    match read.map_err(|error| Error::other(format!("cannot read stdin: {error}")))? > limit {
+        true => Err(Error::invalid(format!("stdin holds more than max_payload ({limit} bytes)"))),
+        false => Ok(payload),
+    }
+}

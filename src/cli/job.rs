@@ -1,0 +1,120 @@
+//! `ackline job`.
+
+use super::Setup;
+use super::config::Span;
+use super::output::{Output, row, table};
+use crate::job::time::show;
+use crate::{Error, JobInfo, Outcome, Result, State};
+
+/// Longer values are cut. `--json` has them whole.
+const VALUE_WIDTH: usize = 2000;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Show a job's state, fields, history and outcome
+    Show(Target),
+    /// Wait for a job to end, and show its outcome. Exits with 1 unless it succeeded
+    Wait {
+        #[command(flatten)]
+        job: Target,
+        /// Give up after this long
+        #[arg(long, value_name = "DURATION")]
+        timeout: Option<Span>,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Target {
+    /// The job's queue
+    queue: String,
+    /// The job's own id, or else the entry id that XADD returned
+    id: String,
+}
+
+pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
+    match command {
+        Command::Show(Target { queue, id }) => {
+            let job =
+                setup.admin().await?.job(&queue, &id).await?.ok_or_else(|| unknown(&queue, &id))?;
+            setup.output.show(&job, || describe(&job))?;
+            Ok(true)
+        }
+        Command::Wait { job: Target { queue, id }, timeout } => {
+            let client = setup.client().await?;
+            let waiting = client.wait(&queue, &id);
+            let outcome = match timeout {
+                Some(Span(limit)) => tokio::time::timeout(limit, waiting).await.map_err(|_| {
+                    Error::other(format!("job {id} has not ended after {}", show(limit)))
+                })?,
+                None => waiting.await,
+            };
+            show_outcome(&outcome?, setup.output)
+        }
+    }
+}
+
+fn unknown(queue: &str, id: &str) -> Error {
+    Error::other(format!(
+        "job {id} has not been seen on queue {queue}. An id that came with a raw XADD is unknown \
+         until a worker reaches that entry, and a finished job is forgotten after result_ttl"
+    ))
+}
+
+/// Gives whether the job succeeded.
+pub(super) fn show_outcome(outcome: &Outcome, output: Output) -> Result<bool> {
+    let head = [
+        row([&"id", &outcome.id]),
+        row([&"state", &outcome.state]),
+        row([&"attempts", &outcome.attempts]),
+    ];
+    output.show(outcome, || table(head.into_iter().chain(outcome_rows(outcome)), VALUE_WIDTH))?;
+    Ok(outcome.state == State::Succeeded)
+}
+
+fn optional_rows<const N: usize>(values: [(&str, Option<&str>); N]) -> Vec<Vec<String>> {
+    values.iter().filter_map(|(name, value)| Some(row([name, &(*value)?]))).collect()
+}
+
+fn outcome_rows(outcome: &Outcome) -> Vec<Vec<String>> {
+    let binary = outcome
+        .output_binary()
+        .map(|bytes| format!("({} bytes, not text: see --json)", bytes.len()));
+    let output = binary.as_deref().or(Some(outcome.output_json()).filter(|json| *json != "null"));
+    optional_rows([
+        ("worker", outcome.worker.as_deref()),
+        ("finished", Some(&outcome.finished_at)),
+        ("took", Some(&format!("{}ms", outcome.duration_ms))),
+        (if outcome.output_truncated { "output (cut)" } else { "output" }, output),
+        ("error", outcome.error.as_deref()),
+    ])
+}
+
+fn describe(job: &JobInfo) -> String {
+    let mut rows = optional_rows([
+        ("id", Some(&job.id)),
+        ("state", Some(job.state.as_str())),
+        ("attempts", Some(&job.attempts.to_string())),
+        ("crashes", Some(&job.crashes.to_string() as &str).filter(|_| job.crashes > 0)),
+        ("enqueued", job.enqueued_at.as_deref()),
+        ("due", job.due_at.as_deref()),
+        ("worker", job.worker.as_deref()),
+        ("progress", job.progress_json()),
+    ]);
+    rows.extend(job.outcome.iter().flat_map(outcome_rows));
+    let mut sections = vec![table(rows, VALUE_WIDTH)];
+    if !job.fields.is_empty() {
+        let fields = job.fields.iter().map(|(name, value)| {
+            row([&String::from_utf8_lossy(name), &String::from_utf8_lossy(value)])
+        });
+        sections.push(table([row([&"FIELD", &"VALUE"])].into_iter().chain(fields), VALUE_WIDTH));
+    }
+    if !job.history.is_empty() {
+        let history = job
+            .history
+            .iter()
+            .map(|past| row([&past.attempt, &past.at, &past.kind, &past.worker, &past.error]));
+        let header = row([&"ATTEMPT", &"AT", &"WHAT", &"WORKER", &"ERROR"]);
+        sections.push(table([header].into_iter().chain(history), VALUE_WIDTH));
+    }
+    sections.join("\n\n")
+}

@@ -1,0 +1,85 @@
+//! The whole command line, around your own handlers. See [`run`].
+
+mod args;
+mod config;
+mod dead;
+mod demo;
+mod enqueue;
+mod job;
+mod logging;
+mod output;
+mod readiness;
+mod signals;
+mod text_file;
+mod worker;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::args::{Cli, Command};
+use self::config::Config;
+use self::output::Output;
+use crate::{Admin, Client, ErrorKind, Handlers, Redis, Result};
+
+/// Runs the command that the process's arguments name, with `handlers` added to those of the
+/// config file. It sets up logging, and handles SIGTERM and SIGINT.
+///
+/// The exit code is 0 for done, 1 for failed, and 2 for bad usage or configuration.
+pub async fn run(handlers: Handlers) -> ExitCode {
+    match dispatch(Cli::parse(), handlers).await {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            output::note(&format!("error: {error}"));
+            let misconfigured = matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Denied);
+            ExitCode::from(if misconfigured { 2 } else { 1 })
+        }
+    }
+}
+
+/// What every command has to work with.
+struct Setup {
+    config: Config,
+    redis: Redis,
+    output: Output,
+}
+
+impl Setup {
+    async fn client(&self) -> Result<Client> {
+        Client::connect(self.redis.clone()).await
+    }
+
+    async fn admin(&self) -> Result<Admin> {
+        Admin::connect(self.redis.clone()).await
+    }
+}
+
+/// Gives whether the command achieved what it was asked to.
+async fn dispatch(Cli { global, command }: Cli, handlers: Handlers) -> Result<bool> {
+    logging::start(&global)?;
+    let output = Output { json: global.json };
+    let setup = || {
+        let config = Config::load(global.config.as_deref())?;
+        Ok(Setup { redis: config.redis(&global)?, config, output })
+    };
+    match command {
+        Command::Worker(args) => worker::run(*args, setup()?, handlers).await,
+        Command::Enqueue(args) => enqueue::run(*args, &setup()?).await,
+        Command::Job(command) => job::run(command, &setup()?).await,
+        Command::Dead(command) => dead::run(command, &setup()?).await,
+        Command::Migrate => migrate(&setup()?).await,
+        Command::Demo(args) => demo::run(args, output).await,
+    }
+}
+
+async fn migrate(setup: &Setup) -> Result<bool> {
+    let migration = setup.admin().await?.migrate().await?;
+    setup.output.show(&migration, || match migration.from == migration.to {
+        true => format!("The layout is up to date, at version {}.", migration.to),
+        false => {
+            format!("Migrated the layout from version {} to {}.", migration.from, migration.to)
+        }
+    })?;
+    Ok(true)
+}

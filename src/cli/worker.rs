@@ -1,0 +1,90 @@
+//! `ackline worker`.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::config::WorkerSettings;
+use super::{Setup, readiness, signals};
+use crate::handler::http::HttpSpec;
+use crate::{Error, Handler, Handlers, Result, Worker};
+
+const EXAMPLES: &str = "Examples:
+  ackline worker --queue reports -- python3 report.py
+  ackline worker --queue emails --concurrency 50 --http https://mail.example.com/send
+  ackline worker --config ackline.toml";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// POST each job that no other handler takes to this URL
+    #[arg(long, value_name = "URL", env = "ACKLINE_HTTP", hide_env_values = true)]
+    http: Option<String>,
+    #[command(flatten)]
+    settings: WorkerSettings,
+    /// Run this for each job that no other handler takes, with the payload on stdin
+    #[arg(last = true, value_name = "PROGRAM")]
+    program: Vec<OsString>,
+}
+
+pub(super) async fn run(
+    args: Args,
+    Setup { config, redis, .. }: Setup,
+    handlers: Handlers,
+) -> Result<bool> {
+    let settings = args.settings.or(config.file.worker.clone());
+    let catch_all = match (args.http, args.program.is_empty()) {
+        (Some(_), false) => {
+            return Err(Error::invalid("give either --http or a program, not both"));
+        }
+        (Some(url), true) => {
+            Some(HttpSpec::post_to(&url).map_err(|why| Error::invalid(format!("--http: {why}")))?)
+        }
+        (None, false) => Some(Handler::exec(args.program)?),
+        (None, true) => None,
+    };
+    let handlers = config.handlers(handlers, catch_all, &settings.policy())?;
+    if handlers.is_empty() {
+        return Err(Error::invalid(
+            "the worker has no handler. Add -- PROGRAM or --http URL, or declare [handlers] in ackline.toml",
+        ));
+    }
+    let queues = config.queues_to_serve(&settings)?;
+    let worker =
+        queues.into_iter().fold(
+            Worker::new(redis, handlers),
+            |worker, (name, weight)| match weight {
+                Some(weight) => worker.weighted_queue(name, weight),
+                None => worker.queue(name),
+            },
+        );
+    let worker = settings.apply(worker);
+    allow_files(settings.concurrency.unwrap_or_default());
+
+    let control = worker.control();
+    if let Some(url) = &settings.ready_url {
+        readiness::follow(url, control.clone())?;
+    }
+    signals::forward(control.clone())?;
+    let result = worker.run().await;
+    if !control.is_healthy() {
+        // Returning would wait for the blocked threads. The pause lets the others clean up.
+        std::thread::sleep(Duration::from_millis(50));
+        if let Err(error) = &result {
+            tracing::error!("{error}");
+        }
+        std::process::exit(result.is_err().into());
+    }
+    result.map(|()| true)
+}
+
+/// A job can hold a socket or several pipes, and the usual soft limit is 1,024 files.
+fn allow_files(concurrency: usize) {
+    let (limit, needed) =
+        (getrlimit(Resource::Nofile), (concurrency as u64).saturating_mul(4).saturating_add(256));
+    if limit.current.is_some_and(|current| current < needed) {
+        let current = Some(limit.maximum.map_or(needed, |maximum| maximum.min(needed)));
+        _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    }
+}

@@ -1,0 +1,160 @@
+//! Enqueueing jobs, and waiting for their outcomes.
+
+mod replies;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use self::replies::Replies;
+use crate::error::{Error, Result};
+use crate::job::entry::{DEFAULT_MAX_PAYLOAD, Field};
+use crate::job::name::{self, Queue};
+use crate::job::new::NewJob;
+use crate::job::outcome::Outcome;
+use crate::store::enqueue::Enqueued;
+use crate::store::{Redis, Store};
+
+/// Bounds on one call to Redis.
+const BATCH_JOBS: usize = 500;
+const BATCH_BYTES: usize = 4 << 20;
+
+/// Enqueues jobs and waits for them. Clones share their connections.
+///
+/// ```no_run
+/// # async fn example() -> ackline::Result<()> {
+/// let client = ackline::Client::connect("redis://127.0.0.1:6379").await?;
+/// let job = ackline::NewJob::raw(r#"{"to":"ada@example.com"}"#).job_type("welcome");
+/// let outcome = client.enqueue_and_wait("emails", job).await?;
+/// println!("{}: {}", outcome.state, outcome.output_json());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) store: Store,
+    max_payload: usize,
+    replies: Arc<Mutex<HashMap<Queue, Arc<Replies>>>>,
+}
+
+impl Client {
+    /// Connects, and fails at once if Redis cannot be used. Later calls ride out an outage of up to
+    /// 15 seconds.
+    pub async fn connect(redis: impl Into<Redis>) -> Result<Self> {
+        let store = Store::new(&redis.into())?;
+        store.check_server().await?;
+        store.check_layout().await?;
+        Ok(Self { store, max_payload: DEFAULT_MAX_PAYLOAD, replies: Arc::default() })
+    }
+
+    /// Refuses payloads of more than this many bytes. Set it as on the workers. Default: 8 MiB.
+    #[must_use]
+    pub fn max_payload(self, bytes: usize) -> Self {
+        Self { max_payload: bytes, ..self }
+    }
+
+    /// Adds a job. A lost reply is retried without adding the job twice.
+    pub async fn enqueue(&self, queue: &str, job: impl Into<NewJob>) -> Result<Enqueued> {
+        self.add_one(&Queue::new(queue)?, job.into(), None).await
+    }
+
+    /// Adds jobs in order, hundreds to a round trip. If one is invalid, none is added. If Redis
+    /// fails midway, the error says how many were.
+    pub async fn enqueue_all(
+        &self,
+        queue: &str,
+        jobs: impl IntoIterator<Item = impl Into<NewJob>>,
+    ) -> Result<Vec<Enqueued>> {
+        let queue = Queue::new(queue)?;
+        let check = |(index, job): (usize, NewJob)| {
+            self.check(job)
+                .map_err(|error| Error::invalid(format!("job at index {index}: {error}")))
+        };
+        let jobs: Vec<_> =
+            jobs.into_iter().map(Into::into).enumerate().map(check).collect::<Result<_>>()?;
+        let mut enqueued = Vec::with_capacity(jobs.len());
+        while enqueued.len() < jobs.len() {
+            let batch = first_batch(&jobs[enqueued.len()..]);
+            let added = self.add(&queue, batch, None).await.map_err(|error| {
+                let progress =
+                    format!("the first {} of {} jobs were enqueued", enqueued.len(), jobs.len());
+                Error::new(error.kind(), format!("{error} ({progress})"))
+            })?;
+            enqueued.extend(added);
+        }
+        Ok(enqueued)
+    }
+
+    /// Adds a job and waits for its outcome, which arrives even if `result_ttl` is 0. A duplicate
+    /// gets the outcome of its original.
+    pub async fn enqueue_and_wait(&self, queue: &str, job: impl Into<NewJob>) -> Result<Outcome> {
+        let queue = Queue::new(queue)?;
+        let replies = self.replies(&queue);
+        let pause = replies.pause().await;
+        let enqueued = self.add_one(&queue, job.into(), Some(&replies.name)).await?;
+        let expected = replies.expect(enqueued.id);
+        drop(pause);
+        expected.wait(true).await
+    }
+
+    /// Waits for a job's outcome, through any outage and without a time limit. All of a client's
+    /// waits on one queue share one blocking read.
+    ///
+    /// It also waits for an id that it cannot find, since no worker may have reached that job yet.
+    pub async fn wait(&self, queue: &str, id: &str) -> Result<Outcome> {
+        check_id(id)?;
+        self.replies(&Queue::new(queue)?).expect(id.to_owned()).wait(false).await
+    }
+
+    pub(crate) fn check(&self, job: NewJob) -> Result<Vec<Field>> {
+        job.into_fields(self.max_payload)
+    }
+
+    pub(crate) async fn add(
+        &self,
+        queue: &Queue,
+        jobs: &[Vec<Field>],
+        waiter: Option<&str>,
+    ) -> Result<Vec<Enqueued>> {
+        let enqueued =
+            self.store.diagnose(queue, self.store.enqueue(queue, jobs, waiter).await).await?;
+        match enqueued.len() == jobs.len() {
+            true => Ok(enqueued),
+            false => Err(Error::other("Redis did not account for every job that it was sent")),
+        }
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) async fn xadd(&self, queue: &Queue, fields: &[(&str, &str)]) -> Result<String> {
+        self.store.xadd(queue, fields).await
+    }
+
+    async fn add_one(&self, queue: &Queue, job: NewJob, waiter: Option<&str>) -> Result<Enqueued> {
+        Ok(self.add(queue, &[self.check(job)?], waiter).await?.remove(0))
+    }
+
+    fn replies(&self, queue: &Queue) -> Arc<Replies> {
+        let mut all = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
+        all.entry(queue.clone()).or_insert_with(|| Replies::listen(&self.store, queue)).clone()
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("redis", &self.store.address()).finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn check_id(id: &str) -> Result<()> {
+    name::label(id.as_bytes()).map(drop).map_err(|why| Error::invalid(format!("the job id {why}")))
+}
+
+/// As many jobs from the start as one call should carry, and at least one.
+pub(crate) fn first_batch(jobs: &[Vec<Field>]) -> &[Vec<Field>] {
+    let mut bytes = 0;
+    let fits = |fields: &&Vec<Field>| {
+        let before = bytes;
+        bytes += fields.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+        before < BATCH_BYTES
+    };
+    &jobs[..jobs.iter().take(BATCH_JOBS).take_while(fits).count()]
+}

@@ -1,0 +1,170 @@
+//! What a handler knows of its job.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+
+use crate::error::{Error, Result};
+use crate::job::entry::Entry;
+use crate::job::name::Queue;
+use crate::store::Store;
+use crate::store::lease::{Fence, Note};
+
+const MAX_PROGRESS: usize = 4 << 10;
+const MAX_CHECKPOINT: usize = 1 << 20;
+
+/// The job that a handler is running. Clones are cheap.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) attempt: Arc<Attempt>,
+}
+
+pub(crate) struct Attempt {
+    pub job: Entry,
+    pub fence: Fence,
+    pub site: Arc<Site>,
+    pub max_output: usize,
+    pub stop: CancellationToken,
+}
+
+/// What all the jobs of one worker on one queue have in common.
+pub(crate) struct Site {
+    pub queue: Queue,
+    pub worker: Arc<str>,
+    pub store: Store,
+}
+
+impl Context {
+    /// The job's id: the one that its producer chose, or else its first entry id.
+    pub fn id(&self) -> &str {
+        &self.attempt.job.id
+    }
+
+    /// The queue that the job came from.
+    pub fn queue(&self) -> &str {
+        self.attempt.site.queue.as_str()
+    }
+
+    /// The job's `type` field.
+    pub fn job_type(&self) -> Option<&str> {
+        self.attempt.job.job_type.as_deref()
+    }
+
+    /// The job's `key` field.
+    pub fn key(&self) -> Option<&str> {
+        self.attempt.job.key.as_deref()
+    }
+
+    /// Which attempt this is, from 1. Crashes, deploys and snoozes do not raise it.
+    pub fn attempt(&self) -> u32 {
+        self.attempt.job.record.attempts.saturating_add(1)
+    }
+
+    /// A key that is the same each time this job runs, and different for every other job. Pass it
+    /// to whatever the job changes, since a crash can make a job run again.
+    pub fn idempotency_key(&self) -> String {
+        let site = &self.attempt.site;
+        site.store.keys.idempotency_key(&site.queue, self.attempt.job.origin)
+    }
+
+    /// The payload, unchanged.
+    pub fn payload(&self) -> &[u8] {
+        &self.attempt.job.payload.bytes
+    }
+
+    /// A field that the producer sent beside the payload.
+    pub fn metadata(&self, name: &str) -> Option<&str> {
+        self.all_metadata().find(|field| field.0 == name).map(|field| field.1)
+    }
+
+    /// All the fields that the producer sent beside the payload.
+    pub fn all_metadata(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.attempt.job.metadata.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// The job's W3C `traceparent`.
+    pub fn traceparent(&self) -> Option<&str> {
+        self.attempt.job.traceparent.as_deref()
+    }
+
+    /// The job's W3C `tracestate`.
+    pub fn tracestate(&self) -> Option<&str> {
+        self.attempt.job.tracestate.as_deref()
+    }
+
+    /// Whether the handler has been asked to stop. See [`Context::cancelled`].
+    pub fn is_cancelled(&self) -> bool {
+        self.attempt.stop.is_cancelled()
+    }
+
+    /// Completes when the handler is asked to stop: the job timed out, the worker is shutting down,
+    /// or it has lost the job. The handler's future is dropped `kill_after` later.
+    ///
+    /// Return an error if the work is unfinished. `Ok` always means that the job succeeded.
+    pub async fn cancelled(&self) {
+        self.attempt.stop.cancelled().await;
+    }
+
+    /// Reports how far the job has got, for `ackline job show`. At most 4 KiB as JSON.
+    pub async fn progress(&self, progress: &(impl Serialize + Sync + ?Sized)) -> Result<()> {
+        self.write_note(Note::Progress, Some(&encode("progress", progress, MAX_PROGRESS)?)).await
+    }
+
+    /// Saves a value that the job's next run can read after a crash, a deploy or a snooze. A failed
+    /// attempt clears it. At most 1 MiB as JSON. It fails if the worker has lost the job.
+    pub async fn save_checkpoint(&self, value: &(impl Serialize + Sync + ?Sized)) -> Result<()> {
+        self.write_note(Note::Checkpoint, Some(&encode("checkpoint", value, MAX_CHECKPOINT)?)).await
+    }
+
+    /// Deletes the checkpoint.
+    pub async fn clear_checkpoint(&self) -> Result<()> {
+        self.write_note(Note::Checkpoint, None).await
+    }
+
+    /// The value that this attempt last saved, in this run or an earlier one.
+    pub async fn checkpoint<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let Attempt { site, job, .. } = &*self.attempt;
+        let saved =
+            Store::patiently(|| site.store.read_checkpoint(&site.queue, job.origin)).await?;
+        saved
+            .map(|json| serde_json::from_slice(&json))
+            .transpose()
+            .map_err(|error| Error::invalid(format!("the checkpoint is not of that type: {error}")))
+    }
+
+    async fn write_note(&self, note: Note, value: Option<&[u8]>) -> Result<()> {
+        let Attempt { site, job, fence, .. } = &*self.attempt;
+        let write = || {
+            site.store.write_note(&site.queue, (&site.worker, *fence), (note, job.origin), value)
+        };
+        match Store::patiently(write).await? {
+            true => Ok(()),
+            false => Err(Error::other("this worker no longer holds the job")),
+        }
+    }
+}
+
+fn encode(what: &str, value: &(impl Serialize + ?Sized), max: usize) -> Result<Vec<u8>> {
+    match serde_json::to_vec(value) {
+        Ok(json) if json.len() <= max => Ok(json),
+        Ok(json) => Err(Error::invalid(format!(
+            "the {what} is {} bytes, and the limit is {max}",
+            json.len()
+        ))),
+        Err(error) => Err(Error::invalid(format!("the {what} is not JSON: {error}"))),
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Context");
+        fields
+            .field("queue", &self.queue())
+            .field("id", &self.id())
+            .field("attempt", &self.attempt());
+        fields.finish_non_exhaustive()
+    }
+}

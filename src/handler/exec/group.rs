@@ -1,0 +1,92 @@
+//! A program and its descendants, which do not outlive their job.
+
+use std::io;
+use std::process::ExitStatus;
+use std::sync::{LazyLock, mpsc};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+type Task = Box<dyn FnOnce() + Send>;
+
+/// Linux kills a program when the *thread* that started it ends, and a runtime's threads come and
+/// go. So one thread, which never ends, starts them all.
+static STARTER: LazyLock<mpsc::Sender<Task>> = LazyLock::new(|| {
+    let (sender, tasks) = mpsc::channel::<Task>();
+    std::thread::spawn(move || tasks.into_iter().for_each(|task| task()));
+    sender
+});
+
+/// A process group. Dropping it kills whatever is left in it.
+pub(super) struct Group {
+    leader: Child,
+    id: Option<Pid>,
+}
+
+impl Group {
+    pub async fn spawn(mut command: Command) -> io::Result<Self> {
+        command.process_group(0).kill_on_drop(true);
+        die_with_worker(&mut command);
+        let (runtime, (sender, started)) = (Handle::current(), oneshot::channel());
+        let task = move || {
+            let _inside = runtime.enter();
+            let group = command.spawn().map(|leader| {
+                let id = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+                Self { leader, id }
+            });
+            _ = sender.send(group);
+        };
+        _ = STARTER.send(Box::new(task));
+        started.await.map_err(io::Error::other)?
+    }
+
+    pub fn pipes(&mut self) -> (ChildStdin, ChildStdout, ChildStderr) {
+        let Child { stdin, stdout, stderr, .. } = &mut self.leader;
+        let pipes = stdin.take().zip(stdout.take()).zip(stderr.take());
+        let ((stdin, stdout), stderr) =
+            pipes.expect("the command pipes all three, and they are taken once");
+        (stdin, stdout, stderr)
+    }
+
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.leader.wait().await
+    }
+
+    pub fn terminate(&self) {
+        self.signal(Signal::TERM);
+    }
+
+    fn signal(&self, signal: Signal) {
+        if let Some(id) = self.id {
+            // It fails only if the group is empty already.
+            _ = kill_process_group(id, signal);
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn die_with_worker(command: &mut Command) {
+    use rustix::process::{getpid, getppid, set_parent_process_death_signal};
+
+    let worker = getpid();
+    let in_child = move || {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        // The worker may have died before that call.
+        if getppid() == Some(worker) { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
+    };
+    // SAFETY: between fork and exec the closure makes two system calls, and neither allocates nor
+    // takes a lock.
+    unsafe { command.pre_exec(in_child) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn die_with_worker(_: &mut Command) {}

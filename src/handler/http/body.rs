@@ -1,0 +1,211 @@
+//! The body of a request: the payload itself, or text, JSON or a form built from templates.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::template::{Scope, Template};
+use super::url::percent_encoded;
+use crate::job::json;
+use crate::job::verdict::Failure;
+
+pub(super) type Fields = BTreeMap<String, Scalar>;
+
+/// A template, or a number or boolean that stands for its own text.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Scalar(pub Template);
+
+impl TryFrom<Value> for Scalar {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::String(text) => text.try_into().map(Self),
+            Value::Number(_) | Value::Bool(_) => value.to_string().try_into().map(Self),
+            _ => Err("expected a string, a number or a boolean".to_owned()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) enum JsonTemplate {
+    Constant(Value),
+    Text(Template),
+    Array(Vec<Self>),
+    Object(Vec<(String, Self)>),
+}
+
+impl TryFrom<Value> for JsonTemplate {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        Ok(match value {
+            Value::String(text) => Self::Text(text.try_into()?),
+            Value::Array(items) => {
+                Self::Array(items.into_iter().map(Self::try_from).collect::<Result<_, _>>()?)
+            }
+            Value::Object(members) => {
+                let members =
+                    members.into_iter().map(|(name, value)| Ok((name, value.try_into()?)));
+                Self::Object(members.collect::<Result<_, String>>()?)
+            }
+            constant => Self::Constant(constant),
+        })
+    }
+}
+
+impl JsonTemplate {
+    pub fn check(&self, has_ticket: bool) -> Result<(), String> {
+        match self {
+            Self::Constant(_) => Ok(()),
+            Self::Text(template) => template.check(has_ticket),
+            Self::Array(items) => items.iter().try_for_each(|item| item.check(has_ticket)),
+            Self::Object(members) => {
+                members.iter().try_for_each(|(_, value)| value.check(has_ticket))
+            }
+        }
+    }
+
+    fn render(&self, scope: &Scope) -> Result<String, Failure> {
+        Ok(match self {
+            Self::Constant(value) => value.to_string(),
+            // A string that is just one part of the payload keeps that part's JSON type.
+            Self::Text(template) => match template.only_lookup() {
+                Some(lookup) => match scope.json(lookup) {
+                    Some(json) => json.get().to_owned(),
+                    None => Value::from(scope.find(lookup)?).to_string(),
+                },
+                None => Value::from(template.render(scope, str::to_owned)?).to_string(),
+            },
+            Self::Array(items) => {
+                format!(
+                    "[{}]",
+                    items
+                        .iter()
+                        .map(|item| item.render(scope))
+                        .collect::<Result<Vec<_>, _>>()?
+                        .join(",")
+                )
+            }
+            Self::Object(members) => {
+                let member = |(name, value): &(String, Self)| {
+                    Ok(format!("{}:{}", Value::from(&**name), value.render(scope)?))
+                };
+                format!(
+                    "{{{}}}",
+                    members.iter().map(member).collect::<Result<Vec<_>, Failure>>()?.join(",")
+                )
+            }
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(super) enum Body {
+    Payload,
+    /// With the encoding that its content type calls for.
+    Text(Template, fn(&str) -> String),
+    Json(JsonTemplate),
+    /// Fields, and an object of the payload whose members are added to them.
+    Form(Fields, Option<Template>),
+}
+
+impl Body {
+    pub fn text(template: Template, content_type: &str) -> Self {
+        let encode: fn(&str) -> String = match content_type.to_ascii_lowercase() {
+            kind if kind.contains("json") => json_escaped,
+            kind if kind.contains("xml") || kind.contains("html") => markup_escaped,
+            kind if kind.contains("urlencoded") => percent_encoded,
+            _ => str::to_owned,
+        };
+        Self::Text(template, encode)
+    }
+
+    /// The bytes, and their content type.
+    pub fn render(&self, scope: &Scope) -> Result<(Vec<u8>, &'static str), Failure> {
+        Ok(match self {
+            Self::Payload => {
+                let is_json =
+                    serde_json::from_slice::<serde::de::IgnoredAny>(&scope.payload).is_ok();
+                (
+                    scope.payload.to_vec(),
+                    if is_json { "application/json" } else { "application/octet-stream" },
+                )
+            }
+            Self::Text(template, encode) => {
+                (template.render(scope, encode)?.into(), "text/plain; charset=utf-8")
+            }
+            Self::Json(template) => (template.render(scope)?.into(), "application/json"),
+            Self::Form(fields, extra) => {
+                let mut pairs = extra
+                    .as_ref()
+                    .map_or(Ok(Vec::new()), |extra| extra_pairs(extra, fields, scope))?;
+                pairs.extend(encoded_pairs(fields, scope)?);
+                (pairs.join("&").into(), "application/x-www-form-urlencoded")
+            }
+        })
+    }
+}
+
+/// `name=value` for each field. One that is just an optional value is left out if that is missing.
+pub(super) fn encoded_pairs(fields: &Fields, scope: &Scope) -> Result<Vec<String>, Failure> {
+    let mut pairs = Vec::new();
+    for (name, Scalar(template)) in fields {
+        let value = match template.only_lookup() {
+            Some(lookup) => scope.find(lookup)?,
+            None => Some(template.render(scope, str::to_owned)?),
+        };
+        pairs.extend(value.map(|value| pair(name, &value)));
+    }
+    Ok(pairs)
+}
+
+fn pair(name: &str, value: &str) -> String {
+    format!("{}={}", percent_encoded(name), percent_encoded(value))
+}
+
+fn extra_pairs(
+    extra: &Template,
+    configured: &Fields,
+    scope: &Scope,
+) -> Result<Vec<String>, Failure> {
+    let Some(lookup) = extra.only_lookup() else { return Ok(Vec::new()) };
+    if scope.find(lookup)?.is_none() {
+        return Ok(Vec::new());
+    }
+    // PHP writes an empty object as [].
+    let members = scope
+        .json(lookup)
+        .and_then(|value| json::members(value).or((value.get() == "[]").then(BTreeMap::new)));
+    let members = members
+        .ok_or_else(|| Failure::permanent("the payload's value for form_extra is not an object"))?;
+    let taken: Vec<String> = configured.keys().flat_map(|name| as_servers_read(name)).collect();
+    let is_free = |name: &str| !as_servers_read(name).iter().any(|reading| taken.contains(reading));
+    let free = members.into_iter().filter(|(name, value)| is_free(name) && value.get() != "null");
+    Ok(free.map(|(name, value)| pair(&name, &json::text(value))).collect())
+}
+
+/// To many servers `KEY`, `key[]`, ` key` and `[key]` are all `key`, and `api.key` is `api_key`.
+fn as_servers_read(name: &str) -> [String; 2] {
+    let name =
+        name.split('\0').next().unwrap_or_default().trim_matches([' ', '[', ']']).to_lowercase();
+    let base = name.split(['[', ']']).next().unwrap_or_default();
+    [base, &name].map(|name| name.replace([' ', '.', '['], "_"))
+}
+
+fn json_escaped(value: &str) -> String {
+    let quoted = Value::from(value).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+pub(super) fn markup_escaped(value: &str) -> String {
+    value
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+        .replace('\'', "&#39;")
+}

@@ -1,0 +1,149 @@
+//! One request as the config file declares it, checked and ready to send.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use reqwest::{Client, Request, Url};
+use serde::Deserialize;
+
+use super::Fault;
+use super::body::{Fields, JsonTemplate};
+use super::request::Shape;
+use super::rules::{self, Rule, Step, Then, Verdict};
+use super::secret::redact;
+use super::template::{Scope, Template};
+use super::transport::{self, Reply};
+use crate::job::json;
+use crate::job::time::Span;
+use crate::job::verdict::Failure;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For the requests of a poll handler. An http handler's request has the job's whole timeout.
+const POLL_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Rules and paths need the whole JSON, also when little of it is kept.
+const MIN_REPLY: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct HttpSpec {
+    pub(super) url: Option<Template>,
+    pub(super) method: Option<String>,
+    pub(super) query: Fields,
+    pub(super) headers: Fields,
+    pub(super) body: Option<Template>,
+    pub(super) json: Option<JsonTemplate>,
+    pub(super) form: Option<Fields>,
+    pub(super) form_extra: Option<Template>,
+    pub(super) sign: Option<Template>,
+    pub(super) rules: Vec<Rule>,
+    pub(super) output: Option<String>,
+    pub(super) request_timeout: Option<Span>,
+    pub(super) connect_timeout: Option<Span>,
+    pub(super) ca_file: Option<PathBuf>,
+    pub(super) http2: Option<bool>,
+}
+
+#[derive(Debug)]
+pub(super) struct Endpoint {
+    step: Step,
+    shape: Shape,
+    rules: Vec<Rule>,
+    output: Option<String>,
+    timeout: Option<Duration>,
+    client: Client,
+}
+
+impl HttpSpec {
+    /// A check is given its `submit`, whose connection settings it shares unless it has its own.
+    pub(super) fn build(&self, step: Step, submit: Option<&Self>) -> Result<Endpoint, Fault> {
+        let shape = Shape::new(self, step)?;
+        self.check_rules(step)?;
+        let submit = submit.unwrap_or(self);
+        let url = self
+            .url
+            .as_ref()
+            .or(submit.url.as_ref())
+            .ok_or_else(|| Fault::new("url is missing"))?;
+        let uses_tls = url.sample_url().map_err(|why| Fault::at("url", why))?.scheme() == "https";
+        for (key, span) in
+            [("request_timeout", self.request_timeout), ("connect_timeout", self.connect_timeout)]
+        {
+            if span.is_some_and(|span| span.0.is_zero()) {
+                return Err(Fault::at(key, "must be more than 0"));
+            }
+        }
+        Ok(Endpoint {
+            step,
+            shape,
+            rules: self.rules.clone(),
+            output: self.output.clone(),
+            timeout: self
+                .request_timeout
+                .map(|span| span.0)
+                .or((step != Step::Call).then_some(POLL_REQUEST_TIMEOUT)),
+            client: transport::client(
+                self.connect_timeout
+                    .or(submit.connect_timeout)
+                    .map_or(CONNECT_TIMEOUT, |span| span.0),
+                self.ca_file.as_deref().or(submit.ca_file.as_deref()),
+                self.http2.or(submit.http2).unwrap_or(false),
+                uses_tls,
+            )?,
+        })
+    }
+
+    fn check_rules(&self, step: Step) -> Result<(), Fault> {
+        if step != Step::Check && self.rules.iter().any(|rule| rule.then == Then::Pending) {
+            return Err(Fault::at("rules", "only a poll handler's check can be pending"));
+        }
+        if self.rules.iter().any(|rule| rule.wait.is_some() && rule.then != Then::Snooze) {
+            return Err(Fault::at("rules", "wait goes only with then = \"snooze\""));
+        }
+        match step == Step::Submit && self.output.is_some() {
+            true => Err(Fault::at("output", "the output comes from the check; move this there")),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Endpoint {
+    /// `url` is for a check that has none of its own.
+    pub fn request(&self, scope: &Scope, url: Option<Url>) -> Result<Request, Failure> {
+        let builder = self.shape.render(&self.client, scope, url)?;
+        let builder = self.timeout.into_iter().fold(builder, reqwest::RequestBuilder::timeout);
+        builder.build().map_err(|error| {
+            Failure::permanent(format!("cannot build the request: {}", error.without_url()))
+        })
+    }
+
+    pub async fn send(&self, request: Request, max_output: usize) -> Result<Reply, String> {
+        // Boxed, so that the thousands of jobs that are only waiting do not each carry its state.
+        Box::pin(transport::send(&self.client, request, max_output.max(MIN_REPLY))).await
+    }
+
+    pub fn judge(&self, reply: &Reply) -> Verdict {
+        rules::judge(&self.rules, self.step, reply)
+    }
+
+    pub fn output(&self, reply: Reply) -> Result<Vec<u8>, Failure> {
+        let Some(path) = &self.output else {
+            let size = reply.body.len();
+            let mut body = redact(reply.body, reply.cut);
+            // Redacting can shorten a body, and one that was cut must stay over the limit to show it.
+            if reply.cut {
+                body.resize(size.max(body.len()), b' ');
+            }
+            return Ok(body);
+        };
+        match reply.json().and_then(|body| json::member(body, path)) {
+            Some(value) => Ok(redact(value.get().into(), false)),
+            None if reply.cut => {
+                Err(Failure::permanent("the reply is too large to read as JSON; raise max_output"))
+            }
+            None => Err(Failure::permanent(format!(
+                "the reply has no {path:?} for the output: {}",
+                reply.describe()
+            ))),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The handlers that call an HTTP API: `http` with one request, and `poll` with a submit and then
+//! as many checks as it takes.
+
+mod body;
+mod endpoint;
+mod poll;
+mod probe;
+mod request;
+mod rules;
+mod secret;
+mod sign;
+mod template;
+mod transport;
+mod url;
+
+use std::sync::Arc;
+
+use self::endpoint::Endpoint;
+pub(crate) use self::endpoint::HttpSpec;
+pub(crate) use self::poll::PollSpec;
+pub(crate) use self::probe::Probe;
+use self::rules::Step;
+use self::template::Scope;
+pub(crate) use self::template::Template;
+use super::{Context, Handler};
+use crate::job::verdict::Failure;
+
+/// What is wrong with a handler's settings, and under which keys.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    pub keys: Vec<String>,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn new(message: impl ToString) -> Self {
+        Self { keys: Vec::new(), message: message.to_string() }
+    }
+
+    fn at(key: &str, message: impl ToString) -> Self {
+        Self::new(message).under(key)
+    }
+
+    pub fn under(mut self, key: &str) -> Self {
+        self.keys.insert(0, key.to_owned());
+        self
+    }
+}
+
+impl HttpSpec {
+    /// The handler for a bare URL.
+    pub fn post_to(url: &str) -> Result<Handler, String> {
+        let spec = Self { url: Some(url.to_owned().try_into()?), ..Self::default() };
+        spec.handler().map_err(|fault| fault.message)
+    }
+
+    pub fn handler(&self) -> Result<Handler, Fault> {
+        let endpoint = Arc::new(self.build(Step::Call, None)?);
+        Ok(Handler::raw(move |context| {
+            let endpoint = endpoint.clone();
+            async move { until_cancelled(&context, call(&endpoint, &context)).await }
+        }))
+    }
+}
+
+async fn call(endpoint: &Endpoint, context: &Context) -> Result<Vec<u8>, Failure> {
+    let request = endpoint.request(&Scope::new(context, None)?, None)?;
+    let reply = endpoint.send(request, context.attempt.max_output).await.map_err(Failure::retry)?;
+    endpoint.judge(&reply).into_result()?;
+    endpoint.output(reply)
+}
+
+async fn until_cancelled<T>(
+    context: &Context,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let result = context.attempt.stop.run_until_cancelled(work).await;
+    result.unwrap_or_else(|| Err(Failure::retry("the API had not given its answer")))
+}

@@ -1,0 +1,234 @@
+//! What a reply means: by the handler's own rules first, and then by its status.
+
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::secret::{redact, redact_text};
+use super::transport::Reply;
+use crate::job::json;
+use crate::job::text::shortened;
+use crate::job::time::Span;
+use crate::job::verdict::Failure;
+
+const DEFAULT_SNOOZE: Duration = Duration::from_secs(30);
+/// `Retry-After: 0`, or a date that has passed, must not make a job hammer the API.
+const MIN_SNOOZE: Duration = Duration::from_millis(250);
+const EXCERPT: usize = 500;
+
+/// Which request a reply answers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Step {
+    Call,
+    Submit,
+    Check,
+}
+
+#[derive(Debug)]
+pub(super) enum Verdict {
+    Done,
+    Pending,
+    /// The reply says nothing about the task, so asking again may help.
+    Unclear(String),
+    Failed(Failure),
+}
+
+impl Verdict {
+    pub fn into_result(self) -> Result<(), Failure> {
+        match self {
+            Self::Done | Self::Pending => Ok(()),
+            Self::Unclear(why) => Err(Failure::retry(why)),
+            Self::Failed(failure) => Err(failure),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rule {
+    #[serde(default)]
+    status: Statuses,
+    #[serde(default)]
+    body: Conditions,
+    pub then: Then,
+    /// How long to snooze if the reply has no `Retry-After`.
+    pub wait: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Then {
+    #[serde(alias = "accepted")]
+    Done,
+    Pending,
+    Retry,
+    Snooze,
+    Permanent,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+struct Statuses(Vec<std::ops::RangeInclusive<u16>>);
+
+impl Default for Statuses {
+    fn default() -> Self {
+        Self(vec![200..=299])
+    }
+}
+
+impl TryFrom<Value> for Statuses {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let range = |text: String| {
+            let (first, last) =
+                (text.replace("xx", "00").parse().ok()?, text.replace("xx", "99").parse().ok()?);
+            (100..600).contains(&first).then_some(first..=last)
+        };
+        let ranges = texts(value).and_then(|texts| texts.into_iter().map(range).collect());
+        ranges.map(Self).ok_or_else(|| {
+            "a status is a code such as 404, a class such as \"4xx\", or a list of those".to_owned()
+        })
+    }
+}
+
+/// Paths into the reply's JSON, each with the values that match.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "serde_json::Map<String, Value>")]
+struct Conditions(Vec<(String, Vec<String>)>);
+
+impl TryFrom<serde_json::Map<String, Value>> for Conditions {
+    type Error = String;
+
+    fn try_from(table: serde_json::Map<String, Value>) -> Result<Self, String> {
+        let mut conditions = Vec::new();
+        for (name, value) in table {
+            if let Value::Object(inner) = value {
+                conditions.extend(
+                    Self::try_from(inner)?
+                        .0
+                        .into_iter()
+                        .map(|(path, texts)| (format!("{name}.{path}"), texts)),
+                );
+            } else {
+                let texts = texts(value).ok_or_else(|| {
+                    format!("{name} must be a string, number or boolean, or a list of those")
+                })?;
+                conditions.push((name, texts));
+            }
+        }
+        Ok(Self(conditions))
+    }
+}
+
+/// One value or a list, as text, so that `1` and `"1"` are the same.
+fn texts(value: Value) -> Option<Vec<String>> {
+    let text = |value: Value| match value {
+        Value::String(text) => Some(text),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    };
+    match value {
+        Value::Array(values) => values.into_iter().map(text).collect(),
+        value => text(value).map(|text| vec![text]),
+    }
+}
+
+impl Rule {
+    fn covers(&self, status: StatusCode) -> bool {
+        self.status.0.iter().any(|range| range.contains(&status.as_u16()))
+    }
+
+    fn reads_body(&self) -> bool {
+        !self.body.0.is_empty()
+    }
+
+    fn matches(&self, body: Option<&RawValue>) -> bool {
+        let holds = |(path, texts): &(String, Vec<String>)| {
+            body.and_then(|body| json::member(body, path))
+                .is_some_and(|value| texts.contains(&json::text(value)))
+        };
+        self.body.0.iter().all(holds)
+    }
+}
+
+pub(super) fn judge(rules: &[Rule], step: Step, reply: &Reply) -> Verdict {
+    let covering = || rules.iter().filter(|rule| rule.covers(reply.status));
+    let reads_body = covering().any(Rule::reads_body);
+    let body = reads_body.then(|| reply.json()).flatten();
+    // A gateway's error page is not the API's word on the task.
+    if reads_body
+        && body.is_none()
+        && reply.status.is_success()
+        && reply.status != StatusCode::ACCEPTED
+    {
+        return match reply.cut {
+            true => Verdict::Failed(Failure::permanent(
+                "the reply is too large to read as JSON; raise max_output",
+            )),
+            false => Verdict::Unclear(format!("the reply is not JSON: {}", reply.describe())),
+        };
+    }
+    let rule = covering().find(|rule| rule.matches(body));
+    let snooze = |why| {
+        let wait = reply
+            .retry_after
+            .map(|wait| wait.max(MIN_SNOOZE))
+            .or(rule.and_then(|rule| rule.wait).map(|wait| wait.0));
+        Verdict::Failed(Failure::snooze(wait.unwrap_or(DEFAULT_SNOOZE), why))
+    };
+    let checking = step == Step::Check;
+    match (rule.map(|rule| rule.then), reply.status.as_u16()) {
+        (Some(Then::Done), _) => Verdict::Done,
+        (Some(Then::Pending), _) => Verdict::Pending,
+        (Some(Then::Retry), _) => Verdict::Failed(Failure::retry(reply.describe())),
+        (Some(Then::Snooze), _) => snooze(reply.describe()),
+        (None, 200..300)
+            if checking
+                && (reply.status == StatusCode::ACCEPTED
+                    || rules.iter().any(|rule| rule.then == Then::Done)) =>
+        {
+            Verdict::Pending
+        }
+        (None, 200..300) => Verdict::Done,
+        (None, 401) => {
+            tracing::error!(
+                "the API refused the handler's credentials, so its jobs are snoozed until they are mended"
+            );
+            snooze(reply.describe())
+        }
+        // Snoozing would abandon a task that the API is still working on.
+        (None, 429 | 503) if checking => Verdict::Unclear(reply.describe()),
+        (None, 429) => snooze(reply.describe()),
+        (None, 503) if reply.retry_after.is_some() => snooze(reply.describe()),
+        (None, 408 | 425 | 500..) => Verdict::Unclear(reply.describe()),
+        (Some(Then::Permanent) | None, _) => Verdict::Failed(Failure::permanent(reply.describe())),
+    }
+}
+
+impl Reply {
+    pub fn json(&self) -> Option<&RawValue> {
+        serde_json::from_slice(self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body))
+            .ok()
+    }
+
+    /// The status and the start of the body, without secrets.
+    pub fn describe(&self) -> String {
+        if let Some(location) = self.location.as_ref().filter(|_| self.status.is_redirection()) {
+            let target = redact_text(location.split(['?', '#']).next().unwrap_or_default());
+            return format!(
+                "HTTP {}: a redirect to {}, and redirects are not followed",
+                self.status,
+                shortened(&target, EXCERPT)
+            );
+        }
+        let body = redact(self.body.clone(), self.cut);
+        match String::from_utf8_lossy(&body).trim() {
+            "" => format!("HTTP {}", self.status),
+            text => format!("HTTP {}: {}", self.status, shortened(text, EXCERPT)),
+        }
+    }
+}

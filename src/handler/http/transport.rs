@@ -1,0 +1,109 @@
+//! Sends a request and reads a bounded reply.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{DATE, HeaderMap, HeaderName, LOCATION, RETRY_AFTER};
+use reqwest::{Certificate, Client, Request, StatusCode};
+
+use super::Fault;
+use super::secret::{self, redact_text};
+use crate::job::text::with_causes;
+use crate::job::time::MAX_DURATION;
+
+#[derive(Debug)]
+pub(super) struct Reply {
+    pub status: StatusCode,
+    pub location: Option<String>,
+    pub retry_after: Option<Duration>,
+    /// It may hold secrets.
+    pub body: Vec<u8>,
+    /// There was more body than was read.
+    pub cut: bool,
+}
+
+pub(super) fn client(
+    connect_timeout: Duration,
+    ca_file: Option<&Path>,
+    http2: bool,
+    uses_tls: bool,
+) -> Result<Client, Fault> {
+    // It fails only if the program has chosen a provider already, which is as good.
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but needs no large C build"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = Client::builder()
+        .user_agent(concat!("ackline/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .no_proxy()
+        .connect_timeout(connect_timeout)
+        .tcp_keepalive(Duration::from_secs(15))
+        // Shorter than most servers keep a connection, so that few are closed as they are reused.
+        .pool_idle_timeout(Duration::from_secs(30));
+    if let Some(path) = ca_file {
+        builder = builder
+            .tls_certs_only(read_certificates(path).map_err(|why| Fault::at("ca_file", why))?);
+    } else if !uses_tls {
+        // Plain HTTP has to work on a system without CA certificates.
+        builder = builder.tls_certs_only([]);
+    }
+    if http2 {
+        builder = builder.http2_prior_knowledge();
+    }
+    builder
+        .build()
+        .map_err(|error| Fault::new(format!("cannot set up HTTPS: {}", with_causes(&error))))
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<Certificate>, String> {
+    let pem =
+        std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let certificates = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
+    certificates.ok_or_else(|| format!("{} holds no PEM certificate", path.display()))
+}
+
+/// Reads somewhat more than `limit` bytes of the body, and no more.
+pub(super) async fn send(client: &Client, request: Request, limit: usize) -> Result<Reply, String> {
+    let explain = |error: reqwest::Error| {
+        redact_text(&format!("the request failed: {}", with_causes(&error.without_url())))
+    };
+    let mut response = client.execute(request).await.map_err(explain)?;
+    let mut reply = Reply {
+        status: response.status(),
+        location: header(response.headers(), LOCATION).map(str::to_owned),
+        retry_after: retry_after(response.headers()),
+        body: Vec::new(),
+        cut: false,
+    };
+    let limit = limit + secret::longest() + 1;
+    while let Some(chunk) = response.chunk().await.map_err(explain)? {
+        reply.body.extend_from_slice(&chunk);
+        if reply.body.len() > limit {
+            reply.body.truncate(limit);
+            reply.cut = true;
+            break;
+        }
+    }
+    Ok(reply)
+}
+
+fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok().map(str::trim)
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = header(headers, RETRY_AFTER)?;
+    if let Ok(seconds) = value.parse::<f64>() {
+        return Duration::try_from_secs_f64(seconds).ok().map(|wait| wait.min(MAX_DURATION));
+    }
+    // A date is on the server's clock, so it is measured against the server's own Date.
+    let now = header(headers, DATE).and_then(|date| httpdate::parse_http_date(date).ok());
+    let then = httpdate::parse_http_date(value).ok()?;
+    Some(
+        then.duration_since(now.unwrap_or_else(SystemTime::now))
+            .unwrap_or_default()
+            .min(MAX_DURATION),
+    )
+}

@@ -1,0 +1,93 @@
+//! The code that runs jobs.
+
+mod context;
+mod exec;
+#[cfg(feature = "cli")]
+pub(crate) mod http;
+mod registry;
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use context::Context;
+pub(crate) use context::{Attempt, Site};
+pub use registry::Handlers;
+pub(crate) use registry::{Route, Routes};
+
+use crate::job::policy::Policy;
+use crate::job::verdict::Failure;
+
+type Function = dyn Fn(Context) -> BoxFuture<'static, Result<Vec<u8>, Failure>> + Send + Sync;
+
+/// A way to run a job, with its own [`Policy`].
+#[derive(Clone)]
+#[must_use]
+pub struct Handler {
+    function: Arc<Function>,
+    policy: Policy,
+}
+
+impl Handler {
+    /// Runs an async function on the decoded payload, and stores what it returns as JSON.
+    ///
+    /// A payload that does not decode makes the job dead, since no retry would change it.
+    pub fn new<J, O, F>(function: impl Fn(J, Context) -> F + Send + Sync + 'static) -> Self
+    where
+        J: DeserializeOwned,
+        O: Serialize,
+        F: Future<Output = Result<O, Failure>> + Send + 'static,
+    {
+        Self::raw(move |context| {
+            let call = context.attempt.job.payload.decode().map(|job| function(job, context));
+            async move {
+                let output = call.map_err(Failure::permanent)?.await?;
+                serde_json::to_vec(&output)
+                    .map_err(|error| Failure::permanent(format!("the output is not JSON: {error}")))
+            }
+        })
+    }
+
+    /// Like [`Handler::new`], for a function that also takes a clone of some shared state.
+    pub fn with_state<S, J, O, F>(
+        state: S,
+        function: impl Fn(S, J, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        S: Clone + Send + Sync + 'static,
+        J: DeserializeOwned,
+        O: Serialize,
+        F: Future<Output = Result<O, Failure>> + Send + 'static,
+    {
+        Self::new(move |job, context| function(state.clone(), job, context))
+    }
+
+    /// Runs an async function that reads [`Context::payload`] itself, and returns bytes.
+    pub fn raw<F>(function: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Vec<u8>, Failure>> + Send + 'static,
+    {
+        Self {
+            function: Arc::new(move |context| Box::pin(function(context))),
+            policy: Policy::new(),
+        }
+    }
+
+    /// Gives the handler its own timeout, attempts and so on.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    pub(crate) fn call(&self, context: Context) -> BoxFuture<'static, Result<Vec<u8>, Failure>> {
+        (self.function)(context)
+    }
+}
+
+impl fmt::Debug for Handler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handler").field("policy", &self.policy).finish_non_exhaustive()
+    }
+}

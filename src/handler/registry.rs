@@ -1,0 +1,129 @@
+//! Which handler runs which type of job.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Context, Handler};
+use crate::error::{Error, Result};
+use crate::job::policy::Rules;
+use crate::job::verdict::Failure;
+use crate::job::{Job, name};
+
+/// A worker's handlers, by job type.
+///
+/// A job without a type goes to the catch-all, or to the only handler. A job of an unknown type
+/// goes to the catch-all, or is snoozed.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Handlers {
+    /// `None` is the catch-all.
+    entries: Vec<(Option<String>, Handler)>,
+}
+
+impl Handlers {
+    /// No handlers yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs `function` for the jobs of its payload's type.
+    pub fn on<J, O, F>(self, function: impl Fn(J, Context) -> F + Send + Sync + 'static) -> Self
+    where
+        J: Job + DeserializeOwned,
+        O: Serialize,
+        F: Future<Output = Result<O, Failure>> + Send + 'static,
+    {
+        self.handle(J::TYPE, Handler::new(function))
+    }
+
+    /// Like [`Handlers::on`], for a function that also takes a clone of some shared state.
+    pub fn on_with<S, J, O, F>(
+        self,
+        state: S,
+        function: impl Fn(S, J, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        S: Clone + Send + Sync + 'static,
+        J: Job + DeserializeOwned,
+        O: Serialize,
+        F: Future<Output = Result<O, Failure>> + Send + 'static,
+    {
+        self.handle(J::TYPE, Handler::with_state(state, function))
+    }
+
+    /// Uses `handler` for the jobs of one type.
+    pub fn handle(mut self, job_type: impl Into<String>, handler: Handler) -> Self {
+        self.entries.push((Some(job_type.into()), handler));
+        self
+    }
+
+    /// Uses `handler` for the jobs that no other handler takes.
+    pub fn catch_all(mut self, handler: Handler) -> Self {
+        self.entries.push((None, handler));
+        self
+    }
+
+    /// Whether there is no handler at all.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The policy of the handler for a type, or of the catch-all.
+    #[cfg(feature = "cli")]
+    pub(crate) fn policy_of(&mut self, job_type: Option<&str>) -> Option<&mut crate::Policy> {
+        let entry = self.entries.iter_mut().find(|entry| entry.0.as_deref() == job_type)?;
+        Some(&mut entry.1.policy)
+    }
+
+    pub(crate) fn into_routes(self, base: &Rules) -> Result<Routes> {
+        if self.is_empty() {
+            return Err(Error::invalid("the worker has no handler"));
+        }
+        let mut routes = Routes::default();
+        for (job_type, handler) in self.entries {
+            let label = job_type.as_ref().map_or("the catch-all handler".to_owned(), |name| {
+                format!("the handler for {name:?}")
+            });
+            let fault = |why: &dyn std::fmt::Display| Error::invalid(format!("{label}: {why}"));
+            let rules = handler.policy.over(base).map_err(|error| fault(&error))?;
+            let route = Arc::new(Route { handler, rules });
+            let earlier = match job_type {
+                Some(job_type) => {
+                    name::label(job_type.as_bytes())
+                        .map_err(|why| fault(&format!("the type {why}")))?;
+                    routes.by_type.insert(job_type, route)
+                }
+                None => routes.catch_all.replace(route),
+            };
+            if earlier.is_some() {
+                return Err(fault(&"it is declared twice"));
+            }
+        }
+        Ok(routes)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Route {
+    pub handler: Handler,
+    pub rules: Rules,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Routes {
+    by_type: HashMap<String, Arc<Route>>,
+    catch_all: Option<Arc<Route>>,
+}
+
+impl Routes {
+    pub fn find(&self, job_type: Option<&str>) -> Option<&Arc<Route>> {
+        let only = || self.by_type.values().next().filter(|_| self.by_type.len() == 1);
+        match job_type {
+            Some(job_type) => self.by_type.get(job_type).or(self.catch_all.as_ref()),
+            None => self.catch_all.as_ref().or_else(only),
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! Reads a stream entry, which anyone may have written, into a job.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::name::{self, EntryId};
+use super::payload::{Encoding, Payload};
+use super::record::Record;
+use super::text::quoted;
+use super::time::{millis, parse_duration, parse_time};
+
+/// Lua can pass only about 8,000 values to a command, and a job must fit in one XADD.
+pub(crate) const MAX_FIELDS: usize = 1000;
+pub(crate) const DEFAULT_MAX_PAYLOAD: usize = 8 << 20;
+/// Redis refuses a longer string by default.
+pub(crate) const LARGEST_VALUE: usize = 512 << 20;
+const MAX_TRACE: usize = 1024;
+
+const RESERVED: [&str; 13] = [
+    "type",
+    "payload",
+    "encoding",
+    "id",
+    "delay",
+    "run_at",
+    "expires_in",
+    "max_attempts",
+    "timeout",
+    "key",
+    "reply_to",
+    "traceparent",
+    "tracestate",
+];
+
+pub(crate) type Field = (Vec<u8>, Vec<u8>);
+
+/// A stream entry as Redis holds it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RawEntry {
+    pub id: EntryId,
+    pub fields: Vec<Field>,
+    /// The name and size of a value that was too large to be worth sending to the worker.
+    pub withheld: Option<(Vec<u8>, usize)>,
+}
+
+/// A valid job.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Entry {
+    pub id: String,
+    /// The entry that the producer added. A retry gets a new entry and keeps its origin.
+    pub origin: EntryId,
+    pub job_type: Option<String>,
+    pub payload: Payload,
+    pub metadata: Vec<(String, String)>,
+    pub key: Option<String>,
+    pub start_at: Option<u64>,
+    pub expires_at: Option<u64>,
+    pub max_attempts: Option<u32>,
+    pub timeout: Option<Duration>,
+    pub traceparent: Option<String>,
+    pub tracestate: Option<String>,
+    pub record: Record,
+    /// Ending the job takes only its result and its removal, so Redis need not read it again.
+    pub plain: bool,
+}
+
+/// An entry that is not a job.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Invalid {
+    /// The id that its outcome is stored under.
+    pub id: String,
+    pub reason: String,
+}
+
+pub(crate) fn is_reserved(name: &str) -> bool {
+    reserved_name(name).is_some() || name.starts_with('_') || has_future_prefix(name)
+}
+
+fn reserved_name(name: &str) -> Option<&'static str> {
+    RESERVED.into_iter().find(|known| known.eq_ignore_ascii_case(name))
+}
+
+fn has_future_prefix(name: &str) -> bool {
+    name.get(..8).is_some_and(|start| start.eq_ignore_ascii_case("ackline."))
+}
+
+impl RawEntry {
+    /// The first value under a reserved name that is not empty.
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        let named = |field: &&Field| field.0.eq_ignore_ascii_case(name.as_bytes());
+        self.fields.iter().filter(named).map(|field| &field.1[..]).find(|value| !value.is_empty())
+    }
+
+    /// The origin and record that Ackline puts first when it adds a job to the stream again.
+    fn own_fields(&self) -> Option<(EntryId, &[u8])> {
+        match &self.fields[..] {
+            [(first, origin), (second, record), ..]
+                if first == b"_origin" && second == b"_record" =>
+            {
+                Some((EntryId::parse(origin)?, record))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn origin(&self) -> EntryId {
+        self.own_fields().map_or(self.id, |(origin, _)| origin)
+    }
+
+    /// Takes Ackline's own fields off, leaving the producer's.
+    pub fn take_record(&mut self) -> Option<Result<Record, String>> {
+        let record = serde_json::from_slice(self.own_fields()?.1);
+        self.fields.drain(..2);
+        Some(record.map_err(|error| format!("_record: {error}")))
+    }
+
+    /// The job's id, even if the entry is invalid. `describe` in Lua must reach the same answer.
+    pub fn job_id(&self) -> String {
+        match self.get("id").map(name::job_id) {
+            Some(Ok(id)) => id.to_owned(),
+            _ => self.origin().to_string(),
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.fields.iter().map(|(name, value)| name.len() + value.len()).sum()
+    }
+
+    pub fn parse(self, max_payload: usize) -> Result<Entry, Invalid> {
+        let mut job = Entry { id: self.job_id(), origin: self.origin(), ..Entry::default() };
+        match job.fill(self, max_payload) {
+            Ok(()) => Ok(job),
+            Err(reason) => Err(Invalid { id: job.id, reason }),
+        }
+    }
+}
+
+/// What has been read of an entry and can only be judged once all of it has.
+#[derive(Default)]
+struct Reading {
+    payload: Option<Vec<u8>>,
+    delay: Option<Duration>,
+    expires_in: Option<Duration>,
+}
+
+impl Entry {
+    fn fill(&mut self, mut raw: RawEntry, max_payload: usize) -> Result<(), String> {
+        let record = raw.take_record().transpose()?;
+        self.plain = record.is_none();
+        self.record = record.unwrap_or_default();
+        check_size(&raw, max_payload)?;
+        let mut reading = Reading::default();
+        let mut reserved_seen = Vec::new();
+        let mut others = Vec::new();
+        for (name, value) in raw.fields {
+            let name = String::from_utf8(name).map_err(|error| {
+                format!("the field name {} is not valid UTF-8", quoted(error.as_bytes()))
+            })?;
+            let Some(name) = reserved_name(&name) else {
+                others.push((name, value));
+                continue;
+            };
+            if reserved_seen.contains(&name) {
+                return Err(format!("{name}: appears more than once"));
+            }
+            reserved_seen.push(name);
+            if name == "payload" {
+                reading.payload = Some(value);
+            } else if !value.is_empty() {
+                self.set(name, &value, &mut reading).map_err(|why| format!("{name}: {why}"))?;
+            }
+        }
+        self.metadata = read_metadata(others)?;
+        self.complete(reading)
+    }
+
+    fn set(&mut self, name: &str, value: &[u8], reading: &mut Reading) -> Result<(), String> {
+        let text = || str::from_utf8(value).map_err(|_| "is not valid UTF-8".to_owned());
+        let label = || name::label(value).map(str::to_owned);
+        match name {
+            "type" => self.job_type = Some(label()?),
+            "id" => _ = name::job_id(value)?,
+            "key" => self.key = Some(label()?),
+            "reply_to" => _ = label()?,
+            "encoding" => self.payload.encoding = Some(read_encoding(value)?),
+            "delay" => reading.delay = Some(parse_duration(text()?)?),
+            "run_at" => self.start_at = Some(parse_time(text()?)?),
+            "expires_in" => reading.expires_in = Some(read_positive_duration(text()?)?),
+            "timeout" => self.timeout = Some(read_positive_duration(text()?)?),
+            "max_attempts" => self.max_attempts = Some(read_count(text()?)?),
+            "traceparent" => self.traceparent = read_trace(value),
+            "tracestate" => self.tracestate = read_trace(value),
+            _ => {}
+        }
+        self.plain &= !matches!(name, "id" | "key" | "reply_to");
+        Ok(())
+    }
+
+    fn complete(&mut self, reading: Reading) -> Result<(), String> {
+        let after = |start: u64, duration| start.saturating_add(millis(duration));
+        self.start_at = self.start_at.max(reading.delay.map(|delay| after(self.origin.ms, delay)));
+        let run_began = self.record.replayed_at.unwrap_or(self.origin.ms);
+        self.expires_at = reading.expires_in.map(|life| after(run_began, life));
+        self.payload.bytes = match reading.payload {
+            Some(bytes) if !bytes.is_empty() => bytes,
+            _ if self.payload.encoding == Some(Encoding::Msgpack) => {
+                return Err("encoding: is msgpack, but there is no payload field".to_owned());
+            }
+            _ => object_of(&std::mem::take(&mut self.metadata)),
+        };
+        Ok(())
+    }
+}
+
+fn check_size(raw: &RawEntry, max_payload: usize) -> Result<(), String> {
+    let too_large =
+        |what: String, size| format!("{what}: {size} bytes is over max_payload ({max_payload})");
+    if let Some((name, size)) = &raw.withheld {
+        return Err(too_large(quoted(name), *size));
+    }
+    let count = raw.fields.len();
+    if count > MAX_FIELDS {
+        return Err(format!("the entry has {count} fields, and the limit is {MAX_FIELDS}"));
+    }
+    let payload = raw.get("payload").map_or(0, <[u8]>::len);
+    let rest = raw.size() - payload;
+    if payload > max_payload {
+        return Err(too_large(quoted(b"payload"), payload));
+    }
+    if rest > max_payload {
+        return Err(too_large("the fields other than payload".to_owned(), rest));
+    }
+    Ok(())
+}
+
+fn read_metadata(fields: Vec<(String, Vec<u8>)>) -> Result<Vec<(String, String)>, String> {
+    let fault = |name: &str, why: &str| format!("{}: {why}", quoted(name.as_bytes()));
+    let mut seen = HashSet::new();
+    for (name, _) in &fields {
+        if name.starts_with('_') {
+            return Err(fault(name, "names that start with _ are Ackline's own"));
+        }
+        if has_future_prefix(name) {
+            return Err(fault(name, "this version of Ackline does not know that field"));
+        }
+        if !seen.insert(name) {
+            return Err(fault(name, "appears more than once"));
+        }
+    }
+    let as_text = |(name, value): (String, _)| match String::from_utf8(value) {
+        Ok(value) => Ok((name, value)),
+        Err(_) => Err(fault(&name, "is not valid UTF-8; only payload may hold other bytes")),
+    };
+    fields.into_iter().map(as_text).collect()
+}
+
+fn object_of(fields: &[(String, String)]) -> Vec<u8> {
+    let mut json = Vec::new();
+    let members = fields.iter().map(|(name, value)| (name, value));
+    serde::Serializer::collect_map(&mut serde_json::Serializer::new(&mut json), members)
+        .expect("strings always serialize");
+    json
+}
+
+fn read_encoding(value: &[u8]) -> Result<Encoding, String> {
+    match &value.to_ascii_lowercase()[..] {
+        b"json" => Ok(Encoding::Json),
+        b"msgpack" => Ok(Encoding::Msgpack),
+        _ => Err(format!("{} is neither json nor msgpack", quoted(value))),
+    }
+}
+
+fn read_positive_duration(text: &str) -> Result<Duration, String> {
+    let duration = parse_duration(text)?;
+    if duration.is_zero() {
+        return Err("must be more than 0; leave the field out for the default".to_owned());
+    }
+    Ok(duration)
+}
+
+fn read_count(text: &str) -> Result<u32, String> {
+    let count = text.trim().parse().ok().filter(|count| *count > 0);
+    count.ok_or_else(|| format!("{} is not a whole number from 1 up", quoted(text.as_bytes())))
+}
+
+/// W3C Trace Context says to ignore a broken value, and tracing is no reason to fail a job.
+fn read_trace(value: &[u8]) -> Option<String> {
+    let usable = value.len() <= MAX_TRACE && value.iter().all(|byte| (b' '..=b'~').contains(byte));
+    usable.then(|| String::from_utf8_lossy(value).into_owned())
+}

@@ -1,0 +1,33 @@
+//! Looking inside JSON without rewriting its numbers.
+
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+
+/// The value at a path such as `user.emails.0`. An empty path is the whole.
+pub(crate) fn member<'a>(json: &'a RawValue, path: &str) -> Option<&'a RawValue> {
+    path.split('.').filter(|step| !step.is_empty()).try_fold(json, |value, step| {
+        match members(value) {
+            Some(members) => members.get(step).copied(),
+            None => serde_json::from_str::<Vec<&RawValue>>(value.get())
+                .ok()?
+                .get(step.parse::<usize>().ok()?)
+                .copied(),
+        }
+    })
+}
+
+/// The members of an object.
+pub(crate) fn members(json: &RawValue) -> Option<BTreeMap<String, &RawValue>> {
+    serde_json::from_str(json.get()).ok()
+}
+
+/// A string's content, or any other value as it is written.
+pub(crate) fn text(json: &RawValue) -> String {
+    serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().to_owned())
+}
+
+/// The text of a string, number or boolean.
+pub(crate) fn scalar(json: &RawValue) -> Option<String> {
+    (!json.get().starts_with(['{', '[', 'n'])).then(|| text(json))
+}

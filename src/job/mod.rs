@@ -1,0 +1,37 @@
+//! What a job is and what becomes of it. Nothing here does I/O.
+
+pub(crate) mod entry;
+#[cfg(feature = "cli")]
+pub(crate) mod json;
+pub(crate) mod name;
+pub(crate) mod new;
+pub(crate) mod next;
+pub(crate) mod outcome;
+pub(crate) mod payload;
+pub(crate) mod policy;
+pub(crate) mod record;
+pub(crate) mod state;
+pub(crate) mod text;
+pub(crate) mod time;
+pub(crate) mod verdict;
+
+#[cfg(test)]
+mod properties;
+
+/// A payload type, and the name that ties it to its handler.
+///
+/// ```
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Welcome {
+///     to: String,
+/// }
+///
+/// impl ackline::Job for Welcome {
+///     const TYPE: &str = "welcome";
+/// }
+/// ```
+pub trait Job {
+    /// The job's `type` field. It is stored with every job, so it must outlive a renaming of the
+    /// Rust type.
+    const TYPE: &'static str;
+}

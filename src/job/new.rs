@@ -1,0 +1,153 @@
+//! A job that is about to be enqueued.
+
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use super::Job;
+use super::entry::{self, Field, RawEntry};
+use super::text::quoted;
+use super::time::millis;
+use crate::error::{Error, Result};
+
+/// A job to enqueue: the fields of one XADD. They are checked when it is enqueued.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let job = ackline::NewJob::raw(r#"{"to":"ada@example.com"}"#)
+///     .job_type("welcome")
+///     .id("signup-42")
+///     .delay(Duration::from_secs(600));
+/// assert_eq!(job.field("id"), Some(&b"signup-42"[..]));
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct NewJob {
+    fields: Vec<Field>,
+    /// The first thing that went wrong while building, kept for the enqueue to report.
+    fault: Option<String>,
+}
+
+impl NewJob {
+    /// A typed job, encoded as JSON.
+    pub fn new<J: Job + Serialize>(job: &J) -> Self {
+        Self::encoded(serde_json::to_vec(job)).job_type(J::TYPE)
+    }
+
+    /// A typed job, encoded as MessagePack with named fields.
+    pub fn msgpack<J: Job + Serialize>(job: &J) -> Self {
+        Self::encoded(rmp_serde::to_vec_named(job)).job_type(J::TYPE).with("encoding", "msgpack")
+    }
+
+    /// A job whose payload is these bytes.
+    pub fn raw(payload: impl Into<Vec<u8>>) -> Self {
+        Self::default().with("payload", payload)
+    }
+
+    fn encoded(payload: Result<Vec<u8>, impl std::error::Error>) -> Self {
+        payload.map_or_else(|error| Self::default().refused(format!("payload: {error}")), Self::raw)
+    }
+
+    /// Sets the type, which picks the handler.
+    pub fn job_type(self, name: impl Into<String>) -> Self {
+        self.with("type", name.into())
+    }
+
+    /// Sets the id. A job with the id of an unfinished or recently successful one is dropped.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        self.with("id", id.into())
+    }
+
+    /// Starts the job no earlier than this long after it is enqueued.
+    pub fn delay(self, delay: Duration) -> Self {
+        self.with_duration("delay", delay)
+    }
+
+    /// Starts the job no earlier than this, by Redis's clock.
+    pub fn run_at(self, time: SystemTime) -> Self {
+        match jiff::Timestamp::try_from(time) {
+            Ok(time) => self.with("run_at", time.to_string()),
+            Err(error) => self.refused(format!("run_at: {error}")),
+        }
+    }
+
+    /// Starts no attempt later than this long after the job is enqueued.
+    pub fn expires_in(self, life: Duration) -> Self {
+        self.with_duration("expires_in", life)
+    }
+
+    /// Overrides the handler's number of attempts.
+    pub fn max_attempts(self, attempts: u32) -> Self {
+        self.with("max_attempts", attempts.to_string())
+    }
+
+    /// Overrides the handler's timeout.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with_duration("timeout", timeout)
+    }
+
+    /// Sets the tenant or entity that the job belongs to.
+    pub fn key(self, key: impl Into<String>) -> Self {
+        self.with("key", key.into())
+    }
+
+    /// Also appends the outcome to this reply stream.
+    pub fn reply_to(self, name: impl Into<String>) -> Self {
+        self.with("reply_to", name.into())
+    }
+
+    /// Sets the W3C `traceparent` and `tracestate`. The second may be empty.
+    pub fn trace(self, traceparent: impl Into<String>, tracestate: impl Into<String>) -> Self {
+        self.with("traceparent", traceparent.into()).with("tracestate", tracestate.into())
+    }
+
+    /// Adds a field that the handler can read beside the payload.
+    pub fn metadata(self, name: &str, value: impl Into<String>) -> Self {
+        if entry::is_reserved(name) {
+            return self.refused(format!(
+                "{} is reserved, and cannot be metadata",
+                quoted(name.as_bytes())
+            ));
+        }
+        self.with(name, value.into())
+    }
+
+    /// The value of a field, as XADD will get it.
+    pub fn field(&self, name: &str) -> Option<&[u8]> {
+        self.fields.iter().find(|field| field.0 == name.as_bytes()).map(|field| &field.1[..])
+    }
+
+    pub(crate) fn with(mut self, name: &str, value: impl Into<Vec<u8>>) -> Self {
+        self.fields.retain(|field| field.0 != name.as_bytes());
+        self.fields.push((name.into(), value.into()));
+        self
+    }
+
+    fn with_duration(self, name: &str, duration: Duration) -> Self {
+        self.with(name, format!("{}ms", millis(duration)))
+    }
+
+    fn refused(mut self, fault: String) -> Self {
+        self.fault.get_or_insert(fault);
+        self
+    }
+
+    /// The fields, once they have passed the same checks that a worker makes.
+    pub(crate) fn into_fields(mut self, max_payload: usize) -> Result<Vec<Field>> {
+        if self.fields.is_empty() {
+            self = self.with("payload", "");
+        }
+        let raw = RawEntry { fields: self.fields.clone(), ..RawEntry::default() };
+        match self.fault.or_else(|| raw.parse(max_payload).err().map(|invalid| invalid.reason)) {
+            Some(fault) => Err(Error::invalid(format!("the job is not valid: {fault}"))),
+            None => Ok(self.fields),
+        }
+    }
+}
+
+impl<J: Job + Serialize> From<&J> for NewJob {
+    fn from(job: &J) -> Self {
+        Self::new(job)
+    }
+}

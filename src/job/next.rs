@@ -1,0 +1,217 @@
+//! Decides what becomes of a job: before it starts, and when its handler has ended.
+
+use std::time::Duration;
+
+use super::entry::{Entry, Invalid};
+use super::outcome::Draft;
+use super::policy::Rules;
+use super::record::{Record, Setback, SetbackKind};
+use super::state::State;
+use super::text::shortened;
+use super::time::{millis, rfc3339, show};
+use super::verdict::{Ending, Failure, FailureKind, Stop};
+
+/// After this many crashes a job is a suspect. `lua/lib/base.lua` holds the same number.
+pub(crate) const CRASHES_TO_SUSPECT: u32 = 2;
+const MAX_ERROR: usize = 4096;
+/// Without a floor, snoozes of no length would spin and never add up to `max_snooze`.
+const MIN_SNOOZE: Duration = Duration::from_millis(10);
+
+/// Where a job goes from here.
+#[derive(Clone, Debug)]
+pub(crate) enum Next {
+    /// It ends. `record` is kept if it is dead.
+    Finish { outcome: Draft, record: Record },
+    /// It waits in Redis until `due`.
+    Park { due: Due, record: Record },
+    /// It goes back to the front of the queue, as if it had never started.
+    HandBack,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Due {
+    At(u64),
+    Retry(Duration),
+    Snooze(Duration),
+}
+
+impl Due {
+    pub fn time(self, now: u64) -> u64 {
+        match self {
+            Self::At(time) => time,
+            Self::Retry(delay) | Self::Snooze(delay) => now.saturating_add(millis(delay)),
+        }
+    }
+}
+
+/// Everything that a decision depends on.
+pub(crate) struct Case<'a> {
+    pub job: &'a Entry,
+    pub rules: &'a Rules,
+    /// Leases that ran out on the job since a worker last settled it.
+    pub crashes: u32,
+    pub worker: &'a str,
+    pub now: u64,
+    pub ran_for: Duration,
+    /// A random number from 0 to 1.
+    pub chance: f64,
+}
+
+impl Invalid {
+    pub fn into_next(self, worker: &str) -> Next {
+        let error = format!("invalid job: {}", self.reason);
+        let outcome =
+            Draft::new(self.id, State::Dead, worker).with_error(shortened(&error, MAX_ERROR));
+        Next::Finish { outcome, record: Record::default() }
+    }
+}
+
+impl Case<'_> {
+    /// What to do instead of starting the job, if anything.
+    pub fn instead_of_start(&self) -> Option<Next> {
+        let record = || self.record();
+        if self.crashes.saturating_sub(CRASHES_TO_SUSPECT) >= self.rules.max_crashes {
+            let error = format!(
+                "the job keeps killing its worker: {} crashes, the last {} beside no other suspect",
+                self.crashes,
+                self.crashes - CRASHES_TO_SUSPECT
+            );
+            return Some(self.finish(State::Dead, error, record()));
+        }
+        let start_at = self.job.start_at.filter(|at| !self.job.record.delayed && *at > self.now);
+        if self.expires_before(start_at.unwrap_or(self.now)) {
+            let error = "expires_in ends before the job can start".to_owned();
+            return Some(self.finish(State::Expired, error, record()));
+        }
+        start_at
+            .map(|at| Next::Park { due: Due::At(at), record: Record { delayed: true, ..record() } })
+    }
+
+    /// What follows from a handler's ending. `stop` is why it was asked to stop, if it was.
+    pub fn after(&self, ending: Ending, stop: Option<Stop>) -> Next {
+        let failure = match ending {
+            // Finished work counts even if it came late: running it again could repeat its effects.
+            Ending::Returned(Ok(output)) => return self.succeed(output),
+            Ending::Returned(Err(failure)) => Some(failure),
+            Ending::Panicked(message) => {
+                Some(Failure::retry(format!("the handler panicked: {message}")))
+            }
+            Ending::Forced => None,
+        };
+        match (stop, failure) {
+            (Some(Stop::Timeout), failure) => {
+                let detail = failure.map(|failure| format!(": {failure}")).unwrap_or_default();
+                let error = format!("timed out after {}{detail}", show(self.timeout()));
+                self.fail(SetbackKind::TimedOut, error, true)
+            }
+            (Some(Stop::Shutdown | Stop::Lost), _) | (None, None) => Next::HandBack,
+            (None, Some(Failure { kind, message })) => match kind {
+                FailureKind::Retry => self.fail(SetbackKind::Failed, message, true),
+                FailureKind::Permanent => self.fail(SetbackKind::Failed, message, false),
+                FailureKind::Snooze(delay) => self.snooze(delay, message),
+            },
+        }
+    }
+
+    /// Snoozes a job that this worker has no handler for, since a newer worker may be rolling out.
+    pub fn without_handler(&self) -> Next {
+        let so_far = Duration::from_millis(self.job.record.snoozed_ms);
+        let delay = (so_far / 4).clamp(Duration::from_secs(1), Duration::from_mins(1));
+        let reason = match &self.job.job_type {
+            Some(name) => format!("no handler for the type {name:?}"),
+            None => "the job has no type, and the worker has no catch-all handler".to_owned(),
+        };
+        self.snooze(delay, reason)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.job.timeout.unwrap_or(self.rules.timeout)
+    }
+
+    fn attempt(&self) -> u32 {
+        self.job.record.attempts.saturating_add(1)
+    }
+
+    fn succeed(&self, output: Vec<u8>) -> Next {
+        let mut outcome = self.draft(State::Succeeded, self.attempt());
+        if self.rules.store_output {
+            outcome = outcome.with_output(output, self.rules.max_output);
+        }
+        Next::Finish { outcome, record: Record::default() }
+    }
+
+    fn fail(&self, kind: SetbackKind, error: String, may_retry: bool) -> Next {
+        let mut record = self.record_with(kind, &error);
+        record.attempts = self.attempt();
+        if !may_retry || record.attempts >= self.job.max_attempts.unwrap_or(self.rules.max_attempts)
+        {
+            return self.finish(State::Dead, error, record);
+        }
+        self.park(Due::Retry(self.rules.retry_delay(record.attempts, self.chance)), &error, record)
+    }
+
+    fn snooze(&self, delay: Duration, reason: String) -> Next {
+        let mut record = self.record_with(SetbackKind::Snoozed, &reason);
+        let left = millis(self.rules.max_snooze).saturating_sub(record.snoozed_ms);
+        if left == 0 {
+            let error = format!(
+                "snoozed for all of max_snooze ({}): {reason}",
+                show(self.rules.max_snooze)
+            );
+            return self.finish(State::Dead, error, record);
+        }
+        let delay = millis(delay.max(MIN_SNOOZE)).min(left);
+        record.snoozed_ms += delay;
+        self.park(Due::Snooze(Duration::from_millis(delay)), &reason, record)
+    }
+
+    fn park(&self, due: Due, error: &str, record: Record) -> Next {
+        if self.expires_before(due.time(self.now)) {
+            let error = format!("expires_in ends before the next attempt; the last one: {error}");
+            return self.finish(State::Expired, error, record);
+        }
+        Next::Park { due, record: Record { delayed: true, ..record } }
+    }
+
+    fn finish(&self, state: State, error: String, record: Record) -> Next {
+        let outcome = self.draft(state, record.attempts).with_error(shortened(&error, MAX_ERROR));
+        Next::Finish { outcome, record }
+    }
+
+    fn draft(&self, state: State, attempts: u32) -> Draft {
+        let draft = Draft::new(self.job.id.clone(), state, self.worker);
+        Draft { attempts, duration_ms: self.ran_for.as_millis() as u64, ..draft }
+    }
+
+    fn expires_before(&self, time: u64) -> bool {
+        self.job.expires_at.is_some_and(|end| end < time)
+    }
+
+    /// The job's record, with the crashes that only the pending list has known of so far.
+    fn record(&self) -> Record {
+        let mut record = self.job.record.clone();
+        if self.crashes > 0 {
+            let error =
+                format!("workers that died or were cut off while running it: {}", self.crashes);
+            record.push(Setback { duration_ms: 0, ..self.setback(SetbackKind::Crashed, &error) });
+        }
+        record
+    }
+
+    fn record_with(&self, kind: SetbackKind, error: &str) -> Record {
+        let mut record = self.record();
+        record.push(self.setback(kind, error));
+        record
+    }
+
+    fn setback(&self, kind: SetbackKind, error: &str) -> Setback {
+        Setback {
+            attempt: self.attempt(),
+            kind,
+            error: error.to_owned(),
+            worker: self.worker.to_owned(),
+            at: rfc3339(self.now),
+            duration_ms: self.ran_for.as_millis() as u64,
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The outcome of a job, and its JSON.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::state::State;
+use crate::error::{Error, Result};
+
+/// Many JSON readers refuse deep nesting, and would then fail on the whole outcome.
+const MAX_OUTPUT_DEPTH: usize = 100;
+
+/// How a job ended. It serializes to the JSON in the job's result key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The job's id.
+    pub id: String,
+    /// One of the final states.
+    pub state: State,
+    output: Option<Box<RawValue>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    output_base64: Option<String>,
+    /// Whether the output was cut at `max_output`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub output_truncated: bool,
+    /// Why the job did not succeed.
+    pub error: Option<String>,
+    /// The attempts that it used.
+    pub attempts: u32,
+    /// The worker that ended it, if one did.
+    pub worker: Option<String>,
+    /// How long its last attempt ran.
+    pub duration_ms: u64,
+    /// When it ended, in RFC 3339.
+    pub finished_at: String,
+}
+
+impl Outcome {
+    pub(crate) fn from_json(json: &[u8]) -> Result<Self> {
+        serde_json::from_slice(json)
+            .map_err(|error| Error::other(format!("a stored outcome cannot be read: {error}")))
+    }
+
+    /// The output as JSON text: `null` if there is none, or if it is binary.
+    pub fn output_json(&self) -> &str {
+        self.output.as_deref().map_or("null", RawValue::get)
+    }
+
+    /// The output, read as a `T`.
+    pub fn output<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(self.output_json()).map_err(|error| {
+            Error::invalid(format!("the output of job {} is not of that type: {error}", self.id))
+        })
+    }
+
+    /// The output, if it was not text.
+    pub fn output_binary(&self) -> Option<Vec<u8>> {
+        BASE64_STANDARD.decode(self.output_base64.as_ref()?).ok()
+    }
+}
+
+/// An outcome that lacks only `finished_at`, which Redis adds from its own clock.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Draft {
+    pub id: String,
+    pub state: State,
+    pub output: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_base64: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub output_truncated: bool,
+    pub error: Option<String>,
+    pub attempts: u32,
+    pub worker: String,
+    pub duration_ms: u64,
+}
+
+impl Draft {
+    pub fn new(id: String, state: State, worker: &str) -> Self {
+        Self {
+            id,
+            state,
+            output: None,
+            output_base64: None,
+            output_truncated: false,
+            error: None,
+            attempts: 0,
+            worker: worker.to_owned(),
+            duration_ms: 0,
+        }
+    }
+
+    pub fn with_error(self, error: String) -> Self {
+        Self { error: Some(error), ..self }
+    }
+
+    pub fn with_output(mut self, mut bytes: Vec<u8>, max: usize) -> Self {
+        self.output_truncated = bytes.len() > max;
+        bytes.truncate(max);
+        let text = match str::from_utf8(&bytes) {
+            Ok(text) => text,
+            // The cut fell inside a character of what is otherwise text.
+            Err(error) if self.output_truncated && error.error_len().is_none() => {
+                str::from_utf8(&bytes[..error.valid_up_to()]).unwrap_or_default()
+            }
+            Err(_) => return Self { output_base64: Some(BASE64_STANDARD.encode(&bytes)), ..self },
+        };
+        if !text.is_empty() {
+            // The start of a longer number is valid JSON too, and would be a wrong answer.
+            let json = (!self.output_truncated).then(|| as_json(text)).flatten();
+            self.output = json.or_else(|| to_raw_value(text).ok());
+        }
+        self
+    }
+
+    /// The JSON without its closing brace, for Redis to complete.
+    pub fn open_json(&self) -> Vec<u8> {
+        let mut json = serde_json::to_vec(self).expect("an outcome holds only valid JSON");
+        json.pop();
+        json
+    }
+}
+
+/// `text` on one line, if it is JSON. Only the white space between its tokens is dropped.
+fn as_json(text: &str) -> Option<Box<RawValue>> {
+    let (mut in_string, mut escaped, mut depth) = (false, false, 0_usize);
+    let mut compact = String::with_capacity(text.len());
+    for character in serde_json::from_str::<&RawValue>(text).ok()?.get().chars() {
+        match character {
+            _ if escaped => escaped = false,
+            '\\' => escaped = true,
+            '"' => in_string = !in_string,
+            _ if in_string => {}
+            ' ' | '\t' | '\r' | '\n' => continue,
+            '[' | '{' if depth == MAX_OUTPUT_DEPTH => return None,
+            '[' | '{' => depth += 1,
+            ']' | '}' => depth -= 1,
+            _ => {}
+        }
+        compact.push(character);
+    }
+    RawValue::from_string(compact).ok()
+}

@@ -1,0 +1,52 @@
+//! A job's bytes and their encoding.
+
+use std::borrow::Cow;
+
+use serde::de::DeserializeOwned;
+
+/// Decoding recurses, so nesting must be limited to protect the worker's stack.
+const MAX_DEPTH: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Encoding {
+    Json,
+    Msgpack,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Payload {
+    pub bytes: Vec<u8>,
+    pub encoding: Option<Encoding>,
+}
+
+impl Payload {
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, String> {
+        match self.encoding {
+            Some(Encoding::Msgpack) => T::deserialize(&mut self.msgpack()).map_err(|error| {
+                format!("payload: not the MessagePack that was expected: {error}")
+            }),
+            _ => serde_json::from_slice(&self.bytes)
+                .map_err(|error| format!("payload: not the JSON that was expected: {error}")),
+        }
+    }
+
+    /// The bytes for a handler outside Rust: MessagePack becomes JSON, and the rest is untouched.
+    pub fn for_outside(&self) -> Result<Cow<'_, [u8]>, String> {
+        if self.encoding != Some(Encoding::Msgpack) {
+            return Ok(Cow::Borrowed(&self.bytes));
+        }
+        let mut json = Vec::new();
+        serde_transcode::transcode(
+            &mut self.msgpack(),
+            &mut serde_json::Serializer::new(&mut json),
+        )
+        .map_err(|error| format!("payload: not MessagePack that JSON can express: {error}"))?;
+        Ok(Cow::Owned(json))
+    }
+
+    fn msgpack(&self) -> rmp_serde::Deserializer<rmp_serde::decode::ReadRefReader<'_, [u8]>> {
+        let mut reader = rmp_serde::Deserializer::from_read_ref(&self.bytes[..]);
+        reader.set_max_depth(MAX_DEPTH);
+        reader
+    }
+}

@@ -1,0 +1,158 @@
+//! How long a job may run, how often it is tried, and what is kept of it.
+
+use std::time::Duration;
+
+use super::entry::LARGEST_VALUE;
+use super::time::MAX_DURATION;
+use crate::error::{Error, Result};
+
+/// Settings for running jobs. A handler's policy goes before the worker's, and that before the
+/// defaults. A job's own `timeout` and `max_attempts` go before all of them.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let policy = ackline::Policy::new().timeout(Duration::from_secs(30)).max_attempts(5);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Policy {
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) kill_after: Option<Duration>,
+    pub(crate) max_attempts: Option<u32>,
+    pub(crate) backoff: Option<Duration>,
+    pub(crate) max_backoff: Option<Duration>,
+    pub(crate) max_snooze: Option<Duration>,
+    pub(crate) max_crashes: Option<u32>,
+    pub(crate) result_ttl: Option<Duration>,
+    pub(crate) store_output: Option<bool>,
+    pub(crate) max_output: Option<usize>,
+}
+
+/// A policy with every gap filled.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Rules {
+    pub timeout: Duration,
+    pub kill_after: Duration,
+    pub max_attempts: u32,
+    pub backoff: Duration,
+    pub max_backoff: Duration,
+    pub max_snooze: Duration,
+    pub max_crashes: u32,
+    pub result_ttl: Duration,
+    pub store_output: bool,
+    pub max_output: usize,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_mins(5),
+            kill_after: Duration::from_secs(10),
+            max_attempts: 15,
+            backoff: Duration::from_secs(1),
+            max_backoff: Duration::from_mins(10),
+            max_snooze: Duration::from_hours(24),
+            max_crashes: 3,
+            result_ttl: Duration::from_hours(1),
+            store_output: true,
+            max_output: 1 << 20,
+        }
+    }
+}
+
+impl Policy {
+    /// A policy that changes nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How long an attempt may run before it is asked to stop. Default: 5 minutes.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// How long a handler has between being asked to stop and being forced. Default: 10 seconds.
+    pub fn kill_after(self, wait: Duration) -> Self {
+        Self { kill_after: Some(wait), ..self }
+    }
+
+    /// How many failures and timeouts make a job dead. Default: 15.
+    pub fn max_attempts(self, attempts: u32) -> Self {
+        Self { max_attempts: Some(attempts), ..self }
+    }
+
+    /// The wait before the first retry. It doubles for each later one. Default: 1 second.
+    pub fn backoff(self, first: Duration) -> Self {
+        Self { backoff: Some(first), ..self }
+    }
+
+    /// The longest wait before a retry. Default: 10 minutes.
+    pub fn max_backoff(self, longest: Duration) -> Self {
+        Self { max_backoff: Some(longest), ..self }
+    }
+
+    /// How long a job may be snoozed in total before it is dead. Default: 24 hours.
+    pub fn max_snooze(self, total: Duration) -> Self {
+        Self { max_snooze: Some(total), ..self }
+    }
+
+    /// How many workers a job may take down once it is a suspect. Default: 3.
+    pub fn max_crashes(self, crashes: u32) -> Self {
+        Self { max_crashes: Some(crashes), ..self }
+    }
+
+    /// How long the outcome is kept. Zero stores none. Default: 1 hour.
+    pub fn result_ttl(self, ttl: Duration) -> Self {
+        Self { result_ttl: Some(ttl), ..self }
+    }
+
+    /// Whether the outcome holds the handler's output. Default: true.
+    pub fn store_output(self, store: bool) -> Self {
+        Self { store_output: Some(store), ..self }
+    }
+
+    /// The bytes of output that are kept. The rest is cut, and the outcome says so. Default: 1 MiB.
+    pub fn max_output(self, bytes: usize) -> Self {
+        Self { max_output: Some(bytes), ..self }
+    }
+
+    /// This policy, with its gaps filled from `base`.
+    pub(crate) fn over(&self, base: &Rules) -> Result<Rules> {
+        let duration = |own: Option<Duration>, base| own.unwrap_or(base).min(MAX_DURATION);
+        let rules = Rules {
+            timeout: duration(self.timeout, base.timeout),
+            kill_after: duration(self.kill_after, base.kill_after),
+            max_attempts: self.max_attempts.unwrap_or(base.max_attempts),
+            backoff: duration(self.backoff, base.backoff),
+            max_backoff: duration(self.max_backoff, base.max_backoff),
+            max_snooze: duration(self.max_snooze, base.max_snooze),
+            max_crashes: self.max_crashes.unwrap_or(base.max_crashes),
+            result_ttl: duration(self.result_ttl, base.result_ttl),
+            store_output: self.store_output.unwrap_or(base.store_output),
+            max_output: self.max_output.unwrap_or(base.max_output),
+        };
+        let faults = [
+            (rules.timeout.is_zero(), "timeout must be more than 0"),
+            (rules.max_attempts == 0, "max_attempts must be 1 or more"),
+            (rules.max_crashes == 0, "max_crashes must be 1 or more"),
+            // Escaping can make JSON six times as long as the text in it.
+            (rules.max_output > LARGEST_VALUE / 8, "max_output must be at most 64 MiB"),
+        ];
+        match faults.into_iter().find(|(broken, _)| *broken) {
+            Some((_, fault)) => Err(Error::invalid(fault)),
+            None => Ok(rules),
+        }
+    }
+}
+
+impl Rules {
+    /// The wait after the `failures`-th failure. `chance`, from 0 to 1, takes up to a quarter off,
+    /// so jitter never passes the cap.
+    pub fn retry_delay(&self, failures: u32, chance: f64) -> Duration {
+        let doubled =
+            self.backoff.as_secs_f64() * f64::from(failures.saturating_sub(1).min(64)).exp2();
+        let capped = doubled.min(self.max_backoff.as_secs_f64());
+        Duration::from_secs_f64(capped * (1.0 - chance / 4.0)).min(self.max_backoff)
+    }
+}

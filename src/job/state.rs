@@ -1,0 +1,58 @@
+//! The states of a job.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Where a job stands. The same words appear in Redis, the CLI and the logs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum State {
+    /// Its `delay` or `run_at` has not come yet.
+    Scheduled,
+    /// It starts when a worker has a free slot.
+    Waiting,
+    /// It waits behind other jobs with the same `key`.
+    Held,
+    /// A worker holds its lease.
+    Running,
+    /// It failed or snoozed, and waits for its next attempt.
+    Retrying,
+    /// Its handler finished it.
+    Succeeded,
+    /// It cannot succeed, and is kept among the dead jobs.
+    Dead,
+    /// An operator stopped it.
+    Cancelled,
+    /// Its `expires_in` passed before it could start.
+    Expired,
+}
+
+impl State {
+    /// Whether the job has ended.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Dead | Self::Cancelled | Self::Expired)
+    }
+
+    /// The state's name.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Scheduled => "scheduled",
+            Self::Waiting => "waiting",
+            Self::Held => "held",
+            Self::Running => "running",
+            Self::Retrying => "retrying",
+            Self::Succeeded => "succeeded",
+            Self::Dead => "dead",
+            Self::Cancelled => "cancelled",
+            Self::Expired => "expired",
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}

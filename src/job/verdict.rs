@@ -1,0 +1,86 @@
+//! How one run of a handler ended.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::text::with_causes;
+
+/// A handler's way of saying that it did not finish the job.
+///
+/// Any error converts into one that retries, so `?` works. Giving up and snoozing are explicit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub(crate) kind: FailureKind,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FailureKind {
+    Retry,
+    Permanent,
+    Snooze(Duration),
+}
+
+impl Failure {
+    /// Spends an attempt, and tries again after the backoff if any are left.
+    pub fn retry(reason: impl fmt::Display) -> Self {
+        Self::new(FailureKind::Retry, reason)
+    }
+
+    /// Gives up: the job is dead, whatever attempts it has left.
+    pub fn permanent(reason: impl fmt::Display) -> Self {
+        Self::new(FailureKind::Permanent, reason)
+    }
+
+    /// Runs the job again after `delay`, without spending an attempt.
+    pub fn snooze(delay: Duration, reason: impl fmt::Display) -> Self {
+        Self::new(FailureKind::Snooze(delay), reason)
+    }
+
+    fn new(kind: FailureKind, reason: impl fmt::Display) -> Self {
+        Self { kind, message: reason.to_string() }
+    }
+
+    /// Whether the handler gave up.
+    pub fn is_permanent(&self) -> bool {
+        self.kind == FailureKind::Permanent
+    }
+
+    /// How long the handler asked to snooze, if it did.
+    pub fn snoozed_for(&self) -> Option<Duration> {
+        match self.kind {
+            FailureKind::Snooze(delay) => Some(delay),
+            _ => None,
+        }
+    }
+}
+
+impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::retry(with_causes(&*error.into()))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// How the handler's task ended.
+#[derive(Clone, Debug)]
+pub(crate) enum Ending {
+    Returned(Result<Vec<u8>, Failure>),
+    Panicked(String),
+    /// It was dropped, or given up on, before it returned.
+    Forced,
+}
+
+/// Why a handler was asked to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Timeout,
+    Shutdown,
+    /// Another worker may have the job now.
+    Lost,
+}

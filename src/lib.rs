@@ -1,0 +1,52 @@
+//! A reliable job system on Redis Streams.
+//!
+//! Any Redis client adds a job with one `XADD`. A job that Redis accepted and kept runs at least
+//! once and ends in exactly one recorded outcome, whatever happens to the workers.
+//!
+//! - [`Handlers`] ties job types to async functions, and a [`Worker`] runs them.
+//! - A [`Client`] enqueues jobs and waits for their [`Outcome`].
+//! - [`Admin`] is the operator's view: jobs, queues and dead jobs.
+//!
+//! With the default feature `cli`, one call puts the whole command line around your handlers:
+//!
+//! ```no_run
+#![cfg_attr(feature = "cli", doc = include_str!("../examples/hello.rs"))]
+//! ```
+
+// A module imports only from those above it.
+mod error;
+
+mod job;
+
+mod store;
+
+mod handler;
+
+mod client;
+
+mod admin;
+
+mod upkeep;
+
+mod worker;
+
+#[cfg(feature = "cli")]
+pub mod cli;
+
+pub use admin::{Admin, DeadPage, JobInfo};
+pub use client::Client;
+pub use error::{Error, ErrorKind, Result};
+pub use handler::{Context, Handler, Handlers};
+pub use job::Job;
+pub use job::new::NewJob;
+pub use job::outcome::Outcome;
+pub use job::policy::Policy;
+pub use job::record::{Setback, SetbackKind};
+pub use job::state::State;
+pub use job::verdict::Failure;
+pub use store::Redis;
+pub use store::dead::Affected;
+pub use store::enqueue::Enqueued;
+pub use store::inspect::Counts;
+pub use store::migrate::Migration;
+pub use worker::{Control, Worker};

@@ -1,0 +1,66 @@
+//! Turns Redis's errors into ones that name the cause and the fix.
+
+use redis::{ErrorKind as RedisKind, RedisError};
+
+use crate::error::{Error, ErrorKind};
+
+/// `key` is the key that the failed call was about.
+pub(super) fn explain(error: &RedisError, address: &str, key: &str) -> Error {
+    let detail = error.detail().unwrap_or_default();
+    // An error that passed through a script names the script's hash, which helps nobody.
+    let detail = detail.split(" script: ").next().unwrap_or_default();
+    let (kind, message) = match (error.code(), error.kind()) {
+        (Some("NOAUTH"), _) => (
+            ErrorKind::Denied,
+            format!("Redis at {address} needs a password. Give it as redis://:PASSWORD@{address}"),
+        ),
+        (Some("WRONGPASS"), _) | (_, RedisKind::AuthenticationFailed) => (
+            ErrorKind::Denied,
+            format!(
+                "Redis at {address} refused the user name or password. Check those in the Redis URL"
+            ),
+        ),
+        (code, _)
+            if code == Some("NOPERM")
+                || detail.contains("user executing the script")
+                || detail.contains("ACL failure") =>
+        {
+            (
+                ErrorKind::Denied,
+                format!("the Redis user lacks a right that Ackline needs: {detail}"),
+            )
+        }
+        (Some("OOM"), _) => (
+            ErrorKind::Full,
+            format!(
+                "Redis at {address} has reached maxmemory. Let workers drain it, or raise the limit"
+            ),
+        ),
+        (Some("WRONGTYPE"), _) => (
+            ErrorKind::Incompatible,
+            format!("{key}, or a key that starts with it, holds the wrong type of value"),
+        ),
+        (
+            Some(
+                code @ ("LOADING" | "READONLY" | "MASTERDOWN" | "BUSY" | "UNBLOCKED" | "TRYAGAIN"
+                | "CLUSTERDOWN" | "NOREPLICAS" | "MISCONF"),
+            ),
+            _,
+        ) => (
+            ErrorKind::Unavailable,
+            format!("Redis at {address} cannot serve just now: {code} {detail}"),
+        ),
+        (None, RedisKind::Io) => {
+            (ErrorKind::Unavailable, format!("cannot reach Redis at {address}: {error}"))
+        }
+        (None, RedisKind::Parse) => (
+            ErrorKind::Other,
+            format!("{address} does not answer like Redis. Check the port in the Redis URL"),
+        ),
+        _ if detail.contains("max number of clients") => {
+            (ErrorKind::Unavailable, format!("Redis at {address} has too many clients"))
+        }
+        _ => (ErrorKind::Other, format!("Redis at {address} answered with an error: {error}")),
+    };
+    Error::new(kind, message)
+}

@@ -1,0 +1,35 @@
+//! The names of keys. Scripts make a queue's other keys from its stream's name.
+
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::job::name::{EntryId, Queue, check_name};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Keys {
+    prefix: Arc<str>,
+}
+
+impl Keys {
+    pub(crate) fn new(prefix: &str) -> Result<Self> {
+        prefix.split(':').try_for_each(|part| check_name("key prefix", part))?;
+        Ok(Self { prefix: prefix.into() })
+    }
+
+    pub(crate) fn stream(&self, queue: &Queue) -> String {
+        format!("{}:{{{queue}}}", self.prefix)
+    }
+
+    pub(super) fn of(&self, queue: &Queue, name: &str) -> String {
+        format!("{}:{name}", self.stream(queue))
+    }
+
+    pub(super) fn global(&self, name: &str) -> String {
+        format!("{}:{name}", self.prefix)
+    }
+
+    /// The same for all of a job's attempts, and different for every other job.
+    pub(crate) fn idempotency_key(&self, queue: &Queue, origin: EntryId) -> String {
+        format!("{}:{queue}:{origin}", self.prefix)
+    }
+}

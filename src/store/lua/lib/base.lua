@@ -1,0 +1,141 @@
+-- What every script starts with. KEYS[1] is the queue's stream, and the queue's other keys are
+-- made from it, so they share its cluster slot. ARGV[1] is a JSON object of named inputs. The
+-- other arguments are opaque bytes, read in order with next_arg.
+--
+-- A script that fails is not rolled back. So each writes a job's new place before it removes the
+-- old one.
+
+local call = redis.call
+local STREAM = KEYS[1]
+local GROUP = 'workers'
+local input = cjson.decode(ARGV[1])
+
+-- Pending entries of these two consumers are waiting, not running. Moving an entry to one of them
+-- ends the old owner's fence and keeps the job's place in the queue.
+local RETURNED = 'ackline:returned'
+local SUSPECTS = 'ackline:suspects'
+-- An entry's delivery count is one more than its crashes, since only the reclaimer raises it.
+local CRASHES_TO_SUSPECT = 2
+
+local clock = call('TIME')
+local NOW = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local function key(name)
+  return STREAM .. ':' .. name
+end
+
+local args_read = 1
+local function next_arg()
+  args_read = args_read + 1
+  return ARGV[args_read]
+end
+
+local function has_args()
+  return args_read < #ARGV
+end
+
+local function append(list, value)
+  list[#list + 1] = value
+end
+
+local function to_map(pairs_list)
+  local map = {}
+  for i = 1, #pairs_list, 2 do
+    map[pairs_list[i]] = pairs_list[i + 1]
+  end
+  return map
+end
+
+local function is_entry_id(text)
+  return string.find(text, '^%d+%-%d+$') ~= nil
+end
+
+local function entry_time(entry)
+  return tonumber(string.match(entry, '^%d+'))
+end
+
+local function entry_before(a, b)
+  local a_time, b_time = entry_time(a), entry_time(b)
+  if a_time ~= b_time then
+    return a_time < b_time
+  end
+  return tonumber(string.match(a, '%d+$')) < tonumber(string.match(b, '%d+$'))
+end
+
+-- Whether a key exists. Asked once per call, so a feature that is not in use costs next to nothing.
+local known_keys = {}
+local function in_use(name)
+  if known_keys[name] == nil then
+    known_keys[name] = call('EXISTS', key(name)) == 1
+  end
+  return known_keys[name]
+end
+
+-- Runs a command that needs the consumer group. Gives nil if the stream or the group is missing.
+local function if_grouped(...)
+  local reply = redis.pcall(...)
+  if type(reply) ~= 'table' or not reply.err then
+    return reply
+  end
+  if string.find(reply.err, 'NOGROUP') or string.find(reply.err, 'no such key') then
+    return nil
+  end
+  error(reply)
+end
+
+-- The same, but creates what is missing. The group starts at 0, so that earlier jobs run too.
+local function with_group(...)
+  local reply = if_grouped(...)
+  if reply ~= nil then
+    return reply
+  end
+  call('XGROUP', 'CREATE', STREAM, GROUP, '0', 'MKSTREAM')
+  return call(...)
+end
+
+-- The last entry that any worker has read.
+local function last_read()
+  for _, group in ipairs(if_grouped('XINFO', 'GROUPS', STREAM) or {}) do
+    group = to_map(group)
+    if group.name == GROUP then
+      return group['last-delivered-id']
+    end
+  end
+  return '0-0'
+end
+
+local function is_waiting_room(consumer)
+  return consumer == RETURNED or consumer == SUSPECTS
+end
+
+local function waiting_room_for(deliveries)
+  return deliveries > CRASHES_TO_SUSPECT and SUSPECTS or RETURNED
+end
+
+-- Wakes the idle workers when there is work that no XADD announces.
+local rang = false
+local function ring()
+  if not rang then
+    rang = true
+    call('XADD', key('wake'), 'MAXLEN', 1, '*', 'wake', 1)
+  end
+end
+
+local counts = {}
+local function count(name, amount)
+  counts[name] = (counts[name] or 0) + (amount or 1)
+end
+
+-- Writes that are cheaper in bulk wait here. A script that writes must end with flush.
+local deferred = {}
+local function flush()
+  for _, write in ipairs(deferred) do
+    write()
+  end
+  for name, amount in pairs(counts) do
+    if amount ~= 0 then
+      call('HINCRBY', key('stats'), name, amount)
+    end
+  end
+  counts = {}
+end

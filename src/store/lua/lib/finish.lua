@@ -1,0 +1,44 @@
+-- Ending a job.
+
+local FULL_MEMORY_TTL = 60000
+
+-- A job's progress and checkpoint, in the hash `notes`.
+local function clear_notes(origin, keep_checkpoint)
+  if in_use('notes') then
+    call('HDEL', key('notes'), 'progress:' .. origin)
+    if not keep_checkpoint then
+      call('HDEL', key('notes'), 'checkpoint:' .. origin)
+    end
+  end
+end
+
+-- Records an outcome and tells those who wait for it. `open` lacks only finished_at.
+local function publish(id, origin, state, open, ttl)
+  local outcome = close_outcome(open)
+  -- Results can outweigh the jobs that they replace, and a full Redis has to drain.
+  if input.memory_full and ttl > FULL_MEMORY_TTL then
+    ttl = FULL_MEMORY_TTL
+    count('results_shortened')
+  end
+  if ttl > 0 then
+    store_result(id, outcome, ttl)
+  end
+  tell_waiters(id, outcome, ttl)
+  clear_notes(origin)
+  count(state)
+  return outcome, ttl
+end
+
+local function finish(job, state, open, ttl, record)
+  if state == 'dead' then
+    bury(job, close_outcome(open), record)
+  end
+  local outcome, kept_for = publish(job.id, job.origin, state, open, ttl)
+  if job.reply_to then
+    reply(job.reply_to, job.id, outcome, kept_for)
+  end
+  if job.named then
+    release_id(job, state, outcome)
+  end
+  vacate(job)
+end

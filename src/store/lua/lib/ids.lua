@@ -1,0 +1,65 @@
+-- The ids that producers choose, and the rule for duplicates.
+--
+--   ids            hash: id -> origin of the unfinished job that has it
+--   ended          hash: id -> "BOUNDARY STATE ATTEMPTS TIME". Entries up to BOUNDARY are duplicates.
+--   ended:until    sorted set of the same ids, by BOUNDARY, for pruning
+
+local function ending_of(id)
+  local record = call('HGET', key('ended'), id)
+  return string.match(record or '', '^(%S+) (%S+) (%d+) (%d+)$')
+end
+
+-- The outcome of the last job with this id. Its output is missing if the result key is.
+local function last_outcome(id)
+  local outcome = call('GET', result_key(id))
+  if outcome then
+    return outcome
+  end
+  local _, state, attempts, time = ending_of(id)
+  return state and bare_outcome(id, state, attempts) .. closing(tonumber(time))
+end
+
+-- Gives a new entry its id, unless it is a duplicate. Then the second value says of what: an
+-- 'unfinished' or an 'ended' job.
+local function claim_id(job)
+  local holder = call('HGET', key('ids'), job.id)
+  if holder == job.origin then
+    return true
+  end
+  local boundary = ending_of(job.id)
+  if boundary and not entry_before(boundary, job.origin) then
+    return false, 'ended'
+  end
+  -- The client claims ids as it enqueues, so a holder can be further back in the queue than this
+  -- entry. Then the holder is the duplicate. One that was deleted from outside holds nothing.
+  if holder and entry_before(holder, job.origin) and locate(holder) then
+    return false, 'unfinished'
+  end
+  call('HSET', key('ids'), job.id, job.origin)
+  call('DEL', result_key(job.id))
+  return true
+end
+
+local function answer_duplicate(id, original, name, ttl)
+  if original == 'unfinished' then
+    add_waiter(id, name)
+  else
+    reply(name, id, last_outcome(id), ttl)
+  end
+end
+
+local newest_entry
+local function release_id(job, state, outcome)
+  -- Whatever the ending, the entries that are already in the stream came while the job was
+  -- unfinished. Comparing entry ids, not times, lets a job that is added in this millisecond run.
+  newest_entry = newest_entry or tail()
+  local boundary = newest_entry
+  if state == 'succeeded' and input.keep.dedup_ttl > 0 then
+    local ttl_end = (NOW + input.keep.dedup_ttl) .. '-0'
+    boundary = entry_before(boundary, ttl_end) and ttl_end or boundary
+  end
+  local attempts = attempts_in(string.sub(outcome, -400))
+  call('HSET', key('ended'), job.id, table.concat({ boundary, state, attempts, NOW }, ' '))
+  call('ZADD', key('ended:until'), entry_time(boundary), job.id)
+  call('HDEL', key('ids'), job.id)
+end

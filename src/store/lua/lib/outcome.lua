@@ -1,0 +1,44 @@
+-- The parts of an outcome's JSON that only Redis can write.
+
+local function is_leap(year)
+  return year % 4 == 0 and (year % 100 ~= 0 or year % 400 == 0)
+end
+
+local function rfc3339(ms)
+  -- Up to the year 2100, every four years have 1,461 days.
+  local days = math.floor(ms / 86400000)
+  local cycles = math.min(math.floor(days / 1461), 32)
+  local year, month = 1970 + 4 * cycles, 1
+  days = days - 1461 * cycles
+  while days >= (is_leap(year) and 366 or 365) do
+    days, year = days - (is_leap(year) and 366 or 365), year + 1
+  end
+  local lengths = { 31, is_leap(year) and 29 or 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 }
+  while days >= lengths[month] do
+    days, month = days - lengths[month], month + 1
+  end
+  return string.format('%04d-%02d-%02dT%02d:%02d:%02d.%03dZ', year, month, days + 1,
+    ms / 3600000 % 24, ms / 60000 % 60, ms / 1000 % 60, ms % 1000)
+end
+
+local function closing(ms)
+  return ',"finished_at":"' .. rfc3339(ms) .. '"}'
+end
+
+-- Completes the JSON that a worker left open.
+local closing_now
+local function close_outcome(open)
+  closing_now = closing_now or closing(NOW)
+  return open .. closing_now
+end
+
+local function attempts_in(json)
+  return string.match(json or '', '.*"attempts":(%d+)') or '0'
+end
+
+-- An open outcome for a job that no worker is reporting on.
+local function bare_outcome(id, state, attempts, reason)
+  return '{"id":"' .. string.gsub(id, '["\\]', '\\%0') .. '","state":"' .. state
+    .. '","output":null,"error":' .. (reason and '"' .. reason .. '"' or 'null')
+    .. ',"attempts":' .. attempts .. ',"worker":null,"duration_ms":0'
+end

@@ -1,0 +1,71 @@
+-- Where an unfinished job is. It is known by its origin, and is in one of two places:
+--   the stream    under its origin, or under the entry that the hash `moved` gives
+--   `parked`      a hash of its fields, while the sorted set `scheduled` holds when it is due
+
+local removals = {}
+
+local function remove(entry)
+  append(removals, entry)
+end
+
+append(deferred, function()
+  for first = 1, #removals, 1000 do
+    local last = math.min(first + 999, #removals)
+    call('XACK', STREAM, GROUP, unpack(removals, first, last))
+    call('XDEL', STREAM, unpack(removals, first, last))
+  end
+  removals = {}
+end)
+
+-- Takes a job out of its place. The caller has already recorded where it went.
+local function vacate(job)
+  if job.entry then
+    remove(job.entry)
+    if job.record then
+      call('HDEL', key('moved'), job.origin)
+    end
+  else
+    call('HDEL', key('parked'), job.origin)
+    call('ZREM', key('scheduled'), job.origin)
+  end
+end
+
+local function with_record(job, record)
+  return with_given_fields({ '_origin', job.origin, '_record', record }, job)
+end
+
+local function schedule(job, due, record)
+  call('HSET', key('parked'), job.origin, cmsgpack.pack(with_record(job, record)))
+  call('ZADD', key('scheduled'), due, job.origin)
+  vacate(job)
+end
+
+local function add_again(origin, fields)
+  local entry = call('XADD', STREAM, '*', unpack(fields))
+  call('HSET', key('moved'), origin, entry)
+  return entry
+end
+
+local function read_parked(origin)
+  local packed = call('HGET', key('parked'), origin)
+  return packed and describe(nil, cmsgpack.unpack(packed)), packed and #packed
+end
+
+local function locate(origin)
+  return read_parked(origin) or read_entry(call('HGET', key('moved'), origin) or origin)
+end
+
+-- The unfinished job with this id, if a worker or the client has seen it.
+local function find(id)
+  local origin = call('HGET', key('ids'), id)
+  if not origin and #id <= 33 and is_entry_id(id) then
+    origin = id
+  end
+  return origin and locate(origin)
+end
+
+-- The newest entry in the stream.
+local function tail()
+  local newest = call('XREVRANGE', STREAM, '+', '-', 'COUNT', 1)[1]
+  return newest and newest[1] or '0-0'
+end

@@ -1,0 +1,84 @@
+-- Deletes what has outlived its retention.
+--
+-- Inputs  keep {dead_ttl}
+-- Reply   {1 if there is more to do, the queue's counters}
+
+local BATCH = 500
+local more = drop_results(0)
+
+local function due_in(name, before)
+  local members = call('ZRANGE', key(name), '-inf', '(' .. before, 'BYSCORE', 'LIMIT', 0, BATCH)
+  more = more or #members == BATCH
+  return members
+end
+
+local function prune_dead()
+  local cursor = walk_dead('-', math.max(NOW - input.keep.dead_ttl, 0), function(dead)
+    forget_dead(dead)
+    count('dead_pruned')
+  end)
+  more = more or cursor
+end
+
+-- An ending is needed until every entry that it could make a duplicate has been read.
+local function prune_endings()
+  local unread = call('XRANGE', STREAM, '(' .. last_read(), '+', 'COUNT', 1)[1]
+  local ids = due_in('ended:until', math.min(NOW, unread and entry_time(unread[1]) or NOW))
+  if #ids > 0 then
+    call('HDEL', key('ended'), unpack(ids))
+    call('ZREM', key('ended:until'), unpack(ids))
+  end
+end
+
+local function prune_waiters()
+  for _, id in ipairs(due_in('waited', NOW)) do
+    if find(id) then
+      call('ZADD', key('waited'), NOW + MIN_REPLY_TTL, id)
+    else
+      call('DEL', key('waiters:' .. id))
+      call('ZREM', key('waited'), id)
+    end
+  end
+end
+
+local function prune_workers()
+  for _, name in ipairs(due_in('workers', NOW)) do
+    call('ZREM', key('workers'), name)
+    call('HDEL', key('state'), 'epoch:' .. name)
+  end
+  local alive = {}
+  for _, name in ipairs(call('ZRANGE', key('workers'), 0, -1)) do
+    alive[name] = true
+  end
+  for _, consumer in ipairs(if_grouped('XINFO', 'CONSUMERS', STREAM, GROUP) or {}) do
+    consumer = to_map(consumer)
+    -- Deleting a consumer drops its pending entries for good.
+    if consumer.pending == 0 and not alive[consumer.name] then
+      call('XGROUP', 'DELCONSUMER', STREAM, GROUP, consumer.name)
+    end
+  end
+end
+
+-- A job that is deleted from outside leaves its index entries behind. A few are checked each time.
+local function sweep(name, origin_of)
+  local sample = call('HRANDFIELD', key(name), 10, 'WITHVALUES')
+  for i = 1, #sample, 2 do
+    local origin = origin_of(sample[i], sample[i + 1])
+    if call('HEXISTS', key('parked'), origin) == 0 and not locate(origin) then
+      call('HDEL', key(name), sample[i])
+      more = true
+    end
+  end
+end
+
+prune_dead()
+if in_use('ended') then
+  prune_endings()
+end
+prune_waiters()
+prune_workers()
+sweep('ids', function(_, origin) return origin end)
+sweep('moved', function(origin) return origin end)
+sweep('notes', function(field) return string.match(field, '[^:]*$') end)
+flush()
+return { more and 1 or 0, call('HGETALL', key('stats')) }

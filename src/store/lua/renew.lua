@@ -1,0 +1,33 @@
+-- Renews a worker's leases, and says that it is alive.
+--
+-- Inputs  consumer, lease
+-- Args    entry and delivery count of each job, in the order of the entries; at most 1,000 jobs
+-- Reply   the entries that the worker no longer holds
+
+pulse(input.lease)
+call('ZADD', key('workers'), NOW + input.lease, input.consumer)
+
+local lost = {}
+if has_args() then
+  local holds = fence_of(input.consumer, ARGV[2], ARGV[#ARGV - 1], (#ARGV - 1) / 2)
+  local claim, renewed = { 'XCLAIM', STREAM, GROUP, input.consumer, 0 }, {}
+  while has_args() do
+    local entry, deliveries = next_arg(), next_arg()
+    append(holds(entry, deliveries) and claim or lost, entry)
+  end
+  if #claim > 5 then
+    -- JUSTID leaves the delivery count, and so the fence, as it is.
+    append(claim, 'JUSTID')
+    for _, entry in ipairs(call(unpack(claim))) do
+      renewed[entry] = true
+    end
+    for i = 6, #claim - 1 do
+      if not renewed[claim[i]] then
+        count('destroyed')
+        append(lost, claim[i])
+      end
+    end
+  end
+end
+flush()
+return lost

@@ -1,0 +1,20 @@
+//! Everything that knows Redis: connections, keys and scripts. The rest speaks in job verbs.
+
+mod config;
+mod connection;
+pub(crate) mod dead;
+pub(crate) mod enqueue;
+pub(crate) mod exchange;
+mod failure;
+pub(crate) mod inspect;
+mod keys;
+pub(crate) mod lease;
+pub(crate) mod migrate;
+mod read;
+mod script;
+pub(crate) mod server;
+pub(crate) mod upkeep;
+pub(crate) mod wait;
+
+pub use config::Redis;
+pub(crate) use connection::{Store, reconnect_delays};

@@ -1,0 +1,45 @@
+//! The chores that any process may do for a queue.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Store;
+use super::exchange::Retention;
+use super::script::script;
+use crate::error::Result;
+use crate::job::name::{EntryId, Queue};
+use crate::job::time::millis;
+
+script!(TEND, "allow-oom", "tend", ["entry", "place", "pulse"]);
+script!(PRUNE, "allow-oom", "prune", ["entry", "place", "results", "reply", "dead"]);
+
+/// What has ever happened on a queue, by name.
+pub(crate) type Totals = BTreeMap<String, u64>;
+
+#[derive(Debug)]
+pub(crate) struct Tended {
+    /// When the next scheduled job is due, or zero if there is more to do already.
+    pub again_in: Option<Duration>,
+    pub promoted: u64,
+    /// Entries whose lease ran out, with the workers that held them.
+    pub reclaimed: Vec<(EntryId, String)>,
+}
+
+impl Store {
+    pub async fn tend(&self, queue: &Queue, lease: Duration) -> Result<Tended> {
+        let call = TEND.call(self.keys.stream(queue), &json!({ "lease": millis(lease) }));
+        let (again_in, promoted, reclaimed): (i64, _, _) = call.run(self).await?;
+        Ok(Tended {
+            again_in: again_in.try_into().ok().map(Duration::from_millis),
+            promoted,
+            reclaimed,
+        })
+    }
+
+    /// Gives whether there is more to prune, and the queue's totals.
+    pub async fn prune(&self, queue: &Queue, keep: Retention) -> Result<(bool, Totals)> {
+        PRUNE.call(self.keys.stream(queue), &json!({ "keep": keep })).run(self).await
+    }
+}

@@ -1,0 +1,89 @@
+//! Blocking reads. None of them consumes anything, so each can be dropped at any time.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Store;
+use super::read::Item;
+use super::script::script;
+use crate::error::{Error, Result};
+use crate::job::name::{EntryId, Queue};
+use crate::job::outcome::Outcome;
+
+script!(
+    WAIT,
+    "allow-oom",
+    "wait",
+    ["entry", "place", "results", "reply", "outcome", "ids", "dead"]
+);
+
+/// Well under the timeout of a call, so that silence can be told from a dead connection.
+const BLOCK: Duration = Duration::from_secs(3);
+
+type Streams = Option<Vec<(String, Vec<Item>)>>;
+
+#[derive(Debug)]
+pub(crate) enum Waited {
+    Ended(Box<Outcome>),
+    Registered,
+}
+
+impl Store {
+    /// Waits a while for an entry after `after`, and gives whether there is one.
+    pub async fn watch_jobs(&self, queue: &Queue, after: EntryId) -> Result<bool> {
+        Ok(!self.read_after(&self.keys.stream(queue), after, 1).await?.is_empty())
+    }
+
+    /// Waits a while for word of work that no XADD announces, and gives that word's id.
+    pub async fn watch_wake_ups(&self, queue: &Queue, after: EntryId) -> Result<Option<EntryId>> {
+        let items = self.read_after(&self.keys.of(queue, "wake"), after, 1).await?;
+        Ok(items.last().map(|item| item.entry.id))
+    }
+
+    /// Gives a job's outcome, or has it sent to the reply stream `waiter`.
+    pub async fn await_outcome(&self, queue: &Queue, id: &str, waiter: &str) -> Result<Waited> {
+        let call = WAIT.call(self.keys.stream(queue), &json!({ "id": id, "waiter": waiter }));
+        let reply: Vec<String> = call.run(self).await?;
+        match &reply.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["ended", outcome] => {
+                Ok(Waited::Ended(Box::new(Outcome::from_json(outcome.as_bytes())?)))
+            }
+            ["waiting"] => Ok(Waited::Registered),
+            ["named", own] => {
+                Err(Error::invalid(format!("that job has an id of its own: wait for {own:?}")))
+            }
+            _ => Err(Error::other(format!(
+                "queue {queue} has no job {id}. If it had one, its result has expired or was not stored"
+            ))),
+        }
+    }
+
+    /// Waits a while for replies after `after`, which it advances. Those before it are deleted.
+    pub async fn read_replies(
+        &self,
+        queue: &Queue,
+        name: &str,
+        after: &mut EntryId,
+    ) -> Result<Vec<Outcome>> {
+        let key = self.keys.of(queue, &format!("reply:{name}"));
+        let items = self.read_after(&key, *after, 500).await?;
+        if let Some(last) = items.last() {
+            *after = last.entry.id;
+            let next = EntryId { seq: after.seq + 1, ..*after };
+            // The stream expires anyway, so a failure to trim it must not cost the replies.
+            _ = self.query::<u64>(redis::cmd("XTRIM").arg(&key).arg("MINID").arg(next), &key).await;
+        }
+        Ok(items
+            .iter()
+            .filter_map(|item| Outcome::from_json(item.entry.get("result")?).ok())
+            .collect())
+    }
+
+    async fn read_after(&self, key: &str, after: EntryId, count: usize) -> Result<Vec<Item>> {
+        let mut command = redis::cmd("XREAD");
+        command.arg("COUNT").arg(count).arg("BLOCK").arg(BLOCK.as_millis() as u64);
+        let streams: Streams = self.query(command.arg("STREAMS").arg(key).arg(after), key).await?;
+        Ok(streams.into_iter().flatten().flat_map(|(_, items)| items).collect())
+    }
+}

@@ -1,0 +1,46 @@
+//! How a loop that never gives up reports its failures, and how long it waits after each.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::error::Error;
+use crate::store::reconnect_delays;
+
+/// A loop warns no more often than this, however often it fails.
+const QUIET: Duration = Duration::from_secs(30);
+
+pub(crate) struct Trouble {
+    activity: String,
+    delays: Option<Box<dyn Iterator<Item = Duration> + Send + Sync>>,
+    warned_at: Option<Instant>,
+    owes_all_clear: bool,
+}
+
+impl Trouble {
+    /// `activity` completes "cannot ...".
+    pub fn new(activity: impl Into<String>) -> Self {
+        Self { activity: activity.into(), delays: None, warned_at: None, owes_all_clear: false }
+    }
+
+    /// Gives how long to wait before trying again.
+    pub fn failed(&mut self, error: &Error) -> Duration {
+        if self.warned_at.is_none_or(|at| at.elapsed() >= QUIET) {
+            tracing::warn!("cannot {}, and will keep trying: {error}", self.activity);
+            (self.warned_at, self.owes_all_clear) = (Some(Instant::now()), true);
+        }
+        self.delay()
+    }
+
+    /// The same without the warning, for a loop whose failures another one reports.
+    pub fn delay(&mut self) -> Duration {
+        self.delays.get_or_insert_with(|| Box::new(reconnect_delays())).next().unwrap_or(QUIET)
+    }
+
+    pub fn succeeded(&mut self) {
+        self.delays = None;
+        if std::mem::take(&mut self.owes_all_clear) {
+            tracing::info!("can {} again", self.activity);
+        }
+    }
+}

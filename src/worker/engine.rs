@@ -1,0 +1,160 @@
+//! The loop that owns a worker's state. It never waits on Redis or on a handler: those run as
+//! tasks, and report back with events.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::control::Control;
+use super::fetch::Exchanged;
+use super::heartbeat::{Beaten, Heartbeat};
+use super::lane::Lane;
+use super::run::{Run, RunId};
+use super::settings::Settings;
+use super::shutdown::Shutdown;
+use crate::error::Result;
+use crate::job::verdict::Ending;
+use crate::store::Store;
+
+/// Events handled before the engine looks at its timers and tasks again.
+const EVENT_BATCH: usize = 1024;
+
+pub(super) type Events = mpsc::UnboundedSender<Event>;
+
+pub(super) enum Event {
+    NewEntry(usize),
+    WakeUp(usize),
+    Ended(RunId, Ending),
+    Exchanged(Box<Exchanged>),
+    Beaten(Beaten),
+    /// Whether every queue was empty.
+    Surveyed(bool),
+}
+
+pub(super) struct Engine {
+    pub settings: Settings,
+    pub control: Control,
+    pub handlers_runtime: Handle,
+    pub events: Events,
+    /// The connection for exchanges. One is in flight at a time.
+    pub link: Store,
+    pub exchanging: bool,
+    /// The lanes that the current round has yet to visit only to settle.
+    pub round: Vec<usize>,
+    pub lanes: Vec<Lane>,
+    pub runs: HashMap<RunId, Run>,
+    pub deadlines: BTreeSet<(Instant, RunId)>,
+    /// How many runs have started. It numbers them too.
+    pub started: u64,
+    pub suspect: Option<RunId>,
+    /// Runs that were settled while their handler still blocks a thread.
+    pub stuck: usize,
+    pub suspended: bool,
+    pub heartbeat: Heartbeat,
+    pub shutdown: Shutdown,
+    /// Redis's time in its last reply, and when that arrived.
+    pub clock: (u64, Instant),
+}
+
+impl Engine {
+    pub async fn run(
+        settings: Settings,
+        control: Control,
+        handlers_runtime: Handle,
+        end_at: Option<Instant>,
+        memory_full: bool,
+    ) -> Result<()> {
+        let (events, mut inbox) = mpsc::unbounded_channel();
+        let mut orders = control.orders();
+        let mut engine = Self {
+            lanes: (0..settings.queues.len())
+                .map(|index| Lane::open(index, &settings, &events, memory_full))
+                .collect(),
+            link: settings.store.dedicated(),
+            heartbeat: Heartbeat::new(&settings),
+            shutdown: Shutdown::new(end_at),
+            exchanging: false,
+            round: Vec::new(),
+            runs: HashMap::new(),
+            deadlines: BTreeSet::new(),
+            started: 0,
+            suspect: None,
+            stuck: 0,
+            suspended: false,
+            clock: (0, Instant::now()),
+            settings,
+            control,
+            handlers_runtime,
+            events,
+        };
+        engine.obey(*orders.borrow_and_update());
+        let (mut batch, mut alarm) = (Vec::new(), std::pin::pin!(sleep_until(Instant::now())));
+        while let Some(next) = engine.act() {
+            if next != alarm.deadline() {
+                alarm.as_mut().reset(next);
+            }
+            tokio::select! {
+                biased;
+                Ok(()) = orders.changed() => engine.obey(*orders.borrow_and_update()),
+                _ = inbox.recv_many(&mut batch, EVENT_BATCH) => batch.drain(..).for_each(|event| engine.handle(event)),
+                () = &mut alarm => {}
+            }
+        }
+        engine.leave().await
+    }
+
+    /// Does all that is due, and gives when to look again. `None` means that the work is over.
+    fn act(&mut self) -> Option<Instant> {
+        let now = Instant::now();
+        self.advance_shutdown(now);
+        self.enforce_deadlines(now);
+        self.beat(now);
+        self.exchange(now);
+        self.survey(now);
+        if self.is_done(now) {
+            return None;
+        }
+        let timers = [
+            self.deadlines.first().map(|first| first.0),
+            self.heartbeat.due,
+            self.shutdown.next_step(now),
+        ];
+        let retries = self.lanes.iter().map(|lane| lane.retry_at);
+        Some(
+            timers
+                .into_iter()
+                .chain(retries)
+                .flatten()
+                .min()
+                .unwrap_or(now + Duration::from_secs(1)),
+        )
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::NewEntry(lane) => {
+                self.lanes[lane].watcher.woke = true;
+                self.wake(lane);
+            }
+            Event::WakeUp(lane) => self.wake(lane),
+            Event::Ended(run, ending) => self.on_ended(run, ending),
+            Event::Exchanged(exchanged) => self.on_exchanged(*exchanged),
+            Event::Beaten(beaten) => self.on_beaten(beaten),
+            Event::Surveyed(empty) => self.on_surveyed(empty),
+        }
+    }
+
+    /// Runs a call to Redis beside the loop.
+    pub fn spawn(&self, task: impl Future<Output = Event> + Send + 'static) {
+        let events = self.events.clone();
+        tokio::spawn(async move { _ = events.send(task.await) });
+    }
+
+    /// The time on Redis's clock. The worker's own wall clock is never used.
+    pub fn redis_now(&self) -> u64 {
+        self.clock.0 + self.clock.1.elapsed().as_millis() as u64
+    }
+}

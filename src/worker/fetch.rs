@@ -1,0 +1,206 @@
+//! The engine's side of an exchange: which queue to ask, for how many, and what the reply means.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::engine::{Engine, Event};
+use super::lane::Lane;
+use crate::error::Result;
+use crate::store::exchange::{Reply, Request, Settlement};
+use crate::store::lease::Release;
+
+/// Bounds on one exchange, in each direction.
+const BATCH_JOBS: usize = 500;
+const BATCH_BYTES: usize = 16 << 20;
+
+pub(super) struct Exchanged {
+    lane: usize,
+    want: usize,
+    sent: Vec<Settlement>,
+    /// They may have been applied already, by a call whose reply was lost.
+    resent: bool,
+    reply: Result<Reply>,
+}
+
+impl Engine {
+    pub fn wake(&mut self, lane: usize) {
+        self.lanes[lane].ready = true;
+    }
+
+    pub fn wake_all(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.ready = true);
+    }
+
+    /// Sends the next exchange, if there is a reason to.
+    pub fn exchange(&mut self, now: Instant) {
+        for lane in &mut self.lanes {
+            lane.retry_at.take_if(|at| *at <= now);
+        }
+        if self.exchanging {
+            return;
+        }
+        let source = self.choose_source();
+        // A round settles the other lanes and then fetches, so that neither starves the other.
+        let waits = |index: usize, lane: &Lane| {
+            lane.has_news()
+                && lane.retry_at.is_none()
+                && source.is_none_or(|(chosen, _)| chosen != index)
+        };
+        let unvisited = |round: &[usize]| {
+            (0..self.lanes.len())
+                .find(|index| !round.contains(index) && waits(*index, &self.lanes[*index]))
+        };
+        let next = match (unvisited(&self.round), source) {
+            (Some(index), _) => Some((index, 0)),
+            (None, Some(source)) => Some(source),
+            (None, None) => unvisited(&[]).map(|index| (index, 0)),
+        };
+        let Some((index, want)) = next else { return };
+        if want > 0 || self.round.contains(&index) {
+            self.round.clear();
+        }
+        if want == 0 {
+            self.round.push(index);
+        }
+        self.send(index, want);
+    }
+
+    /// The lane to take jobs from, and how many.
+    fn choose_source(&self) -> Option<(usize, usize)> {
+        let options = &self.settings.options;
+        let allowed = options.max_jobs.map_or(u64::MAX, |max| max.saturating_sub(self.started));
+        let free = options
+            .concurrency
+            .saturating_sub(self.runs.len())
+            .min(allowed.try_into().unwrap_or(usize::MAX));
+        if free == 0 || self.suspended || self.shutdown.has_begun() {
+            return None;
+        }
+        let ready = || {
+            self.lanes.iter().enumerate().filter(|(_, lane)| lane.ready && lane.retry_at.is_none())
+        };
+        let (index, lane) = ready().min_by(|(_, a), (_, b)| a.served.total_cmp(&b.served))?;
+        let share = lane.weight.map_or(free, |weight| {
+            let total: u64 = ready().filter_map(|(_, lane)| lane.weight).map(u64::from).sum();
+            (free as u64 * u64::from(weight)).div_ceil(total) as usize
+        });
+        Some((index, share.min(lane.fetch_size)))
+    }
+
+    fn send(&mut self, index: usize, want: usize) {
+        let lane = &mut self.lanes[index];
+        let mut bytes = 0;
+        let mut count = 0;
+        for settlement in lane.unsettled.iter().take(BATCH_JOBS) {
+            (count, bytes) = (count + 1, bytes + settlement.size());
+            if bytes >= BATCH_BYTES {
+                break;
+            }
+        }
+        let sent: Vec<Settlement> = lane.unsettled.drain(..count).collect();
+        // Jobs that have ended but stay unsettled still take up their slots in Redis.
+        let want = want.saturating_sub(lane.unsettled.len());
+        // A wake-up that comes while the call is in flight sets this again.
+        lane.ready &= want == 0;
+        let request = Request {
+            consumer: self.settings.owner.name.clone(),
+            epoch: lane.epoch,
+            want,
+            take_suspect: self.suspect.is_none(),
+            max_payload: self.settings.options.max_payload,
+            memory_full: lane.upkeep.is_memory_full(),
+            keep: self.settings.keep,
+        };
+        let known =
+            lane.in_doubt.then(|| lane.fences().map(|fence| fence.entry).collect::<Vec<_>>());
+        let (link, site, owner) =
+            (self.link.clone(), lane.site.clone(), self.settings.owner.clone());
+        self.exchanging = true;
+        self.spawn(async move {
+            let call = async {
+                if let Some(known) = &known {
+                    link.release(&site.queue, &owner, Release::Resync(request.epoch), known)
+                        .await?;
+                }
+                link.exchange(&site.queue, &request, &sent).await
+            };
+            let reply = link.diagnose(&site.queue, call.await).await;
+            Event::Exchanged(Box::new(Exchanged {
+                lane: index,
+                want,
+                sent,
+                resent: known.is_some(),
+                reply,
+            }))
+        });
+    }
+
+    pub fn on_exchanged(
+        &mut self,
+        Exchanged { lane: index, want, sent, resent, reply }: Exchanged,
+    ) {
+        self.exchanging = false;
+        let lane = &mut self.lanes[index];
+        let reply = match reply {
+            Ok(reply) => reply,
+            Err(error) => {
+                sent.into_iter().rev().for_each(|settlement| lane.unsettled.push_front(settlement));
+                (lane.in_doubt, lane.ready, lane.epoch) = (true, true, lane.epoch + 1);
+                // The reply may have been too large to arrive in time.
+                lane.fetch_size = (lane.fetch_size / 2).max(1);
+                lane.retry_at = Some(Instant::now() + lane.trouble.failed(&error));
+                return;
+            }
+        };
+        lane.trouble.succeeded();
+        lane.in_doubt = false;
+        self.clock = (reply.now, Instant::now());
+        lane.confirm(&sent, reply.now);
+        for entry in reply.refused.iter().filter(|_| !resent) {
+            tracing::warn!(queue = %lane.site.queue, %entry, "discarded an outcome, because this worker had lost the job");
+        }
+        if want > 0 {
+            self.account_for_fetch(index, &reply);
+        }
+        for (fence, entry) in reply.jobs {
+            self.on_delivered(index, fence, entry);
+        }
+    }
+
+    fn account_for_fetch(&mut self, index: usize, reply: &Reply) {
+        let lane = &mut self.lanes[index];
+        match reply.drained_at {
+            Some(after) => lane.watcher.arm(after, reply.jobs.len()),
+            None => lane.ready = true,
+        }
+        if let Some(largest) = reply.jobs.iter().map(|(_, entry)| entry.size()).max() {
+            lane.fetch_size =
+                (BATCH_BYTES / largest.max(1)).clamp(1, BATCH_JOBS).min(lane.fetch_size * 4);
+        }
+        let Some(weight) = lane.weight else { return };
+        let floor = lane.served;
+        lane.served += reply.jobs.len() as f64 / f64::from(weight);
+        // A lane with nothing to do saves up no credit for later.
+        self.lanes.iter_mut().for_each(|lane| lane.served = lane.served.max(floor));
+    }
+}
+
+impl Lane {
+    fn confirm(&mut self, sent: &[Settlement], now: u64) {
+        for Settlement { fence, .. } in sent {
+            if self
+                .held
+                .get(&fence.entry)
+                .is_some_and(|held| held.fence == *fence && held.run.is_none())
+            {
+                self.held.remove(&fence.entry);
+            }
+        }
+        if let Some(due) =
+            sent.iter().filter_map(|settlement| settlement.due).map(|due| due.time(now)).min()
+        {
+            self.upkeep.expect_due(Duration::from_millis(due.saturating_sub(now)));
+        }
+    }
+}

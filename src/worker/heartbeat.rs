@@ -1,0 +1,112 @@
+//! Renews the leases, on a connection of its own, and learns which jobs the worker has lost.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::engine::{Engine, Event};
+use super::settings::Settings;
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::verdict::Stop;
+use crate::store::Store;
+use crate::store::lease::Fence;
+use crate::upkeep::Trouble;
+
+const LONGEST_INTERVAL: Duration = Duration::from_secs(2);
+/// Beats between two looks at the layout's version.
+const LAYOUT_EVERY: u32 = 5;
+
+pub(super) struct Heartbeat {
+    /// `None` while a beat is in flight.
+    pub due: Option<Instant>,
+    interval: Duration,
+    link: Store,
+    trouble: Trouble,
+    beats: u32,
+}
+
+pub(super) struct Beaten {
+    began: Instant,
+    /// For each lane.
+    lost: Vec<Result<Vec<Fence>>>,
+    /// A newer Ackline has migrated the data to a layout that this one cannot work with.
+    outdated: Option<Error>,
+}
+
+impl Heartbeat {
+    pub fn new(settings: &Settings) -> Self {
+        let lease = settings.owner.lease;
+        Self {
+            due: Some(Instant::now()),
+            interval: (lease / 4).min(LONGEST_INTERVAL),
+            // A dead connection must be noticed, and replaced, well within the lease.
+            link: settings.store.dedicated().with_timeout(
+                (lease / 4).clamp(Duration::from_millis(250), Duration::from_secs(5)),
+            ),
+            trouble: Trouble::new("renew leases"),
+            beats: 0,
+        }
+    }
+}
+
+impl Engine {
+    pub fn beat(&mut self, now: Instant) {
+        if self.heartbeat.due.take_if(|due| *due <= now).is_none() {
+            return;
+        }
+        // In case a blocking read has died without a sound.
+        self.wake_all();
+        self.heartbeat.beats = (self.heartbeat.beats + 1) % LAYOUT_EVERY;
+        let check_layout = self.heartbeat.beats == 0;
+        let held: Vec<_> =
+            self.lanes.iter().map(|lane| (lane.site.clone(), lane.fences().collect())).collect();
+        let (link, owner) = (self.heartbeat.link.clone(), self.settings.owner.clone());
+        self.spawn(async move {
+            let mut lost = Vec::new();
+            for (site, fences) in held {
+                let renewed = link.renew(&site.queue, &owner, fences).await;
+                let unreachable = renewed.as_ref().is_err_and(Error::is_transient);
+                lost.push(renewed);
+                if unreachable {
+                    return Event::Beaten(Beaten { began: now, lost, outdated: None });
+                }
+            }
+            let layout = if check_layout { link.check_layout().await.err() } else { None };
+            let outdated = layout.filter(|error| error.kind() == ErrorKind::Incompatible);
+            Event::Beaten(Beaten { began: now, lost, outdated })
+        });
+    }
+
+    pub fn on_beaten(&mut self, Beaten { began, lost, outdated }: Beaten) {
+        let heartbeat = &mut self.heartbeat;
+        let next = began + heartbeat.interval;
+        heartbeat.due = Some(match lost.iter().find_map(|lane| lane.as_ref().err()) {
+            Some(error) => next.min(Instant::now() + heartbeat.trouble.failed(error)),
+            None => {
+                heartbeat.trouble.succeeded();
+                next
+            }
+        });
+        for (lane, fences) in lost.into_iter().enumerate() {
+            for fence in fences.unwrap_or_default() {
+                self.on_lost(lane, fence);
+            }
+        }
+        if let Some(error) = outdated {
+            self.fail(error);
+        }
+    }
+
+    fn on_lost(&mut self, lane: usize, fence: Fence) {
+        // A job that was settled while the beat was in flight is reported too, and is gone from here.
+        let Some(held) =
+            self.lanes[lane].held.get_mut(&fence.entry).filter(|held| held.fence == fence)
+        else {
+            return;
+        };
+        held.lost = true;
+        if let Some(run) = held.run {
+            self.ask_to_stop(run, Stop::Lost);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What a worker knows of one of its queues.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::engine::Events;
+use super::run::RunId;
+use super::settings::Settings;
+use super::watch::Watcher;
+use crate::handler::Site;
+use crate::job::entry::RawEntry;
+use crate::job::name::EntryId;
+use crate::store::exchange::Settlement;
+use crate::store::lease::Fence;
+use crate::upkeep::{Trouble, Upkeep, UpkeepHandle};
+
+/// The first fetch is small, because nothing is known yet of how large the jobs are.
+const FIRST_FETCH: usize = 16;
+
+pub(super) struct Lane {
+    pub site: Arc<Site>,
+    pub weight: Option<u32>,
+    /// Starts so far, divided by the weight. The lane that is furthest behind goes next.
+    pub served: f64,
+    /// There may be jobs to take.
+    pub ready: bool,
+    /// The most jobs to take in one call.
+    pub fetch_size: usize,
+    /// Every entry that Redis should list under this worker.
+    pub held: HashMap<EntryId, Held>,
+    /// Decisions that Redis has not been sent yet.
+    pub unsettled: VecDeque<Settlement>,
+    /// A reply was lost, so Redis may list entries that `held` does not.
+    pub in_doubt: bool,
+    /// How often that has happened.
+    pub epoch: u64,
+    pub retry_at: Option<Instant>,
+    pub trouble: Trouble,
+    pub watcher: Watcher,
+    pub upkeep: UpkeepHandle,
+}
+
+pub(super) struct Held {
+    pub fence: Fence,
+    /// `None` once the handler has ended and only the settling is left.
+    pub run: Option<RunId>,
+    /// Redis has said that the fence no longer holds.
+    pub lost: bool,
+    /// The same entry, delivered again. It starts when the run that lost it has ended.
+    pub again: Option<RawEntry>,
+}
+
+impl Held {
+    pub fn new(fence: Fence, run: Option<RunId>) -> Self {
+        Self { fence, run, lost: false, again: None }
+    }
+}
+
+impl Lane {
+    pub fn open(index: usize, settings: &Settings, events: &Events, memory_full: bool) -> Self {
+        let (queue, weight) = settings.queues[index].clone();
+        let Settings { store, owner, keep, .. } = settings;
+        Self {
+            weight,
+            served: 0.0,
+            ready: true,
+            fetch_size: FIRST_FETCH,
+            held: HashMap::new(),
+            unsettled: VecDeque::new(),
+            in_doubt: false,
+            epoch: 0,
+            retry_at: None,
+            trouble: Trouble::new(format!("take and settle jobs on queue {queue}")),
+            watcher: Watcher::spawn(store, &queue, index, events),
+            upkeep: Upkeep::spawn(store, queue.clone(), owner.lease, *keep, memory_full),
+            site: Arc::new(Site { queue, worker: owner.name.clone(), store: store.clone() }),
+        }
+    }
+
+    pub fn fences(&self) -> impl Iterator<Item = Fence> {
+        self.held.values().filter(|held| !held.lost).map(|held| held.fence)
+    }
+
+    pub fn settle(&mut self, settlement: Settlement) {
+        self.held.insert(settlement.fence.entry, Held::new(settlement.fence, None));
+        self.unsettled.push_back(settlement);
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.in_doubt || !self.unsettled.is_empty()
+    }
+}

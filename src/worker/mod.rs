@@ -1,0 +1,175 @@
+//! The worker: takes jobs, runs them, and records how they ended.
+//!
+//! Its own loop, the engine, has a thread to itself. So handlers that block every thread of their
+//! runtime stop neither heartbeats nor timeouts.
+
+mod control;
+mod engine;
+mod fetch;
+mod heartbeat;
+mod lane;
+mod report;
+mod run;
+mod settings;
+mod shutdown;
+mod start;
+mod watch;
+
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+pub use control::Control;
+use settings::Options;
+
+use crate::error::{Error, Result};
+use crate::handler::Handlers;
+use crate::job::policy::Policy;
+use crate::store::Redis;
+
+/// Runs handlers on the jobs of some queues.
+///
+/// ```no_run
+/// # async fn example(handlers: ackline::Handlers) -> ackline::Result<()> {
+/// let worker = ackline::Worker::new("redis://127.0.0.1:6379", handlers).queue("emails").concurrency(50);
+/// let control = worker.control();
+/// tokio::spawn(async move {
+///     _ = tokio::signal::ctrl_c().await;
+///     control.drain();
+/// });
+/// worker.run().await
+/// # }
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct Worker {
+    redis: Redis,
+    handlers: Handlers,
+    options: Options,
+    control: Control,
+}
+
+impl Worker {
+    /// A worker with the default settings, and no queue yet.
+    pub fn new(redis: impl Into<Redis>, handlers: Handlers) -> Self {
+        Self { redis: redis.into(), handlers, options: Options::default(), control: Control::new() }
+    }
+
+    /// Serves a queue. Each is served only while the ones added before it have nothing to start.
+    pub fn queue(mut self, name: impl Into<String>) -> Self {
+        self.options.queues.push((name.into(), None));
+        self
+    }
+
+    /// Serves a queue with a share of the starts. Once one queue has a weight, the others have 1.
+    pub fn weighted_queue(mut self, name: impl Into<String>, weight: u32) -> Self {
+        self.options.queues.push((name.into(), Some(weight)));
+        self
+    }
+
+    /// How many jobs run at once, over all queues. Default: 16.
+    pub fn concurrency(mut self, slots: usize) -> Self {
+        self.options.concurrency = slots;
+        self
+    }
+
+    /// How long after this worker dies its jobs go to others. It is renewed while a job runs, so it
+    /// does not limit a job's length. Default: 8 seconds.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.options.lease = lease;
+        self
+    }
+
+    /// The time from [`Control::drain`] to the end of [`Worker::run`]. Default: 25 seconds.
+    pub fn grace(mut self, grace: Duration) -> Self {
+        self.options.grace = grace;
+        self
+    }
+
+    /// The settings for handlers that have none of their own.
+    pub fn policy(mut self, policy: Policy) -> Self {
+        self.options.policy = policy;
+        self
+    }
+
+    /// How long after a success its id still makes duplicates. Default: 1 hour.
+    pub fn dedup_ttl(mut self, ttl: Duration) -> Self {
+        self.options.dedup_ttl = ttl;
+        self
+    }
+
+    /// How long dead jobs are kept. Default: 30 days.
+    pub fn dead_ttl(mut self, ttl: Duration) -> Self {
+        self.options.dead_ttl = ttl;
+        self
+    }
+
+    /// How many results each queue keeps. Default: 1,000,000.
+    pub fn max_results(mut self, results: u64) -> Self {
+        self.options.max_results = results;
+        self
+    }
+
+    /// A job with a payload of more bytes than this is dead. Default: 8 MiB.
+    pub fn max_payload(mut self, bytes: usize) -> Self {
+        self.options.max_payload = bytes;
+        self
+    }
+
+    /// Takes no job after this long, and ends once the running ones have.
+    pub fn max_time(mut self, time: Duration) -> Self {
+        self.options.max_time = Some(time);
+        self
+    }
+
+    /// Starts this many runs, and ends once they have.
+    pub fn max_jobs(mut self, jobs: u64) -> Self {
+        self.options.max_jobs = Some(jobs);
+        self
+    }
+
+    /// Ends once no job on its queues is waiting, running or due. Later ones stay in Redis.
+    pub fn stop_when_empty(mut self, stop: bool) -> Self {
+        self.options.stop_when_empty = stop;
+        self
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn fault(&self) -> Option<(&'static str, &'static str)> {
+        self.options.fault()
+    }
+
+    /// A handle for stopping the worker and asking after its health.
+    pub fn control(&self) -> Control {
+        self.control.clone()
+    }
+
+    /// Works until told to stop. Handlers run on the runtime that calls this.
+    ///
+    /// It waits for a Redis that is down, at the start and later. It fails on settings that cannot
+    /// work. Dropping the future is the same as [`Control::stop`].
+    pub async fn run(self) -> Result<()> {
+        let settings = self.options.check(&self.redis, self.handlers)?;
+        let (handlers_runtime, control) = (Handle::current(), self.control);
+        let _stop_if_dropped = control.stop_on_drop();
+        let (sender, ended) = oneshot::channel();
+        let no_thread = |error| Error::other(format!("cannot start the worker's thread: {error}"));
+        let logging = tracing::dispatcher::get_default(Clone::clone);
+        let work = move || {
+            let _logging = tracing::dispatcher::set_default(&logging);
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            _ = sender.send(runtime.map_err(no_thread).and_then(|runtime| {
+                let result = runtime.block_on(start::work(settings, control, handlers_runtime));
+                // A name lookup that hangs must not hold up the exit.
+                runtime.shutdown_background();
+                result
+            }));
+        };
+        std::thread::Builder::new()
+            .name("ackline-engine".to_owned())
+            .spawn(work)
+            .map_err(no_thread)?;
+        ended.await.unwrap_or_else(|_| Err(Error::other("the worker's own loop panicked")))
+    }
+}

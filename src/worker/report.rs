@@ -1,0 +1,39 @@
+//! What the log says about jobs. Text from producers and handlers goes in fields, which are escaped.
+
+use tracing::{Span, debug, error, info, warn};
+
+use crate::job::name::Queue;
+use crate::job::next::{Due, Next};
+use crate::job::state::State;
+use crate::job::time::{rfc3339, show};
+
+/// The span is at the highest level so that a failure names its job under any log filter.
+pub(super) fn span(queue: &Queue, id: &str, job_type: Option<&str>, attempt: u32) -> Span {
+    tracing::error_span!("job", queue = queue.as_str(), id, "type" = job_type, attempt)
+}
+
+pub(super) fn decision(span: &Span, next: &Next) {
+    match next {
+        Next::Finish { outcome, .. } => {
+            let (error, duration_ms) = (outcome.error.as_deref(), outcome.duration_ms);
+            match outcome.state {
+                State::Succeeded => info!(parent: span, duration_ms, "job succeeded"),
+                State::Dead => error!(parent: span, error, "job is dead"),
+                state => warn!(parent: span, error, "job is {state}"),
+            }
+        }
+        Next::Park { due, record } => {
+            let error = record.history.last().map(|setback| setback.error.as_str());
+            match *due {
+                Due::At(time) => debug!(parent: span, "job is scheduled for {}", rfc3339(time)),
+                Due::Retry(delay) => {
+                    warn!(parent: span, error, "job failed, and retries in {}", show(delay))
+                }
+                Due::Snooze(delay) => {
+                    warn!(parent: span, reason = error, "job is snoozed for {}", show(delay))
+                }
+            }
+        }
+        Next::HandBack => info!(parent: span, "job is handed back"),
+    }
+}

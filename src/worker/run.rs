@@ -1,0 +1,267 @@
+//! One run of one job: starting it, stopping it, and deciding what follows.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::task::AbortHandle;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span};
+
+use super::engine::{Engine, Event, Events};
+use super::lane::Held;
+use super::report;
+use crate::handler::{Attempt, Context, Route};
+use crate::job::entry::{Entry, RawEntry};
+use crate::job::next::{CRASHES_TO_SUSPECT, Case, Next};
+use crate::job::policy::Rules;
+use crate::job::verdict::{Ending, Stop};
+use crate::store::exchange::Settlement;
+use crate::store::lease::Fence;
+
+/// A task that is still there this long after being aborted is blocking its thread.
+const ABORT_WAIT: Duration = Duration::from_millis(200);
+
+pub(super) type RunId = u64;
+
+pub(super) struct Run {
+    lane: usize,
+    attempt: Arc<Attempt>,
+    route: Arc<Route>,
+    span: Span,
+    task: AbortHandle,
+    started: Instant,
+    stage: Stage,
+    stop: Option<Stop>,
+    /// When it moves to the next stage.
+    deadline: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Running,
+    Asked,
+    Forced,
+    /// Settled without its handler, which keeps its slot until it ends.
+    Stuck,
+}
+
+/// Reports the end of a handler's task, also when the task is dropped.
+struct Farewell {
+    run: RunId,
+    events: Events,
+    ending: Option<Ending>,
+}
+
+impl Drop for Farewell {
+    fn drop(&mut self) {
+        _ = self.events.send(Event::Ended(self.run, self.ending.take().unwrap_or(Ending::Forced)));
+    }
+}
+
+impl Engine {
+    pub fn on_delivered(&mut self, lane: usize, fence: Fence, entry: RawEntry) {
+        if let Some(held) = self.lanes[lane].held.get_mut(&fence.entry) {
+            // A group that was made anew delivers again what is running, under the same fence.
+            if held.fence == fence && !held.lost {
+                return;
+            }
+            if let Some(run) = held.run {
+                *held = Held { again: Some(entry), ..Held::new(fence, Some(run)) };
+                return self.ask_to_stop(run, Stop::Lost);
+            }
+        }
+        // Suspects come one at a time, so there may be another.
+        self.lanes[lane].ready |= fence.crashes() >= CRASHES_TO_SUSPECT;
+        if self.shutdown.has_begun() || self.suspended {
+            return self.lanes[lane].settle(Settlement::new(
+                fence,
+                Next::HandBack,
+                Duration::ZERO,
+                false,
+            ));
+        }
+        let job = match entry.parse(self.settings.options.max_payload) {
+            Ok(job) => job,
+            Err(invalid) => {
+                let span = report::span(&self.lanes[lane].site.queue, &invalid.id, None, 0);
+                let next = invalid.into_next(&self.settings.owner.name);
+                return self.decide(
+                    lane,
+                    fence,
+                    next,
+                    (self.settings.rules.result_ttl, false),
+                    &span,
+                );
+            }
+        };
+        let attempt = job.record.attempts.saturating_add(1);
+        let span =
+            report::span(&self.lanes[lane].site.queue, &job.id, job.job_type.as_deref(), attempt);
+        let route = self.settings.routes.find(job.job_type.as_deref()).cloned();
+        let rules = route.as_ref().map_or(self.settings.rules, |route| route.rules);
+        let case = self.case(&job, &rules, fence, Duration::ZERO);
+        let next = match (case.instead_of_start(), route) {
+            (Some(next), _) => next,
+            (None, None) => case.without_handler(),
+            (None, Some(route)) => return self.start(lane, fence, job, route, span),
+        };
+        self.decide(lane, fence, next, (rules.result_ttl, job.plain), &span);
+    }
+
+    fn start(&mut self, lane: usize, fence: Fence, job: Entry, route: Arc<Route>, span: Span) {
+        self.started += 1;
+        let (id, started) = (self.started, Instant::now());
+        let deadline = started + job.timeout.unwrap_or(route.rules.timeout);
+        let attempt = Arc::new(Attempt {
+            job,
+            fence,
+            site: self.lanes[lane].site.clone(),
+            max_output: route.rules.max_output,
+            stop: CancellationToken::new(),
+        });
+        let (context, handler) = (Context { attempt: attempt.clone() }, route.clone());
+        let farewell = Farewell { run: id, events: self.events.clone(), ending: None };
+        let task = async move {
+            // Declared first and so dropped last: the handler has cleaned up when it is reported.
+            let mut farewell = farewell;
+            let call = AssertUnwindSafe(async { handler.handler.call(context).await });
+            farewell.ending =
+                Some(call.catch_unwind().await.map_or_else(panicked, Ending::Returned));
+        };
+        tracing::debug!(parent: &span, "job started");
+        let task = self.handlers_runtime.spawn(task.instrument(span.clone())).abort_handle();
+        if fence.crashes() >= CRASHES_TO_SUSPECT {
+            self.suspect = Some(id);
+        }
+        self.deadlines.insert((deadline, id));
+        self.lanes[lane].held.insert(fence.entry, Held::new(fence, Some(id)));
+        self.runs.insert(
+            id,
+            Run {
+                lane,
+                attempt,
+                route,
+                span,
+                task,
+                started,
+                stage: Stage::Running,
+                stop: None,
+                deadline,
+            },
+        );
+    }
+
+    pub fn on_ended(&mut self, id: RunId, ending: Ending) {
+        let Some(run) = self.runs.remove(&id) else { return };
+        self.deadlines.remove(&(run.deadline, id));
+        if self.suspect.take_if(|suspect| *suspect == id).is_some() {
+            self.wake_all();
+        }
+        if run.stage == Stage::Stuck {
+            self.stuck -= 1;
+            return self.control.set_stuck(self.stuck);
+        }
+        // Nothing else drops a task but the end of the handlers' runtime.
+        if run.stop.is_none() && matches!(ending, Ending::Forced) {
+            self.control.stop();
+        }
+        self.conclude(&run, ending);
+    }
+
+    fn conclude(&mut self, run: &Run, ending: Ending) {
+        let Attempt { job, fence, .. } = &*run.attempt;
+        if run.stop == Some(Stop::Lost) {
+            tracing::warn!(parent: &run.span, "stopped a job that this worker had lost, and discarded its outcome");
+            if let Some(Held { fence, again: Some(entry), lost: false, .. }) =
+                self.lanes[run.lane].held.remove(&fence.entry)
+            {
+                self.on_delivered(run.lane, fence, entry);
+            }
+            return;
+        }
+        let rules = &run.route.rules;
+        let next = self.case(job, rules, *fence, run.started.elapsed()).after(ending, run.stop);
+        self.decide(run.lane, *fence, next, (rules.result_ttl, job.plain), &run.span);
+    }
+
+    fn decide(
+        &mut self,
+        lane: usize,
+        fence: Fence,
+        next: Next,
+        (result_ttl, plain): (Duration, bool),
+        span: &Span,
+    ) {
+        report::decision(span, &next);
+        self.lanes[lane].settle(Settlement::new(fence, next, result_ttl, plain));
+    }
+
+    fn case<'a>(
+        &'a self,
+        job: &'a Entry,
+        rules: &'a Rules,
+        fence: Fence,
+        ran_for: Duration,
+    ) -> Case<'a> {
+        let (worker, now) = (&self.settings.owner.name, self.redis_now());
+        Case { job, rules, crashes: fence.crashes(), worker, now, ran_for, chance: fastrand::f64() }
+    }
+
+    pub fn enforce_deadlines(&mut self, now: Instant) {
+        while let Some(&(_, id)) = self.deadlines.first().filter(|first| first.0 <= now) {
+            self.deadlines.pop_first();
+            match self.runs.get(&id).map(|run| run.stage) {
+                Some(Stage::Running) => self.ask_to_stop(id, Stop::Timeout),
+                Some(Stage::Asked) => self.force(id),
+                Some(Stage::Forced) => self.give_up_on(id),
+                Some(Stage::Stuck) | None => {}
+            }
+        }
+    }
+
+    pub fn ask_to_stop(&mut self, id: RunId, why: Stop) {
+        let Some(run) = self.runs.get_mut(&id) else { return };
+        // The first reason stands, unless the job is no longer this worker's to settle.
+        run.stop = run.stop.filter(|_| why != Stop::Lost).or(Some(why));
+        run.attempt.stop.cancel();
+        let wait = run.route.rules.kill_after;
+        self.move_to(id, Stage::Asked, wait);
+    }
+
+    pub fn force(&mut self, id: RunId) {
+        if let Some(run) = self.runs.get(&id) {
+            run.task.abort();
+            self.move_to(id, Stage::Forced, ABORT_WAIT);
+        }
+    }
+
+    fn move_to(&mut self, id: RunId, stage: Stage, wait: Duration) {
+        if let Some(run) = self.runs.get_mut(&id).filter(|run| run.stage < stage) {
+            self.deadlines.remove(&(run.deadline, id));
+            (run.stage, run.deadline) = (stage, Instant::now() + wait);
+            self.deadlines.insert((run.deadline, id));
+        }
+    }
+
+    fn give_up_on(&mut self, id: RunId) {
+        let Some(mut run) = self.runs.remove(&id) else { return };
+        tracing::error!(parent: &run.span, "the handler cannot be stopped, because it or another one blocks its thread");
+        self.conclude(&run, Ending::Forced);
+        run.stage = Stage::Stuck;
+        self.runs.insert(id, run);
+        self.stuck += 1;
+        self.control.set_stuck(self.stuck);
+    }
+}
+
+fn panicked(panic: Box<dyn Any + Send>) -> Ending {
+    let text = panic
+        .downcast_ref::<&str>()
+        .copied()
+        .or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+    Ending::Panicked(text.unwrap_or("(no message)").to_owned())
+}

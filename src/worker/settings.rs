@@ -1,0 +1,145 @@
+//! A worker's settings, as given and as checked.
+
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+use crate::handler::{Handlers, Routes};
+use crate::job::entry::{DEFAULT_MAX_PAYLOAD, LARGEST_VALUE};
+use crate::job::name::Queue;
+use crate::job::policy::{Policy, Rules};
+use crate::job::time::{MAX_DURATION, millis};
+use crate::store::exchange::Retention;
+use crate::store::lease::Owner;
+use crate::store::{Redis, Store};
+
+const MAX_CONCURRENCY: usize = 100_000;
+const MIN_LEASE: Duration = Duration::from_millis(500);
+const MAX_LEASE: Duration = Duration::from_hours(1);
+
+#[derive(Debug)]
+pub(super) struct Options {
+    pub queues: Vec<(String, Option<u32>)>,
+    pub concurrency: usize,
+    pub lease: Duration,
+    pub grace: Duration,
+    pub policy: Policy,
+    pub dedup_ttl: Duration,
+    pub dead_ttl: Duration,
+    pub max_results: u64,
+    pub max_payload: usize,
+    pub max_time: Option<Duration>,
+    pub max_jobs: Option<u64>,
+    pub stop_when_empty: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            queues: Vec::new(),
+            concurrency: 16,
+            lease: Duration::from_secs(8),
+            grace: Duration::from_secs(25),
+            policy: Policy::new(),
+            dedup_ttl: Duration::from_hours(1),
+            dead_ttl: Duration::from_hours(30 * 24),
+            max_results: 1_000_000,
+            max_payload: DEFAULT_MAX_PAYLOAD,
+            max_time: None,
+            max_jobs: None,
+            stop_when_empty: false,
+        }
+    }
+}
+
+pub(super) struct Settings {
+    pub options: Options,
+    pub store: Store,
+    pub owner: Owner,
+    /// Each with its weight, or all without if they are served in strict order.
+    pub queues: Vec<(Queue, Option<u32>)>,
+    pub routes: Routes,
+    /// For the jobs that reach no handler.
+    pub rules: Rules,
+    pub keep: Retention,
+}
+
+impl Options {
+    /// The first setting that is out of range, and what its range is.
+    pub fn fault(&self) -> Option<(&'static str, &'static str)> {
+        let checks = [
+            (
+                (1..=MAX_CONCURRENCY).contains(&self.concurrency),
+                "concurrency",
+                "must be from 1 to 100000",
+            ),
+            ((MIN_LEASE..=MAX_LEASE).contains(&self.lease), "lease", "must be from 500ms to 1h"),
+            (
+                self.max_results > 0,
+                "max_results",
+                "must be 1 or more; to store none, set result_ttl to 0",
+            ),
+            (
+                (1..=LARGEST_VALUE / 2).contains(&self.max_payload),
+                "max_payload",
+                "must be from 1 byte to 256 MiB",
+            ),
+            (self.max_jobs != Some(0), "max_jobs", "must be 1 or more"),
+            (self.policy.timeout != Some(Duration::ZERO), "timeout", "must be more than 0"),
+        ];
+        checks.into_iter().find(|(passes, ..)| !passes).map(|(_, key, range)| (key, range))
+    }
+
+    pub fn check(mut self, redis: &Redis, handlers: Handlers) -> Result<Settings> {
+        if let Some((key, range)) = self.fault() {
+            return Err(Error::invalid(format!("{key} {range}")));
+        }
+        if self.queues.is_empty() {
+            return Err(Error::invalid("the worker has no queue"));
+        }
+        self.grace = self.grace.min(MAX_DURATION);
+        self.max_time = self.max_time.map(|time| time.min(MAX_DURATION));
+        let rules = self.policy.over(&Rules::default())?;
+        Ok(Settings {
+            store: Store::new(redis)?,
+            owner: Owner { name: unique_name().into(), lease: self.lease },
+            queues: self.check_queues()?,
+            routes: handlers.into_routes(&rules)?,
+            keep: Retention {
+                result_ttl: millis(rules.result_ttl),
+                dedup_ttl: millis(self.dedup_ttl),
+                dead_ttl: millis(self.dead_ttl),
+                max_results: self.max_results,
+            },
+            rules,
+            options: self,
+        })
+    }
+
+    fn check_queues(&self) -> Result<Vec<(Queue, Option<u32>)>> {
+        let weighted = self.queues.iter().any(|(_, weight)| weight.is_some());
+        let mut queues: Vec<(Queue, _)> = Vec::new();
+        for (name, weight) in &self.queues {
+            let queue = Queue::new(name)?;
+            if queues.iter().any(|(earlier, _)| *earlier == queue) {
+                return Err(Error::invalid(format!("queue {queue} is listed twice")));
+            }
+            if *weight == Some(0) {
+                return Err(Error::invalid(format!(
+                    "the weight of queue {queue} must be 1 or more"
+                )));
+            }
+            queues.push((queue, weighted.then(|| weight.unwrap_or(1))));
+        }
+        Ok(queues)
+    }
+}
+
+/// A restarted container has the same host name and pid, so the name is made unique by chance.
+fn unique_name() -> String {
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let host: String =
+        host.chars().filter(|c| c.is_ascii_alphanumeric() || "-_.".contains(*c)).take(64).collect();
+    let chance =
+        std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id());
+    format!("{host}-{:012x}", chance >> 16)
+}

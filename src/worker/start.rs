@@ -1,0 +1,68 @@
+//! What happens before the first job: waiting for Redis, and checking what it holds.
+
+use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep};
+
+use super::control::Control;
+use super::engine::Engine;
+use super::settings::Settings;
+use crate::error::Result;
+use crate::store::Store;
+use crate::upkeep::Trouble;
+
+pub(super) async fn work(
+    settings: Settings,
+    control: Control,
+    handlers_runtime: Handle,
+) -> Result<()> {
+    let end_at = settings.options.max_time.map(|time| Instant::now() + time);
+    let mut orders = control.orders();
+    let out_of_time = async {
+        match end_at {
+            Some(at) => tokio::time::sleep_until(at).await,
+            None => std::future::pending().await,
+        }
+    };
+    let memory_full = tokio::select! {
+        prepared = wait_for_redis(&settings) => prepared?,
+        _ = orders.wait_for(|orders| orders.drain) => return Ok(()),
+        () = out_of_time => return Ok(()),
+    };
+    let queues: Vec<&str> = settings.queues.iter().map(|(queue, _)| queue.as_str()).collect();
+    tracing::info!(
+        worker = &*settings.owner.name,
+        queues = queues.join(","),
+        concurrency = settings.options.concurrency,
+        redis = settings.store.address(),
+        "worker started"
+    );
+    let result = Engine::run(settings, control, handlers_runtime, end_at, memory_full).await;
+    tracing::info!("worker stopped");
+    result
+}
+
+/// Gives whether Redis is over `maxmemory`.
+async fn wait_for_redis(settings: &Settings) -> Result<bool> {
+    let (store, mut trouble) =
+        (settings.store.dedicated(), Trouble::new("start, so waiting for Redis"));
+    loop {
+        match prepare(&store, settings).await {
+            Err(error) if error.is_transient() => sleep(trouble.failed(&error)).await,
+            other => return other,
+        }
+    }
+}
+
+async fn prepare(store: &Store, settings: &Settings) -> Result<bool> {
+    store.check_server().await?;
+    let migration = store.migrate().await?;
+    if migration.from != migration.to {
+        tracing::info!(from = migration.from, to = migration.to, "migrated the layout in Redis");
+    }
+    let mut memory_full = false;
+    for (queue, _) in &settings.queues {
+        store.check_queue(queue).await?;
+        memory_full |= store.is_memory_full(queue).await?;
+    }
+    Ok(memory_full)
+}
