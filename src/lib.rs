@@ -33,6 +33,9 @@ mod worker;
 #[cfg(feature = "cli")]
 pub mod cli;
 
+#[cfg(feature = "testing")]
+pub mod testing;
+
 pub use admin::{Admin, DeadPage, JobInfo};
 pub use client::Client;
 pub use error::{Error, ErrorKind, Result};

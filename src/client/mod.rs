@@ -34,7 +34,11 @@ pub struct Client {
     pub(crate) store: Store,
     max_payload: usize,
     replies: Arc<Mutex<HashMap<Queue, Arc<Replies>>>>,
+    /// Takes the jobs in place of Redis, under the test kit.
+    stand_in: Option<Arc<StandIn>>,
 }
+
+type StandIn = dyn Fn(&Queue, &[Field]) -> Enqueued + Send + Sync;
 
 impl Client {
     /// Connects, and fails at once if Redis cannot be used. Later calls ride out an outage of up to
@@ -43,7 +47,22 @@ impl Client {
         let store = Store::new(&redis.into())?;
         store.check_server().await?;
         store.check_layout().await?;
-        Ok(Self { store, max_payload: DEFAULT_MAX_PAYLOAD, replies: Arc::default() })
+        Ok(Self {
+            store,
+            max_payload: DEFAULT_MAX_PAYLOAD,
+            replies: Arc::default(),
+            stand_in: None,
+        })
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn standing_in(store: Store, stand_in: Arc<StandIn>) -> Self {
+        Self {
+            store,
+            max_payload: DEFAULT_MAX_PAYLOAD,
+            replies: Arc::default(),
+            stand_in: Some(stand_in),
+        }
     }
 
     /// Refuses payloads of more than this many bytes. Set it as on the workers. Default: 8 MiB.
@@ -88,7 +107,7 @@ impl Client {
     /// gets the outcome of its original.
     pub async fn enqueue_and_wait(&self, queue: &str, job: impl Into<NewJob>) -> Result<Outcome> {
         let queue = Queue::new(queue)?;
-        let replies = self.replies(&queue);
+        let replies = self.replies(&queue)?;
         let pause = replies.pause().await;
         let enqueued = self.add_one(&queue, job.into(), Some(&replies.name)).await?;
         let expected = replies.expect(enqueued.id);
@@ -102,7 +121,7 @@ impl Client {
     /// It also waits for an id that it cannot find, since no worker may have reached that job yet.
     pub async fn wait(&self, queue: &str, id: &str) -> Result<Outcome> {
         check_id(id)?;
-        self.replies(&Queue::new(queue)?).expect(id.to_owned()).wait(false).await
+        self.replies(&Queue::new(queue)?)?.expect(id.to_owned()).wait(false).await
     }
 
     pub(crate) fn check(&self, job: NewJob) -> Result<Vec<Field>> {
@@ -115,6 +134,9 @@ impl Client {
         jobs: &[Vec<Field>],
         waiter: Option<&str>,
     ) -> Result<Vec<Enqueued>> {
+        if let Some(stand_in) = &self.stand_in {
+            return Ok(jobs.iter().map(|fields| stand_in(queue, fields)).collect());
+        }
         let enqueued =
             self.store.diagnose(queue, self.store.enqueue(queue, jobs, waiter).await).await?;
         match enqueued.len() == jobs.len() {
@@ -132,9 +154,12 @@ impl Client {
         Ok(self.add(queue, &[self.check(job)?], waiter).await?.remove(0))
     }
 
-    fn replies(&self, queue: &Queue) -> Arc<Replies> {
+    fn replies(&self, queue: &Queue) -> Result<Arc<Replies>> {
+        if self.stand_in.is_some() {
+            return Err(Error::invalid("the test kit's client cannot wait: use Kit::drain"));
+        }
         let mut all = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
-        all.entry(queue.clone()).or_insert_with(|| Replies::listen(&self.store, queue)).clone()
+        Ok(all.entry(queue.clone()).or_insert_with(|| Replies::listen(&self.store, queue)).clone())
     }
 }
 

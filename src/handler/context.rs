@@ -1,7 +1,8 @@
 //! What a handler knows of its job.
 
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -9,12 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
 use crate::job::entry::Entry;
-use crate::job::name::Queue;
+use crate::job::name::{EntryId, Queue};
 use crate::store::Store;
 use crate::store::lease::{Fence, Note};
 
 const MAX_PROGRESS: usize = 4 << 10;
 const MAX_CHECKPOINT: usize = 1 << 20;
+
+type Notes = HashMap<(Note, EntryId), Vec<u8>>;
 
 /// The job that a handler is running. Clones are cheap.
 #[derive(Clone)]
@@ -35,6 +38,14 @@ pub(crate) struct Site {
     pub queue: Queue,
     pub worker: Arc<str>,
     pub store: Store,
+    /// Stands in for Redis under the test kit.
+    pub notes_in_memory: Option<Mutex<Notes>>,
+}
+
+impl Site {
+    pub fn memory(&self) -> Option<MutexGuard<'_, Notes>> {
+        Some(self.notes_in_memory.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+    }
 }
 
 impl Context {
@@ -127,8 +138,14 @@ impl Context {
     /// The value that this attempt last saved, in this run or an earlier one.
     pub async fn checkpoint<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         let Attempt { site, job, .. } = &*self.attempt;
-        let saved =
-            Store::patiently(|| site.store.read_checkpoint(&site.queue, job.origin)).await?;
+        let in_memory =
+            site.memory().map(|notes| notes.get(&(Note::Checkpoint, job.origin)).cloned());
+        let saved = match in_memory {
+            Some(saved) => saved,
+            None => {
+                Store::patiently(|| site.store.read_checkpoint(&site.queue, job.origin)).await?
+            }
+        };
         saved
             .map(|json| serde_json::from_slice(&json))
             .transpose()
@@ -137,6 +154,11 @@ impl Context {
 
     async fn write_note(&self, note: Note, value: Option<&[u8]>) -> Result<()> {
         let Attempt { site, job, fence, .. } = &*self.attempt;
+        if let Some(mut notes) = site.memory() {
+            notes.remove(&(note, job.origin));
+            notes.extend(value.map(|value| ((note, job.origin), value.to_vec())));
+            return Ok(());
+        }
         let write = || {
             site.store.write_note(&site.queue, (&site.worker, *fence), (note, job.origin), value)
         };

@@ -118,6 +118,11 @@ impl NewJob {
         self.fields.iter().find(|field| field.0 == name.as_bytes()).map(|field| &field.1[..])
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn from_fields(fields: Vec<Field>) -> Self {
+        Self { fields, fault: None }
+    }
+
     pub(crate) fn with(mut self, name: &str, value: impl Into<Vec<u8>>) -> Self {
         self.fields.retain(|field| field.0 != name.as_bytes());
         self.fields.push((name.into(), value.into()));

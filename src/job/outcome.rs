@@ -116,6 +116,12 @@ impl Draft {
         self
     }
 
+    #[cfg(feature = "testing")]
+    pub fn finished(&self, at: u64) -> Result<Outcome> {
+        let closing = format!(r#","finished_at":"{}"}}"#, super::time::rfc3339(at));
+        Outcome::from_json(&[self.open_json(), closing.into()].concat())
+    }
+
     /// The JSON without its closing brace, for Redis to complete.
     pub fn open_json(&self) -> Vec<u8> {
         let mut json = serde_json::to_vec(self).expect("an outcome holds only valid JSON");

@@ -45,7 +45,7 @@ pub(crate) enum Release {
     Leave,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Note {
     Progress,
     Checkpoint,

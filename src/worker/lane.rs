@@ -75,7 +75,12 @@ impl Lane {
             trouble: Trouble::new(format!("take and settle jobs on queue {queue}")),
             watcher: Watcher::spawn(store, &queue, index, events),
             upkeep: Upkeep::spawn(store, queue.clone(), owner.lease, *keep, memory_full),
-            site: Arc::new(Site { queue, worker: owner.name.clone(), store: store.clone() }),
+            site: Arc::new(Site {
+                queue,
+                worker: owner.name.clone(),
+                store: store.clone(),
+                notes_in_memory: None,
+            }),
         }
     }
 

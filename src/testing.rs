@@ -1,0 +1,246 @@
+//! Tests for programs built on Ackline, without Redis. Needs the feature `testing`.
+//!
+//! ```
+//! use ackline::testing::Kit;
+//! use ackline::{Context, Failure, Handlers, Job, State};
+//!
+//! #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+//! struct Double(u32);
+//!
+//! impl Job for Double {
+//!     const TYPE: &str = "double";
+//! }
+//!
+//! async fn double(job: Double, _: Context) -> Result<u32, Failure> {
+//!     Ok(job.0 * 2)
+//! }
+//!
+//! # #[tokio::main] async fn main() -> ackline::Result<()> {
+//! let (kit, handlers) = (Kit::new(), Handlers::new().on(double));
+//! assert_eq!(kit.run(&handlers, &Double(4)).await?.result, Ok(b"8".to_vec()));
+//!
+//! kit.client().enqueue("maths", &Double(21)).await?;
+//! assert_eq!(kit.enqueued::<Double>("maths")?, [Double(21)]);
+//!
+//! let outcomes = kit.drain(&handlers, "maths").await?;
+//! assert_eq!((outcomes[0].state, outcomes[0].output()?), (State::Succeeded, 42));
+//! # Ok(()) }
+//! ```
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+
+use crate::handler::{Attempt, Route, Site};
+use crate::job::entry::{Entry, Field, LARGEST_VALUE, RawEntry};
+use crate::job::name::{EntryId, Queue};
+use crate::job::next::{Case, Due, Next};
+use crate::job::policy::Rules;
+use crate::job::verdict::Ending;
+use crate::store::Store;
+use crate::store::lease::{Fence, Note};
+use crate::{
+    Client, Context, Enqueued, Error, Failure, Handlers, Job, NewJob, Outcome, Redis, Result, State,
+};
+
+const WORKER: &str = "test-kit";
+/// A socket that cannot exist, so that nothing in a test reaches a real Redis by mistake.
+const NO_REDIS: &str = "unix:///dev/null/test-kit";
+
+/// Queues in memory. Clones share them.
+#[derive(Clone)]
+pub struct Kit {
+    queues: Arc<Mutex<Queues>>,
+    store: Store,
+}
+
+#[derive(Default)]
+struct Queues {
+    added: u64,
+    waiting: HashMap<Queue, VecDeque<RawEntry>>,
+    taken_ids: HashSet<(Queue, String)>,
+}
+
+/// What one call of a handler did.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Run {
+    /// What it returned. A typed handler's output is JSON.
+    pub result: Result<Vec<u8>, Failure>,
+    /// The JSON that it last reported as progress.
+    pub progress: Option<String>,
+    /// The JSON that it last saved as a checkpoint.
+    pub checkpoint: Option<String>,
+}
+
+impl Default for Kit {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl std::fmt::Debug for Kit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Kit").finish_non_exhaustive()
+    }
+}
+
+impl Kit {
+    /// Empty queues.
+    pub fn new() -> Self {
+        Self {
+            queues: Arc::default(),
+            store: Store::new(&Redis::new(NO_REDIS)).expect("the URL is fixed"),
+        }
+    }
+
+    /// A client that enqueues into this kit. It checks jobs and drops duplicates, but cannot wait.
+    pub fn client(&self) -> Client {
+        let kit = self.clone();
+        Client::standing_in(
+            self.store.clone(),
+            Arc::new(move |queue, fields| kit.add(queue, fields)),
+        )
+    }
+
+    /// The jobs that wait in a queue, in order.
+    pub fn jobs(&self, queue: &str) -> Result<Vec<NewJob>> {
+        Ok(self
+            .waiting(queue)?
+            .into_iter()
+            .map(|entry| NewJob::from_fields(entry.fields))
+            .collect())
+    }
+
+    /// The payloads of the jobs of one type that wait in a queue, in order.
+    pub fn enqueued<J: Job + DeserializeOwned>(&self, queue: &str) -> Result<Vec<J>> {
+        let of_type = self
+            .waiting(queue)?
+            .into_iter()
+            .filter(|entry| entry.get("type") == Some(J::TYPE.as_bytes()));
+        of_type.map(|entry| parse(entry)?.payload.decode().map_err(Error::invalid)).collect()
+    }
+
+    /// Calls the handler for a job once. A panic fails the test, and no timeout applies.
+    pub async fn run(&self, handlers: &Handlers, job: impl Into<NewJob>) -> Result<Run> {
+        let fields = job.into().into_fields(LARGEST_VALUE)?;
+        let job = parse(RawEntry { id: self.lock().next_id(), fields, withheld: None })?;
+        let routes = handlers.clone().into_routes(&Rules::default())?;
+        let route = routes.find(job.job_type.as_deref()).ok_or_else(|| no_handler(&job))?;
+        let site = self.site(Queue::new("test")?);
+        let result = call(route, &site, &job).await;
+        let note = |note| {
+            Some(String::from_utf8_lossy(site.memory()?.get(&(note, job.origin))?).into_owned())
+        };
+        Ok(Run { result, progress: note(Note::Progress), checkpoint: note(Note::Checkpoint) })
+    }
+
+    /// Runs a queue's jobs one at a time until none is left, those that they enqueue included, and
+    /// gives their outcomes. Delays, retries and snoozes take no real time.
+    pub async fn drain(&self, handlers: &Handlers, queue: &str) -> Result<Vec<Outcome>> {
+        let (routes, site) =
+            (handlers.clone().into_routes(&Rules::default())?, self.site(Queue::new(queue)?));
+        let mut outcomes = Vec::new();
+        while let Some(entry) = self.take(&site.queue) {
+            let job = parse(entry)?;
+            let route = routes.find(job.job_type.as_deref()).ok_or_else(|| no_handler(&job))?;
+            let outcome = run_to_end(route, &site, job).await?;
+            if outcome.state != State::Succeeded {
+                self.lock().taken_ids.remove(&(site.queue.clone(), outcome.id.clone()));
+            }
+            outcomes.push(outcome);
+        }
+        Ok(outcomes)
+    }
+
+    fn add(&self, queue: &Queue, fields: &[Field]) -> Enqueued {
+        let mut queues = self.lock();
+        let entry = RawEntry { id: queues.next_id(), fields: fields.to_vec(), withheld: None };
+        let id = entry.job_id();
+        let duplicate = !queues.taken_ids.insert((queue.clone(), id.clone()));
+        if !duplicate {
+            queues.waiting.entry(queue.clone()).or_default().push_back(entry);
+        }
+        Enqueued { id, duplicate }
+    }
+
+    fn take(&self, queue: &Queue) -> Option<RawEntry> {
+        self.lock().waiting.get_mut(queue)?.pop_front()
+    }
+
+    fn waiting(&self, queue: &str) -> Result<VecDeque<RawEntry>> {
+        Ok(self.lock().waiting.get(&Queue::new(queue)?).cloned().unwrap_or_default())
+    }
+
+    fn site(&self, queue: Queue) -> Arc<Site> {
+        Arc::new(Site {
+            queue,
+            worker: WORKER.into(),
+            store: self.store.clone(),
+            notes_in_memory: Some(Mutex::default()),
+        })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Queues> {
+        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Queues {
+    fn next_id(&mut self) -> EntryId {
+        self.added += 1;
+        EntryId { ms: jiff::Timestamp::now().as_millisecond().unsigned_abs(), seq: self.added }
+    }
+}
+
+fn parse(entry: RawEntry) -> Result<Entry> {
+    entry.parse(LARGEST_VALUE).map_err(|invalid| Error::invalid(invalid.reason))
+}
+
+fn no_handler(job: &Entry) -> Error {
+    Error::invalid(format!("no handler takes job {}, of type {:?}", job.id, job.job_type))
+}
+
+async fn call(route: &Route, site: &Arc<Site>, job: &Entry) -> Result<Vec<u8>, Failure> {
+    let attempt = Attempt {
+        job: job.clone(),
+        fence: Fence { entry: job.origin, deliveries: 1 },
+        site: site.clone(),
+        max_output: route.rules.max_output,
+        stop: CancellationToken::new(),
+    };
+    route.handler.call(Context { attempt: Arc::new(attempt) }).await
+}
+
+/// Makes the same decisions as a worker, on a clock that jumps over every wait.
+async fn run_to_end(route: &Route, site: &Arc<Site>, mut job: Entry) -> Result<Outcome> {
+    let mut now = job.origin.ms;
+    loop {
+        let case = Case {
+            job: &job,
+            rules: &route.rules,
+            crashes: 0,
+            worker: WORKER,
+            now,
+            ran_for: Duration::ZERO,
+            chance: 0.0,
+        };
+        let next = match case.instead_of_start() {
+            Some(next) => next,
+            None => case.after(Ending::Returned(call(route, site, &job).await), None),
+        };
+        match next {
+            Next::Finish { outcome, .. } => return outcome.finished(now),
+            Next::Park { due, record } => {
+                if let (Due::Retry(_), Some(mut notes)) = (due, site.memory()) {
+                    notes.remove(&(Note::Checkpoint, job.origin));
+                }
+                (now, job.record) = (due.time(now), record);
+            }
+            Next::HandBack => {}
+        }
+    }
+}

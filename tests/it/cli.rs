@@ -1,0 +1,150 @@
+//! The commands, and what they say to bad input.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::support::process::Process;
+use crate::support::proxy::Proxy;
+use crate::support::server::Server;
+use crate::support::{Rig, STREAM, assert_has};
+
+#[tokio::test]
+async fn enqueue_prints_the_id_or_waits_for_the_outcome() {
+    let rig = Rig::start().await;
+    let id = rig.run("enqueue q 5 --type t --key k --delay 1h").await.ok().stdout;
+    let job = rig.run(&format!("job show q {id} --json")).await.ok().json();
+    assert_eq!(
+        job["fields"],
+        json!([["type", "t"], ["key", "k"], ["delay", "1h"], ["payload", "5"]])
+    );
+    rig.run(&format!("job wait q {id} --timeout 50ms")).await.failed(1, "has not ended after 50ms");
+
+    let _worker = rig.worker("", "grep good || exit 65");
+    let wait = async |input| {
+        Process::with_input(&mut rig.ackline("enqueue q - --wait --json"), input).exit().await
+    };
+    assert_eq!(wait(b"good").await.ok().json()["output"], "good\n");
+    let dead = wait(b"bad").await;
+    assert_eq!((dead.code, &dead.json()["state"]), (Some(1), &json!("dead")));
+}
+
+#[tokio::test]
+async fn bad_usage_stops_at_once_with_the_cause_and_adds_nothing() {
+    let rig = Rig::start().await;
+    rig.write("plain.sh", "#!/bin/sh\n");
+    rig.write("dos.sh", "#!/bin/sh\r\n");
+    std::fs::set_permissions(rig.path("dos.sh"), PermissionsExt::from_mode(0o755)).unwrap();
+    for (command, message) in [
+        ("worker --queue q -- no-such-program", "there is no such program"),
+        ("worker --queue q -- ./plain.sh", "chmod +x"),
+        ("worker --queue q -- ./dos.sh", "Unix line endings"),
+        ("worker --queue q", "no handler"),
+        ("worker -- cat", "no queue"),
+        ("worker --queue ackline:{q} -- cat", "not the Redis key"),
+        ("worker --queue q --lease 8 -- cat", "write 8s or 8ms"),
+        ("worker --queue q --concurrency 0 -- cat", "concurrency must be from 1"),
+        ("worker --queue q --concurency 2 -- cat", "--concurrency"),
+        ("worker --queue q --log verbose -- cat", "the levels are"),
+        ("worker --queue q --http example.com", "must start with http://"),
+        ("worker --queue q --redis 127.0.0.1:1 -- cat", "Write it as redis://"),
+        ("enqueue q --delay soon", "delay: \"soon\" is not a duration"),
+        ("enqueue q 123456 --max-payload 5", "over max_payload"),
+        ("enqueue q/1", "not a valid queue name"),
+        ("enqueue q --prefix a{b}", "not a valid key prefix"),
+        ("dead retry q", "<ID>"),
+    ] {
+        rig.run(command).await.failed(2, message);
+    }
+    assert_eq!(rig.redis::<u64>("DBSIZE").await, 0);
+}
+
+#[tokio::test]
+async fn a_wrong_password_or_address_is_named_and_the_password_is_not() {
+    let (rig, guarded) = (Rig::start().await, Server::start(&["--requirepass", "right"]).await);
+    let with = |password: &str| guarded.url().replace("//", &format!("//:{password}@"));
+    for command in ["worker --queue q --http http://127.0.0.1:1", "enqueue q"] {
+        let wrong = rig.run(&format!("{command} --redis {}", with("hunter2"))).await;
+        wrong.failed(2, "refused the user name or password");
+        assert!(!wrong.stderr.contains("hunter2"));
+        rig.run(&format!("{command} --redis {}", guarded.url()))
+            .await
+            .failed(2, "needs a password");
+    }
+    rig.run(&format!("enqueue q --redis {}", with("right"))).await.ok();
+    let help = Process::spawn(rig.ackline("worker --help").env("ACKLINE_REDIS", with("hunter2")))
+        .exit()
+        .await;
+    assert!(!help.ok().stdout.contains("hunter2"));
+
+    let closed = Proxy::to(guarded.port).await;
+    closed.point_at(None);
+    rig.run(&format!("enqueue q --redis {}", closed.url()))
+        .await
+        .failed(1, "cannot reach Redis at 127.0.0.1:");
+}
+
+#[tokio::test]
+async fn a_list_in_the_place_of_a_queue_is_named_and_left_alone() {
+    let rig = Rig::start().await;
+    rig.redis::<()>(&["RPUSH", STREAM, "job"]).await;
+    for command in ["worker --queue q -- cat", "enqueue q", "job show q 1-1", "job wait q 1-1"] {
+        rig.run(command).await.failed(1, "the key ackline:{q} holds a list");
+    }
+    assert_eq!(rig.redis::<u64>(&["LLEN", STREAM]).await, 1);
+}
+
+#[tokio::test]
+async fn a_prefix_moves_every_key() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("--prefix app:jobs", "cat");
+    rig.run("enqueue q 1 --id a --wait --prefix app:jobs").await.ok();
+    let keys: Vec<String> = rig.redis(&["KEYS", "*"]).await;
+    assert!(
+        keys.contains(&"app:jobs:{q}:result:a".to_owned())
+            && keys.iter().all(|key| key.starts_with("app:jobs:")),
+        "{keys:?}"
+    );
+}
+
+#[tokio::test]
+async fn json_logs_put_each_line_about_a_job_in_its_span() {
+    let rig = Rig::start().await;
+    rig.xadd(&[("id", "a"), ("type", "t")]).await;
+    let log = rig.worker("--log-format json --stop-when-empty", "cat").exit().await.ok().stderr;
+    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let success = lines.iter().find(|line| line["message"] == "job succeeded").unwrap();
+    assert_eq!(
+        success["span"],
+        json!({"name": "job", "queue": "q", "id": "a", "type": "t", "attempt": 1})
+    );
+}
+
+#[tokio::test]
+async fn terminal_escapes_in_a_job_are_shown_as_text() {
+    let rig = Rig::start().await;
+    let id = rig.xadd(&[("payload", "\x1b[2J\u{9b}\r\nforged")]).await;
+    let mut shown = rig.worker("--stop-when-empty", "cat >&2; exit 65").exit().await.ok().stderr;
+    for command in [
+        "dead list q",
+        "dead list q --json",
+        &format!("job show q {id}"),
+        &format!("job wait q {id}"),
+    ] {
+        shown += &rig.run(command).await.stdout;
+    }
+    assert_has(&shown, "\\u001b[2J");
+    assert!(!shown.contains(['\x1b', '\u{9b}', '\r']) && !shown.contains("\nforged"), "{shown}");
+}
+
+#[tokio::test]
+async fn the_demo_loses_nothing_and_touches_no_other_redis() {
+    let rig = Rig::start().await;
+    let totals = rig.run("demo --jobs 200 --json").await.ok().json();
+    assert!(
+        totals["accepted"] == 200 && totals["finished"] == 200 && totals["lost"] == 0,
+        "{totals}"
+    );
+    assert!(totals["recovered"].as_u64() > Some(0), "{totals}");
+    assert_eq!(rig.redis::<u64>("DBSIZE").await, 0);
+}

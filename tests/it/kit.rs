@@ -1,0 +1,62 @@
+//! The test kit for users. None of these tests has a Redis.
+
+use std::time::Duration;
+
+use ackline::testing::Kit;
+use ackline::{Client, Context, Failure, Handler, Handlers, Job, NewJob, State};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Countdown(u32);
+
+impl Job for Countdown {
+    const TYPE: &str = "countdown";
+}
+
+async fn countdown(client: Client, job: Countdown, context: Context) -> Result<u32, Failure> {
+    context.progress(&job.0).await?;
+    if job.0 > 0 {
+        client
+            .enqueue(
+                context.queue(),
+                NewJob::new(&Countdown(job.0 - 1)).delay(Duration::from_hours(1)),
+            )
+            .await?;
+    }
+    Ok(job.0)
+}
+
+#[tokio::test]
+async fn one_run_shows_its_result_its_progress_and_what_it_enqueued() {
+    let kit = Kit::new();
+    let run =
+        kit.run(&Handlers::new().on_with(kit.client(), countdown), &Countdown(3)).await.unwrap();
+    assert_eq!((run.result, run.progress.as_deref()), (Ok(b"3".to_vec()), Some("3")));
+    assert_eq!(kit.enqueued::<Countdown>("test").unwrap(), [Countdown(2)]);
+    assert_eq!(kit.jobs("test").unwrap()[0].field("delay"), Some(&b"3600000ms"[..]));
+}
+
+#[tokio::test]
+async fn a_drain_follows_new_jobs_and_retries_without_waiting() {
+    let kit = Kit::new();
+    let handlers = Handlers::new()
+        .on_with(kit.client(), countdown)
+        .handle("broken", Handler::raw(async |_| Err("no".into())));
+    for (job, duplicate) in [
+        (NewJob::raw("").job_type("broken").id("a"), false),
+        (NewJob::raw("").id("a"), true),
+        (NewJob::new(&Countdown(1)), false),
+    ] {
+        assert_eq!(kit.client().enqueue("q", job).await.unwrap().duplicate, duplicate);
+    }
+    let outcomes = kit.drain(&handlers, "q").await.unwrap();
+    let summary: Vec<_> = outcomes
+        .iter()
+        .map(|outcome| (outcome.state, outcome.attempts, outcome.output_json()))
+        .collect();
+    assert_eq!(
+        summary,
+        [(State::Dead, 15, "null"), (State::Succeeded, 1, "1"), (State::Succeeded, 1, "0")]
+    );
+    assert!(kit.jobs("q").unwrap().is_empty());
+}

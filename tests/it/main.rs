@@ -1,0 +1,23 @@
+//! Tests against real Redis servers and real worker processes. A name such as `e1_` refers to a row
+//! of the table of faults in docs/guarantees.md.
+
+mod cli;
+mod config;
+mod crashes;
+mod dead;
+mod duplicates;
+mod enqueue_file;
+mod entries;
+mod examples;
+mod exec;
+mod http;
+mod kit;
+mod layout;
+mod library;
+mod outages;
+mod poll;
+mod retention;
+mod retries;
+mod secrets;
+mod shutdown;
+mod support;

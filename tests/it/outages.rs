@@ -1,0 +1,157 @@
+//! A Redis that is late, gone, empty, full, or loses replies.
+
+use ackline::{Client, ErrorKind, NewJob};
+
+use crate::support::proxy::Proxy;
+use crate::support::{GATED, QUEUE, Rig, STREAM, assert_has};
+
+#[tokio::test]
+async fn a_worker_started_before_redis_waits_and_says_so() {
+    let rig = Rig::start().await;
+    let proxy = Proxy::to(rig.server.port).await;
+    proxy.point_at(None);
+    let flags = format!("--redis {}", proxy.url());
+    let (worker, impatient) = (rig.worker(&flags, "cat"), rig.worker(&flags, "cat"));
+    worker.logged("waiting for Redis").await;
+    impatient.logged("waiting for Redis").await;
+    impatient.terminate().await;
+    rig.xadd(&[("payload", "1")]).await;
+    proxy.point_at(Some(rig.server.port));
+    rig.audit_first_attempts().await;
+}
+
+#[tokio::test]
+async fn e8_work_goes_on_after_the_stream_is_deleted_or_redis_comes_back_empty() {
+    let (before, after) = (Rig::start().await, Rig::start().await);
+    let proxy = Proxy::to(before.server.port).await;
+    let worker = before.worker(&format!("--redis {}", proxy.url()), "cat").started().await;
+    for _ in 0..3 {
+        before.redis::<()>(&["DEL", STREAM]).await;
+        before.success(&before.xadd(&[("payload", "1")]).await, 1).await;
+    }
+    proxy.point_at(None);
+    worker.logged("will keep trying").await;
+    before.let_pass(3000).await;
+    after.xadd(&[("payload", "2")]).await;
+    proxy.point_at(Some(after.server.port));
+    after.audit_first_attempts().await;
+
+    after.redis::<()>(&["CONFIG", "RESETSTAT"]).await;
+    let from = after.now().await;
+    after.let_pass(5000).await;
+    let stats: String = after.redis(&["INFO", "commandstats"]).await;
+    let seconds = (after.now().await - from).div_ceil(1000);
+    let calls = stats
+        .lines()
+        .filter(|line| !line.starts_with("cmdstat_time"))
+        .filter_map(|line| line.split(['=', ',']).nth(1));
+    assert!(
+        calls.map(|calls| calls.parse::<u64>().unwrap()).sum::<u64>() < 20 * seconds,
+        "it spins: {stats}"
+    );
+    assert!(worker.log().lines().count() < 15, "{}", worker.log());
+}
+
+#[tokio::test]
+async fn a_group_that_is_destroyed_does_not_make_a_worker_run_a_job_twice_at_once() {
+    let rig = Rig::start().await;
+    rig.xadd(&[("payload", "1")]).await;
+    let script = format!("mkdir lock || echo >> overlaps; trap 'rmdir lock; exit 1' TERM; {GATED}");
+    let _worker = rig.worker("--lease 2s", &script);
+    rig.wait_lines("runs", 1).await;
+    rig.redis::<()>(&["XGROUP", "DESTROY", STREAM, "workers"]).await;
+    rig.let_pass(2000).await;
+    rig.write("go", "");
+    rig.audit_first_attempts().await;
+    assert_eq!(rig.lines("overlaps").len(), 0);
+}
+
+#[tokio::test]
+async fn r1_no_live_job_is_reclaimed_after_a_freeze_longer_than_the_lease() {
+    let rig = Rig::start().await;
+    let proxy = Proxy::to(rig.server.port).await;
+    rig.xadd_numbered(4).await;
+    let flags = format!("--redis {} --lease 3s --concurrency 2", proxy.url());
+    let _workers = [rig.worker(&flags, GATED), rig.worker(&flags, GATED)];
+    rig.wait_lines("runs", 4).await;
+    proxy.freeze(true);
+    // This one has free slots, and never sees the leases in good standing.
+    let _newcomer = rig.worker(&flags, GATED);
+    rig.let_pass(7000).await;
+    proxy.freeze(false);
+    rig.let_pass(4000).await;
+    rig.write("go", "");
+    rig.audit_first_attempts().await;
+    assert_eq!((rig.lines("runs").len(), rig.total("reclaimed").await), (4, 0));
+}
+
+#[tokio::test]
+async fn r2_a_lost_reply_to_an_enqueue_adds_one_job() {
+    let rig = Rig::start().await;
+    let proxy = Proxy::to(rig.server.port).await;
+    let client = Client::connect(proxy.url()).await.unwrap();
+    for job in [NewJob::raw("marker"), NewJob::raw("marker").id("own")] {
+        proxy.drop_reply_to("marker");
+        assert!(!client.enqueue(QUEUE, job).await.unwrap().duplicate);
+        proxy.dropped().await;
+    }
+    assert_eq!(rig.counts().await.waiting, 2);
+}
+
+#[tokio::test]
+async fn r2_a_lost_reply_to_a_fetch_or_a_settlement_repeats_and_strands_nothing() {
+    let script = r#"echo >> runs; [ "$ACKLINE_JOB_ATTEMPT" = 2 ] || exit "$(cat)""#;
+    for (pattern, exit, state, runs) in [
+        ("take_suspect", "0", "succeeded", 1),
+        ("\r\ndone\r\n", "0", "succeeded", 1),
+        ("\r\nretry\r\n", "1", "succeeded", 2),
+        ("\r\nfinish\r\n", "65", "dead", 1),
+    ] {
+        let rig = Rig::start().await;
+        let proxy = Proxy::to(rig.server.port).await;
+        proxy.drop_reply_to(pattern);
+        rig.xadd(&[("payload", exit)]).await;
+        let _worker =
+            rig.worker(&format!("--redis {} --lease 1h --backoff 10ms", proxy.url()), script);
+        proxy.dropped().await;
+        let outcome = rig.audit().await.remove(0);
+        assert!(outcome["state"] == state && outcome["attempts"] == runs, "{pattern}: {outcome}");
+        assert_eq!(
+            (rig.lines("runs").len(), rig.counts().await.dead),
+            (runs, u64::from(state == "dead"))
+        );
+    }
+}
+
+#[tokio::test]
+async fn r5_a_full_redis_refuses_producers_and_still_drains() {
+    let rig = Rig::start().await;
+    let ids = rig.xadd_numbered(50).await;
+    rig.redis::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
+    let refusal = rig.client.enqueue(QUEUE, NewJob::raw("1")).await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Full);
+    assert_has(refusal.to_string(), "maxmemory");
+    let worker = rig.worker("--lease 1s", "cat");
+    rig.audit_first_attempts().await;
+    assert!(
+        (1..=60)
+            .contains(&rig.redis::<i64>(&["TTL", &format!("{STREAM}:result:{}", ids[0])]).await)
+    );
+    worker.logged("kept for only 60s").await;
+}
+
+#[tokio::test]
+async fn r9_jobs_that_a_producer_trimmed_away_are_counted_and_their_ids_come_free() {
+    let rig = Rig::start().await;
+    rig.xadd(&[("id", "a")]).await;
+    rig.xadd(&[("id", "b")]).await;
+    let mut dead = rig.worker("--lease 1s", GATED);
+    rig.wait_lines("runs", 2).await;
+    dead.kill();
+    rig.redis::<()>(&["XTRIM", STREAM, "MAXLEN", "0"]).await;
+    let again = rig.xadd(&[("id", "a")]).await;
+    let worker = rig.worker("--lease 1s", "cat");
+    rig.success(&again, 1).await;
+    worker.logged("2 jobs were deleted from outside").await;
+    assert_eq!(rig.counts().await.running, 0);
+}

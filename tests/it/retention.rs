@@ -1,0 +1,92 @@
+//! Nothing that is stored stays for ever.
+
+use std::time::Duration;
+
+use ackline::{Context, Failure, Handler, Handlers, Policy};
+
+use crate::support::{Rig, STREAM, until};
+
+async fn used_memory(rig: &Rig) -> u64 {
+    let info: String = rig.redis(&["INFO", "memory"]).await;
+    info.lines().find_map(|line| line.strip_prefix("used_memory:")).unwrap().parse().unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn e14_a_hundred_thousand_jobs_leave_nothing_behind_a_stuck_one() {
+    let rig = Rig::start().await;
+    let at_start = used_memory(&rig).await;
+    let stuck = rig.xadd(&[("payload", "stuck")]).await;
+    for chunk in 0..20 {
+        let job = |n: usize| {
+            vec![
+                ("id", format!("j{n}")),
+                ("key", format!("k{n}")),
+                ("payload", (n % 3).to_string()),
+            ]
+        };
+        rig.xadd_all((chunk * 5000..(chunk + 1) * 5000).map(job)).await;
+    }
+    let handler = Handler::raw(async |context: Context| match context.payload() {
+        b"stuck" => std::future::pending().await,
+        b"0" => Err(Failure::permanent("no")),
+        _ => Ok(b"yes".to_vec()),
+    });
+    let brief = Duration::from_secs(2);
+    rig.embed(Handlers::new().catch_all(handler), |worker| {
+        worker
+            .concurrency(200)
+            .lease(2 * brief)
+            .dedup_ttl(brief)
+            .dead_ttl(brief)
+            .policy(Policy::new().result_ttl(brief))
+    });
+    rig.wait_total("succeeded", 66_666).await;
+    rig.wait_total("dead_pruned", 33_334).await;
+    let lasting = [
+        "ackline:layout",
+        "ackline:queues",
+        STREAM,
+        "ackline:{q}:dead",
+        "ackline:{q}:state",
+        "ackline:{q}:stats",
+        "ackline:{q}:workers",
+    ];
+    until("the keys to go", async || {
+        rig.redis::<usize>("DBSIZE").await <= lasting.len()
+            && rig
+                .redis::<Vec<String>>(&["KEYS", "*"])
+                .await
+                .iter()
+                .all(|key| lasting.contains(&key.as_str()))
+    })
+    .await;
+    let left: Vec<(String, Vec<String>)> = rig.redis(&["XRANGE", STREAM, "-", "+"]).await;
+    assert_eq!(left.into_iter().map(|entry| entry.0).collect::<Vec<_>>(), [stuck]);
+    // What stays is scripts, buffers and latency histograms. The jobs took several times as much.
+    until("the memory to be returned", async || used_memory(&rig).await < at_start + (3 << 20))
+        .await;
+}
+
+#[tokio::test]
+async fn past_max_results_the_oldest_go_and_are_counted() {
+    let rig = Rig::start().await;
+    let ids = rig.xadd_numbered(30).await;
+    let worker = rig.worker("--max-results 10 --concurrency 1 --lease 1s", "cat");
+    rig.audit_totals().await;
+    for (number, id) in ids.iter().enumerate() {
+        assert_eq!(rig.result(id).await.is_some(), number >= 20, "job {number}");
+    }
+    assert_eq!(rig.total("results_evicted").await, 20);
+    worker.logged("to stay within max_results").await;
+}
+
+#[tokio::test]
+async fn pruning_dead_jobs_is_logged_and_store_output_can_be_off() {
+    let rig = Rig::start().await;
+    let worker =
+        rig.worker("--dead-ttl 1ms --lease 1s --store-output false", "echo secret").started().await;
+    rig.xadd(&[("delay", "bad")]).await;
+    assert!(rig.success(&rig.xadd(&[("payload", "1")]).await, 1).await.is_null());
+    worker.logged("1 dead jobs were deleted after dead_ttl").await;
+    assert_eq!(rig.counts().await.dead, 0);
+}

@@ -1,0 +1,108 @@
+//! A TCP proxy in front of Redis that fails on demand.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+
+use super::until;
+
+pub struct Proxy {
+    port: u16,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    /// Changing it closes every connection. While it is `None`, new ones are closed at once.
+    target: watch::Sender<Option<u16>>,
+    frozen: watch::Sender<bool>,
+    /// The reply to the next request that holds these bytes is dropped, with its connection.
+    doomed: Mutex<Option<Vec<u8>>>,
+}
+
+impl Proxy {
+    pub async fn to(port: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let shared = Shared {
+            target: watch::Sender::new(Some(port)),
+            frozen: watch::Sender::default(),
+            doomed: Mutex::default(),
+        };
+        let proxy = Self { port: listener.local_addr().unwrap().port(), shared: Arc::new(shared) };
+        let shared = proxy.shared.clone();
+        tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                tokio::spawn(relay(client, shared.clone()));
+            }
+        });
+        proxy
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    pub fn point_at(&self, port: Option<u16>) {
+        self.shared.target.send_replace(port);
+    }
+
+    /// Holds all traffic back, with the connections left open.
+    pub fn freeze(&self, frozen: bool) {
+        self.shared.frozen.send_replace(frozen);
+    }
+
+    pub fn drop_reply_to(&self, pattern: &str) {
+        *self.shared.doomed.lock().unwrap() = Some(pattern.into());
+    }
+
+    pub async fn dropped(&self) {
+        until("a reply to be dropped", async || self.shared.doomed.lock().unwrap().is_none()).await;
+    }
+}
+
+async fn relay(client: TcpStream, shared: Arc<Shared>) -> Option<()> {
+    let mut target = shared.target.subscribe();
+    let port = (*target.borrow_and_update())?;
+    let server = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
+    client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
+    let ((from_client, to_client), (from_server, to_server)) =
+        (client.into_split(), server.into_split());
+    let doomed = AtomicBool::new(false);
+    let holds =
+        |bytes: &[u8], pattern: &[u8]| bytes.windows(pattern.len()).any(|window| window == pattern);
+    let requests = copy(from_client, to_server, &shared, |bytes| {
+        doomed.fetch_or(
+            shared.doomed.lock().unwrap().as_ref().is_some_and(|pattern| holds(bytes, pattern)),
+            Ordering::SeqCst,
+        );
+        true
+    });
+    // A script that Redis did not know has not run yet, and its client will send it again.
+    let replies = copy(from_server, to_client, &shared, |bytes| {
+        !doomed.swap(false, Ordering::SeqCst)
+            || bytes.starts_with(b"-NOSCRIPT")
+            || shared.doomed.lock().unwrap().take().is_none()
+    });
+    tokio::select! {
+        _ = requests => None,
+        _ = replies => None,
+        _ = target.changed() => None,
+    }
+}
+
+async fn copy(
+    mut from: impl AsyncReadExt + Unpin,
+    mut to: impl AsyncWriteExt + Unpin,
+    shared: &Shared,
+    passes: impl Fn(&[u8]) -> bool,
+) -> Option<()> {
+    let mut buffer = vec![0; 64 << 10];
+    loop {
+        let size = from.read(&mut buffer).await.ok().filter(|size| *size > 0)?;
+        shared.frozen.subscribe().wait_for(|frozen| !frozen).await.map(drop).ok()?;
+        passes(&buffer[..size]).then_some(())?;
+        to.write_all(&buffer[..size]).await.ok()?;
+    }
+}
