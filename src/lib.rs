@@ -36,20 +36,23 @@ pub mod cli;
 #[cfg(feature = "testing")]
 pub mod testing;
 
-pub use admin::{Admin, DeadPage, JobInfo};
+pub use admin::{Admin, DeadPage, JobInfo, QueueInfo, ScheduleInfo};
 pub use client::Client;
 pub use error::{Error, ErrorKind, Result};
 pub use handler::{Context, Handler, Handlers};
 pub use job::Job;
+pub use job::limits::{Breaker, Limits, Override, Rate, SharedLimit};
 pub use job::new::NewJob;
 pub use job::outcome::Outcome;
 pub use job::policy::Policy;
-pub use job::record::{Setback, SetbackKind};
+pub use job::record::{BatchTotals, Setback, SetbackKind};
+pub use job::schedule::Schedule;
 pub use job::state::State;
 pub use job::verdict::Failure;
 pub use store::Redis;
 pub use store::dead::Affected;
 pub use store::enqueue::Enqueued;
-pub use store::inspect::Counts;
+pub use store::inspect::{BatchInfo, Counts};
 pub use store::migrate::Migration;
+pub use store::steer::Cancellation;
 pub use worker::{Control, Worker};

@@ -32,13 +32,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use tokio_util::sync::CancellationToken;
 
 use crate::handler::{Attempt, Route, Site};
 use crate::job::entry::{Entry, Field, LARGEST_VALUE, RawEntry};
 use crate::job::name::{EntryId, Queue};
 use crate::job::next::{Case, Due, Next};
 use crate::job::policy::Rules;
+use crate::job::record::{BatchTotals, Record};
 use crate::job::verdict::Ending;
 use crate::store::Store;
 use crate::store::lease::{Fence, Note};
@@ -131,7 +131,7 @@ impl Kit {
         let routes = handlers.clone().into_routes(&Rules::default())?;
         let route = routes.find(job.job_type.as_deref()).ok_or_else(|| no_handler(&job))?;
         let site = self.site(Queue::new("test")?);
-        let result = call(route, &site, &job).await;
+        let result = self.call(route, &site, &job).await;
         let note = |note| {
             Some(String::from_utf8_lossy(site.memory()?.get(&(note, job.origin))?).into_owned())
         };
@@ -139,17 +139,42 @@ impl Kit {
     }
 
     /// Runs a queue's jobs one at a time until none is left, those that they enqueue included, and
-    /// gives their outcomes. Delays, retries and snoozes take no real time.
+    /// gives their outcomes. Delays, retries and snoozes take no real time, and no limits apply.
     pub async fn drain(&self, handlers: &Handlers, queue: &str) -> Result<Vec<Outcome>> {
         let (routes, site) =
             (handlers.clone().into_routes(&Rules::default())?, self.site(Queue::new(queue)?));
-        let mut outcomes = Vec::new();
+        let (mut outcomes, mut batches) = (Vec::new(), HashMap::new());
         while let Some(entry) = self.take(&site.queue) {
-            let job = parse(entry)?;
+            let mut job = parse(entry.clone())?;
+            if let Some(batch) = &job.after_batch {
+                let is_member = |other: &RawEntry| other.get("batch") == Some(batch.as_bytes());
+                if let Some(waiting) = self
+                    .lock()
+                    .waiting
+                    .get_mut(&site.queue)
+                    .filter(|waiting| waiting.iter().any(is_member))
+                {
+                    waiting.push_back(entry);
+                    continue;
+                }
+                job = parse(entry.with_record(&Record {
+                    batch: Some(batches.remove(batch).unwrap_or_default()),
+                    ..Record::default()
+                }))?;
+            }
+            let batch = job.batch.clone();
             let route = routes.find(job.job_type.as_deref()).ok_or_else(|| no_handler(&job))?;
-            let outcome = run_to_end(route, &site, job).await?;
+            let outcome = self.run_to_end(route, &site, job).await?;
             if outcome.state != State::Succeeded {
                 self.lock().taken_ids.remove(&(site.queue.clone(), outcome.id.clone()));
+            }
+            if let Some(batch) = batch {
+                let totals: &mut BatchTotals = batches.entry(batch).or_default();
+                match outcome.state {
+                    State::Succeeded => totals.succeeded += 1,
+                    State::Expired => totals.expired += 1,
+                    _ => totals.dead += 1,
+                }
             }
             outcomes.push(outcome);
         }
@@ -180,6 +205,7 @@ impl Kit {
             queue,
             worker: WORKER.into(),
             store: self.store.clone(),
+            max_payload: LARGEST_VALUE,
             notes_in_memory: Some(Mutex::default()),
         })
     }
@@ -204,43 +230,44 @@ fn no_handler(job: &Entry) -> Error {
     Error::invalid(format!("no handler takes job {}, of type {:?}", job.id, job.job_type))
 }
 
-async fn call(route: &Route, site: &Arc<Site>, job: &Entry) -> Result<Vec<u8>, Failure> {
-    let attempt = Attempt {
-        job: job.clone(),
-        fence: Fence { entry: job.origin, deliveries: 1 },
-        site: site.clone(),
-        max_output: route.rules.max_output,
-        stop: CancellationToken::new(),
-    };
-    route.handler.call(Context { attempt: Arc::new(attempt) }).await
-}
+impl Kit {
+    async fn call(&self, route: &Route, site: &Arc<Site>, job: &Entry) -> Result<Vec<u8>, Failure> {
+        let fence = Fence { entry: job.origin, deliveries: 1 };
+        let attempt = Attempt::new(job.clone(), fence, site.clone(), route.rules.max_output);
+        let output = route.handler.call(Context { attempt: attempt.clone() }).await?;
+        for (queue, fields) in attempt.take_follow_ups() {
+            self.add(&queue, &fields);
+        }
+        Ok(output)
+    }
 
-/// Makes the same decisions as a worker, on a clock that jumps over every wait.
-async fn run_to_end(route: &Route, site: &Arc<Site>, mut job: Entry) -> Result<Outcome> {
-    let mut now = job.origin.ms;
-    loop {
-        let case = Case {
-            job: &job,
-            rules: &route.rules,
-            crashes: 0,
-            worker: WORKER,
-            now,
-            ran_for: Duration::ZERO,
-            chance: 0.0,
-        };
-        let next = match case.instead_of_start() {
-            Some(next) => next,
-            None => case.after(Ending::Returned(call(route, site, &job).await), None),
-        };
-        match next {
-            Next::Finish { outcome, .. } => return outcome.finished(now),
-            Next::Park { due, record } => {
-                if let (Due::Retry(_), Some(mut notes)) = (due, site.memory()) {
-                    notes.remove(&(Note::Checkpoint, job.origin));
+    /// Makes the same decisions as a worker, on a clock that jumps over every wait.
+    async fn run_to_end(&self, route: &Route, site: &Arc<Site>, mut job: Entry) -> Result<Outcome> {
+        let mut now = job.origin.ms;
+        loop {
+            let case = Case {
+                job: &job,
+                rules: &route.rules,
+                crashes: 0,
+                worker: WORKER,
+                now,
+                ran_for: Duration::ZERO,
+                chance: 0.0,
+            };
+            let next = match case.instead_of_start() {
+                Some(next) => next,
+                None => case.after(Ending::Returned(self.call(route, site, &job).await), None),
+            };
+            match next {
+                Next::Finish { outcome, .. } => return outcome.finished(now),
+                Next::Park { due, record } => {
+                    if let (Due::Retry(_), Some(mut notes)) = (due, site.memory()) {
+                        notes.remove(&(Note::Checkpoint, job.origin));
+                    }
+                    (now, job.record) = (due.time(now), record);
                 }
-                (now, job.record) = (due.time(now), record);
+                Next::HandBack => {}
             }
-            Next::HandBack => {}
         }
     }
 }

@@ -79,8 +79,13 @@ impl JobInfo {
 
 impl From<DeadEntry> for JobInfo {
     fn from(dead: DeadEntry) -> Self {
-        let entry = RawEntry { id: dead.origin, fields: dead.fields, withheld: None };
-        Self { history: dead.record.history, ..Self::ended(dead.outcome, entry) }
+        let entry = RawEntry { id: dead.origin, fields: dead.fields.clone(), withheld: None };
+        // An invalid entry may look as if it began with Ackline's own fields, and those are part of it.
+        Self {
+            history: dead.record.history,
+            fields: dead.fields,
+            ..Self::ended(dead.outcome, entry)
+        }
     }
 }
 
@@ -92,6 +97,7 @@ impl From<Found> for JobInfo {
                 let state = if job.history.is_empty() { State::Scheduled } else { State::Retrying };
                 Self { state, due_at: due.map(rfc3339), ..job }
             }
+            Found::Held(entry) => Self::unfinished(entry, State::Held, 0),
             Found::Waiting { entry, crashes } => Self::unfinished(entry, State::Waiting, crashes),
             Found::Running { entry, crashes, worker, progress } => Self {
                 worker: Some(worker),

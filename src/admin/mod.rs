@@ -1,17 +1,22 @@
 //! The operator's API. The command line is built on it.
 
 mod job_info;
+mod queues;
+mod schedules;
 
 use serde::Serialize;
 
 pub use job_info::JobInfo;
+pub use queues::QueueInfo;
+pub use schedules::ScheduleInfo;
 
 use crate::client::{Client, check_id};
 use crate::error::{Error, Result};
 use crate::job::name::{EntryId, Queue};
 use crate::store::dead::{Action, Affected};
-use crate::store::inspect::Counts;
+use crate::store::inspect::{BatchInfo, Counts};
 use crate::store::migrate::Migration;
+use crate::store::steer::Cancellation;
 use crate::store::{Redis, Store};
 
 /// Looks at jobs and queues, and mends them. Clones share their connections.
@@ -53,7 +58,29 @@ impl Admin {
         check_id(id)?;
         let queue = Queue::new(queue)?;
         let found = self.store.diagnose(&queue, self.store.inspect(&queue, id).await).await?;
+        if found.is_none() {
+            self.store.check_queue(&queue).await?;
+        }
         Ok(found.map(JobInfo::from))
+    }
+
+    /// Cancels a job in any unfinished state.
+    pub async fn cancel(&self, queue: &str, id: &str) -> Result<Cancellation> {
+        check_id(id)?;
+        let queue = Queue::new(queue)?;
+        self.store.diagnose(&queue, self.store.cancel(&queue, id).await).await
+    }
+
+    /// Makes a scheduled or retrying job due now. Gives false if the job is in neither state.
+    pub async fn retry_now(&self, queue: &str, id: &str) -> Result<bool> {
+        check_id(id)?;
+        self.store.hasten(&Queue::new(queue)?, id).await
+    }
+
+    /// Finds a batch. It is unknown until a worker reaches its first job, and is forgotten
+    /// `dedup_ttl` after it is complete.
+    pub async fn batch(&self, queue: &str, name: &str) -> Result<Option<BatchInfo>> {
+        self.store.batch(&Queue::new(queue)?, name).await
     }
 
     /// Counts a queue's jobs.
@@ -74,8 +101,8 @@ impl Admin {
             EntryId::parse(cursor.as_bytes())
                 .ok_or_else(|| Error::invalid(format!("{cursor:?} is not a cursor")))
         };
-        let listed = self.store.list_dead(&queue, cursor.map(read).transpose()?, limit).await;
-        let dead = self.store.diagnose(&queue, listed).await?;
+        self.store.check_queue(&queue).await?;
+        let dead = self.store.list_dead(&queue, cursor.map(read).transpose()?, limit).await?;
         let next = dead.last().filter(|_| dead.len() == limit).map(|last| last.at.to_string());
         Ok(DeadPage { jobs: dead.into_iter().map(JobInfo::from).collect(), next })
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use super::{dead, demo, enqueue, job, worker};
+use super::{batch, dead, demo, enqueue, job, queue, schedule, worker};
 
 /// A reliable job system on Redis Streams.
 #[derive(Parser)]
@@ -60,6 +60,15 @@ pub(super) enum Command {
     /// Look at one job, or act on it
     #[command(subcommand)]
     Job(job::Command),
+    /// List, pause or limit queues
+    #[command(subcommand)]
+    Queue(queue::Command),
+    /// List or remove schedules
+    #[command(subcommand)]
+    Schedule(schedule::Command),
+    /// Look at a batch
+    #[command(subcommand)]
+    Batch(batch::Command),
     /// List, retry or purge dead jobs
     #[command(subcommand)]
     Dead(dead::Command),

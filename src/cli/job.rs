@@ -4,7 +4,7 @@ use super::Setup;
 use super::config::Span;
 use super::output::{Output, row, table};
 use crate::job::time::show;
-use crate::{Error, JobInfo, Outcome, Result, State};
+use crate::{Cancellation, Error, JobInfo, Outcome, Result, State};
 
 /// Longer values are cut. `--json` has them whole.
 const VALUE_WIDTH: usize = 2000;
@@ -21,6 +21,10 @@ pub(super) enum Command {
         #[arg(long, value_name = "DURATION")]
         timeout: Option<Span>,
     },
+    /// Cancel a job that has not ended. A running one is stopped within a heartbeat
+    Cancel(Target),
+    /// Run a scheduled, retrying or dead job now
+    Retry(Target),
 }
 
 #[derive(clap::Args)]
@@ -39,6 +43,8 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
             setup.output.show(&job, || describe(&job))?;
             Ok(true)
         }
+        Command::Cancel(job) => cancel(job, setup).await,
+        Command::Retry(job) => retry(job, setup).await,
         Command::Wait { job: Target { queue, id }, timeout } => {
             let client = setup.client().await?;
             let waiting = client.wait(&queue, &id);
@@ -51,6 +57,44 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
             show_outcome(&outcome?, setup.output)
         }
     }
+}
+
+async fn cancel(Target { queue, id }: Target, setup: &Setup) -> Result<bool> {
+    let cancellation = setup.admin().await?.cancel(&queue, &id).await?;
+    let text = match cancellation {
+        Cancellation::Cancelled => "Cancelled.",
+        Cancellation::Stopping => "The job is running. Its worker stops it within a heartbeat.",
+        Cancellation::Marked => {
+            "That id has not been seen yet. If a waiting entry has it, that job will not run."
+        }
+        Cancellation::Ended(state) => {
+            return Err(Error::other(format!("job {id} has already ended: it is {state}")));
+        }
+        Cancellation::Unknown => {
+            return Err(Error::other(format!("queue {queue} has no job {id}")));
+        }
+    };
+    setup.output.show(&cancellation, || text.to_owned())?;
+    Ok(true)
+}
+
+async fn retry(Target { queue, id }: Target, setup: &Setup) -> Result<bool> {
+    let admin = setup.admin().await?;
+    if !admin.retry_now(&queue, &id).await? {
+        let state = admin.job(&queue, &id).await?.ok_or_else(|| unknown(&queue, &id))?.state;
+        if state != State::Dead {
+            return Err(Error::other(format!(
+                "job {id} is {state}, and only a scheduled, retrying or dead job can be run now"
+            )));
+        }
+        if let Some((_, why)) = admin.retry_dead(&queue, &[&id]).await?.skipped.pop() {
+            return Err(Error::other(format!("job {id} stays dead: {why}")));
+        }
+    }
+    setup.output.show(&serde_json::json!({ "id": id, "state": State::Waiting }), || {
+        "The job is waiting to run.".to_owned()
+    })?;
+    Ok(true)
 }
 
 fn unknown(queue: &str, id: &str) -> Error {

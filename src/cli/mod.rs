@@ -1,6 +1,7 @@
 //! The whole command line, around your own handlers. See [`run`].
 
 mod args;
+mod batch;
 mod config;
 mod dead;
 mod demo;
@@ -8,7 +9,9 @@ mod enqueue;
 mod job;
 mod logging;
 mod output;
+mod queue;
 mod readiness;
+mod schedule;
 mod signals;
 mod text_file;
 mod worker;
@@ -67,6 +70,9 @@ async fn dispatch(Cli { global, command }: Cli, handlers: Handlers) -> Result<bo
         Command::Worker(args) => worker::run(*args, setup()?, handlers).await,
         Command::Enqueue(args) => enqueue::run(*args, &setup()?).await,
         Command::Job(command) => job::run(command, &setup()?).await,
+        Command::Queue(command) => queue::run(command, &setup()?).await,
+        Command::Schedule(command) => schedule::run(command, &setup()?).await,
+        Command::Batch(command) => batch::run(command, &setup()?).await,
         Command::Dead(command) => dead::run(command, &setup()?).await,
         Command::Migrate => migrate(&setup()?).await,
         Command::Demo(args) => demo::run(args, output).await,

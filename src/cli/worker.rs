@@ -59,7 +59,7 @@ pub(super) async fn run(
                 None => worker.queue(name),
             },
         );
-    let worker = settings.apply(worker);
+    let worker = config.declare(settings.apply(worker))?;
     allow_files(settings.concurrency.unwrap_or_default());
 
     let control = worker.control();

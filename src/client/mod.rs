@@ -103,6 +103,24 @@ impl Client {
         Ok(enqueued)
     }
 
+    /// Adds jobs as a new batch, and then the callback that runs once all of them have ended. The
+    /// batch's name is the callback's id, unless that has its own. Gives the callback's id.
+    ///
+    /// If Redis fails midway, the jobs that were added still run, and there is no callback.
+    pub async fn enqueue_batch(
+        &self,
+        queue: &str,
+        jobs: impl IntoIterator<Item = impl Into<NewJob>>,
+        callback: impl Into<NewJob>,
+    ) -> Result<Enqueued> {
+        let (name, callback) = (new_batch_name(), callback.into());
+        let callback = if callback.field("id").is_some() { callback } else { callback.id(&name) };
+        let members = jobs.into_iter().map(|job| job.into().batch(&name));
+        let mut enqueued =
+            self.enqueue_all(queue, members.chain([callback.after_batch(&name)])).await?;
+        Ok(enqueued.swap_remove(enqueued.len() - 1))
+    }
+
     /// Adds a job and waits for its outcome, which arrives even if `result_ttl` is 0. A duplicate
     /// gets the outcome of its original.
     pub async fn enqueue_and_wait(&self, queue: &str, job: impl Into<NewJob>) -> Result<Outcome> {
@@ -167,6 +185,10 @@ impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client").field("redis", &self.store.address()).finish_non_exhaustive()
     }
+}
+
+pub(crate) fn new_batch_name() -> String {
+    format!("batch-{:032x}", fastrand::u128(..))
 }
 
 pub(crate) fn check_id(id: &str) -> Result<()> {

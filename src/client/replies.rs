@@ -87,21 +87,26 @@ pub(super) struct Expected {
 impl Expected {
     /// `registered` says that Redis already knows where to send the outcome.
     pub async fn wait(mut self, registered: bool) -> Result<Outcome> {
+        let mut unread_to = EntryId::default().to_string();
         let mut patience = if registered { RENEW } else { Duration::ZERO };
         loop {
             if let Some(outcome) = self.arrival(patience).await {
                 return Ok(outcome);
             }
             let Replies { store, queue, name, .. } = &*self.replies;
-            patience =
-                match store.diagnose(queue, store.await_outcome(queue, &self.id, name).await).await
-                {
-                    Ok(Waited::Ended(outcome)) => return Ok(*outcome),
-                    Ok(Waited::Registered) => RENEW,
-                    Err(error) if error.is_transient() => RETRY,
-                    // A job that stores no result may have ended just now, with its reply on the way.
-                    Err(error) => return self.arrival(patience.min(RETRY)).await.ok_or(error),
-                };
+            patience = match store
+                .diagnose(queue, store.await_outcome(queue, &self.id, name, &unread_to).await)
+                .await
+            {
+                Ok(Waited::Ended(outcome)) => return Ok(*outcome),
+                Ok(Waited::Registered(mark)) => {
+                    unread_to = mark;
+                    RENEW
+                }
+                Err(error) if error.is_transient() => RETRY,
+                // A job that stores no result may have ended just now, with its reply on the way.
+                Err(error) => return self.arrival(patience.min(RETRY)).await.ok_or(error),
+            };
         }
     }
 

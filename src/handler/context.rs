@@ -9,13 +9,18 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
-use crate::job::entry::Entry;
+use crate::job::entry::{Entry, Field};
 use crate::job::name::{EntryId, Queue};
+use crate::job::new::NewJob;
+use crate::job::record::BatchTotals;
 use crate::store::Store;
 use crate::store::lease::{Fence, Note};
 
 const MAX_PROGRESS: usize = 4 << 10;
 const MAX_CHECKPOINT: usize = 1 << 20;
+/// They are all added in one script, so their number and size are bounded.
+const MAX_FOLLOW_UPS: usize = 1000;
+const MAX_FOLLOW_UP_BYTES: usize = 32 << 20;
 
 type Notes = HashMap<(Note, EntryId), Vec<u8>>;
 
@@ -31,6 +36,7 @@ pub(crate) struct Attempt {
     pub site: Arc<Site>,
     pub max_output: usize,
     pub stop: CancellationToken,
+    pub follow_ups: Mutex<Vec<(Queue, Vec<Field>)>>,
 }
 
 /// What all the jobs of one worker on one queue have in common.
@@ -38,8 +44,26 @@ pub(crate) struct Site {
     pub queue: Queue,
     pub worker: Arc<str>,
     pub store: Store,
+    pub max_payload: usize,
     /// Stands in for Redis under the test kit.
     pub notes_in_memory: Option<Mutex<Notes>>,
+}
+
+impl Attempt {
+    pub fn new(job: Entry, fence: Fence, site: Arc<Site>, max_output: usize) -> Arc<Self> {
+        Arc::new(Self {
+            job,
+            fence,
+            site,
+            max_output,
+            stop: CancellationToken::new(),
+            follow_ups: Mutex::default(),
+        })
+    }
+
+    pub fn take_follow_ups(&self) -> Vec<(Queue, Vec<Field>)> {
+        std::mem::take(&mut self.follow_ups.lock().unwrap_or_else(PoisonError::into_inner))
+    }
 }
 
 impl Site {
@@ -96,6 +120,33 @@ impl Context {
         self.attempt.job.metadata.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
+    /// The batch that the job is a member of.
+    pub fn batch(&self) -> Option<&str> {
+        self.attempt.job.batch.as_deref()
+    }
+
+    /// For a batch's callback, the batch's name and how its members ended.
+    pub fn finished_batch(&self) -> Option<(&str, BatchTotals)> {
+        self.attempt.job.after_batch.as_deref().zip(self.attempt.job.record.batch)
+    }
+
+    /// Enqueues a job if this one succeeds, in the same step that records the success. So it is
+    /// added exactly once, however often this job runs. A run can have 1,000, of 32 MiB in all.
+    pub fn follow_up(&self, queue: &str, job: impl Into<NewJob>) -> Result<()> {
+        let added = (Queue::new(queue)?, job.into().into_fields(self.attempt.site.max_payload)?);
+        let mut all = self.attempt.follow_ups.lock().unwrap_or_else(PoisonError::into_inner);
+        let fields = all.iter().chain([&added]).flat_map(|(_, fields)| fields);
+        if all.len() == MAX_FOLLOW_UPS
+            || fields.map(|(_, value)| value.len()).sum::<usize>() > MAX_FOLLOW_UP_BYTES
+        {
+            return Err(Error::invalid(
+                "a job can have at most 1000 follow-up jobs, of 32 MiB in all",
+            ));
+        }
+        all.push(added);
+        Ok(())
+    }
+
     /// The job's W3C `traceparent`.
     pub fn traceparent(&self) -> Option<&str> {
         self.attempt.job.traceparent.as_deref()
@@ -111,7 +162,7 @@ impl Context {
         self.attempt.stop.is_cancelled()
     }
 
-    /// Completes when the handler is asked to stop: the job timed out, the worker is shutting down,
+    /// Completes when the handler is asked to stop: the job timed out or was cancelled, the worker is shutting down,
     /// or it has lost the job. The handler's future is dropped `kill_after` later.
     ///
     /// Return an error if the work is unfinished. `Ok` always means that the job succeeded.

@@ -4,6 +4,7 @@ mod context;
 mod exec;
 #[cfg(feature = "cli")]
 pub(crate) mod http;
+mod redact;
 mod registry;
 
 use std::fmt;
@@ -79,6 +80,39 @@ impl Handler {
     /// Gives the handler its own timeout, attempts and so on.
     pub fn policy(self, policy: Policy) -> Self {
         Self { policy, ..self }
+    }
+
+    /// After a success, enqueues each of `jobs` with the output as its payload.
+    #[cfg(feature = "cli")]
+    pub(crate) fn followed_by(self, jobs: Vec<(Option<String>, crate::NewJob)>) -> Self {
+        if jobs.is_empty() {
+            return self;
+        }
+        let jobs = Arc::new(jobs);
+        Self::raw(move |context| {
+            let (call, jobs) = (self.call(context.clone()), jobs.clone());
+            async move {
+                let output = call.await?;
+                if output.len() > context.attempt.max_output {
+                    return Err(Failure::permanent(
+                        "the output is over max_output, so it cannot be passed on whole",
+                    ));
+                }
+                for (queue, job) in jobs.iter() {
+                    let queue = queue.as_deref().unwrap_or(context.queue());
+                    // So that a batch is not complete before its members' chains are.
+                    let batch = context.batch().filter(|_| queue == context.queue());
+                    let job = job
+                        .clone()
+                        .with("payload", &output[..])
+                        .key(context.key().unwrap_or_default());
+                    context
+                        .follow_up(queue, job.batch(batch.unwrap_or_default()))
+                        .map_err(Failure::permanent)?;
+                }
+                Ok(output)
+            }
+        })
     }
 
     pub(crate) fn call(&self, context: Context) -> BoxFuture<'static, Result<Vec<u8>, Failure>> {

@@ -16,7 +16,7 @@ pub(crate) const DEFAULT_MAX_PAYLOAD: usize = 8 << 20;
 pub(crate) const LARGEST_VALUE: usize = 512 << 20;
 const MAX_TRACE: usize = 1024;
 
-const RESERVED: [&str; 13] = [
+const RESERVED: [&str; 15] = [
     "type",
     "payload",
     "encoding",
@@ -28,6 +28,8 @@ const RESERVED: [&str; 13] = [
     "timeout",
     "key",
     "reply_to",
+    "batch",
+    "after_batch",
     "traceparent",
     "tracestate",
 ];
@@ -53,6 +55,9 @@ pub(crate) struct Entry {
     pub payload: Payload,
     pub metadata: Vec<(String, String)>,
     pub key: Option<String>,
+    pub batch: Option<String>,
+    /// The batch whose callback this job is.
+    pub after_batch: Option<String>,
     pub start_at: Option<u64>,
     pub expires_at: Option<u64>,
     pub max_attempts: Option<u32>,
@@ -105,6 +110,15 @@ impl RawEntry {
 
     pub fn origin(&self) -> EntryId {
         self.own_fields().map_or(self.id, |(origin, _)| origin)
+    }
+
+    #[cfg(feature = "testing")]
+    pub fn with_record(mut self, record: &Record) -> Self {
+        self.fields.splice(
+            ..0,
+            [("_origin".into(), self.id.to_string().into()), ("_record".into(), record.to_json())],
+        );
+        self
     }
 
     /// Takes Ackline's own fields off, leaving the producer's.
@@ -174,6 +188,13 @@ impl Entry {
         self.complete(reading)
     }
 
+    /// For a batch's callback, the batch's name and totals as JSON.
+    pub fn batch_report(&self) -> Option<String> {
+        let mut report = serde_json::json!(self.record.batch?);
+        report["batch"] = self.after_batch.clone().into();
+        Some(report.to_string())
+    }
+
     fn set(&mut self, name: &str, value: &[u8], reading: &mut Reading) -> Result<(), String> {
         let text = || str::from_utf8(value).map_err(|_| "is not valid UTF-8".to_owned());
         let label = || name::label(value).map(str::to_owned);
@@ -182,6 +203,8 @@ impl Entry {
             "id" => _ = name::job_id(value)?,
             "key" => self.key = Some(label()?),
             "reply_to" => _ = label()?,
+            "batch" => self.batch = Some(label()?),
+            "after_batch" => self.after_batch = Some(label()?),
             "encoding" => self.payload.encoding = Some(read_encoding(value)?),
             "delay" => reading.delay = Some(parse_duration(text()?)?),
             "run_at" => self.start_at = Some(parse_time(text()?)?),
@@ -192,19 +215,27 @@ impl Entry {
             "tracestate" => self.tracestate = read_trace(value),
             _ => {}
         }
-        self.plain &= !matches!(name, "id" | "key" | "reply_to");
+        self.plain &= !matches!(name, "id" | "key" | "reply_to" | "batch");
         Ok(())
     }
 
     fn complete(&mut self, reading: Reading) -> Result<(), String> {
         let after = |start: u64, duration| start.saturating_add(millis(duration));
         self.start_at = self.start_at.max(reading.delay.map(|delay| after(self.origin.ms, delay)));
+        if self.batch.is_some() && self.batch == self.after_batch {
+            return Err("after_batch: a job cannot wait for the batch that it is in".to_owned());
+        }
         let run_began = self.record.replayed_at.unwrap_or(self.origin.ms);
         self.expires_at = reading.expires_in.map(|life| after(run_began, life));
         self.payload.bytes = match reading.payload {
             Some(bytes) if !bytes.is_empty() => bytes,
             _ if self.payload.encoding == Some(Encoding::Msgpack) => {
                 return Err("encoding: is msgpack, but there is no payload field".to_owned());
+            }
+            _ if self.metadata.is_empty()
+                && let Some(report) = self.batch_report() =>
+            {
+                report.into()
             }
             _ => object_of(&std::mem::take(&mut self.metadata)),
         };

@@ -3,6 +3,7 @@
 pub(crate) mod entry;
 #[cfg(feature = "cli")]
 pub(crate) mod json;
+pub(crate) mod limits;
 pub(crate) mod name;
 pub(crate) mod new;
 pub(crate) mod next;
@@ -10,6 +11,7 @@ pub(crate) mod outcome;
 pub(crate) mod payload;
 pub(crate) mod policy;
 pub(crate) mod record;
+pub(crate) mod schedule;
 pub(crate) mod state;
 pub(crate) mod text;
 pub(crate) mod time;

@@ -97,6 +97,17 @@ impl NewJob {
         self.with("reply_to", name.into())
     }
 
+    /// Makes the job a member of a batch in its queue.
+    pub fn batch(self, name: impl Into<String>) -> Self {
+        self.with("batch", name.into())
+    }
+
+    /// Seals a batch, and makes this job its callback: it runs once all the members that were
+    /// enqueued before it have ended.
+    pub fn after_batch(self, name: impl Into<String>) -> Self {
+        self.with("after_batch", name.into())
+    }
+
     /// Sets the W3C `traceparent` and `tracestate`. The second may be empty.
     pub fn trace(self, traceparent: impl Into<String>, tracestate: impl Into<String>) -> Self {
         self.with("traceparent", traceparent.into()).with("tracestate", tracestate.into())

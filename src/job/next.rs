@@ -33,13 +33,17 @@ pub(crate) enum Due {
     At(u64),
     Retry(Duration),
     Snooze(Duration),
+    /// A snooze that holds the whole queue.
+    Throttle(Duration),
 }
 
 impl Due {
     pub fn time(self, now: u64) -> u64 {
         match self {
             Self::At(time) => time,
-            Self::Retry(delay) | Self::Snooze(delay) => now.saturating_add(millis(delay)),
+            Self::Retry(delay) | Self::Snooze(delay) | Self::Throttle(delay) => {
+                now.saturating_add(millis(delay))
+            }
         }
     }
 }
@@ -104,11 +108,16 @@ impl Case<'_> {
                 let error = format!("timed out after {}{detail}", show(self.timeout()));
                 self.fail(SetbackKind::TimedOut, error, true)
             }
+            (Some(Stop::Cancelled), _) => {
+                let record = Record { attempts: self.attempt(), ..self.record() };
+                self.finish(State::Cancelled, "cancelled by an operator".to_owned(), record)
+            }
             (Some(Stop::Shutdown | Stop::Lost), _) | (None, None) => Next::HandBack,
             (None, Some(Failure { kind, message })) => match kind {
                 FailureKind::Retry => self.fail(SetbackKind::Failed, message, true),
                 FailureKind::Permanent => self.fail(SetbackKind::Failed, message, false),
-                FailureKind::Snooze(delay) => self.snooze(delay, message),
+                FailureKind::Snooze(delay) => self.snooze(delay, message, false),
+                FailureKind::Throttle(delay) => self.snooze(delay, message, true),
             },
         }
     }
@@ -121,7 +130,18 @@ impl Case<'_> {
             Some(name) => format!("no handler for the type {name:?}"),
             None => "the job has no type, and the worker has no catch-all handler".to_owned(),
         };
-        self.snooze(delay, reason)
+        self.snooze(delay, reason, false)
+    }
+
+    /// If `next` is a failure that an upstream's outage could explain: the record for the job to
+    /// wait with instead, having spent no attempt.
+    pub fn spared(&self, next: &Next, cooldown: Duration) -> Option<Record> {
+        let (Next::Finish { record, .. } | Next::Park { record, .. }) = next else { return None };
+        let reason = format!("the upstream is down: {}", record.history.last()?.error);
+        match self.snooze(cooldown, reason, false) {
+            Next::Park { record, .. } => Some(record),
+            _ => None,
+        }
     }
 
     pub fn timeout(&self) -> Duration {
@@ -142,7 +162,7 @@ impl Case<'_> {
 
     fn fail(&self, kind: SetbackKind, error: String, may_retry: bool) -> Next {
         let mut record = self.record_with(kind, &error);
-        record.attempts = self.attempt();
+        (record.attempts, record.throttled) = (self.attempt(), false);
         if !may_retry || record.attempts >= self.job.max_attempts.unwrap_or(self.rules.max_attempts)
         {
             return self.finish(State::Dead, error, record);
@@ -150,7 +170,7 @@ impl Case<'_> {
         self.park(Due::Retry(self.rules.retry_delay(record.attempts, self.chance)), &error, record)
     }
 
-    fn snooze(&self, delay: Duration, reason: String) -> Next {
+    fn snooze(&self, delay: Duration, reason: String, throttled: bool) -> Next {
         let mut record = self.record_with(SetbackKind::Snoozed, &reason);
         let left = millis(self.rules.max_snooze).saturating_sub(record.snoozed_ms);
         if left == 0 {
@@ -162,7 +182,11 @@ impl Case<'_> {
         }
         let delay = millis(delay.max(MIN_SNOOZE)).min(left);
         record.snoozed_ms += delay;
-        self.park(Due::Snooze(Duration::from_millis(delay)), &reason, record)
+        record.throttled = throttled;
+        // A job that is turned away every time must not hold the others back every time.
+        let holds = throttled && self.rules.hold_queue && !self.job.record.throttled;
+        let due = if holds { Due::Throttle } else { Due::Snooze };
+        self.park(due(Duration::from_millis(delay)), &reason, record)
     }
 
     fn park(&self, due: Due, error: &str, record: Record) -> Next {

@@ -27,6 +27,7 @@ pub struct Policy {
     pub(crate) result_ttl: Option<Duration>,
     pub(crate) store_output: Option<bool>,
     pub(crate) max_output: Option<usize>,
+    pub(crate) hold_queue: Option<bool>,
 }
 
 /// A policy with every gap filled.
@@ -42,6 +43,7 @@ pub(crate) struct Rules {
     pub result_ttl: Duration,
     pub store_output: bool,
     pub max_output: usize,
+    pub hold_queue: bool,
 }
 
 impl Default for Rules {
@@ -57,6 +59,7 @@ impl Default for Rules {
             result_ttl: Duration::from_hours(1),
             store_output: true,
             max_output: 1 << 20,
+            hold_queue: true,
         }
     }
 }
@@ -117,6 +120,11 @@ impl Policy {
         Self { max_output: Some(bytes), ..self }
     }
 
+    /// Whether [`Failure::throttled`](crate::Failure::throttled) holds the whole queue. Default: true.
+    pub fn hold_queue(self, hold: bool) -> Self {
+        Self { hold_queue: Some(hold), ..self }
+    }
+
     /// This policy, with its gaps filled from `base`.
     pub(crate) fn over(&self, base: &Rules) -> Result<Rules> {
         let duration = |own: Option<Duration>, base| own.unwrap_or(base).min(MAX_DURATION);
@@ -131,6 +139,7 @@ impl Policy {
             result_ttl: duration(self.result_ttl, base.result_ttl),
             store_output: self.store_output.unwrap_or(base.store_output),
             max_output: self.max_output.unwrap_or(base.max_output),
+            hold_queue: self.hold_queue.unwrap_or(base.hold_queue),
         };
         let faults = [
             (rules.timeout.is_zero(), "timeout must be more than 0"),

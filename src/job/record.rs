@@ -19,8 +19,29 @@ pub(crate) struct Record {
     /// When the job was last replayed. `expires_in` counts from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replayed_at: Option<u64>,
+    /// Its last run was throttled too, so this job says nothing about the others.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub throttled: bool,
+    /// For a batch's callback, how the members ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<BatchTotals>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Setback>,
+}
+
+/// How many of a batch's jobs ended in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct BatchTotals {
+    /// Jobs that succeeded.
+    pub succeeded: u64,
+    /// Jobs that died.
+    pub dead: u64,
+    /// Jobs that were cancelled.
+    pub cancelled: u64,
+    /// Jobs that expired.
+    pub expired: u64,
 }
 
 /// One run of a job that did not finish it.

@@ -19,6 +19,7 @@ pub(crate) enum FailureKind {
     Retry,
     Permanent,
     Snooze(Duration),
+    Throttle(Duration),
 }
 
 impl Failure {
@@ -37,6 +38,12 @@ impl Failure {
         Self::new(FailureKind::Snooze(delay), reason)
     }
 
+    /// Snoozes the job, and keeps every worker from starting others on its queue for `delay`, or at
+    /// most five minutes. It is for an upstream that says it is busy.
+    pub fn throttled(delay: Duration, reason: impl fmt::Display) -> Self {
+        Self::new(FailureKind::Throttle(delay), reason)
+    }
+
     fn new(kind: FailureKind, reason: impl fmt::Display) -> Self {
         Self { kind, message: reason.to_string() }
     }
@@ -49,7 +56,7 @@ impl Failure {
     /// How long the handler asked to snooze, if it did.
     pub fn snoozed_for(&self) -> Option<Duration> {
         match self.kind {
-            FailureKind::Snooze(delay) => Some(delay),
+            FailureKind::Snooze(delay) | FailureKind::Throttle(delay) => Some(delay),
             _ => None,
         }
     }
@@ -76,11 +83,23 @@ pub(crate) enum Ending {
     Forced,
 }
 
-/// Why a handler was asked to stop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+impl Ending {
+    /// Whether it is the sort of failure that a broken upstream causes.
+    pub fn may_be_outage(&self, stop: Option<Stop>) -> bool {
+        match (self, stop) {
+            (Self::Returned(Ok(_)), _) => false,
+            (Self::Returned(Err(failure)), None) => failure.kind == FailureKind::Retry,
+            (_, stop) => stop == Some(Stop::Timeout),
+        }
+    }
+}
+
+/// Why a handler was asked to stop. Of several reasons, the last one here counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stop {
-    Timeout,
     Shutdown,
+    Timeout,
+    Cancelled,
     /// Another worker may have the job now.
     Lost,
 }

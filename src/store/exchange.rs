@@ -7,12 +7,13 @@ use serde::Serialize;
 use super::Store;
 use super::lease::Fence;
 use super::read::Item;
-use super::script::{Call, script};
+use super::script::script;
+use super::settlement::Settlement;
 use crate::error::Result;
 use crate::job::entry::RawEntry;
 use crate::job::name::{EntryId, Queue};
-use crate::job::next::{Due, Next};
-use crate::job::state::State;
+use crate::job::policy::Rules;
+
 use crate::job::time::millis;
 
 script!(
@@ -20,8 +21,8 @@ script!(
     "allow-oom",
     "exchange",
     [
-        "entry", "place", "fence", "results", "reply", "outcome", "ids", "dead", "finish",
-        "settle", "admit", "fetch"
+        "entry", "place", "fence", "results", "reply", "outcome", "ids", "dead", "flow", "keys",
+        "batch", "finish", "load", "breaker", "gate", "follow", "settle", "admit", "fetch"
     ]
 );
 
@@ -34,52 +35,22 @@ pub(crate) struct Retention {
     pub max_results: u64,
 }
 
-/// A decision about one job, in the form that the script takes.
-#[derive(Debug)]
-pub(crate) struct Settlement {
-    pub fence: Fence,
-    pub due: Option<Due>,
-    verb: &'static str,
-    number: Option<u64>,
-    texts: Vec<Vec<u8>>,
-}
-
-impl Settlement {
-    /// `plain` is [`Entry::plain`](crate::job::entry::Entry::plain).
-    pub fn new(fence: Fence, next: Next, result_ttl: Duration, plain: bool) -> Self {
-        let due = if let Next::Park { due, .. } = next { Some(due) } else { None };
-        let (verb, number, texts) = match next {
-            Next::Finish { outcome, .. } if plain && outcome.state == State::Succeeded => {
-                ("done", Some(millis(result_ttl)), vec![outcome.open_json()])
-            }
-            Next::Finish { outcome, record } => {
-                let state = outcome.state.as_str().into();
-                let texts = vec![outcome.open_json(), state, outcome.id.into(), record.to_json()];
-                ("finish", Some(millis(result_ttl)), texts)
-            }
-            Next::Park { due, record } => {
-                let (verb, time) = match due {
-                    Due::At(time) => ("delay", time),
-                    Due::Retry(delay) => ("retry", millis(delay)),
-                    Due::Snooze(delay) => ("snooze", millis(delay)),
-                };
-                (verb, Some(time), vec![record.to_json()])
-            }
-            Next::HandBack => ("back", None, Vec::new()),
-        };
-        Self { fence, due, verb, number, texts }
-    }
-
-    pub fn size(&self) -> usize {
-        self.texts.iter().map(Vec::len).sum()
-    }
-
-    fn write(&self, call: &mut Call) {
-        call.arg(self.verb).arg(self.fence.entry).arg(self.fence.deliveries).arg(self.number);
-        for text in &self.texts {
-            call.arg(&text[..]);
+impl Default for Retention {
+    fn default() -> Self {
+        Self {
+            result_ttl: millis(Rules::default().result_ttl),
+            dedup_ttl: millis(Duration::from_hours(1)),
+            dead_ttl: millis(Duration::from_hours(30 * 24)),
+            max_results: 1_000_000,
         }
     }
+}
+
+/// A limit, a pause or a hold kept the worker from taking all that it wanted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Gate {
+    UntilWoken,
+    For(Duration),
 }
 
 #[derive(Debug, Serialize)]
@@ -87,6 +58,12 @@ pub(crate) struct Request {
     pub consumer: std::sync::Arc<str>,
     pub epoch: u64,
     pub want: usize,
+    /// The most entries to read at a time.
+    pub most: usize,
+    /// Jobs that were charged to the rate, and then did not start.
+    pub unstarted: u32,
+    /// Nothing may start unless Redis holds declared limits.
+    pub expects_limits: bool,
     pub take_suspect: bool,
     pub max_payload: usize,
     pub memory_full: bool,
@@ -98,9 +75,14 @@ pub(crate) struct Reply {
     pub now: u64,
     /// Entries whose settlement was discarded, because the worker no longer held them.
     pub refused: Vec<EntryId>,
+    /// Entries whose failure spent no attempt, because the breaker is open.
+    pub spared: Vec<EntryId>,
     pub jobs: Vec<(Fence, RawEntry)>,
     /// Set if there is nothing more to take until an entry after this one arrives.
     pub drained_at: Option<EntryId>,
+    pub gate: Option<Gate>,
+    /// The cooldown of the queue's breaker, if it has one.
+    pub breaker: Option<Duration>,
 }
 
 #[derive(Serialize)]
@@ -135,9 +117,28 @@ impl Store {
         for settlement in settlements {
             settlement.write(&mut call);
         }
-        let (now, refused, items, drained_at): (_, _, Vec<Item>, _) = call.run(self).await?;
+        let (now, refused, spared, items, drained_at, gate, breaker): (
+            _,
+            _,
+            _,
+            Vec<Item>,
+            _,
+            Option<i64>,
+            Option<u64>,
+        ) = call.run(self).await?;
         let fenced =
             |item: Item| (Fence { entry: item.entry.id, deliveries: item.deliveries }, item.entry);
-        Ok(Reply { now, refused, jobs: items.into_iter().map(fenced).collect(), drained_at })
+        let gate = gate.map(|ms| {
+            ms.try_into().map_or(Gate::UntilWoken, |ms| Gate::For(Duration::from_millis(ms)))
+        });
+        Ok(Reply {
+            now,
+            refused,
+            spared,
+            gate,
+            breaker: breaker.map(Duration::from_millis),
+            jobs: items.into_iter().map(fenced).collect(),
+            drained_at,
+        })
     }
 }

@@ -57,6 +57,12 @@ pub(super) fn explain(error: &RedisError, address: &str, key: &str) -> Error {
             ErrorKind::Other,
             format!("{address} does not answer like Redis. Check the port in the Redis URL"),
         ),
+        _ if error.to_string().contains("switch database") => (
+            ErrorKind::Invalid,
+            format!(
+                "Redis at {address} has no such database. Check the number at the end of the Redis URL"
+            ),
+        ),
         _ if detail.contains("max number of clients") => {
             (ErrorKind::Unavailable, format!("Redis at {address} has too many clients"))
         }

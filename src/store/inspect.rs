@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::job::entry::RawEntry;
 use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
+use crate::job::record::BatchTotals;
 
 script!(
     INSPECT,
@@ -19,10 +20,12 @@ script!(
     "inspect",
     ["entry", "place", "results", "reply", "outcome", "ids", "dead"]
 );
+script!(BATCH, "no-writes", "batch", []);
 script!(COUNTS, "no-writes", "counts", ["load"]);
 
 #[derive(Debug)]
 pub(crate) enum Found {
+    Held(RawEntry),
     Scheduled { entry: RawEntry, due: Option<u64> },
     Waiting { entry: RawEntry, crashes: u32 },
     Running { entry: RawEntry, crashes: u32, worker: String, progress: Option<String> },
@@ -38,6 +41,8 @@ pub struct Counts {
     pub waiting: u64,
     /// Jobs that a worker holds.
     pub running: u64,
+    /// Jobs that wait behind their key, or for their batch.
+    pub held: u64,
     /// Jobs that wait for a time: delayed, retrying or snoozed.
     pub scheduled: u64,
     /// The scheduled jobs whose time has come.
@@ -46,6 +51,21 @@ pub struct Counts {
     pub dead: u64,
     /// What has ever happened on the queue: `succeeded`, `retried`, `duplicates` and so on.
     pub totals: std::collections::BTreeMap<String, u64>,
+}
+
+/// A batch, as far as workers have read its jobs.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct BatchInfo {
+    /// Members that have not ended.
+    pub unfinished: u64,
+    /// How the others ended.
+    #[serde(flatten)]
+    pub totals: BatchTotals,
+    /// Whether it has a callback.
+    pub sealed: bool,
+    /// Whether the callback has been let go.
+    pub complete: bool,
 }
 
 type Inspected =
@@ -59,6 +79,7 @@ impl Store {
         let (entry, crashes) = (raw_entry(entry, fields), deliveries.saturating_sub(1));
         Ok(Some(match place.as_str() {
             "scheduled" => Found::Scheduled { entry, due },
+            "held" => Found::Held(entry),
             "waiting" => Found::Waiting { entry, crashes },
             "running" => {
                 Found::Running { entry, crashes, worker: worker.unwrap_or_default(), progress }
@@ -69,9 +90,28 @@ impl Store {
         }))
     }
 
+    pub async fn batch(&self, queue: &Queue, name: &str) -> Result<Option<BatchInfo>> {
+        let (unfinished, batch): (u64, std::collections::HashMap<String, String>) =
+            BATCH.call(self.keys.stream(queue), &json!({ "name": name })).run(self).await?;
+        let ended =
+            |state: &str| batch.get(state).and_then(|count| count.parse().ok()).unwrap_or(0);
+        let complete = batch.contains_key("closed");
+        Ok((unfinished > 0 || !batch.is_empty()).then(|| BatchInfo {
+            unfinished,
+            totals: BatchTotals {
+                succeeded: ended("succeeded"),
+                dead: ended("dead"),
+                cancelled: ended("cancelled"),
+                expired: ended("expired"),
+            },
+            sealed: complete || batch.contains_key("callback"),
+            complete,
+        }))
+    }
+
     pub async fn counts(&self, queue: &Queue) -> Result<Counts> {
-        let (waiting, running, scheduled, due, dead, totals): (_, _, _, _, _, Totals) =
+        let (waiting, running, held, scheduled, due, dead, totals): (_, _, _, _, _, _, Totals) =
             COUNTS.call(self.keys.stream(queue), &json!({})).run(self).await?;
-        Ok(Counts { waiting, running, scheduled, due, dead, totals })
+        Ok(Counts { waiting, running, held, scheduled, due, dead, totals })
     }
 }

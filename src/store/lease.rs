@@ -1,5 +1,6 @@
 //! A worker's hold on its jobs: renewing it, writing under it, and letting go.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use super::script::script;
 use crate::error::Result;
 use crate::job::name::{EntryId, Queue};
 use crate::job::time::millis;
+use crate::job::verdict::Stop;
 
 script!(RENEW, "allow-oom", "renew", ["fence", "pulse"]);
 script!(RELEASE, "allow-oom", "release", ["fence"]);
@@ -61,26 +63,33 @@ impl Note {
 }
 
 impl Store {
-    /// Renews leases, and gives those that are lost.
+    /// Renews leases, and gives the jobs that have to stop.
     pub async fn renew(
         &self,
         queue: &Queue,
         owner: &Owner,
         mut held: Vec<Fence>,
-    ) -> Result<Vec<Fence>> {
+    ) -> Result<Vec<(Fence, Stop)>> {
         held.sort_unstable();
         let input = json!({ "consumer": &*owner.name, "lease": millis(owner.lease) });
-        let mut lost = Vec::new();
+        let mut stops = Vec::new();
         // A worker with no jobs still has to say that it is alive.
         for batch in held.chunks(RENEW_BATCH).chain(held.is_empty().then_some(&[][..])) {
             let mut call = RENEW.call(self.keys.stream(queue), &input);
             for fence in batch {
                 call.arg(fence.entry).arg(fence.deliveries);
             }
-            let entries: Vec<EntryId> = call.run(self).await?;
-            lost.extend(batch.iter().filter(|fence| entries.contains(&fence.entry)));
+            let (lost, cancelled): (HashSet<EntryId>, HashSet<EntryId>) = call.run(self).await?;
+            for (entries, why) in [(lost, Stop::Lost), (cancelled, Stop::Cancelled)] {
+                stops.extend(
+                    batch
+                        .iter()
+                        .filter(|fence| entries.contains(&fence.entry))
+                        .map(|fence| (*fence, why)),
+                );
+            }
         }
-        Ok(lost)
+        Ok(stops)
     }
 
     /// Hands back every job that Redis lists under `owner`, except those in `keep`.

@@ -6,13 +6,18 @@ pub(crate) mod dead;
 pub(crate) mod enqueue;
 pub(crate) mod exchange;
 mod failure;
+pub(crate) mod flow;
 pub(crate) mod inspect;
 mod keys;
 pub(crate) mod lease;
 pub(crate) mod migrate;
 mod read;
+mod registry;
+pub(crate) mod schedule;
 mod script;
 pub(crate) mod server;
+pub(crate) mod settlement;
+pub(crate) mod steer;
 pub(crate) mod upkeep;
 pub(crate) mod wait;
 

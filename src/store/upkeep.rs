@@ -13,7 +13,7 @@ use crate::job::name::{EntryId, Queue};
 use crate::job::time::millis;
 
 script!(TEND, "allow-oom", "tend", ["entry", "place", "pulse"]);
-script!(PRUNE, "allow-oom", "prune", ["entry", "place", "results", "reply", "dead"]);
+script!(PRUNE, "allow-oom", "prune", ["entry", "place", "results", "reply", "dead", "batch"]);
 
 /// What has ever happened on a queue, by name.
 pub(crate) type Totals = BTreeMap<String, u64>;
@@ -38,8 +38,8 @@ impl Store {
         })
     }
 
-    /// Gives whether there is more to prune, and the queue's totals.
-    pub async fn prune(&self, queue: &Queue, keep: Retention) -> Result<(bool, Totals)> {
+    /// Gives whether there is more to prune, whether there are keys to rebalance, and the totals.
+    pub async fn prune(&self, queue: &Queue, keep: Retention) -> Result<(bool, bool, Totals)> {
         PRUNE.call(self.keys.stream(queue), &json!({ "keep": keep })).run(self).await
     }
 }

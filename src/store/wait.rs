@@ -26,7 +26,8 @@ type Streams = Option<Vec<(String, Vec<Item>)>>;
 #[derive(Debug)]
 pub(crate) enum Waited {
     Ended(Box<Outcome>),
-    Registered,
+    /// With what to pass to the next call.
+    Registered(String),
 }
 
 impl Store {
@@ -42,14 +43,23 @@ impl Store {
     }
 
     /// Gives a job's outcome, or has it sent to the reply stream `waiter`.
-    pub async fn await_outcome(&self, queue: &Queue, id: &str, waiter: &str) -> Result<Waited> {
-        let call = WAIT.call(self.keys.stream(queue), &json!({ "id": id, "waiter": waiter }));
+    pub async fn await_outcome(
+        &self,
+        queue: &Queue,
+        id: &str,
+        waiter: &str,
+        unread_to: &str,
+    ) -> Result<Waited> {
+        let call = WAIT.call(
+            self.keys.stream(queue),
+            &json!({ "id": id, "waiter": waiter, "unread_to": unread_to }),
+        );
         let reply: Vec<String> = call.run(self).await?;
         match &reply.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["ended", outcome] => {
                 Ok(Waited::Ended(Box::new(Outcome::from_json(outcome.as_bytes())?)))
             }
-            ["waiting"] => Ok(Waited::Registered),
+            ["waiting", unread_to] => Ok(Waited::Registered((*unread_to).to_owned())),
             ["named", own] => {
                 Err(Error::invalid(format!("that job has an id of its own: wait for {own:?}")))
             }

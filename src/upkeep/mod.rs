@@ -1,6 +1,8 @@
 //! A queue's chores: promoting, reclaiming and pruning. There is no leader, so every process that
 //! serves a queue does them.
 
+mod declare;
+mod scheduler;
 mod trouble;
 
 use std::sync::Arc;
@@ -10,6 +12,8 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+pub(crate) use declare::{Declaration, Declarer};
+pub(crate) use scheduler::fire_schedules;
 pub(crate) use trouble::Trouble;
 
 use crate::error::Result;
@@ -22,7 +26,8 @@ const LONGEST_TICK: Duration = Duration::from_secs(1);
 const LONGEST_PRUNE_GAP: Duration = Duration::from_secs(10);
 
 /// The totals whose growth is logged, with what to say.
-const NOTABLE: [(&str, &str); 5] = [
+const NOTABLE: [(&str, &str); 6] = [
+    ("breaker_opened", "times the breaker held the queue, because its jobs keep failing"),
     (
         "destroyed",
         "jobs were deleted from outside while unfinished; does a producer use MAXLEN, XTRIM or XDEL?",
@@ -43,6 +48,8 @@ pub(crate) struct Upkeep {
     lease: Duration,
     keep: Retention,
     totals: Option<Totals>,
+    /// Where the visit of the keys has got to.
+    key_cursor: Option<String>,
     memory_full: Arc<AtomicBool>,
 }
 
@@ -81,6 +88,7 @@ impl Upkeep {
             lease,
             keep,
             totals: None,
+            key_cursor: None,
             memory_full: memory_full.clone(),
         };
         tokio::spawn(upkeep.run(due_times));
@@ -131,10 +139,14 @@ impl Upkeep {
             Some(totals) => totals,
             None => self.store.counts(&self.queue).await?.totals,
         };
-        let (more, totals) = self.store.prune(&self.queue, self.keep).await?;
+        let (more, has_keys, totals) = self.store.prune(&self.queue, self.keep).await?;
         if more {
             self.totals = Some(before);
             return Ok(Duration::ZERO);
+        }
+        self.store.register(&self.queue).await?;
+        if has_keys {
+            self.key_cursor = self.store.rebalance(&self.queue, self.key_cursor.take()).await?;
         }
         for (name, meaning) in NOTABLE {
             let growth =

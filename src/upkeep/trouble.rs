@@ -32,6 +32,11 @@ impl Trouble {
         self.delay()
     }
 
+    /// Gives how long to wait after a round that says so itself if it went well.
+    pub fn after(&mut self, round: Result<Duration, Error>) -> Duration {
+        round.inspect(|_| self.succeeded()).unwrap_or_else(|error| self.failed(&error))
+    }
+
     /// The same without the warning, for a loop whose failures another one reports.
     pub fn delay(&mut self) -> Duration {
         self.delays.get_or_insert_with(|| Box::new(reconnect_delays())).next().unwrap_or(QUIET)

@@ -122,7 +122,7 @@ impl Engine {
             self.heartbeat.due,
             self.shutdown.next_step(now),
         ];
-        let retries = self.lanes.iter().map(|lane| lane.retry_at);
+        let retries = self.lanes.iter().flat_map(|lane| [lane.retry_at, lane.reopens_at]);
         Some(
             timers
                 .into_iter()

@@ -6,13 +6,17 @@ use tokio::time::Instant;
 
 use super::engine::{Engine, Event};
 use super::lane::Lane;
+use super::report;
 use crate::error::Result;
-use crate::store::exchange::{Reply, Request, Settlement};
+use crate::store::exchange::{Gate, Reply, Request};
 use crate::store::lease::Release;
+use crate::store::settlement::Settlement;
 
 /// Bounds on one exchange, in each direction.
 const BATCH_JOBS: usize = 500;
 const BATCH_BYTES: usize = 16 << 20;
+/// The longest that a worker stands aside for others on a queue with a rate, in milliseconds.
+const MAX_STAND_ASIDE: u32 = 50;
 
 pub(super) struct Exchanged {
     lane: usize,
@@ -36,6 +40,7 @@ impl Engine {
     pub fn exchange(&mut self, now: Instant) {
         for lane in &mut self.lanes {
             lane.retry_at.take_if(|at| *at <= now);
+            lane.ready |= lane.reopens_at.take_if(|at| *at <= now).is_some();
         }
         if self.exchanging {
             return;
@@ -107,6 +112,9 @@ impl Engine {
             consumer: self.settings.owner.name.clone(),
             epoch: lane.epoch,
             want,
+            most: lane.fetch_size,
+            unstarted: std::mem::take(&mut lane.unstarted),
+            expects_limits: lane.expects_limits,
             take_suspect: self.suspect.is_none(),
             max_payload: self.settings.options.max_payload,
             memory_full: lane.upkeep.is_memory_full(),
@@ -156,7 +164,8 @@ impl Engine {
         lane.trouble.succeeded();
         lane.in_doubt = false;
         self.clock = (reply.now, Instant::now());
-        lane.confirm(&sent, reply.now);
+        lane.breaker = reply.breaker;
+        lane.confirm(&sent, &reply);
         for entry in reply.refused.iter().filter(|_| !resent) {
             tracing::warn!(queue = %lane.site.queue, %entry, "discarded an outcome, because this worker had lost the job");
         }
@@ -170,10 +179,7 @@ impl Engine {
 
     fn account_for_fetch(&mut self, index: usize, reply: &Reply) {
         let lane = &mut self.lanes[index];
-        match reply.drained_at {
-            Some(after) => lane.watcher.arm(after, reply.jobs.len()),
-            None => lane.ready = true,
-        }
+        lane.expect_more(reply);
         if let Some(largest) = reply.jobs.iter().map(|(_, entry)| entry.size()).max() {
             lane.fetch_size =
                 (BATCH_BYTES / largest.max(1)).clamp(1, BATCH_JOBS).min(lane.fetch_size * 4);
@@ -187,20 +193,47 @@ impl Engine {
 }
 
 impl Lane {
-    fn confirm(&mut self, sent: &[Settlement], now: u64) {
+    /// Arranges to learn when a fetch is next worth it.
+    fn expect_more(&mut self, reply: &Reply) {
+        (self.gated, self.reopens_at) = (reply.gate.is_some(), None);
+        if let Some(after) = reply.drained_at {
+            self.watcher.arm(after, reply.jobs.len());
+        }
+        self.beaten =
+            if reply.jobs.is_empty() && self.gated { self.beaten.saturating_add(1) } else { 0 };
+        match reply.gate {
+            // One worker is enough to use each start that a rate allows, so those that keep coming
+            // second ask less and less promptly.
+            Some(Gate::For(wait)) => {
+                let aside = fastrand::u32(
+                    ..=self.beaten.saturating_sub(1).saturating_mul(10).min(MAX_STAND_ASIDE),
+                );
+                self.reopens_at = Some(Instant::now() + wait + Duration::from_millis(aside.into()));
+            }
+            Some(Gate::UntilWoken) => {}
+            None => self.ready |= reply.drained_at.is_none(),
+        }
+    }
+
+    fn confirm(&mut self, sent: &[Settlement], reply: &Reply) {
         for Settlement { fence, .. } in sent {
-            if self
+            let settled = self
                 .held
                 .get(&fence.entry)
-                .is_some_and(|held| held.fence == *fence && held.run.is_none())
+                .is_some_and(|held| held.fence == *fence && held.run.is_none());
+            if let Some((span, next)) =
+                settled.then(|| self.held.remove(&fence.entry)?.unreported).flatten().as_deref()
             {
-                self.held.remove(&fence.entry);
+                report::failure(span, next, reply.spared.contains(&fence.entry));
             }
         }
-        if let Some(due) =
-            sent.iter().filter_map(|settlement| settlement.due).map(|due| due.time(now)).min()
-        {
-            self.upkeep.expect_due(Duration::from_millis(due.saturating_sub(now)));
+        let spared = self.breaker.filter(|_| !reply.spared.is_empty());
+        let waits = sent
+            .iter()
+            .filter_map(|settlement| settlement.due)
+            .map(|due| due.time(reply.now).saturating_sub(reply.now));
+        if let Some(wait) = waits.map(Duration::from_millis).chain(spared).min() {
+            self.upkeep.expect_due(wait);
         }
     }
 }

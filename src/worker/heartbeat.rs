@@ -1,4 +1,4 @@
-//! Renews the leases, on a connection of its own, and learns which jobs the worker has lost.
+//! Renews the leases, on a connection of its own, and learns which jobs are lost or cancelled.
 
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ pub(super) struct Heartbeat {
 pub(super) struct Beaten {
     began: Instant,
     /// For each lane.
-    lost: Vec<Result<Vec<Fence>>>,
+    stops: Vec<Result<Vec<(Fence, Stop)>>>,
     /// A newer Ackline has migrated the data to a layout that this one cannot work with.
     outdated: Option<Error>,
 }
@@ -40,9 +40,10 @@ impl Heartbeat {
             due: Some(Instant::now()),
             interval: (lease / 4).min(LONGEST_INTERVAL),
             // A dead connection must be noticed, and replaced, well within the lease.
-            link: settings.store.dedicated().with_timeout(
-                (lease / 4).clamp(Duration::from_millis(250), Duration::from_secs(5)),
-            ),
+            link: settings
+                .store
+                .dedicated()
+                .with_timeout((lease / 4).clamp(Duration::from_millis(250), LONGEST_INTERVAL)),
             trouble: Trouble::new("renew leases"),
             beats: 0,
         }
@@ -62,34 +63,34 @@ impl Engine {
             self.lanes.iter().map(|lane| (lane.site.clone(), lane.fences().collect())).collect();
         let (link, owner) = (self.heartbeat.link.clone(), self.settings.owner.clone());
         self.spawn(async move {
-            let mut lost = Vec::new();
+            let mut stops = Vec::new();
             for (site, fences) in held {
                 let renewed = link.renew(&site.queue, &owner, fences).await;
                 let unreachable = renewed.as_ref().is_err_and(Error::is_transient);
-                lost.push(renewed);
+                stops.push(renewed);
                 if unreachable {
-                    return Event::Beaten(Beaten { began: now, lost, outdated: None });
+                    return Event::Beaten(Beaten { began: now, stops, outdated: None });
                 }
             }
             let layout = if check_layout { link.check_layout().await.err() } else { None };
             let outdated = layout.filter(|error| error.kind() == ErrorKind::Incompatible);
-            Event::Beaten(Beaten { began: now, lost, outdated })
+            Event::Beaten(Beaten { began: now, stops, outdated })
         });
     }
 
-    pub fn on_beaten(&mut self, Beaten { began, lost, outdated }: Beaten) {
+    pub fn on_beaten(&mut self, Beaten { began, stops, outdated }: Beaten) {
         let heartbeat = &mut self.heartbeat;
         let next = began + heartbeat.interval;
-        heartbeat.due = Some(match lost.iter().find_map(|lane| lane.as_ref().err()) {
+        heartbeat.due = Some(match stops.iter().find_map(|lane| lane.as_ref().err()) {
             Some(error) => next.min(Instant::now() + heartbeat.trouble.failed(error)),
             None => {
                 heartbeat.trouble.succeeded();
                 next
             }
         });
-        for (lane, fences) in lost.into_iter().enumerate() {
-            for fence in fences.unwrap_or_default() {
-                self.on_lost(lane, fence);
+        for (lane, fences) in stops.into_iter().enumerate() {
+            for (fence, why) in fences.unwrap_or_default() {
+                self.on_stop(lane, fence, why);
             }
         }
         if let Some(error) = outdated {
@@ -97,16 +98,16 @@ impl Engine {
         }
     }
 
-    fn on_lost(&mut self, lane: usize, fence: Fence) {
+    fn on_stop(&mut self, lane: usize, fence: Fence, why: Stop) {
         // A job that was settled while the beat was in flight is reported too, and is gone from here.
         let Some(held) =
             self.lanes[lane].held.get_mut(&fence.entry).filter(|held| held.fence == fence)
         else {
             return;
         };
-        held.lost = true;
+        held.lost |= why == Stop::Lost;
         if let Some(run) = held.run {
-            self.ask_to_stop(run, Stop::Lost);
+            self.ask_to_stop(run, why);
         }
     }
 }

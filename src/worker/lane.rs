@@ -2,8 +2,10 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
+use tracing::Span;
 
 use super::engine::Events;
 use super::run::RunId;
@@ -12,8 +14,9 @@ use super::watch::Watcher;
 use crate::handler::Site;
 use crate::job::entry::RawEntry;
 use crate::job::name::EntryId;
-use crate::store::exchange::Settlement;
+use crate::job::next::Next;
 use crate::store::lease::Fence;
+use crate::store::settlement::Settlement;
 use crate::upkeep::{Trouble, Upkeep, UpkeepHandle};
 
 /// The first fetch is small, because nothing is known yet of how large the jobs are.
@@ -26,6 +29,16 @@ pub(super) struct Lane {
     pub served: f64,
     /// There may be jobs to take.
     pub ready: bool,
+    /// A limit turned the last fetch away. It is worth another when a job ends, or at `reopens_at`.
+    pub gated: bool,
+    pub reopens_at: Option<Instant>,
+    /// Fetches in a row that waited for the rate and found that another worker was first.
+    pub beaten: u32,
+    /// Jobs that were taken and did not start, and whose charge on the rate is not yet given back.
+    pub unstarted: u32,
+    pub expects_limits: bool,
+    /// The cooldown of the queue's breaker, if it has one.
+    pub breaker: Option<Duration>,
     /// The most jobs to take in one call.
     pub fetch_size: usize,
     /// Every entry that Redis should list under this worker.
@@ -50,11 +63,13 @@ pub(super) struct Held {
     pub lost: bool,
     /// The same entry, delivered again. It starts when the run that lost it has ended.
     pub again: Option<RawEntry>,
+    /// A failure that is logged only once Redis has said whether the breaker spares it.
+    pub unreported: Option<Box<(Span, Next)>>,
 }
 
 impl Held {
     pub fn new(fence: Fence, run: Option<RunId>) -> Self {
-        Self { fence, run, lost: false, again: None }
+        Self { fence, run, lost: false, again: None, unreported: None }
     }
 }
 
@@ -66,6 +81,15 @@ impl Lane {
             weight,
             served: 0.0,
             ready: true,
+            gated: false,
+            reopens_at: None,
+            beaten: 0,
+            unstarted: 0,
+            breaker: None,
+            expects_limits: settings.declarations.iter().any(|declared| {
+                declared.queue == queue
+                    && declared.limits.as_ref().is_some_and(|limits| *limits != Default::default())
+            }),
             fetch_size: FIRST_FETCH,
             held: HashMap::new(),
             unsettled: VecDeque::new(),
@@ -79,6 +103,7 @@ impl Lane {
                 queue,
                 worker: owner.name.clone(),
                 store: store.clone(),
+                max_payload: settings.options.max_payload,
                 notes_in_memory: None,
             }),
         }
@@ -91,6 +116,13 @@ impl Lane {
     pub fn settle(&mut self, settlement: Settlement) {
         self.held.insert(settlement.fence.entry, Held::new(settlement.fence, None));
         self.unsettled.push_back(settlement);
+    }
+
+    /// For a job that was taken and does not start.
+    pub fn set_aside(&mut self, settlement: Settlement) {
+        self.unstarted += 1;
+        self.ready |= self.gated;
+        self.settle(settlement);
     }
 
     pub fn has_news(&self) -> bool {

@@ -4,6 +4,7 @@
 //! runtime stop neither heartbeats nor timeouts.
 
 mod control;
+mod deliver;
 mod engine;
 mod fetch;
 mod heartbeat;
@@ -25,7 +26,9 @@ use settings::Options;
 
 use crate::error::{Error, Result};
 use crate::handler::Handlers;
+use crate::job::limits::{Limits, SharedLimit};
 use crate::job::policy::Policy;
+use crate::job::schedule::Schedule;
 use crate::store::Redis;
 
 /// Runs handlers on the jobs of some queues.
@@ -138,6 +141,25 @@ impl Worker {
     #[cfg(feature = "cli")]
     pub(crate) fn fault(&self) -> Option<(&'static str, &'static str)> {
         self.options.fault()
+    }
+
+    /// Declares a queue's limits for the whole fleet. Without this, they are left as Redis has them.
+    pub fn limits(mut self, queue: impl Into<String>, limits: Limits) -> Self {
+        self.options.limits.push((queue.into(), limits));
+        self
+    }
+
+    /// Declares one limit on the running jobs of several queues together.
+    pub fn shared_limit(mut self, limit: SharedLimit) -> Self {
+        self.options.shared_limits.push(limit);
+        self
+    }
+
+    /// Declares all of this application's schedules. Those that it declared before and that are not
+    /// among them are removed, so call this with none to remove the last.
+    pub fn schedules(mut self, schedules: impl IntoIterator<Item = Schedule>) -> Self {
+        self.options.schedules.get_or_insert_default().extend(schedules);
+        self
     }
 
     /// A handle for stopping the worker and asking after its health.

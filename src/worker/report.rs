@@ -12,6 +12,17 @@ pub(super) fn span(queue: &Queue, id: &str, job_type: Option<&str>, attempt: u32
     tracing::error_span!("job", queue = queue.as_str(), id, "type" = job_type, attempt)
 }
 
+/// For a failure on a queue with a breaker.
+pub(super) fn failure(span: &Span, next: &Next, spared: bool) {
+    match next {
+        Next::Finish { record, .. } | Next::Park { record, .. } if spared => {
+            let error = record.history.last().map(|setback| setback.error.as_str());
+            warn!(parent: span, error, "job failed while the breaker is open, and spent no attempt");
+        }
+        _ => decision(span, next),
+    }
+}
+
 pub(super) fn decision(span: &Span, next: &Next) {
     match next {
         Next::Finish { outcome, .. } => {
@@ -28,6 +39,9 @@ pub(super) fn decision(span: &Span, next: &Next) {
                 Due::At(time) => debug!(parent: span, "job is scheduled for {}", rfc3339(time)),
                 Due::Retry(delay) => {
                     warn!(parent: span, error, "job failed, and retries in {}", show(delay))
+                }
+                Due::Throttle(delay) => {
+                    warn!(parent: span, reason = error, "job is snoozed for {}, and its queue is held", show(delay))
                 }
                 Due::Snooze(delay) => {
                     warn!(parent: span, reason = error, "job is snoozed for {}", show(delay))

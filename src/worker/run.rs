@@ -8,19 +8,19 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
+
 use tracing::{Instrument, Span};
 
 use super::engine::{Engine, Event, Events};
 use super::lane::Held;
 use super::report;
 use crate::handler::{Attempt, Context, Route};
-use crate::job::entry::{Entry, RawEntry};
-use crate::job::next::{CRASHES_TO_SUSPECT, Case, Next};
+use crate::job::entry::Entry;
+use crate::job::next::{CRASHES_TO_SUSPECT, Case};
 use crate::job::policy::Rules;
 use crate::job::verdict::{Ending, Stop};
-use crate::store::exchange::Settlement;
 use crate::store::lease::Fence;
+use crate::store::settlement::Settlement;
 
 /// A task that is still there this long after being aborted is blocking its thread.
 const ABORT_WAIT: Duration = Duration::from_millis(200);
@@ -63,66 +63,12 @@ impl Drop for Farewell {
 }
 
 impl Engine {
-    pub fn on_delivered(&mut self, lane: usize, fence: Fence, entry: RawEntry) {
-        if let Some(held) = self.lanes[lane].held.get_mut(&fence.entry) {
-            // A group that was made anew delivers again what is running, under the same fence.
-            if held.fence == fence && !held.lost {
-                return;
-            }
-            if let Some(run) = held.run {
-                *held = Held { again: Some(entry), ..Held::new(fence, Some(run)) };
-                return self.ask_to_stop(run, Stop::Lost);
-            }
-        }
-        // Suspects come one at a time, so there may be another.
-        self.lanes[lane].ready |= fence.crashes() >= CRASHES_TO_SUSPECT;
-        if self.shutdown.has_begun() || self.suspended {
-            return self.lanes[lane].settle(Settlement::new(
-                fence,
-                Next::HandBack,
-                Duration::ZERO,
-                false,
-            ));
-        }
-        let job = match entry.parse(self.settings.options.max_payload) {
-            Ok(job) => job,
-            Err(invalid) => {
-                let span = report::span(&self.lanes[lane].site.queue, &invalid.id, None, 0);
-                let next = invalid.into_next(&self.settings.owner.name);
-                return self.decide(
-                    lane,
-                    fence,
-                    next,
-                    (self.settings.rules.result_ttl, false),
-                    &span,
-                );
-            }
-        };
-        let attempt = job.record.attempts.saturating_add(1);
-        let span =
-            report::span(&self.lanes[lane].site.queue, &job.id, job.job_type.as_deref(), attempt);
-        let route = self.settings.routes.find(job.job_type.as_deref()).cloned();
-        let rules = route.as_ref().map_or(self.settings.rules, |route| route.rules);
-        let case = self.case(&job, &rules, fence, Duration::ZERO);
-        let next = match (case.instead_of_start(), route) {
-            (Some(next), _) => next,
-            (None, None) => case.without_handler(),
-            (None, Some(route)) => return self.start(lane, fence, job, route, span),
-        };
-        self.decide(lane, fence, next, (rules.result_ttl, job.plain), &span);
-    }
-
-    fn start(&mut self, lane: usize, fence: Fence, job: Entry, route: Arc<Route>, span: Span) {
+    pub fn start(&mut self, lane: usize, fence: Fence, job: Entry, route: Arc<Route>, span: Span) {
         self.started += 1;
         let (id, started) = (self.started, Instant::now());
         let deadline = started + job.timeout.unwrap_or(route.rules.timeout);
-        let attempt = Arc::new(Attempt {
-            job,
-            fence,
-            site: self.lanes[lane].site.clone(),
-            max_output: route.rules.max_output,
-            stop: CancellationToken::new(),
-        });
+        let attempt =
+            Attempt::new(job, fence, self.lanes[lane].site.clone(), route.rules.max_output);
         let (context, handler) = (Context { attempt: attempt.clone() }, route.clone());
         let farewell = Farewell { run: id, events: self.events.clone(), ending: None };
         let task = async move {
@@ -161,6 +107,10 @@ impl Engine {
         if self.suspect.take_if(|suspect| *suspect == id).is_some() {
             self.wake_all();
         }
+        // The slot that it frees may be one that several queues share.
+        self.lanes
+            .iter_mut()
+            .for_each(|lane| lane.ready |= lane.gated && lane.reopens_at.is_none());
         if run.stage == Stage::Stuck {
             self.stuck -= 1;
             return self.control.set_stuck(self.stuck);
@@ -183,24 +133,30 @@ impl Engine {
             }
             return;
         }
-        let rules = &run.route.rules;
-        let next = self.case(job, rules, *fence, run.started.elapsed()).after(ending, run.stop);
-        self.decide(run.lane, *fence, next, (rules.result_ttl, job.plain), &run.span);
+        let (rules, succeeded) = (&run.route.rules, matches!(ending, Ending::Returned(Ok(_))));
+        let cooldown = self.lanes[run.lane].breaker.filter(|_| ending.may_be_outage(run.stop));
+        let case = self.case(job, rules, *fence, run.started.elapsed());
+        let next = case.after(ending, run.stop);
+        let spared = cooldown.and_then(|cooldown| Some((cooldown, case.spared(&next, cooldown)?)));
+        let lane = &mut self.lanes[run.lane];
+        if let Some((cooldown, record)) = spared {
+            lane.settle(
+                Settlement::new(*fence, next.clone(), rules.result_ttl, job.plain)
+                    .unless_spared(cooldown, &record),
+            );
+            lane.held
+                .entry(fence.entry)
+                .and_modify(|held| held.unreported = Some(Box::new((run.span.clone(), next))));
+            return;
+        }
+        report::decision(&run.span, &next);
+        let follow_ups = if succeeded { run.attempt.take_follow_ups() } else { Vec::new() };
+        lane.settle(
+            Settlement::new(*fence, next, rules.result_ttl, job.plain).with_follow_ups(follow_ups),
+        );
     }
 
-    fn decide(
-        &mut self,
-        lane: usize,
-        fence: Fence,
-        next: Next,
-        (result_ttl, plain): (Duration, bool),
-        span: &Span,
-    ) {
-        report::decision(span, &next);
-        self.lanes[lane].settle(Settlement::new(fence, next, result_ttl, plain));
-    }
-
-    fn case<'a>(
+    pub fn case<'a>(
         &'a self,
         job: &'a Entry,
         rules: &'a Rules,
@@ -225,8 +181,7 @@ impl Engine {
 
     pub fn ask_to_stop(&mut self, id: RunId, why: Stop) {
         let Some(run) = self.runs.get_mut(&id) else { return };
-        // The first reason stands, unless the job is no longer this worker's to settle.
-        run.stop = run.stop.filter(|_| why != Stop::Lost).or(Some(why));
+        run.stop = run.stop.max(Some(why));
         run.attempt.stop.cancel();
         let wait = run.route.rules.kill_after;
         self.move_to(id, Stage::Asked, wait);

@@ -5,12 +5,15 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 use crate::handler::{Handlers, Routes};
 use crate::job::entry::{DEFAULT_MAX_PAYLOAD, LARGEST_VALUE};
+use crate::job::limits::{Limits, SharedLimit};
 use crate::job::name::Queue;
 use crate::job::policy::{Policy, Rules};
+use crate::job::schedule::Schedule;
 use crate::job::time::{MAX_DURATION, millis};
 use crate::store::exchange::Retention;
 use crate::store::lease::Owner;
 use crate::store::{Redis, Store};
+use crate::upkeep::Declaration;
 
 const MAX_CONCURRENCY: usize = 100_000;
 const MIN_LEASE: Duration = Duration::from_millis(500);
@@ -30,23 +33,30 @@ pub(super) struct Options {
     pub max_time: Option<Duration>,
     pub max_jobs: Option<u64>,
     pub stop_when_empty: bool,
+    pub limits: Vec<(String, Limits)>,
+    pub shared_limits: Vec<SharedLimit>,
+    pub schedules: Option<Vec<Schedule>>,
 }
 
 impl Default for Options {
     fn default() -> Self {
+        let keep = Retention::default();
         Self {
             queues: Vec::new(),
             concurrency: 16,
             lease: Duration::from_secs(8),
             grace: Duration::from_secs(25),
             policy: Policy::new(),
-            dedup_ttl: Duration::from_hours(1),
-            dead_ttl: Duration::from_hours(30 * 24),
-            max_results: 1_000_000,
+            dedup_ttl: Duration::from_millis(keep.dedup_ttl),
+            dead_ttl: Duration::from_millis(keep.dead_ttl),
+            max_results: keep.max_results,
             max_payload: DEFAULT_MAX_PAYLOAD,
             max_time: None,
             max_jobs: None,
             stop_when_empty: false,
+            limits: Vec::new(),
+            shared_limits: Vec::new(),
+            schedules: None,
         }
     }
 }
@@ -61,6 +71,7 @@ pub(super) struct Settings {
     /// For the jobs that reach no handler.
     pub rules: Rules,
     pub keep: Retention,
+    pub declarations: Vec<Declaration>,
 }
 
 impl Options {
@@ -103,6 +114,7 @@ impl Options {
             store: Store::new(redis)?,
             owner: Owner { name: unique_name().into(), lease: self.lease },
             queues: self.check_queues()?,
+            declarations: self.check_declarations()?,
             routes: handlers.into_routes(&rules)?,
             keep: Retention {
                 result_ttl: millis(rules.result_ttl),
@@ -113,6 +125,45 @@ impl Options {
             rules,
             options: self,
         })
+    }
+
+    fn check_declarations(&self) -> Result<Vec<Declaration>> {
+        let mut all = Vec::new();
+        for (queue, limits) in &self.limits {
+            if let Some((key, why)) = limits.fault() {
+                return Err(Error::invalid(format!("queue {queue}: {key}: {why}")));
+            }
+            Declaration::of(&mut all, Queue::new(queue)?).limits =
+                Some(Limits { shared: None, ..limits.clone() });
+        }
+        for shared in &self.shared_limits {
+            for queue in shared.check()? {
+                let limits =
+                    Declaration::of(&mut all, queue.clone()).limits.get_or_insert_default();
+                if let Some(other) = limits.shared.replace(shared.clone()) {
+                    return Err(Error::invalid(format!(
+                        "queue {queue} is in the limits {} and {}, and can share only one",
+                        other.name, shared.name
+                    )));
+                }
+            }
+        }
+        for schedule in self.schedules.iter().flatten() {
+            let plan = schedule.clone().into_plan()?;
+            let plans =
+                Declaration::of(&mut all, plan.queue.clone()).schedules.get_or_insert_default();
+            // Their order must not make two equal configurations differ.
+            match plans.binary_search_by(|other| other.name.cmp(&plan.name)) {
+                Ok(_) => {
+                    return Err(Error::invalid(format!(
+                        "schedule {} is declared twice",
+                        plan.name
+                    )));
+                }
+                Err(place) => plans.insert(place, plan),
+            }
+        }
+        Ok(all)
     }
 
     fn check_queues(&self) -> Result<Vec<(Queue, Option<u32>)>> {

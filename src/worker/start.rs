@@ -1,5 +1,7 @@
 //! What happens before the first job: waiting for Redis, and checking what it holds.
 
+use std::collections::BTreeSet;
+
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
@@ -7,8 +9,9 @@ use super::control::Control;
 use super::engine::Engine;
 use super::settings::Settings;
 use crate::error::Result;
+use crate::job::name::Queue;
 use crate::store::Store;
-use crate::upkeep::Trouble;
+use crate::upkeep::{Declarer, Trouble, fire_schedules};
 
 pub(super) async fn work(
     settings: Settings,
@@ -23,8 +26,14 @@ pub(super) async fn work(
             None => std::future::pending().await,
         }
     };
-    let memory_full = tokio::select! {
-        prepared = wait_for_redis(&settings) => prepared?,
+    let served: Vec<Queue> = settings.queues.iter().map(|(queue, _)| queue.clone()).collect();
+    let mut declarer = Declarer::new(
+        &settings.store,
+        settings.declarations.clone(),
+        served.clone(),
+        settings.owner.lease,
+    );
+    let memory_full = tokio::select! { prepared = wait_for_redis(&settings, &mut declarer) => prepared?,
         _ = orders.wait_for(|orders| orders.drain) => return Ok(()),
         () = out_of_time => return Ok(()),
     };
@@ -36,24 +45,30 @@ pub(super) async fn work(
         redis = settings.store.address(),
         "worker started"
     );
+    let scheduled =
+        declarer.declarations.iter().filter(|declaration| declaration.schedules.is_some());
+    let watched: BTreeSet<Queue> =
+        scheduled.map(|declaration| declaration.queue.clone()).chain(served).collect();
+    tokio::spawn(fire_schedules(settings.store.dedicated(), watched.into_iter().collect()));
+    tokio::spawn(declarer.run());
     let result = Engine::run(settings, control, handlers_runtime, end_at, memory_full).await;
     tracing::info!("worker stopped");
     result
 }
 
 /// Gives whether Redis is over `maxmemory`.
-async fn wait_for_redis(settings: &Settings) -> Result<bool> {
+async fn wait_for_redis(settings: &Settings, declarer: &mut Declarer) -> Result<bool> {
     let (store, mut trouble) =
         (settings.store.dedicated(), Trouble::new("start, so waiting for Redis"));
     loop {
-        match prepare(&store, settings).await {
+        match prepare(&store, settings, declarer).await {
             Err(error) if error.is_transient() => sleep(trouble.failed(&error)).await,
             other => return other,
         }
     }
 }
 
-async fn prepare(store: &Store, settings: &Settings) -> Result<bool> {
+async fn prepare(store: &Store, settings: &Settings, declarer: &mut Declarer) -> Result<bool> {
     store.check_server().await?;
     let migration = store.migrate().await?;
     if migration.from != migration.to {
@@ -64,5 +79,9 @@ async fn prepare(store: &Store, settings: &Settings) -> Result<bool> {
         store.check_queue(queue).await?;
         memory_full |= store.is_memory_full(queue).await?;
     }
+    if settings.options.schedules.is_some() {
+        declarer.disown_other_schedules().await?;
+    }
+    declarer.declare().await?;
     Ok(memory_full)
 }

@@ -53,6 +53,10 @@ async fn bad_usage_stops_at_once_with_the_cause_and_adds_nothing() {
         ("enqueue q/1", "not a valid queue name"),
         ("enqueue q --prefix a{b}", "not a valid key prefix"),
         ("dead retry q", "<ID>"),
+        ("queue set q --limit 0", "pause the queue"),
+        ("queue set q --rate 5/0s", "the period must be"),
+        ("queue set q --rate fast", "not a rate"),
+        ("queue set q --shared-limit 5", "shares no limit"),
     ] {
         rig.run(command).await.failed(2, message);
     }
@@ -72,6 +76,7 @@ async fn a_wrong_password_or_address_is_named_and_the_password_is_not() {
             .failed(2, "needs a password");
     }
     rig.run(&format!("enqueue q --redis {}", with("right"))).await.ok();
+    rig.run(&format!("enqueue q --redis {}/99", with("right"))).await.failed(2, "no such database");
     let help = Process::spawn(rig.ackline("worker --help").env("ACKLINE_REDIS", with("hunter2")))
         .exit()
         .await;
@@ -88,7 +93,9 @@ async fn a_wrong_password_or_address_is_named_and_the_password_is_not() {
 async fn a_list_in_the_place_of_a_queue_is_named_and_left_alone() {
     let rig = Rig::start().await;
     rig.redis::<()>(&["RPUSH", STREAM, "job"]).await;
-    for command in ["worker --queue q -- cat", "enqueue q", "job show q 1-1", "job wait q 1-1"] {
+    for command in
+        ["worker --queue q -- cat", "enqueue q", "job show q own", "dead list q", "job wait q 1-1"]
+    {
         rig.run(command).await.failed(1, "the key ackline:{q} holds a list");
     }
     assert_eq!(rig.redis::<u64>(&["LLEN", STREAM]).await, 1);

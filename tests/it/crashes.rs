@@ -199,8 +199,20 @@ async fn a_worker_with_a_short_lease_leaves_alone_the_jobs_of_one_with_a_long_le
     let _slow = rig.worker("--lease 30s", GATED);
     rig.wait_lines("runs", 1).await;
     let _quick = rig.worker("--lease 500ms", GATED).started().await;
-    rig.let_pass(14_000).await;
+    rig.let_pass(5000).await;
     rig.write("go", "");
     rig.audit_first_attempts().await;
     assert_eq!(rig.lines("runs").len(), 1);
+}
+
+#[tokio::test]
+async fn a_worker_with_a_long_lease_does_not_delay_the_recovery_of_others_jobs() {
+    let rig = Rig::start().await;
+    rig.xadd(&[("payload", "1")]).await;
+    let mut victim = rig.worker("--lease 1s", GATED);
+    rig.wait_lines("runs", 1).await;
+    let _slow = rig.worker("--lease 1h", "cat").started().await;
+    victim.kill();
+    let _quick = rig.worker("--lease 1s", "cat");
+    rig.audit_first_attempts().await;
 }

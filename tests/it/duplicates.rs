@@ -115,3 +115,45 @@ async fn a_raw_id_is_unknown_until_a_worker_reaches_it_and_can_be_waited_for_bef
     let _worker = rig.worker("--result-ttl 0", "cat");
     assert_eq!(waiting.exit().await.ok().json()["output"], 5);
 }
+
+#[tokio::test]
+async fn an_entry_from_between_a_death_and_its_replay_runs_too() {
+    let rig = Rig::start().await;
+    rig.xadd(&[("id", "a"), ("payload", "old")]).await;
+    rig.worker("--stop-when-empty", "exit 65").exit().await.ok();
+    rig.xadd(&[("id", "a"), ("payload", "new")]).await;
+    rig.run("dead retry q a").await.ok();
+    let _worker = rig.worker("--concurrency 1", LOGGED);
+    rig.audit().await;
+    assert_eq!(rig.lines("runs"), ["new", "old"]);
+}
+
+#[tokio::test]
+async fn a_replay_that_dies_leaves_a_newer_successs_window_open() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("", LOGGED);
+    for payload in ["bad", "good"] {
+        rig.xadd(&[("id", "a"), ("payload", payload)]).await;
+        rig.drained().await;
+    }
+    rig.run("dead retry q a").await.ok();
+    rig.drained().await;
+    rig.xadd(&[("id", "a"), ("payload", "duplicate")]).await;
+    rig.audit().await;
+    assert_eq!(rig.lines("runs"), ["bad", "good", "bad"]);
+}
+
+#[tokio::test]
+async fn a_dead_job_with_an_id_of_digits_is_found_after_its_result_has_gone() {
+    let rig = Rig::start().await;
+    let id = rig.xadd(&[("id", "202501011234567890123-1")]).await;
+    let _worker = rig.worker("--result-ttl 0 --lease 1s", "exit 65");
+    rig.drained().await;
+    until("its ending to be pruned", async || {
+        !rig.redis::<bool>(&["EXISTS", "ackline:{q}:ended"]).await
+    })
+    .await;
+    for command in ["show", "wait"] {
+        assert_eq!(rig.run(&format!("job {command} q {id} --json")).await.json()["state"], "dead");
+    }
+}

@@ -68,6 +68,7 @@ async fn e9_each_bad_entry_is_dead_with_a_reason_and_its_bytes_and_holds_up_noth
         (pairs(&[(b"encoding", b"xml")]), "encoding: "),
         (pairs(&[(b"_id", b"7")]), "Ackline's own"),
         (pairs(&[(b"_origin", b"1-1"), (b"x", b"1")]), "Ackline's own"),
+        (pairs(&[(b"_origin", b"1-1"), (b"_record", b"{}"), (b"delay", b"1s")]), "Ackline's own"),
         (pairs(&[(b"ackline.future", b"1")]), "does not know"),
         (pairs(&[(b"payload", &[b'x'; 200_001])]), "200001 bytes is over max_payload"),
         (pairs(&[(b"id", b"1700000000000-0")]), "shaped like a stream entry id"),

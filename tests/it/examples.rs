@@ -1,7 +1,7 @@
 //! The examples, run as their comments say.
 //!
 //! `scripts/test` installs the other languages. One that is missing is passed over, unless
-//! `ACKLINE_TEST_NEED_EXAMPLES` is set, as it is in CI.
+//! `ACKLINE_TEST_NEED_TOOLS` is set, as it is in CI.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -33,7 +33,7 @@ fn find(programs: &[&'static str], probe: &[&str]) -> Option<&'static str> {
     };
     let found = programs.iter().copied().find(works);
     assert!(
-        found.is_some() || std::env::var_os("ACKLINE_TEST_NEED_EXAMPLES").is_none(),
+        found.is_some() || !crate::support::tools_are_required(),
         "{programs:?} cannot run {probe:?}"
     );
     found

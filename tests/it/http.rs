@@ -14,7 +14,7 @@ use crate::support::{Rig, assert_has};
 /// A worker whose catch-all has these http settings. `{{ var.API }}` is `url`.
 fn worker(rig: &Rig, url: &str, settings: &str) -> Process {
     rig.configured_worker(
-        "--backoff 1h --max-backoff 1h",
+        "--backoff 1h --max-backoff 1h --hold-queue false",
         &format!("[handlers.'*'.http]\n{settings}"),
         &[("API", url)],
     )

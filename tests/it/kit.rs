@@ -60,3 +60,21 @@ async fn a_drain_follows_new_jobs_and_retries_without_waiting() {
     );
     assert!(kit.jobs("q").unwrap().is_empty());
 }
+
+#[tokio::test]
+async fn a_drain_runs_follow_ups_and_then_the_callback_of_their_batch() {
+    let kit = Kit::new();
+    let parent = Handler::raw(async |context: Context| {
+        context.follow_up(context.queue(), NewJob::raw("child").batch(context.batch().unwrap()))?;
+        Ok(vec![])
+    });
+    let echo = Handler::raw(async |context: Context| Ok(context.payload().to_vec()));
+    kit.client()
+        .enqueue_batch("q", [NewJob::default().job_type("parent")], NewJob::default())
+        .await
+        .unwrap();
+    let outcomes =
+        kit.drain(&Handlers::new().handle("parent", parent).catch_all(echo), "q").await.unwrap();
+    assert_eq!(outcomes[1].output_json(), r#""child""#);
+    assert_eq!(outcomes[2].output::<ackline::BatchTotals>().unwrap().succeeded, 2);
+}

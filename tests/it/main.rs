@@ -1,6 +1,9 @@
 //! Tests against real Redis servers and real worker processes. A name such as `e1_` refers to a row
 //! of the table of faults in docs/guarantees.md.
 
+mod backpressure;
+mod batches;
+mod cancel;
 mod cli;
 mod config;
 mod crashes;
@@ -11,13 +14,17 @@ mod entries;
 mod examples;
 mod exec;
 mod http;
+mod keys;
 mod kit;
 mod layout;
 mod library;
+mod limits;
 mod outages;
 mod poll;
+mod priorities;
 mod retention;
 mod retries;
+mod schedules;
 mod secrets;
 mod shutdown;
 mod support;

@@ -41,7 +41,7 @@ async fn a_key_in_the_query_that_the_api_echoes_is_stored_and_logged_nowhere() {
         handlers.down.http.url = "{{ env.DOWN }}"
     "#;
     let down = format!("{}/?key={CORE}{CORE}", closed.url().replace("redis:", "http:"));
-    let flags = "--log trace --max-attempts 2 --backoff 1ms --max-snooze 1ms";
+    let flags = "--log trace --max-attempts 2 --backoff 1ms --max-snooze 1ms --hold-queue false";
     let worker =
         rig.configured_worker(flags, config, &[("API", &api.url), ("KEY", KEY), ("DOWN", &down)]);
     for payload in ["200", "302", "400", "401", "500", "cut-error", "cut-output"] {
@@ -84,10 +84,45 @@ async fn an_error_in_the_config_file_does_not_quote_its_line() {
     let rig = Rig::start().await;
     for config in [
         format!("redis = \"redis://:{CORE}@host"),
+        format!("handlers.a.http.headers = 'Bearer {CORE}'"),
         format!("handlers.a.http.url = 'ftp://x/?key={CORE}'"),
     ] {
         let exit = rig.configured_worker("", &config, &[]).exit().await;
         exit.failed(2, "line 1");
         assert!(!exit.stderr.contains(CORE));
     }
+}
+
+#[tokio::test]
+async fn a_key_is_hidden_in_a_flags_url_behind_a_scheme_word_and_from_programs() {
+    let rig = Rig::start().await;
+    let api = Mock::start(|seen| {
+        answer(
+            200,
+            &[],
+            format!(
+                "markdown {}{}",
+                seen.param("api_key"),
+                seen.header("authorization").replace("Bearer ", "")
+            ),
+        )
+    })
+    .await;
+    let config = r#"
+        handlers.bearer.http = { url = "{{ var.API }}", headers.Authorization = "{{ env.AUTH }}" }
+        handlers.program.exec = ["sh", "-c", "echo $AUTH >&2; exit 65"]
+    "#;
+    let flags = format!("--http {}/?format=markdown&api_key=in-the-url", api.url);
+    let _worker = rig.configured_worker(
+        &flags,
+        config,
+        &[("API", &api.url), ("AUTH", "Bearer in-the-header")],
+    );
+    for kind in ["bearer", "other"] {
+        assert_eq!(rig.success(&rig.xadd(&[("type", kind)]).await, 1).await, "markdown [redacted]");
+    }
+    assert_eq!(
+        rig.death(&rig.xadd(&[("type", "program")]).await).await,
+        "exit status 65: [redacted]"
+    );
 }

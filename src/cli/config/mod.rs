@@ -2,6 +2,7 @@
 //!
 //! Every command checks the file's form. Only a command that uses a secret or a program needs it.
 
+mod flow;
 mod settings;
 mod source;
 mod values;
@@ -11,6 +12,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use self::flow::{QueueSettings, ScheduleSettings, SharedSettings};
 use self::settings::HandlerSettings;
 pub(super) use self::settings::WorkerSettings;
 use self::source::Source;
@@ -28,6 +30,8 @@ const CATCH_ALL: &str = "*";
 pub(super) struct Config {
     pub file: File,
     source: Source,
+    /// Whether there is a file. A worker without one declares nothing.
+    exists: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -38,11 +42,9 @@ pub(super) struct File {
     pub worker: WorkerSettings,
     queues: BTreeMap<Queue, QueueSettings>,
     handlers: BTreeMap<String, HandlerSettings>,
+    limits: BTreeMap<String, SharedSettings>,
+    schedules: BTreeMap<String, ScheduleSettings>,
 }
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct QueueSettings {}
 
 impl Config {
     pub fn load(named: Option<&Path>) -> Result<Self> {
@@ -51,12 +53,13 @@ impl Config {
             return Ok(Self::default());
         };
         let source = Source::read(path)?;
-        let config = Self { file: source.parse()?, source };
+        let config = Self { file: source.parse()?, source, exists: true };
         if let Some((key, why)) =
             config.file.worker.apply(crate::Worker::new("", Handlers::new())).fault()
         {
             return Err(config.source.error(&["worker", key], why));
         }
+        config.declare(crate::Worker::new("", Handlers::new())).map(drop)?;
         Ok(config)
     }
 
@@ -113,7 +116,17 @@ impl Config {
             let policy = settings.policy(own.as_deref().unwrap_or(&Policy::new()));
             let rules = policy.over(&base).map_err(|error| at(Fault::new(error)))?;
             let kinds = [settings.exec.is_some(), settings.http.is_some(), settings.poll.is_some()];
+            let then: Vec<_> = settings
+                .then
+                .iter()
+                .map(|job| job.build().map_err(|error| at(Fault::new(error).under("then"))))
+                .collect::<Result<_>>()?;
             match own {
+                Some(_) if !then.is_empty() => {
+                    return Err(at(Fault::new(
+                        "then is for exec, http and poll; a Rust handler calls follow_up",
+                    )));
+                }
                 Some(own) if !kinds.contains(&true) || (overridden && job_type.is_none()) => {
                     *own = policy
                 }
@@ -123,7 +136,8 @@ impl Config {
                     )));
                 }
                 None => {
-                    let handler = build(settings, &rules).map_err(at)?.policy(policy);
+                    let handler =
+                        build(settings, &rules).map_err(at)?.followed_by(then).policy(policy);
                     handlers = match job_type {
                         Some(job_type) => handlers.handle(job_type, handler),
                         None => handlers.catch_all(handler),

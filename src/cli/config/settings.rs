@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::flow::FollowUp;
 use super::values::{QueueChoice, Size, Span};
 use crate::handler::http::{HttpSpec, PollSpec};
 use crate::{Policy, Worker};
@@ -30,6 +31,8 @@ macro_rules! settings {
             pub exec: Option<Vec<String>>,
             pub http: Option<HttpSpec>,
             pub poll: Option<PollSpec>,
+#[serde(default)]
+pub then: Vec<FollowUp>,
             $($key: Option<$key_kind>,)*
         }
 
@@ -125,6 +128,9 @@ settings! {
         /// More output than this is cut [default: 1MiB]
         #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_OUTPUT")]
         max_output: Size => |size| size.0,
+        /// Whether a busy upstream holds the whole queue [default: true]
+        #[arg(long, value_name = "BOOL", env = "ACKLINE_HOLD_QUEUE", hide_possible_values = true)]
+        hold_queue: bool => |hold| hold,
     }
 }
 

@@ -43,7 +43,7 @@ impl Source {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         // The parser's own rendering quotes the line, which may hold a secret.
         toml::from_str(&self.text).map_err(|error| {
-            self.error_at(error.span().map_or(0, |span| span.start), error.message())
+            self.error_at(error.span().map_or(0, |span| span.start), without_value(error.message()))
         })
     }
 
@@ -63,5 +63,16 @@ impl Source {
     fn error_at(&self, offset: usize, message: impl std::fmt::Display) -> Error {
         let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
         Error::invalid(format!("{}, line {line}: {message}", self.path.display()))
+    }
+}
+
+/// Serde quotes a string that is in the wrong place, and that string may be a secret.
+fn without_value(message: &str) -> String {
+    match message
+        .strip_prefix("invalid type: string ")
+        .and_then(|rest| rest.rsplit_once(", expected "))
+    {
+        Some((_, expected)) => format!("invalid type: a string, expected {expected}"),
+        None => message.to_owned(),
     }
 }

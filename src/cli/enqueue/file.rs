@@ -29,6 +29,11 @@ struct Summary {
     duplicates: u64,
     /// The line on which the last item that reached Redis ends.
     last_line: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    batch: Option<String>,
+    /// The id of the batch's callback, once that is enqueued.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    callback: Option<String>,
 }
 
 /// A job's line and fields, and its share of the bytes that may be read ahead.
@@ -41,6 +46,10 @@ pub(super) async fn run(
     output: Output,
 ) -> Result<bool> {
     let queue = Queue::new(&args.queue)?;
+    let callback = args.callback.as_ref().zip(args.batch.as_ref());
+    let callback =
+        callback.map(|(job_type, batch)| NewJob::default().job_type(job_type).after_batch(batch));
+    callback.iter().try_for_each(|job| client.check(job.clone()).map(drop))?;
     let (name, source, bar) = open(path)?;
     let members = [("id", &args.id_field), ("type", &args.type_field), ("key", &args.key_field)];
     let builder = Builder {
@@ -52,9 +61,13 @@ pub(super) async fn run(
         client: client.clone(),
     };
     let mut checked = builder.read_in_background(bar.wrap_read(source), max_payload);
-    let mut summary = Summary::default();
-    let result = summary.send_all(&mut checked, client, &queue, &name).await;
+    let mut summary = Summary { batch: args.batch.clone(), ..Summary::default() };
+    let mut result = summary.send_all(&mut checked, client, &queue, &name).await;
     bar.finish_and_clear();
+    if let (Ok(()), Some(callback)) = (&result, callback) {
+        result =
+            client.enqueue(&args.queue, callback).await.map(|job| summary.callback = Some(job.id));
+    }
     output.show(&summary, || summary.describe(result.is_ok()))?;
     result.map(|()| true)
 }
@@ -178,12 +191,19 @@ impl Summary {
         if self.duplicates > 0 {
             text += &format!(", and dropped {} with a duplicate id", jobs(self.duplicates));
         }
-        match self.enqueued + self.duplicates {
+        let text = match self.enqueued + self.duplicates {
             items @ 1.. if !complete => format!(
                 "{text}: items 1 to {items}, up to line {}, and nothing after them.",
                 self.last_line
             ),
             _ => text + ".",
+        };
+        match (&self.batch, &self.callback) {
+            (Some(batch), Some(callback)) => {
+                format!("{text}\nBatch {batch} is sealed. Its callback is job {callback}.")
+            }
+            (Some(batch), None) => format!("{text}\nBatch {batch} is not sealed."),
+            (None, _) => text,
         }
     }
 }

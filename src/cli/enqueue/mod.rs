@@ -50,6 +50,15 @@ pub(super) struct Args {
     /// Override the handler's timeout
     #[arg(long, value_name = "DURATION")]
     timeout: Option<String>,
+    /// Make the job a member of this batch
+    #[arg(long, value_name = "NAME")]
+    batch: Option<String>,
+    /// Seal this batch, and run the job once all its members have ended
+    #[arg(long, value_name = "NAME", conflicts_with = "file")]
+    after_batch: Option<String>,
+    /// Make the file's jobs a batch, and run a job of this type once all have ended
+    #[arg(long, value_name = "TYPE", requires = "file")]
+    callback: Option<String>,
     /// Refuse a larger payload [default: the worker's setting]
     #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_PAYLOAD")]
     max_payload: Option<Size>,
@@ -82,13 +91,18 @@ impl Args {
             ("expires_in", &self.expires_in),
             ("max_attempts", &self.max_attempts),
             ("timeout", &self.timeout),
+            ("batch", &self.batch),
+            ("after_batch", &self.after_batch),
         ];
         let given = fields.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
         given.fold(NewJob::default(), |job, (name, value)| job.with(name, value))
     }
 }
 
-pub(super) async fn run(args: Args, setup: &Setup) -> Result<bool> {
+pub(super) async fn run(mut args: Args, setup: &Setup) -> Result<bool> {
+    if args.callback.is_some() {
+        args.batch.get_or_insert_with(crate::client::new_batch_name);
+    }
     let limit = args
         .max_payload
         .or(setup.config.file.worker.max_payload)

@@ -4,7 +4,7 @@ use std::io;
 use std::process::ExitStatus;
 use std::sync::{LazyLock, mpsc};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process_group, waitpgid};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -69,13 +69,20 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
+        // The first process of a container inherits every orphan, and nobody else will reap them.
+        if let Some(id) =
+            self.id.filter(|id| getpid().is_init() && waitpgid(*id, WaitOptions::NOHANG).is_ok())
+        {
+            _ = std::thread::Builder::new()
+                .spawn(move || while waitpgid(id, WaitOptions::empty()).is_ok() {});
+        }
     }
 }
 
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 fn die_with_worker(command: &mut Command) {
-    use rustix::process::{getpid, getppid, set_parent_process_death_signal};
+    use rustix::process::{getppid, set_parent_process_death_signal};
 
     let worker = getpid();
     let in_child = move || {

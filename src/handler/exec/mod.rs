@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 use self::group::Group;
+use super::redact::{margin, redact, redact_text};
 use super::{Context, Handler};
 use crate::error::{Error, Result};
 use crate::job::verdict::Failure;
@@ -89,7 +90,8 @@ impl Program {
         let (mut stdin, stdout, stderr) = group.pipes();
         let (mut output, mut errors) = (Vec::new(), Vec::new());
         // One byte past the limit shows that the output was cut.
-        let limit = context.attempt.max_output + 1;
+        let limit = context.attempt.max_output + 1 + margin();
+        let stderr_limit = STDERR_KEPT + margin();
         let pipes = async {
             tokio::join!(
                 // A program is free not to read its input.
@@ -97,12 +99,14 @@ impl Program {
                 drain(stdout, |chunk| output.extend(chunk.iter().take(limit - output.len()))),
                 drain(stderr, |chunk| {
                     errors.extend(chunk);
-                    errors.drain(..errors.len().saturating_sub(STDERR_KEPT));
+                    errors.drain(..errors.len().saturating_sub(stderr_limit));
                 }),
             );
         };
         let (status, stopped) = supervise(group, pipes, context).await?;
-        let errors = String::from_utf8_lossy(&errors);
+        // The program has the worker's environment, and so its other handlers' keys.
+        let errors = last_words(&errors, errors.len() == stderr_limit);
+        let cut = output.len() == limit;
         let failure = || {
             format!(
                 "{}{}{}",
@@ -113,7 +117,7 @@ impl Program {
         };
         match status.code() {
             // A program that exits cleanly because it was told to stop has not done its job.
-            Some(0) if !stopped => Ok(output),
+            Some(0) if !stopped => Ok(redact(output, cut)),
             Some(PERMANENT_EXIT) => Err(Failure::permanent(failure())),
             _ => Err(Failure::retry(failure())),
         }
@@ -129,6 +133,10 @@ impl Program {
             .env("ACKLINE_JOB_ATTEMPT", context.attempt().to_string())
             .env("ACKLINE_JOB_KEY", context.key().unwrap_or_default())
             .env("ACKLINE_JOB_IDEMPOTENCY_KEY", context.idempotency_key())
+            .env(
+                "ACKLINE_JOB_FINISHED_BATCH",
+                context.attempt.job.batch_report().unwrap_or_default(),
+            )
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
@@ -167,6 +175,12 @@ async fn drain(mut pipe: impl AsyncRead + Unpin, mut take: impl FnMut(&[u8])) {
     while let Ok(size @ 1..) = pipe.read(&mut buffer).await {
         take(&buffer[..size]);
     }
+}
+
+/// If the start of `stderr` was dropped, it may begin inside a secret, so the margin is dropped too.
+fn last_words(stderr: &[u8], cut: bool) -> String {
+    let text = redact_text(&String::from_utf8_lossy(stderr));
+    text[text.ceil_char_boundary(if cut { margin() } else { 0 })..].to_owned()
 }
 
 fn describe(status: ExitStatus) -> String {

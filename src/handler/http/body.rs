@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::template::{Scope, Template};
+use super::template::{Part, Scope, Template};
 use super::url::percent_encoded;
 use crate::job::json;
 use crate::job::verdict::Failure;
@@ -109,19 +109,40 @@ pub(super) enum Body {
     /// With the encoding that its content type calls for.
     Text(Template, fn(&str) -> String),
     Json(JsonTemplate),
-    /// Fields, and an object of the payload whose members are added to them.
-    Form(Fields, Option<Template>),
+    /// Fields, an object of the payload whose members join them, and the names that those may not take.
+    Form(Fields, Option<Template>, Vec<String>),
 }
 
 impl Body {
-    pub fn text(template: Template, content_type: &str) -> Self {
+    /// Many servers merge the query into the form, so `query` names what else is taken.
+    pub fn form(
+        fields: Fields,
+        extra: Option<Template>,
+        query: impl Iterator<Item = String>,
+    ) -> Self {
+        let taken =
+            fields.keys().cloned().chain(query).flat_map(|name| as_servers_read(&name)).collect();
+        Self::Form(fields, extra, taken)
+    }
+
+    pub fn text(template: Template, content_type: &str) -> Result<Self, &'static str> {
+        if template.depends_on_job() && content_type.is_empty() {
+            return Err(
+                "set headers.Content-Type too: it decides how the job's values are escaped",
+            );
+        }
+        if content_type.to_ascii_lowercase().contains("json") && has_unquoted_value(&template) {
+            return Err(
+                "a job's value outside quotes could change the JSON's shape; use json instead of body",
+            );
+        }
         let encode: fn(&str) -> String = match content_type.to_ascii_lowercase() {
             kind if kind.contains("json") => json_escaped,
             kind if kind.contains("xml") || kind.contains("html") => markup_escaped,
             kind if kind.contains("urlencoded") => percent_encoded,
             _ => str::to_owned,
         };
-        Self::Text(template, encode)
+        Ok(Self::Text(template, encode))
     }
 
     /// The bytes, and their content type.
@@ -139,10 +160,10 @@ impl Body {
                 (template.render(scope, encode)?.into(), "text/plain; charset=utf-8")
             }
             Self::Json(template) => (template.render(scope)?.into(), "application/json"),
-            Self::Form(fields, extra) => {
+            Self::Form(fields, extra, taken) => {
                 let mut pairs = extra
                     .as_ref()
-                    .map_or(Ok(Vec::new()), |extra| extra_pairs(extra, fields, scope))?;
+                    .map_or(Ok(Vec::new()), |extra| extra_pairs(extra, taken, scope))?;
                 pairs.extend(encoded_pairs(fields, scope)?);
                 (pairs.join("&").into(), "application/x-www-form-urlencoded")
             }
@@ -167,11 +188,7 @@ fn pair(name: &str, value: &str) -> String {
     format!("{}={}", percent_encoded(name), percent_encoded(value))
 }
 
-fn extra_pairs(
-    extra: &Template,
-    configured: &Fields,
-    scope: &Scope,
-) -> Result<Vec<String>, Failure> {
+fn extra_pairs(extra: &Template, taken: &[String], scope: &Scope) -> Result<Vec<String>, Failure> {
     let Some(lookup) = extra.only_lookup() else { return Ok(Vec::new()) };
     if scope.find(lookup)?.is_none() {
         return Ok(Vec::new());
@@ -182,7 +199,7 @@ fn extra_pairs(
         .and_then(|value| json::members(value).or((value.get() == "[]").then(BTreeMap::new)));
     let members = members
         .ok_or_else(|| Failure::permanent("the payload's value for form_extra is not an object"))?;
-    let taken: Vec<String> = configured.keys().flat_map(|name| as_servers_read(name)).collect();
+
     let is_free = |name: &str| !as_servers_read(name).iter().any(|reading| taken.contains(reading));
     let free = members.into_iter().filter(|(name, value)| is_free(name) && value.get() != "null");
     Ok(free.map(|(name, value)| pair(&name, &json::text(value))).collect())
@@ -196,12 +213,22 @@ fn as_servers_read(name: &str) -> [String; 2] {
     [base, &name].map(|name| name.replace([' ', '.', '['], "_"))
 }
 
+fn has_unquoted_value(json: &Template) -> bool {
+    let mut quoted = false;
+    json.parts.iter().any(|part| {
+        if let Part::Text(text) = part {
+            quoted ^= text.replace("\\\\", "").replace("\\\"", "").matches('"').count() % 2 == 1;
+        }
+        matches!(part, Part::Job(_)) && !quoted
+    })
+}
+
 fn json_escaped(value: &str) -> String {
     let quoted = Value::from(value).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }
 
-pub(super) fn markup_escaped(value: &str) -> String {
+fn markup_escaped(value: &str) -> String {
     value
         .replace('&', "&amp;")
         .replace('<', "&lt;")

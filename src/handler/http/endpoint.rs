@@ -10,9 +10,9 @@ use super::Fault;
 use super::body::{Fields, JsonTemplate};
 use super::request::Shape;
 use super::rules::{self, Rule, Step, Then, Verdict};
-use super::secret::redact;
 use super::template::{Scope, Template};
 use super::transport::{self, Reply};
+use crate::handler::redact::redact;
 use crate::job::json;
 use crate::job::time::Span;
 use crate::job::verdict::Failure;
@@ -127,13 +127,7 @@ impl Endpoint {
 
     pub fn output(&self, reply: Reply) -> Result<Vec<u8>, Failure> {
         let Some(path) = &self.output else {
-            let size = reply.body.len();
-            let mut body = redact(reply.body, reply.cut);
-            // Redacting can shorten a body, and one that was cut must stay over the limit to show it.
-            if reply.cut {
-                body.resize(size.max(body.len()), b' ');
-            }
-            return Ok(body);
+            return Ok(redact(reply.body, reply.cut));
         };
         match reply.json().and_then(|body| json::member(body, path)) {
             Some(value) => Ok(redact(value.get().into(), false)),

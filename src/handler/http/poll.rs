@@ -135,7 +135,7 @@ impl Poller {
     /// Gives the ticket, and how long to wait before the first check.
     async fn obtain_ticket(&self, context: &Context) -> Result<(String, Duration), Failure> {
         if self.resume
-            && let Some(ticket) = context.checkpoint().await?
+            && let Some(ticket) = context.checkpoint().await.map_err(without_spending_the_ticket)?
         {
             tracing::info!("going on with the ticket that an earlier run saved");
             return Ok((ticket, Duration::ZERO));
@@ -234,4 +234,9 @@ fn same_origin(submit: &Url, location: &str) -> Result<Url, Failure> {
             "the ticket is not a URL on the submit's own scheme, host and port; set check.url",
         )
     })
+}
+
+/// A failed attempt would clear the saved ticket, and the task would be bought again.
+fn without_spending_the_ticket(error: crate::Error) -> Failure {
+    if error.is_transient() { Failure::snooze(INTERVAL, error) } else { error.into() }
 }

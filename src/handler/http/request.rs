@@ -71,11 +71,21 @@ impl Shape {
             spec.form_extra.clone(),
         ) {
             (None, None, None, None) => (step != Step::Check).then_some(Body::Payload),
-            (Some(text), None, None, None) => {
-                Some(Body::text(text, &content_type.unwrap_or_default()))
-            }
+            (Some(text), None, None, None) => Some(
+                Body::text(text, &content_type.unwrap_or_default())
+                    .map_err(|why| Fault::at("body", why))?,
+            ),
             (None, Some(json), None, None) => Some(Body::Json(json)),
-            (None, None, form, extra) => Some(Body::Form(form.unwrap_or_default(), extra)),
+            (None, None, form, extra) => {
+                let url = spec.url.as_ref().and_then(|url| url.sample_url().ok());
+                let in_url =
+                    url.iter().flat_map(Url::query_pairs).map(|(name, _)| name.into_owned());
+                Some(Body::form(
+                    form.unwrap_or_default(),
+                    extra,
+                    in_url.chain(spec.query.keys().cloned()),
+                ))
+            }
             _ => {
                 return Err(Fault::new(
                     "a request has one body: give only one of body, json and form",
@@ -140,10 +150,12 @@ impl Shape {
             Ok::<_, Failure>(())
         };
         let idempotency_key = context.idempotency_key();
+        let batch = context.attempt.job.batch_report().map(|report| header_encoded(&report));
         let standard = [
             ("idempotency-key", Some(idempotency_key.as_str())),
             ("ackline-job-id", Some(&header_encoded(context.id()))),
             ("ackline-attempt", Some(&context.attempt().to_string())),
+            ("ackline-finished-batch", batch.as_deref()),
             ("content-type", body.map(|body| body.1)),
         ];
         for (name, value) in standard {

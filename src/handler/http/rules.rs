@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::secret::{redact, redact_text};
 use super::transport::Reply;
+use crate::handler::redact::{redact, redact_text};
 use crate::job::json;
 use crate::job::text::shortened;
 use crate::job::time::Span;
@@ -178,7 +178,7 @@ pub(super) fn judge(rules: &[Rule], step: Step, reply: &Reply) -> Verdict {
             .retry_after
             .map(|wait| wait.max(MIN_SNOOZE))
             .or(rule.and_then(|rule| rule.wait).map(|wait| wait.0));
-        Verdict::Failed(Failure::snooze(wait.unwrap_or(DEFAULT_SNOOZE), why))
+        Verdict::Failed(Failure::throttled(wait.unwrap_or(DEFAULT_SNOOZE), why))
     };
     let checking = step == Step::Check;
     match (rule.map(|rule| rule.then), reply.status.as_u16()) {

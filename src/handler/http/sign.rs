@@ -7,8 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, Mac};
 use sha2::Sha256;
 
-use super::secret::hide;
 use super::template::Template;
+use crate::handler::redact::hide;
 
 #[derive(Debug)]
 pub(super) struct Signer(Template);

@@ -7,7 +7,7 @@ use reqwest::header::{DATE, HeaderMap, HeaderName, LOCATION, RETRY_AFTER};
 use reqwest::{Certificate, Client, Request, StatusCode};
 
 use super::Fault;
-use super::secret::{self, redact_text};
+use crate::handler::redact::{margin, redact_text};
 use crate::job::text::with_causes;
 use crate::job::time::MAX_DURATION;
 
@@ -77,7 +77,7 @@ pub(super) async fn send(client: &Client, request: Request, limit: usize) -> Res
         body: Vec::new(),
         cut: false,
     };
-    let limit = limit + secret::longest() + 1;
+    let limit = limit + margin() + 1;
     while let Some(chunk) = response.chunk().await.map_err(explain)? {
         reply.body.extend_from_slice(&chunk);
         if reply.body.len() > limit {

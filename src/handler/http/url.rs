@@ -4,34 +4,42 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use reqwest::Url;
 
 use super::template::{Lookup, Part, Scope, Template};
+use crate::handler::redact::hide;
 use crate::job::verdict::Failure;
 
 const ALL_BUT_UNRESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-/// A query value or a path segment of a secret URL is taken for a key from these lengths on.
-const MIN_KEY: (usize, usize) = (8, 20);
+const LONG_PART: usize = 20;
+/// How the names of query parameters that hold a key end.
+const KEY_ENDINGS: [&str; 8] =
+    ["key", "token", "secret", "password", "sig", "signature", "auth", "code"];
 
 pub(super) fn percent_encoded(value: &str) -> String {
     utf8_percent_encode(value, ALL_BUT_UNRESERVED).to_string()
 }
 
-/// The parts of a secret that must not be shown. Of a URL these are the parts that can be keys,
-/// since answers often hold links to the same host.
-pub(super) fn secrets_in(value: &str) -> Vec<String> {
+/// If `text` is a URL, hides the parts of it that look like keys, and gives true. The rest stays,
+/// since answers often hold links to the same host. A URL that is itself a `secret` may have a key
+/// in any long part.
+pub(super) fn hide_keys_in(text: &str, secret: bool) -> bool {
     let Some(url) =
-        Url::parse(value).ok().filter(|url| url.scheme().starts_with("http") && url.has_host())
+        Url::parse(text).ok().filter(|url| url.scheme().starts_with("http") && url.has_host())
     else {
-        return vec![value.to_owned()];
+        return false;
     };
-    let decoded = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
-    let segments = url.path().split('/').filter(|segment| segment.len() >= MIN_KEY.1);
-    let mut secrets: Vec<String> = segments.chain(url.password()).map(decoded).collect();
-    secrets.extend(
-        url.query_pairs()
-            .map(|(_, value)| value.into_owned())
-            .filter(|value| value.len() >= MIN_KEY.0),
-    );
-    secrets
+    let is_long = |part: &str| secret && part.len() >= LONG_PART;
+    for part in url.path().split('/').filter(|segment| is_long(segment)).chain(url.password()) {
+        hide(&percent_decode_str(part).decode_utf8_lossy());
+    }
+    for (name, value) in url.query_pairs() {
+        if is_long(&value)
+            || (value.len() >= 8
+                && KEY_ENDINGS.iter().any(|word| name.to_lowercase().ends_with(word)))
+        {
+            hide(&value);
+        }
+    }
+    true
 }
 
 #[derive(PartialEq)]
@@ -68,8 +76,9 @@ impl Template {
                 Part::Text(literal) => text += literal,
                 Part::Outside(outside) => {
                     let value = outside.value().map_err(&fail)?;
-                    let is_address =
-                        place == Place::Start || (place == Place::Authority && !before_host());
+                    let is_address = place == Place::Start
+                        || (place == Place::Path && !outside.is_secret())
+                        || (place == Place::Authority && !before_host());
                     text += &if is_address { value.to_string() } else { percent_encoded(&value) };
                 }
                 Part::Job(_) if matches!(place, Place::Start | Place::Authority) => {
@@ -109,7 +118,9 @@ impl Template {
 
     /// The URL with a stand-in for each of the job's values.
     pub(super) fn sample_url(&self) -> Result<Url, String> {
-        parse(&self.url_text(|_| Ok("x".to_owned()), |why| why)?)
+        let text = self.url_text(|_| Ok("x".to_owned()), |why| why)?;
+        hide_keys_in(&text, false);
+        parse(&text)
     }
 
     pub(super) fn url(&self, scope: &Scope) -> Result<Url, Failure> {

@@ -1,17 +1,30 @@
 -- A worker's one round trip: settles the jobs that have ended, then takes new ones.
 --
--- Inputs  consumer, epoch, want, take_suspect, max_payload, memory_full,
---         keep {result_ttl, dedup_ttl, max_results}, settle {first, last, size}
+-- Inputs  consumer, epoch; want, most (entries to read at a time), take_suspect, max_payload;
+--         expects_limits; unstarted (jobs taken earlier that did not start); memory_full;
+--         keep {result_ttl, dedup_ttl, dead_ttl, max_results}; settle {first, last, size}
 -- Args    the settlements (lib/settle.lua)
--- Reply   {now, refused entries, jobs, the last entry read if there are no more}
+-- Reply   {now, refused entries, spared entries, jobs, the last entry read if there are no more,
+--          how long a limit holds the queue (lib/gate.lua), the breaker's cooldown}
 
 -- A call that timed out can still arrive, after the worker has released what it knew nothing of.
 -- Jobs that it took then would be stranded.
-if input.epoch < (tonumber(call('HGET', key('state'), 'epoch:' .. input.consumer)) or 0) then
-  return { NOW, {}, {}, false }
+if input.epoch < flow().epoch then
+  return { NOW, {}, {}, {}, false, false, false }
 end
 
 local refused = settle()
-local taken, drained_at = fetch(input.want)
+spend_rate(-input.unstarted)
+
+local taken, drained_at, held_for = {}, false, false
+if input.want > 0 then
+  held_for = through_gate(input.want, function(allowed)
+    drained_at = fetch(allowed, taken)
+    return #taken
+  end)
+end
+if input.settle and input.settle.size > #taken then
+  offer_slots()
+end
 flush()
-return { NOW, refused, taken, drained_at }
+return { NOW, refused, spared, taken, drained_at, held_for, flow().breaker and flow().breaker.cooldown_ms or false }

@@ -2,7 +2,7 @@
 --
 -- Inputs  id
 -- Reply   {place, entry or origin, fields, outcome, due, worker, deliveries, progress}, where place
---         is 'scheduled', 'waiting', 'running', 'ended', 'dead' or 'unknown'
+--         is 'scheduled', 'held', 'waiting', 'running', 'ended', 'dead' or 'unknown'
 
 local job = find(input.id)
 if not job then
@@ -16,7 +16,7 @@ end
 
 if not job.entry then
   local due = tonumber(call('ZSCORE', key('scheduled'), job.origin))
-  return { 'scheduled', job.origin, job.fields, false, due or false, false, 0, false }
+  return { due and 'scheduled' or 'held', job.origin, job.fields, false, due or false, false, 0, false }
 end
 
 local row = (if_grouped('XPENDING', STREAM, GROUP, job.entry, job.entry, 1) or {})[1]

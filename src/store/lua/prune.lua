@@ -1,7 +1,7 @@
 -- Deletes what has outlived its retention.
 --
--- Inputs  keep {dead_ttl}
--- Reply   {1 if there is more to do, the queue's counters}
+-- Inputs  keep, which is saved for the scripts that operators run
+-- Reply   {1 if there is more to do, 1 if there are keys to rebalance, the queue's counters}
 
 local BATCH = 500
 local more = drop_results(0)
@@ -20,13 +20,46 @@ local function prune_dead()
   more = more or cursor
 end
 
--- An ending is needed until every entry that it could make a duplicate has been read.
-local function prune_endings()
+-- A record that makes duplicates is needed until every entry from its time has been read.
+local function read_up_to()
   local unread = call('XRANGE', STREAM, '(' .. last_read(), '+', 'COUNT', 1)[1]
-  local ids = due_in('ended:until', math.min(NOW, unread and entry_time(unread[1]) or NOW))
+  return math.min(NOW, unread and entry_time(unread[1]) or NOW)
+end
+
+local function prune_endings()
+  local ids = due_in('ended:until', read_up_to())
   if #ids > 0 then
     call('HDEL', key('ended'), unpack(ids))
     call('ZREM', key('ended:until'), unpack(ids))
+  end
+end
+
+local function prune_batches()
+  for _, name in ipairs(due_in('batches', read_up_to())) do
+    local members = call('SRANDMEMBER', key('members:' .. name), 5)
+    if #members == 0 then
+      call('DEL', key('batch:' .. name))
+      call('ZREM', key('batches'), name)
+    else
+      call('ZADD', key('batches'), NOW + BATCH_RECHECK, name)
+    end
+    -- A member that was deleted from outside must not keep the callback waiting for ever.
+    for _, origin in ipairs(members) do
+      if not locate(origin) then
+        call('ZADD', key('batches'), 0, name)
+        leave_batch(name, origin, 'dead')
+        more = true
+      end
+    end
+  end
+end
+
+local function prune_marks()
+  local marks, read = call('HRANDFIELD', key('marks'), 100, 'WITHVALUES'), last_read()
+  for i = 1, #marks, 2 do
+    if not entry_before(read, marks[i + 1]) then
+      call('HDEL', key('marks'), marks[i])
+    end
   end
 end
 
@@ -44,7 +77,7 @@ end
 local function prune_workers()
   for _, name in ipairs(due_in('workers', NOW)) do
     call('ZREM', key('workers'), name)
-    call('HDEL', key('state'), 'epoch:' .. name)
+    call('HDEL', key('state'), 'epoch:' .. name, 'lease:' .. name)
   end
   local alive = {}
   for _, name in ipairs(call('ZRANGE', key('workers'), 0, -1)) do
@@ -75,10 +108,18 @@ prune_dead()
 if in_use('ended') then
   prune_endings()
 end
+if in_use('batches') then
+  prune_batches()
+end
+if in_use('marks') then
+  prune_marks()
+end
+call('HSET', key('state'), 'keep', cjson.encode(input.keep))
 prune_waiters()
 prune_workers()
+sweep('cancels', function(origin) return origin end)
 sweep('ids', function(_, origin) return origin end)
 sweep('moved', function(origin) return origin end)
 sweep('notes', function(field) return string.match(field, '[^:]*$') end)
 flush()
-return { more and 1 or 0, call('HGETALL', key('stats')) }
+return { more and 1 or 0, in_use('keys') and 1 or 0, call('HGETALL', key('stats')) }

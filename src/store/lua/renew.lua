@@ -2,13 +2,13 @@
 --
 -- Inputs  consumer, lease
 -- Args    entry and delivery count of each job, in the order of the entries; at most 1,000 jobs
--- Reply   the entries that the worker no longer holds
+-- Reply   {the entries that the worker no longer holds, running entries that have been cancelled}
 
-pulse(input.lease)
+pulse(input.lease, 'lease:' .. input.consumer, input.lease)
 call('ZADD', key('workers'), NOW + input.lease, input.consumer)
 
-local lost = {}
-if has_args() then
+local lost, has_jobs = {}, has_args()
+if has_jobs then
   local holds = fence_of(input.consumer, ARGV[2], ARGV[#ARGV - 1], (#ARGV - 1) / 2)
   local claim, renewed = { 'XCLAIM', STREAM, GROUP, input.consumer, 0 }, {}
   while has_args() do
@@ -30,4 +30,4 @@ if has_args() then
   end
 end
 flush()
-return lost
+return { lost, has_jobs and call('HVALS', key('cancels')) or {} }

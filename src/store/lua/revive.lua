@@ -17,7 +17,8 @@ local function replay(dead)
   if find(id) then
     return 'a job with the same id is unfinished'
   end
-  local record = '{"attempts":0,"delayed":true,"replayed_at":' .. NOW .. '}'
+  local batch = string.match(fields[8], ',"batch":%b{}') or ''
+  local record = '{"attempts":0,"delayed":true,"replayed_at":' .. NOW .. batch .. '}'
   add_again(origin, with_record({ origin = origin, fields = fields, first = DEAD_HEADER + 1 }, record))
   if id ~= origin then
     call('HSET', key('ids'), id, origin)
@@ -36,7 +37,7 @@ local function act(dead)
   end
 end
 
-local cursor = false
+local cursor
 if input.id then
   -- Only one job can have the id at a time, so a replay takes the one that died last.
   local found = dead_with_id(input.id, input.action == 'replay' and 1 or 20)

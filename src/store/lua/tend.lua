@@ -27,11 +27,31 @@ local function promote()
   return promoted, -1
 end
 
+-- The pending entries that have been idle for this worker's lease, and for their owner's if that is
+-- longer.
+local function expired_entries()
+  local leases, expired, from = {}, {}, '-'
+  for _ = 1, 25 do
+    local page = with_group('XPENDING', STREAM, GROUP, 'IDLE', input.lease, from, '+', BATCH)
+    for _, row in ipairs(page) do
+      leases[row[2]] = leases[row[2]] or tonumber(call('HGET', key('state'), 'lease:' .. row[2])) or 0
+      if row[3] >= leases[row[2]] and #expired < BATCH then
+        append(expired, row)
+      end
+    end
+    if #page < BATCH or #expired == BATCH then
+      break
+    end
+    from = '(' .. page[#page][1]
+  end
+  return expired
+end
+
 -- XAUTOCLAIM neither names the last owner nor spares the entries that are only waiting. So the
 -- idle entries are listed first, and it is pointed at each one that had an owner. That also leaves
 -- no cursor to follow: whatever was handled is no longer idle.
-local function reclaim(lease)
-  local idle = with_group('XPENDING', STREAM, GROUP, 'IDLE', lease, '-', '+', BATCH)
+local function reclaim()
+  local idle = expired_entries()
   local reclaimed, bytes = {}, 0
   for _, row in ipairs(idle) do
     local entry, owner, deliveries = row[1], row[2], row[4]
@@ -39,7 +59,7 @@ local function reclaim(lease)
       count('destroyed', 1 - #call('XCLAIM', STREAM, GROUP, owner, 0, entry, 'JUSTID'))
     else
       local room = waiting_room_for(deliveries + 1)
-      local claimed = call('XAUTOCLAIM', STREAM, GROUP, room, lease, entry, 'COUNT', 1)
+      local claimed = call('XAUTOCLAIM', STREAM, GROUP, room, input.lease, entry, 'COUNT', 1)
       count('destroyed', #claimed[3])
       for _, job in ipairs(claimed[2]) do
         count('reclaimed')
@@ -57,11 +77,11 @@ local function reclaim(lease)
   return reclaimed, #idle == BATCH
 end
 
-local lease, calm_until = pulse(input.lease)
+local calm_until = pulse(input.lease)
 local promoted, again_in = promote()
 local reclaimed, more = {}, false
 if NOW >= calm_until then
-  reclaimed, more = reclaim(lease)
+  reclaimed, more = reclaim()
 end
 flush()
 return { more and 0 or again_in, promoted, reclaimed }

@@ -5,13 +5,13 @@ use serde_json::Value;
 use super::{Rig, STREAM, until};
 
 /// Private keys that hold something only while a job is unfinished.
-const TRANSIENT: [&str; 5] = ["parked", "scheduled", "moved", "ids", "notes"];
+const TRANSIENT: [&str; 7] = ["parked", "scheduled", "moved", "ids", "notes", "keys", "cancels"];
 
 impl Rig {
     pub async fn drained(&self) {
         until("the queue to drain", async || {
             let counts = self.counts().await;
-            counts.waiting + counts.running + counts.scheduled == 0
+            counts.waiting + counts.running + counts.held + counts.scheduled == 0
         })
         .await;
     }

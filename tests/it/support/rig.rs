@@ -120,7 +120,9 @@ impl Rig {
         config: &str,
         variables: &[(&str, &str)],
     ) -> Process {
-        self.write("ackline.toml", config);
+        // By a rename, since a worker that was started a moment ago may be reading it.
+        self.write("next.toml", config);
+        std::fs::rename(self.path("next.toml"), self.path("ackline.toml")).unwrap();
         Process::spawn(
             self.ackline(&format!("worker --queue {QUEUE} {flags}"))
                 .envs(variables.iter().copied()),
@@ -201,6 +203,19 @@ impl Rig {
     pub async fn wait_running(&self, count: u64) {
         until(&format!("{count} running jobs"), async || self.counts().await.running == count)
             .await;
+    }
+
+    /// How many scripts Redis runs in the next second or so, per second.
+    pub async fn scripts_per_second(&self) -> u64 {
+        self.redis::<()>(&["CONFIG", "RESETSTAT"]).await;
+        let from = self.now().await;
+        self.let_pass(1500).await;
+        let stats: String = self.redis(&["INFO", "commandstats"]).await;
+        let calls = stats
+            .split("cmdstat_evalsha:calls=")
+            .nth(1)
+            .and_then(|rest| rest.split(',').next()?.parse().ok());
+        calls.unwrap_or(0) * 1000 / (self.now().await - from)
     }
 
     /// Redis's clock, in milliseconds.

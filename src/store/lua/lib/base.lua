@@ -24,6 +24,10 @@ local function key(name)
   return STREAM .. ':' .. name
 end
 
+local function stream_of(queue)
+  return string.match(STREAM, '^[^{]*') .. '{' .. queue .. '}'
+end
+
 local args_read = 1
 local function next_arg()
   args_read = args_read + 1
@@ -46,8 +50,15 @@ local function to_map(pairs_list)
   return map
 end
 
+-- Whether Redis would take this for an entry id.
 local function is_entry_id(text)
-  return string.find(text, '^%d+%-%d+$') ~= nil
+  local time, sequence = string.match(text, '^(%d+)%-(%d+)$')
+  return time ~= nil and #time < 20 and #sequence < 20
+end
+
+-- The shape that no producer's own id may have.
+local function is_full_entry_id(text)
+  return string.find(text, '-', 1, true) == 14 and string.find(text, '^%d+%-%d+$') ~= nil
 end
 
 local function entry_time(entry)
@@ -113,12 +124,16 @@ local function waiting_room_for(deliveries)
 end
 
 -- Wakes the idle workers when there is work that no XADD announces.
-local rang = false
-local function ring()
-  if not rang then
-    rang = true
-    call('XADD', key('wake'), 'MAXLEN', 1, '*', 'wake', 1)
+local rang = {}
+local function ring_at(stream)
+  if not rang[stream] then
+    rang[stream] = true
+    call('XADD', stream .. ':wake', 'MAXLEN', 1, '*', 'wake', 1)
   end
+end
+
+local function ring()
+  ring_at(STREAM)
 end
 
 local counts = {}

@@ -21,7 +21,8 @@ end
 -- The entries of the dead jobs with this id, newest first.
 local function dead_with_id(id, most)
   local found = {}
-  local members = call('ZRANGE', key('dead:ids'), '(' .. id .. '\11', '[' .. id .. '\n', 'BYLEX', 'REV', 'LIMIT', 0, most)
+  local from, to = '(' .. id .. '\11', '[' .. id .. '\n'
+  local members = call('ZRANGE', key('dead:ids'), from, to, 'BYLEX', 'REV', 'LIMIT', 0, most)
   for _, member in ipairs(members) do
     local entry = string.sub(member, #id + 2)
     append(found, call('XRANGE', DEAD, entry, entry)[1])

@@ -1,6 +1,6 @@
 -- Finds the few fields that Redis acts on. Checking an entry is the worker's job (job/entry.rs).
 
-local ROLES = { id = 'id', key = 'key', reply_to = 'reply_to' }
+local ROLES = { id = 'id', key = 'key', reply_to = 'reply_to', batch = 'batch', after_batch = 'after_batch' }
 local roles_seen = { payload = false, type = false }
 
 local function role_of(name)
@@ -30,6 +30,9 @@ local function is_label(text)
   if #text > 256 then
     return false
   end
+  if not string.find(text, '[^\32-\126]') then
+    return true
+  end
   local at = 1
   while at <= #text do
     local last
@@ -47,16 +50,22 @@ local function is_label(text)
   return true
 end
 
+-- Whether Ackline wrote these fields. A producer's copy of such an entry is not the job it names.
+local function has_own_fields(entry, fields)
+  return fields[1] == '_origin' and fields[3] == '_record'
+    and (not entry or call('HGET', key('moved'), fields[2]) == entry)
+end
+
 -- Turns an entry into a table:
 --   entry, fields      as given. `entry` is nil for a job that is outside the stream.
 --   origin             the entry that the producer added
 --   record             JSON of what the job has been through, if Ackline added this entry
 --   first              the index of the producer's first field
 --   id, named          the job's id, and whether the producer chose it
---   key, reply_to      those fields, if present and valid
+--   key, reply_to, batch, after_batch   those fields, if present and valid
 local function describe(entry, fields)
   local job = { entry = entry, fields = fields, origin = entry, first = 1 }
-  if fields[1] == '_origin' and fields[3] == '_record' and is_entry_id(fields[2]) then
+  if has_own_fields(entry, fields) then
     job.origin, job.record, job.first = fields[2], fields[4], 5
   end
   for i = job.first, #fields, 2 do
@@ -65,7 +74,7 @@ local function describe(entry, fields)
       job[role] = is_label(fields[i + 1]) and fields[i + 1]
     end
   end
-  job.named = job.id and not (string.sub(job.id, 14, 14) == '-' and is_entry_id(job.id))
+  job.named = job.id and not is_full_entry_id(job.id)
   if not job.named then
     job.id = job.origin
   end

@@ -25,6 +25,9 @@ local function publish(id, origin, state, open, ttl)
   end
   tell_waiters(id, outcome, ttl)
   clear_notes(origin)
+  if in_use('cancels') then
+    call('HDEL', key('cancels'), origin)
+  end
   count(state)
   return outcome, ttl
 end
@@ -40,5 +43,19 @@ local function finish(job, state, open, ttl, record)
   if job.named then
     release_id(job, state, outcome)
   end
+  if job.batch then
+    leave_batch(job.batch, job.origin, state)
+  end
   vacate(job)
+end
+
+-- `cancels` holds the running jobs that an operator has cancelled: origin -> entry.
+local function is_cancelled(job)
+  return in_use('cancels') and call('HEXISTS', key('cancels'), job.origin) == 1
+end
+
+local function finish_cancelled(job, record, reason)
+  local attempts = attempts_spent(record or job.record)
+  local open = bare_outcome(job.id, 'cancelled', attempts, reason or 'cancelled by an operator')
+  finish(job, 'cancelled', open, input.keep.result_ttl)
 end

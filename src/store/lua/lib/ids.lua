@@ -19,6 +19,13 @@ local function last_outcome(id)
   return state and bare_outcome(id, state, attempts) .. closing(tonumber(time))
 end
 
+-- A replay keeps its origin, but an entry that came between its death and its replay is no duplicate.
+-- Both then run.
+local function is_replayed_after(job, entry)
+  local is_fresh_replay = string.find(job.record or '', '^{"attempts":0,"delayed":true,"replayed_at"')
+  return is_fresh_replay and job.entry and entry_before(entry, job.entry)
+end
+
 -- Gives a new entry its id, unless it is a duplicate. Then the second value says of what: an
 -- 'unfinished' or an 'ended' job.
 local function claim_id(job)
@@ -32,7 +39,8 @@ local function claim_id(job)
   end
   -- The client claims ids as it enqueues, so a holder can be further back in the queue than this
   -- entry. Then the holder is the duplicate. One that was deleted from outside holds nothing.
-  if holder and entry_before(holder, job.origin) and locate(holder) then
+  local original = holder and entry_before(holder, job.origin) and locate(holder)
+  if original and not is_replayed_after(original, job.origin) then
     return false, 'unfinished'
   end
   call('HSET', key('ids'), job.id, job.origin)
@@ -58,8 +66,13 @@ local function release_id(job, state, outcome)
     local ttl_end = (NOW + input.keep.dedup_ttl) .. '-0'
     boundary = entry_before(boundary, ttl_end) and ttl_end or boundary
   end
-  local attempts = attempts_in(string.sub(outcome, -400))
-  call('HSET', key('ended'), job.id, table.concat({ boundary, state, attempts, NOW }, ' '))
-  call('ZADD', key('ended:until'), entry_time(boundary), job.id)
-  call('HDEL', key('ids'), job.id)
+  -- A replay that fails must not shorten the time that a newer job's success has.
+  if not entry_before(boundary, ending_of(job.id) or boundary) then
+    local attempts = attempts_in(string.sub(outcome, -400))
+    call('HSET', key('ended'), job.id, table.concat({ boundary, state, attempts, NOW }, ' '))
+    call('ZADD', key('ended:until'), entry_time(boundary), job.id)
+  end
+  if call('HGET', key('ids'), job.id) == job.origin then
+    call('HDEL', key('ids'), job.id)
+  end
 end

@@ -36,6 +36,10 @@ local function attempts_in(json)
   return string.match(json or '', '.*"attempts":(%d+)') or '0'
 end
 
+local function attempts_spent(record)
+  return tonumber(string.match(record or '', '^{"attempts":(%d+)')) or 0
+end
+
 -- An open outcome for a job that no worker is reporting on.
 local function bare_outcome(id, state, attempts, reason)
   return '{"id":"' .. string.gsub(id, '["\\]', '\\%0') .. '","state":"' .. state

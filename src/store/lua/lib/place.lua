@@ -1,6 +1,9 @@
 -- Where an unfinished job is. It is known by its origin, and is in one of two places:
 --   the stream    under its origin, or under the entry that the hash `moved` gives
---   `parked`      a hash of its fields, while the sorted set `scheduled` holds when it is due
+--   `parked`      a hash of its fields. Either the sorted set `scheduled` holds when it is due, or it
+--                 is held behind its key or its batch.
+
+local NO_RECORD = '{"attempts":0}'
 
 local removals = {}
 
@@ -17,6 +20,8 @@ append(deferred, function()
   removals = {}
 end)
 
+local on_vacate = {}
+
 -- Takes a job out of its place. The caller has already recorded where it went.
 local function vacate(job)
   if job.entry then
@@ -26,7 +31,10 @@ local function vacate(job)
     end
   else
     call('HDEL', key('parked'), job.origin)
-    call('ZREM', key('scheduled'), job.origin)
+    job.slotless = call('ZREM', key('scheduled'), job.origin) == 1
+  end
+  for _, hook in ipairs(on_vacate) do
+    hook(job)
   end
 end
 
@@ -34,10 +42,14 @@ local function with_record(job, record)
   return with_given_fields({ '_origin', job.origin, '_record', record }, job)
 end
 
-local function schedule(job, due, record)
-  call('HSET', key('parked'), job.origin, cmsgpack.pack(with_record(job, record)))
-  call('ZADD', key('scheduled'), due, job.origin)
+local function set_aside(job, record)
+  call('HSET', key('parked'), job.origin, cmsgpack.pack(with_record(job, record or job.record or NO_RECORD)))
   vacate(job)
+end
+
+local function schedule(job, due, record)
+  call('ZADD', key('scheduled'), due, job.origin)
+  set_aside(job, record)
 end
 
 local function add_again(origin, fields)
@@ -58,7 +70,7 @@ end
 -- The unfinished job with this id, if a worker or the client has seen it.
 local function find(id)
   local origin = call('HGET', key('ids'), id)
-  if not origin and #id <= 33 and is_entry_id(id) then
+  if not origin and is_entry_id(id) then
     origin = id
   end
   return origin and locate(origin)

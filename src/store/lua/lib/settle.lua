@@ -1,5 +1,6 @@
--- Applies what a worker has decided about its jobs. Each settlement is a verb, an entry and a
--- delivery count, followed by the arguments that its verb names below.
+-- Applies what a worker has decided about its jobs. Each step is a verb, an entry and a delivery
+-- count, followed by the arguments that its verb names below. Two verbs come before another step
+-- for the same entry, and give true if they have taken its place.
 
 local function body_of(entry)
   local job = read_entry(entry)
@@ -12,17 +13,23 @@ end
 
 local function park(entry, due, record, keep_checkpoint)
   local job = body_of(entry)
-  if job then
+  if job and is_cancelled(job) then
+    finish_cancelled(job, record)
+  elseif job then
     clear_notes(job.origin, keep_checkpoint)
     schedule(job, due, record)
   end
 end
+
+-- The entries whose failure the breaker took upon itself.
+local spared = {}
 
 local VERBS = {
   -- A success that needs nothing from its entry: result_ttl, outcome.
   done = function(entry, _, at)
     publish(entry, entry, 'succeeded', ARGV[at + 1], tonumber(ARGV[at]))
     remove(entry)
+    breaker_success()
   end,
   -- Any ending: result_ttl, outcome, state, id, record.
   finish = function(entry, _, at)
@@ -30,6 +37,9 @@ local VERBS = {
     -- If the body was deleted from outside, the outcome is still worth keeping.
     local job = read_entry(entry) or { entry = entry, origin = entry, fields = {}, first = 1, id = id }
     finish(job, state, open, tonumber(ttl), record)
+    if state == 'succeeded' then
+      breaker_success()
+    end
   end,
   -- A job that is not due yet: time, record.
   delay = function(entry, _, at)
@@ -45,24 +55,60 @@ local VERBS = {
     count('snoozed')
     park(entry, NOW + ARGV[at], ARGV[at + 1], true)
   end,
-  back = hand_back,
+  -- A snooze that holds the whole queue: delay, record.
+  throttle = function(entry, _, at)
+    count('snoozed')
+    count('throttled')
+    hold_for(tonumber(ARGV[at]))
+    park(entry, NOW + ARGV[at], ARGV[at + 1], true)
+  end,
+  back = function(entry, deliveries)
+    local job = in_use('cancels') and read_entry(entry)
+    if job and is_cancelled(job) then
+      finish_cancelled(job)
+    else
+      hand_back(entry, deliveries)
+    end
+  end,
+  -- Before a failed attempt: the delay and record to use instead, if the upstream is down.
+  spare = function(entry, _, at)
+    if breaker_failure() then
+      append(spared, entry)
+      count('snoozed')
+      park(entry, NOW + ARGV[at], ARGV[at + 1], false)
+      return true
+    end
+  end,
+  -- Before a success: the number of arguments, and then its follow-up jobs.
+  follow = function(entry, _, at)
+    local obstacle = add_follow_ups(at + 1, at + ARGV[at])
+    local job = obstacle and body_of(entry)
+    if job then
+      local open = bare_outcome(job.id, 'dead', attempts_spent(job.record) + 1, obstacle)
+      finish(job, 'dead', open, input.keep.result_ttl, job.record or NO_RECORD)
+    end
+    return obstacle
+  end,
 }
-local ARITY = { done = 2, finish = 5, delay = 2, retry = 2, snooze = 2, back = 0 }
+local ARITY = { done = 2, finish = 5, delay = 2, retry = 2, snooze = 2, throttle = 2, back = 0, spare = 2 }
 
 -- Gives the entries whose settlement was refused because the worker no longer holds them.
 local function settle()
   local refused = {}
   if input.settle then
     local holds = fence_of(input.consumer, input.settle.first, input.settle.last, input.settle.size)
-    local at = 2
+    local at, skip = 2, false
     while at <= #ARGV do
       local verb, entry, deliveries = ARGV[at], ARGV[at + 1], ARGV[at + 2]
-      if holds(entry, deliveries) then
-        VERBS[verb](entry, deliveries, at + 3)
+      if skip then
+        skip = false
+      elseif holds(entry, deliveries) then
+        skip = VERBS[verb](entry, deliveries, at + 3)
       else
         append(refused, entry)
+        skip = verb == 'spare' or verb == 'follow'
       end
-      at = at + 3 + ARITY[verb]
+      at = at + 3 + (ARITY[verb] or ARGV[at + 3] + 1)
     end
     flush()
   end

@@ -1,0 +1,115 @@
+//! Queues: their counts, limits and holds.
+
+use serde::Serialize;
+
+use super::Admin;
+use crate::error::{Error, Result};
+use crate::job::limits::{Limits, Override};
+use crate::job::name::Queue;
+use crate::store::inspect::Counts;
+
+/// A queue as it stands.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct QueueInfo {
+    /// Its name.
+    pub name: String,
+    /// Its jobs, by state.
+    pub counts: Counts,
+    /// The limits that apply: the declared ones, with the overrides on top.
+    pub limits: Limits,
+    /// The limits that its workers' configuration declares.
+    pub declared: Limits,
+    /// What operators have set.
+    pub overrides: Vec<Override>,
+    /// Whether it is paused.
+    pub paused: bool,
+    /// For how many more milliseconds its upstream has asked it to wait.
+    pub throttled_ms: u64,
+    /// Whether its breaker is open.
+    pub breaker_open: bool,
+}
+
+impl Admin {
+    /// The queues that a worker or an operator has touched, by name.
+    pub async fn queues(&self) -> Result<Vec<QueueInfo>> {
+        let mut all = Vec::new();
+        for queue in self.store.queues().await? {
+            all.push(self.queue(queue.as_str()).await?);
+        }
+        Ok(all)
+    }
+
+    /// One queue. It need not have been used yet.
+    pub async fn queue(&self, queue: &str) -> Result<QueueInfo> {
+        let (counts, flow) =
+            (self.counts(queue).await?, self.store.flow(&Queue::new(queue)?).await?);
+        Ok(QueueInfo {
+            name: queue.to_owned(),
+            counts,
+            limits: flow.overrides.iter().copied().fold(flow.declared.clone(), Limits::with),
+            declared: flow.declared,
+            overrides: flow.overrides,
+            paused: flow.paused,
+            throttled_ms: flow.throttled_ms,
+            breaker_open: flow.breaker_open,
+        })
+    }
+
+    /// Lets no more of the queue's jobs start. Running ones go on, and producers can still add.
+    pub async fn pause(&self, queue: &str) -> Result<()> {
+        self.store.set_paused(&Queue::new(queue)?, true).await
+    }
+
+    /// Ends a pause, and also a hold by the upstream or the breaker.
+    pub async fn resume(&self, queue: &str) -> Result<()> {
+        self.store.set_paused(&Queue::new(queue)?, false).await
+    }
+
+    /// Replaces some of the queue's limits until the overrides are cleared. No running job is stopped.
+    pub async fn override_limits(&self, queue: &str, changes: &[Override]) -> Result<()> {
+        let queue = Queue::new(queue)?;
+        if let Some((change, why)) =
+            changes.iter().find_map(|change| Some((change, change.fault()?)))
+        {
+            return Err(Error::invalid(format!("{}: {why}", change.name())));
+        }
+        let shared: Vec<Override> = changes
+            .iter()
+            .copied()
+            .filter(|change| matches!(change, Override::SharedLimit(_)))
+            .collect();
+        if !shared.is_empty() {
+            let members = self.sharing_with(&queue).await?;
+            if members.is_empty() {
+                return Err(Error::invalid(format!(
+                    "queue {queue} shares no limit; declare one under [limits] first"
+                )));
+            }
+            for member in &members {
+                self.store.override_limits(member, &shared).await?;
+            }
+        }
+        self.store.override_limits(&queue, changes).await?;
+        self.store.rebalance_all(&queue).await
+    }
+
+    /// Goes back to the declared limits.
+    pub async fn clear_overrides(&self, queue: &str) -> Result<()> {
+        let queue = Queue::new(queue)?;
+        for member in self.sharing_with(&queue).await? {
+            self.store.clear_overrides(&member, &[Override::SharedLimit(None)]).await?;
+        }
+        self.store.clear_overrides(&queue, &Override::ALL).await?;
+        self.store.rebalance_all(&queue).await
+    }
+
+    async fn sharing_with(&self, queue: &Queue) -> Result<Vec<Queue>> {
+        self.store
+            .flow(queue)
+            .await?
+            .declared
+            .shared
+            .map_or(Ok(Vec::new()), |shared| shared.check())
+    }
+}

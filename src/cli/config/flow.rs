@@ -1,0 +1,145 @@
+//! The parts of the config file that the whole fleet obeys: limits, schedules and chains.
+
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+use super::Config;
+use super::values::Span;
+use crate::job::entry::DEFAULT_MAX_PAYLOAD;
+use crate::job::name::Queue;
+use crate::{Breaker, Limits, NewJob, Rate, Result, Schedule, SharedLimit, Worker};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct QueueSettings {
+    limit: Option<u32>,
+    rate: Option<String>,
+    burst: Option<u32>,
+    per_key: Option<u32>,
+    breaker: Option<BreakerSettings>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BreakerSettings {
+    failures: u32,
+    cooldown: Span,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SharedSettings {
+    limit: u32,
+    queues: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ScheduleSettings {
+    cron: Option<String>,
+    every: Option<Span>,
+    timezone: Option<String>,
+    #[serde(default)]
+    no_overlap: bool,
+    queue: String,
+    #[serde(rename = "type")]
+    job_type: Option<String>,
+    /// A string is sent as it is, and anything else as JSON.
+    payload: Option<serde_json::Value>,
+    key: Option<String>,
+    expires_in: Option<Span>,
+}
+
+/// A job that follows a handler's success.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct FollowUp {
+    queue: Option<Queue>,
+    #[serde(rename = "type")]
+    job_type: String,
+    delay: Option<Span>,
+}
+
+/// What is wrong, and under which key.
+type Flaw = (&'static str, String);
+
+impl Config {
+    pub fn declare(&self, mut worker: Worker) -> Result<Worker> {
+        for (queue, settings) in &self.file.queues {
+            let limits = settings
+                .limits()
+                .map_err(|(key, why)| self.source.error(&["queues", queue.as_str(), key], why))?;
+            worker = worker.limits(queue.as_str(), limits);
+        }
+        for (name, SharedSettings { limit, queues }) in &self.file.limits {
+            let shared = SharedLimit::new(name, *limit, queues);
+            shared.check().map_err(|error| self.source.error(&["limits", name], error))?;
+            worker = worker.shared_limit(shared);
+        }
+        let schedule = |(name, settings): (&String, &ScheduleSettings)| {
+            settings
+                .schedule(name)
+                .map_err(|(key, why)| self.source.error(&["schedules", name, key], why))
+        };
+        let schedules: Vec<Schedule> =
+            self.file.schedules.iter().map(schedule).collect::<Result<_>>()?;
+        Ok(if self.exists { worker.schedules(schedules) } else { worker })
+    }
+}
+
+impl QueueSettings {
+    fn limits(&self) -> Result<Limits, Flaw> {
+        let rate = self
+            .rate
+            .as_deref()
+            .map(Rate::from_str)
+            .transpose()
+            .map_err(|error| ("rate", error.to_string()))?;
+        if self.burst.is_some() && rate.is_none() {
+            return Err(("burst", "a burst needs a rate".to_owned()));
+        }
+        let limits = Limits {
+            limit: self.limit,
+            rate: rate.map(|rate| self.burst.into_iter().fold(rate, Rate::burst)),
+            per_key: self.per_key,
+            breaker: self
+                .breaker
+                .as_ref()
+                .map(|breaker| Breaker::new(breaker.failures, breaker.cooldown.0)),
+            shared: None,
+        };
+        limits.fault().map_or(Ok(limits), Err)
+    }
+}
+
+impl ScheduleSettings {
+    fn schedule(&self, name: &str) -> Result<Schedule, Flaw> {
+        let payload = self
+            .payload
+            .as_ref()
+            .map(|payload| payload.as_str().map_or_else(|| payload.to_string(), str::to_owned));
+        let job =
+            self.job_type.iter().fold(NewJob::raw(payload.unwrap_or_default()), NewJob::job_type);
+        let job = self.key.iter().fold(job, NewJob::key);
+        let job = self.expires_in.map(|span| span.0).into_iter().fold(job, NewJob::expires_in);
+        let schedule = match (&self.cron, self.every) {
+            (Some(pattern), None) => Schedule::cron(name, pattern, &self.queue, job),
+            (None, Some(interval)) => Schedule::every(name, interval.0, &self.queue, job),
+            _ => return Err(("cron", "give exactly one of cron and every".to_owned())),
+        };
+        let schedule =
+            self.timezone.iter().fold(schedule, Schedule::timezone).no_overlap(self.no_overlap);
+        schedule.clone().check().map(|_| schedule).map_err(|(key, error)| (key, error.to_string()))
+    }
+}
+
+impl FollowUp {
+    /// The queue, unless it is the parent's, and the job without its payload.
+    pub fn build(&self) -> Result<(Option<String>, NewJob)> {
+        let job = NewJob::default().job_type(&self.job_type);
+        let job = self.delay.map(|span| span.0).into_iter().fold(job, NewJob::delay);
+        job.clone().into_fields(DEFAULT_MAX_PAYLOAD)?;
+        Ok((self.queue.as_ref().map(Queue::to_string), job))
+    }
+}

@@ -1,0 +1,186 @@
+//! `ackline queue`.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::Setup;
+use super::output::{row, table};
+use crate::job::time::show;
+use crate::{Error, Limits, Override, QueueInfo, Rate, Result};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// List queues, with their counts and limits
+    List,
+    /// Show one queue's counts, limits and totals
+    Show {
+        /// The queue
+        queue: String,
+    },
+    /// Let no more jobs start. Running ones go on
+    Pause {
+        /// The queue
+        queue: String,
+    },
+    /// End a pause, and any hold by the upstream or the breaker
+    Resume {
+        /// The queue
+        queue: String,
+    },
+    /// Override the declared limits, at once and for all workers. "none" lifts a limit
+    Set {
+        /// The queue
+        queue: String,
+        #[command(flatten)]
+        changes: Changes,
+    },
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+pub(super) struct Changes {
+    /// The most jobs that run at once
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    limit: Option<OrNone<u32>>,
+    /// How fast jobs start, such as 100/s or 5/m
+    #[arg(long, value_name = "N/DURATION")]
+    rate: Option<OrNone<Rate>>,
+    /// How many may start together under that rate
+    #[arg(long, value_name = "N", requires = "rate")]
+    burst: Option<u32>,
+    /// The most jobs with the same key that run at once
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    per_key: Option<OrNone<u32>>,
+    /// The limit that the queue shares with others
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    shared_limit: Option<OrNone<u32>>,
+    /// Drop all overrides, and go back to the declared limits
+    #[arg(long, conflicts_with_all = ["limit", "rate", "per_key", "shared_limit"])]
+    clear: bool,
+}
+
+#[derive(Clone, Copy)]
+struct OrNone<T>(Option<T>);
+
+impl<T: FromStr<Err: Display>> FromStr for OrNone<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        (text != "none")
+            .then(|| text.parse())
+            .transpose()
+            .map(Self)
+            .map_err(|error| format!("{error} (\"none\" lifts the limit)"))
+    }
+}
+
+impl Changes {
+    fn overrides(&self) -> Result<Vec<Override>> {
+        if self.burst.is_some() && self.rate.is_some_and(|rate| rate.0.is_none()) {
+            return Err(Error::invalid("a burst needs a rate"));
+        }
+        let changes = [
+            self.limit.map(|limit| Override::Limit(limit.0)),
+            self.rate.map(|rate| {
+                Override::Rate(rate.0.map(|rate| self.burst.into_iter().fold(rate, Rate::burst)))
+            }),
+            self.per_key.map(|limit| Override::PerKey(limit.0)),
+            self.shared_limit.map(|limit| Override::SharedLimit(limit.0)),
+        ];
+        Ok(changes.into_iter().flatten().collect())
+    }
+}
+
+pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
+    let admin = setup.admin().await?;
+    let queue = match command {
+        Command::List => {
+            let queues = admin.queues().await?;
+            return setup.output.show(&queues, || list(&queues)).map(|()| true);
+        }
+        Command::Show { queue } => {
+            let info = admin.queue(&queue).await?;
+            return setup.output.show(&info, || describe(&info)).map(|()| true);
+        }
+        Command::Pause { queue } => admin.pause(&queue).await.map(|()| queue)?,
+        Command::Resume { queue } => admin.resume(&queue).await.map(|()| queue)?,
+        Command::Set { queue, changes } if changes.clear => {
+            admin.clear_overrides(&queue).await.map(|()| queue)?
+        }
+        Command::Set { queue, changes } => {
+            admin.override_limits(&queue, &changes.overrides()?).await.map(|()| queue)?
+        }
+    };
+    let info = admin.queue(&queue).await?;
+    setup.output.show(&info, || list(std::slice::from_ref(&info)))?;
+    Ok(true)
+}
+
+fn list(queues: &[QueueInfo]) -> String {
+    if queues.is_empty() {
+        return "No worker has served a queue yet.".to_owned();
+    }
+    let header = row([
+        &"QUEUE",
+        &"WAITING",
+        &"RUNNING",
+        &"HELD",
+        &"SCHEDULED",
+        &"DEAD",
+        &"STATUS",
+        &"LIMITS",
+    ]);
+    let rows = queues.iter().map(|info @ QueueInfo { name, counts, .. }| {
+        let limits = format!(
+            "{}{}",
+            limits(&info.limits),
+            if info.overrides.is_empty() { "" } else { " (overridden)" }
+        );
+        row([
+            name,
+            &counts.waiting,
+            &counts.running,
+            &counts.held,
+            &counts.scheduled,
+            &counts.dead,
+            &status(info),
+            &limits,
+        ])
+    });
+    table([header].into_iter().chain(rows), 256)
+}
+
+fn describe(info: &QueueInfo) -> String {
+    let mut sections = vec![list(std::slice::from_ref(info))];
+    if !info.overrides.is_empty() {
+        sections.push(format!("Declared limits: {}", limits(&info.declared)));
+    }
+    if !info.counts.totals.is_empty() {
+        sections.push(table(info.counts.totals.iter().map(|(name, total)| row([name, total])), 64));
+    }
+    sections.join("\n\n")
+}
+
+fn status(info: &QueueInfo) -> String {
+    match info {
+        QueueInfo { paused: true, .. } => "paused".to_owned(),
+        QueueInfo { breaker_open: true, .. } => "breaker open".to_owned(),
+        QueueInfo { throttled_ms: ms @ 1.., .. } => {
+            format!("throttled for {}", show(Duration::from_secs(ms.div_ceil(1000))))
+        }
+        _ => "active".to_owned(),
+    }
+}
+
+fn limits(limits: &Limits) -> String {
+    let parts = [
+        limits.limit.map(|limit| format!("limit {limit}")),
+        limits.shared.as_ref().map(|shared| format!("{} shared as {}", shared.limit, shared.name)),
+        limits.rate.map(|rate| format!("rate {rate}")),
+        limits.per_key.map(|limit| format!("{limit} per key")),
+        limits.breaker.map(|breaker| format!("breaker at {breaker}")),
+    ];
+    let parts: Vec<String> = parts.into_iter().flatten().collect();
+    if parts.is_empty() { "none".to_owned() } else { parts.join("; ") }
+}

@@ -1,0 +1,51 @@
+//! `ackline schedule`.
+
+use super::Setup;
+use super::output::{row, table};
+use crate::{Error, Result, ScheduleInfo};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// List the schedules that Redis holds, with their next runs
+    List,
+    /// Remove a schedule that no configuration declares any more
+    Remove {
+        /// The schedule's queue
+        queue: String,
+        /// Its name
+        name: String,
+    },
+}
+
+pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
+    let admin = setup.admin().await?;
+    match command {
+        Command::List => {
+            let schedules = admin.schedules().await?;
+            setup.output.show(&schedules, || list(&schedules))?;
+        }
+        Command::Remove { queue, name } => {
+            if !admin.remove_schedule(&queue, &name).await? {
+                return Err(Error::other(format!("queue {queue} has no schedule {name}")));
+            }
+            setup.output.show(&serde_json::json!({ "removed": name }), || "Removed.".to_owned())?;
+        }
+    }
+    Ok(true)
+}
+
+fn list(schedules: &[ScheduleInfo]) -> String {
+    if schedules.is_empty() {
+        return "There are no schedules. Those of a config file appear when a worker starts with it.".to_owned();
+    }
+    let rows = schedules.iter().map(|info| {
+        row([
+            &info.name,
+            &info.queue,
+            &info.job_type.as_deref().unwrap_or("-"),
+            &info.timing,
+            &info.next_runs.join("  "),
+        ])
+    });
+    table([row([&"NAME", &"QUEUE", &"TYPE", &"WHEN", &"NEXT RUNS"])].into_iter().chain(rows), 256)
+}

@@ -1,0 +1,264 @@
+//! Fleet-wide limits on a queue. They serialize to the JSON that the scripts read.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::name::{Queue, check_name};
+use super::text::quoted;
+use super::time::{millis, parse_duration, show};
+use crate::error::{Error, Result};
+
+const MAX_SHARING: usize = 32;
+const MAX_PER_MILLISECOND: u64 = 1000;
+
+/// What a queue's workers may do, all of them together.
+///
+/// ```
+/// let limits = ackline::Limits::new().limit(50).rate("100/s".parse()?).per_key(5);
+/// # Ok::<(), ackline::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+#[must_use]
+pub struct Limits {
+    /// The most jobs that run at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u32>,
+    /// How fast jobs start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate: Option<Rate>,
+    /// The most jobs with the same `key` that run at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_key: Option<u32>,
+    /// Holds the queue while its upstream is down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub breaker: Option<Breaker>,
+    /// The limit that it shares with other queues.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared: Option<SharedLimit>,
+}
+
+/// So many starts in a period, evenly spaced. It parses from `100/s`, `5/m` or `3/10s`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[must_use]
+pub struct Rate {
+    count: u32,
+    period_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    burst: Option<u32>,
+}
+
+/// After so many failed attempts in a row, the queue is held for a cooldown and then tries one job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Breaker {
+    failures: u32,
+    cooldown_ms: u64,
+}
+
+/// One limit on the running jobs of several queues together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SharedLimit {
+    /// Its name.
+    pub name: String,
+    /// The most jobs that run at once.
+    pub limit: u32,
+    /// The queues.
+    pub queues: Vec<String>,
+}
+
+/// A change to one of a queue's limits at run time. `None` lifts that limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Override {
+    /// Replaces [`Limits::limit`].
+    Limit(Option<u32>),
+    /// Replaces [`Limits::rate`].
+    Rate(Option<Rate>),
+    /// Replaces [`Limits::per_key`].
+    PerKey(Option<u32>),
+    /// Replaces [`Limits::breaker`].
+    Breaker(Option<Breaker>),
+    /// Replaces the number of [`Limits::shared`], for all the queues that share it.
+    SharedLimit(Option<u32>),
+}
+
+impl Limits {
+    /// No limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Lets at most this many jobs run at once.
+    pub fn limit(self, limit: u32) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+
+    /// Lets jobs start no faster than this.
+    pub fn rate(self, rate: Rate) -> Self {
+        Self { rate: Some(rate), ..self }
+    }
+
+    /// Lets at most this many jobs with the same `key` run at once.
+    pub fn per_key(self, limit: u32) -> Self {
+        Self { per_key: Some(limit), ..self }
+    }
+
+    /// Holds the queue while its upstream is down.
+    pub fn breaker(self, breaker: Breaker) -> Self {
+        Self { breaker: Some(breaker), ..self }
+    }
+
+    pub(crate) fn with(mut self, change: Override) -> Self {
+        match change {
+            Override::Limit(limit) => self.limit = limit,
+            Override::Rate(rate) => self.rate = rate,
+            Override::PerKey(limit) => self.per_key = limit,
+            Override::Breaker(breaker) => self.breaker = breaker,
+            Override::SharedLimit(limit) => {
+                self.shared =
+                    self.shared.zip(limit).map(|(shared, limit)| SharedLimit { limit, ..shared });
+            }
+        }
+        self
+    }
+
+    /// The first setting that makes no sense, and why.
+    pub(crate) fn fault(&self) -> Option<(&'static str, String)> {
+        let changes = [
+            Override::Limit(self.limit),
+            Override::Rate(self.rate),
+            Override::PerKey(self.per_key),
+            Override::Breaker(self.breaker),
+        ];
+        changes.into_iter().find_map(|change| Some((change.name(), change.fault()?.to_owned())))
+    }
+}
+
+impl Override {
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Limit(None),
+        Self::Rate(None),
+        Self::PerKey(None),
+        Self::Breaker(None),
+        Self::SharedLimit(None),
+    ];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Limit(_) => "limit",
+            Self::Rate(_) => "rate",
+            Self::PerKey(_) => "per_key",
+            Self::Breaker(_) => "breaker",
+            Self::SharedLimit(_) => "shared_limit",
+        }
+    }
+
+    pub(crate) fn fault(self) -> Option<&'static str> {
+        match self {
+            Self::Limit(Some(0))
+            | Self::PerKey(Some(0))
+            | Self::SharedLimit(Some(0))
+            | Self::Rate(Some(Rate { count: 0, .. })) => {
+                Some("must be 1 or more; to start nothing, pause the queue")
+            }
+            Self::Rate(Some(Rate { period_ms: 0, .. })) => Some("the period must be more than 0"),
+            Self::Rate(Some(Rate { burst: Some(0), .. })) => Some("the burst must be 1 or more"),
+            Self::Rate(Some(rate))
+                if u64::from(rate.count) > rate.period_ms * MAX_PER_MILLISECOND =>
+            {
+                Some("must be at most 1000000/s")
+            }
+            Self::Breaker(Some(Breaker { failures: 0, .. })) => Some("failures must be 1 or more"),
+            Self::Breaker(Some(Breaker { cooldown_ms: 0, .. })) => {
+                Some("the cooldown must be more than 0")
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Rate {
+    /// No `period` ever holds more than `count` starts.
+    pub fn new(count: u32, period: Duration) -> Self {
+        Self { count, period_ms: millis(period), burst: None }
+    }
+
+    /// Lets this many start together after a quiet time. A period can then hold up to
+    /// `count + burst - 1` starts, and the average stays the same.
+    pub fn burst(self, burst: u32) -> Self {
+        Self { burst: Some(burst), ..self }
+    }
+}
+
+impl FromStr for Rate {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let refuse = || {
+            Error::invalid(format!(
+                "{} is not a rate such as 100/s, 5/m or 3/10s",
+                quoted(text.as_bytes())
+            ))
+        };
+        let (count, period) = text.split_once('/').ok_or_else(refuse)?;
+        let one = if period.trim().starts_with(char::is_alphabetic) { "1" } else { "" };
+        let period = parse_duration(&format!("{one}{}", period.trim())).map_err(|_| refuse())?;
+        Ok(Self::new(count.trim().parse().map_err(|_| refuse())?, period))
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.count, show(Duration::from_millis(self.period_ms)))?;
+        self.burst.map_or(Ok(()), |burst| write!(f, ", burst {burst}"))
+    }
+}
+
+impl Breaker {
+    /// Opens after this many failed attempts in a row, and tries one job after each `cooldown`.
+    pub fn new(failures: u32, cooldown: Duration) -> Self {
+        Self { failures, cooldown_ms: millis(cooldown) }
+    }
+}
+
+impl fmt::Display for Breaker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} failures, cooldown {}",
+            self.failures,
+            show(Duration::from_millis(self.cooldown_ms))
+        )
+    }
+}
+
+impl SharedLimit {
+    /// Lets at most `limit` jobs run at once on all of `queues` together.
+    pub fn new(
+        name: impl Into<String>,
+        limit: u32,
+        queues: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let mut queues: Vec<String> = queues.into_iter().map(Into::into).collect();
+        queues.sort_unstable();
+        queues.dedup();
+        Self { name: name.into(), limit, queues }
+    }
+
+    pub(crate) fn check(&self) -> Result<Vec<Queue>> {
+        check_name("name for a limit", &self.name)?;
+        if let Some(why) = Override::SharedLimit(Some(self.limit)).fault() {
+            return Err(Error::invalid(format!("the limit {why}")));
+        }
+        if !(1..=MAX_SHARING).contains(&self.queues.len()) {
+            return Err(Error::invalid(format!("a limit is shared by 1 to {MAX_SHARING} queues")));
+        }
+        self.queues.iter().map(|queue| Queue::new(queue)).collect()
+    }
+}

@@ -1,0 +1,113 @@
+//! A queue's limits and holds: declaring, overriding and reading them.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+
+use super::Store;
+use super::script::script;
+use crate::error::{Error, Result};
+use crate::job::limits::{Limits, Override};
+use crate::job::name::Queue;
+use crate::job::time::millis;
+
+script!(DECLARE_LIMITS, "allow-oom", "declare_limits", ["declare"]);
+script!(CONTROL, "allow-oom", "control", []);
+script!(FLOW, "no-writes", "flow", ["flow", "breaker"]);
+script!(REBALANCE, "allow-oom", "rebalance", ["entry", "place", "flow", "keys"]);
+
+/// What became of a declaration. `lua/lib/declare.lua` has the rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Declared {
+    Installed,
+    Current,
+    Ignored,
+}
+
+impl Declared {
+    pub(super) fn from_word(word: &str) -> Self {
+        match word {
+            "installed" => Self::Installed,
+            "ignored" => Self::Ignored,
+            _ => Self::Current,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Flow {
+    pub declared: Limits,
+    pub overrides: Vec<Override>,
+    pub paused: bool,
+    pub throttled_ms: u64,
+    pub breaker_open: bool,
+}
+
+impl Store {
+    /// `ttl` is how long this process counts as alive.
+    pub async fn declare_limits(
+        &self,
+        queue: &Queue,
+        limits: &Limits,
+        ttl: Duration,
+    ) -> Result<Declared> {
+        let mut call = DECLARE_LIMITS.call(self.keys.stream(queue), &json!({ "ttl": millis(ttl) }));
+        Ok(Declared::from_word(&call.arg(json!(limits).to_string()).run::<String>(self).await?))
+    }
+
+    pub async fn set_paused(&self, queue: &Queue, paused: bool) -> Result<()> {
+        self.control(queue, if paused { "pause" } else { "resume" }, &[]).await
+    }
+
+    pub async fn override_limits(&self, queue: &Queue, changes: &[Override]) -> Result<()> {
+        self.control(queue, "override", changes).await
+    }
+
+    /// Only the kinds of `changes` matter.
+    pub async fn clear_overrides(&self, queue: &Queue, changes: &[Override]) -> Result<()> {
+        self.control(queue, "clear", changes).await
+    }
+
+    async fn control(&self, queue: &Queue, action: &str, changes: &[Override]) -> Result<()> {
+        let changes: Map<String, Value> = changes
+            .iter()
+            .map(|change| (change.name().to_owned(), json!(change)[change.name()].take()))
+            .collect();
+        self.register(queue).await?;
+        CONTROL
+            .call(self.keys.stream(queue), &json!({ "action": action, "changes": changes }))
+            .run(self)
+            .await
+    }
+
+    pub async fn flow(&self, queue: &Queue) -> Result<Flow> {
+        let (declared, overrides, paused, throttled_ms, breaker_open): (String, String, _, _, _) =
+            FLOW.call(self.keys.stream(queue), &json!({})).run(self).await?;
+        let unreadable =
+            |error| Error::other(format!("the limits of queue {queue} cannot be read: {error}"));
+        let overrides: Map<String, Value> = serde_json::from_str(&overrides).map_err(unreadable)?;
+        // One that a later version added is not shown, and still applies.
+        let overrides = overrides
+            .into_iter()
+            .filter_map(|(name, value)| serde_json::from_value(json!({ name: value })).ok());
+        let declared = serde_json::from_str(&declared).map_err(unreadable)?;
+        Ok(Flow { declared, overrides: overrides.collect(), paused, throttled_ms, breaker_open })
+    }
+
+    /// Visits some keys, and gives the cursor for the next ones.
+    pub async fn rebalance(&self, queue: &Queue, cursor: Option<String>) -> Result<Option<String>> {
+        REBALANCE
+            .call(self.keys.stream(queue), &json!({ "cursor": cursor.as_deref().unwrap_or("0") }))
+            .run(self)
+            .await
+    }
+
+    /// Lets through every held job that the limit per key now has room for.
+    pub async fn rebalance_all(&self, queue: &Queue) -> Result<()> {
+        let mut cursor = self.rebalance(queue, None).await?;
+        while cursor.is_some() {
+            cursor = self.rebalance(queue, cursor).await?;
+        }
+        Ok(())
+    }
+}

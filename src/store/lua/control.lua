@@ -1,0 +1,22 @@
+-- An operator's changes to a queue.
+--
+-- Inputs  action: 'pause', 'resume', 'override' with changes (JSON), or 'clear'
+-- Reply   nothing
+
+local STATE = key('state')
+if input.action == 'pause' then
+  call('HSET', STATE, 'paused', NOW)
+elseif input.action == 'resume' then
+  call('HDEL', STATE, 'paused', 'hold_until', 'failures', 'open_until')
+else
+  local overrides = cjson.decode(call('HGET', STATE, 'overrides') or '{}')
+  for name, value in pairs(input.changes) do
+    overrides[name] = input.action == 'override' and value or nil
+  end
+  if next(overrides) then
+    call('HSET', STATE, 'overrides', cjson.encode(overrides))
+  else
+    call('HDEL', STATE, 'overrides')
+  end
+end
+ring()

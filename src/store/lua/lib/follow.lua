@@ -1,0 +1,32 @@
+-- Jobs that a handler enqueues on the condition that it succeeds. They are added in the script that
+-- records the success, so they exist exactly when it does.
+--
+-- From ARGV[at] to ARGV[last], each is its queue, its number of values, and those values.
+
+local function read_follow_ups(at, last)
+  local jobs = {}
+  while at <= last do
+    local size = tonumber(ARGV[at + 1])
+    append(jobs, { stream = stream_of(ARGV[at]), fields = { unpack(ARGV, at + 2, at + 1 + size) } })
+    at = at + 2 + size
+  end
+  return jobs
+end
+
+-- Adds all of them, or none and gives the reason.
+local function add_follow_ups(at, last)
+  local jobs = read_follow_ups(at, last)
+  for _, job in ipairs(jobs) do
+    local kind = call('TYPE', job.stream).ok
+    if kind ~= 'stream' and kind ~= 'none' then
+      return 'its follow-up jobs cannot be added, because the key ' .. job.stream .. ' holds a ' .. kind
+    end
+  end
+  for _, job in ipairs(jobs) do
+    local added = describe(call('XADD', job.stream, '*', unpack(job.fields)), job.fields)
+    -- Its parent may be the batch's last member, and would close it before this entry is read.
+    if added.batch and job.stream == STREAM then
+      join_batch(added)
+    end
+  end
+end

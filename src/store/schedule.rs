@@ -1,0 +1,129 @@
+//! Schedules: declaring, editing, listing and firing them.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Store;
+use super::flow::Declared;
+use super::script::script;
+use crate::error::Result;
+use crate::job::name::Queue;
+use crate::job::schedule::Plan;
+use crate::job::time::{millis, rfc3339};
+
+script!(DECLARE_SCHEDULES, "allow-oom", "declare_schedules", ["declare", "schedule"]);
+script!(EDIT_SCHEDULE, "allow-oom", "edit_schedule", ["schedule"]);
+script!(SCHEDULES, "no-writes", "schedules", []);
+script!(FIRE, "", "fire", ["entry", "place"]);
+
+/// The tick of a schedule that has no more.
+const NEVER: u64 = 99_999_999_999_999;
+
+/// A schedule as Redis holds it.
+#[derive(Debug)]
+pub(crate) struct Stored {
+    pub plan: Plan,
+    pub tick: u64,
+    definition: String,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Fired {
+    Added,
+    /// The job of an earlier tick is unfinished.
+    Skipped,
+    /// Another process was first.
+    Stale,
+}
+
+impl Store {
+    pub async fn now(&self) -> Result<u64> {
+        let (seconds, micros): (u64, u64) = self.query(&redis::cmd("TIME"), "").await?;
+        Ok(seconds * 1000 + micros / 1000)
+    }
+
+    /// `owners` are the queues that this process serves, and `ttl` is how long it counts as alive.
+    pub async fn declare_schedules(
+        &self,
+        queue: &Queue,
+        plans: &[Plan],
+        owners: &[Queue],
+        ttl: Duration,
+    ) -> Result<Declared> {
+        let now = self.now().await?;
+        let first_ticks: Vec<u64> =
+            plans.iter().map(|plan| plan.timing.next_after(now).unwrap_or(NEVER)).collect();
+        let input = json!({ "ttl": millis(ttl), "owners": owners, "first_ticks": first_ticks });
+        let mut call = DECLARE_SCHEDULES.call(self.keys.stream(queue), &input);
+        for plan in plans {
+            call.arg(&plan.name).arg(plan.definition());
+        }
+        Ok(Declared::from_word(&call.run::<String>(self).await?))
+    }
+
+    /// Whether workers that serve any of `owners` declared the queue's schedules.
+    pub async fn owns_schedules(&self, queue: &Queue, owners: &[Queue]) -> Result<bool> {
+        let key = self.keys.of(queue, "schedules:owners");
+        let names: Vec<String> = self.query(redis::cmd("SMEMBERS").arg(&key), &key).await?;
+        Ok(owners.iter().any(|owner| names.iter().any(|name| name == owner.as_str())))
+    }
+
+    pub async fn put_schedule(&self, plan: &Plan) -> Result<()> {
+        let first_tick = plan.timing.next_after(self.now().await?).unwrap_or(NEVER);
+        self.register(&plan.queue).await?;
+        let mut call = EDIT_SCHEDULE.call(
+            self.keys.stream(&plan.queue),
+            &json!({ "name": plan.name, "first_tick": first_tick }),
+        );
+        call.arg(plan.definition()).run(self).await
+    }
+
+    pub async fn remove_schedule(&self, queue: &Queue, name: &str) -> Result<bool> {
+        EDIT_SCHEDULE.call(self.keys.stream(queue), &json!({ "name": name })).run(self).await
+    }
+
+    /// The queue's nearest tick. It is one plain command, since most queues have no schedules.
+    pub async fn next_tick(&self, queue: &Queue) -> Result<Option<u64>> {
+        let key = self.keys.of(queue, "schedules:next");
+        let first: Vec<(String, f64)> = self
+            .query(redis::cmd("ZRANGE").arg(&key).arg(0).arg(0).arg("WITHSCORES"), &key)
+            .await?;
+        Ok(first.first().map(|(_, tick)| *tick as u64))
+    }
+
+    /// Gives Redis's time too. A schedule that this version cannot read is left to those that can.
+    pub async fn schedules(&self, queue: &Queue, due_only: bool) -> Result<(u64, Vec<Stored>)> {
+        let call = SCHEDULES.call(self.keys.stream(queue), &json!({ "due_only": due_only }));
+        let (now, rows): (u64, Vec<(String, String, u64)>) = call.run(self).await?;
+        let read = |(name, definition, tick): (String, String, u64)| {
+            Some(Stored {
+                plan: Plan::from_definition(name, queue.clone(), &definition)?,
+                tick,
+                definition,
+            })
+        };
+        Ok((now, rows.into_iter().filter_map(read).collect()))
+    }
+
+    /// Adds one job for all the ticks up to `now`.
+    pub async fn fire(
+        &self,
+        Stored { plan, tick, definition }: &Stored,
+        now: u64,
+    ) -> Result<Fired> {
+        let Some(next_tick) = plan.timing.next_after(now) else { return Ok(Fired::Stale) };
+        let input = json!({ "name": plan.name, "tick": tick, "next_tick": next_tick, "no_overlap": plan.no_overlap });
+        let mut call = FIRE.call(self.keys.stream(&plan.queue), &input);
+        call.arg(definition);
+        for (name, value) in &plan.fields {
+            call.arg(&name[..]).arg(&value[..]);
+        }
+        call.arg(&[("schedule", plan.name.clone()), ("scheduled_at", rfc3339(*tick))]);
+        Ok(match call.run::<String>(self).await?.as_str() {
+            "fired" => Fired::Added,
+            "skipped" => Fired::Skipped,
+            _ => Fired::Stale,
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! An upstream that is busy, or down.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use ackline::State;
+
+use crate::support::mock::{Mock, answer};
+use crate::support::process::Process;
+use crate::support::{QUEUE, Rig, assert_has, until};
+
+fn worker(rig: &Rig, api: &Mock, flags: &str, config: &str) -> Process {
+    rig.configured_worker(flags, &format!("handlers.'*'.http.url = '{}'\n{config}", api.url), &[])
+}
+
+#[tokio::test]
+async fn a_busy_reply_to_one_worker_holds_the_queue_for_all_unless_the_handler_opts_out() {
+    let rule = "handlers.'*'.http.rules = [{ status = 409, then = 'snooze' }]";
+    for (status, config, holds) in [
+        ("429", "", true),
+        ("401", "", true),
+        ("409", rule, true),
+        ("429", "handlers.'*'.hold_queue = false", false),
+    ] {
+        let (rig, api) = (
+            Rig::start().await,
+            Mock::start(|seen| {
+                answer(seen.text().parse().unwrap(), &[("retry-after", "86400")], "")
+            })
+            .await,
+        );
+        let _workers = [
+            worker(&rig, &api, "", config).started().await,
+            worker(&rig, &api, "", config).started().await,
+        ];
+        rig.wait_state(&rig.xadd(&[("payload", status)]).await, State::Retrying).await;
+        let next = rig.xadd(&[("payload", "200")]).await;
+        if holds {
+            rig.let_pass(500).await;
+            assert_eq!(api.seen().len(), 1);
+            assert!(
+                (200_000..=300_000).contains(&rig.admin.queue(QUEUE).await.unwrap().throttled_ms)
+            );
+            assert_has(rig.run("queue list").await.ok().stdout, "throttled for");
+            rig.run("queue resume q").await.ok();
+        }
+        rig.success(&next, 1).await;
+    }
+}
+
+#[tokio::test]
+async fn a_job_that_is_always_turned_away_holds_the_queue_only_once() {
+    let (rig, api) = (
+        Rig::start().await,
+        Mock::start(|seen| {
+            answer(if seen.text() == "cursed" { 429 } else { 200 }, &[("retry-after", "0")], "")
+        })
+        .await,
+    );
+    rig.xadd(&[("payload", "cursed")]).await;
+    let others = rig.xadd_numbered(50).await;
+    let _worker = worker(&rig, &api, "--concurrency 1", "");
+    rig.success(&others[49], 1).await;
+    rig.wait_total("snoozed", 4).await;
+    assert_eq!(rig.total("throttled").await, 1);
+}
+
+#[tokio::test]
+async fn the_breaker_probes_with_one_job_and_keeps_an_outage_from_burning_attempts() {
+    let (rig, up) = (Rig::start().await, Arc::new(AtomicBool::new(false)));
+    let flag = up.clone();
+    let api =
+        Mock::start(move |_| answer(if flag.load(SeqCst) { 200 } else { 500 }, &[], "")).await;
+    rig.xadd_numbered(100).await;
+    let config = "queues.q.breaker = { failures = 3, cooldown = '300ms' }";
+    let workers = [(); 2].map(|()| worker(&rig, &api, "--concurrency 5 --max-attempts 1", config));
+    rig.wait_total("breaker_opened", 2).await;
+    assert!(rig.admin.queue(QUEUE).await.unwrap().breaker_open);
+
+    // Each probe that fails opens it again, so the two grow together.
+    let extra = async || {
+        let totals = rig.counts().await.totals;
+        totals["snoozed"] - totals["breaker_opened"]
+    };
+    let before = extra().await;
+    rig.wait_total("breaker_opened", rig.total("breaker_opened").await + 4).await;
+    assert_eq!(extra().await, before);
+
+    up.store(true, SeqCst);
+    let outcomes = rig.audit().await;
+    assert_eq!(
+        outcomes.iter().filter(|outcome| outcome["state"] != "succeeded").count(),
+        2,
+        "only those before it opened"
+    );
+    assert!(!rig.admin.queue(QUEUE).await.unwrap().breaker_open);
+    let logs = || workers.iter().map(Process::log).collect::<String>();
+    until("the log", async || {
+        logs().matches("job is dead").count() == 2 && logs().contains("spent no attempt")
+    })
+    .await;
+}
