@@ -31,6 +31,9 @@ mod upkeep;
 mod worker;
 
 #[cfg(feature = "cli")]
+mod web;
+
+#[cfg(feature = "cli")]
 pub mod cli;
 
 #[cfg(feature = "testing")]

@@ -266,7 +266,9 @@ impl Kit {
                     }
                     (now, job.record) = (due.time(now), record);
                 }
-                Next::HandBack => {}
+                Next::HandBack | Next::Seal => {
+                    return Err(Error::other("the kit has no state for this job"));
+                }
             }
         }
     }

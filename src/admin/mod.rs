@@ -53,6 +53,12 @@ impl Admin {
         Ok(Self::from(&Client::connect(redis).await?))
     }
 
+    /// For a process that has to start while Redis is down.
+    #[cfg(feature = "cli")]
+    pub(crate) fn unchecked(redis: &Redis) -> Result<Self> {
+        Ok(Self { store: Store::new(redis)? })
+    }
+
     /// Finds a job. An id that came with a raw XADD is unknown until a worker reaches that entry.
     pub async fn job(&self, queue: &str, id: &str) -> Result<Option<JobInfo>> {
         check_id(id)?;

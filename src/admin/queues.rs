@@ -28,6 +28,28 @@ pub struct QueueInfo {
     pub throttled_ms: u64,
     /// Whether its breaker is open.
     pub breaker_open: bool,
+    /// For how many more milliseconds the open breaker lets nothing start.
+    pub cooldown_ms: u64,
+    /// How many milliseconds its first waiting job has waited.
+    pub oldest_waiting_ms: u64,
+}
+
+impl QueueInfo {
+    /// The jobs that could run now, for an autoscaler: those waiting, due and running, within the
+    /// queue's limits. While nothing may start, only those that are running.
+    pub fn demand(&self) -> u64 {
+        let Counts { waiting, due, running, .. } = self.counts;
+        let holding = self.paused || self.throttled_ms > 0 || self.cooldown_ms > 0;
+        let allowed = match (holding, self.breaker_open) {
+            (true, _) => running,
+            // Some worker has to send the probe.
+            (false, true) => running.max(1),
+            (false, false) => u64::MAX,
+        };
+        (waiting + due + running)
+            .min(allowed)
+            .min(self.limits.most_running().map_or(u64::MAX, u64::from))
+    }
 }
 
 impl Admin {
@@ -53,6 +75,8 @@ impl Admin {
             paused: flow.paused,
             throttled_ms: flow.throttled_ms,
             breaker_open: flow.breaker_open,
+            cooldown_ms: flow.cooldown_ms,
+            oldest_waiting_ms: flow.oldest_waiting_ms,
         })
     }
 

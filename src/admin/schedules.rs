@@ -46,8 +46,7 @@ impl Admin {
         self.store.put_schedule(&schedule.into_plan()?).await
     }
 
-    /// Gives whether there was such a schedule. One that a configuration declares comes back when
-    /// that configuration's schedules next change.
+    /// Gives whether there was such a schedule. It fails while a running process declares it.
     pub async fn remove_schedule(&self, queue: &str, name: &str) -> Result<bool> {
         self.store.remove_schedule(&Queue::new(queue)?, name).await
     }

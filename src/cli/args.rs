@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use super::{batch, dead, demo, enqueue, job, queue, schedule, worker};
+use super::{batch, bridge, dead, demo, enqueue, job, queue, schedule, serve, worker};
 
 /// A reliable job system on Redis Streams.
 #[derive(Parser)]
@@ -55,6 +55,10 @@ pub(super) enum LogFormat {
 pub(super) enum Command {
     /// Run jobs
     Worker(Box<worker::Args>),
+    /// Tend every queue and answer /scale, so that workers can scale to zero. Runs no jobs
+    Serve(serve::Args),
+    /// Move the items of a Redis list into a queue
+    Bridge(Box<bridge::Args>),
     /// Add a job, or a file of them
     Enqueue(Box<enqueue::Args>),
     /// Look at one job, or act on it

@@ -65,7 +65,7 @@ async fn cancel(Target { queue, id }: Target, setup: &Setup) -> Result<bool> {
         Cancellation::Cancelled => "Cancelled.",
         Cancellation::Stopping => "The job is running. Its worker stops it within a heartbeat.",
         Cancellation::Marked => {
-            "That id has not been seen yet. If a waiting entry has it, that job will not run."
+            "No unfinished job with that id has been seen yet. If a waiting entry has it, that job will not run."
         }
         Cancellation::Ended(state) => {
             return Err(Error::other(format!("job {id} has already ended: it is {state}")));

@@ -2,6 +2,7 @@
 
 mod args;
 mod batch;
+mod bridge;
 mod config;
 mod dead;
 mod demo;
@@ -12,6 +13,7 @@ mod output;
 mod queue;
 mod readiness;
 mod schedule;
+mod serve;
 mod signals;
 mod text_file;
 mod worker;
@@ -68,6 +70,8 @@ async fn dispatch(Cli { global, command }: Cli, handlers: Handlers) -> Result<bo
     };
     match command {
         Command::Worker(args) => worker::run(*args, setup()?, handlers).await,
+        Command::Serve(args) => serve::run(args, setup()?).await,
+        Command::Bridge(args) => bridge::run(*args, &setup()?).await,
         Command::Enqueue(args) => enqueue::run(*args, &setup()?).await,
         Command::Job(command) => job::run(command, &setup()?).await,
         Command::Queue(command) => queue::run(command, &setup()?).await,

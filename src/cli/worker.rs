@@ -8,7 +8,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::config::WorkerSettings;
 use super::{Setup, readiness, signals};
 use crate::handler::http::HttpSpec;
-use crate::{Error, Handler, Handlers, Result, Worker};
+use crate::web::{self, JobMetrics, Role};
+use crate::{Admin, Error, Handler, Handlers, Result, Worker};
 
 const EXAMPLES: &str = "Examples:
   ackline worker --queue reports -- python3 report.py
@@ -51,15 +52,15 @@ pub(super) async fn run(
         ));
     }
     let queues = config.queues_to_serve(&settings)?;
+    let names: Vec<String> = queues.iter().map(|(name, _)| name.clone()).collect();
     let worker =
-        queues.into_iter().fold(
-            Worker::new(redis, handlers),
-            |worker, (name, weight)| match weight {
+        queues.into_iter().fold(Worker::new(redis.clone(), handlers), |worker, (name, weight)| {
+            match weight {
                 Some(weight) => worker.weighted_queue(name, weight),
                 None => worker.queue(name),
-            },
-        );
-    let worker = config.declare(settings.apply(worker))?;
+            }
+        });
+    let mut worker = config.declare(settings.apply(worker))?;
     allow_files(settings.concurrency.unwrap_or_default());
 
     let control = worker.control();
@@ -67,6 +68,15 @@ pub(super) async fn run(
         readiness::follow(url, control.clone())?;
     }
     signals::forward(control.clone())?;
+    if let Some(address) = settings.listen {
+        let jobs = std::sync::Arc::new(JobMetrics::new(&names));
+        worker = worker.observed_by(jobs.clone());
+        web::listen(
+            address.0,
+            Admin::unchecked(&redis)?,
+            Role::Worker { control: control.clone(), queues: names, jobs },
+        )?;
+    }
     let result = worker.run().await;
     if !control.is_healthy() {
         // Returning would wait for the blocked threads. The pause lets the others clean up.

@@ -119,6 +119,10 @@ pub(crate) struct Routes {
 }
 
 impl Routes {
+    pub fn declares(&self, job_type: &str) -> bool {
+        self.by_type.contains_key(job_type)
+    }
+
     pub fn find(&self, job_type: Option<&str>) -> Option<&Arc<Route>> {
         let only = || self.by_type.values().next().filter(|_| self.by_type.len() == 1);
         match job_type {

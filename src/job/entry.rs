@@ -215,7 +215,7 @@ impl Entry {
             "tracestate" => self.tracestate = read_trace(value),
             _ => {}
         }
-        self.plain &= !matches!(name, "id" | "key" | "reply_to" | "batch");
+        self.plain &= !matches!(name, "id" | "key" | "reply_to" | "batch" | "after_batch");
         Ok(())
     }
 

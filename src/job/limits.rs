@@ -114,6 +114,10 @@ impl Limits {
         Self { breaker: Some(breaker), ..self }
     }
 
+    pub(crate) fn most_running(&self) -> Option<u32> {
+        self.limit.into_iter().chain(self.shared.as_ref().map(|shared| shared.limit)).min()
+    }
+
     pub(crate) fn with(mut self, change: Override) -> Self {
         match change {
             Override::Limit(limit) => self.limit = limit,

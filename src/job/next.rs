@@ -26,6 +26,8 @@ pub(crate) enum Next {
     Park { due: Due, record: Record },
     /// It goes back to the front of the queue, as if it had never started.
     HandBack,
+    /// It seals its batch, and waits for the members.
+    Seal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +35,7 @@ pub(crate) enum Due {
     At(u64),
     Retry(Duration),
     Snooze(Duration),
-    /// A snooze that holds the whole queue.
+    /// A snooze that may hold the whole queue.
     Throttle(Duration),
 }
 
@@ -81,6 +83,9 @@ impl Case<'_> {
                 self.crashes - CRASHES_TO_SUSPECT
             );
             return Some(self.finish(State::Dead, error, record()));
+        }
+        if self.job.after_batch.is_some() && self.job.record.batch.is_none() {
+            return Some(Next::Seal);
         }
         let start_at = self.job.start_at.filter(|at| !self.job.record.delayed && *at > self.now);
         if self.expires_before(start_at.unwrap_or(self.now)) {
@@ -183,9 +188,7 @@ impl Case<'_> {
         let delay = millis(delay.max(MIN_SNOOZE)).min(left);
         record.snoozed_ms += delay;
         record.throttled = throttled;
-        // A job that is turned away every time must not hold the others back every time.
-        let holds = throttled && self.rules.hold_queue && !self.job.record.throttled;
-        let due = if holds { Due::Throttle } else { Due::Snooze };
+        let due = if throttled && self.rules.hold_queue { Due::Throttle } else { Due::Snooze };
         self.park(due(Duration::from_millis(delay)), &reason, record)
     }
 

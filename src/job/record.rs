@@ -19,7 +19,7 @@ pub(crate) struct Record {
     /// When the job was last replayed. `expires_in` counts from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replayed_at: Option<u64>,
-    /// Its last run was throttled too, so this job says nothing about the others.
+    /// Its last run was throttled. Lua reads this by pattern.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub throttled: bool,
     /// For a batch's callback, how the members ended.

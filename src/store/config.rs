@@ -25,7 +25,7 @@ pub struct Redis {
 }
 
 impl Redis {
-    /// The Redis at `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`.
+    /// The Redis at `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`, or `rediss://` for TLS.
     pub fn new(url: impl Into<String>) -> Self {
         Self { url: url.into(), prefix: DEFAULT_PREFIX.to_owned() }
     }
@@ -42,6 +42,8 @@ impl Redis {
     }
 
     pub(super) fn connection_info(&self) -> Result<ConnectionInfo> {
+        #[cfg(feature = "tls")]
+        choose_tls_provider();
         // The URL may hold a password, so it is not quoted.
         let info = self.url.trim().into_connection_info().map_err(|error| {
             Error::invalid(format!(
@@ -80,4 +82,14 @@ impl From<String> for Redis {
     fn from(url: String) -> Self {
         Self::new(url)
     }
+}
+
+/// rustls has to be told which cryptography to use. A choice that the program has made stands.
+#[cfg(feature = "tls")]
+pub(crate) fn choose_tls_provider() {
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but needs no large C build"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }

@@ -64,6 +64,9 @@ pub(crate) struct Request {
     pub unstarted: u32,
     /// Nothing may start unless Redis holds declared limits.
     pub expects_limits: bool,
+    /// The worker's queues, if it has several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub serves: Vec<Queue>,
     pub take_suspect: bool,
     pub max_payload: usize,
     pub memory_full: bool,

@@ -1,7 +1,5 @@
 //! A queue's limits and holds: declaring, overriding and reading them.
 
-use std::time::Duration;
-
 use serde_json::{Map, Value, json};
 
 use super::Store;
@@ -9,7 +7,6 @@ use super::script::script;
 use crate::error::{Error, Result};
 use crate::job::limits::{Limits, Override};
 use crate::job::name::Queue;
-use crate::job::time::millis;
 
 script!(DECLARE_LIMITS, "allow-oom", "declare_limits", ["declare"]);
 script!(CONTROL, "allow-oom", "control", []);
@@ -22,6 +19,14 @@ pub(crate) enum Declared {
     Installed,
     Current,
     Ignored,
+}
+
+/// The process that declares.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub(crate) struct Presence {
+    /// For how many milliseconds it counts as alive.
+    pub ttl: u64,
+    pub starting: bool,
 }
 
 impl Declared {
@@ -41,17 +46,18 @@ pub(crate) struct Flow {
     pub paused: bool,
     pub throttled_ms: u64,
     pub breaker_open: bool,
+    pub cooldown_ms: u64,
+    pub oldest_waiting_ms: u64,
 }
 
 impl Store {
-    /// `ttl` is how long this process counts as alive.
     pub async fn declare_limits(
         &self,
         queue: &Queue,
         limits: &Limits,
-        ttl: Duration,
+        presence: Presence,
     ) -> Result<Declared> {
-        let mut call = DECLARE_LIMITS.call(self.keys.stream(queue), &json!({ "ttl": millis(ttl) }));
+        let mut call = DECLARE_LIMITS.call(self.keys.stream(queue), &presence);
         Ok(Declared::from_word(&call.arg(json!(limits).to_string()).run::<String>(self).await?))
     }
 
@@ -81,7 +87,15 @@ impl Store {
     }
 
     pub async fn flow(&self, queue: &Queue) -> Result<Flow> {
-        let (declared, overrides, paused, throttled_ms, breaker_open): (String, String, _, _, _) =
+        let (
+            declared,
+            overrides,
+            paused,
+            throttled_ms,
+            breaker_open,
+            cooldown_ms,
+            oldest_waiting_ms,
+        ): (String, String, _, _, _, _, _) =
             FLOW.call(self.keys.stream(queue), &json!({})).run(self).await?;
         let unreadable =
             |error| Error::other(format!("the limits of queue {queue} cannot be read: {error}"));
@@ -91,7 +105,15 @@ impl Store {
             .into_iter()
             .filter_map(|(name, value)| serde_json::from_value(json!({ name: value })).ok());
         let declared = serde_json::from_str(&declared).map_err(unreadable)?;
-        Ok(Flow { declared, overrides: overrides.collect(), paused, throttled_ms, breaker_open })
+        Ok(Flow {
+            declared,
+            overrides: overrides.collect(),
+            paused,
+            throttled_ms,
+            breaker_open,
+            cooldown_ms,
+            oldest_waiting_ms,
+        })
     }
 
     /// Visits some keys, and gives the cursor for the next ones.

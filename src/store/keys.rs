@@ -24,8 +24,14 @@ impl Keys {
         format!("{}:{name}", self.stream(queue))
     }
 
-    pub(super) fn global(&self, name: &str) -> String {
+    pub(crate) fn global(&self, name: &str) -> String {
         format!("{}:{name}", self.prefix)
+    }
+
+    /// The queue whose stream this is.
+    #[cfg(feature = "cli")]
+    pub(super) fn queue_of(&self, key: &str) -> Option<Queue> {
+        Queue::new(key.strip_prefix(&*self.prefix)?.strip_prefix(":{")?.strip_suffix('}')?).ok()
     }
 
     /// The same for all of a job's attempts, and different for every other job.

@@ -14,7 +14,7 @@ use crate::job::time::millis;
 use crate::job::verdict::Stop;
 
 script!(RENEW, "allow-oom", "renew", ["fence", "pulse"]);
-script!(RELEASE, "allow-oom", "release", ["fence"]);
+script!(RELEASE, "allow-oom", "release", ["fence", "flow"]);
 script!(NOTE, "allow-oom", "note", ["fence"]);
 
 const RENEW_BATCH: usize = 1000;

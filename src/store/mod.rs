@@ -1,8 +1,12 @@
 //! Everything that knows Redis: connections, keys and scripts. The rest speaks in job verbs.
 
+#[cfg(feature = "cli")]
+pub(crate) mod bridge;
 mod config;
 mod connection;
 pub(crate) mod dead;
+#[cfg(feature = "cli")]
+pub(crate) mod discover;
 pub(crate) mod enqueue;
 pub(crate) mod exchange;
 mod failure;
@@ -22,4 +26,6 @@ pub(crate) mod upkeep;
 pub(crate) mod wait;
 
 pub use config::Redis;
+#[cfg(feature = "cli")]
+pub(crate) use config::choose_tls_provider;
 pub(crate) use connection::{Store, reconnect_delays};

@@ -1,16 +1,14 @@
 //! Schedules: declaring, editing, listing and firing them.
 
-use std::time::Duration;
-
 use serde_json::json;
 
 use super::Store;
-use super::flow::Declared;
+use super::flow::{Declared, Presence};
 use super::script::script;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::name::Queue;
 use crate::job::schedule::Plan;
-use crate::job::time::{millis, rfc3339};
+use crate::job::time::rfc3339;
 
 script!(DECLARE_SCHEDULES, "allow-oom", "declare_schedules", ["declare", "schedule"]);
 script!(EDIT_SCHEDULE, "allow-oom", "edit_schedule", ["schedule"]);
@@ -43,18 +41,18 @@ impl Store {
         Ok(seconds * 1000 + micros / 1000)
     }
 
-    /// `owners` are the queues that this process serves, and `ttl` is how long it counts as alive.
+    /// `owners` are the queues that this process serves.
     pub async fn declare_schedules(
         &self,
         queue: &Queue,
         plans: &[Plan],
         owners: &[Queue],
-        ttl: Duration,
+        presence: Presence,
     ) -> Result<Declared> {
         let now = self.now().await?;
         let first_ticks: Vec<u64> =
             plans.iter().map(|plan| plan.timing.next_after(now).unwrap_or(NEVER)).collect();
-        let input = json!({ "ttl": millis(ttl), "owners": owners, "first_ticks": first_ticks });
+        let input = json!({ "ttl": presence.ttl, "starting": presence.starting, "owners": owners, "first_ticks": first_ticks });
         let mut call = DECLARE_SCHEDULES.call(self.keys.stream(queue), &input);
         for plan in plans {
             call.arg(&plan.name).arg(plan.definition());
@@ -80,7 +78,16 @@ impl Store {
     }
 
     pub async fn remove_schedule(&self, queue: &Queue, name: &str) -> Result<bool> {
-        EDIT_SCHEDULE.call(self.keys.stream(queue), &json!({ "name": name })).run(self).await
+        match EDIT_SCHEDULE
+            .call(self.keys.stream(queue), &json!({ "name": name }))
+            .run::<i8>(self)
+            .await?
+        {
+            -1 => Err(Error::other(format!(
+                "a running process declares the schedule {name}; remove it from that configuration"
+            ))),
+            removed => Ok(removed > 0),
+        }
     }
 
     /// The queue's nearest tick. It is one plain command, since most queues have no schedules.

@@ -49,6 +49,7 @@ impl Settlement {
                 };
                 (verb, Some(time), vec![record.to_json()])
             }
+            Next::Seal => ("seal", None, Vec::new()),
             Next::HandBack => ("back", None, Vec::new()),
         };
         Self { fence, due, before: None, step: Step { verb, number, texts } }

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::job::name::{EntryId, Queue};
 use crate::job::time::millis;
 
-script!(TEND, "allow-oom", "tend", ["entry", "place", "pulse"]);
+script!(TEND, "allow-oom", "tend", ["entry", "place", "pulse", "flow"]);
 script!(PRUNE, "allow-oom", "prune", ["entry", "place", "results", "reply", "dead", "batch"]);
 
 /// What has ever happened on a queue, by name.
@@ -25,21 +25,38 @@ pub(crate) struct Tended {
     pub promoted: u64,
     /// Entries whose lease ran out, with the workers that held them.
     pub reclaimed: Vec<(EntryId, String)>,
+    /// The other queues that share a limit with this one.
+    pub siblings: Vec<Queue>,
 }
 
 impl Store {
     pub async fn tend(&self, queue: &Queue, lease: Duration) -> Result<Tended> {
         let call = TEND.call(self.keys.stream(queue), &json!({ "lease": millis(lease) }));
-        let (again_in, promoted, reclaimed): (i64, _, _) = call.run(self).await?;
+        let (again_in, promoted, reclaimed, sharing): (i64, _, _, Vec<String>) =
+            call.run(self).await?;
+        let siblings = sharing
+            .iter()
+            .filter_map(|name| Queue::new(name).ok())
+            .filter(|other| other != queue)
+            .collect();
         Ok(Tended {
             again_in: again_in.try_into().ok().map(Duration::from_millis),
             promoted,
             reclaimed,
+            siblings,
         })
     }
 
     /// Gives whether there is more to prune, whether there are keys to rebalance, and the totals.
-    pub async fn prune(&self, queue: &Queue, keep: Retention) -> Result<(bool, bool, Totals)> {
-        PRUNE.call(self.keys.stream(queue), &json!({ "keep": keep })).run(self).await
+    pub async fn prune(
+        &self,
+        queue: &Queue,
+        keep: Retention,
+        for_worker: bool,
+    ) -> Result<(bool, bool, Totals)> {
+        PRUNE
+            .call(self.keys.stream(queue), &json!({ "keep": keep, "for_worker": for_worker }))
+            .run(self)
+            .await
     }
 }

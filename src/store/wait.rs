@@ -90,7 +90,12 @@ impl Store {
             .collect())
     }
 
-    async fn read_after(&self, key: &str, after: EntryId, count: usize) -> Result<Vec<Item>> {
+    pub(super) async fn read_after(
+        &self,
+        key: &str,
+        after: EntryId,
+        count: usize,
+    ) -> Result<Vec<Item>> {
         let mut command = redis::cmd("XREAD");
         command.arg("COUNT").arg(count).arg("BLOCK").arg(BLOCK.as_millis() as u64);
         let streams: Streams = self.query(command.arg("STREAMS").arg(key).arg(after), key).await?;

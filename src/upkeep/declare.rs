@@ -7,8 +7,9 @@ use crate::error::Result;
 use crate::job::limits::Limits;
 use crate::job::name::Queue;
 use crate::job::schedule::Plan;
+use crate::job::time::millis;
 use crate::store::Store;
-use crate::store::flow::Declared;
+use crate::store::flow::{Declared, Presence};
 
 /// What is `None` is left as it is in Redis.
 #[derive(Clone, Debug)]
@@ -37,9 +38,27 @@ impl Declarer {
         Self { store: store.dedicated(), declarations, served, ttl, outranked: Vec::new() }
     }
 
+    /// What a process does first: checks the server, migrates, and declares. `declares_schedules`
+    /// says that its declarations hold all of its application's schedules.
+    pub async fn start(&mut self, declares_schedules: bool) -> Result<()> {
+        self.store.check_server().await?;
+        let migration = self.store.migrate().await?;
+        if migration.from != migration.to {
+            tracing::info!(
+                from = migration.from,
+                to = migration.to,
+                "migrated the layout in Redis"
+            );
+        }
+        if declares_schedules {
+            self.disown_other_schedules().await?;
+        }
+        self.declare(true).await
+    }
+
     /// Also declares that there are no schedules on the queues where an earlier configuration of
     /// these workers had some. Another application's schedules are left alone.
-    pub async fn disown_other_schedules(&mut self) -> Result<()> {
+    async fn disown_other_schedules(&mut self) -> Result<()> {
         for queue in self.store.queues().await? {
             if self.store.owns_schedules(&queue, &self.served).await? {
                 Declaration::of(&mut self.declarations, queue).schedules.get_or_insert_default();
@@ -48,10 +67,11 @@ impl Declarer {
         Ok(())
     }
 
-    pub async fn declare(&mut self) -> Result<()> {
+    async fn declare(&mut self, starting: bool) -> Result<()> {
+        let presence = Presence { ttl: millis(self.ttl), starting };
         for Declaration { queue, limits, schedules } in self.declarations.clone() {
             if let Some(limits) = limits {
-                let declared = self.store.declare_limits(&queue, &limits, self.ttl).await?;
+                let declared = self.store.declare_limits(&queue, &limits, presence).await?;
                 if declared == Declared::Installed {
                     self.store.rebalance_all(&queue).await?;
                 }
@@ -59,7 +79,7 @@ impl Declarer {
             }
             if let Some(plans) = schedules {
                 let declared =
-                    self.store.declare_schedules(&queue, &plans, &self.served, self.ttl).await?;
+                    self.store.declare_schedules(&queue, &plans, &self.served, presence).await?;
                 self.note(&queue, "schedules", declared).await?;
             }
         }
@@ -87,7 +107,7 @@ impl Declarer {
         let mut wait = interval;
         while !self.declarations.is_empty() {
             tokio::time::sleep(wait).await;
-            wait = trouble.after(self.declare().await.map(|()| interval));
+            wait = trouble.after(self.declare(false).await.map(|()| interval));
         }
     }
 }

@@ -1,7 +1,11 @@
 //! A queue's chores: promoting, reclaiming and pruning. There is no leader, so every process that
 //! serves a queue does them.
 
+#[cfg(feature = "cli")]
+mod bridge;
 mod declare;
+#[cfg(feature = "cli")]
+mod keeper;
 mod scheduler;
 mod trouble;
 
@@ -12,6 +16,14 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+#[cfg(feature = "cli")]
+pub(crate) use self::{
+    bridge::Bridge,
+    keeper::{Keeper, Survey},
+    trouble::redis_errors,
+};
+#[cfg(feature = "cli")]
+pub(crate) use crate::store::bridge::{ResultsHash, Side};
 pub(crate) use declare::{Declaration, Declarer};
 pub(crate) use scheduler::fire_schedules;
 pub(crate) use trouble::Trouble;
@@ -20,7 +32,7 @@ use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
 use crate::store::exchange::Retention;
-use crate::store::upkeep::Totals;
+use crate::store::upkeep::{Tended, Totals};
 
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 const LONGEST_PRUNE_GAP: Duration = Duration::from_secs(10);
@@ -41,12 +53,22 @@ const NOTABLE: [(&str, &str); 6] = [
     ),
 ];
 
+#[derive(Clone, Copy)]
+pub(crate) struct Chores {
+    pub lease: Duration,
+    pub keep: Retention,
+    /// The process runs this queue's jobs, so its retention counts and it stores results.
+    pub for_worker: bool,
+    pub memory_full: bool,
+}
+
 /// The chores of one queue.
 pub(crate) struct Upkeep {
     store: Store,
     queue: Queue,
     lease: Duration,
     keep: Retention,
+    for_worker: bool,
     totals: Option<Totals>,
     /// Where the visit of the keys has got to.
     key_cursor: Option<String>,
@@ -74,19 +96,18 @@ impl UpkeepHandle {
 
 impl Upkeep {
     pub fn spawn(
-        store: &Store,
+        store: Store,
         queue: Queue,
-        lease: Duration,
-        keep: Retention,
-        memory_full: bool,
+        Chores { lease, keep, for_worker, memory_full }: Chores,
     ) -> UpkeepHandle {
         let (due, due_times) = mpsc::unbounded_channel();
         let memory_full = Arc::new(AtomicBool::new(memory_full));
         let upkeep = Self {
-            store: store.dedicated(),
+            store,
             queue,
             lease,
             keep,
+            for_worker,
             totals: None,
             key_cursor: None,
             memory_full: memory_full.clone(),
@@ -122,16 +143,28 @@ impl Upkeep {
         if self.totals.is_none() {
             self.totals = Some(self.store.counts(&self.queue).await?.totals);
         }
-        let tended = self.store.tend(&self.queue, self.lease).await?;
-        for (entry, worker) in &tended.reclaimed {
-            tracing::warn!(queue = %self.queue, %entry, worker, "reclaimed a job whose worker stopped renewing its lease");
+        let tended = self.tend_queue(&self.queue).await?;
+        // A dead worker's jobs fill a shared limit, and their own queue may have no worker left.
+        for sibling in tended.siblings.iter().filter(|_| self.for_worker) {
+            self.tend_queue(sibling).await?;
         }
-        if tended.promoted > 0 {
-            tracing::debug!(queue = %self.queue, count = tended.promoted, "scheduled jobs are due");
+        if self.for_worker {
+            self.memory_full
+                .store(self.store.is_memory_full(&self.queue).await?, Ordering::Relaxed);
         }
-        self.memory_full.store(self.store.is_memory_full(&self.queue).await?, Ordering::Relaxed);
         let tick = (self.lease / 8).min(LONGEST_TICK);
         Ok(tended.again_in.map_or(tick, |wait| wait.min(tick)))
+    }
+
+    async fn tend_queue(&self, queue: &Queue) -> Result<Tended> {
+        let tended = self.store.tend(queue, self.lease).await?;
+        for (entry, worker) in &tended.reclaimed {
+            tracing::warn!(%queue, %entry, worker, "reclaimed a job whose worker stopped renewing its lease");
+        }
+        if tended.promoted > 0 {
+            tracing::debug!(%queue, count = tended.promoted, "scheduled jobs are due");
+        }
+        Ok(tended)
     }
 
     async fn prune(&mut self) -> Result<Duration> {
@@ -139,7 +172,8 @@ impl Upkeep {
             Some(totals) => totals,
             None => self.store.counts(&self.queue).await?.totals,
         };
-        let (more, has_keys, totals) = self.store.prune(&self.queue, self.keep).await?;
+        let (more, has_keys, totals) =
+            self.store.prune(&self.queue, self.keep, self.for_worker).await?;
         if more {
             self.totals = Some(before);
             return Ok(Duration::ZERO);

@@ -8,12 +8,13 @@ use crate::job::name::Queue;
 use crate::store::Store;
 use crate::store::schedule::Fired;
 
-pub(crate) async fn fire_schedules(store: Store, queues: Vec<Queue>) {
+pub(crate) async fn fire_schedules(store: Store, queues: tokio::sync::watch::Receiver<Vec<Queue>>) {
     let mut trouble = Trouble::new("fire schedules");
     loop {
         // One queue that fails must not keep the others from their ticks.
         let mut soonest = Ok(LONGEST_TICK);
-        for queue in &queues {
+        let current = queues.borrow().clone();
+        for queue in &current {
             let wait = fire_due(&store, queue).await;
             soonest = soonest.and_then(|soonest| Ok(soonest.min(wait?)));
         }

@@ -1,5 +1,6 @@
 //! How a loop that never gives up reports its failures, and how long it waits after each.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -9,6 +10,14 @@ use crate::store::reconnect_delays;
 
 /// A loop warns no more often than this, however often it fails.
 const QUIET: Duration = Duration::from_secs(30);
+
+static ERRORS: AtomicU64 = AtomicU64::new(0);
+
+/// How many calls of this process's loops have failed.
+#[cfg(feature = "cli")]
+pub(crate) fn redis_errors() -> u64 {
+    ERRORS.load(Ordering::Relaxed)
+}
 
 pub(crate) struct Trouble {
     activity: String,
@@ -39,6 +48,7 @@ impl Trouble {
 
     /// The same without the warning, for a loop whose failures another one reports.
     pub fn delay(&mut self) -> Duration {
+        ERRORS.fetch_add(1, Ordering::Relaxed);
         self.delays.get_or_insert_with(|| Box::new(reconnect_delays())).next().unwrap_or(QUIET)
     }
 

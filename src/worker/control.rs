@@ -1,15 +1,18 @@
 //! Telling a running worker what to do, and asking how it is.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
+
+/// The engine comes round at least with every heartbeat, whether Redis answers or not.
+const STALL: Duration = Duration::from_secs(20);
 
 /// A handle on a [`Worker`](super::Worker), for use from any thread.
 #[derive(Clone, Debug)]
 pub struct Control {
     orders: watch::Sender<Orders>,
-    stuck: Arc<AtomicUsize>,
+    vitals: Arc<Mutex<Vitals>>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,9 +22,22 @@ pub(super) struct Orders {
     pub suspended: bool,
 }
 
+/// What the engine last said of itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Vitals {
+    /// `None` before the engine has started.
+    pub turned_at: Option<Instant>,
+    pub reaches_redis: bool,
+    pub ending: bool,
+    pub stuck: usize,
+    /// Busy, and in all.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub slots: (usize, usize),
+}
+
 impl Control {
     pub(super) fn new() -> Self {
-        Self { orders: watch::Sender::default(), stuck: Arc::default() }
+        Self { orders: watch::Sender::default(), vitals: Arc::default() }
     }
 
     /// Takes no more jobs, lets the running ones finish within the grace, and hands back the rest.
@@ -39,18 +55,45 @@ impl Control {
         self.orders.send_modify(|orders| orders.suspended = suspended);
     }
 
-    /// False while a handler that should have stopped is blocking its thread. Only a restart of the
-    /// process can end such a handler.
+    /// False while the worker's own loop is stuck, or a handler that should have stopped is blocking
+    /// its thread. Only a restart of the process mends those. Redis being down does not count.
     pub fn is_healthy(&self) -> bool {
-        self.stuck.load(Ordering::Relaxed) == 0
+        let vitals = self.vitals();
+        vitals.stuck == 0
+            && (vitals.ending || vitals.turned_at.is_none_or(|at| at.elapsed() < STALL))
+    }
+
+    /// Whether Redis is answering, and the worker is neither suspended nor ending.
+    pub fn is_ready(&self) -> bool {
+        self.unready_because().is_none()
+    }
+
+    pub(crate) fn unready_because(&self) -> Option<&'static str> {
+        let (orders, vitals) = (*self.orders.borrow(), *self.vitals());
+        let faults = [
+            (orders.drain || vitals.ending, "draining"),
+            (!vitals.reaches_redis, "Redis is not answering"),
+            (orders.suspended, "the application is not ready"),
+        ];
+        faults.into_iter().find_map(|(applies, fault)| applies.then_some(fault))
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn reaches_redis(&self) -> bool {
+        self.vitals().reaches_redis
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn slots(&self) -> (usize, usize) {
+        self.vitals().slots
     }
 
     pub(super) fn orders(&self) -> watch::Receiver<Orders> {
         self.orders.subscribe()
     }
 
-    pub(super) fn set_stuck(&self, handlers: usize) {
-        self.stuck.store(handlers, Ordering::Relaxed);
+    pub(super) fn vitals(&self) -> MutexGuard<'_, Vitals> {
+        self.vitals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn stop_on_drop(&self) -> impl Drop + use<> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::engine::Engine;
 use super::lane::Held;
+use super::observe::verdict;
 use super::report;
 use crate::job::entry::RawEntry;
 use crate::job::next::{CRASHES_TO_SUSPECT, Next};
@@ -38,6 +39,7 @@ impl Engine {
             Err(invalid) => {
                 let span = report::span(&self.lanes[lane].site.queue, &invalid.id, None, 0);
                 let next = invalid.into_next(&self.settings.owner.name);
+                self.observe(lane, None, |metrics, job| metrics.decided(job, verdict(&next), None));
                 report::decision(&span, &next);
                 return self.lanes[lane].set_aside(Settlement::new(
                     fence,
@@ -58,6 +60,9 @@ impl Engine {
             (None, None) => case.without_handler(),
             (None, Some(route)) => return self.start(lane, fence, job, route, span),
         };
+        self.observe(lane, job.job_type.as_deref(), |metrics, job| {
+            metrics.decided(job, verdict(&next), None)
+        });
         report::decision(&span, &next);
         self.lanes[lane].set_aside(Settlement::new(fence, next, rules.result_ttl, job.plain));
     }

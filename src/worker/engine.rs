@@ -8,10 +8,11 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::control::Control;
+use super::control::{Control, Vitals};
 use super::fetch::Exchanged;
 use super::heartbeat::{Beaten, Heartbeat};
 use super::lane::Lane;
+use super::observe::{Observer, Subject};
 use super::run::{Run, RunId};
 use super::settings::Settings;
 use super::shutdown::Shutdown;
@@ -114,6 +115,13 @@ impl Engine {
         self.beat(now);
         self.exchange(now);
         self.survey(now);
+        *self.control.vitals() = Vitals {
+            turned_at: Some(now.into_std()),
+            reaches_redis: self.heartbeat.answered && self.lanes.iter().all(|lane| !lane.in_doubt),
+            ending: self.shutdown.has_begun(),
+            stuck: self.stuck,
+            slots: (self.runs.len(), self.settings.options.concurrency),
+        };
         if self.is_done(now) {
             return None;
         }
@@ -151,6 +159,22 @@ impl Engine {
     pub fn spawn(&self, task: impl Future<Output = Event> + Send + 'static) {
         let events = self.events.clone();
         tokio::spawn(async move { _ = events.send(task.await) });
+    }
+
+    /// Tells the metrics about a job, if there are any.
+    pub fn observe(
+        &self,
+        lane: usize,
+        job_type: Option<&str>,
+        tell: impl FnOnce(&dyn Observer, Subject),
+    ) {
+        if let Some(observer) = &self.settings.options.observer {
+            let declared = job_type.is_some_and(|job_type| self.settings.routes.declares(job_type));
+            tell(
+                &**observer,
+                Subject { queue: self.lanes[lane].site.queue.as_str(), job_type, declared },
+            );
+        }
     }
 
     /// The time on Redis's clock. The worker's own wall clock is never used.

@@ -115,6 +115,11 @@ impl Engine {
             most: lane.fetch_size,
             unstarted: std::mem::take(&mut lane.unstarted),
             expects_limits: lane.expects_limits,
+            serves: if self.settings.queues.len() > 1 {
+                self.settings.queues.iter().map(|(queue, _)| queue.clone()).collect()
+            } else {
+                Vec::new()
+            },
             take_suspect: self.suspect.is_none(),
             max_payload: self.settings.options.max_payload,
             memory_full: lane.upkeep.is_memory_full(),
@@ -167,7 +172,8 @@ impl Engine {
         lane.breaker = reply.breaker;
         lane.confirm(&sent, &reply);
         for entry in reply.refused.iter().filter(|_| !resent) {
-            tracing::warn!(queue = %lane.site.queue, %entry, "discarded an outcome, because this worker had lost the job");
+            self.observe(index, None, |metrics, job| metrics.lost(job.queue));
+            tracing::warn!(queue = %self.lanes[index].site.queue, %entry, "discarded an outcome, because this worker had lost the job");
         }
         if want > 0 {
             self.account_for_fetch(index, &reply);
@@ -199,8 +205,11 @@ impl Lane {
         if let Some(after) = reply.drained_at {
             self.watcher.arm(after, reply.jobs.len());
         }
-        self.beaten =
-            if reply.jobs.is_empty() && self.gated { self.beaten.saturating_add(1) } else { 0 };
+        self.beaten = if reply.jobs.is_empty() && matches!(reply.gate, Some(Gate::For(_))) {
+            self.beaten.saturating_add(1)
+        } else {
+            0
+        };
         match reply.gate {
             // One worker is enough to use each start that a rate allows, so those that keep coming
             // second ask less and less promptly.

@@ -19,6 +19,8 @@ const LAYOUT_EVERY: u32 = 5;
 pub(super) struct Heartbeat {
     /// `None` while a beat is in flight.
     pub due: Option<Instant>,
+    /// Whether the last beat got through.
+    pub answered: bool,
     interval: Duration,
     link: Store,
     trouble: Trouble,
@@ -46,6 +48,7 @@ impl Heartbeat {
                 .with_timeout((lease / 4).clamp(Duration::from_millis(250), LONGEST_INTERVAL)),
             trouble: Trouble::new("renew leases"),
             beats: 0,
+            answered: false,
         }
     }
 }
@@ -80,6 +83,7 @@ impl Engine {
 
     pub fn on_beaten(&mut self, Beaten { began, stops, outdated }: Beaten) {
         let heartbeat = &mut self.heartbeat;
+        heartbeat.answered = stops.iter().all(Result::is_ok);
         let next = began + heartbeat.interval;
         heartbeat.due = Some(match stops.iter().find_map(|lane| lane.as_ref().err()) {
             Some(error) => next.min(Instant::now() + heartbeat.trouble.failed(error)),

@@ -17,7 +17,7 @@ use crate::job::name::EntryId;
 use crate::job::next::Next;
 use crate::store::lease::Fence;
 use crate::store::settlement::Settlement;
-use crate::upkeep::{Trouble, Upkeep, UpkeepHandle};
+use crate::upkeep::{Chores, Trouble, Upkeep, UpkeepHandle};
 
 /// The first fetch is small, because nothing is known yet of how large the jobs are.
 const FIRST_FETCH: usize = 16;
@@ -98,7 +98,11 @@ impl Lane {
             retry_at: None,
             trouble: Trouble::new(format!("take and settle jobs on queue {queue}")),
             watcher: Watcher::spawn(store, &queue, index, events),
-            upkeep: Upkeep::spawn(store, queue.clone(), owner.lease, *keep, memory_full),
+            upkeep: Upkeep::spawn(
+                store.dedicated(),
+                queue.clone(),
+                Chores { lease: owner.lease, keep: *keep, for_worker: true, memory_full },
+            ),
             site: Arc::new(Site {
                 queue,
                 worker: owner.name.clone(),

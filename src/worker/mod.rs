@@ -9,6 +9,7 @@ mod engine;
 mod fetch;
 mod heartbeat;
 mod lane;
+mod observe;
 mod report;
 mod run;
 mod settings;
@@ -22,6 +23,8 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 pub use control::Control;
+#[cfg(feature = "cli")]
+pub(crate) use observe::{Observer, Subject};
 use settings::Options;
 
 use crate::error::{Error, Result};
@@ -160,6 +163,18 @@ impl Worker {
     pub fn schedules(mut self, schedules: impl IntoIterator<Item = Schedule>) -> Self {
         self.options.schedules.get_or_insert_default().extend(schedules);
         self
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn observed_by(mut self, observer: std::sync::Arc<dyn Observer>) -> Self {
+        self.options.observer = Some(observer);
+        self
+    }
+
+    /// A process that does the chores for these settings, and runs no jobs.
+    #[cfg(feature = "cli")]
+    pub(crate) fn into_keeper(self) -> Result<crate::upkeep::Keeper> {
+        self.options.into_keeper(&self.redis)
     }
 
     /// A handle for stopping the worker and asking after its health.

@@ -41,13 +41,14 @@ pub(super) fn decision(span: &Span, next: &Next) {
                     warn!(parent: span, error, "job failed, and retries in {}", show(delay))
                 }
                 Due::Throttle(delay) => {
-                    warn!(parent: span, reason = error, "job is snoozed for {}, and its queue is held", show(delay))
+                    warn!(parent: span, reason = error, "job is snoozed for {}, because the upstream is busy", show(delay))
                 }
                 Due::Snooze(delay) => {
                     warn!(parent: span, reason = error, "job is snoozed for {}", show(delay))
                 }
             }
         }
+        Next::Seal => debug!(parent: span, "job waits for its batch"),
         Next::HandBack => info!(parent: span, "job is handed back"),
     }
 }

@@ -13,6 +13,7 @@ use tracing::{Instrument, Span};
 
 use super::engine::{Engine, Event, Events};
 use super::lane::Held;
+use super::observe::verdict;
 use super::report;
 use crate::handler::{Attempt, Context, Route};
 use crate::job::entry::Entry;
@@ -64,6 +65,8 @@ impl Drop for Farewell {
 
 impl Engine {
     pub fn start(&mut self, lane: usize, fence: Fence, job: Entry, route: Arc<Route>, span: Span) {
+        let waited = Duration::from_millis(self.redis_now().saturating_sub(fence.entry.ms));
+        self.observe(lane, job.job_type.as_deref(), |metrics, job| metrics.started(job, waited));
         self.started += 1;
         let (id, started) = (self.started, Instant::now());
         let deadline = started + job.timeout.unwrap_or(route.rules.timeout);
@@ -113,7 +116,7 @@ impl Engine {
             .for_each(|lane| lane.ready |= lane.gated && lane.reopens_at.is_none());
         if run.stage == Stage::Stuck {
             self.stuck -= 1;
-            return self.control.set_stuck(self.stuck);
+            return;
         }
         // Nothing else drops a task but the end of the handlers' runtime.
         if run.stop.is_none() && matches!(ending, Ending::Forced) {
@@ -125,6 +128,7 @@ impl Engine {
     fn conclude(&mut self, run: &Run, ending: Ending) {
         let Attempt { job, fence, .. } = &*run.attempt;
         if run.stop == Some(Stop::Lost) {
+            self.observe(run.lane, None, |metrics, job| metrics.lost(job.queue));
             tracing::warn!(parent: &run.span, "stopped a job that this worker had lost, and discarded its outcome");
             if let Some(Held { fence, again: Some(entry), lost: false, .. }) =
                 self.lanes[run.lane].held.remove(&fence.entry)
@@ -138,6 +142,9 @@ impl Engine {
         let case = self.case(job, rules, *fence, run.started.elapsed());
         let next = case.after(ending, run.stop);
         let spared = cooldown.and_then(|cooldown| Some((cooldown, case.spared(&next, cooldown)?)));
+        self.observe(run.lane, job.job_type.as_deref(), |metrics, job| {
+            metrics.decided(job, verdict(&next), Some(run.started.elapsed()))
+        });
         let lane = &mut self.lanes[run.lane];
         if let Some((cooldown, record)) = spared {
             lane.settle(
@@ -209,7 +216,7 @@ impl Engine {
         run.stage = Stage::Stuck;
         self.runs.insert(id, run);
         self.stuck += 1;
-        self.control.set_stuck(self.stuck);
+        self.control.vitals().stuck = self.stuck;
     }
 }
 

@@ -36,6 +36,7 @@ pub(super) struct Options {
     pub limits: Vec<(String, Limits)>,
     pub shared_limits: Vec<SharedLimit>,
     pub schedules: Option<Vec<Schedule>>,
+    pub observer: Option<std::sync::Arc<dyn super::observe::Observer>>,
 }
 
 impl Default for Options {
@@ -57,6 +58,7 @@ impl Default for Options {
             limits: Vec::new(),
             shared_limits: Vec::new(),
             schedules: None,
+            observer: None,
         }
     }
 }
@@ -116,15 +118,35 @@ impl Options {
             queues: self.check_queues()?,
             declarations: self.check_declarations()?,
             routes: handlers.into_routes(&rules)?,
-            keep: Retention {
-                result_ttl: millis(rules.result_ttl),
-                dedup_ttl: millis(self.dedup_ttl),
-                dead_ttl: millis(self.dead_ttl),
-                max_results: self.max_results,
-            },
+            keep: self.retention(&rules),
             rules,
             options: self,
         })
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn into_keeper(self, redis: &Redis) -> Result<crate::upkeep::Keeper> {
+        let declarations = self.check_declarations()?;
+        let mut named =
+            self.queues.iter().map(|(name, _)| Queue::new(name)).collect::<Result<Vec<_>>>()?;
+        named.extend(declarations.iter().map(|declaration| declaration.queue.clone()));
+        Ok(crate::upkeep::Keeper {
+            store: Store::new(redis)?,
+            named,
+            declarations,
+            declares_schedules: self.schedules.is_some(),
+            lease: self.lease,
+            keep: self.retention(&self.policy.over(&Rules::default())?),
+        })
+    }
+
+    fn retention(&self, rules: &Rules) -> Retention {
+        Retention {
+            result_ttl: millis(rules.result_ttl),
+            dedup_ttl: millis(self.dedup_ttl),
+            dead_ttl: millis(self.dead_ttl),
+            max_results: self.max_results,
+        }
     }
 
     fn check_declarations(&self) -> Result<Vec<Declaration>> {

@@ -49,7 +49,10 @@ pub(super) async fn work(
         declarer.declarations.iter().filter(|declaration| declaration.schedules.is_some());
     let watched: BTreeSet<Queue> =
         scheduled.map(|declaration| declaration.queue.clone()).chain(served).collect();
-    tokio::spawn(fire_schedules(settings.store.dedicated(), watched.into_iter().collect()));
+    tokio::spawn(fire_schedules(
+        settings.store.dedicated(),
+        tokio::sync::watch::channel(watched.into_iter().collect()).1,
+    ));
     tokio::spawn(declarer.run());
     let result = Engine::run(settings, control, handlers_runtime, end_at, memory_full).await;
     tracing::info!("worker stopped");
@@ -69,19 +72,11 @@ async fn wait_for_redis(settings: &Settings, declarer: &mut Declarer) -> Result<
 }
 
 async fn prepare(store: &Store, settings: &Settings, declarer: &mut Declarer) -> Result<bool> {
-    store.check_server().await?;
-    let migration = store.migrate().await?;
-    if migration.from != migration.to {
-        tracing::info!(from = migration.from, to = migration.to, "migrated the layout in Redis");
-    }
+    declarer.start(settings.options.schedules.is_some()).await?;
     let mut memory_full = false;
     for (queue, _) in &settings.queues {
         store.check_queue(queue).await?;
         memory_full |= store.is_memory_full(queue).await?;
     }
-    if settings.options.schedules.is_some() {
-        declarer.disown_other_schedules().await?;
-    }
-    declarer.declare().await?;
     Ok(memory_full)
 }

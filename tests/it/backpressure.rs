@@ -100,3 +100,14 @@ async fn the_breaker_probes_with_one_job_and_keeps_an_outage_from_burning_attemp
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_backlog_that_has_all_been_turned_away_before_still_holds_the_queue() {
+    let (rig, api) =
+        (Rig::start().await, Mock::start(|_| answer(429, &[("retry-after", "0")], "")).await);
+    rig.xadd_numbered(3).await;
+    let _worker = worker(&rig, &api, "--concurrency 1", "");
+    rig.wait_total("snoozed", 9).await;
+    let totals = rig.counts().await.totals;
+    assert_eq!(totals["throttled"], totals["snoozed"]);
+}

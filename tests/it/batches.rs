@@ -164,3 +164,28 @@ async fn a_library_batch_tells_its_callback_the_totals_even_when_empty_or_replay
     assert_eq!(rig.success(&callback, 1).await, 700);
     assert_eq!(rig.success(&enqueue(0).await, 1).await, 0);
 }
+
+#[tokio::test]
+async fn a_bad_or_cancelled_seal_leaves_room_for_one_callback_and_a_replayed_chain_makes_no_second()
+{
+    let rig = Rig::start().await;
+    let config = format!(
+        "handlers.first = {{ exec = ['sh', '-c', '{GATED}; [ -e mended ] || exit 65'], then = [{{ type = 'second' }}] }}\n\
+         handlers.'*'.exec = ['sh', '-c', '{MEMBER}']"
+    );
+    let _worker = rig.configured_worker("", &config, &[]);
+    let member = rig.xadd(&[("type", "first"), ("batch", "b")]).await;
+    let seal = [("after_batch", "b"), ("type", "done")];
+    rig.death(&rig.xadd(&[seal[0], ("delay", "5")]).await).await;
+    let withdrawn = rig.wait_state(&rig.xadd(&seal).await, State::Held).await.id;
+    rig.admin.cancel(QUEUE, &withdrawn).await.unwrap();
+    let callback = rig.xadd(&seal).await;
+    rig.write("go", "");
+    rig.success(&callback, 1).await;
+
+    rig.write("mended", "");
+    rig.admin.retry_dead(QUEUE, &[member]).await.unwrap();
+    rig.drained().await;
+    assert_eq!(rig.outcome(&rig.xadd(&seal).await).await["state"], "cancelled");
+    assert_eq!(callbacks(&rig).len(), 1);
+}

@@ -47,7 +47,7 @@ async fn a_job_can_be_cancelled_in_every_unfinished_state() {
 async fn an_id_that_is_not_seen_yet_is_marked_and_a_later_job_with_it_runs() {
     let rig = Rig::start().await;
     rig.xadd(&[("id", "a"), ("payload", "first")]).await;
-    assert_has(rig.run("job cancel q a").await.ok().stdout, "has not been seen yet");
+    assert_has(rig.run("job cancel q a").await.ok().stdout, "that job will not run");
     let _worker = rig.worker("--lease 1s", "cat >> runs");
     assert_eq!(rig.outcome("a").await["state"], "cancelled");
     rig.xadd(&[("id", "a"), ("payload", "second")]).await;

@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
+use crate::support::mock::{listen, tls_acceptor};
 use crate::support::process::Process;
 use crate::support::proxy::Proxy;
 use crate::support::server::Server;
@@ -53,6 +54,7 @@ async fn bad_usage_stops_at_once_with_the_cause_and_adds_nothing() {
         ("enqueue q/1", "not a valid queue name"),
         ("enqueue q --prefix a{b}", "not a valid key prefix"),
         ("dead retry q", "<ID>"),
+        ("enqueue q 1 --callback done", "cannot be used with"),
         ("queue set q --limit 0", "pause the queue"),
         ("queue set q --rate 5/0s", "the period must be"),
         ("queue set q --rate fast", "not a rate"),
@@ -154,4 +156,28 @@ async fn the_demo_loses_nothing_and_touches_no_other_redis() {
     );
     assert!(totals["recovered"].as_u64() > Some(0), "{totals}");
     assert_eq!(rig.redis::<u64>("DBSIZE").await, 0);
+}
+
+#[tokio::test]
+async fn rediss_needs_a_certificate_that_the_system_trusts() {
+    let (rig, listener, (acceptor, authority)) =
+        (Rig::start().await, listen().await, tls_acceptor());
+    let (command, port) =
+        (format!("enqueue q --redis rediss://{}", listener.local_addr().unwrap()), rig.server.port);
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            let handshake = acceptor.accept(socket);
+            tokio::spawn(async move {
+                let mut redis = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
+                tokio::io::copy_bidirectional(&mut handshake.await?, &mut redis).await
+            });
+        }
+    });
+    rig.write("ca.pem", authority);
+    rig.write("other.pem", tls_acceptor().1);
+    let trusting =
+        async |file| Process::spawn(rig.ackline(&command).env("SSL_CERT_FILE", file)).exit().await;
+    trusting("other.pem").await.failed(1, "certificate");
+    trusting("ca.pem").await.ok();
+    assert_eq!(rig.counts().await.waiting, 1);
 }

@@ -193,3 +193,25 @@ async fn a_paused_queue_starts_nothing_and_reclaims_into_waiting() {
     rig.run("queue resume q").await.ok();
     rig.audit_first_attempts().await;
 }
+
+#[tokio::test]
+async fn a_shared_limit_is_freed_of_a_dead_workers_jobs_and_no_backlog_keeps_it_from_another_queue()
+{
+    let rig = Rig::start().await;
+    rig.write("ackline.toml", "limits.api = { limit = 2, queues = ['q', 'other'] }");
+    let other = |script| {
+        Process::spawn(rig.ackline("worker --queue other --lease 1s -- sh -c").arg(script))
+    };
+    rig.client.enqueue_all("other", (0..5000).map(|_| ackline::NewJob::raw("1"))).await.unwrap();
+    let mut dead = other(GATED);
+    rig.wait_lines("runs", 2).await;
+    dead.kill();
+    let _worker = rig.worker("--lease 1s", "cat");
+    rig.success(&rig.xadd(&[("payload", "1")]).await, 1).await;
+
+    let _busy = other("echo >> runs; sleep 0.1");
+    rig.wait_lines("runs", 6).await;
+    rig.xadd_numbered(10).await;
+    rig.audit_first_attempts().await;
+    assert!(rig.lines("runs").len() < 200);
+}

@@ -6,7 +6,7 @@ use ackline::{Context, Handler, Handlers, NewJob, Schedule};
 use serde_json::json;
 
 use crate::support::mock::{Mock, Seen, answer};
-use crate::support::process::Process;
+use crate::support::process::{Process, Signal};
 use crate::support::{GATED, QUEUE, Rig, assert_has, ms_of, until};
 
 /// A config file whose jobs tell the API their tick, with a schedule that sends `payload`.
@@ -78,6 +78,13 @@ async fn l4_a_change_or_a_removal_takes_effect_while_old_pods_run_and_so_does_a_
     let restarted = start(&rig, &api, Some("old")).await;
     sends("new").await;
     assert_has(restarted.log(), "a newer configuration");
+
+    new.signal(Signal::STOP);
+    until("the old ones to take over", async || api.seen().last().unwrap().text() == "old").await;
+    new.signal(Signal::CONT);
+    until("it to take its place back", async || api.seen().last().unwrap().text() == "new").await;
+    sends("new").await;
+    rig.run("schedule remove q s").await.failed(1, "a running process declares");
 
     new.terminate().await;
     until("the rollback", async || api.seen().last().unwrap().text() == "old").await;

@@ -16,7 +16,7 @@ use self::flow::{QueueSettings, ScheduleSettings, SharedSettings};
 use self::settings::HandlerSettings;
 pub(super) use self::settings::WorkerSettings;
 use self::source::Source;
-pub(super) use self::values::{Size, Span};
+pub(super) use self::values::{Address, QueueChoice, Size, Span};
 use super::args::Global;
 use crate::handler::http::{Fault, Template};
 use crate::job::name::Queue;
@@ -40,10 +40,17 @@ pub(super) struct File {
     redis: Option<Template>,
     prefix: Option<String>,
     pub worker: WorkerSettings,
+    pub serve: ServeSettings,
     queues: BTreeMap<Queue, QueueSettings>,
     handlers: BTreeMap<String, HandlerSettings>,
     limits: BTreeMap<String, SharedSettings>,
     schedules: BTreeMap<String, ScheduleSettings>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ServeSettings {
+    pub listen: Option<Address>,
 }
 
 impl Config {

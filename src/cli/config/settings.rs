@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::flow::FollowUp;
-use super::values::{QueueChoice, Size, Span};
+use super::values::{Address, QueueChoice, Size, Span};
 use crate::handler::http::{HttpSpec, PollSpec};
 use crate::{Policy, Worker};
 
@@ -71,6 +71,9 @@ settings! {
         /// The time from SIGTERM to exit [default: 25s]
         #[arg(long, value_name = "DURATION", env = "ACKLINE_GRACE")]
         grace: Span,
+        /// Answer /healthz, /readyz and /metrics here, such as :8080. Without it no port is opened
+        #[arg(long, value_name = "ADDR", env = "ACKLINE_LISTEN")]
+        listen: Address,
         /// Take no job after this long, and exit
         #[arg(long, value_name = "DURATION", env = "ACKLINE_MAX_TIME")]
         max_time: Span,

@@ -53,3 +53,31 @@ impl TryFrom<String> for QueueChoice {
         text.parse()
     }
 }
+
+/// `HOST:PORT`, or `:PORT` for every address of the machine.
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub(in crate::cli) struct Address(pub std::net::SocketAddr);
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let full = if text.starts_with(':') {
+            format!("0.0.0.0{text}")
+        } else {
+            text.replace("localhost:", "127.0.0.1:")
+        };
+        full.parse()
+            .map(Self)
+            .map_err(|_| format!("{text:?} is not an address such as 127.0.0.1:8080 or :8080"))
+    }
+}
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}

@@ -18,6 +18,9 @@ const EXAMPLES: &str = r#"Examples:
   ackline enqueue emails '{"to":"ada@example.com"}' --type welcome --wait
   ackline enqueue emails --type welcome --file signups.jsonl --id-field user"#;
 
+/// The arguments that only make sense for a single job.
+const ONE_JOB: [&str; 4] = ["payload", "id", "wait", "after_batch"];
+
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
@@ -54,10 +57,10 @@ pub(super) struct Args {
     #[arg(long, value_name = "NAME")]
     batch: Option<String>,
     /// Seal this batch, and run the job once all its members have ended
-    #[arg(long, value_name = "NAME", conflicts_with = "file")]
+    #[arg(long, value_name = "NAME")]
     after_batch: Option<String>,
     /// Make the file's jobs a batch, and run a job of this type once all have ended
-    #[arg(long, value_name = "TYPE", requires = "file")]
+    #[arg(long, value_name = "TYPE", requires = "file", conflicts_with_all = ONE_JOB)]
     callback: Option<String>,
     /// Refuse a larger payload [default: the worker's setting]
     #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_PAYLOAD")]
@@ -66,16 +69,16 @@ pub(super) struct Args {
     #[arg(long)]
     wait: bool,
     /// Add a job for each item of this JSON Lines or JSON array file, or - for stdin
-    #[arg(long, conflicts_with_all = ["payload", "id", "wait"])]
+    #[arg(long, conflicts_with_all = ONE_JOB)]
     file: Option<PathBuf>,
     /// Take each job's id from this member of its item
-    #[arg(long, value_name = "NAME", requires = "file")]
+    #[arg(long, value_name = "NAME", requires = "file", conflicts_with_all = ONE_JOB)]
     id_field: Option<String>,
     /// Take each job's type from this member of its item
-    #[arg(long, value_name = "NAME", requires = "file", conflicts_with = "job_type")]
+    #[arg(long, value_name = "NAME", requires = "file", conflicts_with_all = ONE_JOB, conflicts_with = "job_type")]
     type_field: Option<String>,
     /// Take each job's key from this member of its item
-    #[arg(long, value_name = "NAME", requires = "file", conflicts_with = "key")]
+    #[arg(long, value_name = "NAME", requires = "file", conflicts_with_all = ONE_JOB, conflicts_with = "key")]
     key_field: Option<String>,
 }
 

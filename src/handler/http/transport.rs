@@ -28,12 +28,7 @@ pub(super) fn client(
     http2: bool,
     uses_tls: bool,
 ) -> Result<Client, Fault> {
-    // It fails only if the program has chosen a provider already, which is as good.
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but needs no large C build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::store::choose_tls_provider();
     let mut builder = Client::builder()
         .user_agent(concat!("ackline/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())

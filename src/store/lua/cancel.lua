@@ -4,8 +4,7 @@
 -- Reply   {'cancelled'}; {'stopping'} if it is running; {'marked'} if it may be an entry that has
 --         not been read; {'ended', outcome}; {'named', its own id}; or {'unknown'}
 
-local saved = call('HGET', key('state'), 'keep')
-input.keep = saved and cjson.decode(saved) or input.keep
+input.keep = saved_keep()
 
 local job = find(input.id)
 if job and job.id ~= input.id then
@@ -13,15 +12,14 @@ if job and job.id ~= input.id then
 end
 
 if not job then
-  local newest, is_named = tail(), not is_full_entry_id(input.id)
-  if is_named and entry_before(last_read(), newest) then
+  local newest, outcome = tail(), last_outcome(input.id)
+  local boundary = ending_of(input.id) or '0-0'
+  -- Only an unread entry that would not be dropped as a duplicate needs a mark.
+  if not is_full_entry_id(input.id) and entry_before(last_read(), newest) and entry_before(boundary, newest) then
     call('HSET', key('marks'), input.id, newest)
+    return { 'marked' }
   end
-  local outcome = last_outcome(input.id)
-  if outcome then
-    return { 'ended', outcome }
-  end
-  return { call('HEXISTS', key('marks'), input.id) == 1 and 'marked' or 'unknown' }
+  return outcome and { 'ended', outcome } or { 'unknown' }
 end
 
 local row = job.entry and (if_grouped('XPENDING', STREAM, GROUP, job.entry, job.entry, 1) or {})[1]

@@ -1,10 +1,10 @@
 -- Declares all of a queue's schedules. Those that an operator added are left as they are.
 --
--- Inputs  ttl, owners, first_ticks (one for each schedule)
+-- Inputs  ttl, starting, owners, first_ticks (one for each schedule)
 -- Args    name and definition of each schedule
 -- Reply   what lib/declare.lua gives
 
-local verdict = declare('schedules', #ARGV > 1 and table.concat(ARGV, '\0', 2) or '{}', input.ttl)
+local verdict = declare('schedules', #ARGV > 1 and table.concat(ARGV, '\0', 2) or '{}')
 if verdict == 'installed' then
   local wanted = {}
   for _, first_tick in ipairs(input.first_ticks) do

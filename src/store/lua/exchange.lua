@@ -1,7 +1,8 @@
 -- A worker's one round trip: settles the jobs that have ended, then takes new ones.
 --
 -- Inputs  consumer, epoch; want, most (entries to read at a time), take_suspect, max_payload;
---         expects_limits; unstarted (jobs taken earlier that did not start); memory_full;
+--         expects_limits; serves (the worker's queues, if several);
+--         unstarted (jobs taken earlier that did not start); memory_full;
 --         keep {result_ttl, dedup_ttl, dead_ttl, max_results}; settle {first, last, size}
 -- Args    the settlements (lib/settle.lua)
 -- Reply   {now, refused entries, spared entries, jobs, the last entry read if there are no more,
@@ -16,15 +17,18 @@ end
 local refused = settle()
 spend_rate(-input.unstarted)
 
-local taken, drained_at, held_for = {}, false, false
-if input.want > 0 then
-  held_for = through_gate(input.want, function(allowed)
+local taken, drained_at = {}, false
+local held_for
+if input.want > 0 and input.settle and flow().shared and not closed_for() and yield_to_sibling() then
+  held_for = YIELD
+else
+  held_for = input.want > 0 and through_gate(input.want, function(allowed)
     drained_at = fetch(allowed, taken)
     return #taken
   end)
-end
-if input.settle and input.settle.size > #taken then
-  offer_slots()
+  if input.settle and input.settle.size > #taken then
+    offer_slots()
+  end
 end
 flush()
 return { NOW, refused, spared, taken, drained_at, held_for, flow().breaker and flow().breaker.cooldown_ms or false }

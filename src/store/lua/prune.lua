@@ -1,7 +1,13 @@
 -- Deletes what has outlived its retention.
 --
--- Inputs  keep, which is saved for the scripts that operators run
+-- Inputs  keep; for_worker. A worker's `keep` is saved, and goes before anyone else's.
 -- Reply   {1 if there is more to do, 1 if there are keys to rebalance, the queue's counters}
+
+if input.for_worker then
+  call('HSET', key('state'), 'keep', cjson.encode(input.keep))
+else
+  input.keep = saved_keep()
+end
 
 local BATCH = 500
 local more = drop_results(0)
@@ -114,7 +120,6 @@ end
 if in_use('marks') then
   prune_marks()
 end
-call('HSET', key('state'), 'keep', cjson.encode(input.keep))
 prune_waiters()
 prune_workers()
 sweep('cancels', function(origin) return origin end)

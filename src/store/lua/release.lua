@@ -29,5 +29,8 @@ else
     call('HSET', key('state'), 'epoch:' .. input.consumer, input.epoch)
   end
 end
+if released > 0 or input.leaving then
+  offer_slots()
+end
 flush()
 return released

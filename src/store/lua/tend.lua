@@ -1,23 +1,22 @@
 -- Moves jobs that are due into the stream, and reclaims those whose lease has run out.
 --
 -- Inputs  lease
--- Reply   {ms until there is more to do or -1, promoted, reclaimed {entry, last owner}...}
+-- Reply   {ms until there is more to do or -1, promoted, reclaimed {entry, last owner}...,
+--          the queues that share a limit with this one}
 
 local BATCH = 200
-local MAX_BYTES = 16000000
 
 local function promote()
   local due = call('ZRANGE', key('scheduled'), 0, BATCH, 'WITHSCORES')
-  local promoted, bytes = 0, 0
+  local promoted = 0
   for i = 1, #due, 2 do
     local wait = due[i + 1] - NOW
-    if wait > 0 or promoted == BATCH or bytes > MAX_BYTES then
+    if wait > 0 or promoted == BATCH or bytes_moved > MAX_BYTES then
       return promoted, math.max(wait, 0)
     end
-    local job, size = read_parked(due[i])
+    local job = read_parked(due[i])
     if job then
       add_again(job.origin, job.fields)
-      bytes = bytes + size
     else
       count('destroyed')
     end
@@ -82,6 +81,12 @@ local promoted, again_in = promote()
 local reclaimed, more = {}, false
 if NOW >= calm_until then
   reclaimed, more = reclaim()
+else
+  -- An autoscaler needs the group to exist.
+  with_group('XPENDING', STREAM, GROUP, '-', '+', 1)
+end
+if #reclaimed > 0 then
+  offer_slots()
 end
 flush()
-return { more and 0 or again_in, promoted, reclaimed }
+return { more and 0 or again_in, promoted, reclaimed, flow().shared and flow().shared.queues or {} }

@@ -88,27 +88,7 @@ impl Mock {
     pub async fn start_tls(
         reply: impl Fn(&Seen) -> Response + Send + Sync + 'static,
     ) -> (Self, String) {
-        let mut authority = rcgen::CertificateParams::default();
-        authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-        authority.distinguished_name.push(rcgen::DnType::CommonName, "Test CA");
-        let authority =
-            rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
-                .unwrap();
-        let key = rcgen::KeyPair::generate().unwrap();
-        let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()])
-            .unwrap()
-            .signed_by(&key, &authority)
-            .unwrap();
-        #[allow(deprecated, reason = "the provider that the worker uses")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let config = rustls::ServerConfig::builder_with_provider(provider);
-        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let mut config = config
-            .with_single_cert(vec![certificate.into()], key.serialize_der().try_into().unwrap())
-            .unwrap();
-        config.alpn_protocols = vec![b"h2".to_vec()];
-        let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
-
+        let (acceptor, authority) = tls_acceptor();
         let (listener, (router, seen)) =
             (listen().await, router(move |seen| std::future::ready(reply(&seen))));
         let url = format!("https://{}", listener.local_addr().unwrap());
@@ -132,7 +112,7 @@ impl Mock {
                 });
             }
         });
-        (Self { url, seen }, authority.pem())
+        (Self { url, seen }, authority)
     }
 
     pub fn seen(&self) -> Vec<Seen> {
@@ -168,4 +148,28 @@ fn router<F: Future<Output = Response> + Send + 'static>(
         reply(seen)
     };
     (Router::new().fallback(handler), all)
+}
+
+/// Accepts TLS for 127.0.0.1, and gives the PEM of the new CA that signed its certificate.
+pub fn tls_acceptor() -> (tokio_rustls::TlsAcceptor, String) {
+    let mut authority = rcgen::CertificateParams::default();
+    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(rcgen::DnType::CommonName, "Test CA");
+    let authority =
+        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
+            .unwrap();
+    let key = rcgen::KeyPair::generate().unwrap();
+    let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
+    #[allow(deprecated, reason = "the provider that the worker uses")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = rustls::ServerConfig::builder_with_provider(provider);
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let mut config = config
+        .with_single_cert(vec![certificate.into()], key.serialize_der().try_into().unwrap())
+        .unwrap();
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    (tokio_rustls::TlsAcceptor::from(Arc::new(config)), authority.pem())
 }

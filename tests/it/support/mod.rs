@@ -8,6 +8,7 @@ pub mod proxy;
 mod rig;
 pub mod server;
 mod wait;
+pub mod web;
 
 pub use rig::{GATED, QUEUE, Rig, STREAM};
 pub use wait::{eventually, until, within};
@@ -32,6 +33,13 @@ pub fn faketime() -> Option<String> {
         preload.ok().map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned());
     assert!(library.is_some() || !tools_are_required(), "faketime is missing");
     library
+}
+
+/// Whether a program is on PATH.
+pub fn has_tool(name: &str) -> bool {
+    let found = which::which(name).is_ok();
+    assert!(found || !tools_are_required(), "{name} is missing");
+    found
 }
 
 /// Elsewhere than in CI, a test that needs a missing program is passed over.

@@ -31,7 +31,10 @@ pub struct Rig {
 
 impl Rig {
     pub async fn start() -> Self {
-        let server = Server::start(&[]).await;
+        Self::on(Server::start(&[]).await).await
+    }
+
+    pub async fn on(server: Server) -> Self {
         let config =
             AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
         let redis = redis::Client::open(server.url()).unwrap();

@@ -29,10 +29,7 @@ pub struct Server {
 }
 
 enum Running {
-    Container(
-        #[expect(dead_code, reason = "dropping it removes the container")]
-        Box<ContainerAsync<GenericImage>>,
-    ),
+    Container(Box<ContainerAsync<GenericImage>>),
     Process(
         Child,
         #[expect(dead_code, reason = "dropping it removes the folder")] tempfile::TempDir,
@@ -47,6 +44,19 @@ impl Server {
             Some((_, program)) => Self::process(program, &options).await,
             None => panic!("scripts/test-redis printed {:?}", *SOURCE),
         }
+    }
+
+    /// The address at which other containers reach it.
+    pub fn url_for_containers(&self) -> String {
+        let Running::Container(container) = &self.running else { panic!("this test needs Docker") };
+        let network = [
+            "inspect",
+            "--format",
+            "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}",
+            container.id(),
+        ];
+        let address = Command::new("docker").args(network).output().unwrap().stdout;
+        format!("redis://{}:6379", String::from_utf8(address).unwrap().trim())
     }
 
     pub fn url(&self) -> String {

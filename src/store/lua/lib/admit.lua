@@ -37,18 +37,11 @@ local function admit_new(job)
       return drop_duplicate(job)
     end
   end
-  local seals = job.after_batch and job.after_batch ~= job.batch and #job.fields <= MAX_VALUES
-  if seals and is_sealed(job.after_batch) then
-    return finish_cancelled(job, nil, 'its batch was sealed already')
-  end
   if job.batch then
     join_batch(job)
   end
   if job.named and is_marked(job) then
     return finish_cancelled(job)
-  end
-  if seals then
-    return seal_batch(job)
   end
   return true
 end

@@ -65,9 +65,15 @@ local function is_sealed(name)
   return batch[1] or batch[2]
 end
 
+-- A callback that is cancelled while it waits makes room for another.
+local function unseal_batch(job)
+  if call('HGET', key('batch:' .. job.after_batch), 'callback') == job.origin then
+    call('HDEL', key('batch:' .. job.after_batch), 'callback')
+  end
+end
+
 local function seal_batch(job)
   open_batch(job.after_batch)
-  job.slotless = true
   set_aside(job)
   call('HSET', key('batch:' .. job.after_batch), 'callback', job.origin)
   close_if_complete(job.after_batch)

@@ -5,6 +5,16 @@
 -- Longer than this, one job's Retry-After should not keep the others from finding out.
 local MAX_HOLD = 300000
 
+-- A job that is turned away again and again may be the only one that is. It speaks for the queue only
+-- if the job before it was turned away too, and none has succeeded in between.
+local function speaks_for_queue(job)
+  local successes = (tonumber(call('HGET', key('stats'), 'succeeded')) or 0) + (counts.succeeded or 0)
+  local last = call('HMGET', key('state'), 'throttled_job', 'throttled_after')
+  call('HSET', key('state'), 'throttled_job', job.origin, 'throttled_after', successes)
+  return not string.find(job.record or '', '"throttled":true', 1, true)
+    or (last[1] ~= job.origin and tonumber(last[2]) == successes)
+end
+
 local function hold_for(delay)
   local hold_until = NOW + math.min(delay, MAX_HOLD)
   if hold_until > flow().hold_until then

@@ -43,7 +43,8 @@ end
 -- Gives the last entry read if that was the end of the stream.
 local function take_new(want, taken)
   local set_aside_count = 0
-  while #taken < want and set_aside_count < MAX_SET_ASIDE do
+  bytes_moved = 0
+  while #taken < want and set_aside_count < MAX_SET_ASIDE and bytes_moved < MAX_BYTES do
     -- A long run of entries that are set aside is read in ever larger steps. The jobs among them
     -- for which there is no slot are handed back, and keep their place.
     local asked = math.max(want - #taken, math.min(math.floor(set_aside_count / 4), input.most))

@@ -43,6 +43,9 @@ local function finish(job, state, open, ttl, record)
   if job.named then
     release_id(job, state, outcome)
   end
+  if job.after_batch then
+    unseal_batch(job)
+  end
   if job.batch then
     leave_batch(job.batch, job.origin, state)
   end

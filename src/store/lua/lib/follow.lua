@@ -14,7 +14,7 @@ local function read_follow_ups(at, last)
 end
 
 -- Adds all of them, or none and gives the reason.
-local function add_follow_ups(at, last)
+local function add_follow_ups(parent, at, last)
   local jobs = read_follow_ups(at, last)
   for _, job in ipairs(jobs) do
     local kind = call('TYPE', job.stream).ok
@@ -22,7 +22,14 @@ local function add_follow_ups(at, last)
       return 'its follow-up jobs cannot be added, because the key ' .. job.stream .. ' holds a ' .. kind
     end
   end
+  -- A replayed member has left its batch, and its follow-ups must not open that again.
+  local has_left = parent.batch and call('SISMEMBER', key('members:' .. parent.batch), parent.origin) == 0
   for _, job in ipairs(jobs) do
+    for i = 1, has_left and #job.fields or 0, 2 do
+      if job.fields[i] == 'batch' and job.fields[i + 1] == parent.batch then
+        job.fields[i + 1] = ''
+      end
+    end
     local added = describe(call('XADD', job.stream, '*', unpack(job.fields)), job.fields)
     -- Its parent may be the batch's last member, and would close it before this entry is read.
     if added.batch and job.stream == STREAM then

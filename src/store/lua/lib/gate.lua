@@ -1,6 +1,10 @@
 -- How many jobs may start now. Running jobs are counted in the pending lists, so no slot can leak.
 
 local UNTIL_WOKEN = -1
+-- A worker that a limit turns away asks again with every heartbeat, so an older mark is a dead one's.
+local STARVED_TTL = 3000
+-- How long a slot is left to another queue's worker.
+local YIELD = 20
 local NOW_US = clock[1] * 1000000 + clock[2]
 
 -- The rate is kept as `rate_at` in `state`: the time up to which starts have used it. Each start
@@ -81,6 +85,29 @@ local function closed_for()
   return opens_at > NOW and opens_at - NOW
 end
 
+-- A worker that frees a shared slot would always be first to take it again. So it leaves the slot to
+-- a queue that it does not serve, if that one is waiting and has no more running. Gives true if so.
+local function yield_to_sibling()
+  local serves, running = {}, running_in(STREAM)
+  for _, queue in ipairs(input.serves or {}) do
+    serves[queue] = true
+  end
+  for _, queue in ipairs(flow().shared.queues) do
+    local stream = stream_of(queue)
+    local starved_at = stream ~= STREAM and not serves[queue] and tonumber(call('HGET', stream .. ':state', 'starved'))
+    if starved_at and NOW - starved_at < STARVED_TTL then
+      local theirs = running_in(stream)
+      if theirs <= running and call('XLEN', stream) > theirs then
+        call('HDEL', stream .. ':state', 'starved')
+        call('HSET', key('state'), 'starved', NOW)
+        ring_at(stream)
+        return true
+      end
+    end
+  end
+  return false
+end
+
 -- Calls `take` with how many of `want` may start, and expects how many did. If a limit was reached,
 -- gives the milliseconds until it is worth asking again, or UNTIL_WOKEN.
 local function through_gate(want, take)
@@ -96,23 +123,8 @@ local function through_gate(want, take)
   if started >= want then
     return false
   elseif started >= slots then
-    call('HSET', key('state'), 'starved', 1)
+    call('HSET', key('state'), 'starved', NOW)
     return UNTIL_WOKEN
   end
   return started >= tokens and select(2, rate_allowance())
-end
-
--- Slots have come free, and the worker that had them is not using them. Wakes those that a limit
--- turned away, if there are any.
-local function offer_slots()
-  local limits = flow()
-  if limits.shared then
-    for _, queue in ipairs(limits.shared.queues) do
-      if call('HDEL', stream_of(queue) .. ':state', 'starved') == 1 then
-        ring_at(stream_of(queue))
-      end
-    end
-  elseif (limits.limit or limits.breaker) and call('HDEL', key('state'), 'starved') == 1 then
-    ring()
-  end
 end

@@ -11,7 +11,10 @@ end
 -- Lets held jobs through while there is room. They join the back of the stream, so keys take turns.
 -- Gives true if there is more to do.
 local function refill(name)
-  for _ = 1, 100 do
+  for round = 1, 100 do
+    if round > 2 and bytes_moved > MAX_BYTES then
+      break
+    end
     local origin = is_room_for(name) and call('LPOP', key('held:' .. name))
     if not origin then
       if call('EXISTS', key('active:' .. name), key('held:' .. name)) == 0 then

@@ -42,8 +42,14 @@ local function with_record(job, record)
   return with_given_fields({ '_origin', job.origin, '_record', record }, job)
 end
 
+-- Loops that move jobs in or out of `parked` stop once they have moved this much.
+local MAX_BYTES = 16000000
+local bytes_moved = 0
+
 local function set_aside(job, record)
-  call('HSET', key('parked'), job.origin, cmsgpack.pack(with_record(job, record or job.record or NO_RECORD)))
+  local packed = cmsgpack.pack(with_record(job, record or job.record or NO_RECORD))
+  bytes_moved = bytes_moved + #packed
+  call('HSET', key('parked'), job.origin, packed)
   vacate(job)
 end
 
@@ -60,7 +66,8 @@ end
 
 local function read_parked(origin)
   local packed = call('HGET', key('parked'), origin)
-  return packed and describe(nil, cmsgpack.unpack(packed)), packed and #packed
+  bytes_moved = bytes_moved + (packed and #packed or 0)
+  return packed and describe(nil, cmsgpack.unpack(packed))
 end
 
 local function locate(origin)

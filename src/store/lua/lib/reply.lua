@@ -6,6 +6,11 @@
 local MIN_REPLY_TTL = 60000
 
 local function reply(name, id, outcome, ttl)
+  -- What a bridge owes its hash does not expire, since the bridge may be away for long.
+  local tag, field = string.match(name, '^ackline%.bridge:(%x+):(.+)$')
+  if tag then
+    return call('XADD', key('bridge:' .. tag), '*', 'id', field, 'result', outcome)
+  end
   local stream = key('reply:' .. name)
   ttl = math.max(ttl or 0, MIN_REPLY_TTL)
   -- A producer's key of the wrong type must not stop the job from ending.

@@ -7,6 +7,12 @@ local function result_key(id)
   return STREAM .. ':result:' .. id
 end
 
+-- The retention that the queue's workers use, or the caller's if there have been none.
+local function saved_keep()
+  local saved = call('HGET', key('state'), 'keep')
+  return saved and cjson.decode(saved) or input.keep
+end
+
 local unindexed = {}
 
 local function store_result(id, outcome, ttl)

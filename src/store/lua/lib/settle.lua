@@ -55,12 +55,26 @@ local VERBS = {
     count('snoozed')
     park(entry, NOW + ARGV[at], ARGV[at + 1], true)
   end,
-  -- A snooze that holds the whole queue: delay, record.
+  -- A snooze that may hold the whole queue: delay, record.
   throttle = function(entry, _, at)
     count('snoozed')
-    count('throttled')
-    hold_for(tonumber(ARGV[at]))
+    local job = read_entry(entry)
+    if job and speaks_for_queue(job) then
+      count('throttled')
+      hold_for(tonumber(ARGV[at]))
+    end
     park(entry, NOW + ARGV[at], ARGV[at + 1], true)
+  end,
+  -- A valid job with `after_batch`, read for the first time.
+  seal = function(entry)
+    local job = body_of(entry)
+    if job and is_cancelled(job) then
+      finish_cancelled(job)
+    elseif job and is_sealed(job.after_batch) then
+      finish_cancelled(job, nil, 'its batch was sealed already')
+    elseif job then
+      seal_batch(job)
+    end
   end,
   back = function(entry, deliveries)
     local job = in_use('cancels') and read_entry(entry)
@@ -81,7 +95,7 @@ local VERBS = {
   end,
   -- Before a success: the number of arguments, and then its follow-up jobs.
   follow = function(entry, _, at)
-    local obstacle = add_follow_ups(at + 1, at + ARGV[at])
+    local obstacle = add_follow_ups(read_entry(entry) or {}, at + 1, at + ARGV[at])
     local job = obstacle and body_of(entry)
     if job then
       local open = bare_outcome(job.id, 'dead', attempts_spent(job.record) + 1, obstacle)
@@ -90,7 +104,7 @@ local VERBS = {
     return obstacle
   end,
 }
-local ARITY = { done = 2, finish = 5, delay = 2, retry = 2, snooze = 2, throttle = 2, back = 0, spare = 2 }
+local ARITY = { done = 2, finish = 5, delay = 2, retry = 2, snooze = 2, throttle = 2, seal = 0, back = 0, spare = 2 }
 
 -- Gives the entries whose settlement was refused because the worker no longer holds them.
 local function settle()

@@ -1,0 +1,50 @@
+# Always on: no autoscaler sees the list. Set the arguments to your own keys.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: ackline-bridge
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ackline
+      app.kubernetes.io/component: bridge
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: ackline
+        app.kubernetes.io/component: bridge
+    spec:
+      terminationGracePeriodSeconds: 10
+      automountServiceAccountToken: false
+      # They would add variables that start with ACKLINE_.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: ackline
+          image: ackline:0.1.0
+          args: [bridge, --list, jobs, --queue, default, --results-hash, results]
+          envFrom:
+            - configMapRef: { name: ackline-redis }
+          env:
+            - { name: ACKLINE_CONFIG, value: /etc/ackline/ackline.toml }
+            - { name: ACKLINE_LOG_FORMAT, value: json }
+            - name: REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: { name: redis, key: password }
+          resources:
+            requests: { memory: 32Mi, cpu: 10m }
+            limits: { memory: 128Mi, cpu: 250m }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: config, mountPath: /etc/ackline, readOnly: true }
+      volumes:
+        - name: config
+          configMap: { name: ackline }

@@ -1,0 +1,14 @@
+# For the Prometheus Operator, and for Grafana's dashboard sidecar.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: ackline
+resources:
+  - monitors.yaml
+  - alerts.yaml
+configMapGenerator:
+  - name: ackline-dashboard
+    files:
+      - dashboard.json
+    options:
+      disableNameSuffixHash: true
+      labels: { grafana_dashboard: "1" }

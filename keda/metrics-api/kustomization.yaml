@@ -1,0 +1,21 @@
+# For a queue that has a limit, or is ever paused: no pod starts only to wait.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: ackline
+resources:
+  - ../../k8s
+  - ../default
+patches:
+  - target: { kind: ScaledObject }
+    patch: |
+      - op: replace
+        path: /spec/triggers
+        value:
+          - type: metrics-api
+            name: demand
+            metadata:
+              url: http://ackline-serve.ackline.svc.cluster.local:8080/scale/default
+              valueLocation: demand
+              targetValue: "40"
+      # While `serve` or Redis is down. Never 0: that would stop the jobs that are running.
+      - { op: add, path: /spec/fallback, value: { failureThreshold: 3, replicas: 2 } }

@@ -1,0 +1,26 @@
+# Eager: always on, with half of its slots spare, and slow to shrink.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: ackline
+nameSuffix: -critical
+resources:
+  - ../../../k8s/base/worker
+  - ../../default
+labels:
+  - pairs: { app.kubernetes.io/component: worker-critical }
+    includeSelectors: true
+patches:
+  - target: { kind: Deployment }
+    patch: |
+      - { op: add, path: /spec/template/spec/containers/0/env/-, value: { name: ACKLINE_QUEUE, value: critical } }
+  - target: { kind: ScaledObject }
+    patch: |
+      - { op: replace, path: /spec/scaleTargetRef/name, value: ackline-worker-critical }
+      - { op: replace, path: /spec/triggers/0/metadata/stream, value: "ackline:{critical}" }
+      - { op: replace, path: /spec/triggers/1/metadata/stream, value: "ackline:{critical}" }
+      - { op: replace, path: /spec/minReplicaCount, value: 2 }
+      - { op: replace, path: /spec/maxReplicaCount, value: 20 }
+      - { op: replace, path: /spec/triggers/0/metadata/pendingEntriesCount, value: "20" }
+      - { op: replace, path: /spec/advanced/horizontalPodAutoscalerConfig/behavior/scaleDown/stabilizationWindowSeconds, value: 300 }
+      - { op: remove, path: /spec/pollingInterval }
+      - { op: remove, path: /spec/cooldownPeriod }

@@ -1,0 +1,24 @@
+# Lazy: from zero, with no slots spare, and one more pod only for every five pods' worth of backlog.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: ackline
+nameSuffix: -low
+resources:
+  - ../../../k8s/base/worker
+  - ../../default
+labels:
+  - pairs: { app.kubernetes.io/component: worker-low }
+    includeSelectors: true
+patches:
+  - target: { kind: Deployment }
+    patch: |
+      - { op: add, path: /spec/template/spec/containers/0/env/-, value: { name: ACKLINE_QUEUE, value: low } }
+  - target: { kind: ScaledObject }
+    patch: |
+      - { op: replace, path: /spec/scaleTargetRef/name, value: ackline-worker-low }
+      - { op: replace, path: /spec/triggers/0/metadata/stream, value: "ackline:{low}" }
+      - { op: replace, path: /spec/triggers/1/metadata/stream, value: "ackline:{low}" }
+      - { op: replace, path: /spec/maxReplicaCount, value: 10 }
+      - { op: replace, path: /spec/pollingInterval, value: 30 }
+      - { op: replace, path: /spec/triggers/0/metadata/pendingEntriesCount, value: "40" }
+      - { op: replace, path: /spec/triggers/1/metadata/streamLength, value: "200" }

@@ -1,0 +1,88 @@
+//! Gives an outcome the shape that old code expects.
+
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::Outcome;
+use crate::job::json;
+
+const NAMES: [&str; 9] = [
+    "id",
+    "state",
+    "output",
+    "error",
+    "attempts",
+    "worker",
+    "duration",
+    "duration_ms",
+    "finished_at",
+];
+
+/// Either a whole string that is one placeholder, or a placeholder within a string.
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(\\.)|"\{\{ *([^{}" ]*) *\}\}"|\{\{ *([^{}" ]*) *\}\}"#)
+        .expect("the pattern is fixed")
+});
+
+/// JSON whose strings hold placeholders. It is kept as text, so that its members keep their order.
+#[derive(Clone, Debug)]
+pub(super) struct RecordTemplate(String);
+
+impl FromStr for RecordTemplate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        serde_json::from_str::<&RawValue>(text).map_err(|error| {
+            format!("it must be JSON, with each placeholder inside quotes: {error}")
+        })?;
+        let mut names = PLACEHOLDER
+            .captures_iter(text)
+            .filter_map(|found| Some(found.get(2).or(found.get(3))?.as_str()));
+        match names.find(|name| !NAMES.contains(name) && !name.starts_with("output.")) {
+            Some(name) => Err(format!(
+                "{{{{ {name} }}}} is not a placeholder. There are {} and output.MEMBER",
+                NAMES.join(", ")
+            )),
+            None => Ok(Self(text.to_owned())),
+        }
+    }
+}
+
+impl RecordTemplate {
+    pub fn render(&self, item_id: &str, outcome: &Outcome) -> String {
+        let fill = |found: &Captures| match (found.get(2), found.get(3)) {
+            (Some(name), _) => value(name.as_str(), item_id, outcome),
+            (_, Some(name)) => {
+                let json = value(name.as_str(), item_id, outcome);
+                let text = serde_json::from_str::<Option<String>>(&json)
+                    .map_or(json, Option::unwrap_or_default);
+                let quoted = Value::from(text).to_string();
+                quoted[1..quoted.len() - 1].to_owned()
+            }
+            _ => found[0].to_owned(),
+        };
+        PLACEHOLDER.replace_all(&self.0, fill).into_owned()
+    }
+}
+
+pub(super) fn whole(outcome: &Outcome) -> String {
+    serde_json::to_string(outcome).expect("an outcome holds only valid JSON")
+}
+
+/// A placeholder's value, as JSON.
+fn value(name: &str, item_id: &str, outcome: &Outcome) -> String {
+    match name {
+        "id" => Value::from(item_id).to_string(),
+        "duration" => format!("\"{:.1}s\"", outcome.duration_ms as f64 / 1e3),
+        path => {
+            let whole = whole(outcome);
+            let member =
+                serde_json::from_str(&whole).ok().and_then(|whole| json::member(whole, path));
+            member.map_or("null", RawValue::get).to_owned()
+        }
+    }
+}

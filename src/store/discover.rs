@@ -1,0 +1,47 @@
+//! Finds queues that only producers know of, and streams that were meant to be queues.
+
+use super::Store;
+use crate::error::Result;
+use crate::job::name::Queue;
+
+#[derive(Debug, Default)]
+pub(crate) struct Sighting {
+    pub queues: Vec<Queue>,
+    /// Streams with nearly a queue's name that nobody reads, each with its length.
+    pub near_misses: Vec<(String, u64)>,
+}
+
+impl Store {
+    /// Looks at one page of the keys, and gives the next cursor, which is 0 after the last.
+    pub async fn sight(&self, cursor: u64, seen: &mut Sighting) -> Result<u64> {
+        let mut scan = redis::cmd("SCAN");
+        scan.arg(cursor)
+            .arg("MATCH")
+            .arg(format!("*{}*", self.keys.global("")))
+            .arg("COUNT")
+            .arg(1000)
+            .arg("TYPE")
+            .arg("stream");
+        let (next, keys): (u64, Vec<Vec<u8>>) = self.query(&scan, "").await?;
+        for key in keys.into_iter().filter_map(|key| String::from_utf8(key).ok()) {
+            if let Some(queue) = self.keys.queue_of(&key) {
+                seen.queues.push(queue);
+            } else if !key.contains("}:")
+                && let Some(length @ 1..) = self.length_if_unread(&key).await?
+            {
+                seen.near_misses.push((key, length));
+            }
+        }
+        Ok(next)
+    }
+
+    /// A stream with a consumer group belongs to someone, such as an Ackline with another prefix.
+    async fn length_if_unread(&self, key: &str) -> Result<Option<u64>> {
+        match self.query::<Vec<redis::Value>>(redis::cmd("XINFO").arg("GROUPS").arg(key), key).await
+        {
+            Ok(groups) if groups.is_empty() => self.query(redis::cmd("XLEN").arg(key), key).await,
+            Err(error) if error.is_transient() => Err(error),
+            _ => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,27 @@
+-- Writes outcomes into a hash of results, and deletes those that were written long enough ago.
+--
+--   bridge:TAG           stream of the outcomes that are still to be written (lib/reply.lua)
+--   bridge:TAG:written   sorted set of the hash's fields that were written here, by time
+--
+-- Inputs  hash, tag, ttl
+-- Args    for each outcome: its entry in that stream, its field, and its record
+-- Reply   1 if there is more to delete
+
+local outbox = key('bridge:' .. input.tag)
+local written = outbox .. ':written'
+while has_args() do
+  local entry, field, record = next_arg(), next_arg(), next_arg()
+  -- Another bridge may have written it, and its reader may have deleted it since.
+  if #call('XRANGE', outbox, entry, entry) == 1 then
+    call('HSET', input.hash, field, record)
+    call('ZADD', written, NOW, field)
+    call('XDEL', outbox, entry)
+  end
+end
+
+local old = call('ZRANGE', written, '-inf', NOW - input.ttl, 'BYSCORE', 'LIMIT', 0, 500)
+if #old > 0 then
+  call('HDEL', input.hash, unpack(old))
+  call('ZREM', written, unpack(old))
+end
+return #old == 500 and 1 or 0

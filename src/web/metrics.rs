@@ -1,0 +1,174 @@
+//! The text of `/metrics`. What it says about queues is read from Redis at each scrape.
+
+use futures_util::future::join_all;
+use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
+
+use super::{REDIS_PATIENCE, Role};
+use crate::admin::{Admin, QueueInfo};
+use crate::upkeep::redis_errors;
+
+/// Producers can make queues, so only this many get labels. The named ones come first.
+const MAX_QUEUES: usize = 100;
+
+/// Totals that Redis keeps for each queue: the name there, the metric, and its meaning.
+const TOTALS: [(&str, &str, &str); 9] = [
+    ("retried", "retries", "Failed attempts that were followed by a retry."),
+    ("snoozed", "snoozes", "Runs that were put off without spending an attempt."),
+    ("reclaimed", "reclaims", "Jobs whose lease ran out."),
+    ("duplicates", "duplicates", "Entries that were dropped for their id."),
+    ("throttled", "throttles", "Times that a busy upstream held the queue."),
+    ("breaker_opened", "breaker_openings", "Times that the breaker held the queue."),
+    ("destroyed", "destroyed_jobs", "Unfinished jobs that were deleted from outside."),
+    ("dead_pruned", "pruned_dead_jobs", "Dead jobs that were deleted after dead_ttl."),
+    ("results_evicted", "evicted_results", "Results that were deleted early for max_results."),
+];
+
+struct Page(Registry);
+
+impl Page {
+    fn gauge<'a, const N: usize>(
+        &self,
+        name: &str,
+        help: &str,
+        labels: [&str; N],
+        samples: impl IntoIterator<Item = ([&'a str; N], f64)>,
+    ) -> Result<()> {
+        let gauge = GaugeVec::new(Opts::new(format!("ackline_{name}"), help), &labels)?;
+        samples.into_iter().for_each(|(values, value)| gauge.with_label_values(&values).set(value));
+        self.0.register(Box::new(gauge))
+    }
+
+    fn counter<'a, const N: usize>(
+        &self,
+        name: &str,
+        help: &str,
+        labels: [&str; N],
+        samples: impl IntoIterator<Item = ([&'a str; N], u64)>,
+    ) -> Result<()> {
+        let counter =
+            IntCounterVec::new(Opts::new(format!("ackline_{name}_total"), help), &labels)?;
+        samples
+            .into_iter()
+            .for_each(|(values, value)| counter.with_label_values(&values).inc_by(value));
+        self.0.register(Box::new(counter))
+    }
+
+    fn queues(&self, queues: &[QueueInfo]) -> Result<()> {
+        let each = |name, help, value: fn(&QueueInfo) -> Option<f64>| {
+            self.gauge(
+                name,
+                help,
+                ["queue"],
+                queues.iter().filter_map(|queue| Some(([&*queue.name], value(queue)?))),
+            )
+        };
+        let by_state = queues.iter().flat_map(|QueueInfo { name, counts, .. }| {
+            let states = [
+                ("waiting", counts.waiting),
+                ("running", counts.running),
+                ("held", counts.held),
+                ("scheduled", counts.scheduled),
+                ("dead", counts.dead),
+            ];
+            states.map(|(state, jobs)| ([name.as_str(), state], jobs as f64))
+        });
+        self.gauge(
+            "queue_jobs",
+            "Jobs by state. Scheduled includes retrying.",
+            ["queue", "state"],
+            by_state,
+        )?;
+        each("queue_demand", "The jobs that could run now, as /scale gives it.", |queue| {
+            Some(queue.demand() as f64)
+        })?;
+        each(
+            "queue_oldest_waiting_seconds",
+            "How long the first waiting job has waited.",
+            |queue| Some(queue.oldest_waiting_ms as f64 / 1e3),
+        )?;
+        each("queue_limit", "The most jobs that may run at once.", |queue| {
+            queue.limits.most_running().map(f64::from)
+        })?;
+        each("queue_paused", "Whether the queue is paused.", |queue| Some(queue.paused.into()))?;
+        each("queue_throttled", "Whether the upstream or the breaker holds the queue.", |queue| {
+            Some((queue.throttled_ms > 0 || queue.breaker_open).into())
+        })?;
+
+        let total =
+            |queue: &QueueInfo, name: &str| queue.counts.totals.get(name).copied().unwrap_or(0);
+        let endings = queues.iter().flat_map(|queue| {
+            ["succeeded", "dead", "cancelled", "expired"]
+                .map(|state| ([&*queue.name, state], total(queue, state)))
+        });
+        self.counter("queue_outcomes", "Jobs that have ended.", ["queue", "state"], endings)?;
+        TOTALS.into_iter().try_for_each(|(stored, name, help)| {
+            self.counter(
+                &format!("queue_{name}"),
+                help,
+                ["queue"],
+                queues.iter().map(|queue| ([&*queue.name], total(queue, stored))),
+            )
+        })
+    }
+}
+
+pub(super) async fn render(admin: &Admin, role: &Role) -> Result<String> {
+    let page = Page(Registry::new());
+    let (names, reaches_redis, mut families) = match role {
+        Role::Worker { control, queues, jobs } => {
+            let (busy, slots) = control.slots();
+            page.gauge(
+                "worker_busy_slots",
+                "Jobs that this worker is running.",
+                [],
+                [([], busy as f64)],
+            )?;
+            page.gauge("worker_slots", "This worker's concurrency.", [], [([], slots as f64)])?;
+            (queues.clone(), control.reaches_redis(), jobs.registry.gather())
+        }
+        Role::Serve(survey) => {
+            let survey = survey.borrow().clone();
+            let (streams, entries) =
+                (survey.near_misses.len() as f64, survey.near_misses.values().sum::<u64>() as f64);
+            page.gauge(
+                "near_miss_streams",
+                "Streams with nearly a queue's name that nobody reads. The log names them.",
+                [],
+                [([], streams)],
+            )?;
+            page.gauge("near_miss_entries", "The entries in those streams.", [], [([], entries)])?;
+            page.gauge(
+                "queues",
+                "Queues that are tended.",
+                [],
+                [([], survey.queues.len() as f64)],
+            )?;
+            (
+                survey.queues.iter().take(MAX_QUEUES).map(ToString::to_string).collect(),
+                survey.reaches_redis,
+                Vec::new(),
+            )
+        }
+    };
+    let reads =
+        tokio::time::timeout(REDIS_PATIENCE, join_all(names.iter().map(|name| admin.queue(name))))
+            .await;
+    let answered = reads.as_ref().is_ok_and(|reads| {
+        !reads.iter().any(|read| read.as_ref().is_err_and(crate::Error::is_transient))
+    });
+    page.queues(&reads.into_iter().flatten().flatten().collect::<Vec<_>>())?;
+    page.gauge(
+        "redis_up",
+        "Whether Redis is answering this process.",
+        [],
+        [([], (reaches_redis && answered).into())],
+    )?;
+    page.counter(
+        "redis_errors",
+        "Calls to Redis by this process's own loops that failed.",
+        [],
+        [([], redis_errors())],
+    )?;
+    families.extend(page.0.gather());
+    TextEncoder::new().encode_to_string(&families)
+}

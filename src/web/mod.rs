@@ -1,0 +1,116 @@
+//! Probes, metrics and `/scale`, over HTTP.
+
+mod job_metrics;
+mod metrics;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use tokio::sync::watch;
+
+pub(crate) use self::job_metrics::JobMetrics;
+use crate::admin::Admin;
+use crate::error::{Error, ErrorKind, Result};
+use crate::upkeep::Survey;
+use crate::worker::Control;
+
+/// Under the 3 s that KEDA waits for an answer.
+const REDIS_PATIENCE: Duration = Duration::from_secs(2);
+/// Longer than any chain of calls to a frozen Redis that one round of the keeper can make.
+const KEEPER_STALL: Duration = Duration::from_secs(60);
+
+/// The process that the routes report on.
+pub(crate) enum Role {
+    Worker { control: Control, queues: Vec<String>, jobs: Arc<JobMetrics> },
+    Serve(watch::Receiver<Survey>),
+}
+
+struct App {
+    admin: Admin,
+    role: Role,
+}
+
+/// Answers on a thread of its own, so that probes work while handlers block all the others.
+pub(crate) fn listen(address: SocketAddr, admin: Admin, role: Role) -> Result<()> {
+    let failed =
+        move |error: std::io::Error| Error::invalid(format!("cannot listen on {address}: {error}"));
+    let listener = std::net::TcpListener::bind(address).map_err(failed)?;
+    listener.set_nonblocking(true).map_err(failed)?;
+    tracing::info!("listening on http://{}", listener.local_addr().map_err(failed)?);
+
+    let mut routes = Router::new()
+        .route("/healthz", get(healthz))
+        .route("/readyz", get(readyz))
+        .route("/metrics", get(metrics));
+    if let Role::Serve(_) = role {
+        routes = routes.route("/scale/{queue}", get(scale));
+    }
+    let routes = routes.with_state(Arc::new(App { admin, role }));
+    std::thread::spawn(move || {
+        let serve =
+            async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        if let Err(error) = runtime.and_then(|runtime| runtime.block_on(serve)) {
+            tracing::error!("{}", failed(error));
+        }
+    });
+    Ok(())
+}
+
+fn probe(fault: Option<&str>) -> Response {
+    match fault {
+        Some(fault) => (StatusCode::SERVICE_UNAVAILABLE, format!("{fault}\n")).into_response(),
+        None => "ok\n".into_response(),
+    }
+}
+
+async fn healthz(State(app): State<Arc<App>>) -> Response {
+    probe(match &app.role {
+        Role::Worker { control, .. } => {
+            (!control.is_healthy()).then_some("a handler or the worker's own loop is stuck")
+        }
+        Role::Serve(survey) => survey
+            .borrow()
+            .turned_at
+            .filter(|at| at.elapsed() > KEEPER_STALL)
+            .map(|_| "the loop is stuck"),
+    })
+}
+
+async fn readyz(State(app): State<Arc<App>>) -> Response {
+    probe(match &app.role {
+        Role::Worker { control, .. } => control.unready_because(),
+        Role::Serve(survey) => (!survey.borrow().reaches_redis).then_some("Redis is not answering"),
+    })
+}
+
+async fn metrics(State(app): State<Arc<App>>) -> Response {
+    match metrics::render(&app.admin, &app.role).await {
+        Ok(text) => ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+async fn scale(State(app): State<Arc<App>>, Path(queue): Path<String>) -> Response {
+    let json = |status, body: serde_json::Value| {
+        (status, [(CONTENT_TYPE, "application/json")], body.to_string()).into_response()
+    };
+    // An error, and never a zero: KEDA would take that for an empty queue.
+    match tokio::time::timeout(REDIS_PATIENCE, app.admin.queue(&queue)).await {
+        Ok(Ok(info)) => json(StatusCode::OK, serde_json::json!({ "demand": info.demand() })),
+        Ok(Err(error)) if error.kind() == ErrorKind::Invalid => {
+            json(StatusCode::BAD_REQUEST, serde_json::json!({ "error": error.to_string() }))
+        }
+        _ => json(
+            StatusCode::SERVICE_UNAVAILABLE,
+            serde_json::json!({ "error": "the queue cannot be read from Redis" }),
+        ),
+    }
+}
