@@ -1,4 +1,5 @@
 # Always on: no autoscaler sees the list. Set the arguments to your own keys.
+# Items without a type need a catch-all in the workers' config: [handlers."*"].
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -27,7 +28,7 @@ spec:
       containers:
         - name: ackline
           image: ackline:0.1.0
-          args: [bridge, --list, jobs, --queue, default, --results-hash, results]
+          args: [bridge, --list, jobs, --queue, default, --type-field, type, --results-hash, results]
           envFrom:
             - configMapRef: { name: ackline-redis }
           env:

@@ -17,5 +17,5 @@ patches:
               url: http://ackline-serve.ackline.svc.cluster.local:8080/scale/default
               valueLocation: demand
               targetValue: "40"
-      # While `serve` or Redis is down. Never 0: that would stop the jobs that are running.
-      - { op: add, path: /spec/fallback, value: { failureThreshold: 3, replicas: 2 } }
+      # While `serve` or Redis is down. It keeps the pods that there are, and at least 2.
+      - { op: add, path: /spec/fallback, value: { failureThreshold: 3, replicas: 2, behavior: currentReplicasIfHigher } }
