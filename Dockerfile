@@ -7,8 +7,9 @@ FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 # Empty targets let the dependencies be built, and cached, before the source is copied.
 COPY Cargo.toml Cargo.lock ./
-RUN mkdir -p src/bin/ackline examples tests/it benches \
-    && touch src/lib.rs src/bin/ackline/main.rs examples/hello.rs tests/it/main.rs benches/flow.rs benches/handlers.rs \
+RUN mkdir -p src/bin/ackline examples tests/it tests/faults benches \
+    && touch src/lib.rs src/bin/ackline/main.rs examples/hello.rs \
+        tests/it/main.rs tests/faults/main.rs benches/flow.rs benches/handlers.rs \
     && cargo build --release --locked --lib
 COPY migrations migrations
 COPY scripts/find-redis scripts/

@@ -22,7 +22,7 @@ pub enum ErrorKind {
     Unavailable,
     /// Redis refused the password, or the user lacks a right.
     Denied,
-    /// Redis has reached `maxmemory`.
+    /// Redis has reached `maxmemory`, or the queue its `max_backlog`.
     Full,
     /// What Redis holds cannot be used: a key of the wrong type, or a newer layout.
     Incompatible,

@@ -39,6 +39,9 @@ pub mod cli;
 #[cfg(feature = "testing")]
 pub mod testing;
 
+#[cfg(all(test, feature = "cli"))]
+mod fuzz;
+
 pub use admin::{Admin, DeadPage, JobInfo, QueueInfo, ScheduleInfo};
 pub use client::Client;
 pub use error::{Error, ErrorKind, Result};
@@ -54,7 +57,7 @@ pub use job::state::State;
 pub use job::verdict::Failure;
 pub use store::Redis;
 pub use store::dead::Affected;
-pub use store::enqueue::Enqueued;
+pub use store::enqueue::{Durability, Enqueued};
 pub use store::inspect::{BatchInfo, Counts};
 pub use store::migrate::Migration;
 pub use store::steer::Cancellation;

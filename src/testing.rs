@@ -189,7 +189,7 @@ impl Kit {
         if !duplicate {
             queues.waiting.entry(queue.clone()).or_default().push_back(entry);
         }
-        Enqueued { id, duplicate }
+        Enqueued { id, duplicate, durability: None }
     }
 
     fn take(&self, queue: &Queue) -> Option<RawEntry> {

@@ -8,6 +8,8 @@ use crate::job::limits::{Limits, Override};
 use crate::job::name::Queue;
 use crate::store::inspect::Counts;
 
+const AUTOSCALER_POLL: std::time::Duration = std::time::Duration::from_secs(5);
+
 /// A queue as it stands.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -44,7 +46,10 @@ impl QueueInfo {
             (true, _) => running,
             // Some worker has to send the probe.
             (false, true) => running.max(1),
-            (false, false) => u64::MAX,
+            (false, false) => self
+                .limits
+                .rate
+                .map_or(u64::MAX, |rate| running + rate.starts_within(AUTOSCALER_POLL)),
         };
         (waiting + due + running)
             .min(allowed)

@@ -22,6 +22,18 @@ pub(super) struct Global {
     /// The Redis to use; REDIS_URL is read too [default: redis://127.0.0.1:6379]
     #[arg(long, global = true, value_name = "URL", env = "ACKLINE_REDIS", hide_env_values = true)]
     pub redis: Option<String>,
+    /// A file that holds Redis's password. ACKLINE_REDIS_PASSWORD can hold it instead
+    #[arg(long, global = true, value_name = "FILE", env = "ACKLINE_REDIS_PASSWORD_FILE")]
+    pub redis_password_file: Option<PathBuf>,
+    /// For rediss://, a PEM file of the only CAs to trust
+    #[arg(long, global = true, value_name = "FILE", env = "ACKLINE_REDIS_CA_FILE")]
+    pub redis_ca_file: Option<PathBuf>,
+    /// For rediss://, a PEM file with the client's certificate
+    #[arg(long, global = true, value_name = "FILE", env = "ACKLINE_REDIS_CERT_FILE")]
+    pub redis_cert_file: Option<PathBuf>,
+    /// For rediss://, a PEM file with that certificate's key
+    #[arg(long, global = true, value_name = "FILE", env = "ACKLINE_REDIS_KEY_FILE")]
+    pub redis_key_file: Option<PathBuf>,
     /// What every key starts with [default: ackline]
     #[arg(long, global = true, env = "ACKLINE_PREFIX")]
     pub prefix: Option<String>,

@@ -32,7 +32,7 @@ use crate::{Admin, Client, ErrorKind, Handlers, Redis, Result};
 ///
 /// The exit code is 0 for done, 1 for failed, and 2 for bad usage or configuration.
 pub async fn run(handlers: Handlers) -> ExitCode {
-    match dispatch(Cli::parse(), handlers).await {
+    match Box::pin(dispatch(Cli::parse(), handlers)).await {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {

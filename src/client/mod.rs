@@ -12,7 +12,7 @@ use crate::job::entry::{DEFAULT_MAX_PAYLOAD, Field};
 use crate::job::name::{self, Queue};
 use crate::job::new::NewJob;
 use crate::job::outcome::Outcome;
-use crate::store::enqueue::Enqueued;
+use crate::store::enqueue::{Enqueued, Terms};
 use crate::store::{Redis, Store};
 
 /// Bounds on one call to Redis.
@@ -33,6 +33,7 @@ const BATCH_BYTES: usize = 4 << 20;
 pub struct Client {
     pub(crate) store: Store,
     max_payload: usize,
+    terms: Terms,
     replies: Arc<Mutex<HashMap<Queue, Arc<Replies>>>>,
     /// Takes the jobs in place of Redis, under the test kit.
     stand_in: Option<Arc<StandIn>>,
@@ -50,6 +51,7 @@ impl Client {
         Ok(Self {
             store,
             max_payload: DEFAULT_MAX_PAYLOAD,
+            terms: Terms::default(),
             replies: Arc::default(),
             stand_in: None,
         })
@@ -60,6 +62,7 @@ impl Client {
         Self {
             store,
             max_payload: DEFAULT_MAX_PAYLOAD,
+            terms: Terms::default(),
             replies: Arc::default(),
             stand_in: Some(stand_in),
         }
@@ -69,6 +72,29 @@ impl Client {
     #[must_use]
     pub fn max_payload(self, bytes: usize) -> Self {
         Self { max_payload: bytes, ..self }
+    }
+
+    /// Refuses jobs that would give a queue more unfinished ones than this, in any state.
+    #[must_use]
+    pub fn max_backlog(mut self, jobs: u64) -> Self {
+        self.terms.max_backlog = Some(jobs);
+        self
+    }
+
+    /// Makes each enqueue wait up to 2 seconds until this many replicas have the job.
+    /// [`Enqueued::durability`] says whether they do.
+    #[must_use]
+    pub fn wait_for_replicas(mut self, replicas: u32) -> Self {
+        self.terms.replicas = replicas;
+        self
+    }
+
+    /// Makes each enqueue wait up to 2 seconds until the primary has synced the job to its AOF.
+    /// [`Enqueued::durability`] says whether it has. Redis can tell from version 7.2.
+    #[must_use]
+    pub fn wait_for_aof(mut self, wait: bool) -> Self {
+        self.terms.aof = wait;
+        self
     }
 
     /// Adds a job. A lost reply is retried without adding the job twice.
@@ -155,8 +181,9 @@ impl Client {
         if let Some(stand_in) = &self.stand_in {
             return Ok(jobs.iter().map(|fields| stand_in(queue, fields)).collect());
         }
+        let terms = Terms { waiter: waiter.map(str::to_owned), ..self.terms.clone() };
         let enqueued =
-            self.store.diagnose(queue, self.store.enqueue(queue, jobs, waiter).await).await?;
+            self.store.diagnose(queue, self.store.enqueue(queue, jobs, &terms).await).await?;
         match enqueued.len() == jobs.len() {
             true => Ok(enqueued),
             false => Err(Error::other("Redis did not account for every job that it was sent")),

@@ -193,6 +193,12 @@ impl Rate {
         Self { count, period_ms: millis(period), burst: None }
     }
 
+    /// At least one.
+    pub(crate) fn starts_within(self, time: Duration) -> u64 {
+        (u64::from(self.count) * millis(time)).div_ceil(self.period_ms.max(1))
+            + u64::from(self.burst.unwrap_or(1).saturating_sub(1))
+    }
+
     /// Lets this many start together after a quiet time. A period can then hold up to
     /// `count + burst - 1` starts, and the average stays the same.
     pub fn burst(self, burst: u32) -> Self {

@@ -1,17 +1,26 @@
-//! Which Redis to use.
+//! Which Redis to use, and how to prove who we are to it.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use redis::io::tcp::{TcpSettings, socket2::TcpKeepalive};
-use redis::{ConnectionInfo, IntoConnectionInfo, ProtocolVersion};
+use redis::{ConnectionInfo, ProtocolVersion, RedisConnectionInfo};
 
-use crate::error::{Error, Result};
+use super::address::Address;
 
 const DEFAULT_URL: &str = "redis://127.0.0.1:6379";
 const DEFAULT_PREFIX: &str = "ackline";
 
 /// The address of a Redis, and the prefix of Ackline's keys in it. A URL converts into one.
+///
+/// | URL | |
+/// |---|---|
+/// | `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]` | One server |
+/// | `redis://HOST,HOST` | Some nodes of a cluster. One is enough while it is up. |
+/// | `redis+sentinel://[[USER]:PASSWORD@]HOST,HOST/NAME[/DATABASE]` | The primary that these Sentinels name |
+/// | `rediss://`, `rediss+sentinel://` | The same over TLS, with the feature `tls` |
+/// | `unix:///PATH[?db=DATABASE]` | A Unix socket |
 ///
 /// ```
 /// let redis = ackline::Redis::new("redis://:secret@cache.internal:6379/2").prefix("staging");
@@ -20,14 +29,34 @@ const DEFAULT_PREFIX: &str = "ackline";
 #[derive(Clone)]
 #[must_use]
 pub struct Redis {
-    url: String,
+    pub(super) url: String,
     pub(super) prefix: String,
+    password: Option<String>,
+    password_file: Option<PathBuf>,
+    sentinel_password: Option<String>,
+    #[cfg(feature = "tls")]
+    tls: TlsFiles,
+}
+
+#[cfg(feature = "tls")]
+#[derive(Clone, Default)]
+struct TlsFiles {
+    authority: Option<PathBuf>,
+    identity: Option<(PathBuf, PathBuf)>,
 }
 
 impl Redis {
-    /// The Redis at `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`, or `rediss://` for TLS.
+    /// The Redis at this URL.
     pub fn new(url: impl Into<String>) -> Self {
-        Self { url: url.into(), prefix: DEFAULT_PREFIX.to_owned() }
+        Self {
+            url: url.into(),
+            prefix: DEFAULT_PREFIX.to_owned(),
+            password: None,
+            password_file: None,
+            sentinel_password: None,
+            #[cfg(feature = "tls")]
+            tls: TlsFiles::default(),
+        }
     }
 
     /// The Redis that `REDIS_URL` names, or else the one on this host.
@@ -41,22 +70,125 @@ impl Redis {
         Self { prefix: prefix.into(), ..self }
     }
 
-    pub(super) fn connection_info(&self) -> Result<ConnectionInfo> {
-        #[cfg(feature = "tls")]
-        choose_tls_provider();
-        // The URL may hold a password, so it is not quoted.
-        let info = self.url.trim().into_connection_info().map_err(|error| {
-            Error::invalid(format!(
-                "the Redis URL cannot be used ({error}). Write it as \
-                 redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], with the password percent-encoded"
-            ))
-        })?;
+    /// Uses this password in place of the URL's.
+    pub fn password(self, password: impl Into<String>) -> Self {
+        Self { password: Some(password.into()), ..self }
+    }
+
+    /// Takes the password from a file, which is read again whenever a connection fails.
+    pub fn password_file(self, path: impl Into<PathBuf>) -> Self {
+        Self { password_file: Some(path.into()), ..self }
+    }
+
+    /// The password of the Sentinels themselves.
+    pub fn sentinel_password(self, password: impl Into<String>) -> Self {
+        Self { sentinel_password: Some(password.into()), ..self }
+    }
+
+    /// Trusts only the CAs in this PEM file, in place of the system's.
+    #[cfg(feature = "tls")]
+    pub fn ca_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.tls.authority = Some(path.into());
+        self
+    }
+
+    /// Presents the certificate and the private key in these PEM files.
+    #[cfg(feature = "tls")]
+    pub fn client_certificate(
+        mut self,
+        certificate: impl Into<PathBuf>,
+        key: impl Into<PathBuf>,
+    ) -> Self {
+        self.tls.identity = Some((certificate.into(), key.into()));
+        self
+    }
+
+    /// A client for one server, with what the files hold now.
+    pub(super) fn server_client(&self, info: ConnectionInfo) -> Result<redis::Client, String> {
+        let from_file = self.password_file.as_deref().map(read).transpose()?;
+        let from_file = from_file.map(|bytes| {
+            String::from_utf8_lossy(&bytes)
+                .trim_start_matches('\u{feff}')
+                .trim_end_matches(['\r', '\n'])
+                .to_owned()
+        });
+        let password = from_file.or(self.password.clone());
+        let settings = password
+            .into_iter()
+            .fold(info.redis_settings().clone(), RedisConnectionInfo::set_password);
+        self.client(info, settings)
+    }
+
+    pub(super) fn sentinel_client(&self, info: ConnectionInfo) -> Result<redis::Client, String> {
+        self.client(
+            info,
+            self.sentinel_password
+                .iter()
+                .fold(RedisConnectionInfo::default(), RedisConnectionInfo::set_password),
+        )
+    }
+
+    fn client(
+        &self,
+        info: ConnectionInfo,
+        settings: RedisConnectionInfo,
+    ) -> Result<redis::Client, String> {
         let keepalive = TcpKeepalive::new().with_time(Duration::from_secs(15));
         let tcp = TcpSettings::default().set_nodelay(true).set_keepalive(keepalive);
         // Replies are read in their RESP2 shapes.
-        let settings = info.redis_settings().clone().set_protocol(ProtocolVersion::RESP2);
-        Ok(info.set_tcp_settings(tcp).set_redis_settings(settings.set_skip_set_lib_name()))
+        let settings = settings.set_protocol(ProtocolVersion::RESP2).set_skip_set_lib_name();
+        let info = info.set_tcp_settings(tcp).set_redis_settings(settings);
+        #[cfg(feature = "tls")]
+        {
+            choose_tls_provider();
+            if let Some(certificates) = self.tls.read()? {
+                if !matches!(info.addr(), redis::ConnectionAddr::TcpTls { .. }) {
+                    return Err(
+                        "TLS files are given, so the Redis URL must start with rediss".to_owned()
+                    );
+                }
+                return redis::Client::build_with_tls(info, certificates)
+                    .map_err(|error| format!("the TLS files cannot be used: {error}"));
+            }
+        }
+        redis::Client::open(info).map_err(|error| error.to_string())
     }
+}
+
+#[cfg(feature = "tls")]
+impl TlsFiles {
+    fn read(&self) -> Result<Option<redis::TlsCertificates>, String> {
+        let pem = |path: &PathBuf| match read(path)? {
+            bytes if bytes.windows(10).any(|window| window == b"-----BEGIN") => Ok(bytes),
+            _ => Err(format!("{} is not a PEM file", path.display())),
+        };
+        let identity = |(certificate, key): &_| {
+            Ok::<_, String>(redis::ClientTlsConfig {
+                client_cert: pem(certificate)?,
+                client_key: pem(key)?,
+            })
+        };
+        let (root_cert, client_tls) = (
+            self.authority.as_ref().map(pem).transpose()?,
+            self.identity.as_ref().map(identity).transpose()?,
+        );
+        Ok((root_cert.is_some() || client_tls.is_some())
+            .then_some(redis::TlsCertificates { client_tls, root_cert }))
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, String> {
+    std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+}
+
+/// rustls has to be told which cryptography to use. A choice that the program has made stands.
+#[cfg(feature = "tls")]
+pub(crate) fn choose_tls_provider() {
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but needs no large C build"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 impl Default for Redis {
@@ -67,8 +199,11 @@ impl Default for Redis {
 
 impl fmt::Debug for Redis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let address = self.connection_info().ok().map(|info| info.addr().to_string());
-        f.debug_struct("Redis").field("address", &address).field("prefix", &self.prefix).finish()
+        let address = Address::parse(&self.url).ok().map(|address| address.describe());
+        f.debug_struct("Redis")
+            .field("address", &address)
+            .field("prefix", &self.prefix)
+            .finish_non_exhaustive()
     }
 }
 
@@ -82,14 +217,4 @@ impl From<String> for Redis {
     fn from(url: String) -> Self {
         Self::new(url)
     }
-}
-
-/// rustls has to be told which cryptography to use. A choice that the program has made stands.
-#[cfg(feature = "tls")]
-pub(crate) fn choose_tls_provider() {
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but needs no large C build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }

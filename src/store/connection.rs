@@ -1,23 +1,26 @@
 //! Connections to Redis, and what happens when one goes bad.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
-use deadpool_redis::{Connection, Manager, Pool, PoolError};
+use deadpool_redis::{Connection, PoolError};
+use futures_util::future::BoxFuture;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisError, Value};
+use redis::{Cmd, FromRedisValue, RedisError, RedisResult, Value};
 use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout_at};
 
 use super::config::Redis;
 use super::failure::explain;
 use super::keys::Keys;
+use super::router::{Node, Router, connection_config, unreachable};
 use crate::error::{Error, ErrorKind, Result};
 
 /// How long a call may take before its connection is taken for dead.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-const POOL_SIZE: usize = 16;
+const MAX_REDIRECTS: usize = 3;
 /// How long [`Store::patiently`] goes on. An enqueue's receipt has to outlast it.
 pub(super) const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -25,7 +28,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(15);
 #[derive(Clone)]
 pub(crate) struct Store {
     pub keys: Keys,
-    client: Arc<redis::Client>,
+    pub(super) router: Arc<Router>,
     address: Arc<str>,
     source: Source,
     timeout: Duration,
@@ -34,10 +37,16 @@ pub(crate) struct Store {
 #[derive(Clone)]
 enum Source {
     /// For clients and operators. A connection is checked each time it is taken.
-    Pool(Pool),
+    Pool,
     /// For one loop, which must neither wait behind others nor pay for the check.
-    Own(Arc<Mutex<Option<MultiplexedConnection>>>),
+    Own(Arc<Mutex<Connections>>),
 }
+
+/// One for each host.
+type Connections = HashMap<String, MultiplexedConnection>;
+
+/// A command's reply, and those of the commands that followed it on the same connection.
+pub(super) type Replies = (Value, Vec<Value>);
 
 /// The waits between attempts to reach Redis. They never end, and jitter can double each.
 pub(crate) fn reconnect_delays() -> impl Iterator<Item = Duration> + Send + Sync + Unpin {
@@ -49,29 +58,15 @@ pub(crate) fn reconnect_delays() -> impl Iterator<Item = Duration> + Send + Sync
         .build()
 }
 
-fn connection_config() -> AsyncConnectionConfig {
-    // The crate's own reply timeout would cut blocking reads short, so `query` keeps the time.
-    AsyncConnectionConfig::new()
-        .set_connection_timeout(Some(CONNECT_TIMEOUT))
-        .set_response_timeout(None)
-}
-
 impl Store {
     /// Checks the settings. Nothing connects until the first call.
     pub fn new(redis: &Redis) -> Result<Self> {
-        let info = redis.connection_info()?;
-        let unusable = |error: &dyn std::error::Error| {
-            Error::invalid(format!("the Redis URL cannot be used: {error}"))
-        };
-        let manager = Manager::new_with_config(info.clone(), connection_config())
-            .map_err(|error| unusable(&error))?;
-        let pool =
-            Pool::builder(manager).max_size(POOL_SIZE).build().map_err(|error| unusable(&error))?;
+        let router = Router::new(redis)?;
         Ok(Self {
             keys: Keys::new(&redis.prefix)?,
-            address: info.addr().to_string().into(),
-            client: Arc::new(redis::Client::open(info).map_err(|error| unusable(&error))?),
-            source: Source::Pool(pool),
+            address: router.describe().into(),
+            router,
+            source: Source::Pool,
             timeout: CALL_TIMEOUT,
         })
     }
@@ -91,33 +86,88 @@ impl Store {
 
     /// Repeats a call that is safe to repeat, for a while, as long as Redis is unavailable.
     pub async fn patiently<T, F: Future<Output = Result<T>>>(call: impl FnMut() -> F) -> Result<T> {
-        let started = tokio::time::Instant::now();
+        let started = Instant::now();
         call.retry(reconnect_delays())
             .when(|error| error.is_transient() && started.elapsed() < PATIENCE)
             .await
     }
 
-    /// Runs one command. `key` is what it is about, for errors.
+    /// Known once the server has been checked.
+    pub fn is_cluster(&self) -> bool {
+        self.router.is_cluster()
+    }
+
+    /// Runs one command. `key` is what it is about, which decides where it goes.
     pub(super) async fn query<T: FromRedisValue>(&self, command: &Cmd, key: &str) -> Result<T> {
-        let reply = self.send(command).await.and_then(|reply| Ok(T::from_redis_value(reply)?));
-        reply.map_err(|error| self.explain(&error, key))
+        self.decode(self.send(command, &[], key).await, key)
+    }
+
+    pub(super) fn decode<T: FromRedisValue>(
+        &self,
+        replies: RedisResult<Replies>,
+        key: &str,
+    ) -> Result<T> {
+        replies
+            .and_then(|replies| Ok(T::from_redis_value(replies.0)?))
+            .map_err(|error| self.explain(&error, key))
     }
 
     pub(super) fn explain(&self, error: &RedisError, key: &str) -> Error {
         explain(error, &self.address, key)
     }
 
-    pub(super) async fn send(&self, command: &Cmd) -> Result<Value, RedisError> {
+    /// Runs a command and, if that succeeds, those in `then`. Where one of those is refused, its
+    /// reply is nil.
+    pub(super) fn send<'a>(
+        &'a self,
+        command: &'a Cmd,
+        then: &'a [Cmd],
+        key: &'a str,
+    ) -> BoxFuture<'a, RedisResult<Replies>> {
+        // Boxed, since this future is large and deep, and would be part of every caller's.
+        Box::pin(self.route(command, then, key))
+    }
+
+    async fn route(&self, command: &Cmd, then: &[Cmd], key: &str) -> RedisResult<Replies> {
+        let mut redirects = 0;
+        loop {
+            let node = self.router.node_for(key).await?;
+            let replies = self.send_to(&node, command, then).await;
+            // ASK is not followed. While a slot moves, a queue's keys are on two nodes, and a script
+            // on either would see only some of them.
+            let moved = replies.as_ref().err().filter(|error| error.code() == Some("MOVED"));
+            match moved.and_then(RedisError::redirect_node) {
+                Some((target, _)) if redirects < MAX_REDIRECTS => {
+                    self.router.moved(key, &node, target)
+                }
+                _ => return replies,
+            }
+            redirects += 1;
+        }
+    }
+
+    pub(super) async fn send_to(
+        &self,
+        node: &Arc<Node>,
+        command: &Cmd,
+        then: &[Cmd],
+    ) -> RedisResult<Replies> {
+        let deadline = Instant::now() + self.timeout;
         let attempt = async {
             match &self.source {
-                Source::Pool(pool) => self.send_pooled(pool, command).await,
-                Source::Own(slot) => self.send_own(slot, command).await,
+                Source::Pool => self.send_pooled(node, command, then).await,
+                Source::Own(connections) => {
+                    self.send_own(node, &mut *connections.lock().await, command, then).await
+                }
             }
         };
-        tokio::time::timeout(self.timeout, attempt).await.unwrap_or_else(|_| {
-            let message = format!("no reply within {:?}", self.timeout);
-            Err(std::io::Error::new(std::io::ErrorKind::TimedOut, message).into())
-        })
+        let replies = timeout_at(deadline, attempt)
+            .await
+            .unwrap_or_else(|_| Err(unreachable(format!("no reply within {:?}", self.timeout))));
+        if !self.is_sound(&replies) {
+            self.router.failed(node);
+        }
+        replies
     }
 
     // In both of the following, a connection is put back only after a sound reply. So one whose
@@ -125,45 +175,66 @@ impl Store {
 
     async fn send_own(
         &self,
-        slot: &Mutex<Option<MultiplexedConnection>>,
+        node: &Node,
+        connections: &mut Connections,
         command: &Cmd,
-    ) -> Result<Value, RedisError> {
-        let mut slot = slot.lock().await;
-        let mut connection = match slot.take() {
-            Some(connection) => connection,
-            None => {
-                self.client
+        then: &[Cmd],
+    ) -> RedisResult<Replies> {
+        let (host, mut connection) = match connections.remove_entry(&node.host) {
+            Some(known) => known,
+            None => (
+                node.host.clone(),
+                node.client
                     .get_multiplexed_async_connection_with_config(&connection_config())
-                    .await?
-            }
+                    .await?,
+            ),
         };
-        let reply = command.query_async(&mut connection).await;
-        if self.is_sound(&reply) {
-            *slot = Some(connection);
+        let replies = converse(&mut connection, command, then).await;
+        if self.is_sound(&replies) {
+            connections.insert(host, connection);
         }
-        reply
+        replies
     }
 
-    async fn send_pooled(&self, pool: &Pool, command: &Cmd) -> Result<Value, RedisError> {
-        let pooled = pool.get().await.map_err(|error| match error {
+    async fn send_pooled(&self, node: &Node, command: &Cmd, then: &[Cmd]) -> RedisResult<Replies> {
+        let pooled = node.pool.get().await.map_err(|error| match error {
             PoolError::Backend(error) => error,
-            other => std::io::Error::other(other.to_string()).into(),
+            other => unreachable(other.to_string()),
         })?;
         let mut connection = MultiplexedConnection::clone(&pooled);
         let mut guard = Discard(Some(pooled));
-        let reply = command.query_async(&mut connection).await;
-        if self.is_sound(&reply) {
+        let replies = converse(&mut connection, command, then).await;
+        if self.is_sound(&replies) {
             guard.0 = None;
         }
-        reply
+        replies
     }
 
     /// A primary that was demoted keeps its sockets open, so READONLY needs a new connection too.
-    fn is_sound(&self, reply: &Result<Value, RedisError>) -> bool {
-        reply.as_ref().err().is_none_or(|error| {
-            error.code().is_some() && self.explain(error, "").kind() != ErrorKind::Unavailable
+    fn is_sound(&self, replies: &RedisResult<Replies>) -> bool {
+        replies.as_ref().err().is_none_or(|error| match error.code() {
+            None | Some("NOAUTH" | "WRONGPASS") => false,
+            Some("MOVED" | "ASK" | "TRYAGAIN") => true,
+            Some(_) => self.explain(error, "").kind() != ErrorKind::Unavailable,
         })
     }
+}
+
+async fn converse(
+    connection: &mut MultiplexedConnection,
+    command: &Cmd,
+    then: &[Cmd],
+) -> RedisResult<Replies> {
+    let mut replies = (command.query_async(connection).await?, Vec::new());
+    for command in then {
+        let reply = command.query_async(connection).await;
+        replies.1.push(
+            reply.or_else(
+                |error| if error.code().is_some() { Ok(Value::Nil) } else { Err(error) },
+            )?,
+        );
+    }
+    Ok(replies)
 }
 
 /// Takes its connection out of the pool for good.

@@ -9,20 +9,33 @@ pub(crate) struct Sighting {
     pub queues: Vec<Queue>,
     /// Streams with nearly a queue's name that nobody reads, each with its length.
     pub near_misses: Vec<(String, u64)>,
+    /// The cluster's nodes that this pass has yet to finish.
+    nodes: Vec<String>,
+    cursor: u64,
 }
 
 impl Store {
-    /// Looks at one page of the keys, and gives the next cursor, which is 0 after the last.
-    pub async fn sight(&self, cursor: u64, seen: &mut Sighting) -> Result<u64> {
+    /// Looks at one page of the keys, and gives whether the pass has more.
+    pub async fn sight(&self, seen: &mut Sighting) -> Result<bool> {
+        if seen.nodes.is_empty() && self.is_cluster() {
+            seen.nodes = self.cluster_primaries().await?;
+        }
         let mut scan = redis::cmd("SCAN");
-        scan.arg(cursor)
+        scan.arg(seen.cursor)
             .arg("MATCH")
             .arg(format!("*{}*", self.keys.global("")))
             .arg("COUNT")
             .arg(1000)
             .arg("TYPE")
             .arg("stream");
-        let (next, keys): (u64, Vec<Vec<u8>>) = self.query(&scan, "").await?;
+        let page = match seen.nodes.last().map(|host| self.router.node(host)) {
+            Some(Ok(node)) => self.send_to(&node, &scan, &[]).await,
+            Some(Err(error)) => Err(error),
+            None => self.send(&scan, &[], "").await,
+        };
+        // After a failure the pass starts again, since a node may have been replaced.
+        let (next, keys): (u64, Vec<Vec<u8>>) =
+            self.decode(page, "").inspect_err(|_| *seen = Sighting::default())?;
         for key in keys.into_iter().filter_map(|key| String::from_utf8(key).ok()) {
             if let Some(queue) = self.keys.queue_of(&key) {
                 seen.queues.push(queue);
@@ -32,7 +45,11 @@ impl Store {
                 seen.near_misses.push((key, length));
             }
         }
-        Ok(next)
+        seen.cursor = next;
+        if next == 0 {
+            seen.nodes.pop();
+        }
+        Ok(next != 0 || !seen.nodes.is_empty())
     }
 
     /// A stream with a consumer group belongs to someone, such as an Ackline with another prefix.

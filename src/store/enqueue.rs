@@ -1,16 +1,22 @@
 //! Adding jobs.
 
+use std::time::Duration;
+
+use redis::Value;
 use serde::Serialize;
 
 use super::Store;
 use super::connection::PATIENCE;
 use super::script::script;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::job::entry::Field;
 use crate::job::name::Queue;
 use crate::job::time::millis;
 
 script!(ENQUEUE, "", "enqueue", ["entry", "place", "results", "reply", "outcome", "ids"]);
+
+/// How long an enqueue waits for each kind of copy. An AOF is synced every second by default.
+const COPY_WAIT_MS: u64 = 2000;
 
 /// What became of a job that was enqueued.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -20,6 +26,33 @@ pub struct Enqueued {
     pub id: String,
     /// The job was dropped, because one with its id is unfinished or succeeded recently.
     pub duplicate: bool,
+    /// Whether the job is as safe as the client asks for. `None` if it asks for nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub durability: Option<Durability>,
+}
+
+/// What is known of a job's copies, after waiting for replicas or for the AOF.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Durability {
+    /// Redis confirmed every copy that was asked for.
+    Confirmed,
+    /// The primary has the job, and it will run unless that primary fails. The copies were not
+    /// confirmed in time, or this server cannot confirm them.
+    Unknown,
+}
+
+/// The conditions of an enqueue.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Terms {
+    /// A reply stream for the outcomes.
+    pub waiter: Option<String>,
+    /// Calls with the same token count as one, for this long.
+    pub receipt: Option<(String, Duration)>,
+    pub max_backlog: Option<u64>,
+    pub replicas: u32,
+    pub aof: bool,
 }
 
 #[derive(Serialize)]
@@ -28,19 +61,42 @@ struct Input<'a> {
     token_ttl: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     waiter: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_backlog: Option<u64>,
+    size: usize,
+}
+
+impl Terms {
+    /// The commands that wait for copies, each with how many it has to confirm.
+    fn waits(&self) -> (Vec<redis::Cmd>, Vec<i64>) {
+        let replicas = (self.replicas > 0).then(|| {
+            (redis::cmd("WAIT").arg(self.replicas).arg(COPY_WAIT_MS).clone(), self.replicas.into())
+        });
+        let aof =
+            self.aof.then(|| (redis::cmd("WAITAOF").arg(1).arg(0).arg(COPY_WAIT_MS).clone(), 1));
+        replicas.into_iter().chain(aof).unzip()
+    }
 }
 
 impl Store {
-    /// Adds all of `jobs` or none, exactly once even if replies are lost. Their outcomes go to the
-    /// reply stream `waiter`.
+    /// Adds all of `jobs` or none, exactly once even if replies are lost.
     pub async fn enqueue(
         &self,
         queue: &Queue,
         jobs: &[Vec<Field>],
-        waiter: Option<&str>,
+        terms: &Terms,
     ) -> Result<Vec<Enqueued>> {
-        let token = format!("{:032x}", fastrand::u128(..));
-        let input = Input { token, token_ttl: millis(PATIENCE * 4), waiter };
+        let (token, ttl) = terms
+            .receipt
+            .clone()
+            .unwrap_or_else(|| (format!("{:032x}", fastrand::u128(..)), PATIENCE * 4));
+        let input = Input {
+            token,
+            token_ttl: millis(ttl),
+            waiter: terms.waiter.as_deref(),
+            max_backlog: terms.max_backlog,
+            size: jobs.len(),
+        };
         let mut call = ENQUEUE.call(self.keys.stream(queue), &input);
         for fields in jobs {
             call.arg(fields.len() * 2);
@@ -48,17 +104,39 @@ impl Store {
                 call.arg(&name[..]).arg(&value[..]);
             }
         }
-        let lines: String = Self::patiently(|| call.run(self)).await.map_err(|error| {
-            let doubt = if error.is_transient() {
-                ". Whether it took the last call is unknown"
-            } else {
-                ""
-            };
-            Error::new(error.kind(), format!("{error}{doubt}"))
-        })?;
+        let (waits, needed) = terms.waits();
+        let (reply, copies) =
+            Self::patiently(|| call.run_then(self, &waits)).await.map_err(|error| {
+                let doubt = if error.is_transient() {
+                    ". Whether it took the last call is unknown"
+                } else {
+                    ""
+                };
+                Error::new(error.kind(), format!("{error}{doubt}"))
+            })?;
+        let lines = match reply {
+            Value::BulkString(lines) => String::from_utf8_lossy(&lines).into_owned(),
+            Value::Int(backlog) => {
+                let (cap, size) = (terms.max_backlog.unwrap_or_default(), jobs.len());
+                let message = format!(
+                    "queue {queue} has {backlog} unfinished jobs, and {size} more would pass max_backlog ({cap})"
+                );
+                return Err(Error::new(ErrorKind::Full, message));
+            }
+            _ => String::new(),
+        };
+        // WAIT gives a number, and WAITAOF a list that starts with one.
+        let confirms = |(copies, needed): (&Value, &i64)| matches!(copies.as_sequence().and_then(<[Value]>::first).unwrap_or(copies), Value::Int(count) if count >= needed);
+        let verdict = if copies.iter().zip(&needed).all(confirms) {
+            Durability::Confirmed
+        } else {
+            Durability::Unknown
+        };
+        let durability = (!waits.is_empty()).then_some(verdict);
         let read = |(word, id): (&str, &str)| Enqueued {
             id: id.to_owned(),
             duplicate: word == "duplicate",
+            durability,
         };
         Ok(lines.lines().filter_map(|line| line.split_once(' ')).map(read).collect())
     }

@@ -92,6 +92,8 @@ pub(crate) struct Reply {
 struct Input<'a> {
     #[serde(flatten)]
     request: &'a Request,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    cluster: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     settle: Option<Span>,
 }
@@ -116,7 +118,8 @@ impl Store {
             last: last.to_string(),
             size: settlements.len(),
         });
-        let mut call = EXCHANGE.call(self.keys.stream(queue), &Input { request, settle });
+        let mut call = EXCHANGE
+            .call(self.keys.stream(queue), &Input { request, settle, cluster: self.is_cluster() });
         for settlement in settlements {
             settlement.write(&mut call);
         }

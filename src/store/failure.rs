@@ -12,7 +12,9 @@ pub(super) fn explain(error: &RedisError, address: &str, key: &str) -> Error {
     let (kind, message) = match (error.code(), error.kind()) {
         (Some("NOAUTH"), _) => (
             ErrorKind::Denied,
-            format!("Redis at {address} needs a password. Give it as redis://:PASSWORD@{address}"),
+            format!(
+                "Redis at {address} needs a password. Give it in the Redis URL, or in ACKLINE_REDIS_PASSWORD"
+            ),
         ),
         (Some("WRONGPASS"), _) | (_, RedisKind::AuthenticationFailed) => (
             ErrorKind::Denied,
@@ -42,14 +44,17 @@ pub(super) fn explain(error: &RedisError, address: &str, key: &str) -> Error {
         ),
         (
             Some(
-                code @ ("LOADING" | "READONLY" | "MASTERDOWN" | "BUSY" | "UNBLOCKED" | "TRYAGAIN"
-                | "CLUSTERDOWN" | "NOREPLICAS" | "MISCONF"),
+                code @ ("LOADING" | "MOVED" | "ASK" | "READONLY" | "MASTERDOWN" | "BUSY"
+                | "UNBLOCKED" | "TRYAGAIN" | "CLUSTERDOWN" | "NOREPLICAS" | "MISCONF"),
             ),
             _,
         ) => (
             ErrorKind::Unavailable,
             format!("Redis at {address} cannot serve just now: {code} {detail}"),
         ),
+        (None, RedisKind::InvalidClientConfig) => {
+            (ErrorKind::Invalid, error.detail().map_or(error.to_string(), str::to_owned))
+        }
         (None, RedisKind::Io) => {
             (ErrorKind::Unavailable, format!("cannot reach Redis at {address}: {error}"))
         }
@@ -57,12 +62,16 @@ pub(super) fn explain(error: &RedisError, address: &str, key: &str) -> Error {
             ErrorKind::Other,
             format!("{address} does not answer like Redis. Check the port in the Redis URL"),
         ),
-        _ if error.to_string().contains("switch database") => (
-            ErrorKind::Invalid,
-            format!(
-                "Redis at {address} has no such database. Check the number at the end of the Redis URL"
-            ),
-        ),
+        _ if error.to_string().contains("switch database")
+            || detail.contains("SELECT is not allowed") =>
+        {
+            (
+                ErrorKind::Invalid,
+                format!(
+                    "Redis at {address} has no such database. Check the number at the end of the Redis URL"
+                ),
+            )
+        }
         _ if detail.contains("max number of clients") => {
             (ErrorKind::Unavailable, format!("Redis at {address} has too many clients"))
         }

@@ -1,5 +1,6 @@
 //! Everything that knows Redis: connections, keys and scripts. The rest speaks in job verbs.
 
+mod address;
 #[cfg(feature = "cli")]
 pub(crate) mod bridge;
 mod config;
@@ -15,10 +16,14 @@ pub(crate) mod inspect;
 mod keys;
 pub(crate) mod lease;
 pub(crate) mod migrate;
+mod outbox;
 mod read;
 mod registry;
+mod rights;
+mod router;
 pub(crate) mod schedule;
 mod script;
+mod sentinel;
 pub(crate) mod server;
 pub(crate) mod settlement;
 pub(crate) mod steer;

@@ -36,8 +36,10 @@ pub(crate) enum Fired {
 }
 
 impl Store {
-    pub async fn now(&self) -> Result<u64> {
-        let (seconds, micros): (u64, u64) = self.query(&redis::cmd("TIME"), "").await?;
+    /// The time on the server that holds the queue.
+    pub async fn now(&self, queue: &Queue) -> Result<u64> {
+        let (seconds, micros): (u64, u64) =
+            self.query(&redis::cmd("TIME"), &self.keys.stream(queue)).await?;
         Ok(seconds * 1000 + micros / 1000)
     }
 
@@ -49,7 +51,7 @@ impl Store {
         owners: &[Queue],
         presence: Presence,
     ) -> Result<Declared> {
-        let now = self.now().await?;
+        let now = self.now(queue).await?;
         let first_ticks: Vec<u64> =
             plans.iter().map(|plan| plan.timing.next_after(now).unwrap_or(NEVER)).collect();
         let input = json!({ "ttl": presence.ttl, "starting": presence.starting, "owners": owners, "first_ticks": first_ticks });
@@ -68,7 +70,7 @@ impl Store {
     }
 
     pub async fn put_schedule(&self, plan: &Plan) -> Result<()> {
-        let first_tick = plan.timing.next_after(self.now().await?).unwrap_or(NEVER);
+        let first_tick = plan.timing.next_after(self.now(&plan.queue).await?).unwrap_or(NEVER);
         self.register(&plan.queue).await?;
         let mut call = EDIT_SCHEDULE.call(
             self.keys.stream(&plan.queue),

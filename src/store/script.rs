@@ -2,11 +2,12 @@
 
 use std::sync::OnceLock;
 
-use redis::{Cmd, FromRedisValue, ToRedisArgs};
+use redis::{Cmd, FromRedisValue, ToRedisArgs, Value};
 use serde::Serialize;
 
 use super::Store;
-use crate::error::Result;
+use super::rights::refused_command;
+use crate::error::{Error, ErrorKind, Result};
 
 pub(super) struct Script {
     pub source: &'static str,
@@ -42,7 +43,10 @@ impl Script {
         let hash = self.hash.get_or_init(|| redis::Script::new(self.source).get_hash().to_owned());
         let input = serde_json::to_vec(input).expect("inputs hold only strings and numbers");
         let mut command = redis::cmd("EVALSHA");
-        command.arg(hash).arg(1).arg(&key).arg(input);
+        // A cluster refuses a call with a missing key while the key's slot is moving. So the second
+        // key, which never exists, keeps a script from running on half of a queue's keys.
+        let absent = key.ends_with('}').then(|| format!("{key}:absent"));
+        command.arg(hash).arg(1 + u8::from(absent.is_some())).arg(&key).arg(absent).arg(input);
         Call { script: self, key, command }
     }
 }
@@ -54,7 +58,16 @@ impl Call {
     }
 
     pub async fn run<T: FromRedisValue>(&self, store: &Store) -> Result<T> {
-        let mut reply = store.send(&self.command).await;
+        Ok(self.run_then(store, &[]).await?.0)
+    }
+
+    /// Also gives the replies to commands that follow it on the same connection.
+    pub async fn run_then<T: FromRedisValue>(
+        &self,
+        store: &Store,
+        then: &[Cmd],
+    ) -> Result<(T, Vec<Value>)> {
+        let mut reply = store.send(&self.command, then, &self.key).await;
         // Scripts vanish on a restart or a failover. EVAL runs one and loads it in the same step.
         if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
             let mut eval = redis::cmd("EVAL");
@@ -64,9 +77,19 @@ impl Call {
                     eval.arg(bytes);
                 }
             }
-            reply = store.send(&eval).await;
+            reply = store.send(&eval, then, &self.key).await;
         }
-        let reply = reply.and_then(|reply| Ok(T::from_redis_value(reply)?));
-        reply.map_err(|error| store.explain(&error, &self.key))
+        let after =
+            reply.as_mut().map(|replies| std::mem::take(&mut replies.1)).unwrap_or_default();
+        let command = reply
+            .as_ref()
+            .err()
+            .and_then(|error| refused_command(self.script.source, error.detail()?));
+        match (store.decode(reply, &self.key), command) {
+            (Err(error), Some(command)) if error.kind() == ErrorKind::Denied => {
+                Err(Error::new(ErrorKind::Denied, format!("{error} ({command})")))
+            }
+            (value, _) => Ok((value?, after)),
+        }
     }
 }

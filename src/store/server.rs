@@ -1,5 +1,9 @@
 //! Checks on the server itself, and on what it holds under a queue's name.
 
+use std::collections::BTreeSet;
+
+use redis::Value;
+
 use super::Store;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::name::Queue;
@@ -7,7 +11,15 @@ use crate::job::name::Queue;
 impl Store {
     /// Fails if Redis cannot be reached, refuses the password, or is too old for the scripts.
     pub async fn check_server(&self) -> Result<()> {
-        self.query::<String>(&redis::cmd("PING"), "").await?;
+        // Each failure moves on to the next host of the URL.
+        let mut pinged = self.query::<String>(&redis::cmd("PING"), "").await;
+        for _ in 1..self.router.seeds() {
+            if pinged.as_ref().is_err_and(Error::is_transient) {
+                pinged = self.query(&redis::cmd("PING"), "").await;
+            }
+        }
+        pinged?;
+        self.cluster_primaries().await?;
         // Managed servers may bar INFO, and are then given the benefit of the doubt.
         let info =
             self.query::<String>(redis::cmd("INFO").arg("server"), "").await.unwrap_or_default();
@@ -26,6 +38,50 @@ impl Store {
             return Err(Error::new(ErrorKind::Incompatible, message));
         }
         Ok(())
+    }
+
+    /// Nothing, if this is no cluster. It also makes every node known, in case the first goes away.
+    pub(super) async fn cluster_primaries(&self) -> Result<Vec<String>> {
+        let node = self.router.node_for("").await.map_err(|error| self.explain(&error, ""))?;
+        let ranges = match self.decode::<Vec<Vec<Value>>>(
+            self.send_to(&node, redis::cmd("CLUSTER").arg("SLOTS"), &[]).await,
+            "",
+        ) {
+            Err(error) if error.is_transient() => return Err(error),
+            other => other.unwrap_or_default(),
+        };
+        let learn = |member: &Value| match member.as_sequence()? {
+            [host, Value::Int(port), ..] => Some(self.router.learn(
+                &node,
+                &redis::from_redis_value_ref::<Option<String>>(host).ok()?.unwrap_or_default(),
+                &port.to_string(),
+            )),
+            _ => None,
+        };
+        // A range is its first and last slot, its primary, and then its replicas.
+        let primary = |range: &Vec<Value>| {
+            range.iter().skip(2).map(learn).collect::<Vec<_>>().into_iter().next()?
+        };
+        Ok(ranges.iter().filter_map(primary).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    /// The server's settings that put jobs at risk. They are read from INFO, as CONFIG is often barred.
+    pub async fn risks(&self) -> Vec<String> {
+        let info = self
+            .query::<String>(redis::cmd("INFO").arg("memory").arg("persistence"), "")
+            .await
+            .unwrap_or_default();
+        let field =
+            |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        let evicting = field("maxmemory_policy")
+            .filter(|policy| *policy != "noeviction" && field("maxmemory") != Some("0"));
+        let eviction = evicting.map(|policy| {
+            let victims = if policy.starts_with("allkeys") { "whole queues" } else { "results" };
+            format!("Redis has maxmemory-policy {policy}, and deletes {victims} when it is full. Set it to noeviction")
+        });
+        let persistence = (field("aof_enabled") == Some("0"))
+            .then(|| "Redis has no AOF, so its crash loses every job since its last snapshot. Set appendonly yes".to_owned());
+        eviction.into_iter().chain(persistence).collect()
     }
 
     /// Fails if something other than a stream is in the place of one of the queue's streams.

@@ -75,13 +75,17 @@ impl Settlement {
             texts.extend(fields.into_iter().flat_map(|(name, value)| [name, value]));
         }
         Self {
-            before: (!texts.is_empty()).then(|| Step {
+            before: (!texts.is_empty()).then_some(Step {
                 verb: "follow",
                 number: Some(texts.len() as u64),
                 texts,
             }),
             ..self
         }
+    }
+
+    pub fn has_follow_ups(&self) -> bool {
+        self.before.as_ref().is_some_and(|step| step.verb == "follow")
     }
 
     pub fn size(&self) -> usize {

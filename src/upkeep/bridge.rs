@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use tokio::time::sleep;
 
 use super::Trouble;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::json;
 use crate::job::name::{self, Queue};
 use crate::job::outcome::Outcome;
@@ -57,6 +57,20 @@ impl Bridge {
     }
 
     async fn check(&self, store: &Store) -> Result<()> {
+        let stream = store.keys.stream(&self.queue);
+        let hash = self.results.as_ref().map(|hash| &hash.key);
+        if hash == Some(&self.list) {
+            return Err(Error::invalid("the list and the results hash must be different keys"));
+        }
+        if let Some(key) = hash
+            .into_iter()
+            .chain([&self.list])
+            .find(|key| key.is_empty() || key.starts_with(&stream))
+        {
+            return Err(Error::invalid(format!(
+                "the key {key:?} cannot be bridged: it is empty, or one of the queue's own"
+            )));
+        }
         store.check_server().await?;
         store.check_beside(&self.queue, &self.list, "list").await?;
         if let Some(hash) = &self.results {
@@ -79,7 +93,7 @@ impl Bridge {
             .count();
         if self.results.is_some() && unanswered > 0 {
             tracing::warn!(
-                "{unanswered} items have no usable {:?}; they run, but the hash gets no result for them",
+                "{unanswered} items are not JSON or have no usable {:?}, so the hash gets no result for them",
                 self.id_field
             );
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Trouble;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::limits::Limits;
 use crate::job::name::Queue;
 use crate::job::schedule::Plan;
@@ -42,7 +42,22 @@ impl Declarer {
     /// says that its declarations hold all of its application's schedules.
     pub async fn start(&mut self, declares_schedules: bool) -> Result<()> {
         self.store.check_server().await?;
+        let mut sharing = self
+            .declarations
+            .iter()
+            .filter_map(|declaration| declaration.limits.as_ref()?.shared.as_ref());
+        if let Some(shared) =
+            sharing.find(|shared| self.store.is_cluster() && shared.queues.len() > 1)
+        {
+            return Err(Error::invalid(format!(
+                "the limit {} spans several queues, and on Redis Cluster those are in different slots. Give each queue its own limit",
+                shared.name
+            )));
+        }
         let migration = self.store.migrate().await?;
+        for risk in self.store.risks().await {
+            tracing::warn!("{risk}");
+        }
         if migration.from != migration.to {
             tracing::info!(
                 from = migration.from,

@@ -64,7 +64,7 @@ impl Keeper {
             keeper: &self,
             upkeep_link: self.store.dedicated(),
             tended: Vec::new(),
-            cursor: 0,
+            scanning: false,
             seen: Sighting::default(),
             survey,
         };
@@ -89,7 +89,7 @@ struct Round<'a> {
     /// One connection for all the queues.
     upkeep_link: Store,
     tended: Vec<UpkeepHandle>,
-    cursor: u64,
+    scanning: bool,
     seen: Sighting,
     survey: watch::Sender<Survey>,
 }
@@ -97,15 +97,15 @@ struct Round<'a> {
 impl Round<'_> {
     /// Gives how long to wait before the next step.
     async fn step(&mut self, link: &Store) -> Result<Duration> {
-        if self.cursor == 0 {
+        if !self.scanning {
             link.migrate().await?;
             self.tend(link.queues().await?);
         }
-        self.cursor = link.sight(self.cursor, &mut self.seen).await?;
+        self.scanning = link.sight(&mut self.seen).await?;
         let found = std::mem::take(&mut self.seen.queues);
         self.tend(found);
         self.seen.near_misses.truncate(MAX_NEAR_MISSES);
-        if self.cursor != 0 {
+        if self.scanning {
             return Ok(PAGE_GAP);
         }
         let near_misses = BTreeMap::from_iter(self.seen.near_misses.drain(..));

@@ -152,6 +152,9 @@ impl Upkeep {
             self.memory_full
                 .store(self.store.is_memory_full(&self.queue).await?, Ordering::Relaxed);
         }
+        if self.store.carry_follow_ups(&self.queue).await? {
+            return Ok(Duration::ZERO);
+        }
         let tick = (self.lease / 8).min(LONGEST_TICK);
         Ok(tended.again_in.map_or(tick, |wait| wait.min(tick)))
     }

@@ -25,7 +25,7 @@ pub(crate) async fn fire_schedules(store: Store, queues: tokio::sync::watch::Rec
 /// Gives how long to wait before looking again.
 async fn fire_due(store: &Store, queue: &Queue) -> Result<Duration> {
     let Some(tick) = store.next_tick(queue).await? else { return Ok(LONGEST_TICK) };
-    let early_by = tick.saturating_sub(store.now().await?);
+    let early_by = tick.saturating_sub(store.now(queue).await?);
     if early_by > 0 {
         return Ok(Duration::from_millis(early_by));
     }

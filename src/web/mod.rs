@@ -108,6 +108,9 @@ async fn scale(State(app): State<Arc<App>>, Path(queue): Path<String>) -> Respon
         Ok(Err(error)) if error.kind() == ErrorKind::Invalid => {
             json(StatusCode::BAD_REQUEST, serde_json::json!({ "error": error.to_string() }))
         }
+        Ok(Err(error)) if error.kind() == ErrorKind::Incompatible => {
+            json(StatusCode::CONFLICT, serde_json::json!({ "error": error.to_string() }))
+        }
         _ => json(
             StatusCode::SERVICE_UNAVAILABLE,
             serde_json::json!({ "error": "the queue cannot be read from Redis" }),

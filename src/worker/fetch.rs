@@ -241,7 +241,10 @@ impl Lane {
             .iter()
             .filter_map(|settlement| settlement.due)
             .map(|due| due.time(reply.now).saturating_sub(reply.now));
-        if let Some(wait) = waits.map(Duration::from_millis).chain(spared).min() {
+        let to_carry = (self.site.store.is_cluster()
+            && sent.iter().any(Settlement::has_follow_ups))
+        .then_some(Duration::ZERO);
+        if let Some(wait) = waits.map(Duration::from_millis).chain(spared).chain(to_carry).min() {
             self.upkeep.expect_due(wait);
         }
     }

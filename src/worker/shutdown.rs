@@ -154,6 +154,11 @@ impl Engine {
         for lane in &self.lanes {
             let leaving = link.release(&lane.site.queue, &self.settings.owner, Release::Leave, &[]);
             let left = timeout_at(deadline, leaving).await.is_ok_and(|released| released.is_ok());
+            // Whatever is left is carried by the queue's next worker, or by `serve`.
+            _ = timeout_at(deadline, async {
+                while let Ok(true) = link.carry_follow_ups(&lane.site.queue).await {}
+            })
+            .await;
             if !left && !lane.held.is_empty() {
                 tracing::warn!(
                     queue = %lane.site.queue,

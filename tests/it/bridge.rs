@@ -123,6 +123,8 @@ async fn keys_of_the_wrong_type_and_bad_templates_are_refused() {
     rig.run("bridge --list text --queue q")
         .await
         .failed(1, "the key text holds a string, and the bridge needs a list");
+    bridge(&rig, "--results-hash jobs").exit().await.failed(2, "must be different keys");
+    rig.run("bridge --list ackline:{q} --queue q").await.failed(2, "one of the queue's own");
     bridge(&rig, "--results-hash text").exit().await.failed(1, "needs a hash");
     bridge(&rig, "--results-hash r --error-template {{error}}")
         .exit()

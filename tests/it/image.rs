@@ -94,3 +94,25 @@ async fn as_the_first_process_it_reaps_orphans_even_those_that_left_their_group(
     })
     .await;
 }
+
+#[tokio::test]
+#[ignore = "needs the image"]
+async fn a_worker_that_is_cut_off_from_redis_loses_its_jobs_and_works_again_when_it_is_back() {
+    let rig = Rig::start().await;
+    rig.xadd_numbered(5).await;
+    let cut_off =
+        worker(&rig, r#"[ "$ACKLINE_JOB_TYPE" = later ] || sleep 300; echo container"#).await;
+    rig.wait_running(5).await;
+    docker(&["network", "disconnect", "bridge", cut_off.id()]).await;
+    let heir = rig.worker("--lease 2s", "echo heir");
+    assert!(rig.audit_first_attempts().await.iter().all(|outcome| outcome["output"] == "heir\n"));
+    heir.terminate().await;
+
+    docker(&["network", "connect", "bridge", cut_off.id()]).await;
+    assert_eq!(rig.success(&rig.xadd(&[("type", "later")]).await, 1).await, "container\n");
+    let log = async || {
+        String::from_utf8_lossy(&cut_off.stderr_to_vec().await.unwrap()).matches("had lost").count()
+    };
+    until("it to stop what it lost", async || log().await == 5).await;
+    rig.audit_first_attempts().await;
+}

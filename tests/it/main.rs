@@ -1,19 +1,23 @@
 //! Tests against real Redis servers and real worker processes. A name such as `e1_` refers to a row
 //! of the table of faults in docs/guarantees.md.
 
+mod access;
 mod backpressure;
 mod batches;
 mod bridge;
 mod cancel;
 mod cli;
+mod cluster;
 mod config;
 mod crashes;
 mod dead;
 mod duplicates;
+mod durability;
 mod enqueue_file;
 mod entries;
 mod examples;
 mod exec;
+mod failover;
 mod http;
 mod image;
 mod keys;

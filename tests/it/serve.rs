@@ -70,9 +70,13 @@ async fn demand_is_the_work_that_could_run_now() {
     rig.xadd_numbered(9).await;
     let _worker = rig.worker("--concurrency 2", GATED);
     rig.wait_lines("runs", 2).await;
-    for (command, demand) in
-        [("resume q", 10), ("set q --limit 5", 5), ("pause q", 2), ("resume q", 5)]
-    {
+    for (command, demand) in [
+        ("resume q", 10),
+        ("set q --limit 5", 5),
+        ("pause q", 2),
+        ("resume q", 5),
+        ("set q --rate 1/m", 3),
+    ] {
         rig.run(&format!("queue {command}")).await.ok();
         assert_eq!(serve.demand(QUEUE).await, demand, "{command}");
     }

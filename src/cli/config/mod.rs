@@ -8,7 +8,7 @@ mod source;
 mod values;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
@@ -39,6 +39,10 @@ pub(super) struct Config {
 pub(super) struct File {
     redis: Option<Template>,
     prefix: Option<String>,
+    redis_password_file: Option<PathBuf>,
+    redis_ca_file: Option<PathBuf>,
+    redis_cert_file: Option<PathBuf>,
+    redis_key_file: Option<PathBuf>,
     pub worker: WorkerSettings,
     pub serve: ServeSettings,
     queues: BTreeMap<Queue, QueueSettings>,
@@ -81,6 +85,32 @@ impl Config {
                 Redis::new(url.fixed_url().map_err(|why| self.source.error(&["redis"], why))?)
             }
             (None, None) => Redis::default(),
+        };
+        let (file, variable) = (&self.file, |name| given(std::env::var(name).ok()));
+        let either = |flag: &Option<PathBuf>, key: &Option<PathBuf>| flag.clone().or(key.clone());
+        let password = variable("ACKLINE_REDIS_PASSWORD");
+        let password_file = either(
+            &global.redis_password_file,
+            if password.is_some() { &None } else { &file.redis_password_file },
+        );
+        let redis = password.into_iter().fold(redis, Redis::password);
+        let redis = password_file.into_iter().fold(redis, Redis::password_file);
+        let redis =
+            variable("ACKLINE_SENTINEL_PASSWORD").into_iter().fold(redis, Redis::sentinel_password);
+        let redis = either(&global.redis_ca_file, &file.redis_ca_file)
+            .into_iter()
+            .fold(redis, Redis::ca_file);
+        let redis = match (
+            either(&global.redis_cert_file, &file.redis_cert_file),
+            either(&global.redis_key_file, &file.redis_key_file),
+        ) {
+            (Some(certificate), Some(key)) => redis.client_certificate(certificate, key),
+            (None, None) => redis,
+            _ => {
+                return Err(Error::invalid(
+                    "a client certificate needs both --redis-cert-file and --redis-key-file",
+                ));
+            }
         };
         Ok(global.prefix.iter().chain(&self.file.prefix).take(1).fold(redis, Redis::prefix))
     }

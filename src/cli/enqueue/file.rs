@@ -27,6 +27,8 @@ const READ_AHEAD_BYTES: usize = 16 << 20;
 struct Summary {
     enqueued: u64,
     duplicates: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    durability_unknown: u64,
     /// The line on which the last item that reached Redis ends.
     last_line: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -69,7 +71,11 @@ pub(super) async fn run(
             client.enqueue(&args.queue, callback).await.map(|job| summary.callback = Some(job.id));
     }
     output.show(&summary, || summary.describe(result.is_ok()))?;
-    result.map(|()| true)
+    result.map(|()| super::is_confirmed(summary.durability_unknown))
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 fn open(path: &Path) -> Result<(String, Box<dyn Read + Send>, ProgressBar)> {
@@ -177,6 +183,8 @@ impl Summary {
             while sent < batch.len() {
                 for job in client.add(queue, first_batch(&batch[sent..]), None).await? {
                     *(if job.duplicate { &mut self.duplicates } else { &mut self.enqueued }) += 1;
+                    self.durability_unknown +=
+                        u64::from(job.durability == Some(crate::Durability::Unknown));
                     (self.last_line, sent) = (lines[sent], sent + 1);
                 }
             }

@@ -9,10 +9,10 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use super::config::Size;
-use super::output::note;
+use super::output::{jobs, note};
 use super::{Setup, job};
 use crate::job::entry::DEFAULT_MAX_PAYLOAD;
-use crate::{Error, NewJob, Result};
+use crate::{Client, Durability, Error, NewJob, Result};
 
 const EXAMPLES: &str = r#"Examples:
   ackline enqueue emails '{"to":"ada@example.com"}' --type welcome --wait
@@ -65,6 +65,15 @@ pub(super) struct Args {
     /// Refuse a larger payload [default: the worker's setting]
     #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_PAYLOAD")]
     max_payload: Option<Size>,
+    /// Refuse jobs that would give the queue more unfinished ones than this
+    #[arg(long, value_name = "N", env = "ACKLINE_MAX_BACKLOG")]
+    max_backlog: Option<u64>,
+    /// Wait until this many replicas have the job. Exits with 1 if that is unknown
+    #[arg(long, value_name = "N", env = "ACKLINE_WAIT_REPLICAS", default_value_t = 0)]
+    wait_replicas: u32,
+    /// Wait until the job is synced to the AOF. Exits with 1 if that is unknown
+    #[arg(long, env = "ACKLINE_WAIT_AOF")]
+    wait_aof: bool,
     /// Wait for the outcome. Exits with 1 unless the job succeeded
     #[arg(long)]
     wait: bool,
@@ -111,6 +120,12 @@ pub(super) async fn run(mut args: Args, setup: &Setup) -> Result<bool> {
         .or(setup.config.file.worker.max_payload)
         .map_or(DEFAULT_MAX_PAYLOAD, |size| size.0);
     let client = setup.client().await?.max_payload(limit);
+    let client = args
+        .max_backlog
+        .into_iter()
+        .fold(client, Client::max_backlog)
+        .wait_for_replicas(args.wait_replicas)
+        .wait_for_aof(args.wait_aof);
     let job = args.template();
     client.check(job.clone())?;
     if let Some(path) = &args.file {
@@ -131,7 +146,18 @@ pub(super) async fn run(mut args: Args, setup: &Setup) -> Result<bool> {
         );
     }
     setup.output.show(&enqueued, || enqueued.id.clone())?;
-    Ok(true)
+    Ok(is_confirmed((enqueued.durability == Some(Durability::Unknown)).into()))
+}
+
+/// Says so if some jobs' copies were not confirmed.
+fn is_confirmed(unknown: u64) -> bool {
+    if unknown > 0 {
+        note(&format!(
+            "durability unknown: the primary has {}, but did not confirm the copies that were asked for",
+            jobs(unknown)
+        ));
+    }
+    unknown == 0
 }
 
 fn read_stdin(limit: usize) -> Result<Vec<u8>> {

@@ -123,6 +123,11 @@ impl Template {
         parse(&text)
     }
 
+    #[cfg(test)]
+    pub(crate) fn url_with(&self, value: &str) -> Result<Url, String> {
+        parse(&self.url_text(|_| Ok(value.to_owned()), |why| why)?)
+    }
+
     pub(super) fn url(&self, scope: &Scope) -> Result<Url, Failure> {
         parse(&self.url_text(|lookup| scope.text(lookup), Failure::permanent)?)
             .map_err(Failure::retry)

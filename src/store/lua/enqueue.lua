@@ -1,13 +1,23 @@
 -- Adds jobs. Redis refuses the whole call when it is out of memory.
 --
--- Inputs  token, which makes a repeat of this call harmless; waiter, a reply stream to tell
+-- Inputs  token, which makes a repeat of this call harmless; waiter, a reply stream to tell;
+--         size, the number of jobs; max_backlog
 -- Args    for each job, its number of values and then its names and values
--- Reply   a line for each job: 'added' or 'duplicate', a space, and its id
+-- Reply   a line for each job: 'added' or 'duplicate', a space, and its id. Or the backlog, if it has
+--         no room.
 
 local receipt = key('sent:' .. input.token)
 local earlier = call('GET', receipt)
 if earlier then
+  -- WAIT covers only the writes of its own connection, and this may be a new one.
+  call('PEXPIRE', receipt, input.token_ttl)
   return earlier
+end
+if input.max_backlog then
+  local backlog = call('XLEN', STREAM) + call('HLEN', key('parked'))
+  if backlog + input.size > input.max_backlog then
+    return backlog
+  end
 end
 
 local lines, at = {}, 2

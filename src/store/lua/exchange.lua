@@ -2,7 +2,7 @@
 --
 -- Inputs  consumer, epoch; want, most (entries to read at a time), take_suspect, max_payload;
 --         expects_limits; serves (the worker's queues, if several);
---         unstarted (jobs taken earlier that did not start); memory_full;
+--         unstarted (jobs taken earlier that did not start); memory_full; cluster;
 --         keep {result_ttl, dedup_ttl, dead_ttl, max_results}; settle {first, last, size}
 -- Args    the settlements (lib/settle.lua)
 -- Reply   {now, refused entries, spared entries, jobs, the last entry read if there are no more,

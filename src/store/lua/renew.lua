@@ -10,18 +10,18 @@ call('ZADD', key('workers'), NOW + input.lease, input.consumer)
 local lost, has_jobs = {}, has_args()
 if has_jobs then
   local holds = fence_of(input.consumer, ARGV[2], ARGV[#ARGV - 1], (#ARGV - 1) / 2)
-  local claim, renewed = { 'XCLAIM', STREAM, GROUP, input.consumer, 0 }, {}
+  local claim, renewed = { STREAM, GROUP, input.consumer, 0 }, {}
   while has_args() do
     local entry, deliveries = next_arg(), next_arg()
     append(holds(entry, deliveries) and claim or lost, entry)
   end
-  if #claim > 5 then
+  if #claim > 4 then
     -- JUSTID leaves the delivery count, and so the fence, as it is.
     append(claim, 'JUSTID')
-    for _, entry in ipairs(call(unpack(claim))) do
+    for _, entry in ipairs(call('XCLAIM', unpack(claim))) do
       renewed[entry] = true
     end
-    for i = 6, #claim - 1 do
+    for i = 5, #claim - 1 do
       if not renewed[claim[i]] then
         count('destroyed')
         append(lost, claim[i])

@@ -2,6 +2,7 @@
 
 mod audit;
 pub mod gauge;
+pub mod local;
 pub mod mock;
 pub mod process;
 pub mod proxy;

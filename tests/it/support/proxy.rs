@@ -18,6 +18,8 @@ struct Shared {
     /// Changing it closes every connection. While it is `None`, new ones are closed at once.
     target: watch::Sender<Option<u16>>,
     frozen: watch::Sender<bool>,
+    /// Requests that hold these bytes vanish, and their connection is silent from then on.
+    swallowed: Mutex<Option<Vec<u8>>>,
     /// The reply to the next request that holds these bytes is dropped, with its connection.
     doomed: Mutex<Option<Vec<u8>>>,
 }
@@ -29,6 +31,7 @@ impl Proxy {
             target: watch::Sender::new(Some(port)),
             frozen: watch::Sender::default(),
             doomed: Mutex::default(),
+            swallowed: Mutex::default(),
         };
         let proxy = Self { port: listener.local_addr().unwrap().port(), shared: Arc::new(shared) };
         let shared = proxy.shared.clone();
@@ -53,6 +56,22 @@ impl Proxy {
         self.shared.frozen.send_replace(frozen);
     }
 
+    /// Sends new connections elsewhere, and leaves the open ones as they are.
+    pub fn redirect(&self, port: u16) {
+        self.shared.target.send_if_modified(|target| {
+            *target = Some(port);
+            false
+        });
+    }
+
+    pub fn swallow(&self, pattern: Option<&str>) {
+        *self.shared.swallowed.lock().unwrap() = pattern.map(Into::into);
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
     pub fn drop_reply_to(&self, pattern: &str) {
         *self.shared.doomed.lock().unwrap() = Some(pattern.into());
     }
@@ -69,7 +88,7 @@ async fn relay(client: TcpStream, shared: Arc<Shared>) -> Option<()> {
     client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
     let ((from_client, to_client), (from_server, to_server)) =
         (client.into_split(), server.into_split());
-    let doomed = AtomicBool::new(false);
+    let (doomed, silent) = (AtomicBool::new(false), AtomicBool::new(false));
     let holds =
         |bytes: &[u8], pattern: &[u8]| bytes.windows(pattern.len()).any(|window| window == pattern);
     let requests = copy(from_client, to_server, &shared, |bytes| {
@@ -77,13 +96,18 @@ async fn relay(client: TcpStream, shared: Arc<Shared>) -> Option<()> {
             shared.doomed.lock().unwrap().as_ref().is_some_and(|pattern| holds(bytes, pattern)),
             Ordering::SeqCst,
         );
-        true
+        silent.fetch_or(
+            shared.swallowed.lock().unwrap().as_ref().is_some_and(|pattern| holds(bytes, pattern)),
+            Ordering::SeqCst,
+        );
+        Some(!silent.load(Ordering::SeqCst))
     });
     // A script that Redis did not know has not run yet, and its client will send it again.
     let replies = copy(from_server, to_client, &shared, |bytes| {
-        !doomed.swap(false, Ordering::SeqCst)
+        (!doomed.swap(false, Ordering::SeqCst)
             || bytes.starts_with(b"-NOSCRIPT")
-            || shared.doomed.lock().unwrap().take().is_none()
+            || shared.doomed.lock().unwrap().take().is_none())
+        .then_some(true)
     });
     tokio::select! {
         _ = requests => None,
@@ -92,17 +116,19 @@ async fn relay(client: TcpStream, shared: Arc<Shared>) -> Option<()> {
     }
 }
 
+/// `passes` says whether to pass bytes on, or with `None` to close the connection.
 async fn copy(
     mut from: impl AsyncReadExt + Unpin,
     mut to: impl AsyncWriteExt + Unpin,
     shared: &Shared,
-    passes: impl Fn(&[u8]) -> bool,
+    passes: impl Fn(&[u8]) -> Option<bool>,
 ) -> Option<()> {
     let mut buffer = vec![0; 64 << 10];
     loop {
         let size = from.read(&mut buffer).await.ok().filter(|size| *size > 0)?;
         shared.frozen.subscribe().wait_for(|frozen| !frozen).await.map(drop).ok()?;
-        passes(&buffer[..size]).then_some(())?;
-        to.write_all(&buffer[..size]).await.ok()?;
+        if passes(&buffer[..size])? {
+            to.write_all(&buffer[..size]).await.ok()?;
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! A Redis for one test: a container where Docker answers, and a process elsewhere.
 
 use std::collections::HashMap;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use testcontainers::bollard::models::PortBinding;
@@ -9,7 +9,7 @@ use testcontainers::core::{IntoContainerPort, WaitFor};
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 
-use super::until;
+use super::local::Local;
 
 /// "docker IMAGE" or "program PATH".
 static SOURCE: LazyLock<String> = LazyLock::new(|| {
@@ -30,44 +30,61 @@ pub struct Server {
 
 enum Running {
     Container(Box<ContainerAsync<GenericImage>>),
-    Process(
-        Child,
-        #[expect(dead_code, reason = "dropping it removes the folder")] tempfile::TempDir,
-    ),
+    Process(Local),
+}
+
+impl From<Local> for Server {
+    fn from(local: Local) -> Self {
+        Self { port: local.port, running: Running::Process(local) }
+    }
+}
+
+/// The image that containers of Redis run, as name and tag. `None` if the tests use no containers.
+pub fn image() -> Option<(&'static str, &'static str)> {
+    let image = SOURCE.strip_prefix("docker ")?;
+    Some(image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((image, "latest")))
+}
+
+pub fn address_of(container: &ContainerAsync<GenericImage>) -> String {
+    let network = [
+        "inspect",
+        "--format",
+        "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}",
+        container.id(),
+    ];
+    String::from_utf8(Command::new("docker").args(network).output().unwrap().stdout)
+        .unwrap()
+        .trim()
+        .to_owned()
 }
 
 impl Server {
+    pub fn local(&mut self) -> &mut Local {
+        let Running::Process(local) = &mut self.running else {
+            panic!("this server is a container")
+        };
+        local
+    }
+
     pub async fn start(options: &[&str]) -> Self {
         let options = [&["--save", "", "--protected-mode", "no"], options].concat();
-        match SOURCE.split_once(' ') {
-            Some(("docker", image)) => Self::container(image, &options).await,
-            Some((_, program)) => Self::process(program, &options).await,
-            None => panic!("scripts/test-redis printed {:?}", *SOURCE),
+        match image() {
+            Some(image) => Self::container(image, &options).await,
+            None => Local::start(&options).await.into(),
         }
     }
 
     /// The address at which other containers reach it.
     pub fn url_for_containers(&self) -> String {
         let Running::Container(container) = &self.running else { panic!("this test needs Docker") };
-        let network = [
-            "inspect",
-            "--format",
-            "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}",
-            container.id(),
-        ];
-        let address = Command::new("docker").args(network).output().unwrap().stdout;
-        format!("redis://{}:6379", String::from_utf8(address).unwrap().trim())
+        format!("redis://{}:6379", address_of(container))
     }
 
     pub fn url(&self) -> String {
         format!("redis://127.0.0.1:{}", self.port)
     }
 
-    async fn container(image: &str, options: &[&str]) -> Self {
-        let (name, tag) = image
-            .rsplit_once(':')
-            .filter(|(_, tag)| !tag.contains('/'))
-            .unwrap_or((image, "latest"));
+    async fn container((name, tag): (&str, &str), options: &[&str]) -> Self {
         let container = GenericImage::new(name, tag)
             .with_exposed_port(6379.tcp())
             .with_wait_for(WaitFor::message_on_stdout("Ready to accept connections"))
@@ -86,39 +103,4 @@ impl Server {
             running: Running::Container(container.into()),
         }
     }
-
-    async fn process(program: &str, options: &[&str]) -> Self {
-        // Another test can take the port between choosing it and binding it. Then the server exits.
-        for _ in 0..5 {
-            let (port, folder) = (free_port(), tempfile::tempdir().unwrap());
-            let log = folder.path().join("log");
-            let mut command = Command::new(program);
-            command
-                .args(["--bind", "127.0.0.1", "--port", &port.to_string()])
-                .args(options)
-                .current_dir(&folder);
-            let mut child = command.stdout(std::fs::File::create(&log).unwrap()).spawn().unwrap();
-            let ready =
-                || std::fs::read_to_string(&log).unwrap().contains("Ready to accept connections");
-            until("Redis to start", async || ready() || child.try_wait().unwrap().is_some()).await;
-            if ready() {
-                return Self { port, running: Running::Process(child, folder) };
-            }
-            child.wait().unwrap();
-        }
-        panic!("{program} does not start");
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        if let Running::Process(child, _) = &mut self.running {
-            _ = child.kill();
-            _ = child.wait();
-        }
-    }
-}
-
-fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

@@ -91,7 +91,8 @@ local function if_grouped(...)
   if string.find(reply.err, 'NOGROUP') or string.find(reply.err, 'no such key') then
     return nil
   end
-  error(reply)
+  -- The line of this error would not show which command it was.
+  error({ err = reply.err .. ' (' .. (...) .. ')' })
 end
 
 -- The same, but creates what is missing. The group starts at 0, so that earlier jobs run too.

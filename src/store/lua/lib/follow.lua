@@ -7,7 +7,12 @@ local function read_follow_ups(at, last)
   local jobs = {}
   while at <= last do
     local size = tonumber(ARGV[at + 1])
-    append(jobs, { stream = stream_of(ARGV[at]), fields = { unpack(ARGV, at + 2, at + 1 + size) } })
+    local job = { queue = ARGV[at], stream = stream_of(ARGV[at]), fields = { unpack(ARGV, at + 2, at + 1 + size) } }
+    append(jobs, job)
+    -- On a cluster another queue is out of reach. store/outbox.rs carries the job over.
+    if input.cluster and job.stream ~= STREAM then
+      job.stream, job.fields = key('outbox'), { '_queue', job.queue, unpack(job.fields) }
+    end
     at = at + 2 + size
   end
   return jobs

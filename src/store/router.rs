@@ -1,0 +1,200 @@
+//! Which server a call goes to.
+//!
+//! Every call is about one key, so this is all that Sentinel and Cluster need. The `redis` crate's
+//! own cluster client is not used: it sends a command again when it cannot know that this is safe,
+//! and it follows ASK.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use deadpool_redis::{Manager, Pool};
+use redis::{AsyncConnectionConfig, RedisError, RedisResult};
+
+use super::address::{Address, join_host};
+use super::config::Redis;
+use super::sentinel::find_primary;
+use crate::error::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const POOL_SIZE: usize = 16;
+/// A primary that the Sentinels have replaced may go on answering, so they are asked this often.
+const ASK_AGAIN: Duration = Duration::from_secs(2);
+
+pub(super) struct Node {
+    pub host: String,
+    pub client: redis::Client,
+    pub pool: Pool,
+}
+
+pub(super) struct Router {
+    redis: Redis,
+    address: Address,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    nodes: HashMap<String, Arc<Node>>,
+    /// Where a key without a route goes: the first of these.
+    hosts: Vec<String>,
+    /// The node that a cluster has named for a hash tag.
+    routes: HashMap<String, String>,
+    is_cluster: bool,
+    /// What the Sentinels last said, with its epoch.
+    primary: Option<(u64, String)>,
+    asked_at: Option<Instant>,
+}
+
+pub(super) fn connection_config() -> AsyncConnectionConfig {
+    // The crate's own reply timeout would cut blocking reads short, so the store keeps the time.
+    AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(CONNECT_TIMEOUT))
+        .set_response_timeout(None)
+}
+
+pub(super) fn misconfigured(why: String) -> RedisError {
+    (redis::ErrorKind::InvalidClientConfig, "settings", why).into()
+}
+
+pub(super) fn unreachable(why: String) -> RedisError {
+    std::io::Error::other(why).into()
+}
+
+/// The part of a key that decides its cluster slot.
+fn hash_tag(key: &str) -> &str {
+    let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(tag, _)| tag);
+    tag.filter(|tag| !tag.is_empty()).unwrap_or(key)
+}
+
+impl Router {
+    /// Checks the settings, and the files that they name.
+    pub fn new(redis: &Redis) -> Result<Arc<Self>> {
+        let address = Address::parse(&redis.url)?;
+        let state = Mutex::new(State { hosts: address.hosts.clone(), ..State::default() });
+        let router = Self { redis: redis.clone(), address, state };
+        router.build(&router.address.hosts[0]).map_err(|error| {
+            Error::invalid(error.detail().map_or(error.to_string(), str::to_owned))
+        })?;
+        Ok(Arc::new(router))
+    }
+
+    pub fn describe(&self) -> String {
+        self.address.describe()
+    }
+
+    pub fn seeds(&self) -> usize {
+        if self.address.service.is_some() { 1 } else { self.address.hosts.len() }
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.state().is_cluster
+    }
+
+    pub async fn node_for(self: &Arc<Self>, key: &str) -> RedisResult<Arc<Node>> {
+        let host = match &self.address.service {
+            Some(_) => self.primary().await?,
+            None => {
+                let state = self.state();
+                state.routes.get(hash_tag(key)).unwrap_or(&state.hosts[0]).clone()
+            }
+        };
+        self.node(&host)
+    }
+
+    pub fn node(&self, host: &str) -> RedisResult<Arc<Node>> {
+        let mut state = self.state();
+        if let Some(node) = state.nodes.get(host) {
+            return Ok(node.clone());
+        }
+        let node = Arc::new(self.build(host)?);
+        state.nodes.insert(host.to_owned(), node.clone());
+        Ok(node)
+    }
+
+    fn build(&self, host: &str) -> RedisResult<Node> {
+        let client = self.redis.server_client(self.address.info(host)?).map_err(misconfigured)?;
+        let manager =
+            Manager::new_with_config(client.get_connection_info().clone(), connection_config())?;
+        let pool = Pool::builder(manager)
+            .max_size(POOL_SIZE)
+            .build()
+            .map_err(|error| misconfigured(error.to_string()))?;
+        Ok(Node { host: host.to_owned(), client, pool })
+    }
+
+    async fn primary(self: &Arc<Self>) -> RedisResult<String> {
+        let (known, is_due) = {
+            let mut state = self.state();
+            let is_due = state.asked_at.is_none_or(|at| at.elapsed() > ASK_AGAIN);
+            if is_due {
+                state.asked_at = Some(Instant::now());
+            }
+            (state.primary.clone(), is_due)
+        };
+        match known {
+            // Work goes on meanwhile, and also if no Sentinel answers.
+            Some((_, host)) => {
+                if is_due {
+                    tokio::spawn(self.clone().ask_sentinels());
+                }
+                Ok(host)
+            }
+            None => self.clone().ask_sentinels().await,
+        }
+    }
+
+    async fn ask_sentinels(self: Arc<Self>) -> RedisResult<String> {
+        let answer = find_primary(
+            &self.redis,
+            &self.address,
+            self.address.service.as_deref().unwrap_or_default(),
+        )
+        .await?;
+        let mut state = self.state();
+        // An answer from an older epoch counts only once the known primary has failed.
+        let keeps =
+            |known: &(u64, String)| known.0 > answer.0 && state.nodes.contains_key(&known.1);
+        let primary = state.primary.clone().filter(keeps).unwrap_or(answer);
+        if state.primary.replace(primary.clone()).is_some_and(|old| old.1 != primary.1) {
+            tracing::warn!(primary = primary.1, "the Sentinels name a new primary");
+        }
+        Ok(primary.1)
+    }
+
+    /// A cluster has said that `key` lives at `target`, as HOST:PORT.
+    pub fn moved(&self, key: &str, from: &Node, target: &str) {
+        let (host, port) = target.rsplit_once(':').unwrap_or((target, ""));
+        let host = self.learn(from, host, port);
+        self.state().routes.insert(hash_tag(key).to_owned(), host);
+    }
+
+    /// Notes a node of the cluster, and gives its HOST:PORT. No host means the one that was asked.
+    pub fn learn(&self, from: &Node, host: &str, port: &str) -> String {
+        let same = from.host.rsplit_once(':').map_or("", |(host, _)| host);
+        let host = join_host(if host.is_empty() { same } else { host }, port);
+        let mut state = self.state();
+        state.is_cluster = true;
+        if !state.hosts.contains(&host) {
+            state.hosts.push(host.clone());
+        }
+        host
+    }
+
+    /// The next call looks for another server, and reads the password and certificates again.
+    pub fn failed(&self, node: &Arc<Node>) {
+        let mut state = self.state();
+        if state.nodes.get(&node.host).is_some_and(|known| Arc::ptr_eq(known, node)) {
+            state.nodes.remove(&node.host);
+        }
+        state.routes.retain(|_, host| *host != node.host);
+        state.asked_at = state.asked_at.filter(|at| at.elapsed() < ASK_AGAIN / 10);
+        if state.hosts[0] == node.host {
+            state.hosts.rotate_left(1);
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

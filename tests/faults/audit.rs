@@ -1,0 +1,252 @@
+//! Compares what producers were told, what handlers recorded and what Redis holds. It reads Redis
+//! with plain commands, and uses nothing of Ackline's.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::fleet::{Fault, Fleet, Kind};
+use crate::jobs::{LIMIT, QUEUES, Sent};
+use crate::local::Local;
+use crate::runs::{self, Run};
+
+/// The drain is over when nothing has ended for this long.
+const PATIENCE: Duration = Duration::from_secs(25);
+const SECOND: u64 = 1_000_000;
+/// A job is in flight from its fetch to its settling, which is somewhat longer than its run.
+const IN_FLIGHT: u64 = SECOND;
+
+#[derive(Default)]
+pub struct Report {
+    faults: usize,
+    redis_faults: usize,
+    accepted: u64,
+    lost: u64,
+    lost_at_failover: u64,
+    confirmed: u64,
+    confirmed_lost: u64,
+    two_outcomes: u64,
+    stuck: u64,
+    repeated: u64,
+    repeated_without_fault: u64,
+    overshoot: usize,
+    overshoot_without_partition: usize,
+    /// From a kill to the next start of each job that it interrupted. The second leaves out those
+    /// that a fault of Redis fell into.
+    restarts: [Vec<u64>; 2],
+}
+
+pub async fn audit(fleet: &mut Fleet, sent: &[Sent]) -> Report {
+    let stuck = drain(&fleet.primary).await;
+    fleet.stop_workers();
+    let redis_faults = fleet.faults.iter().filter(|fault| fault.process.is_none()).count();
+    let mut report =
+        Report { faults: fleet.faults.len(), redis_faults, stuck, ..Report::default() };
+    report.account(
+        sent,
+        &outcomes(&fleet.primary).await,
+        endings(&fleet.primary).await,
+        &fleet.faults,
+    );
+    let runs = runs::read(fleet.folder.path(), fleet.processes);
+    report.repeats(&runs, &fleet.faults);
+    (report.overshoot, report.overshoot_without_partition) =
+        (overshoot(&runs, &fleet.faults, true), overshoot(&runs, &fleet.faults, false));
+    report
+}
+
+/// Gives how many jobs are left when no more end.
+async fn drain(redis: &Local) -> u64 {
+    let (mut least, mut moved_at) = (u64::MAX, Instant::now());
+    loop {
+        let mut left = 0;
+        for queue in QUEUES {
+            let script =
+                "return redis.call('XLEN', KEYS[1]) + redis.call('HLEN', KEYS[1] .. ':parked')";
+            left += redis.call::<u64>(("EVAL", script, 1, format!("ackline:{{{queue}}}"))).await;
+        }
+        if left < least {
+            (least, moved_at) = (left, Instant::now());
+        }
+        if left == 0 || moved_at.elapsed() > PATIENCE {
+            return left;
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
+/// For each job's number, the result keys that hold it.
+async fn outcomes(redis: &Local) -> HashMap<u64, Vec<String>> {
+    let (mut found, mut cursor) = (HashMap::<u64, Vec<String>>::new(), 0);
+    loop {
+        let (next, keys): (u64, Vec<String>) =
+            redis.call(("SCAN", cursor, "MATCH", "*:result:*", "COUNT", 10_000)).await;
+        let results: Vec<String> =
+            if keys.is_empty() { Vec::new() } else { redis.call(("MGET", &keys)).await };
+        for (key, result) in keys.into_iter().zip(results) {
+            let outcome: Value = serde_json::from_str(&result).unwrap();
+            // A job that ended in any other way has no number, and so counts as lost.
+            if let Some(number) = outcome["output"]
+                .as_u64()
+                .or(outcome["error"].as_str().and_then(|error| error.parse().ok()))
+            {
+                let keys = found.entry(number).or_default();
+                keys.extend((!keys.contains(&key)).then_some(key));
+            }
+        }
+        cursor = next;
+        if cursor == 0 {
+            return found;
+        }
+    }
+}
+
+/// How often an ending was recorded. A second one overwrites the result key, but shows here.
+async fn endings(redis: &Local) -> u64 {
+    let mut total = 0;
+    for queue in QUEUES {
+        let counts: Vec<Option<u64>> =
+            redis.call(("HMGET", format!("ackline:{{{queue}}}:stats"), "succeeded", "dead")).await;
+        total += counts.into_iter().flatten().sum::<u64>();
+    }
+    total
+}
+
+fn touches(fault: &Fault, run: &Run) -> bool {
+    let end = run.end.unwrap_or(run.start + SECOND);
+    fault.process.is_none_or(|process| process == run.process)
+        && run.start <= fault.to + IN_FLIGHT
+        && fault.from <= end + IN_FLIGHT
+}
+
+impl Report {
+    fn account(
+        &mut self,
+        sent: &[Sent],
+        outcomes: &HashMap<u64, Vec<String>>,
+        endings: u64,
+        faults: &[Fault],
+    ) {
+        self.two_outcomes = endings.saturating_sub(outcomes.len() as u64);
+        for group in sent.iter().filter(|group| group.accepted) {
+            let (size, missing) = (
+                group.numbers.clone().count() as u64,
+                group.numbers.clone().filter(|number| !outcomes.contains_key(number)).count()
+                    as u64,
+            );
+            let at_failover = faults.iter().any(|fault| {
+                fault.kind == Kind::Failover
+                    && group.between.0 <= fault.to
+                    && fault.from <= group.between.1
+            });
+            self.accepted += size;
+            self.confirmed += if group.confirmed { size } else { 0 };
+            *match (group.confirmed, at_failover) {
+                (true, _) => &mut self.confirmed_lost,
+                (false, true) => &mut self.lost_at_failover,
+                (false, false) => &mut self.lost,
+            } += missing;
+        }
+    }
+
+    fn repeats(&mut self, runs: &[Run], faults: &[Fault]) {
+        let mut last = HashMap::new();
+        for run in runs {
+            let Some(earlier) = last.insert((run.number, run.attempt), *run) else { continue };
+            self.repeated += 1;
+            self.repeated_without_fault +=
+                u64::from(!faults.iter().any(|fault| touches(fault, &earlier)));
+            if let Some(kill) = faults.iter().find(|fault| {
+                fault.kind == Kind::Kill && touches(fault, &earlier) && fault.from <= run.start
+            }) {
+                let disturbs = |fault: &Fault| {
+                    fault.process.is_none()
+                        && fault.from <= run.start
+                        && kill.from <= fault.to + 3 * SECOND
+                };
+                let lists = if faults.iter().any(disturbs) { 1 } else { 2 };
+                self.restarts[..lists].iter_mut().for_each(|list| list.push(run.start - kill.from));
+            }
+        }
+        self.restarts.iter_mut().for_each(|list| list.sort_unstable());
+    }
+
+    pub fn is_sound(&self) -> bool {
+        let damage = self.lost
+            + self.confirmed_lost
+            + self.two_outcomes
+            + self.stuck
+            + self.repeated_without_fault;
+        damage == 0 && self.overshoot_without_partition == 0 && self.accepted > 0
+    }
+}
+
+/// The most by which the limited queue's runs passed its limit.
+fn overshoot(runs: &[Run], faults: &[Fault], with_partitions: bool) -> usize {
+    let partitions =
+        |fault: &&Fault| matches!(fault.kind, Kind::Freeze(_) | Kind::CutLink(_) | Kind::Failover);
+    let counted = runs.iter().filter(|run| {
+        run.is_limited
+            && (with_partitions
+                || !faults.iter().filter(partitions).any(|fault| touches(fault, run)))
+    });
+    let mut steps: Vec<(u64, isize)> = counted
+        .flat_map(|run| [(run.start, 1), (run.end.unwrap_or(run.start + 10_000), -1)])
+        .collect();
+    steps.sort_unstable();
+    let levels = steps.into_iter().scan(0, |level, (_, step)| {
+        *level += step;
+        Some(*level)
+    });
+    levels.max().unwrap_or(0).unsigned_abs().saturating_sub(LIMIT)
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let seconds = |times: &[u64]| {
+            let at = |percent: usize| {
+                times
+                    .get((times.len() * percent).div_ceil(100).saturating_sub(1))
+                    .map_or(f64::NAN, |time| *time as f64 / 1e6)
+            };
+            format!(
+                "median {:.1} s, 99% {:.1} s, longest {:.1} s, of {}",
+                at(50),
+                at(99),
+                at(100),
+                times.len()
+            )
+        };
+        let rows = [
+            ("faults", format!("{}, {} of them of Redis", self.faults, self.redis_faults)),
+            (
+                "jobs accepted",
+                format!("{}, {} of them confirmed by a replica", self.accepted, self.confirmed),
+            ),
+            ("lost", self.lost.to_string()),
+            ("lost by a failover, unconfirmed", self.lost_at_failover.to_string()),
+            ("lost although confirmed", self.confirmed_lost.to_string()),
+            ("with two outcomes", self.two_outcomes.to_string()),
+            ("stuck", self.stuck.to_string()),
+            (
+                "run more than once",
+                format!(
+                    "{}, {} of them with no fault to explain it",
+                    self.repeated, self.repeated_without_fault
+                ),
+            ),
+            (
+                "limit overshoot",
+                format!(
+                    "{}, and {} apart from partitions",
+                    self.overshoot, self.overshoot_without_partition
+                ),
+            ),
+            ("restart after a kill", seconds(&self.restarts[0])),
+            ("  with Redis well", seconds(&self.restarts[1])),
+        ];
+        rows.iter().try_for_each(|(name, value)| writeln!(f, "{name:<33}{value}"))
+    }
+}

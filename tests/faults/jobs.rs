@@ -1,0 +1,75 @@
+//! The producers, and the jobs that they add. A job's payload and output are its number.
+
+use std::time::Duration;
+
+use ackline::{Client, Durability, NewJob};
+use tokio::sync::watch;
+
+use crate::runs::now;
+
+pub const QUEUES: [&str; 3] = ["plain", "keyed", "limited"];
+pub const LIMIT: usize = 10;
+const GROUP: u64 = 50;
+
+/// What a producer was told about some jobs.
+pub struct Sent {
+    pub numbers: std::ops::Range<u64>,
+    /// When it asked, and when it had the answer.
+    pub between: (u64, u64),
+    pub accepted: bool,
+    pub confirmed: bool,
+}
+
+/// Groups of jobs of one kind. Half of the groups are plain.
+fn group(index: u64) -> (&'static str, Vec<NewJob>) {
+    let kind = index / 2 % 20;
+    let job = |number: u64| {
+        let job = NewJob::raw(number.to_string());
+        match kind {
+            0 | 1 => job.delay(Duration::from_millis(number % 3000)),
+            2 => job.job_type("flaky"),
+            3 if number.is_multiple_of(10) => job.job_type("doomed"),
+            4 | 5 => job.id(format!("job-{number}")),
+            6 | 7 => job.key(format!("tenant-{}", number % 200)),
+            8 if number % GROUP == GROUP - 1 => job.after_batch(format!("batch-{index}")),
+            8 => job.batch(format!("batch-{index}")),
+            _ => job,
+        }
+    };
+    let queue = match kind {
+        6 | 7 => "keyed",
+        9 => "limited",
+        _ => "plain",
+    };
+    (queue, (index * GROUP..(index + 1) * GROUP).map(job).collect())
+}
+
+/// Adds every other group: the odd ones if it waits for a replica. `progress` is the part that is due.
+pub async fn produce(
+    url: String,
+    durable: bool,
+    (jobs, faults): (u64, u32),
+    mut progress: watch::Receiver<f64>,
+) -> Vec<Sent> {
+    let client = Client::connect(url).await.unwrap().wait_for_replicas(durable.into());
+    let (groups, mut sent) = (jobs.div_ceil(GROUP), Vec::new());
+    // A step's jobs are spread over most of the step, and not added all at its start.
+    let mut pace =
+        tokio::time::interval(crate::FAULT_GAP.mul_f64(1.6 * f64::from(faults) / groups as f64));
+    pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    for index in (u64::from(durable)..groups).step_by(2) {
+        progress.wait_for(|due| *due >= index as f64 / groups as f64).await.unwrap();
+        pace.tick().await;
+        let ((queue, batch), asked) = (group(index), now());
+        let answer = client.enqueue_all(queue, batch).await;
+        let confirmed =
+            answer.as_ref().is_ok_and(|jobs| jobs[0].durability == Some(Durability::Confirmed));
+        sent.push(Sent {
+            numbers: index * GROUP..(index + 1) * GROUP,
+            between: (asked, now()),
+            accepted: answer.is_ok(),
+            confirmed,
+        });
+    }
+    sent
+}

@@ -1,0 +1,68 @@
+//! The fault run: jobs of every kind, a seeded series of faults, and then an audit.
+//! `scripts/fault-run` starts it, and docs/guarantees.md describes it.
+//!
+//! With `worker` as its first argument, this program is one of the run's workers.
+
+mod audit;
+mod fleet;
+mod jobs;
+#[path = "../it/support/local.rs"]
+#[expect(dead_code, reason = "shared with the other tests")]
+mod local;
+#[path = "../it/support/proxy.rs"]
+#[expect(dead_code, reason = "shared with the other tests")]
+mod proxy;
+mod runs;
+#[path = "../it/support/wait.rs"]
+mod wait;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use wait::until;
+
+/// The time between two faults, apart from those of Redis.
+const FAULT_GAP: Duration = Duration::from_secs(1);
+
+#[derive(Parser)]
+struct Args {
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    #[arg(long, default_value_t = 1_010_000)]
+    jobs: u64,
+    #[arg(long, default_value_t = 210)]
+    faults: u32,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    if std::env::args().nth(1).as_deref() == Some("worker") {
+        return ackline::cli::run(runs::handlers()).await;
+    }
+    let args = Args::parse();
+    let mut fleet = fleet::Fleet::start(args.seed).await;
+    let progress = tokio::sync::watch::Sender::new(0.0);
+    let producers = [false, true].map(|durable| {
+        tokio::spawn(jobs::produce(
+            fleet.producer_url(durable),
+            durable,
+            (args.jobs, args.faults),
+            progress.subscribe(),
+        ))
+    });
+    for (index, kind) in fleet.plan(args.faults).into_iter().enumerate() {
+        // The producers keep pace with the faults, so that each fault meets a load.
+        progress.send_replace((index + 2) as f64 / f64::from(args.faults));
+        tokio::time::sleep(FAULT_GAP).await;
+        fleet.inflict(kind).await;
+    }
+    fleet.heal().await;
+    let mut sent = Vec::new();
+    for producer in producers {
+        sent.extend(producer.await.unwrap());
+    }
+    let report = audit::audit(&mut fleet, &sent).await;
+    println!("seed {}\n{report}", args.seed);
+    if report.is_sound() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

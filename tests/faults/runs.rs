@@ -1,0 +1,85 @@
+//! The handlers, and their own record of every run. It is a file for each worker process, so that it
+//! owes nothing to Redis.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use ackline::{Context, Failure, Handler, Handlers};
+
+/// Microseconds on this machine's clock.
+pub fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64
+}
+
+pub fn handlers() -> Handlers {
+    let file = Arc::new(std::fs::File::create(std::env::var("FAULT_RUN_RECORD").unwrap()).unwrap());
+    Handlers::new().catch_all(Handler::with_state(file, run))
+}
+
+async fn run(file: Arc<std::fs::File>, number: u64, context: Context) -> Result<u64, Failure> {
+    let note = |event| {
+        (&*file).write_all(
+            format!("{event} {number} {} {} {}\n", context.attempt(), context.queue(), now())
+                .as_bytes(),
+        )
+    };
+    note("start")?;
+    // Some are long enough that a fault always finds jobs in flight.
+    tokio::time::sleep(Duration::from_millis(
+        if number.is_multiple_of(25) && context.queue() == "plain" { 300 } else { number % 10 },
+    ))
+    .await;
+    note("end")?;
+    match context.job_type() {
+        Some("flaky") if context.attempt() == 1 => Err(Failure::retry("the first attempt fails")),
+        Some("doomed") => Err(Failure::permanent(number)),
+        _ => Ok(number),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub number: u64,
+    pub attempt: u32,
+    pub process: usize,
+    pub is_limited: bool,
+    pub start: u64,
+    /// `None` if it was killed or dropped.
+    pub end: Option<u64>,
+}
+
+/// The runs of the processes 0 to `processes`, in the order of their starts.
+pub fn read(folder: &Path, processes: usize) -> Vec<Run> {
+    let mut runs: Vec<Run> = Vec::new();
+    for process in 0..processes {
+        let mut open = HashMap::new();
+        for line in
+            std::fs::read_to_string(folder.join(process.to_string())).unwrap_or_default().lines()
+        {
+            let [event, number, attempt, queue, time] = line.split(' ').collect::<Vec<_>>()[..]
+            else {
+                panic!("{line}")
+            };
+            let (number, attempt, time) =
+                (number.parse().unwrap(), attempt.parse().unwrap(), time.parse().unwrap());
+            if event == "start" {
+                open.insert((number, attempt), runs.len());
+                runs.push(Run {
+                    number,
+                    attempt,
+                    process,
+                    is_limited: queue == "limited",
+                    start: time,
+                    end: None,
+                });
+            } else if let Some(index) = open.remove(&(number, attempt)) {
+                runs[index].end = Some(time);
+            }
+        }
+    }
+    runs.sort_unstable_by_key(|run| run.start);
+    runs
+}

@@ -1,0 +1,202 @@
+//! TLS, ACL users, passwords, databases, sockets and old servers.
+
+use std::collections::BTreeSet;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::support::local::Local;
+use crate::support::mock::listen;
+use crate::support::process::Process;
+use crate::support::{Rig, assert_has};
+
+const MANUAL: &str = include_str!("../../docs/redis.md");
+
+fn least_acl() -> Vec<&'static str> {
+    MANUAL.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap().split(' ').collect()
+}
+
+async fn as_user(rig: &Rig) -> String {
+    rig.redis::<()>(least_acl()).await;
+    format!("--redis {}", rig.server.url().replace("//", "//ackline:PASSWORD@"))
+}
+
+#[test]
+fn the_manual_lists_exactly_the_commands_that_the_code_uses() {
+    let store = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src/store");
+    let files = ["", "lua", "lua/lib", "../../migrations"]
+        .into_iter()
+        .flat_map(|folder| store.join(folder).read_dir().unwrap());
+    let source: String =
+        files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();
+    let commands = regex::Regex::new(r#"(?:cmd|call|group|grouped)\(['"]([A-Z]+)"#).unwrap();
+    let mut used: BTreeSet<String> =
+        commands.captures_iter(&source).map(|found| found[1].to_lowercase()).collect();
+    // The pool sends the first and the client the second. The bridge has the third in a variable.
+    used.extend(["unwatch", "select", "rpop"].map(String::from));
+    used.remove("sentinel");
+    let listed = regex::Regex::new(r"[ `]\+([a-z]+)")
+        .unwrap()
+        .captures_iter(MANUAL)
+        .map(|found| found[1].to_owned())
+        .collect();
+    assert_eq!(used, listed);
+}
+
+#[tokio::test]
+async fn r8_everything_works_with_the_least_acl() {
+    let rig = Rig::start().await;
+    let user = as_user(&rig).await;
+    rig.write("ackline.toml", "queues.q = { limit = 4, rate = '1000/s', per_key = 1 }\nschedules.s = { every = '1h', queue = 'ticks' }");
+    let mut victim = rig.worker(&format!("{user} --lease 1s"), "echo >> runs; sleep 100");
+    rig.xadd(&[("payload", "0")]).await;
+    rig.wait_lines("runs", 1).await;
+    victim.kill();
+    for exit in ["0", "1", "65"] {
+        rig.xadd(&[
+            ("payload", exit),
+            ("id", exit),
+            ("key", "k"),
+            ("batch", "b"),
+            ("reply_to", "me"),
+            ("delay", "10ms"),
+        ])
+        .await;
+    }
+    rig.xadd(&[("after_batch", "b"), ("payload", "0")]).await;
+    let worker = rig.worker(
+        &format!(
+            "{user} --lease 1s --max-attempts 2 --backoff 1ms --max-results 2 --dedup-ttl 1ms"
+        ),
+        "exit $(cat)",
+    );
+    rig.audit_totals().await;
+    for command in [
+        "enqueue q 0 --wait",
+        "enqueue q --id x --delay 1h",
+        "job cancel q x",
+        "job show q 65",
+        "dead list q",
+        "dead retry q 65",
+        "dead purge q --all --yes",
+        "queue set q --per-key 2",
+        "queue list",
+        "schedule list",
+        "migrate",
+    ] {
+        rig.run(&format!("{command} {user}")).await.ok();
+    }
+    rig.let_pass(2500).await;
+    assert!(!worker.terminate().await.stderr.contains("lacks a right"));
+}
+
+#[tokio::test]
+async fn r8_a_missing_right_is_named() {
+    let rig = Rig::start().await;
+    for command in ["xack", "xpending", "evalsha", "xclaim"] {
+        let user = as_user(&rig).await;
+        rig.redis::<()>(&["ACL", "SETUSER", "ackline", &format!("-{command}")]).await;
+        rig.xadd(&[("payload", "1")]).await;
+        let worker = rig.worker(&format!("{user} --lease 1s"), "sleep 0.5");
+        worker.logged("lacks a right").await;
+        assert_has(worker.log().to_lowercase(), command);
+    }
+}
+
+#[tokio::test]
+async fn a_password_comes_from_a_variable_or_from_a_file_that_can_be_rotated() {
+    let rig = Rig::start().await;
+    rig.redis::<()>(&["CONFIG", "SET", "requirepass", "first/@"]).await;
+    Process::spawn(rig.ackline("migrate").env("ACKLINE_REDIS_PASSWORD", "first/@"))
+        .exit()
+        .await
+        .ok();
+    rig.run("migrate --redis-password-file absent").await.failed(2, "cannot read absent");
+    rig.write("password", "first/@\n");
+    let worker = rig.worker("--redis-password-file password", "cat").started().await;
+    rig.redis::<()>(&["CONFIG", "SET", "requirepass", "second"]).await;
+    rig.redis::<()>(&["CLIENT", "KILL", "TYPE", "normal"]).await;
+    worker.logged("refused the user name or password").await;
+    rig.write("password", "second");
+    rig.success(&rig.xadd(&[("payload", "1")]).await, 1).await;
+}
+
+#[tokio::test]
+async fn a_unix_socket_and_a_database_number_work() {
+    let rig = Rig::start().await;
+    let socket = rig.path("redis.sock").display().to_string();
+    let server = Local::start(&["--unixsocket", &socket]).await;
+    let _worker = rig.worker(&format!("--redis unix://{socket}?db=3"), "cat");
+    rig.run(&format!("enqueue q 1 --wait --redis {}/3", server.url())).await.ok();
+    assert_eq!(server.call::<u64>("DBSIZE").await, 0);
+}
+
+#[tokio::test]
+async fn tls_works_with_a_private_ca_and_needs_the_client_certificate() {
+    let rig = Rig::start().await;
+    let mut authority = rcgen::CertificateParams::default();
+    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(rcgen::DnType::CommonName, "Test CA");
+    let authority =
+        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
+            .unwrap();
+    let key = rcgen::KeyPair::generate().unwrap();
+    rig.write(
+        "cert.pem",
+        rcgen::CertificateParams::new(["127.0.0.1".into()])
+            .unwrap()
+            .signed_by(&key, &authority)
+            .unwrap()
+            .pem(),
+    );
+    rig.write("key.pem", key.serialize_pem());
+    rig.write("ca.pem", authority.pem());
+    let file = |name| rig.path(name).display().to_string();
+    let options = [
+        "--port",
+        "0",
+        "--tls-port",
+        "PORT",
+        "--tls-cert-file",
+        &file("cert.pem"),
+        "--tls-key-file",
+        &file("key.pem"),
+        "--tls-ca-cert-file",
+        &file("ca.pem"),
+    ];
+    let server = Local::start(&options).await;
+
+    let url = format!("--redis rediss://127.0.0.1:{}", server.port);
+    let (trust, identity) =
+        ("--redis-ca-file ca.pem", "--redis-cert-file cert.pem --redis-key-file key.pem");
+    let _worker = rig.worker(&format!("{url} {trust} {identity}"), "cat");
+    rig.run(&format!("enqueue q 1 --wait {url} {trust} {identity}")).await.ok();
+    rig.run(&format!("migrate {url} {trust}")).await.failed(1, "cannot reach Redis");
+    rig.run(&format!("migrate {url} {identity}")).await.failed(1, "certificate");
+    rig.run(&format!("migrate {trust}")).await.failed(2, "must start with rediss");
+}
+
+#[tokio::test]
+async fn an_older_server_is_refused_with_its_version() {
+    let (rig, listener) = (Rig::start().await, listen().await);
+    let flags = format!("--redis redis://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            let mut request = [0; 1024];
+            while let Ok(size @ 1..) = socket.read(&mut request).await {
+                let text = String::from_utf8_lossy(&request[..size]);
+                // The pool's check is UNWATCH, and then a PING with a number to echo.
+                let reply = match text.lines().last().unwrap() {
+                    number if text.contains("UNWATCH") => format!("+OK\r\n+{number}\r\n"),
+                    "server" => "$20\r\nredis_version:6.2.14\r\n".to_owned(),
+                    _ => "+PONG\r\n".to_owned(),
+                };
+                _ = socket.write_all(reply.as_bytes()).await;
+            }
+        }
+    });
+    for command in ["enqueue q", "worker --queue q --http http://127.0.0.1:1"] {
+        rig.run(&format!("{command} {flags}"))
+            .await
+            .failed(1, "is version 6.2.14, and Ackline needs 7.0");
+    }
+}

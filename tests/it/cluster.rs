@@ -1,0 +1,125 @@
+//! Redis Cluster.
+
+use ackline::{Admin, Client, NewJob};
+
+use crate::support::local::Local;
+use crate::support::web::Web;
+use crate::support::{Rig, until, within};
+
+async fn three_nodes() -> Vec<Local> {
+    let mut nodes: Vec<Local> = Vec::new();
+    for (first, last) in [(0, 5000), (5001, 11_000), (11_001, 16_383)] {
+        let node = Local::start(&["--cluster-enabled", "yes", "--cluster-port", "SPARE"]).await;
+        node.call::<()>(("CLUSTER", "ADDSLOTSRANGE", first, last)).await;
+        node.call::<()>(("CLUSTER", "SET-CONFIG-EPOCH", nodes.len() + 1)).await;
+        let (_, bus): (String, u16) = node.call(&["CONFIG", "GET", "cluster-port"]).await;
+        for earlier in &nodes {
+            earlier.call::<()>(("CLUSTER", "MEET", "127.0.0.1", node.port, bus)).await;
+        }
+        nodes.push(node);
+    }
+    for node in &nodes {
+        until("the cluster to form", async || {
+            node.call::<String>(&["CLUSTER", "INFO"]).await.contains("cluster_state:ok")
+        })
+        .await;
+    }
+    nodes
+}
+
+/// A few keys at a time, so that workers see the queue half moved.
+async fn move_slot(slot: u16, from: &Local, to: &Local) {
+    let (from_id, to_id): (String, String) =
+        (from.call(&["CLUSTER", "MYID"]).await, to.call(&["CLUSTER", "MYID"]).await);
+    to.call::<()>(("CLUSTER", "SETSLOT", slot, "IMPORTING", &from_id)).await;
+    from.call::<()>(("CLUSTER", "SETSLOT", slot, "MIGRATING", &to_id)).await;
+    until("the keys to move", async || {
+        let keys: Vec<String> = from.call(("CLUSTER", "GETKEYSINSLOT", slot, 5)).await;
+        keys.is_empty()
+            || from
+                .call::<String>(("MIGRATE", "127.0.0.1", to.port, "", 0, 10_000, "KEYS", keys))
+                .await
+                .is_empty()
+    })
+    .await;
+    for node in [to, from] {
+        node.call::<()>(("CLUSTER", "SETSLOT", slot, "NODE", &to_id)).await;
+    }
+}
+
+#[tokio::test]
+async fn r7_two_queues_with_retries_keys_and_chains_between_them_survive_a_moving_slot() {
+    let (rig, nodes) = (Rig::start().await, three_nodes().await);
+    let (slot, other_slot): (u16, u16) = (
+        nodes[0].call(&["CLUSTER", "KEYSLOT", "q"]).await,
+        nodes[0].call(&["CLUSTER", "KEYSLOT", "b"]).await,
+    );
+    assert!(
+        slot > 11_000 && other_slot <= 5000,
+        "the queues are on the third and the first node: {slot} {other_slot}"
+    );
+    let redis = format!("--redis {}", nodes[1].url());
+    let config = r#"
+        queues.q.per_key = 4
+        handlers.first = { exec = ["sh", "-c", "[ $ACKLINE_JOB_ATTEMPT = 2 ] && cat"], then = [{ type = "second", queue = "b" }] }
+        handlers.second.exec = ["sh", "-c", "echo $(cat) >> runs"]
+    "#;
+    let workers = [(); 2].map(|()| {
+        rig.configured_worker(&format!("{redis} --queue b --backoff 100ms"), config, &[])
+    });
+    let client = Client::connect(nodes[1].url()).await.unwrap();
+    let jobs = client
+        .enqueue_all(
+            "q",
+            (0..400).map(|number| {
+                NewJob::raw(number.to_string()).job_type("first").key((number % 3).to_string())
+            }),
+        )
+        .await
+        .unwrap();
+    until("some retries", async || {
+        Admin::from(&client).counts("q").await.unwrap().totals.get("retried") > Some(&50)
+    })
+    .await;
+    move_slot(slot, &nodes[2], &nodes[1]).await;
+    rig.wait_lines("runs", 100).await;
+    move_slot(other_slot, &nodes[0], &nodes[2]).await;
+
+    for job in &jobs {
+        assert_eq!(within("an outcome", client.wait("q", &job.id)).await.unwrap().attempts, 2);
+    }
+    let mut followed: Vec<u32> =
+        rig.wait_lines("runs", 400).await.iter().map(|line| line.parse().unwrap()).collect();
+    followed.sort_unstable();
+    assert_eq!(followed, Vec::from_iter(0..400));
+    for worker in workers {
+        let log = worker.terminate().await.stderr;
+        assert!(!log.contains("CROSSSLOT") && !log.contains("answered with an error"), "{log}");
+    }
+    let queues = rig.run(&format!("queue list --json {redis}")).await.ok().json();
+    assert!(
+        queues
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|queue| queue["counts"]["totals"]["succeeded"] == 400),
+        "{queues}"
+    );
+}
+
+#[tokio::test]
+async fn serve_finds_queues_on_every_node_and_a_shared_limit_is_refused() {
+    let (rig, nodes) = (Rig::start().await, three_nodes().await);
+    let redis = format!("--redis {}", nodes[1].url());
+    nodes[0].call::<()>(&["XADD", "ackline:{b}", "*", "a", "1"]).await;
+    nodes[2].call::<()>(&["XADD", "ackline:{q}", "*", "a", "1"]).await;
+    let serve = Web::serve(&rig, &redis).await;
+    serve.wait_metric("ackline_queues", 2.0).await;
+    assert_eq!((serve.demand("b").await, serve.demand("q").await), (1, 1));
+    let refused = rig.configured_worker(
+        &format!("{redis} -- cat"),
+        "limits.api = { limit = 1, queues = ['q', 'b'] }",
+        &[],
+    );
+    refused.exit().await.failed(2, "on Redis Cluster those are in different slots");
+}
