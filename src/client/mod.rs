@@ -148,7 +148,7 @@ impl Client {
     }
 
     /// Adds a job and waits for its outcome, which arrives even if `result_ttl` is 0. A duplicate
-    /// gets the outcome of its original.
+    /// gets the outcome of its original. It does not report durability.
     pub async fn enqueue_and_wait(&self, queue: &str, job: impl Into<NewJob>) -> Result<Outcome> {
         let queue = Queue::new(queue)?;
         let replies = self.replies(&queue)?;

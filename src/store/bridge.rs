@@ -50,8 +50,7 @@ impl Store {
         let (stream, slot) = (self.keys.stream(queue), |key| async move {
             self.query::<u16>(redis::cmd("CLUSTER").arg("KEYSLOT").arg(key), "").await.ok()
         });
-        // A server that is no cluster refuses the question, and so gives the same answer for both.
-        if slot(key.to_owned()).await != slot(stream.clone()).await {
+        if self.is_cluster() && slot(key.to_owned()).await != slot(stream.clone()).await {
             return Err(Error::invalid(format!(
                 "on Redis Cluster, {key} must be in the same slot as {stream}. Put {{{queue}}} in its name, \
                  or give the queue the name of its hash tag"

@@ -116,6 +116,11 @@ impl Redis {
         let settings = password
             .into_iter()
             .fold(info.redis_settings().clone(), RedisConnectionInfo::set_password);
+        if settings.username().is_some_and(|user| user != "default")
+            && settings.password().is_none()
+        {
+            return Err("the Redis URL names a user, and there is no password for it".to_owned());
+        }
         self.client(info, settings)
     }
 

@@ -228,6 +228,14 @@ async fn converse(
     let mut replies = (command.query_async(connection).await?, Vec::new());
     for command in then {
         let reply = command.query_async(connection).await;
+        if let Err(error) = &reply
+            && error.code() == Some("NOPERM")
+        {
+            tracing::warn!(
+                "the Redis user lacks a right that Ackline needs: {}",
+                error.detail().unwrap_or_default()
+            );
+        }
         replies.1.push(
             reply.or_else(
                 |error| if error.code().is_some() { Ok(Value::Nil) } else { Err(error) },

@@ -1,7 +1,9 @@
 //! Adding jobs.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use redis::Value;
 use serde::Serialize;
 
@@ -105,15 +107,17 @@ impl Store {
             }
         }
         let (waits, needed) = terms.waits();
-        let (reply, copies) =
-            Self::patiently(|| call.run_then(self, &waits)).await.map_err(|error| {
-                let doubt = if error.is_transient() {
-                    ". Whether it took the last call is unknown"
-                } else {
-                    ""
-                };
-                Error::new(error.kind(), format!("{error}{doubt}"))
-            })?;
+        let in_doubt = AtomicBool::new(false);
+        let attempt = || {
+            call.run_then(self, &waits)
+                .inspect_err(|error| _ = in_doubt.fetch_or(error.is_transient(), Ordering::Relaxed))
+        };
+        let (reply, copies) = match Self::patiently(attempt).await {
+            Err(error) if in_doubt.into_inner() => {
+                (self.find_receipt(queue, &input.token, error).await?, vec![Value::Nil])
+            }
+            other => other?,
+        };
         let lines = match reply {
             Value::BulkString(lines) => String::from_utf8_lossy(&lines).into_owned(),
             Value::Int(backlog) => {
@@ -139,6 +143,19 @@ impl Store {
             durability,
         };
         Ok(lines.lines().filter_map(|line| line.split_once(' ')).map(read).collect())
+    }
+
+    /// An earlier try may have worked, although the last was refused, for example by a full Redis.
+    async fn find_receipt(&self, queue: &Queue, token: &str, error: Error) -> Result<Value> {
+        let key = self.keys.of(queue, &format!("sent:{token}"));
+        match self.query(redis::cmd("GET").arg(&key), &key).await {
+            Ok(receipt @ Value::BulkString(_)) => Ok(receipt),
+            Ok(_) if !error.is_transient() => Err(error),
+            _ => Err(Error::new(
+                error.kind(),
+                format!("{error}. Whether it took the last call is unknown"),
+            )),
+        }
     }
 
     /// One plain XADD, as any Redis client would send it.

@@ -8,7 +8,11 @@ use crate::error::{Error, ErrorKind};
 pub(super) fn explain(error: &RedisError, address: &str, key: &str) -> Error {
     let detail = error.detail().unwrap_or_default();
     // An error that passed through a script names the script's hash, which helps nobody.
-    let detail = detail.split(" script: ").next().unwrap_or_default();
+    let is_hash = |rest: &str| rest.bytes().take_while(u8::is_ascii_hexdigit).count() == 40;
+    let detail = detail
+        .rsplit_once(" script: ")
+        .filter(|(_, rest)| is_hash(rest))
+        .map_or(detail, |(start, _)| start);
     let (kind, message) = match (error.code(), error.kind()) {
         (Some("NOAUTH"), _) => (
             ErrorKind::Denied,
@@ -21,6 +25,10 @@ pub(super) fn explain(error: &RedisError, address: &str, key: &str) -> Error {
             format!(
                 "Redis at {address} refused the user name or password. Check those in the Redis URL"
             ),
+        ),
+        (None, _) | (Some("ERR"), _) if detail.contains("permissions") => (
+            ErrorKind::Denied,
+            format!("the Redis user lacks a right that Ackline needs: {detail}"),
         ),
         (code, _)
             if code == Some("NOPERM")

@@ -20,6 +20,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const POOL_SIZE: usize = 16;
 /// A primary that the Sentinels have replaced may go on answering, so they are asked this often.
 const ASK_AGAIN: Duration = Duration::from_secs(2);
+/// A call that comes after a longer silence waits for their answer.
+const STALE: Duration = Duration::from_secs(5);
+/// After this many failures, an answer from an older epoch is believed: the Sentinels may be new ones.
+const FAILURES_TO_FORGET: u32 = 10;
 
 pub(super) struct Node {
     pub host: String,
@@ -44,6 +48,9 @@ struct State {
     /// What the Sentinels last said, with its epoch.
     primary: Option<(u64, String)>,
     asked_at: Option<Instant>,
+    used_at: Option<Instant>,
+    /// Calls to that primary that have failed since it was last named.
+    failures: u32,
 }
 
 pub(super) fn connection_config() -> AsyncConnectionConfig {
@@ -124,15 +131,18 @@ impl Router {
     }
 
     async fn primary(self: &Arc<Self>) -> RedisResult<String> {
-        let (known, is_due) = {
+        let (known, is_due, was_idle) = {
             let mut state = self.state();
             let is_due = state.asked_at.is_none_or(|at| at.elapsed() > ASK_AGAIN);
+            let was_idle = state.used_at.is_some_and(|at| at.elapsed() > STALE);
+            state.used_at = Some(Instant::now());
             if is_due {
                 state.asked_at = Some(Instant::now());
             }
-            (state.primary.clone(), is_due)
+            (state.primary.clone(), is_due, was_idle)
         };
         match known {
+            Some((_, host)) if was_idle => Ok(self.clone().ask_sentinels().await.unwrap_or(host)),
             // Work goes on meanwhile, and also if no Sentinel answers.
             Some((_, host)) => {
                 if is_due {
@@ -152,10 +162,13 @@ impl Router {
         )
         .await?;
         let mut state = self.state();
-        // An answer from an older epoch counts only once the known primary has failed.
+
         let keeps =
-            |known: &(u64, String)| known.0 > answer.0 && state.nodes.contains_key(&known.1);
-        let primary = state.primary.clone().filter(keeps).unwrap_or(answer);
+            |known: &(u64, String)| known.0 > answer.0 && state.failures < FAILURES_TO_FORGET;
+        let primary = state.primary.clone().filter(keeps).unwrap_or(answer.clone());
+        if primary == answer {
+            state.failures = 0;
+        }
         if state.primary.replace(primary.clone()).is_some_and(|old| old.1 != primary.1) {
             tracing::warn!(primary = primary.1, "the Sentinels name a new primary");
         }
@@ -187,6 +200,7 @@ impl Router {
         if state.nodes.get(&node.host).is_some_and(|known| Arc::ptr_eq(known, node)) {
             state.nodes.remove(&node.host);
         }
+        state.failures = state.failures.saturating_add(1);
         state.routes.retain(|_, host| *host != node.host);
         state.asked_at = state.asked_at.filter(|at| at.elapsed() < ASK_AGAIN / 10);
         if state.hosts[0] == node.host {

@@ -23,8 +23,16 @@ pub(super) async fn find_primary(
         let mut connection = client.get_multiplexed_async_connection().await?;
         let primary: HashMap<String, String> =
             redis::cmd("SENTINEL").arg("MASTER").arg(service).query_async(&mut connection).await?;
-        let field = |name: &str| primary.get(name).map_or("", String::as_str);
-        Ok((field("config-epoch").parse().unwrap_or(0), join_host(field("ip"), field("port"))))
+        // In the middle of a failover, that reply has the new epoch and still the old address.
+        let (ip, port): (String, String) = redis::cmd("SENTINEL")
+            .arg("GET-MASTER-ADDR-BY-NAME")
+            .arg(service)
+            .query_async(&mut connection)
+            .await?;
+        Ok((
+            primary.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0),
+            join_host(&ip, &port),
+        ))
     };
     let mut asked = Vec::new();
     for host in &address.hosts {

@@ -48,6 +48,16 @@ impl Store {
             "",
         ) {
             Err(error) if error.is_transient() => return Err(error),
+            // Only a cluster needs that right, and only a cluster refuses keys of two slots.
+            Err(error) if error.kind() == ErrorKind::Denied => {
+                let keys = ["{a}:absent", "{b}:absent"].map(|name| self.keys.global(name));
+                let probe = self.send_to(&node, redis::cmd("EXISTS").arg(&keys), &[]).await;
+                return if probe.is_err_and(|refusal| refusal.code() == Some("CROSSSLOT")) {
+                    Err(error)
+                } else {
+                    Ok(Vec::new())
+                };
+            }
             other => other.unwrap_or_default(),
         };
         let learn = |member: &Value| match member.as_sequence()? {

@@ -23,12 +23,17 @@ pub struct Report {
     faults: usize,
     redis_faults: usize,
     accepted: u64,
+    /// Jobs whose enqueue failed. They may have run or not.
+    unanswered: u64,
     lost: u64,
     lost_at_failover: u64,
     confirmed: u64,
     confirmed_lost: u64,
     two_outcomes: u64,
     stuck: u64,
+    /// Runs of a later attempt than the job's own failures explain.
+    extra_attempts: usize,
+    workers_died: usize,
     repeated: u64,
     repeated_without_fault: u64,
     overshoot: usize,
@@ -40,10 +45,15 @@ pub struct Report {
 
 pub async fn audit(fleet: &mut Fleet, sent: &[Sent]) -> Report {
     let stuck = drain(&fleet.primary).await;
-    fleet.stop_workers();
+    let workers_died = fleet.stop_workers();
     let redis_faults = fleet.faults.iter().filter(|fault| fault.process.is_none()).count();
-    let mut report =
-        Report { faults: fleet.faults.len(), redis_faults, stuck, ..Report::default() };
+    let mut report = Report {
+        faults: fleet.faults.len(),
+        redis_faults,
+        stuck,
+        workers_died,
+        ..Report::default()
+    };
     report.account(
         sent,
         &outcomes(&fleet.primary).await,
@@ -130,6 +140,11 @@ impl Report {
         faults: &[Fault],
     ) {
         self.two_outcomes = endings.saturating_sub(outcomes.len() as u64);
+        self.unanswered = sent
+            .iter()
+            .filter(|group| !group.accepted)
+            .map(|group| group.numbers.end - group.numbers.start)
+            .sum();
         for group in sent.iter().filter(|group| group.accepted) {
             let (size, missing) = (
                 group.numbers.clone().count() as u64,
@@ -152,6 +167,8 @@ impl Report {
     }
 
     fn repeats(&mut self, runs: &[Run], faults: &[Fault]) {
+        self.extra_attempts =
+            runs.iter().filter(|run| run.attempt > crate::jobs::attempts_of(run.number)).count();
         let mut last = HashMap::new();
         for run in runs {
             let Some(earlier) = last.insert((run.number, run.attempt), *run) else { continue };
@@ -179,7 +196,10 @@ impl Report {
             + self.two_outcomes
             + self.stuck
             + self.repeated_without_fault;
-        damage == 0 && self.overshoot_without_partition == 0 && self.accepted > 0
+        damage == 0
+            && self.overshoot_without_partition + self.extra_attempts + self.workers_died == 0
+            && self.confirmed > 0
+            && self.unanswered * 100 < self.accepted
     }
 }
 
@@ -225,6 +245,7 @@ impl fmt::Display for Report {
                 "jobs accepted",
                 format!("{}, {} of them confirmed by a replica", self.accepted, self.confirmed),
             ),
+            ("enqueues that failed", self.unanswered.to_string()),
             ("lost", self.lost.to_string()),
             ("lost by a failover, unconfirmed", self.lost_at_failover.to_string()),
             ("lost although confirmed", self.confirmed_lost.to_string()),
@@ -237,6 +258,8 @@ impl fmt::Display for Report {
                     self.repeated, self.repeated_without_fault
                 ),
             ),
+            ("attempts spent on faults", self.extra_attempts.to_string()),
+            ("workers that died unaided", self.workers_died.to_string()),
             (
                 "limit overshoot",
                 format!(

@@ -241,9 +241,13 @@ impl Fleet {
         }
     }
 
-    pub fn stop_workers(&mut self) {
-        self.workers.clear();
-        self.leaving.clear();
+    /// Gives how many had exited without being told to, or with an error.
+    pub fn stop_workers(&mut self) -> usize {
+        let running =
+            self.workers.drain(..).filter_map(|mut worker| worker.child.try_wait().unwrap());
+        let leaving =
+            self.leaving.drain(..).filter_map(|mut worker| worker.child.try_wait().unwrap());
+        running.count() + leaving.filter(|status| !status.success()).count()
     }
 
     fn signal(&self, slot: usize, signal: Signal) {

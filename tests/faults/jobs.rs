@@ -20,14 +20,24 @@ pub struct Sent {
     pub confirmed: bool,
 }
 
+const FLAKY: u64 = 2;
+
+fn kind_of(group: u64) -> u64 {
+    group / 2 % 20
+}
+
+pub fn attempts_of(number: u64) -> u32 {
+    if kind_of(number / GROUP) == FLAKY { 2 } else { 1 }
+}
+
 /// Groups of jobs of one kind. Half of the groups are plain.
 fn group(index: u64) -> (&'static str, Vec<NewJob>) {
-    let kind = index / 2 % 20;
+    let kind = kind_of(index);
     let job = |number: u64| {
         let job = NewJob::raw(number.to_string());
         match kind {
             0 | 1 => job.delay(Duration::from_millis(number % 3000)),
-            2 => job.job_type("flaky"),
+            FLAKY => job.job_type("flaky"),
             3 if number.is_multiple_of(10) => job.job_type("doomed"),
             4 | 5 => job.id(format!("job-{number}")),
             6 | 7 => job.key(format!("tenant-{}", number % 200)),

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::local::Local;
-use crate::support::mock::listen;
+use crate::support::mock::{certificates, listen};
 use crate::support::process::Process;
 use crate::support::{Rig, assert_has};
 
 const MANUAL: &str = include_str!("../../docs/redis.md");
 
-fn least_acl() -> Vec<&'static str> {
+pub fn least_acl() -> Vec<&'static str> {
     MANUAL.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap().split(' ').collect()
 }
 
@@ -92,6 +92,12 @@ async fn r8_everything_works_with_the_least_acl() {
 #[tokio::test]
 async fn r8_a_missing_right_is_named() {
     let rig = Rig::start().await;
+    let user = as_user(&rig).await;
+    rig.run(&format!("migrate {user}/2")).await.failed(2, "select");
+    rig.run(&format!("enqueue other --wait-replicas 1 {user}")).await.failed(1, "'wait'");
+    rig.run(&format!("migrate {}", user.replace(":PASSWORD", "")))
+        .await
+        .failed(2, "no password for it");
     for command in ["xack", "xpending", "evalsha", "xclaim"] {
         let user = as_user(&rig).await;
         rig.redis::<()>(&["ACL", "SETUSER", "ackline", &format!("-{command}")]).await;
@@ -133,23 +139,10 @@ async fn a_unix_socket_and_a_database_number_work() {
 #[tokio::test]
 async fn tls_works_with_a_private_ca_and_needs_the_client_certificate() {
     let rig = Rig::start().await;
-    let mut authority = rcgen::CertificateParams::default();
-    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, "Test CA");
-    let authority =
-        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
-            .unwrap();
-    let key = rcgen::KeyPair::generate().unwrap();
-    rig.write(
-        "cert.pem",
-        rcgen::CertificateParams::new(["127.0.0.1".into()])
-            .unwrap()
-            .signed_by(&key, &authority)
-            .unwrap()
-            .pem(),
-    );
+    let (authority, certificate, key) = certificates();
+    rig.write("ca.pem", authority);
+    rig.write("cert.pem", certificate.pem());
     rig.write("key.pem", key.serialize_pem());
-    rig.write("ca.pem", authority.pem());
     let file = |name| rig.path(name).display().to_string();
     let options = [
         "--port",

@@ -90,7 +90,7 @@ async fn the_hash_gets_the_old_shape_even_if_the_bridge_was_away_and_only_its_ow
         )
     };
     let mut first = start("1h");
-    first.logged("1 items have no usable \"id\"").await;
+    first.logged("1 items are not JSON or have no usable \"id\"").await;
     first.kill();
     let script = r#"grep -q bad && { echo '"no"' >&2; exit 65; }; echo '{"token":1.10}'"#;
     rig.worker("--stop-when-empty --result-ttl 0", script).exit().await.ok();

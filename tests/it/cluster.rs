@@ -123,3 +123,23 @@ async fn serve_finds_queues_on_every_node_and_a_shared_limit_is_refused() {
     );
     refused.exit().await.failed(2, "on Redis Cluster those are in different slots");
 }
+
+#[tokio::test]
+async fn a_follow_up_for_a_broken_queue_is_dead_and_a_user_without_the_clusters_right_is_refused() {
+    let (rig, nodes) = (Rig::start().await, three_nodes().await);
+    let redis = format!("--redis {}", nodes[2].url());
+    nodes[0].call::<()>(&["SET", "ackline:{b}", "text"]).await;
+    let config = "handlers.a = { exec = ['cat'], then = [{ type = 'x', queue = 'b' }, { type = 'x', queue = 'c' }] }";
+    let _worker = rig.configured_worker(&redis, config, &[]);
+    rig.run(&format!("enqueue q 1 --wait {redis}")).await.ok();
+    let admin = Admin::connect(nodes[2].url()).await.unwrap();
+    until("both to be carried", async || {
+        admin.counts("q").await.unwrap().dead == 1 && admin.counts("c").await.unwrap().waiting == 1
+    })
+    .await;
+
+    nodes[2].call::<()>(crate::access::least_acl()).await;
+    rig.run(&format!("migrate {}", redis.replace("//", "//ackline:PASSWORD@")))
+        .await
+        .failed(2, "cluster|slots");
+}

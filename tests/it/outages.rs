@@ -49,7 +49,11 @@ async fn e8_work_goes_on_after_the_stream_is_deleted_or_redis_comes_back_empty()
         calls.map(|calls| calls.parse::<u64>().unwrap()).sum::<u64>() < 20 * seconds,
         "it spins: {stats}"
     );
-    assert!(worker.log().lines().count() < 15, "{}", worker.log());
+    let log = worker.log();
+    let mut warnings: Vec<&str> =
+        log.lines().filter_map(|line| line.split_once("WARN")?.1.split(',').next()).collect();
+    warnings.sort_unstable();
+    assert!(warnings.is_sorted_by(|a, b| a < b), "a loop warned more than once:\n{log}");
 }
 
 #[tokio::test]
@@ -154,4 +158,23 @@ async fn r9_jobs_that_a_producer_trimmed_away_are_counted_and_their_ids_come_fre
     rig.success(&again, 1).await;
     worker.logged("2 jobs were deleted from outside").await;
     assert_eq!(rig.counts().await.running, 0);
+}
+
+#[tokio::test]
+async fn r2_an_enqueue_whose_reply_is_lost_is_reported_as_added_though_redis_is_full_by_then() {
+    let rig = Rig::start().await;
+    let proxy = Proxy::to(rig.server.port).await;
+    let client = Client::connect(proxy.url()).await.unwrap();
+    client.enqueue(QUEUE, NewJob::raw("loads the script")).await.unwrap();
+    proxy.drop_reply_to("marker");
+    // The open connection carries the first try, and the repeats wait until Redis is full.
+    proxy.redirect(0);
+    let fill = async {
+        proxy.dropped().await;
+        rig.redis::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
+        proxy.redirect(rig.server.port);
+    };
+    let (enqueued, ()) = tokio::join!(client.enqueue(QUEUE, NewJob::raw("marker")), fill);
+    assert!(!enqueued.unwrap().duplicate);
+    assert_eq!(rig.counts().await.waiting, 2);
 }

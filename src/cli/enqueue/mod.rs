@@ -72,7 +72,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", env = "ACKLINE_WAIT_REPLICAS", default_value_t = 0)]
     wait_replicas: u32,
     /// Wait until the job is synced to the AOF. Exits with 1 if that is unknown
-    #[arg(long, env = "ACKLINE_WAIT_AOF")]
+    #[arg(long, env = "ACKLINE_WAIT_AOF", value_parser = clap::builder::BoolishValueParser::new())]
     wait_aof: bool,
     /// Wait for the outcome. Exits with 1 unless the job succeeded
     #[arg(long)]
@@ -112,6 +112,11 @@ impl Args {
 }
 
 pub(super) async fn run(mut args: Args, setup: &Setup) -> Result<bool> {
+    if args.wait && (args.wait_aof || args.wait_replicas > 0) {
+        return Err(Error::invalid(
+            "--wait does not report durability: enqueue without it, and then use job wait",
+        ));
+    }
     if args.callback.is_some() {
         args.batch.get_or_insert_with(crate::client::new_batch_name);
     }

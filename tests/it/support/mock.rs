@@ -152,6 +152,20 @@ fn router<F: Future<Output = Response> + Send + 'static>(
 
 /// Accepts TLS for 127.0.0.1, and gives the PEM of the new CA that signed its certificate.
 pub fn tls_acceptor() -> (tokio_rustls::TlsAcceptor, String) {
+    let (authority, certificate, key) = certificates();
+    #[allow(deprecated, reason = "the provider that the worker uses")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = rustls::ServerConfig::builder_with_provider(provider);
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let mut config = config
+        .with_single_cert(vec![certificate.into()], key.serialize_der().try_into().unwrap())
+        .unwrap();
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    (tokio_rustls::TlsAcceptor::from(Arc::new(config)), authority)
+}
+
+/// The PEM of a new CA, and a certificate for 127.0.0.1 that it has signed, with its key.
+pub fn certificates() -> (String, rcgen::Certificate, rcgen::KeyPair) {
     let mut authority = rcgen::CertificateParams::default();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, "Test CA");
@@ -163,13 +177,5 @@ pub fn tls_acceptor() -> (tokio_rustls::TlsAcceptor, String) {
         .unwrap()
         .signed_by(&key, &authority)
         .unwrap();
-    #[allow(deprecated, reason = "the provider that the worker uses")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = rustls::ServerConfig::builder_with_provider(provider);
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let mut config = config
-        .with_single_cert(vec![certificate.into()], key.serialize_der().try_into().unwrap())
-        .unwrap();
-    config.alpn_protocols = vec![b"h2".to_vec()];
-    (tokio_rustls::TlsAcceptor::from(Arc::new(config)), authority.pem())
+    (authority.pem(), certificate, key)
 }
