@@ -125,7 +125,12 @@ async fn endings(redis: &Local) -> u64 {
 }
 
 fn touches(fault: &Fault, run: &Run) -> bool {
-    let end = run.end.unwrap_or(run.start + SECOND);
+    // A run without an end may have been stalled for a while before its worker's fault.
+    let end = run.end.unwrap_or(if fault.process.is_some() {
+        run.start + 10 * SECOND
+    } else {
+        run.start + SECOND
+    });
     fault.process.is_none_or(|process| process == run.process)
         && run.start <= fault.to + IN_FLIGHT
         && fault.from <= end + IN_FLIGHT
@@ -173,8 +178,16 @@ impl Report {
         for run in runs {
             let Some(earlier) = last.insert((run.number, run.attempt), *run) else { continue };
             self.repeated += 1;
-            self.repeated_without_fault +=
-                u64::from(!faults.iter().any(|fault| touches(fault, &earlier)));
+            if !faults.iter().any(|fault| touches(fault, &earlier)) {
+                self.repeated_without_fault += 1;
+                let near = faults.iter().filter(|fault| {
+                    fault.from < run.start && earlier.start < fault.to + 10 * SECOND
+                });
+                eprintln!(
+                    "no fault explains {earlier:?}, then {run:?}. Near them: {:?}",
+                    near.collect::<Vec<_>>()
+                );
+            }
             if let Some(kill) = faults.iter().find(|fault| {
                 fault.kind == Kind::Kill && touches(fault, &earlier) && fault.from <= run.start
             }) {

@@ -41,6 +41,7 @@ pub enum Kind {
     Failover,
 }
 
+#[derive(Debug)]
 pub struct Fault {
     pub kind: Kind,
     /// `None` for a fault of Redis.

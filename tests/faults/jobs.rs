@@ -63,9 +63,9 @@ pub async fn produce(
 ) -> Vec<Sent> {
     let client = Client::connect(url).await.unwrap().wait_for_replicas(durable.into());
     let (groups, mut sent) = (jobs.div_ceil(GROUP), Vec::new());
-    // A step's jobs are spread over most of the step, and not added all at its start.
+    // A step's jobs are spread over the whole step, so that the fault at its end meets an enqueue.
     let mut pace =
-        tokio::time::interval(crate::FAULT_GAP.mul_f64(1.6 * f64::from(faults) / groups as f64));
+        tokio::time::interval(crate::FAULT_GAP.mul_f64(2.0 * f64::from(faults) / groups as f64));
     pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     for index in (u64::from(durable)..groups).step_by(2) {
         progress.wait_for(|due| *due >= index as f64 / groups as f64).await.unwrap();

@@ -40,7 +40,7 @@ async fn run(file: Arc<std::fs::File>, number: u64, context: Context) -> Result<
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Run {
     pub number: u64,
     pub attempt: u32,
