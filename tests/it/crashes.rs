@@ -168,7 +168,8 @@ async fn e12_two_hundred_workers_come_and_go_and_only_the_living_stay_listed() {
             worker.terminate().await;
         }
     }
-    let _last = rig.worker("--lease 1s", script);
+    // Suspects go first, so one job can be caught in kill after kill.
+    let _last = rig.worker("--lease 1s --max-crashes 1000", script);
     let outcomes = rig.audit_first_attempts().await;
     assert!(
         outcomes.iter().map(|outcome| outcome["worker"].to_string()).collect::<HashSet<_>>().len()
