@@ -35,14 +35,8 @@ impl Bridge {
         redis: &Redis,
         record: impl Fn(&str, &Outcome) -> String,
     ) -> Result<Infallible> {
-        let (store, mut trouble) =
-            (Store::new(redis)?.dedicated(), Trouble::new("start, so waiting for Redis"));
-        while let Err(error) = self.check(&store).await {
-            if !error.is_transient() {
-                return Err(error);
-            }
-            sleep(trouble.failed(&error)).await;
-        }
+        let store = Store::new(redis)?.dedicated();
+        Trouble::wait_for_redis(async || self.check(&store).await).await?;
         tracing::info!(list = self.list, queue = %self.queue, "bridge started");
         let (writer, mut batch) = (store.dedicated(), 1);
         let moving = repeat("move items", async || self.move_some(&store, &mut batch).await);

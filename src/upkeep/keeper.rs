@@ -45,16 +45,10 @@ pub(crate) struct Survey {
 impl Keeper {
     /// Ends only on an error that waiting cannot mend.
     pub async fn run(self, survey: watch::Sender<Survey>) -> Result<std::convert::Infallible> {
-        let (link, mut trouble) =
-            (self.store.dedicated(), Trouble::new("start, so waiting for Redis"));
+        let link = self.store.dedicated();
         let mut declarer =
             Declarer::new(&self.store, self.declarations.clone(), self.named.clone(), self.lease);
-        while let Err(error) = declarer.start(self.declares_schedules).await {
-            if !error.is_transient() {
-                return Err(error);
-            }
-            sleep(trouble.failed(&error)).await;
-        }
+        Trouble::wait_for_redis(async || declarer.start(self.declares_schedules).await).await?;
         tracing::info!(redis = self.store.address(), "serve started");
         tokio::spawn(declarer.run());
         let (queues, watched) = watch::channel(Vec::new());

@@ -32,6 +32,21 @@ impl Trouble {
         Self { activity: activity.into(), delays: None, warned_at: None, owes_all_clear: false }
     }
 
+    /// Repeats what a process does first, for as long as Redis is unavailable.
+    pub async fn wait_for_redis<T>(
+        mut start: impl AsyncFnMut() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut trouble = Self::new("start, so waiting for Redis");
+        loop {
+            match start().await {
+                Err(error) if error.is_transient() => {
+                    tokio::time::sleep(trouble.failed(&error)).await
+                }
+                other => return other,
+            }
+        }
+    }
+
     /// Gives how long to wait before trying again.
     pub fn failed(&mut self, error: &Error) -> Duration {
         if self.warned_at.is_none_or(|at| at.elapsed() >= QUIET) {

@@ -7,7 +7,7 @@ use super::lane::Held;
 use super::observe::verdict;
 use super::report;
 use crate::job::entry::RawEntry;
-use crate::job::next::{CRASHES_TO_SUSPECT, Next};
+use crate::job::next::CRASHES_TO_SUSPECT;
 use crate::job::verdict::Stop;
 use crate::store::lease::Fence;
 use crate::store::settlement::Settlement;
@@ -27,12 +27,7 @@ impl Engine {
         // Suspects come one at a time, so there may be another.
         self.lanes[lane].ready |= fence.crashes() >= CRASHES_TO_SUSPECT;
         if self.shutdown.has_begun() || self.suspended {
-            return self.lanes[lane].set_aside(Settlement::new(
-                fence,
-                Next::HandBack,
-                Duration::ZERO,
-                false,
-            ));
+            return self.lanes[lane].hand_back(fence);
         }
         let job = match entry.parse(self.settings.options.max_payload) {
             Ok(job) => job,

@@ -24,6 +24,7 @@ pub(super) struct Exchanged {
     sent: Vec<Settlement>,
     /// They may have been applied already, by a call whose reply was lost.
     resent: bool,
+    asked_at: Instant,
     reply: Result<Reply>,
 }
 
@@ -131,6 +132,7 @@ impl Engine {
             (self.link.clone(), lane.site.clone(), self.settings.owner.clone());
         self.exchanging = true;
         self.spawn(async move {
+            let asked_at = Instant::now();
             let call = async {
                 if let Some(known) = &known {
                     link.release(&site.queue, &owner, Release::Resync(request.epoch), known)
@@ -144,6 +146,7 @@ impl Engine {
                 want,
                 sent,
                 resent: known.is_some(),
+                asked_at,
                 reply,
             }))
         });
@@ -151,7 +154,7 @@ impl Engine {
 
     pub fn on_exchanged(
         &mut self,
-        Exchanged { lane: index, want, sent, resent, reply }: Exchanged,
+        Exchanged { lane: index, want, sent, resent, asked_at, reply }: Exchanged,
     ) {
         self.exchanging = false;
         let lane = &mut self.lanes[index];
@@ -178,8 +181,16 @@ impl Engine {
         if want > 0 {
             self.account_for_fetch(index, &reply);
         }
+        // After a freeze or a cut link, the jobs in this reply may be running elsewhere by now.
+        let is_stale = asked_at.elapsed() >= self.settings.owner.lease;
         for (fence, entry) in reply.jobs {
-            self.on_delivered(index, fence, entry);
+            let lane = &mut self.lanes[index];
+            if is_stale && !lane.held.contains_key(&fence.entry) {
+                lane.fetch_size = (lane.fetch_size / 2).max(1);
+                lane.hand_back(fence);
+            } else {
+                self.on_delivered(index, fence, entry);
+            }
         }
     }
 

@@ -129,6 +129,10 @@ impl Lane {
         self.settle(settlement);
     }
 
+    pub fn hand_back(&mut self, fence: Fence) {
+        self.set_aside(Settlement::new(fence, Next::HandBack, Duration::ZERO, false));
+    }
+
     pub fn has_news(&self) -> bool {
         self.in_doubt || !self.unsettled.is_empty()
     }

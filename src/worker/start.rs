@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tokio::runtime::Handle;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::control::Control;
 use super::engine::Engine;
@@ -33,10 +33,14 @@ pub(super) async fn work(
         served.clone(),
         settings.owner.lease,
     );
-    let memory_full = tokio::select! { prepared = wait_for_redis(&settings, &mut declarer) => prepared?,
+    let link = settings.store.dedicated();
+    let start = Trouble::wait_for_redis(async || prepare(&link, &settings, &mut declarer).await);
+    let memory_full = tokio::select! {
+        prepared = start => prepared?,
         _ = orders.wait_for(|orders| orders.drain) => return Ok(()),
         () = out_of_time => return Ok(()),
     };
+    drop(link);
     let queues: Vec<&str> = settings.queues.iter().map(|(queue, _)| queue.as_str()).collect();
     tracing::info!(
         worker = &*settings.owner.name,
@@ -60,17 +64,6 @@ pub(super) async fn work(
 }
 
 /// Gives whether Redis is over `maxmemory`.
-async fn wait_for_redis(settings: &Settings, declarer: &mut Declarer) -> Result<bool> {
-    let (store, mut trouble) =
-        (settings.store.dedicated(), Trouble::new("start, so waiting for Redis"));
-    loop {
-        match prepare(&store, settings, declarer).await {
-            Err(error) if error.is_transient() => sleep(trouble.failed(&error)).await,
-            other => return other,
-        }
-    }
-}
-
 async fn prepare(store: &Store, settings: &Settings, declarer: &mut Declarer) -> Result<bool> {
     declarer.start(settings.options.schedules.is_some()).await?;
     let mut memory_full = false;

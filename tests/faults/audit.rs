@@ -7,16 +7,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::conduct::Conduct;
 use crate::fleet::{Fault, Fleet, Kind};
-use crate::jobs::{LIMIT, QUEUES, Sent};
+use crate::jobs::{QUEUES, Sent};
 use crate::local::Local;
-use crate::runs::{self, Run};
+use crate::runs;
 
 /// The drain is over when nothing has ended for this long.
 const PATIENCE: Duration = Duration::from_secs(25);
-const SECOND: u64 = 1_000_000;
-/// A job is in flight from its fetch to its settling, which is somewhat longer than its run.
-const IN_FLIGHT: u64 = SECOND;
 
 #[derive(Default)]
 pub struct Report {
@@ -31,16 +29,8 @@ pub struct Report {
     confirmed_lost: u64,
     two_outcomes: u64,
     stuck: u64,
-    /// Runs of a later attempt than the job's own failures explain.
-    extra_attempts: usize,
     workers_died: usize,
-    repeated: u64,
-    repeated_without_fault: u64,
-    overshoot: usize,
-    overshoot_without_partition: usize,
-    /// From a kill to the next start of each job that it interrupted. The second leaves out those
-    /// that a fault of Redis fell into.
-    restarts: [Vec<u64>; 2],
+    conduct: Conduct,
 }
 
 pub async fn audit(fleet: &mut Fleet, sent: &[Sent]) -> Report {
@@ -61,9 +51,7 @@ pub async fn audit(fleet: &mut Fleet, sent: &[Sent]) -> Report {
         &fleet.faults,
     );
     let runs = runs::read(fleet.folder.path(), fleet.processes);
-    report.repeats(&runs, &fleet.faults);
-    (report.overshoot, report.overshoot_without_partition) =
-        (overshoot(&runs, &fleet.faults, true), overshoot(&runs, &fleet.faults, false));
+    report.conduct = Conduct::of(&runs, &fleet.faults, sent);
     report
 }
 
@@ -124,18 +112,6 @@ async fn endings(redis: &Local) -> u64 {
     total
 }
 
-fn touches(fault: &Fault, run: &Run) -> bool {
-    // A run without an end may have been stalled for a while before its worker's fault.
-    let end = run.end.unwrap_or(if fault.process.is_some() {
-        run.start + 10 * SECOND
-    } else {
-        run.start + SECOND
-    });
-    fault.process.is_none_or(|process| process == run.process)
-        && run.start <= fault.to + IN_FLIGHT
-        && fault.from <= end + IN_FLIGHT
-}
-
 impl Report {
     fn account(
         &mut self,
@@ -171,69 +147,21 @@ impl Report {
         }
     }
 
-    fn repeats(&mut self, runs: &[Run], faults: &[Fault]) {
-        self.extra_attempts =
-            runs.iter().filter(|run| run.attempt > crate::jobs::attempts_of(run.number)).count();
-        let mut last = HashMap::new();
-        for run in runs {
-            let Some(earlier) = last.insert((run.number, run.attempt), *run) else { continue };
-            self.repeated += 1;
-            if !faults.iter().any(|fault| touches(fault, &earlier)) {
-                self.repeated_without_fault += 1;
-                let near = faults.iter().filter(|fault| {
-                    fault.from < run.start && earlier.start < fault.to + 10 * SECOND
-                });
-                eprintln!(
-                    "no fault explains {earlier:?}, then {run:?}. Near them: {:?}",
-                    near.collect::<Vec<_>>()
-                );
-            }
-            if let Some(kill) = faults.iter().find(|fault| {
-                fault.kind == Kind::Kill && touches(fault, &earlier) && fault.from <= run.start
-            }) {
-                let disturbs = |fault: &Fault| {
-                    fault.process.is_none()
-                        && fault.from <= run.start
-                        && kill.from <= fault.to + 3 * SECOND
-                };
-                let lists = if faults.iter().any(disturbs) { 1 } else { 2 };
-                self.restarts[..lists].iter_mut().for_each(|list| list.push(run.start - kill.from));
-            }
-        }
-        self.restarts.iter_mut().for_each(|list| list.sort_unstable());
-    }
-
     pub fn is_sound(&self) -> bool {
         let damage = self.lost
             + self.confirmed_lost
             + self.two_outcomes
             + self.stuck
-            + self.repeated_without_fault;
+            + self.conduct.repeated_without_fault;
         damage == 0
-            && self.overshoot_without_partition + self.extra_attempts + self.workers_died == 0
+            && self.conduct.overshoot[1]
+                + self.conduct.extra_attempts
+                + self.conduct.early
+                + self.workers_died
+                == 0
             && self.confirmed > 0
             && self.unanswered * 100 < self.accepted
     }
-}
-
-/// The most by which the limited queue's runs passed its limit.
-fn overshoot(runs: &[Run], faults: &[Fault], with_partitions: bool) -> usize {
-    let partitions =
-        |fault: &&Fault| matches!(fault.kind, Kind::Freeze(_) | Kind::CutLink(_) | Kind::Failover);
-    let counted = runs.iter().filter(|run| {
-        run.is_limited
-            && (with_partitions
-                || !faults.iter().filter(partitions).any(|fault| touches(fault, run)))
-    });
-    let mut steps: Vec<(u64, isize)> = counted
-        .flat_map(|run| [(run.start, 1), (run.end.unwrap_or(run.start + 10_000), -1)])
-        .collect();
-    steps.sort_unstable();
-    let levels = steps.into_iter().scan(0, |level, (_, step)| {
-        *level += step;
-        Some(*level)
-    });
-    levels.max().unwrap_or(0).unsigned_abs().saturating_sub(LIMIT)
 }
 
 impl fmt::Display for Report {
@@ -268,20 +196,21 @@ impl fmt::Display for Report {
                 "run more than once",
                 format!(
                     "{}, {} of them with no fault to explain it",
-                    self.repeated, self.repeated_without_fault
+                    self.conduct.repeated, self.conduct.repeated_without_fault
                 ),
             ),
-            ("attempts spent on faults", self.extra_attempts.to_string()),
+            ("attempts spent on faults", self.conduct.extra_attempts.to_string()),
+            ("started too early", self.conduct.early.to_string()),
             ("workers that died unaided", self.workers_died.to_string()),
             (
                 "limit overshoot",
                 format!(
                     "{}, and {} apart from partitions",
-                    self.overshoot, self.overshoot_without_partition
+                    self.conduct.overshoot[0], self.conduct.overshoot[1]
                 ),
             ),
-            ("restart after a kill", seconds(&self.restarts[0])),
-            ("  with Redis well", seconds(&self.restarts[1])),
+            ("restart after a kill", seconds(&self.conduct.restarts[0])),
+            ("  with Redis well", seconds(&self.conduct.restarts[1])),
         ];
         rows.iter().try_for_each(|(name, value)| writeln!(f, "{name:<33}{value}"))
     }

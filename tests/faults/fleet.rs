@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::jobs::LIMIT;
+use crate::jobs::{LIMIT, PER_KEY};
 use crate::local::Local;
 use crate::proxy::Proxy;
 use crate::runs::now;
 
 const WORKERS: usize = 6;
 /// Longer than the default lease, which the workers have.
-const LONG: Duration = Duration::from_secs(11);
+pub const LONG: Duration = Duration::from_secs(11);
 const SHORT: Duration = Duration::from_secs(2);
 /// How far behind the replica is when the primary dies.
 const REPLICATION_LAG: Duration = Duration::from_millis(300);
@@ -88,7 +88,7 @@ impl Fleet {
         }
         let folder = tempfile::tempdir().unwrap();
         let config = format!(
-            "[worker]\nconcurrency = 100\nmax_results = 100000000\n[queues]\nplain = {{}}\nkeyed.per_key = 2\nlimited.limit = {LIMIT}"
+            "[worker]\nconcurrency = 100\nmax_results = 100000000\n[queues]\nplain = {{}}\nkeyed.per_key = {PER_KEY}\nlimited.limit = {LIMIT}"
         );
         std::fs::write(folder.path().join("ackline.toml"), config).unwrap();
         let random = fastrand::Rng::with_seed(seed);

@@ -9,6 +9,7 @@ use crate::runs::now;
 
 pub const QUEUES: [&str; 3] = ["plain", "keyed", "limited"];
 pub const LIMIT: usize = 10;
+pub const PER_KEY: usize = 2;
 const GROUP: u64 = 50;
 
 /// What a producer was told about some jobs.
@@ -30,18 +31,30 @@ pub fn attempts_of(number: u64) -> u32 {
     if kind_of(number / GROUP) == FLAKY { 2 } else { 1 }
 }
 
+pub fn delay_of(number: u64) -> Duration {
+    Duration::from_millis(if kind_of(number / GROUP) < 2 { number % 3000 } else { 0 })
+}
+
+pub fn tenant_of(number: u64) -> u64 {
+    number % 7
+}
+
+pub fn is_callback(number: u64) -> bool {
+    kind_of(number / GROUP) == 8 && number % GROUP == GROUP - 1
+}
+
 /// Groups of jobs of one kind. Half of the groups are plain.
 fn group(index: u64) -> (&'static str, Vec<NewJob>) {
     let kind = kind_of(index);
     let job = |number: u64| {
         let job = NewJob::raw(number.to_string());
         match kind {
-            0 | 1 => job.delay(Duration::from_millis(number % 3000)),
+            0 | 1 => job.delay(delay_of(number)),
             FLAKY => job.job_type("flaky"),
             3 if number.is_multiple_of(10) => job.job_type("doomed"),
             4 | 5 => job.id(format!("job-{number}")),
-            6 | 7 => job.key(format!("tenant-{}", number % 200)),
-            8 if number % GROUP == GROUP - 1 => job.after_batch(format!("batch-{index}")),
+            6 | 7 => job.key(format!("tenant-{}", tenant_of(number))),
+            8 if is_callback(number) => job.after_batch(format!("batch-{index}")),
             8 => job.batch(format!("batch-{index}")),
             _ => job,
         }

@@ -4,6 +4,7 @@
 //! With `worker` as its first argument, this program is one of the run's workers.
 
 mod audit;
+mod conduct;
 mod fleet;
 mod jobs;
 #[path = "../it/support/local.rs"]

@@ -45,7 +45,7 @@ pub struct Run {
     pub number: u64,
     pub attempt: u32,
     pub process: usize,
-    pub is_limited: bool,
+    pub queue: &'static str,
     pub start: u64,
     /// `None` if it was killed or dropped.
     pub end: Option<u64>,
@@ -71,7 +71,7 @@ pub fn read(folder: &Path, processes: usize) -> Vec<Run> {
                     number,
                     attempt,
                     process,
-                    is_limited: queue == "limited",
+                    queue: crate::jobs::QUEUES.into_iter().find(|name| *name == queue).unwrap(),
                     start: time,
                     end: None,
                 });

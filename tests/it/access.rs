@@ -136,31 +136,57 @@ async fn a_unix_socket_and_a_database_number_work() {
     assert_eq!(server.call::<u64>("DBSIZE").await, 0);
 }
 
+const TRUST: &str = "--redis-ca-file ca.pem";
+const IDENTITY: &str = "--redis-cert-file cert.pem --redis-key-file key.pem";
+
+/// A server that speaks only TLS. The first call makes the certificates, in the rig's folder.
+async fn tls_server(rig: &Rig, config: &str, options: &[&str]) -> Local {
+    if !rig.path("ca.pem").exists() {
+        let (authority, certificate, key) = certificates();
+        rig.write("ca.pem", authority);
+        rig.write("cert.pem", certificate.pem());
+        rig.write("key.pem", key.serialize_pem());
+    }
+    let files = [("cert", "cert"), ("key", "key"), ("ca-cert", "ca")].map(|(option, name)| {
+        format!("tls-{option}-file {}\n", rig.path(&format!("{name}.pem")).display())
+    });
+    let config = files.concat() + "tls-replication yes\ntls-cluster yes\n" + config;
+    Local::start_with(&config, &[options, &["--port", "0", "--tls-port", "PORT"]].concat()).await
+}
+
+#[tokio::test]
+async fn sentinel_and_cluster_work_over_tls() {
+    let rig = Rig::start().await;
+    let primary = tls_server(&rig, "", &[]).await;
+    let monitor = format!("sentinel monitor main 127.0.0.1 {} 1", primary.port);
+    let sentinel = tls_server(&rig, &monitor, &["--sentinel"]).await;
+    rig.write(
+        "nodes.conf",
+        format!("{} :0@0 myself,master - 0 0 0 connected 0-16383\n", "a".repeat(40)),
+    );
+    let cluster =
+        format!("cluster-enabled yes\ncluster-config-file {}", rig.path("nodes.conf").display());
+    let node = tls_server(&rig, &cluster, &["--cluster-port", "SPARE"]).await;
+    for url in [
+        format!("rediss+sentinel://127.0.0.1:{}/main", sentinel.port),
+        format!("rediss://127.0.0.1:{}", node.port),
+    ] {
+        let flags = format!("--redis {url} {TRUST} {IDENTITY}");
+        let _worker = rig.worker(&flags, "cat").started().await;
+        assert_eq!(
+            rig.run(&format!("enqueue q 7 --wait --json {flags}")).await.ok().json()["output"],
+            7
+        );
+    }
+}
+
 #[tokio::test]
 async fn tls_works_with_a_private_ca_and_needs_the_client_certificate() {
     let rig = Rig::start().await;
-    let (authority, certificate, key) = certificates();
-    rig.write("ca.pem", authority);
-    rig.write("cert.pem", certificate.pem());
-    rig.write("key.pem", key.serialize_pem());
-    let file = |name| rig.path(name).display().to_string();
-    let options = [
-        "--port",
-        "0",
-        "--tls-port",
-        "PORT",
-        "--tls-cert-file",
-        &file("cert.pem"),
-        "--tls-key-file",
-        &file("key.pem"),
-        "--tls-ca-cert-file",
-        &file("ca.pem"),
-    ];
-    let server = Local::start(&options).await;
+    let server = tls_server(&rig, "", &[]).await;
 
     let url = format!("--redis rediss://127.0.0.1:{}", server.port);
-    let (trust, identity) =
-        ("--redis-ca-file ca.pem", "--redis-cert-file cert.pem --redis-key-file key.pem");
+    let (trust, identity) = (TRUST, IDENTITY);
     let _worker = rig.worker(&format!("{url} {trust} {identity}"), "cat");
     rig.run(&format!("enqueue q 1 --wait {url} {trust} {identity}")).await.ok();
     rig.run(&format!("migrate {url} {trust}")).await.failed(1, "cannot reach Redis");

@@ -4,27 +4,45 @@ use ackline::{Admin, Client, NewJob};
 
 use crate::support::local::Local;
 use crate::support::web::Web;
-use crate::support::{Rig, until, within};
+use crate::support::{GATED, Rig, until, within};
+
+/// A node that has met all of `others`.
+async fn join(others: &[Local]) -> Local {
+    let node = Local::start(&[
+        "--cluster-enabled",
+        "yes",
+        "--cluster-port",
+        "SPARE",
+        "--repl-diskless-sync-delay",
+        "0",
+    ])
+    .await;
+    node.call::<()>(("CLUSTER", "SET-CONFIG-EPOCH", others.len() + 1)).await;
+    let (_, bus): (String, u16) = node.call(&["CONFIG", "GET", "cluster-port"]).await;
+    for other in others {
+        other.call::<()>(("CLUSTER", "MEET", "127.0.0.1", node.port, bus)).await;
+    }
+    node
+}
 
 async fn three_nodes() -> Vec<Local> {
     let mut nodes: Vec<Local> = Vec::new();
     for (first, last) in [(0, 5000), (5001, 11_000), (11_001, 16_383)] {
-        let node = Local::start(&["--cluster-enabled", "yes", "--cluster-port", "SPARE"]).await;
+        let node = join(&nodes).await;
         node.call::<()>(("CLUSTER", "ADDSLOTSRANGE", first, last)).await;
-        node.call::<()>(("CLUSTER", "SET-CONFIG-EPOCH", nodes.len() + 1)).await;
-        let (_, bus): (String, u16) = node.call(&["CONFIG", "GET", "cluster-port"]).await;
-        for earlier in &nodes {
-            earlier.call::<()>(("CLUSTER", "MEET", "127.0.0.1", node.port, bus)).await;
-        }
         nodes.push(node);
     }
     for node in &nodes {
-        until("the cluster to form", async || {
-            node.call::<String>(&["CLUSTER", "INFO"]).await.contains("cluster_state:ok")
-        })
-        .await;
+        knows_all_slots(node).await;
     }
     nodes
+}
+
+async fn knows_all_slots(node: &Local) {
+    until("the cluster to form", async || {
+        node.call::<String>(&["CLUSTER", "INFO"]).await.contains("cluster_state:ok")
+    })
+    .await;
 }
 
 /// A few keys at a time, so that workers see the queue half moved.
@@ -142,4 +160,35 @@ async fn a_follow_up_for_a_broken_queue_is_dead_and_a_user_without_the_clusters_
     rig.run(&format!("migrate {}", redis.replace("//", "//ackline:PASSWORD@")))
         .await
         .failed(2, "cluster|slots");
+}
+
+#[tokio::test]
+async fn a_running_job_ends_once_when_its_node_dies_and_a_replica_takes_over() {
+    let (rig, mut nodes) = (Rig::start().await, three_nodes().await);
+    let (replica, primary): (_, String) =
+        (join(&nodes).await, nodes[2].call(&["CLUSTER", "MYID"]).await);
+    knows_all_slots(&replica).await;
+    until("it to replicate", async || {
+        replica.try_call::<()>(("CLUSTER", "REPLICATE", &primary)).await.is_ok()
+    })
+    .await;
+    replica.in_step().await;
+    let _worker = rig.worker(&format!("--redis {}", nodes[2].url()), GATED);
+    let client = Client::connect(nodes[2].url()).await.unwrap();
+    let before = client.enqueue("q", NewJob::raw("1")).await.unwrap();
+    rig.wait_lines("runs", 1).await;
+    let confirming = client.clone().wait_for_replicas(1);
+    until("the replica to have it", async || {
+        let again = confirming.enqueue("q", NewJob::raw("2").id("second")).await.unwrap();
+        again.durability == Some(ackline::Durability::Confirmed)
+    })
+    .await;
+
+    nodes[2].kill();
+    replica.call::<()>(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await;
+    rig.write("go", "");
+    for (id, output) in [(&*before.id, "1"), ("second", "2")] {
+        assert_eq!(within("an outcome", client.wait("q", id)).await.unwrap().output_json(), output);
+    }
+    assert_eq!(Admin::from(&client).counts("q").await.unwrap().totals["succeeded"], 2);
 }

@@ -175,6 +175,22 @@ async fn sentinel_moves_everyone_off_a_primary_that_still_answers() {
 }
 
 #[tokio::test]
+async fn a_client_that_was_idle_through_a_failover_does_not_write_to_the_old_primary() {
+    let (rig, old, new) = (Rig::start().await, Local::start(&[]).await, Local::start(&[]).await);
+    let sentinel =
+        Local::start_with(&sentinel_config("127.0.0.1", old.port), &["--sentinel"]).await;
+    let client = Client::connect(format!("redis+sentinel://127.0.0.1:{}/main", sentinel.port))
+        .await
+        .unwrap();
+    sentinel.call::<()>(&["SENTINEL", "REMOVE", "main"]).await;
+    sentinel.call::<()>(("SENTINEL", "MONITOR", "main", "127.0.0.1", new.port, 1)).await;
+    rig.let_pass(5500).await;
+    client.enqueue(QUEUE, NewJob::raw("1")).await.unwrap();
+    let length = async |server: &Local| server.call::<u64>(&["XLEN", crate::support::STREAM]).await;
+    assert_eq!((length(&old).await, length(&new).await), (0, 1));
+}
+
+#[tokio::test]
 #[cfg(target_os = "linux")]
 async fn sentinel_replaces_a_primary_that_is_cut_off_from_its_network() {
     let Some((name, tag)) = image() else { return };

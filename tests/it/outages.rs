@@ -178,3 +178,21 @@ async fn r2_an_enqueue_whose_reply_is_lost_is_reported_as_added_though_redis_is_
     assert!(!enqueued.unwrap().duplicate);
     assert_eq!(rig.counts().await.waiting, 2);
 }
+
+#[tokio::test]
+async fn a_job_that_arrives_after_its_lease_has_run_out_is_not_started() {
+    let rig = Rig::start().await;
+    let proxy = Proxy::to(rig.server.port).await;
+    proxy.delay_replies(Some("slowly"));
+    rig.xadd(&[("payload", "slowly")]).await;
+    let script = "echo >> runs; cat";
+    let late = rig.worker(&format!("--lease 1s --redis {}", proxy.url()), script);
+    rig.wait_total("reclaimed", 1).await;
+    let other = rig.worker("--lease 1s", script);
+    rig.audit_first_attempts().await;
+    other.terminate().await;
+    proxy.delay_replies(None);
+    rig.success(&rig.xadd(&[("payload", "2")]).await, 1).await;
+    late.terminate().await;
+    assert_eq!(rig.lines("runs").len(), 2);
+}

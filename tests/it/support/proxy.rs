@@ -22,6 +22,8 @@ struct Shared {
     swallowed: Mutex<Option<Vec<u8>>>,
     /// The reply to the next request that holds these bytes is dropped, with its connection.
     doomed: Mutex<Option<Vec<u8>>>,
+    /// Replies that hold these bytes wait until this changes.
+    delayed: watch::Sender<Option<Vec<u8>>>,
 }
 
 impl Proxy {
@@ -31,6 +33,7 @@ impl Proxy {
             target: watch::Sender::new(Some(port)),
             frozen: watch::Sender::default(),
             doomed: Mutex::default(),
+            delayed: watch::Sender::default(),
             swallowed: Mutex::default(),
         };
         let proxy = Self { port: listener.local_addr().unwrap().port(), shared: Arc::new(shared) };
@@ -68,6 +71,10 @@ impl Proxy {
         *self.shared.swallowed.lock().unwrap() = pattern.map(Into::into);
     }
 
+    pub fn delay_replies(&self, pattern: Option<&str>) {
+        self.shared.delayed.send_replace(pattern.map(Into::into));
+    }
+
     pub fn port(&self) -> u16 {
         self.port
     }
@@ -89,8 +96,7 @@ async fn relay(client: TcpStream, shared: Arc<Shared>) -> Option<()> {
     let ((from_client, to_client), (from_server, to_server)) =
         (client.into_split(), server.into_split());
     let (doomed, silent) = (AtomicBool::new(false), AtomicBool::new(false));
-    let holds =
-        |bytes: &[u8], pattern: &[u8]| bytes.windows(pattern.len()).any(|window| window == pattern);
+
     let requests = copy(from_client, to_server, &shared, |bytes| {
         doomed.fetch_or(
             shared.doomed.lock().unwrap().as_ref().is_some_and(|pattern| holds(bytes, pattern)),
@@ -116,6 +122,10 @@ async fn relay(client: TcpStream, shared: Arc<Shared>) -> Option<()> {
     }
 }
 
+fn holds(bytes: &[u8], pattern: &[u8]) -> bool {
+    bytes.windows(pattern.len()).any(|window| window == pattern)
+}
+
 /// `passes` says whether to pass bytes on, or with `None` to close the connection.
 async fn copy(
     mut from: impl AsyncReadExt + Unpin,
@@ -127,6 +137,10 @@ async fn copy(
     loop {
         let size = from.read(&mut buffer).await.ok().filter(|size| *size > 0)?;
         shared.frozen.subscribe().wait_for(|frozen| !frozen).await.map(drop).ok()?;
+        let is_free = |delayed: &Option<Vec<u8>>| {
+            delayed.as_ref().is_none_or(|pattern| !holds(&buffer[..size], pattern))
+        };
+        shared.delayed.subscribe().wait_for(is_free).await.map(drop).ok()?;
         if passes(&buffer[..size])? {
             to.write_all(&buffer[..size]).await.ok()?;
         }
