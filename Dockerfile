@@ -9,14 +9,14 @@ WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 RUN mkdir -p src/bin/ackline examples tests/it tests/faults benches \
     && touch src/lib.rs src/bin/ackline/main.rs examples/hello.rs \
-        tests/it/main.rs tests/faults/main.rs benches/flow.rs benches/handlers.rs \
-    && cargo build --release --locked --lib
+        tests/it/main.rs tests/faults/main.rs benches/flow.rs benches/handlers.rs benches/operator.rs \
+    && cargo build --release --locked --features otel --lib
 COPY migrations migrations
 COPY scripts/find-redis scripts/
 COPY examples/hello.rs examples/
 COPY src src
 RUN touch src/lib.rs \
-    && cargo rustc --release --locked --bin ackline -- -C target-feature=+crt-static
+    && cargo rustc --release --locked --features otel --bin ackline -- -C target-feature=+crt-static
 
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

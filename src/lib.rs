@@ -18,6 +18,9 @@ mod error;
 
 mod job;
 
+#[cfg(feature = "otel")]
+mod trace;
+
 mod store;
 
 mod handler;
@@ -42,11 +45,15 @@ pub mod testing;
 #[cfg(all(test, feature = "cli"))]
 mod fuzz;
 
-pub use admin::{Admin, DeadPage, JobInfo, QueueInfo, ScheduleInfo};
+pub use admin::{
+    Admin, DeadCount, Explanation, Finding, JobInfo, Page, Point, QueueInfo, Reason, ScheduleInfo,
+    Severity,
+};
 pub use client::Client;
 pub use error::{Error, ErrorKind, Result};
 pub use handler::{Context, Handler, Handlers};
 pub use job::Job;
+pub use job::filter::Filter;
 pub use job::limits::{Breaker, Limits, Override, Rate, SharedLimit};
 pub use job::new::NewJob;
 pub use job::outcome::Outcome;
@@ -56,9 +63,13 @@ pub use job::schedule::Schedule;
 pub use job::state::State;
 pub use job::verdict::Failure;
 pub use store::Redis;
-pub use store::dead::Affected;
+pub use store::dead::{Affected, DeadGroup};
 pub use store::enqueue::{Durability, Enqueued};
+pub use store::history::Period;
 pub use store::inspect::{BatchInfo, Counts};
+pub use store::list::JobSummary;
 pub use store::migrate::Migration;
+pub use store::server::ServerInfo;
 pub use store::steer::Cancellation;
+pub use store::workers::{RunningJob, WorkerInfo};
 pub use worker::{Control, Worker};

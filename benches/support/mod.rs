@@ -7,7 +7,7 @@ use ackline::{Admin, Client, NewJob};
 
 const LIMIT: Duration = Duration::from_secs(120);
 
-pub struct Process(Child);
+pub struct Process(pub Child);
 
 impl Drop for Process {
     fn drop(&mut self) {

@@ -47,6 +47,13 @@ pub struct JobInfo {
 }
 
 impl JobInfo {
+    /// The value of a reserved field such as `key`, whatever the letter case of its name.
+    pub fn field(&self, name: &str) -> Option<&[u8]> {
+        let named =
+            |field: &&Field| field.0.eq_ignore_ascii_case(name.as_bytes()) && !field.1.is_empty();
+        self.fields.iter().find(named).map(|field| &field.1[..])
+    }
+
     /// What its handler last reported, as JSON text.
     pub fn progress_json(&self) -> Option<&str> {
         self.progress.as_deref().map(RawValue::get)

@@ -1,37 +1,58 @@
-//! The operator's API. The command line is built on it.
+//! The operator's API. The command line and the dashboard are built on it.
 
+mod dead;
+mod doctor;
+mod explain;
+mod history;
 mod job_info;
+mod jobs;
 mod queues;
 mod schedules;
+mod workers;
 
 use serde::Serialize;
 
+pub use dead::DeadCount;
+pub use doctor::{Finding, Severity};
+pub use explain::{Explanation, Reason};
+pub use history::Point;
 pub use job_info::JobInfo;
+#[cfg(feature = "cli")]
+pub(crate) use jobs::unknown_job;
 pub use queues::QueueInfo;
 pub use schedules::ScheduleInfo;
 
-use crate::client::{Client, check_id};
-use crate::error::{Error, Result};
-use crate::job::name::{EntryId, Queue};
-use crate::store::dead::{Action, Affected};
-use crate::store::inspect::{BatchInfo, Counts};
+use crate::client::Client;
+use crate::error::Result;
 use crate::store::migrate::Migration;
-use crate::store::steer::Cancellation;
 use crate::store::{Redis, Store};
 
 /// Looks at jobs and queues, and mends them. Clones share their connections.
+///
+/// ```no_run
+/// use ackline::{Admin, Filter, State};
+///
+/// # async fn example() -> ackline::Result<()> {
+/// let admin = Admin::connect("redis://127.0.0.1:6379").await?;
+/// for job in admin.jobs("emails", State::Retrying, &Filter::new(), None, 20).await?.items {
+///     println!("{}: {}", job.id, admin.explain("emails", &job.id).await?.text);
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Admin {
     store: Store,
 }
 
-/// Some of a queue's dead jobs, newest first.
+/// A part of a list.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct DeadPage {
-    /// The jobs.
-    pub jobs: Vec<JobInfo>,
-    /// The cursor for the next page, if there may be one.
+pub struct Page<T> {
+    /// What was found. A search stops after a short time, so there may be nothing and still a `next`.
+    pub items: Vec<T>,
+    /// How many were looked at to find them.
+    pub searched: u64,
+    /// The cursor for the next page. `None` at the end of the list.
     pub next: Option<String>,
 }
 
@@ -53,112 +74,20 @@ impl Admin {
         Ok(Self::from(&Client::connect(redis).await?))
     }
 
-    /// For a process that has to start while Redis is down.
-    #[cfg(feature = "cli")]
-    pub(crate) fn unchecked(redis: &Redis) -> Result<Self> {
-        Ok(Self { store: Store::new(redis)? })
+    /// Checks only the settings, and connects at the first call. It suits a program that has to start
+    /// while Redis is down, and [`Admin::doctor`].
+    pub fn connect_lazily(redis: impl Into<Redis>) -> Result<Self> {
+        Ok(Self { store: Store::new(&redis.into())? })
     }
 
-    /// Finds a job. An id that came with a raw XADD is unknown until a worker reaches that entry.
-    pub async fn job(&self, queue: &str, id: &str) -> Result<Option<JobInfo>> {
-        check_id(id)?;
-        let queue = Queue::new(queue)?;
-        let found = self.store.diagnose(&queue, self.store.inspect(&queue, id).await).await?;
-        if found.is_none() {
-            self.store.check_queue(&queue).await?;
-        }
-        Ok(found.map(JobInfo::from))
-    }
-
-    /// Cancels a job in any unfinished state.
-    pub async fn cancel(&self, queue: &str, id: &str) -> Result<Cancellation> {
-        check_id(id)?;
-        let queue = Queue::new(queue)?;
-        self.store.diagnose(&queue, self.store.cancel(&queue, id).await).await
-    }
-
-    /// Makes a scheduled or retrying job due now. Gives false if the job is in neither state.
-    pub async fn retry_now(&self, queue: &str, id: &str) -> Result<bool> {
-        check_id(id)?;
-        self.store.hasten(&Queue::new(queue)?, id).await
-    }
-
-    /// Finds a batch. It is unknown until a worker reaches its first job, and is forgotten
-    /// `dedup_ttl` after it is complete.
-    pub async fn batch(&self, queue: &str, name: &str) -> Result<Option<BatchInfo>> {
-        self.store.batch(&Queue::new(queue)?, name).await
-    }
-
-    /// Counts a queue's jobs.
-    pub async fn counts(&self, queue: &str) -> Result<Counts> {
-        let queue = Queue::new(queue)?;
-        self.store.diagnose(&queue, self.store.counts(&queue).await).await
-    }
-
-    /// Lists up to `limit` dead jobs. `cursor` is the `next` of the page before.
-    pub async fn dead_jobs(
-        &self,
-        queue: &str,
-        cursor: Option<&str>,
-        limit: usize,
-    ) -> Result<DeadPage> {
-        let queue = Queue::new(queue)?;
-        let read = |cursor: &str| {
-            EntryId::parse(cursor.as_bytes())
-                .ok_or_else(|| Error::invalid(format!("{cursor:?} is not a cursor")))
-        };
-        self.store.check_queue(&queue).await?;
-        let dead = self.store.list_dead(&queue, cursor.map(read).transpose()?, limit).await?;
-        let next = dead.last().filter(|_| dead.len() == limit).map(|last| last.at.to_string());
-        Ok(DeadPage { jobs: dead.into_iter().map(JobInfo::from).collect(), next })
-    }
-
-    /// Runs dead jobs again, with their attempts, crashes and expiry reset.
-    pub async fn retry_dead(&self, queue: &str, ids: &[impl AsRef<str>]) -> Result<Affected> {
-        self.revive_each(queue, Action::Replay, ids).await
-    }
-
-    /// Runs again all the jobs that are dead now.
-    pub async fn retry_all_dead(&self, queue: &str) -> Result<Affected> {
-        self.revive(queue, Action::Replay, None).await
-    }
-
-    /// Deletes dead jobs for good.
-    pub async fn purge_dead(&self, queue: &str, ids: &[impl AsRef<str>]) -> Result<Affected> {
-        self.revive_each(queue, Action::Purge, ids).await
-    }
-
-    /// Deletes for good all the jobs that are dead now.
-    pub async fn purge_all_dead(&self, queue: &str) -> Result<Affected> {
-        self.revive(queue, Action::Purge, None).await
+    /// The time on Redis's clock, which all of a job's times are by.
+    pub async fn now(&self) -> Result<std::time::SystemTime> {
+        let ms = self.store.now(&crate::job::name::Queue::new("_")?).await?;
+        Ok(std::time::UNIX_EPOCH + std::time::Duration::from_millis(ms))
     }
 
     /// Brings the layout of the data in Redis up to date. Workers do this when they start.
     pub async fn migrate(&self) -> Result<Migration> {
         self.store.migrate().await
-    }
-
-    async fn revive(&self, queue: &str, action: Action, id: Option<&str>) -> Result<Affected> {
-        let queue = Queue::new(queue)?;
-        self.store.diagnose(&queue, self.store.revive(&queue, action, id).await).await
-    }
-
-    async fn revive_each(
-        &self,
-        queue: &str,
-        action: Action,
-        ids: &[impl AsRef<str>],
-    ) -> Result<Affected> {
-        ids.iter().try_for_each(|id| check_id(id.as_ref()))?;
-        let mut total = Affected::default();
-        for id in ids.iter().map(AsRef::as_ref) {
-            let affected = self.revive(queue, action, Some(id)).await?;
-            if affected == Affected::default() {
-                total.skipped.push((id.to_owned(), "there is no such dead job".to_owned()));
-            }
-            total.count += affected.count;
-            total.skipped.extend(affected.skipped);
-        }
-        Ok(total)
     }
 }

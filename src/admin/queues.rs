@@ -1,13 +1,15 @@
 //! Queues: their counts, limits and holds.
 
+use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::Admin;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::job::limits::{Limits, Override};
 use crate::job::name::Queue;
 use crate::store::inspect::Counts;
 
+const QUEUES_AT_ONCE: usize = 8;
 const AUTOSCALER_POLL: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// A queue as it stands.
@@ -34,9 +36,25 @@ pub struct QueueInfo {
     pub cooldown_ms: u64,
     /// How many milliseconds its first waiting job has waited.
     pub oldest_waiting_ms: u64,
+    /// For how many milliseconds a scheduled job or a schedule has been due, and not been added to it.
+    pub overdue_ms: u64,
+    /// How many live workers serve it.
+    pub workers: u64,
 }
 
 impl QueueInfo {
+    /// What keeps its jobs from starting, in a word or two each.
+    #[cfg(feature = "cli")]
+    pub(crate) fn flags(&self) -> Vec<&'static str> {
+        let flags = [
+            (self.paused, "paused"),
+            (self.throttled_ms > 0, "throttled"),
+            (self.breaker_open, "breaker open"),
+            (self.workers == 0, "no workers"),
+        ];
+        flags.into_iter().filter_map(|(applies, flag)| applies.then_some(flag)).collect()
+    }
+
     /// The jobs that could run now, for an autoscaler: those waiting, due and running, within the
     /// queue's limits. While nothing may start, only those that are running.
     pub fn demand(&self) -> u64 {
@@ -58,13 +76,32 @@ impl QueueInfo {
 }
 
 impl Admin {
-    /// The queues that a worker or an operator has touched, by name.
+    /// The queues that a worker, `ackline serve` or an operator has touched, by name. One whose key
+    /// holds something other than a stream is left out; [`Admin::doctor`] names it.
     pub async fn queues(&self) -> Result<Vec<QueueInfo>> {
-        let mut all = Vec::new();
-        for queue in self.store.queues().await? {
-            all.push(self.queue(queue.as_str()).await?);
+        let read = self.each_queue(|queue| async move { self.queue(queue.as_str()).await }).await?;
+        let is_broken = |info: &Result<_>| {
+            info.as_ref().is_err_and(|error| error.kind() == ErrorKind::Incompatible)
+        };
+        read.into_iter().map(|(_, info)| info).filter(|info| !is_broken(info)).collect()
+    }
+
+    /// Reads all queues, several at a time.
+    pub(super) async fn each_queue<T, F: Future<Output = T>>(
+        &self,
+        read: impl Fn(Queue) -> F,
+    ) -> Result<Vec<(Queue, T)>> {
+        let (queues, mut all) = (self.store.queues().await?, Vec::new());
+        for some in queues.chunks(QUEUES_AT_ONCE) {
+            all.extend(join_all(some.iter().cloned().map(&read)).await);
         }
-        Ok(all)
+        Ok(queues.into_iter().zip(all).collect())
+    }
+
+    /// Counts a queue's jobs.
+    pub async fn counts(&self, queue: &str) -> Result<Counts> {
+        let queue = Queue::new(queue)?;
+        self.store.diagnose(&queue, self.store.counts(&queue).await).await
     }
 
     /// One queue. It need not have been used yet.
@@ -82,6 +119,8 @@ impl Admin {
             breaker_open: flow.breaker_open,
             cooldown_ms: flow.cooldown_ms,
             oldest_waiting_ms: flow.oldest_waiting_ms,
+            overdue_ms: flow.overdue_ms,
+            workers: flow.workers,
         })
     }
 

@@ -1,11 +1,23 @@
 //! `ackline batch`.
 
 use super::Setup;
-use super::output::{row, table};
-use crate::{Error, Result};
+use super::listing::Paging;
+use super::output::{row, table, with_cursor};
+use crate::{BatchInfo, Error, Result};
+
+pub(super) const EXAMPLES: &str = "Examples:
+  ackline batch list reports
+  ackline batch show reports import-7";
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
+    /// List a queue's batches
+    List {
+        /// The queue
+        queue: String,
+        #[command(flatten)]
+        paging: Paging,
+    },
     /// Show how far a batch has got, among the jobs that workers have reached
     Show {
         /// The batch's queue
@@ -15,28 +27,44 @@ pub(super) enum Command {
     },
 }
 
-pub(super) async fn run(Command::Show { queue, name }: Command, setup: &Setup) -> Result<bool> {
-    let batch = setup.admin().await?.batch(&queue, &name).await?.ok_or_else(|| {
-        Error::other(format!(
-            "batch {name} has not been seen on queue {queue}. A batch is unknown until a worker \
-             reaches its first job, and is forgotten dedup_ttl after it is complete"
-        ))
-    })?;
-    let state = if batch.complete {
-        "complete"
-    } else if batch.sealed {
-        "sealed"
-    } else {
-        "open"
-    };
-    let rows = [
-        row([&"state", &state]),
-        row([&"unfinished", &batch.unfinished]),
-        row([&"succeeded", &batch.totals.succeeded]),
-        row([&"dead", &batch.totals.dead]),
-        row([&"cancelled", &batch.totals.cancelled]),
-        row([&"expired", &batch.totals.expired]),
-    ];
-    setup.output.show(&batch, || table(rows, 20))?;
+pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
+    let admin = setup.admin().await?;
+    match command {
+        Command::List { queue, paging } => {
+            let page = admin.batches(&queue, paging.cursor.as_deref(), paging.limit.into()).await?;
+            setup
+                .output
+                .show(&page, || with_cursor(describe(&page.items), page.next.as_deref()))?;
+        }
+        Command::Show { queue, name } => {
+            let batch = admin.batch(&queue, &name).await?.ok_or_else(|| {
+                Error::other(format!(
+                    "batch {name} has not been seen on queue {queue}. A batch is unknown until a worker \
+                     reaches its first job, and is forgotten dedup_ttl after it is complete"
+                ))
+            })?;
+            setup.output.show(&batch, || describe(std::slice::from_ref(&batch)))?;
+        }
+    }
     Ok(true)
+}
+
+fn describe(batches: &[BatchInfo]) -> String {
+    if batches.is_empty() {
+        return "There are no batches to list.".to_owned();
+    }
+    let rows = batches.iter().map(|batch @ BatchInfo { name, unfinished, totals, .. }| {
+        row([
+            name,
+            &batch.stage(),
+            unfinished,
+            &totals.succeeded,
+            &totals.dead,
+            &totals.cancelled,
+            &totals.expired,
+        ])
+    });
+    let header =
+        row([&"BATCH", &"STATE", &"UNFINISHED", &"SUCCEEDED", &"DEAD", &"CANCELLED", &"EXPIRED"]);
+    table([header].into_iter().chain(rows), 256)
 }

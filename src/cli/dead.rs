@@ -1,21 +1,24 @@
 //! `ackline dead`.
 
 use super::Setup;
-use super::output::{confirm, jobs, note, row, table};
-use crate::{Affected, DeadPage, Result};
+use super::listing::{self, Matching};
+use super::output::{confirm, jobs, note, progress_bar, row, table};
+use crate::{Affected, DeadGroup, Result, State};
+
+pub(super) const EXAMPLES: &str = "Examples:
+  ackline dead groups emails
+  ackline dead list emails --type welcome
+  ackline dead retry emails --all --group 3f2a9c01b7de
+  ackline dead purge emails signup-42 signup-43";
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// List dead jobs, newest first
-    List {
+    List(listing::Args),
+    /// Count dead jobs by their error
+    Groups {
         /// The queue
         queue: String,
-        /// The most to list
-        #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..=10_000))]
-        limit: u16,
-        /// Go on where an earlier list ended
-        #[arg(long)]
-        cursor: Option<String>,
     },
     /// Run dead jobs again, with fresh attempts
     Retry(Selection),
@@ -23,7 +26,7 @@ pub(super) enum Command {
     Purge {
         #[command(flatten)]
         selection: Selection,
-        /// Do not ask before deleting all
+        /// Do not ask first
         #[arg(long, short)]
         yes: bool,
     },
@@ -34,65 +37,63 @@ pub(super) struct Selection {
     /// The queue
     queue: String,
     /// The jobs
-    #[arg(value_name = "ID", required_unless_present = "all")]
+    #[arg(value_name = "ID", required_unless_present = "all", conflicts_with_all = ["all", "job_type", "key", "group"])]
     ids: Vec<String>,
-    /// All the queue's dead jobs
-    #[arg(long, conflicts_with = "ids")]
+    /// All the queue's dead jobs, or all that match --type, --key and --group
+    #[arg(long)]
     all: bool,
+    #[command(flatten)]
+    matching: Matching,
 }
 
 pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
-    let admin = setup.admin().await?;
-    let (verb, affected) = match command {
-        Command::List { queue, limit, cursor } => {
-            let page = admin.dead_jobs(&queue, cursor.as_deref(), limit.into()).await?;
-            setup.output.show(&page, || describe(&queue, &page))?;
-            return Ok(true);
+    let (Selection { queue, ids, all, matching }, purge, yes) = match command {
+        Command::List(args) => return listing::run(args, State::Dead, setup).await,
+        Command::Groups { queue } => {
+            let groups = setup.admin().await?.dead_groups(&queue).await?;
+            return setup.output.show(&groups, || describe(&queue, &groups)).map(|()| true);
         }
-        Command::Retry(Selection { queue, all: true, .. }) => {
-            ("Retried", admin.retry_all_dead(&queue).await?)
-        }
-        Command::Retry(Selection { queue, ids, .. }) => {
-            ("Retried", admin.retry_dead(&queue, &ids).await?)
-        }
-        Command::Purge { selection: Selection { queue, all: true, .. }, yes } => {
-            let dead = admin.counts(&queue).await?.dead;
-            if dead > 0
-                && !confirm(
-                    &format!("Delete {} from the dead of queue {queue} for good?", jobs(dead)),
-                    yes,
-                )?
-            {
-                return Ok(false);
-            }
-            ("Purged", admin.purge_all_dead(&queue).await?)
-        }
-        Command::Purge { selection: Selection { queue, ids, .. }, .. } => {
-            ("Purged", admin.purge_dead(&queue, &ids).await?)
-        }
+        Command::Retry(selection) => (selection, false, true),
+        Command::Purge { selection, yes } => (selection, true, yes),
+    };
+    let (admin, mut filter, mut count) =
+        (setup.admin().await?, matching.filter(), ids.len() as u64);
+    if all {
+        let counted = admin.count_dead(&queue, &filter).await?;
+        (filter, count) = (filter.up_to(counted.up_to), counted.count);
+    }
+    if count > 0
+        && !confirm(
+            &format!("Delete {} from the dead of queue {queue} for good?", jobs(count)),
+            yes,
+        )?
+    {
+        return Ok(false);
+    }
+    let bar = progress_bar(count);
+    let progress = move |done| bar.set_position(done);
+    let affected = match (purge, all) {
+        (false, true) => admin.retry_all_dead(&queue, &filter, progress).await?,
+        (true, true) => admin.purge_all_dead(&queue, &filter, progress).await?,
+        (false, false) => admin.retry_dead(&queue, &ids).await?,
+        (true, false) => admin.purge_dead(&queue, &ids).await?,
     };
     let Affected { count, skipped } = &affected;
-    setup.output.show(&affected, || format!("{verb} {}.", jobs(*count)))?;
+    setup.output.show(&affected, || {
+        format!("{} {}.", if purge { "Purged" } else { "Retried" }, jobs(*count))
+    })?;
     for (id, why) in skipped {
         note(&format!("skipped {id}: {why}"));
     }
     Ok(skipped.is_empty())
 }
 
-fn describe(queue: &str, page: &DeadPage) -> String {
-    if page.jobs.is_empty() {
-        return format!("Queue {queue} has no dead jobs to list.");
+fn describe(queue: &str, groups: &[DeadGroup]) -> String {
+    if groups.is_empty() {
+        return format!("Queue {queue} has no dead jobs.");
     }
-    let rows = page.jobs.iter().filter_map(|job| {
-        let outcome = job.outcome.as_ref()?;
-        let (job_type, error) =
-            (job.job_type.as_deref().unwrap_or("-"), outcome.error.as_deref().unwrap_or("-"));
-        Some(row([&job.id, &job_type, &job.attempts, &outcome.finished_at, &error]))
-    });
-    let listed =
-        table([row([&"ID", &"TYPE", &"ATTEMPTS", &"DIED", &"ERROR"])].into_iter().chain(rows), 256);
-    match &page.next {
-        Some(cursor) => format!("{listed}\n\nFor more, add --cursor {cursor}"),
-        None => listed,
-    }
+    let rows = groups
+        .iter()
+        .map(|group| row([&group.id, &group.count, &group.last_died_at, &group.error]));
+    table([row([&"GROUP", &"JOBS", &"LAST DIED", &"LATEST ERROR"])].into_iter().chain(rows), 140)
 }

@@ -1,16 +1,39 @@
 //! `ackline job`.
 
-use super::Setup;
+use serde_json::json;
+
 use super::config::Span;
-use super::output::{Output, row, table};
+use super::output::{Output, confirm, row, table};
+use super::{Setup, listing};
+use crate::admin::unknown_job;
+use crate::job::text::escape;
 use crate::job::time::show;
 use crate::{Cancellation, Error, JobInfo, Outcome, Result, State};
 
 /// Longer values are cut. `--json` has them whole.
 const VALUE_WIDTH: usize = 2000;
 
+pub(super) const EXAMPLES: &str = "Examples:
+  ackline job list emails --state retrying --key acme
+  ackline job show emails signup-42
+  ackline job explain emails signup-42
+  ackline job wait emails signup-42 --timeout 1m --json
+  ackline job cancel emails signup-42
+  ackline job retry emails signup-42
+  ackline job delete emails signup-42 --yes";
+
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
+    /// List the jobs in one state
+    List {
+        #[command(flatten)]
+        list: listing::Args,
+        /// waiting, running, scheduled, retrying, held, dead, succeeded, cancelled or expired
+        #[arg(long, default_value = "waiting")]
+        state: State,
+    },
+    /// Say why a job has not ended yet, or how it did
+    Explain(Target),
     /// Show a job's state, fields, history and outcome
     Show(Target),
     /// Wait for a job to end, and show its outcome. Exits with 1 unless it succeeded
@@ -25,6 +48,14 @@ pub(super) enum Command {
     Cancel(Target),
     /// Run a scheduled, retrying or dead job now
     Retry(Target),
+    /// Delete a job that is not running, and its outcome, for good
+    Delete {
+        #[command(flatten)]
+        job: Target,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -38,13 +69,37 @@ pub(super) struct Target {
 pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
     match command {
         Command::Show(Target { queue, id }) => {
-            let job =
-                setup.admin().await?.job(&queue, &id).await?.ok_or_else(|| unknown(&queue, &id))?;
+            let job = setup
+                .admin()
+                .await?
+                .job(&queue, &id)
+                .await?
+                .ok_or_else(|| unknown_job(&queue, &id))?;
             setup.output.show(&job, || describe(&job))?;
             Ok(true)
         }
         Command::Cancel(job) => cancel(job, setup).await,
-        Command::Retry(job) => retry(job, setup).await,
+        Command::List { list, state } => listing::run(list, state, setup).await,
+        Command::Explain(Target { queue, id }) => {
+            let why = setup.admin().await?.explain(&queue, &id).await?;
+            setup.output.show(&why, || escape(&why.text, false)).map(|()| true)
+        }
+        Command::Retry(Target { queue, id }) => {
+            setup.admin().await?.retry(&queue, &id).await?;
+            setup
+                .output
+                .show(&json!({ "id": id, "state": State::Waiting }), || {
+                    "The job is waiting to run.".to_owned()
+                })
+                .map(|()| true)
+        }
+        Command::Delete { job: Target { queue, id }, yes } => {
+            if !confirm(&format!("Delete job {id} of queue {queue} for good?"), yes)? {
+                return Ok(false);
+            }
+            setup.admin().await?.delete(&queue, &id).await?;
+            setup.output.show(&json!({ "deleted": id }), || "Deleted.".to_owned()).map(|()| true)
+        }
         Command::Wait { job: Target { queue, id }, timeout } => {
             let client = setup.client().await?;
             let waiting = client.wait(&queue, &id);
@@ -76,32 +131,6 @@ async fn cancel(Target { queue, id }: Target, setup: &Setup) -> Result<bool> {
     };
     setup.output.show(&cancellation, || text.to_owned())?;
     Ok(true)
-}
-
-async fn retry(Target { queue, id }: Target, setup: &Setup) -> Result<bool> {
-    let admin = setup.admin().await?;
-    if !admin.retry_now(&queue, &id).await? {
-        let state = admin.job(&queue, &id).await?.ok_or_else(|| unknown(&queue, &id))?.state;
-        if state != State::Dead {
-            return Err(Error::other(format!(
-                "job {id} is {state}, and only a scheduled, retrying or dead job can be run now"
-            )));
-        }
-        if let Some((_, why)) = admin.retry_dead(&queue, &[&id]).await?.skipped.pop() {
-            return Err(Error::other(format!("job {id} stays dead: {why}")));
-        }
-    }
-    setup.output.show(&serde_json::json!({ "id": id, "state": State::Waiting }), || {
-        "The job is waiting to run.".to_owned()
-    })?;
-    Ok(true)
-}
-
-fn unknown(queue: &str, id: &str) -> Error {
-    Error::other(format!(
-        "job {id} has not been seen on queue {queue}. An id that came with a raw XADD is unknown \
-         until a worker reaches that entry, and a finished job is forgotten after result_ttl"
-    ))
 }
 
 /// Gives whether the job succeeded.

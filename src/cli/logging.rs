@@ -1,32 +1,74 @@
-//! Sends the log to stderr.
+//! Sends the log to stderr, and a worker's spans to a collector.
 
 use std::io::IsTerminal;
 
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{EnvFilter, Layer, Registry};
 
 use super::args::{Global, LogFormat};
+#[cfg(feature = "otel")]
+use super::otel::Exporter;
 use crate::{Error, Result};
 
-pub(super) fn start(global: &Global) -> Result<()> {
-    let refuse =
-        |why: &dyn std::fmt::Display| Error::invalid(format!("--log {:?}: {why}", global.log));
-    // A filter takes any unknown word for a module's name, and would then log nothing.
-    let is_level = |word: &str| word.parse::<tracing::level_filters::LevelFilter>().is_ok();
-    if !global.log.split(',').all(|part| part.contains('=') || is_level(part)) {
-        return Err(refuse(&"the levels are error, warn, info, debug, trace and off"));
-    }
-    // The HTTP stack's debug lines hold URLs, and URLs can hold keys.
-    let filter = format!("{},reqwest=warn,hyper=warn,hyper_util=warn,h2=warn", global.log);
-    let builder = tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_new(filter).map_err(|error| refuse(&error))?)
+/// What it gives has to be kept until the command has ended.
+pub(super) fn start(global: &Global, runs_jobs: bool) -> Result<Option<Exporter>> {
+    let lines = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
         .log_internal_errors(false)
         .with_target(false);
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    // A program that has set up its own logging keeps it.
-    _ = match global.log_format {
-        LogFormat::Text => builder.with_ansi(colour).try_init(),
-        LogFormat::Json => builder.json().flatten_event(true).with_span_list(false).try_init(),
+    let lines = match global.log_format {
+        LogFormat::Text => lines.with_ansi(colour).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
     };
-    Ok(())
+    let exporter = (runs_jobs && wants_traces()).then(Exporter::start).transpose();
+    let mut layers: Vec<Box<dyn Layer<Registry> + Send + Sync>> =
+        vec![lines.with_filter(filter(&global.log)?).boxed()];
+    layers.extend(exporter.iter().flatten().map(Exporter::layer));
+    // A program that has set up its own logging keeps it.
+    _ = tracing_subscriber::registry().with(layers).try_init();
+    // Tracing is no reason to run no jobs.
+    Ok(exporter.inspect_err(|why| tracing::warn!("traces are not exported: {why}")).unwrap_or(None))
+}
+
+fn filter(given: &str) -> Result<EnvFilter> {
+    let refuse = |why: &dyn std::fmt::Display| Error::invalid(format!("--log {given:?}: {why}"));
+    // A filter takes any unknown word for a module's name, and would then log nothing.
+    let is_level = |word: &str| word.parse::<tracing::level_filters::LevelFilter>().is_ok();
+    if !given.split(',').all(|part| part.contains('=') || is_level(part)) {
+        return Err(refuse(&"the levels are error, warn, info, debug, trace and off"));
+    }
+    // The debug lines of the HTTP stack and the exporter hold URLs, and URLs can hold keys.
+    let quiet = "reqwest=warn,hyper=warn,hyper_util=warn,h2=warn,opentelemetry=warn";
+    EnvFilter::try_new(format!("{given},{quiet}")).map_err(|error| refuse(&error))
+}
+
+pub(super) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn wants_traces() -> bool {
+    let has_endpoint = || {
+        variable("OTEL_EXPORTER_OTLP_ENDPOINT")
+            .or(variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))
+            .is_some()
+    };
+    !variable("OTEL_SDK_DISABLED").is_some_and(|disabled| disabled.eq_ignore_ascii_case("true"))
+        && variable("OTEL_TRACES_EXPORTER")
+            .map_or_else(has_endpoint, |names| names.split(',').any(|name| name.trim() == "otlp"))
+}
+
+#[cfg(not(feature = "otel"))]
+pub(super) enum Exporter {}
+
+#[cfg(not(feature = "otel"))]
+impl Exporter {
+    fn start() -> Result<Self, String> {
+        Err("this program was built without the cargo feature otel".to_owned())
+    }
+
+    fn layer(&self) -> Box<dyn Layer<Registry> + Send + Sync> {
+        match *self {}
+    }
 }

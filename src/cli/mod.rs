@@ -6,9 +6,13 @@ mod bridge;
 mod config;
 mod dead;
 mod demo;
+mod doctor;
 mod enqueue;
 mod job;
+mod listing;
 mod logging;
+#[cfg(feature = "otel")]
+mod otel;
 mod output;
 mod queue;
 mod readiness;
@@ -16,11 +20,12 @@ mod schedule;
 mod serve;
 mod signals;
 mod text_file;
+mod top;
 mod worker;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 
 use self::args::{Cli, Command};
 use self::config::Config;
@@ -32,7 +37,9 @@ use crate::{Admin, Client, ErrorKind, Handlers, Redis, Result};
 ///
 /// The exit code is 0 for done, 1 for failed, and 2 for bad usage or configuration.
 pub async fn run(handlers: Handlers) -> ExitCode {
-    match Box::pin(dispatch(Cli::parse(), handlers)).await {
+    let cli = Cli::from_arg_matches(&Cli::with_examples().get_matches())
+        .unwrap_or_else(|error| error.exit());
+    match Box::pin(dispatch(cli, handlers)).await {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
@@ -62,7 +69,7 @@ impl Setup {
 
 /// Gives whether the command achieved what it was asked to.
 async fn dispatch(Cli { global, command }: Cli, handlers: Handlers) -> Result<bool> {
-    logging::start(&global)?;
+    let _logging = logging::start(&global, matches!(command, Command::Worker(_)))?;
     let output = Output { json: global.json };
     let setup = || {
         let config = Config::load(global.config.as_deref())?;
@@ -78,9 +85,23 @@ async fn dispatch(Cli { global, command }: Cli, handlers: Handlers) -> Result<bo
         Command::Schedule(command) => schedule::run(command, &setup()?).await,
         Command::Batch(command) => batch::run(command, &setup()?).await,
         Command::Dead(command) => dead::run(command, &setup()?).await,
+        Command::Top(args) => top::run(args, &setup()?).await,
+        Command::Doctor(args) => doctor::run(args, &setup()?).await,
+        Command::Completions { shell } => completions(shell),
         Command::Migrate => migrate(&setup()?).await,
         Command::Demo(args) => demo::run(args, output).await,
     }
+}
+
+/// For the name that this program was started under, which may be the user's own.
+fn completions(shell: clap_complete::Shell) -> Result<bool> {
+    let program = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
+    let (name, mut script) =
+        (program.file_name().and_then(|name| name.to_str()).unwrap_or("ackline"), Vec::new());
+    clap_complete::generate(shell, &mut Cli::with_examples(), name, &mut script);
+    Output { json: false }
+        .show_styled(&(), || String::from_utf8_lossy(&script).into_owned())
+        .map(|()| true)
 }
 
 async fn migrate(setup: &Setup) -> Result<bool> {

@@ -1,12 +1,13 @@
 //! Printing. Jobs hold other people's text, so nothing reaches the terminal as a control code.
 
-use std::fmt::Write as _;
 use std::io::{IsTerminal, Write};
 
 use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use crate::job::text::shortened;
+pub(super) use crate::job::text::jobs;
+use crate::job::text::{escape, shortened};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -17,11 +18,19 @@ pub(super) struct Output {
 impl Output {
     /// Prints `data` as one line of JSON, or else what `text` gives.
     pub fn show(self, data: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        self.show_styled(data, || escape(&text(), true))
+    }
+
+    /// The same for a text with colours, which has escaped what it holds of other people's.
+    pub fn show_styled(self, data: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         let shown = match self.json {
-            true => serde_json::to_string(data).map_err(|error| Error::other(error.to_string()))?,
+            true => escape(
+                &serde_json::to_string(data).map_err(|error| Error::other(error.to_string()))?,
+                true,
+            ),
             false => text(),
         };
-        match writeln!(std::io::stdout(), "{}", escape(&shown, true)) {
+        match writeln!(std::io::stdout(), "{shown}") {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
                 Err(Error::other(format!("cannot write to stdout: {error}")))
             }
@@ -43,10 +52,25 @@ pub(super) fn confirm(question: &str, yes: bool) -> Result<bool> {
     if !std::io::stdin().is_terminal() {
         return Err(Error::invalid(format!("{question} Add --yes to confirm")));
     }
-    _ = write!(std::io::stderr(), "{question} [y/N] ");
+    _ = write!(std::io::stderr(), "{} [y/N] ", escape(question, false));
     let mut answer = String::new();
     _ = std::io::stdin().read_line(&mut answer);
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// A bar on stderr, if that is a terminal.
+pub(super) fn progress_bar(total: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}")
+        .expect("the template is fixed");
+    ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+/// Tells how to get the next page, if there is one.
+pub(super) fn with_cursor(listed: String, next: Option<&str>) -> String {
+    match next {
+        Some(cursor) => format!("{listed}\n\nFor more, add --cursor {cursor}"),
+        None => listed,
+    }
 }
 
 /// Aligned columns. Each cell is kept to one line of at most `width` bytes.
@@ -62,26 +86,4 @@ pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>, width: usize) -
 
 pub(super) fn row<const N: usize>(cells: [&dyn std::fmt::Display; N]) -> Vec<String> {
     cells.iter().map(ToString::to_string).collect()
-}
-
-/// "1 job" or "2 jobs".
-pub(super) fn jobs(count: u64) -> String {
-    format!("{count} job{}", if count == 1 { "" } else { "s" })
-}
-
-/// Uses JSON's own escapes, so that JSON stays valid and means the same.
-fn escape(text: &str, keep_lines: bool) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match character {
-            '\n' if keep_lines => escaped.push('\n'),
-            '\n' => escaped.push_str("\\n"),
-            _ if character.is_control() || reorders => {
-                _ = write!(escaped, "\\u{:04x}", character as u32)
-            }
-            _ => escaped.push(character),
-        }
-    }
-    escaped
 }

@@ -6,8 +6,16 @@ use std::time::Duration;
 
 use super::Setup;
 use super::output::{row, table};
-use crate::job::time::show;
-use crate::{Error, Limits, Override, QueueInfo, Rate, Result};
+use crate::job::time::{roughly, show};
+use crate::{Error, Override, QueueInfo, Rate, Result};
+
+pub(super) const EXAMPLES: &str = "Examples:
+  ackline queue list
+  ackline queue show emails --json
+  ackline queue pause emails
+  ackline queue resume emails
+  ackline queue set emails --limit 50 --rate 100/s
+  ackline queue set emails --clear";
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -128,13 +136,15 @@ fn list(queues: &[QueueInfo]) -> String {
         &"HELD",
         &"SCHEDULED",
         &"DEAD",
+        &"OLDEST",
+        &"WORKERS",
         &"STATUS",
         &"LIMITS",
     ]);
     let rows = queues.iter().map(|info @ QueueInfo { name, counts, .. }| {
         let limits = format!(
             "{}{}",
-            limits(&info.limits),
+            info.limits,
             if info.overrides.is_empty() { "" } else { " (overridden)" }
         );
         row([
@@ -144,6 +154,8 @@ fn list(queues: &[QueueInfo]) -> String {
             &counts.held,
             &counts.scheduled,
             &counts.dead,
+            &oldest(info),
+            &info.workers,
             &status(info),
             &limits,
         ])
@@ -154,7 +166,7 @@ fn list(queues: &[QueueInfo]) -> String {
 fn describe(info: &QueueInfo) -> String {
     let mut sections = vec![list(std::slice::from_ref(info))];
     if !info.overrides.is_empty() {
-        sections.push(format!("Declared limits: {}", limits(&info.declared)));
+        sections.push(format!("Declared limits: {}", info.declared));
     }
     if !info.counts.totals.is_empty() {
         sections.push(table(info.counts.totals.iter().map(|(name, total)| row([name, total])), 64));
@@ -162,25 +174,17 @@ fn describe(info: &QueueInfo) -> String {
     sections.join("\n\n")
 }
 
-fn status(info: &QueueInfo) -> String {
-    match info {
-        QueueInfo { paused: true, .. } => "paused".to_owned(),
-        QueueInfo { breaker_open: true, .. } => "breaker open".to_owned(),
-        QueueInfo { throttled_ms: ms @ 1.., .. } => {
-            format!("throttled for {}", show(Duration::from_secs(ms.div_ceil(1000))))
+pub(super) fn status(info: &QueueInfo) -> String {
+    let word = |flag| match flag {
+        "throttled" => {
+            format!("throttled for {}", show(Duration::from_secs(info.throttled_ms.div_ceil(1000))))
         }
-        _ => "active".to_owned(),
-    }
+        _ => String::from(flag),
+    };
+    let words: Vec<String> = info.flags().into_iter().map(word).collect();
+    if words.is_empty() { "active".to_owned() } else { words.join(", ") }
 }
 
-fn limits(limits: &Limits) -> String {
-    let parts = [
-        limits.limit.map(|limit| format!("limit {limit}")),
-        limits.shared.as_ref().map(|shared| format!("{} shared as {}", shared.limit, shared.name)),
-        limits.rate.map(|rate| format!("rate {rate}")),
-        limits.per_key.map(|limit| format!("{limit} per key")),
-        limits.breaker.map(|breaker| format!("breaker at {breaker}")),
-    ];
-    let parts: Vec<String> = parts.into_iter().flatten().collect();
-    if parts.is_empty() { "none".to_owned() } else { parts.join("; ") }
+pub(super) fn oldest(info: &QueueInfo) -> String {
+    if info.counts.waiting > 0 { roughly(info.oldest_waiting_ms) } else { "-".to_owned() }
 }

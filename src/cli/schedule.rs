@@ -1,8 +1,12 @@
 //! `ackline schedule`.
 
 use super::Setup;
-use super::output::{row, table};
+use super::output::{confirm, row, table};
 use crate::{Error, Result, ScheduleInfo};
+
+pub(super) const EXAMPLES: &str = "Examples:
+  ackline schedule list
+  ackline schedule remove reports nightly";
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -14,6 +18,9 @@ pub(super) enum Command {
         queue: String,
         /// Its name
         name: String,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
     },
 }
 
@@ -24,7 +31,10 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
             let schedules = admin.schedules().await?;
             setup.output.show(&schedules, || list(&schedules))?;
         }
-        Command::Remove { queue, name } => {
+        Command::Remove { queue, name, yes } => {
+            if !confirm(&format!("Remove the schedule {name} of queue {queue}?"), yes)? {
+                return Ok(false);
+            }
             if !admin.remove_schedule(&queue, &name).await? {
                 return Err(Error::other(format!("queue {queue} has no schedule {name}")));
             }

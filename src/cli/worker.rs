@@ -73,7 +73,7 @@ pub(super) async fn run(
         worker = worker.observed_by(jobs.clone());
         web::listen(
             address.0,
-            Admin::unchecked(&redis)?,
+            Admin::connect_lazily(redis)?,
             Role::Worker { control: control.clone(), queues: names, jobs },
         )?;
     }

@@ -169,6 +169,8 @@ impl Client {
     }
 
     pub(crate) fn check(&self, job: NewJob) -> Result<Vec<Field>> {
+        #[cfg(feature = "otel")]
+        let job = job.or_trace(crate::trace::context_of(&tracing::Span::current()));
         job.into_fields(self.max_payload)
     }
 

@@ -133,7 +133,8 @@ impl Context {
     /// Enqueues a job if this one succeeds, in the same step that records the success. So it is
     /// added exactly once, however often this job runs. A run can have 1,000, of 32 MiB in all.
     pub fn follow_up(&self, queue: &str, job: impl Into<NewJob>) -> Result<()> {
-        let added = (Queue::new(queue)?, job.into().into_fields(self.attempt.site.max_payload)?);
+        let job = job.into().or_trace(self.traceparent().zip(self.tracestate().or(Some(""))));
+        let added = (Queue::new(queue)?, job.into_fields(self.attempt.site.max_payload)?);
         let mut all = self.attempt.follow_ups.lock().unwrap_or_else(PoisonError::into_inner);
         let fields = all.iter().chain([&added]).flat_map(|(_, fields)| fields);
         if all.len() == MAX_FOLLOW_UPS
@@ -147,12 +148,12 @@ impl Context {
         Ok(())
     }
 
-    /// The job's W3C `traceparent`.
+    /// The W3C `traceparent` to pass on: that of the job's span if spans are exported, and else the producer's.
     pub fn traceparent(&self) -> Option<&str> {
         self.attempt.job.traceparent.as_deref()
     }
 
-    /// The job's W3C `tracestate`.
+    /// The W3C `tracestate` that goes with it.
     pub fn tracestate(&self) -> Option<&str> {
         self.attempt.job.tracestate.as_deref()
     }

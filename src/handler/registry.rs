@@ -119,6 +119,13 @@ pub(crate) struct Routes {
 }
 
 impl Routes {
+    /// The types that have a handler of their own, and whether there is a catch-all.
+    pub fn describe(&self) -> (Vec<String>, bool) {
+        let mut types: Vec<String> = self.by_type.keys().cloned().collect();
+        types.sort_unstable();
+        (types, self.catch_all.is_some())
+    }
+
     pub fn declares(&self, job_type: &str) -> bool {
         self.by_type.contains_key(job_type)
     }

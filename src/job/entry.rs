@@ -211,7 +211,9 @@ impl Entry {
             "expires_in" => reading.expires_in = Some(read_positive_duration(text()?)?),
             "timeout" => self.timeout = Some(read_positive_duration(text()?)?),
             "max_attempts" => self.max_attempts = Some(read_count(text()?)?),
-            "traceparent" => self.traceparent = read_trace(value),
+            "traceparent" => {
+                self.traceparent = read_trace(value).filter(|text| is_traceparent(text))
+            }
             "tracestate" => self.tracestate = read_trace(value),
             _ => {}
         }
@@ -312,6 +314,11 @@ fn read_positive_duration(text: &str) -> Result<Duration, String> {
 fn read_count(text: &str) -> Result<u32, String> {
     let count = text.trim().parse().ok().filter(|count| *count > 0);
     count.ok_or_else(|| format!("{} is not a whole number from 1 up", quoted(text.as_bytes())))
+}
+
+fn is_traceparent(text: &str) -> bool {
+    let is_hex = |part: &str| part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    text.split('-').take(4).map(|part| if is_hex(part) { part.len() } else { 0 }).eq([2, 32, 16, 2])
 }
 
 /// W3C Trace Context says to ignore a broken value, and tracing is no reason to fail a job.

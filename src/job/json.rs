@@ -31,3 +31,13 @@ pub(crate) fn text(json: &RawValue) -> String {
 pub(crate) fn scalar(json: &RawValue) -> Option<String> {
     (!json.get().starts_with(['{', '[', 'n'])).then(|| text(json))
 }
+
+/// The same JSON over several lines, unless that would change any of its numbers or strings.
+pub(crate) fn indented(json: &str) -> Option<String> {
+    let mut pretty = Vec::new();
+    let mut reader = serde_json::Deserializer::from_str(json);
+    serde_transcode::transcode(&mut reader, &mut serde_json::Serializer::pretty(&mut pretty))
+        .ok()?;
+    let tokens = |text: &str| text.split_whitespace().collect::<String>();
+    String::from_utf8(pretty).ok().filter(|pretty| tokens(pretty) == tokens(json))
+}

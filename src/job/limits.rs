@@ -88,6 +88,23 @@ pub enum Override {
     SharedLimit(Option<u32>),
 }
 
+/// Such as "limit 50; rate 100/s", or "none".
+impl fmt::Display for Limits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            self.limit.map(|limit| format!("limit {limit}")),
+            self.shared
+                .as_ref()
+                .map(|shared| format!("{} shared as {}", shared.limit, shared.name)),
+            self.rate.map(|rate| format!("rate {rate}")),
+            self.per_key.map(|limit| format!("{limit} per key")),
+            self.breaker.map(|breaker| format!("breaker at {breaker}")),
+        ];
+        let parts: Vec<String> = parts.into_iter().flatten().collect();
+        f.pad(&if parts.is_empty() { "none".to_owned() } else { parts.join("; ") })
+    }
+}
+
 impl Limits {
     /// No limits.
     pub fn new() -> Self {
@@ -191,6 +208,12 @@ impl Rate {
     /// No `period` ever holds more than `count` starts.
     pub fn new(count: u32, period: Duration) -> Self {
         Self { count, period_ms: millis(period), burst: None }
+    }
+
+    /// The rate as it is written, and its burst.
+    #[cfg(feature = "cli")]
+    pub(crate) fn parts(self) -> (String, Option<u32>) {
+        (Self { burst: None, ..self }.to_string(), self.burst)
     }
 
     /// At least one.

@@ -1,6 +1,7 @@
 //! What a job is and what becomes of it. Nothing here does I/O.
 
 pub(crate) mod entry;
+pub(crate) mod filter;
 #[cfg(feature = "cli")]
 pub(crate) mod json;
 pub(crate) mod limits;

@@ -113,6 +113,14 @@ impl NewJob {
         self.with("traceparent", traceparent.into()).with("tracestate", tracestate.into())
     }
 
+    /// Sets the trace context, unless the job has one.
+    pub(crate) fn or_trace(self, context: Option<(impl Into<String>, impl Into<String>)>) -> Self {
+        match context.filter(|_| self.field("traceparent").is_none()) {
+            Some((traceparent, tracestate)) => self.trace(traceparent, tracestate),
+            None => self,
+        }
+    }
+
     /// Adds a field that the handler can read beside the payload.
     pub fn metadata(self, name: &str, value: impl Into<String>) -> Self {
         if entry::is_reserved(name) {

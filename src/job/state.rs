@@ -30,6 +30,18 @@ pub enum State {
 }
 
 impl State {
+    pub(crate) const ALL: [Self; 9] = [
+        Self::Waiting,
+        Self::Running,
+        Self::Scheduled,
+        Self::Retrying,
+        Self::Held,
+        Self::Dead,
+        Self::Succeeded,
+        Self::Cancelled,
+        Self::Expired,
+    ];
+
     /// Whether the job has ended.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Succeeded | Self::Dead | Self::Cancelled | Self::Expired)
@@ -54,5 +66,18 @@ impl State {
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
+    }
+}
+
+impl std::str::FromStr for State {
+    type Err = crate::Error;
+
+    fn from_str(name: &str) -> crate::Result<Self> {
+        Self::ALL.into_iter().find(|state| state.as_str() == name).ok_or_else(|| {
+            crate::Error::invalid(format!(
+                "the states are {}",
+                Self::ALL.map(Self::as_str).join(", ")
+            ))
+        })
     }
 }

@@ -18,6 +18,38 @@ pub(crate) fn shortened(text: &str, max: usize) -> String {
     format!("{}…", &text[..end])
 }
 
+/// Spells out control codes, and those that reorder text. It uses JSON's own escapes, so that JSON
+/// stays valid and means the same.
+#[cfg(feature = "cli")]
+pub(crate) fn escape(text: &str, keep_lines: bool) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        match character {
+            '\n' if keep_lines => escaped.push('\n'),
+            '\n' => escaped.push_str("\\n"),
+            _ if character.is_control() || reorders => {
+                escaped += &format!("\\u{:04x}", character as u32)
+            }
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
+
+/// "1,204".
+pub(crate) fn thousands(number: u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        rest => format!("{},{:03}", thousands(rest), number % 1000),
+    }
+}
+
+/// "1 job" or "1,204 jobs".
+pub(crate) fn jobs(count: u64) -> String {
+    format!("{} job{}", thousands(count), if count == 1 { "" } else { "s" })
+}
+
 /// An error and its causes on one line.
 pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();

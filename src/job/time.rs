@@ -22,6 +22,12 @@ pub(crate) fn show(duration: Duration) -> String {
     humantime::format_duration(Duration::from_millis(millis(duration))).to_string()
 }
 
+/// A length of time in at most two units, such as "3m 20s".
+pub(crate) fn roughly(ms: u64) -> String {
+    let rounded = Duration::from_millis(if ms < 1000 { ms } else { ms - ms % 1000 });
+    show(rounded).split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
 pub(crate) fn rfc3339(ms: u64) -> String {
     let time = i64::try_from(ms).ok().and_then(|ms| Timestamp::from_millisecond(ms).ok());
     format!("{:.3}", time.unwrap_or(Timestamp::MAX))

@@ -1,4 +1,4 @@
-//! Dead jobs: listing, replaying and purging.
+//! Dead jobs: grouping, replaying and purging.
 
 use serde::Serialize;
 use serde::de::{self, Deserialize, Deserializer};
@@ -8,18 +8,16 @@ use super::read::Item;
 use super::script::script;
 use crate::error::{Error, Result};
 use crate::job::entry::{Field, RawEntry};
+use crate::job::filter::Conditions;
 use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
 use crate::job::record::Record;
 
-script!(REVIVE, "allow-oom", "revive", ["entry", "place", "results", "dead"]);
-
-/// Dead jobs can be large, so they are read a few at a time.
-const PAGE: usize = 20;
+script!(REVIVE, "allow-oom", "revive", ["entry", "place", "results", "walk", "dead", "dead_walk"]);
+script!(DEAD_GROUPS, "no-writes", "dead_groups", ["entry", "walk", "dead", "dead_walk"]);
 
 #[derive(Debug)]
 pub(crate) struct DeadEntry {
-    pub at: EntryId,
     pub origin: EntryId,
     pub outcome: Outcome,
     pub record: Record,
@@ -29,8 +27,8 @@ pub(crate) struct DeadEntry {
 
 impl DeadEntry {
     pub(super) fn read(mut entry: RawEntry) -> Result<Self> {
-        let header: Vec<Field> = entry.fields.drain(..entry.fields.len().min(4)).collect();
-        let [_, (_, origin), (_, outcome), (_, record)] = &header[..] else {
+        let header: Vec<Field> = entry.fields.drain(..entry.fields.len().min(5)).collect();
+        let [_, (_, origin), (_, outcome), (_, record), _] = &header[..] else {
             return Err(Error::other(format!(
                 "dead entry {} was not written by Ackline",
                 entry.id
@@ -44,7 +42,6 @@ impl DeadEntry {
         };
         let pair = |[name, value]: &[Bytes; 2]| (name.0.clone(), value.0.clone());
         Ok(Self {
-            at: entry.id,
             origin: EntryId::parse(origin).unwrap_or_default(),
             outcome: Outcome::from_json(outcome)?,
             record: serde_json::from_slice(record).unwrap_or_default(),
@@ -84,6 +81,7 @@ impl<'de> Deserialize<'de> for Bytes {
 pub(crate) enum Action {
     Replay,
     Purge,
+    Count,
 }
 
 /// What a replay or a purge did.
@@ -96,69 +94,72 @@ pub struct Affected {
     pub skipped: Vec<(String, String)>,
 }
 
+/// Dead jobs whose errors differ only in ids, addresses and numbers other than a status.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct DeadGroup {
+    /// What [`Filter::group`](crate::Filter::group) takes.
+    pub id: String,
+    /// How many jobs it has.
+    pub count: u64,
+    /// The error of the one that died last.
+    pub error: String,
+    /// When that was, in RFC 3339.
+    pub last_died_at: String,
+}
+
 #[derive(Serialize)]
 struct Input<'a> {
     action: Action,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<&'a str>,
-    from: String,
-    to: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    after: Option<String>,
+    #[serde(flatten)]
+    conditions: &'a Conditions,
 }
 
 impl Store {
-    /// Up to `most` dead jobs from before `before`, newest first.
-    pub async fn list_dead(
-        &self,
-        queue: &Queue,
-        mut before: Option<EntryId>,
-        most: usize,
-    ) -> Result<Vec<DeadEntry>> {
-        let mut found = Vec::new();
-        while found.len() < most {
-            let page = self.dead_page(queue, before, PAGE.min(most - found.len())).await?;
-            let Some(last) = page.last() else { break };
-            before = Some(last.entry.id);
-            for item in page {
-                found.push(DeadEntry::read(item.entry)?);
-            }
-        }
-        Ok(found)
+    pub async fn dead_groups(&self, queue: &Queue, most: usize) -> Result<Vec<DeadGroup>> {
+        let call = DEAD_GROUPS.call(self.keys.stream(queue), &serde_json::json!({ "most": most }));
+        let read = |(id, count, outcome): (String, u64, Vec<u8>)| {
+            let Outcome { error, finished_at, .. } = Outcome::from_json(&outcome)?;
+            Ok(DeadGroup { id, count, error: error.unwrap_or_default(), last_died_at: finished_at })
+        };
+        call.run::<Vec<_>>(self).await?.into_iter().map(read).collect()
     }
 
-    async fn dead_page(
-        &self,
-        queue: &Queue,
-        before: Option<EntryId>,
-        count: usize,
-    ) -> Result<Vec<Item>> {
+    /// The entry of the job that died last.
+    pub async fn newest_dead(&self, queue: &Queue) -> Result<EntryId> {
         let key = self.keys.of(queue, "dead");
-        let start = before.map_or("+".to_owned(), |entry| format!("({entry}"));
-        self.query(
-            redis::cmd("XREVRANGE").arg(&key).arg(start).arg("-").arg("COUNT").arg(count),
-            &key,
-        )
-        .await
+        let newest: Vec<Item> = self
+            .query(redis::cmd("XREVRANGE").arg(&key).arg(&["+", "-", "COUNT", "1"]), &key)
+            .await?;
+        Ok(newest.first().map(|item| item.entry.id).unwrap_or_default())
     }
 
-    /// Acts on the dead jobs with `id`, or else on all that are dead now. One that dies again in
-    /// the meantime is left alone.
+    /// Acts on the dead jobs with `id`, or else on those that meet the conditions, which must have
+    /// `up_to`. `progress` is told how many have been dealt with.
     pub async fn revive(
         &self,
         queue: &Queue,
         action: Action,
-        id: Option<&str>,
+        (id, conditions): (Option<&str>, &Conditions),
+        mut progress: impl FnMut(u64),
     ) -> Result<Affected> {
-        let mut affected = Affected::default();
-        let Some(newest) = self.dead_page(queue, None, 1).await?.pop() else { return Ok(affected) };
-        let to = newest.entry.id.to_string();
-        let mut cursor = Some("-".to_owned());
-        while let Some(from) = cursor {
-            let call = REVIVE.call(self.keys.stream(queue), &Input { action, id, from, to: &to });
-            let (count, skipped, next): (u64, Vec<(String, String)>, _) = call.run(self).await?;
+        let (mut affected, mut after) = (Affected::default(), None);
+        loop {
+            let call =
+                REVIVE.call(self.keys.stream(queue), &Input { action, id, after, conditions });
+            let (count, skipped, next): (u64, Vec<(String, String)>, Option<String>) =
+                call.run(self).await?;
             affected.count += count;
             affected.skipped.extend(skipped);
-            cursor = next;
+            progress(affected.count + affected.skipped.len() as u64);
+            after = next;
+            if after.is_none() {
+                return Ok(affected);
+            }
         }
-        Ok(affected)
     }
 }

@@ -9,9 +9,17 @@ pub(crate) struct Sighting {
     pub queues: Vec<Queue>,
     /// Streams with nearly a queue's name that nobody reads, each with its length.
     pub near_misses: Vec<(String, u64)>,
+    /// It looks for lists instead of streams, and so finds the queues that are broken.
+    lists: bool,
     /// The cluster's nodes that this pass has yet to finish.
     nodes: Vec<String>,
     cursor: u64,
+}
+
+impl Sighting {
+    pub fn of_lists() -> Self {
+        Self { lists: true, ..Self::default() }
+    }
 }
 
 impl Store {
@@ -27,19 +35,21 @@ impl Store {
             .arg("COUNT")
             .arg(1000)
             .arg("TYPE")
-            .arg("stream");
+            .arg(if seen.lists { "list" } else { "stream" });
         let page = match seen.nodes.last().map(|host| self.router.node(host)) {
             Some(Ok(node)) => self.send_to(&node, &scan, &[]).await,
             Some(Err(error)) => Err(error),
             None => self.send(&scan, &[], "").await,
         };
         // After a failure the pass starts again, since a node may have been replaced.
-        let (next, keys): (u64, Vec<Vec<u8>>) =
-            self.decode(page, "").inspect_err(|_| *seen = Sighting::default())?;
+        let (next, keys): (u64, Vec<Vec<u8>>) = self
+            .decode(page, "")
+            .inspect_err(|_| *seen = Sighting { lists: seen.lists, ..Sighting::default() })?;
         for key in keys.into_iter().filter_map(|key| String::from_utf8(key).ok()) {
             if let Some(queue) = self.keys.queue_of(&key) {
                 seen.queues.push(queue);
-            } else if !key.contains("}:")
+            } else if !seen.lists
+                && !key.contains("}:")
                 && let Some(length @ 1..) = self.length_if_unread(&key).await?
             {
                 seen.near_misses.push((key, length));

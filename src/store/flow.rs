@@ -48,6 +48,9 @@ pub(crate) struct Flow {
     pub breaker_open: bool,
     pub cooldown_ms: u64,
     pub oldest_waiting_ms: u64,
+    pub overdue_ms: u64,
+    pub workers: u64,
+    pub trimmed_ago_ms: Option<u64>,
 }
 
 impl Store {
@@ -95,7 +98,10 @@ impl Store {
             breaker_open,
             cooldown_ms,
             oldest_waiting_ms,
-        ): (String, String, _, _, _, _, _) =
+            overdue_ms,
+            workers,
+            trimmed_ago_ms,
+        ): (String, String, _, _, _, _, _, _, _, _) =
             FLOW.call(self.keys.stream(queue), &json!({})).run(self).await?;
         let unreadable =
             |error| Error::other(format!("the limits of queue {queue} cannot be read: {error}"));
@@ -113,6 +119,9 @@ impl Store {
             breaker_open,
             cooldown_ms,
             oldest_waiting_ms,
+            overdue_ms,
+            workers,
+            trimmed_ago_ms,
         })
     }
 

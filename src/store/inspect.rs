@@ -1,5 +1,7 @@
 //! Looking at jobs and queues without changing them.
 
+use std::collections::HashMap;
+
 use redis::Value;
 use serde_json::json;
 
@@ -21,6 +23,7 @@ script!(
     ["entry", "place", "results", "reply", "outcome", "ids", "dead"]
 );
 script!(BATCH, "no-writes", "batch", []);
+script!(BATCHES, "no-writes", "batches", []);
 script!(COUNTS, "no-writes", "counts", ["load"]);
 
 #[derive(Debug)]
@@ -47,16 +50,27 @@ pub struct Counts {
     pub scheduled: u64,
     /// The scheduled jobs whose time has come.
     pub due: u64,
+    /// The scheduled jobs that have run before.
+    pub retrying: u64,
     /// Dead jobs that are still kept.
     pub dead: u64,
     /// What has ever happened on the queue: `succeeded`, `retried`, `duplicates` and so on.
     pub totals: std::collections::BTreeMap<String, u64>,
 }
 
+impl Counts {
+    /// One of the totals, or 0 if that has never happened.
+    pub fn total(&self, name: &str) -> u64 {
+        self.totals.get(name).copied().unwrap_or(0)
+    }
+}
+
 /// A batch, as far as workers have read its jobs.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct BatchInfo {
+    /// Its name.
+    pub name: String,
     /// Members that have not ended.
     pub unfinished: u64,
     /// How the others ended.
@@ -91,27 +105,61 @@ impl Store {
     }
 
     pub async fn batch(&self, queue: &Queue, name: &str) -> Result<Option<BatchInfo>> {
-        let (unfinished, batch): (u64, std::collections::HashMap<String, String>) =
+        let (unfinished, hash): (u64, HashMap<String, String>) =
             BATCH.call(self.keys.stream(queue), &json!({ "name": name })).run(self).await?;
-        let ended =
-            |state: &str| batch.get(state).and_then(|count| count.parse().ok()).unwrap_or(0);
-        let complete = batch.contains_key("closed");
-        Ok((unfinished > 0 || !batch.is_empty()).then(|| BatchInfo {
-            unfinished,
-            totals: BatchTotals {
-                succeeded: ended("succeeded"),
-                dead: ended("dead"),
-                cancelled: ended("cancelled"),
-                expired: ended("expired"),
-            },
-            sealed: complete || batch.contains_key("callback"),
-            complete,
-        }))
+        Ok((unfinished > 0 || !hash.is_empty())
+            .then(|| read_batch((name.to_owned(), unfinished, hash))))
+    }
+
+    /// About `most` batches, and the cursor to go on from, which is 0 at the end.
+    pub async fn batches(
+        &self,
+        queue: &Queue,
+        cursor: u64,
+        most: usize,
+    ) -> Result<(u64, Vec<BatchInfo>)> {
+        let call = BATCHES
+            .call(self.keys.stream(queue), &json!({ "cursor": cursor.to_string(), "most": most }));
+        let (next, rows): (u64, Vec<_>) = call.run(self).await?;
+        Ok((next, rows.into_iter().map(read_batch).collect()))
     }
 
     pub async fn counts(&self, queue: &Queue) -> Result<Counts> {
-        let (waiting, running, held, scheduled, due, dead, totals): (_, _, _, _, _, _, Totals) =
-            COUNTS.call(self.keys.stream(queue), &json!({})).run(self).await?;
-        Ok(Counts { waiting, running, held, scheduled, due, dead, totals })
+        let (waiting, running, held, scheduled, due, retrying, dead, totals): (
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            Totals,
+        ) = COUNTS.call(self.keys.stream(queue), &json!({})).run(self).await?;
+        Ok(Counts { waiting, running, held, scheduled, due, retrying, dead, totals })
+    }
+}
+
+fn read_batch((name, unfinished, hash): (String, u64, HashMap<String, String>)) -> BatchInfo {
+    let ended = |state: &str| hash.get(state).and_then(|count| count.parse().ok()).unwrap_or(0);
+    let complete = hash.contains_key("closed");
+    BatchInfo {
+        name,
+        unfinished,
+        totals: BatchTotals {
+            succeeded: ended("succeeded"),
+            dead: ended("dead"),
+            cancelled: ended("cancelled"),
+            expired: ended("expired"),
+        },
+        sealed: complete || hash.contains_key("callback"),
+        complete,
+    }
+}
+
+impl BatchInfo {
+    /// "open", "sealed" or "complete".
+    #[cfg(feature = "cli")]
+    pub(crate) fn stage(&self) -> &'static str {
+        ["open", "sealed", "complete"][usize::from(self.sealed) + usize::from(self.complete)]
     }
 }

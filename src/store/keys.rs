@@ -29,7 +29,6 @@ impl Keys {
     }
 
     /// The queue whose stream this is.
-    #[cfg(feature = "cli")]
     pub(super) fn queue_of(&self, key: &str) -> Option<Queue> {
         Queue::new(key.strip_prefix(&*self.prefix)?.strip_prefix(":{")?.strip_suffix('}')?).ok()
     }

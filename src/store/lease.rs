@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::Store;
 use super::script::script;
+use super::workers::WorkerInfo;
 use crate::error::Result;
 use crate::job::name::{EntryId, Queue};
 use crate::job::time::millis;
@@ -69,9 +70,10 @@ impl Store {
         queue: &Queue,
         owner: &Owner,
         mut held: Vec<Fence>,
+        report: &WorkerInfo,
     ) -> Result<Vec<(Fence, Stop)>> {
         held.sort_unstable();
-        let input = json!({ "consumer": &*owner.name, "lease": millis(owner.lease) });
+        let input = json!({ "consumer": &*owner.name, "lease": millis(owner.lease), "report": json!(report).to_string() });
         let mut stops = Vec::new();
         // A worker with no jobs still has to say that it is alive.
         for batch in held.chunks(RENEW_BATCH).chain(held.is_empty().then_some(&[][..])) {

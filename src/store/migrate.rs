@@ -24,7 +24,7 @@ struct Step {
 /// Step N is at index N - 1.
 const STEPS: [Step; 1] =
     [Step { readable_from: 1, source: include_str!("../../migrations/0001_initial.lua") }];
-const LATEST: u32 = STEPS.len() as u32;
+pub(crate) const LATEST: u32 = STEPS.len() as u32;
 
 /// The layout's version before and after a migration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

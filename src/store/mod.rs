@@ -6,15 +6,16 @@ pub(crate) mod bridge;
 mod config;
 mod connection;
 pub(crate) mod dead;
-#[cfg(feature = "cli")]
 pub(crate) mod discover;
 pub(crate) mod enqueue;
 pub(crate) mod exchange;
 mod failure;
 pub(crate) mod flow;
+pub(crate) mod history;
 pub(crate) mod inspect;
 mod keys;
 pub(crate) mod lease;
+pub(crate) mod list;
 pub(crate) mod migrate;
 mod outbox;
 mod read;
@@ -29,6 +30,7 @@ pub(crate) mod settlement;
 pub(crate) mod steer;
 pub(crate) mod upkeep;
 pub(crate) mod wait;
+pub(crate) mod workers;
 
 pub use config::Redis;
 #[cfg(feature = "cli")]

@@ -1,6 +1,32 @@
-//! Names the command that an ACL refused inside a script. Redis 7.0 gives only the line.
+//! The commands that Ackline needs, and naming those that an ACL refuses.
 
-/// The first command on the line of `source` that the error names.
+use super::Store;
+use super::script::script;
+use crate::error::Result;
+use crate::job::name::Queue;
+
+script!(RIGHTS, "no-writes", "rights", []);
+
+/// Each with enough arguments to be valid. None is run.
+const NEEDED: &str = "ping,unwatch,time,type KEY,exists KEY,del KEY,get KEY,set KEY 0,setrange KEY 0 0,\
+    pexpire KEY 0,pexpiretime KEY,pttl KEY,eval 0 0,evalsha 0 0,hget KEY 0,hmget KEY 0,hgetall KEY,\
+    hset KEY 0 0,hsetnx KEY 0 0,hdel KEY 0,hexists KEY 0,hincrby KEY 0 0,hlen KEY,hrandfield KEY,\
+    hscan KEY 0,hvals KEY,lpop KEY,lrem KEY 0 0,rpush KEY 0,sadd KEY 0,scard KEY,sismember KEY 0,\
+    smembers KEY,srandmember KEY,srem KEY 0,sscan KEY 0,zadd KEY 0 0,zcard KEY,zcount KEY 0 0,\
+    zincrby KEY 0 0,zlexcount KEY 0 0,zrange KEY 0 0,zrem KEY 0,zscan KEY 0,zscore KEY 0,xack KEY 0 0,\
+    xadd KEY * 0 0,xautoclaim KEY 0 0 0 0,xclaim KEY 0 0 0 0,xdel KEY 0,xgroup create KEY 0 0,\
+    xinfo groups KEY,xlen KEY,xpending KEY 0,xrange KEY 0 0,xread streams KEY 0,\
+    xreadgroup group 0 0 streams KEY 0,xrevrange KEY 0 0,xtrim KEY minid 0";
+
+impl Store {
+    /// The commands that the Redis user may not run on a queue's keys.
+    pub async fn missing_rights(&self, queue: &Queue) -> Result<Vec<String>> {
+        let mut call = RIGHTS.call(self.keys.stream(queue), &serde_json::json!({}));
+        call.arg(NEEDED.split(',').collect::<Vec<_>>()).run(self).await
+    }
+}
+
+/// Redis 7.0 gives only the line of a script that an ACL refused. This gives that line's first command.
 pub(super) fn refused_command<'a>(source: &'a str, error: &str) -> Option<&'a str> {
     let line = error
         .split("user_script:")
@@ -12,4 +38,13 @@ pub(super) fn refused_command<'a>(source: &'a str, error: &str) -> Option<&'a st
     let is_command =
         |word: &&str| word.len() > 2 && word.bytes().all(|byte| byte.is_ascii_uppercase());
     source.lines().nth(line.checked_sub(1)?)?.split('\'').skip(1).step_by(2).find(is_command)
+}
+
+#[test]
+fn the_commands_are_those_of_the_manual() {
+    let mut manual = include_str!("../../docs/redis.md").lines();
+    let line = manual.find(|line| line.starts_with("ACL SETUSER")).unwrap();
+    let names: Vec<&str> =
+        NEEDED.split(',').filter_map(|command| command.split(' ').next()).collect();
+    assert_eq!(line.split(" +").skip(1).collect::<Vec<_>>(), names);
 }

@@ -8,6 +8,36 @@ use super::Store;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::name::Queue;
 
+/// What Redis says of itself. On a cluster, it is one of the nodes.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct ServerInfo {
+    /// Where it is, without any password.
+    pub address: String,
+    /// Its product and version, such as `Redis 8.2.1`.
+    pub version: String,
+    /// For how many milliseconds it has been running.
+    pub uptime_ms: u64,
+    /// The bytes that it uses.
+    pub used_memory: u64,
+    /// Its `maxmemory`, in bytes.
+    pub max_memory: Option<u64>,
+    /// Its `maxmemory-policy`.
+    pub eviction_policy: String,
+    /// Whether it keeps an append-only file.
+    pub aof: bool,
+    /// Whether its last write to disk failed.
+    pub save_failing: bool,
+    /// Whether it is a replica.
+    pub is_replica: bool,
+    /// How many replicas follow it.
+    pub replicas: u64,
+    /// How many clients are connected.
+    pub clients: u64,
+    /// How many commands it runs in a second.
+    pub commands_per_second: u64,
+}
+
 impl Store {
     /// Fails if Redis cannot be reached, refuses the password, or is too old for the scripts.
     pub async fn check_server(&self) -> Result<()> {
@@ -75,23 +105,32 @@ impl Store {
         Ok(ranges.iter().filter_map(primary).collect::<BTreeSet<_>>().into_iter().collect())
     }
 
-    /// The server's settings that put jobs at risk. They are read from INFO, as CONFIG is often barred.
-    pub async fn risks(&self) -> Vec<String> {
-        let info = self
-            .query::<String>(redis::cmd("INFO").arg("memory").arg("persistence"), "")
-            .await
-            .unwrap_or_default();
+    /// It comes from INFO, as CONFIG is often barred.
+    pub async fn server_info(&self) -> Result<ServerInfo> {
+        let info: String = self.query(&redis::cmd("INFO"), "").await?;
         let field =
             |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-        let evicting = field("maxmemory_policy")
-            .filter(|policy| *policy != "noeviction" && field("maxmemory") != Some("0"));
-        let eviction = evicting.map(|policy| {
-            let victims = if policy.starts_with("allkeys") { "whole queues" } else { "results" };
-            format!("Redis has maxmemory-policy {policy}, and deletes {victims} when it is full. Set it to noeviction")
-        });
-        let persistence = (field("aof_enabled") == Some("0"))
-            .then(|| "Redis has no AOF, so its crash loses every job since its last snapshot. Set appendonly yes".to_owned());
-        eviction.into_iter().chain(persistence).collect()
+        let text = |name: &str| field(name).unwrap_or_default().to_owned();
+        let number = |name: &str| field(name).and_then(|value| value.parse().ok()).unwrap_or(0);
+        Ok(ServerInfo {
+            address: self.address().to_owned(),
+            version: field("valkey_version")
+                .map_or(format!("Redis {}", text("redis_version")), |version| {
+                    format!("Valkey {version}")
+                }),
+            uptime_ms: number("uptime_in_seconds") * 1000,
+            used_memory: number("used_memory"),
+            max_memory: Some(number("maxmemory")).filter(|bytes| *bytes > 0),
+            eviction_policy: text("maxmemory_policy"),
+            aof: field("aof_enabled") != Some("0"),
+            save_failing: ["aof_last_write_status", "rdb_last_bgsave_status"]
+                .map(field)
+                .contains(&Some("err")),
+            is_replica: field("role") == Some("slave"),
+            replicas: number("connected_slaves"),
+            clients: number("connected_clients"),
+            commands_per_second: number("instantaneous_ops_per_sec"),
+        })
     }
 
     /// Fails if something other than a stream is in the place of one of the queue's streams.

@@ -1,4 +1,4 @@
-//! An operator's hand on one job: cancelling it, or running it now.
+//! An operator's hand on one job: cancelling it, running it now, or deleting it.
 
 use serde::Serialize;
 use serde_json::json;
@@ -17,9 +17,10 @@ script!(
     "cancel",
     [
         "entry", "place", "results", "reply", "outcome", "ids", "dead", "flow", "keys", "batch",
-        "finish"
+        "finish", "admit"
     ]
 );
+script!(DELETE, "allow-oom", "delete", ["entry", "results", "dead"]);
 script!(HASTEN, "allow-oom", "hasten", ["entry", "place"]);
 
 /// What a cancel found, and did.
@@ -40,9 +41,12 @@ pub enum Cancellation {
 }
 
 impl Store {
-    pub async fn cancel(&self, queue: &Queue, id: &str) -> Result<Cancellation> {
-        let call = CANCEL
-            .call(self.keys.stream(queue), &json!({ "id": id, "keep": Retention::default() }));
+    /// With `forget`, `id` may be any entry id, no outcome is left, and a running job is left alone.
+    pub async fn cancel(&self, queue: &Queue, id: &str, forget: bool) -> Result<Cancellation> {
+        let call = CANCEL.call(
+            self.keys.stream(queue),
+            &json!({ "id": id, "keep": Retention::default(), "forget": forget }),
+        );
         let reply: Vec<String> = call.run(self).await?;
         Ok(match &reply.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["cancelled"] => Cancellation::Cancelled,
@@ -58,6 +62,11 @@ impl Store {
             }
             _ => Cancellation::Unknown,
         })
+    }
+
+    /// Gives whether anything was kept of an ended job with this id.
+    pub async fn delete_ended(&self, queue: &Queue, id: &str) -> Result<bool> {
+        DELETE.call(self.keys.stream(queue), &json!({ "id": id })).run(self).await
     }
 
     /// Gives whether the job was scheduled or retrying.

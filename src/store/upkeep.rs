@@ -13,7 +13,12 @@ use crate::job::name::{EntryId, Queue};
 use crate::job::time::millis;
 
 script!(TEND, "allow-oom", "tend", ["entry", "place", "pulse", "flow"]);
-script!(PRUNE, "allow-oom", "prune", ["entry", "place", "results", "reply", "dead", "batch"]);
+script!(
+    PRUNE,
+    "allow-oom",
+    "prune",
+    ["entry", "place", "results", "reply", "walk", "dead", "batch", "records"]
+);
 
 /// What has ever happened on a queue, by name.
 pub(crate) type Totals = BTreeMap<String, u64>;

@@ -55,8 +55,13 @@ impl Declarer {
             )));
         }
         let migration = self.store.migrate().await?;
-        for risk in self.store.risks().await {
-            tracing::warn!("{risk}");
+        // Managed servers may bar INFO.
+        for server in self.store.server_info().await.iter() {
+            for risk in [server.eviction(), server.persistence()] {
+                if let Some(fix) = risk.fix {
+                    tracing::warn!("{} {fix}", risk.message);
+                }
+            }
         }
         if migration.from != migration.to {
             tracing::info!(

@@ -38,11 +38,15 @@ const LONGEST_TICK: Duration = Duration::from_secs(1);
 const LONGEST_PRUNE_GAP: Duration = Duration::from_secs(10);
 
 /// The totals whose growth is logged, with what to say.
-const NOTABLE: [(&str, &str); 6] = [
+const NOTABLE: [(&str, &str); 7] = [
     ("breaker_opened", "times the breaker held the queue, because its jobs keep failing"),
     (
         "destroyed",
         "jobs were deleted from outside while unfinished; does a producer use MAXLEN, XTRIM or XDEL?",
+    ),
+    (
+        "trimmed",
+        "entries were removed from the stream from outside, whether a worker had read them or not",
     ),
     ("dead_pruned", "dead jobs were deleted after dead_ttl"),
     ("results_evicted", "results were deleted early to stay within max_results"),

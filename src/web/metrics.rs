@@ -11,7 +11,7 @@ use crate::upkeep::redis_errors;
 const MAX_QUEUES: usize = 100;
 
 /// Totals that Redis keeps for each queue: the name there, the metric, and its meaning.
-const TOTALS: [(&str, &str, &str); 9] = [
+const TOTALS: [(&str, &str, &str); 10] = [
     ("retried", "retries", "Failed attempts that were followed by a retry."),
     ("snoozed", "snoozes", "Runs that were put off without spending an attempt."),
     ("reclaimed", "reclaims", "Jobs whose lease ran out."),
@@ -19,6 +19,7 @@ const TOTALS: [(&str, &str, &str); 9] = [
     ("throttled", "throttles", "Times that a busy upstream held the queue."),
     ("breaker_opened", "breaker_openings", "Times that the breaker held the queue."),
     ("destroyed", "destroyed_jobs", "Unfinished jobs that were deleted from outside."),
+    ("trimmed", "trimmed_entries", "Entries that were removed from outside, read or not."),
     ("dead_pruned", "pruned_dead_jobs", "Dead jobs that were deleted after dead_ttl."),
     ("results_evicted", "evicted_results", "Results that were deleted early for max_results."),
 ];
@@ -126,7 +127,7 @@ pub(super) async fn render(admin: &Admin, role: &Role) -> Result<String> {
             page.gauge("worker_slots", "This worker's concurrency.", [], [([], slots as f64)])?;
             (queues.clone(), control.reaches_redis(), jobs.registry.gather())
         }
-        Role::Serve(survey) => {
+        Role::Serve(survey, _) => {
             let survey = survey.borrow().clone();
             let (streams, entries) =
                 (survey.near_misses.len() as f64, survey.near_misses.values().sum::<u64>() as f64);

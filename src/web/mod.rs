@@ -1,5 +1,6 @@
-//! Probes, metrics and `/scale`, over HTTP.
+//! Probes, metrics, `/scale` and the dashboard, over HTTP.
 
+pub(crate) mod dashboard;
 mod job_metrics;
 mod metrics;
 
@@ -29,7 +30,7 @@ const KEEPER_STALL: Duration = Duration::from_secs(60);
 /// The process that the routes report on.
 pub(crate) enum Role {
     Worker { control: Control, queues: Vec<String>, jobs: Arc<JobMetrics> },
-    Serve(watch::Receiver<Survey>),
+    Serve(watch::Receiver<Survey>, dashboard::Options),
 }
 
 struct App {
@@ -43,16 +44,20 @@ pub(crate) fn listen(address: SocketAddr, admin: Admin, role: Role) -> Result<()
         move |error: std::io::Error| Error::invalid(format!("cannot listen on {address}: {error}"));
     let listener = std::net::TcpListener::bind(address).map_err(failed)?;
     listener.set_nonblocking(true).map_err(failed)?;
-    tracing::info!("listening on http://{}", listener.local_addr().map_err(failed)?);
+    let address = listener.local_addr().map_err(failed)?;
+    tracing::info!("listening on http://{address}");
 
     let mut routes = Router::new()
         .route("/healthz", get(healthz))
         .route("/readyz", get(readyz))
         .route("/metrics", get(metrics));
-    if let Role::Serve(_) = role {
-        routes = routes.route("/scale/{queue}", get(scale));
+    if let Role::Serve(survey, options) = &role {
+        let dashboard = dashboard::routes(address, admin.clone(), options.clone(), survey.clone());
+        routes = routes.route("/scale/{queue}", get(scale)).fallback_service(dashboard);
     }
-    let routes = routes.with_state(Arc::new(App { admin, role }));
+    let routes = routes
+        .with_state(Arc::new(App { admin, role }))
+        .into_make_service_with_connect_info::<SocketAddr>();
     std::thread::spawn(move || {
         let serve =
             async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
@@ -76,7 +81,7 @@ async fn healthz(State(app): State<Arc<App>>) -> Response {
         Role::Worker { control, .. } => {
             (!control.is_healthy()).then_some("a handler or the worker's own loop is stuck")
         }
-        Role::Serve(survey) => survey
+        Role::Serve(survey, _) => survey
             .borrow()
             .turned_at
             .filter(|at| at.elapsed() > KEEPER_STALL)
@@ -87,7 +92,9 @@ async fn healthz(State(app): State<Arc<App>>) -> Response {
 async fn readyz(State(app): State<Arc<App>>) -> Response {
     probe(match &app.role {
         Role::Worker { control, .. } => control.unready_because(),
-        Role::Serve(survey) => (!survey.borrow().reaches_redis).then_some("Redis is not answering"),
+        Role::Serve(survey, _) => {
+            (!survey.borrow().reaches_redis).then_some("Redis is not answering")
+        }
     })
 }
 

@@ -47,6 +47,8 @@ impl Engine {
         let attempt = job.record.attempts.saturating_add(1);
         let span =
             report::span(&self.lanes[lane].site.queue, &job.id, job.job_type.as_deref(), attempt);
+        #[cfg(feature = "otel")]
+        let job = crate::trace::join(&span, &self.lanes[lane].site.queue, job);
         let route = self.settings.routes.find(job.job_type.as_deref()).cloned();
         let rules = route.as_ref().map_or(self.settings.rules, |route| route.rules);
         let case = self.case(&job, &rules, fence, Duration::ZERO);

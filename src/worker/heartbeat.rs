@@ -5,16 +5,20 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::engine::{Engine, Event};
+use super::lane::Lane;
 use super::settings::Settings;
 use crate::error::{Error, ErrorKind, Result};
+use crate::job::time::millis;
 use crate::job::verdict::Stop;
 use crate::store::Store;
 use crate::store::lease::Fence;
+use crate::store::workers::WorkerInfo;
 use crate::upkeep::Trouble;
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(2);
 /// Beats between two looks at the layout's version.
 const LAYOUT_EVERY: u32 = 5;
+const JOBS_REPORTED: usize = 20;
 
 pub(super) struct Heartbeat {
     /// `None` while a beat is in flight.
@@ -25,6 +29,7 @@ pub(super) struct Heartbeat {
     link: Store,
     trouble: Trouble,
     beats: u32,
+    since: Instant,
 }
 
 pub(super) struct Beaten {
@@ -48,6 +53,7 @@ impl Heartbeat {
                 .with_timeout((lease / 4).clamp(Duration::from_millis(250), LONGEST_INTERVAL)),
             trouble: Trouble::new("renew leases"),
             beats: 0,
+            since: Instant::now(),
             answered: false,
         }
     }
@@ -62,13 +68,15 @@ impl Engine {
         self.wake_all();
         self.heartbeat.beats = (self.heartbeat.beats + 1) % LAYOUT_EVERY;
         let check_layout = self.heartbeat.beats == 0;
-        let held: Vec<_> =
-            self.lanes.iter().map(|lane| (lane.site.clone(), lane.fences().collect())).collect();
+        let each = |(index, lane): (usize, &Lane)| {
+            (lane.site.clone(), lane.fences().collect(), self.self_report(index))
+        };
+        let held: Vec<_> = self.lanes.iter().enumerate().map(each).collect();
         let (link, owner) = (self.heartbeat.link.clone(), self.settings.owner.clone());
         self.spawn(async move {
             let mut stops = Vec::new();
-            for (site, fences) in held {
-                let renewed = link.renew(&site.queue, &owner, fences).await;
+            for (site, fences, report) in held {
+                let renewed = link.renew(&site.queue, &owner, fences, &report).await;
                 let unreachable = renewed.as_ref().is_err_and(Error::is_transient);
                 stops.push(renewed);
                 if unreachable {
@@ -79,6 +87,23 @@ impl Engine {
             let outdated = layout.filter(|error| error.kind() == ErrorKind::Incompatible);
             Event::Beaten(Beaten { began: now, stops, outdated })
         });
+    }
+
+    /// What operators see of this worker on one queue.
+    fn self_report(&self, lane: usize) -> WorkerInfo {
+        let (types, catch_all) = self.settings.routes.describe();
+        WorkerInfo {
+            name: String::new(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            queues: self.settings.queues.iter().map(|(queue, _)| queue.to_string()).collect(),
+            slots: self.settings.options.concurrency,
+            busy: self.runs.len(),
+            taking_jobs: !self.suspended && !self.shutdown.has_begun(),
+            types,
+            catch_all,
+            uptime_ms: millis(self.heartbeat.since.elapsed()),
+            jobs: self.longest_runs(lane, JOBS_REPORTED),
+        }
     }
 
     pub fn on_beaten(&mut self, Beaten { began, stops, outdated }: Beaten) {

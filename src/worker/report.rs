@@ -9,7 +9,14 @@ use crate::job::time::{rfc3339, show};
 
 /// The span is at the highest level so that a failure names its job under any log filter.
 pub(super) fn span(queue: &Queue, id: &str, job_type: Option<&str>, attempt: u32) -> Span {
-    tracing::error_span!("job", queue = queue.as_str(), id, "type" = job_type, attempt)
+    tracing::error_span!(
+        "job",
+        queue = queue.as_str(),
+        id,
+        "type" = job_type,
+        attempt,
+        otel.kind = tracing::field::Empty
+    )
 }
 
 /// For a failure on a queue with a breaker.
@@ -24,6 +31,17 @@ pub(super) fn failure(span: &Span, next: &Next, spared: bool) {
 }
 
 pub(super) fn decision(span: &Span, next: &Next) {
+    #[cfg(feature = "otel")]
+    match next {
+        Next::Finish { outcome, .. } if outcome.state == State::Dead => {
+            crate::trace::mark_failed(span, outcome.error.as_deref())
+        }
+        Next::Park { due: Due::Retry(_), record } => crate::trace::mark_failed(
+            span,
+            record.history.last().map(|setback| setback.error.as_str()),
+        ),
+        _ => {}
+    }
     match next {
         Next::Finish { outcome, .. } => {
             let (error, duration_ms) = (outcome.error.as_deref(), outcome.duration_ms);

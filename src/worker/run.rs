@@ -22,6 +22,7 @@ use crate::job::policy::Rules;
 use crate::job::verdict::{Ending, Stop};
 use crate::store::lease::Fence;
 use crate::store::settlement::Settlement;
+use crate::store::workers::RunningJob;
 
 /// A task that is still there this long after being aborted is blocking its thread.
 const ABORT_WAIT: Duration = Duration::from_millis(200);
@@ -172,6 +173,19 @@ impl Engine {
     ) -> Case<'a> {
         let (worker, now) = (&self.settings.owner.name, self.redis_now());
         Case { job, rules, crashes: fence.crashes(), worker, now, ran_for, chance: fastrand::f64() }
+    }
+
+    pub fn longest_runs(&self, lane: usize, most: usize) -> Vec<RunningJob> {
+        let mut ids: Vec<RunId> =
+            self.lanes[lane].held.values().filter_map(|held| held.run).collect();
+        ids.sort_unstable();
+        let describe = |run: &Run| RunningJob {
+            queue: run.attempt.site.queue.to_string(),
+            id: run.attempt.job.id.clone(),
+            job_type: run.attempt.job.job_type.clone(),
+            age_ms: run.started.elapsed().as_millis() as u64,
+        };
+        ids.iter().filter_map(|id| self.runs.get(id)).take(most).map(describe).collect()
     }
 
     pub fn enforce_deadlines(&mut self, now: Instant) {

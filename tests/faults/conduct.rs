@@ -122,7 +122,8 @@ fn early(runs: &[Run], sent: &[Sent]) -> usize {
     for run in runs {
         first_start.entry(run.number).or_insert(run.start);
         if let Some(end) = run.end {
-            first_end.entry(run.number).or_insert(end);
+            let first = first_end.entry(run.number).or_insert(end);
+            *first = end.min(*first);
         }
     }
     let is_early = |group: &Sent, number: u64| {

@@ -193,9 +193,14 @@ impl Fleet {
         self.faults.push(Fault { kind, process, from, to: now() + lasts.as_micros() as u64 });
     }
 
+    /// A failover to a replica that is still syncing would lose far more than its lag.
+    pub async fn prepare_for(&mut self, kind: Kind) {
+        if kind == Kind::Failover {
+            self.replica.in_step().await;
+        }
+    }
+
     async fn fail_over(&mut self) {
-        // A failover to a replica that is still syncing would lose far more than its lag.
-        self.replica.in_step().await;
         let written = async |server: &Local| {
             server
                 .call::<Vec<redis::Value>>("ROLE")

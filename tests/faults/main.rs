@@ -53,6 +53,7 @@ async fn main() -> ExitCode {
         ))
     });
     for (index, kind) in fleet.plan(args.faults).into_iter().enumerate() {
+        fleet.prepare_for(kind).await;
         // The producers keep pace with the faults, so that each fault meets a load.
         progress.send_replace((index + 2) as f64 / f64::from(args.faults));
         tokio::time::sleep(FAULT_GAP).await;

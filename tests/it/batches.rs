@@ -96,7 +96,7 @@ async fn a_batch_of_plain_xadds_gets_one_callback_with_a_total_for_each_state() 
     assert_eq!(rig.run("batch show q b --json").await.ok().json()["sealed"], true);
 
     rig.run("dead retry q --all").await.ok();
-    rig.admin.retry_now(QUEUE, &last).await.unwrap();
+    rig.admin.retry(QUEUE, &last).await.unwrap();
     rig.success(&callback, 1).await;
     rig.xadd(&seal).await;
     rig.audit().await;

@@ -54,8 +54,12 @@ async fn lists_page_and_retry_all_takes_each_job_once_even_if_it_dies_again() {
     rig.audit().await;
     let (mut listed, mut cursor) = (Vec::new(), None);
     loop {
-        let page = rig.admin.dead_jobs(QUEUE, cursor.as_deref(), 70).await.unwrap();
-        listed.extend(page.jobs.into_iter().map(|job| job.id));
+        let page = rig
+            .admin
+            .jobs(QUEUE, ackline::State::Dead, &ackline::Filter::new(), cursor.as_deref(), 70)
+            .await
+            .unwrap();
+        listed.extend(page.items.into_iter().map(|job| job.id));
         let Some(next) = page.next else { break };
         cursor = Some(next);
     }
@@ -65,13 +69,13 @@ async fn lists_page_and_retry_all_takes_each_job_once_even_if_it_dies_again() {
     rig.audit().await;
     assert_eq!(rig.counts().await.dead, 450);
 
-    rig.run(&format!("dead purge q {} missing", ids[0]))
+    rig.run(&format!("dead purge q {} missing --yes", ids[0]))
         .await
         .failed(1, "skipped missing: there is no such dead job");
     rig.run("dead purge q --all").await.failed(2, "449 jobs");
     assert_has(rig.run("dead purge q --all --yes").await.ok().stdout, "Purged 449 jobs.");
     assert_eq!(rig.counts().await.dead, 0);
-    assert!(!rig.redis::<bool>(&["EXISTS", "ackline:{q}:dead:ids"]).await);
+    assert_eq!(rig.redis::<Vec<String>>(&["KEYS", "ackline:{q}:dead:*"]).await, [""; 0]);
 }
 
 #[tokio::test]

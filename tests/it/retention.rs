@@ -47,6 +47,7 @@ async fn e14_a_hundred_thousand_jobs_leave_nothing_behind_a_stuck_one() {
         "ackline:queues",
         STREAM,
         "ackline:{q}:dead",
+        "ackline:{q}:history",
         "ackline:{q}:state",
         "ackline:{q}:stats",
         "ackline:{q}:workers",

@@ -84,7 +84,7 @@ async fn l4_a_change_or_a_removal_takes_effect_while_old_pods_run_and_so_does_a_
     new.signal(Signal::CONT);
     until("it to take its place back", async || api.seen().last().unwrap().text() == "new").await;
     sends("new").await;
-    rig.run("schedule remove q s").await.failed(1, "a running process declares");
+    rig.run("schedule remove q s --yes").await.failed(1, "a running process declares");
 
     new.terminate().await;
     until("the rollback", async || api.seen().last().unwrap().text() == "old").await;
@@ -149,7 +149,7 @@ async fn the_library_declares_schedules_and_an_operator_adds_and_removes_them() 
     for name in ["added", "declared"] {
         until(name, async || names.recv().await.flatten().as_deref() == Some(name)).await;
     }
-    rig.run("schedule remove q added").await.ok();
+    rig.run("schedule remove q added --yes").await.ok();
     assert_eq!(
         rig.admin.schedules().await.unwrap().iter().map(|info| &info.name).collect::<Vec<_>>(),
         ["declared"]

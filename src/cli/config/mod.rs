@@ -18,6 +18,7 @@ pub(super) use self::settings::WorkerSettings;
 use self::source::Source;
 pub(super) use self::values::{Address, QueueChoice, Size, Span};
 use super::args::Global;
+use super::serve::ServeSettings;
 use crate::handler::http::{Fault, Template};
 use crate::job::name::Queue;
 use crate::job::policy::Rules;
@@ -49,12 +50,6 @@ pub(super) struct File {
     handlers: BTreeMap<String, HandlerSettings>,
     limits: BTreeMap<String, SharedSettings>,
     schedules: BTreeMap<String, ScheduleSettings>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ServeSettings {
-    pub listen: Option<Address>,
 }
 
 impl Config {

@@ -1,5 +1,6 @@
 //! `ackline demo`: real jobs and real workers, one of which is killed.
 
+mod lively;
 mod server;
 
 use std::process::{Child, Command, Stdio};
@@ -23,7 +24,14 @@ const PROGRAM: [&str; 3] = ["/bin/sh", "-c", "sleep 0.1; cat"];
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ackline demo\n  ackline demo --serve")]
 pub(super) struct Args {
+    /// Instead, keep a mixed workload running behind the dashboard, until Ctrl-C
+    #[arg(long, conflicts_with = "jobs")]
+    serve: bool,
+    /// Where to serve it [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDR", requires = "serve")]
+    listen: Option<super::config::Address>,
     /// How many jobs to add
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(200..=100_000))]
     jobs: u64,
@@ -40,6 +48,12 @@ struct Totals {
 pub(super) async fn run(args: Args, output: Output) -> Result<bool> {
     let mut signals = Signals::listen()?;
     let mut server = Server::start()?;
+    if args.serve {
+        return tokio::select! {
+        Err(error) = lively::run(&mut server, args.listen) => Err(error),
+        () = signals.next() => Ok(true),
+        };
+    }
     let totals = tokio::select! {
         totals = perform(&mut server, args.jobs) => totals?,
         () = signals.next() => return Err(Error::other("interrupted")),
@@ -87,8 +101,7 @@ async fn perform(server: &mut Server, jobs: u64) -> Result<Totals> {
             outcome.state == State::Succeeded && outcome.output().ok() == Some(number)
         }));
     }
-    let (accepted, recovered) =
-        (ids.len() as u64, end.totals.get("reclaimed").copied().unwrap_or(0));
+    let (accepted, recovered) = (ids.len() as u64, end.total("reclaimed"));
     Ok(Totals { accepted, finished, recovered, lost: accepted - finished })
 }
 
@@ -101,7 +114,7 @@ async fn add_jobs(client: &Client, jobs: u64) -> Result<Vec<String>> {
 }
 
 fn succeeded(counts: &Counts) -> u64 {
-    counts.totals.get("succeeded").copied().unwrap_or(0)
+    counts.total("succeeded")
 }
 
 /// Shows progress until `enough`, or until the queue is empty or has stalled.

@@ -7,7 +7,7 @@ mod poll;
 mod probe;
 mod request;
 mod rules;
-mod secret;
+pub(crate) mod secret;
 mod sign;
 mod template;
 mod transport;

@@ -156,6 +156,8 @@ impl Shape {
             ("ackline-job-id", Some(&header_encoded(context.id()))),
             ("ackline-attempt", Some(&context.attempt().to_string())),
             ("ackline-finished-batch", batch.as_deref()),
+            ("traceparent", context.traceparent()),
+            ("tracestate", context.traceparent().and(context.tracestate())),
             ("content-type", body.map(|body| body.1)),
         ];
         for (name, value) in standard {

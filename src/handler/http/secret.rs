@@ -11,7 +11,7 @@ const REREAD: Duration = Duration::from_secs(1);
 const MAX_FILE: u64 = 64 << 10;
 
 #[derive(Clone, Debug)]
-pub(super) enum Origin {
+pub(crate) enum Origin {
     /// A variable that is no secret.
     Var(String),
     Env(String),
@@ -23,7 +23,7 @@ type Cached = (Arc<str>, Instant);
 
 /// A value from outside the config file. It is first read when it is needed.
 #[derive(Clone)]
-pub(super) struct Outside {
+pub(crate) struct Outside {
     origin: Origin,
     cached: Arc<Mutex<Option<Cached>>>,
 }

@@ -1,14 +1,18 @@
 -- Cancels a job, in whatever state it is.
 --
--- Inputs  id; keep, for a queue that no worker has served yet
+-- Inputs  id; keep, for a queue that no worker has served yet; forget, to leave no outcome and to
+--         leave a running job alone
 -- Reply   {'cancelled'}; {'stopping'} if it is running; {'marked'} if it may be an entry that has
 --         not been read; {'ended', outcome}; {'named', its own id}; or {'unknown'}
 
 input.keep = saved_keep()
 
 local job = find(input.id)
-if job and job.id ~= input.id then
+if job and job.id ~= input.id and not input.forget then
   return { 'named', job.id }
+end
+if not job and input.forget then
+  return { 'unknown' }
 end
 
 if not job then
@@ -24,8 +28,16 @@ end
 
 local row = job.entry and (if_grouped('XPENDING', STREAM, GROUP, job.entry, job.entry, 1) or {})[1]
 if row and not is_waiting_room(row[2]) then
-  call('HSET', key('cancels'), job.origin, job.entry)
+  if not input.forget then
+    call('HSET', key('cancels'), job.origin, job.entry)
+  end
   return { 'stopping' }
+end
+
+-- An unread entry that turns out to be a duplicate only has to go.
+if job.named and not job.record and not row and not admit_id(job) then
+  flush()
+  return { 'cancelled' }
 end
 
 -- No worker has read it, so its batch does not know of it yet.
@@ -33,5 +45,8 @@ if job.batch and not job.record and not row then
   join_batch(job)
 end
 finish_cancelled(job)
+if input.forget then
+  call('DEL', result_key(job.id))
+end
 flush()
 return { 'cancelled' }

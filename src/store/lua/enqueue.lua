@@ -30,7 +30,7 @@ while at <= #ARGV do
     added, original = claim_id(job)
   end
   if not added then
-    call('XDEL', STREAM, job.entry)
+    remove(job.entry)
     count('duplicates')
     if job.reply_to then
       answer_duplicate(job.id, original, job.reply_to)

@@ -1,7 +1,8 @@
 -- Reads a queue's limits and holds.
 --
 -- Reply   {declared limits, overrides, 1 if paused, ms left of a hold, 1 if the breaker is open,
---          ms left of its cooldown, ms that the first waiting job has waited}
+--          ms left of its cooldown, ms that the first waiting job has waited, ms that the first
+--          scheduled job or tick is overdue, live workers, ms since trimming was noticed}
 
 local function oldest_waiting()
   local unread = call('XRANGE', STREAM, '(' .. last_read(), '+', 'COUNT', 1)[1]
@@ -13,7 +14,11 @@ local function oldest_waiting()
   return math.max(NOW - oldest, 0)
 end
 
-local state = call('HMGET', key('state'), 'limits', 'overrides')
+local function overdue_in(name)
+  return math.max(NOW - (call('ZRANGE', key(name), 0, 0, 'WITHSCORES')[2] or NOW), 0)
+end
+
+local state = call('HMGET', key('state'), 'limits', 'overrides', 'trimmed_at')
 return {
   state[1] or '{}',
   state[2] or '{}',
@@ -22,4 +27,7 @@ return {
   is_tripped() and 1 or 0,
   is_tripped() and math.max(breaker().open_until - NOW, 0) or 0,
   oldest_waiting(),
+  math.max(overdue_in('scheduled'), overdue_in('schedules:next')),
+  call('ZCOUNT', key('workers'), NOW, '+inf'),
+  state[3] and math.max(NOW - state[3], 0),
 }

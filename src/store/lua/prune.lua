@@ -1,4 +1,4 @@
--- Deletes what has outlived its retention.
+-- Deletes what has outlived its retention, and keeps the queue's records.
 --
 -- Inputs  keep; for_worker. A worker's `keep` is saved, and goes before anyone else's.
 -- Reply   {1 if there is more to do, 1 if there are keys to rebalance, the queue's counters}
@@ -19,9 +19,11 @@ local function due_in(name, before)
 end
 
 local function prune_dead()
-  local cursor = walk_dead('-', math.max(NOW - input.keep.dead_ttl, 0), function(dead)
+  local is_spent = allowance(200)
+  local cursor = walk_stream(DEAD, false, '-', math.max(NOW - input.keep.dead_ttl, 0), function(dead)
     forget_dead(dead)
     count('dead_pruned')
+    return is_spent(dead[2])
   end)
   more = more or cursor
 end
@@ -83,7 +85,7 @@ end
 local function prune_workers()
   for _, name in ipairs(due_in('workers', NOW)) do
     call('ZREM', key('workers'), name)
-    call('HDEL', key('state'), 'epoch:' .. name, 'lease:' .. name)
+    call('HDEL', key('state'), 'epoch:' .. name, 'lease:' .. name, 'worker:' .. name)
   end
   local alive = {}
   for _, name in ipairs(call('ZRANGE', key('workers'), 0, -1)) do
@@ -126,5 +128,8 @@ sweep('cancels', function(origin) return origin end)
 sweep('ids', function(_, origin) return origin end)
 sweep('moved', function(origin) return origin end)
 sweep('notes', function(field) return string.match(field, '[^:]*$') end)
+notice_trimming()
 flush()
-return { more and 1 or 0, in_use('keys') and 1 or 0, call('HGETALL', key('stats')) }
+local totals = call('HGETALL', key('stats'))
+take_sample(to_map(totals))
+return { more and 1 or 0, in_use('keys') and 1 or 0, totals }

@@ -22,7 +22,7 @@ end
 if input.leaving then
   call('XGROUP', 'DELCONSUMER', STREAM, GROUP, input.consumer)
   call('ZREM', key('workers'), input.consumer)
-  call('HDEL', key('state'), 'epoch:' .. input.consumer, 'lease:' .. input.consumer)
+  call('HDEL', key('state'), 'epoch:' .. input.consumer, 'lease:' .. input.consumer, 'worker:' .. input.consumer)
 else
   call('ZADD', key('workers'), NOW + input.lease, input.consumer)
   if input.epoch > (tonumber(call('HGET', key('state'), 'epoch:' .. input.consumer)) or 0) then

@@ -1,10 +1,10 @@
 -- Renews a worker's leases, and says that it is alive.
 --
--- Inputs  consumer, lease
+-- Inputs  consumer, lease; report, which is for operators (store/workers.rs)
 -- Args    entry and delivery count of each job, in the order of the entries; at most 1,000 jobs
 -- Reply   {the entries that the worker no longer holds, running entries that have been cancelled}
 
-pulse(input.lease, 'lease:' .. input.consumer, input.lease)
+pulse(input.lease, 'lease:' .. input.consumer, input.lease, 'worker:' .. input.consumer, input.report)
 call('ZADD', key('workers'), NOW + input.lease, input.consumer)
 
 local lost, has_jobs = {}, has_args()

@@ -1,7 +1,7 @@
--- Replays or purges dead jobs: those with one id, or a page of all that died up to some entry.
+-- Replays, purges or only counts dead jobs: those with one id, or some of those that match.
 --
--- Inputs  action ('replay' or 'purge'), and either id, or from and to
--- Reply   {how many were done, skipped {id, reason}..., where the next page starts}
+-- Inputs  action ('replay', 'purge' or 'count'); either id, or having, group, after and up_to
+-- Reply   {how many were done, skipped {id, reason}..., the entry to go on after}
 
 local done, skipped = 0, {}
 
@@ -30,6 +30,8 @@ local function act(dead)
   local obstacle = input.action == 'replay' and replay(dead)
   if obstacle then
     append(skipped, { dead[2][2], obstacle })
+  elseif input.action == 'count' then
+    done = done + 1
   else
     forget_dead(dead)
     count(input.action == 'replay' and 'replayed' or 'dead_purged')
@@ -37,16 +39,26 @@ local function act(dead)
   end
 end
 
-local cursor
+local cursor = false
 if input.id then
   -- Only one job can have the id at a time, so a replay takes the one that died last.
   local found = dead_with_id(input.id, input.action == 'replay' and 1 or 20)
   for _, dead in ipairs(found) do
     act(dead)
   end
-  cursor = #found == 20 and '-'
+  cursor = #found == 20 and '0-0'
+elseif input.action == 'count' and not next(input.having) then
+  local group = input.group
+  done = group and call('ZLEXCOUNT', key('dead:by_group'), '[' .. group, '[' .. group_member(group, input.up_to))
+    or call('XLEN', DEAD)
 else
-  cursor = walk_dead(input.from, input.to, act)
+  local is_spent = allowance(input.action == 'count' and 1000 or 200)
+  cursor = walk_dead(input.group, false, input.after, input.up_to, function(dead)
+    if is_wanted(dead[2], DEAD_HEADER + 1) then
+      act(dead)
+    end
+    return is_spent(dead[2])
+  end)
 end
 flush()
 return { done, skipped, cursor }

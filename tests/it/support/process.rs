@@ -52,6 +52,10 @@ impl Process {
         self.child.try_wait().unwrap().is_some()
     }
 
+    pub fn stdout(&self) -> String {
+        read(self.stdout.path())
+    }
+
     pub fn log(&self) -> String {
         read(self.stderr.path())
     }

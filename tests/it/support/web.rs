@@ -23,12 +23,15 @@ impl Web {
             .await
     }
 
-    pub async fn get(&self, path: &str) -> (u16, String) {
+    pub fn request(&self, method: reqwest::Method, path: &str) -> reqwest::RequestBuilder {
         #[allow(deprecated, reason = "the provider that the worker uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        let response = client.get(format!("{}{path}", self.url)).send().await.unwrap();
-        (response.status().as_u16(), response.text().await.unwrap())
+        client.request(method, format!("{}{path}", self.url))
+    }
+
+    pub async fn get(&self, path: &str) -> (u16, String) {
+        send(self.request(reqwest::Method::GET, path)).await
     }
 
     pub async fn wait_status(&self, path: &str, status: u16) {
@@ -56,4 +59,10 @@ impl Web {
         })
         .await;
     }
+}
+
+/// Gives the status and the body, after any redirects.
+pub async fn send(request: reqwest::RequestBuilder) -> (u16, String) {
+    let response = request.send().await.unwrap();
+    (response.status().as_u16(), response.text().await.unwrap())
 }

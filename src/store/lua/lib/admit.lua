@@ -26,16 +26,22 @@ local function is_marked(job)
   return boundary and not entry_before(boundary, job.entry)
 end
 
+-- Gives an entry that is read for the first time its id, or else drops it.
+local function admit_id(job)
+  local claimed, original = claim_id(job)
+  if not claimed then
+    if job.reply_to then
+      answer_duplicate(job.id, original, job.reply_to, input.keep.result_ttl)
+    end
+    drop_duplicate(job)
+  end
+  return claimed
+end
+
 -- What happens once in a job's life, when the producer's own entry is read.
 local function admit_new(job)
-  if job.named then
-    local claimed, original = claim_id(job)
-    if not claimed then
-      if job.reply_to then
-        answer_duplicate(job.id, original, job.reply_to, input.keep.result_ttl)
-      end
-      return drop_duplicate(job)
-    end
+  if job.named and not admit_id(job) then
+    return false
   end
   if job.batch then
     join_batch(job)

@@ -1,13 +1,38 @@
--- Dead jobs. An entry of the stream `dead` holds _id, _origin, _outcome and _record, and then the
--- producer's fields. The sorted set `dead:ids` finds entries by job id.
+-- Dead jobs. An entry of the stream `dead` holds _id, _origin, _outcome, _record and _group, and then
+-- the producer's fields.
+--
+--   dead:ids        sorted set that finds entries by job id
+--   dead:groups     sorted set of the groups of like errors, by their size
+--   dead:by_group   sorted set that finds entries by group
 
 local DEAD = key('dead')
-local DEAD_HEADER = 8
+local DEAD_HEADER = 10
 -- A command takes only about 8,000 values from Lua, so longer entries are packed into one field.
 local MAX_UNPACKED = 4000
 
+local function both_ends(text, size)
+  return #text > 2 * size and string.sub(text, 1, size) .. string.sub(text, -size) or text
+end
+
+-- Errors are alike if they differ only in ids, addresses and numbers other than a status.
+local function group_of(outcome)
+  local text = both_ends(string.match(outcome, ',"error":"(.*)","attempts":') or '', 300)
+  local status = string.match(text, 'HTTP (%d+)') or string.match(text, 'status (%d+)') or ''
+  text = string.gsub(text, '%f[%x]%x+%-%x+%-%x+%-%x+%-%x+', '#')
+  text = string.gsub(text, '%f[%w._+-][%w._+-]+@[%w.-]+', '#')
+  text = string.gsub(text, '%f[%w]%a*%d%w*', '#')
+  return string.sub(redis.sha1hex(status .. both_ends(text, 100)), 1, 12)
+end
+
+-- Padded, so that members sort as their entries do.
+local function group_member(group, entry)
+  local time, sequence = string.match(entry, '^(%d+)%-(%d+)$')
+  return string.format('%s%014d-%010d', group, time, sequence)
+end
+
 local function bury(job, outcome, record)
-  local fields = { '_id', job.id, '_origin', job.origin, '_outcome', outcome, '_record', record }
+  local group = group_of(outcome)
+  local fields = { '_id', job.id, '_origin', job.origin, '_outcome', outcome, '_record', record, '_group', group }
   if #job.fields > MAX_UNPACKED then
     append(fields, '_packed')
     append(fields, cmsgpack.pack(with_given_fields({}, job)))
@@ -16,6 +41,8 @@ local function bury(job, outcome, record)
   end
   local entry = call('XADD', DEAD, '*', unpack(fields))
   call('ZADD', key('dead:ids'), 0, job.id .. '\n' .. entry)
+  call('ZADD', key('dead:by_group'), 0, group_member(group, entry))
+  call('ZINCRBY', key('dead:groups'), 1, group)
 end
 
 -- The entries of the dead jobs with this id, newest first.
@@ -31,29 +58,11 @@ local function dead_with_id(id, most)
 end
 
 local function forget_dead(dead)
+  local group = dead[2][10]
   call('XDEL', DEAD, dead[1])
   call('ZREM', key('dead:ids'), dead[2][2] .. '\n' .. dead[1])
-end
-
--- Calls `visit` on the dead jobs from `from` to `to`, oldest first, within a bound on their number
--- and size. Gives the entry to go on after, or false at the end.
-local function walk_dead(from, to, visit)
-  local bytes = 0
-  for _ = 1, 50 do
-    local page = call('XRANGE', DEAD, from, to, 'COUNT', 4)
-    for _, dead in ipairs(page) do
-      for _, value in ipairs(dead[2]) do
-        bytes = bytes + #value
-      end
-      visit(dead)
-      from = '(' .. dead[1]
-    end
-    if #page < 4 then
-      return false
-    end
-    if bytes > 16000000 then
-      break
-    end
+  if call('ZREM', key('dead:by_group'), group_member(group, dead[1])) == 1
+    and tonumber(call('ZINCRBY', key('dead:groups'), -1, group)) <= 0 then
+    call('ZREM', key('dead:groups'), group)
   end
-  return from
 end

@@ -1,7 +1,7 @@
 -- Where an unfinished job is. It is known by its origin, and is in one of two places:
 --   the stream    under its origin, or under the entry that the hash `moved` gives
 --   `parked`      a hash of its fields. Either the sorted set `scheduled` holds when it is due, or it
---                 is held behind its key or its batch.
+--                 is held behind its key or its batch. `retrying` repeats the scheduled jobs that have run.
 
 local NO_RECORD = '{"attempts":0}'
 
@@ -12,10 +12,14 @@ local function remove(entry)
 end
 
 append(deferred, function()
+  local removed = 0
   for first = 1, #removals, 1000 do
     local last = math.min(first + 999, #removals)
     call('XACK', STREAM, GROUP, unpack(removals, first, last))
-    call('XDEL', STREAM, unpack(removals, first, last))
+    removed = removed + call('XDEL', STREAM, unpack(removals, first, last))
+  end
+  if removed > 0 then
+    call('HINCRBY', key('state'), 'removed', removed)
   end
   removals = {}
 end)
@@ -32,6 +36,7 @@ local function vacate(job)
   else
     call('HDEL', key('parked'), job.origin)
     job.slotless = call('ZREM', key('scheduled'), job.origin) == 1
+    call('ZREM', key('retrying'), job.origin)
   end
   for _, hook in ipairs(on_vacate) do
     hook(job)
@@ -55,6 +60,9 @@ end
 
 local function schedule(job, due, record)
   call('ZADD', key('scheduled'), due, job.origin)
+  if string.find(record, '"history":', 1, true) then
+    call('ZADD', key('retrying'), due, job.origin)
+  end
   set_aside(job, record)
 end
 

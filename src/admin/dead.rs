@@ -1,0 +1,113 @@
+//! Dead jobs: grouping, retrying and purging them.
+
+use serde::Serialize;
+
+use super::Admin;
+use crate::client::check_id;
+use crate::error::Result;
+use crate::job::filter::{Conditions, Filter};
+use crate::job::name::Queue;
+use crate::store::dead::{Action, Affected, DeadGroup};
+
+const GROUPS_LISTED: usize = 100;
+
+/// How many dead jobs matched a filter at some moment.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct DeadCount {
+    /// How many.
+    pub count: u64,
+    /// For [`Filter::up_to`], which keeps an action from touching jobs that have died since.
+    pub up_to: String,
+}
+
+impl Admin {
+    /// The 100 largest groups of a queue's dead jobs, by their errors.
+    pub async fn dead_groups(&self, queue: &str) -> Result<Vec<DeadGroup>> {
+        let queue = Queue::new(queue)?;
+        self.store.check_queue(&queue).await?;
+        self.store.dead_groups(&queue, GROUPS_LISTED).await
+    }
+
+    /// Counts the dead jobs that match now. With a type or a key, it has to read them all.
+    pub async fn count_dead(&self, queue: &str, filter: &Filter) -> Result<DeadCount> {
+        let up_to = self.newest_dead(queue).await?;
+        let filter = filter.clone().up_to(&up_to);
+        let count = self.revive_matching(queue, Action::Count, &filter, drop).await?.count;
+        Ok(DeadCount { count, up_to })
+    }
+
+    /// Runs dead jobs again, with their attempts, crashes and expiry reset.
+    pub async fn retry_dead(&self, queue: &str, ids: &[impl AsRef<str>]) -> Result<Affected> {
+        self.revive_each(queue, Action::Replay, ids).await
+    }
+
+    /// Runs again the jobs that are dead now and match. One that dies again meanwhile is left alone.
+    /// `progress` is told from time to time how many have been dealt with.
+    pub async fn retry_all_dead(
+        &self,
+        queue: &str,
+        filter: &Filter,
+        progress: impl FnMut(u64),
+    ) -> Result<Affected> {
+        self.revive_matching(queue, Action::Replay, filter, progress).await
+    }
+
+    /// Deletes dead jobs for good.
+    pub async fn purge_dead(&self, queue: &str, ids: &[impl AsRef<str>]) -> Result<Affected> {
+        self.revive_each(queue, Action::Purge, ids).await
+    }
+
+    /// Deletes for good the jobs that are dead now and match. `progress` is told from time to time
+    /// how many have been dealt with.
+    pub async fn purge_all_dead(
+        &self,
+        queue: &str,
+        filter: &Filter,
+        progress: impl FnMut(u64),
+    ) -> Result<Affected> {
+        self.revive_matching(queue, Action::Purge, filter, progress).await
+    }
+
+    async fn newest_dead(&self, queue: &str) -> Result<String> {
+        let queue = Queue::new(queue)?;
+        self.store.check_queue(&queue).await?;
+        Ok(self.store.newest_dead(&queue).await?.to_string())
+    }
+
+    async fn revive_matching(
+        &self,
+        queue: &str,
+        action: Action,
+        filter: &Filter,
+        progress: impl FnMut(u64),
+    ) -> Result<Affected> {
+        let mut conditions = filter.check()?.clone();
+        if conditions.up_to.is_none() {
+            conditions.up_to = Some(self.newest_dead(queue).await?);
+        }
+        self.store.revive(&Queue::new(queue)?, action, (None, &conditions), progress).await
+    }
+
+    async fn revive_each(
+        &self,
+        queue: &str,
+        action: Action,
+        ids: &[impl AsRef<str>],
+    ) -> Result<Affected> {
+        ids.iter().try_for_each(|id| check_id(id.as_ref()))?;
+        let (queue, mut total) = (Queue::new(queue)?, Affected::default());
+        self.store.check_queue(&queue).await?;
+        for id in ids {
+            let id = id.as_ref();
+            let affected =
+                self.store.revive(&queue, action, (Some(id), &Conditions::default()), drop).await?;
+            if affected == Affected::default() {
+                total.skipped.push((id.to_owned(), "there is no such dead job".to_owned()));
+            }
+            total.count += affected.count;
+            total.skipped.extend(affected.skipped);
+        }
+        Ok(total)
+    }
+}

@@ -1,0 +1,354 @@
+//! Finds what is wrong with a Redis and its queues, and says how to mend it.
+
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::explain::OVERDUE_MS;
+use super::{Admin, QueueInfo};
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::name::Queue;
+use crate::job::text::{jobs, thousands};
+use crate::job::time::roughly;
+use crate::store::discover::Sighting;
+use crate::store::migrate::LATEST;
+use crate::store::server::ServerInfo;
+
+/// An autoscaler may take this long to start a queue's first worker.
+const WORKER_START_MS: u64 = 60_000;
+const TRIMMING_REMEMBERED_MS: u64 = 86_400_000;
+const SCAN_TIME: Duration = Duration::from_secs(15);
+const MAX_NEAR_MISSES: usize = 100;
+
+/// The result of one check.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was checked: `connection`, `version`, `eviction`, `persistence`, `memory`, `rights`,
+    /// `layout`, `workers`, `promotion`, `trimming` or `keys`.
+    pub check: &'static str,
+    /// How much it matters.
+    pub severity: Severity,
+    /// What was found.
+    pub message: String,
+    /// What to do about it, unless all is well.
+    pub fix: Option<String>,
+}
+
+/// How much a [`Finding`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Severity {
+    /// All is well.
+    Ok,
+    /// It may be meant, or may become a problem.
+    Warning,
+    /// Jobs are stuck or being lost, or can be at any moment.
+    Problem,
+}
+
+impl Severity {
+    /// `ok`, `warning` or `problem`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Warning => "warning",
+            Self::Problem => "problem",
+        }
+    }
+}
+
+impl Finding {
+    fn ok(check: &'static str, message: impl Into<String>) -> Self {
+        Self { check, severity: Severity::Ok, message: message.into(), fix: None }
+    }
+
+    fn warning(check: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { check, severity: Severity::Warning, message: message.into(), fix: Some(fix.into()) }
+    }
+
+    fn grave_if(self, grave: bool) -> Self {
+        if grave { Self { severity: Severity::Problem, ..self } } else { self }
+    }
+
+    fn problem(check: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::warning(check, message, fix).grave_if(true)
+    }
+
+    fn failure(check: &'static str, error: &Error, fix: &str) -> Self {
+        Self::problem(check, format!("{error}."), fix)
+    }
+}
+
+impl ServerInfo {
+    pub(crate) fn eviction(&self) -> Finding {
+        let policy = &self.eviction_policy;
+        if policy == "noeviction" || self.max_memory.is_none() {
+            return Finding::ok("eviction", "Redis evicts nothing.");
+        }
+        let all = policy.starts_with("allkeys");
+        let message = format!(
+            "Redis has maxmemory-policy {policy}, and deletes {} when it is full.",
+            if all { "whole queues" } else { "results" }
+        );
+        Finding::warning("eviction", message, "Set it to noeviction.").grave_if(all)
+    }
+
+    pub(crate) fn persistence(&self) -> Finding {
+        match (self.save_failing, self.aof) {
+            (true, _) => Finding::problem(
+                "persistence",
+                "Redis's last write to disk failed.",
+                "Make room on its disk, and read its log.",
+            ),
+            (_, false) => Finding::warning(
+                "persistence",
+                "Redis has no AOF, so its crash loses every job since its last snapshot.",
+                "Set appendonly yes.",
+            ),
+            _ => Finding::ok("persistence", "Redis keeps an AOF."),
+        }
+    }
+
+    fn memory(&self) -> Finding {
+        let mib = |bytes: u64| thousands(bytes.div_ceil(1 << 20));
+        let Some(max) = self.max_memory else {
+            return Finding::ok(
+                "memory",
+                format!("Redis uses {} MiB, and has no maxmemory.", mib(self.used_memory)),
+            );
+        };
+        let percent = self.used_memory * 100 / max;
+        let message = format!("Redis uses {percent}% of its {} MiB.", mib(max));
+        match percent {
+            ..80 => Finding::ok("memory", message),
+            _ => Finding::warning("memory", message, "At 100% it refuses new jobs. Raise maxmemory, add workers, shorten result_ttl, or purge dead jobs.").grave_if(percent >= 98),
+        }
+    }
+}
+
+impl Admin {
+    /// What Redis says of itself.
+    pub async fn server_info(&self) -> Result<ServerInfo> {
+        self.store.server_info().await
+    }
+
+    /// Checks Redis and every queue. It changes nothing, and a failure is one of its findings.
+    ///
+    /// It goes through Redis's keys for up to 30 seconds, to find near misses and queues that only
+    /// producers know of.
+    pub async fn doctor(&self) -> Vec<Finding> {
+        self.examine(true).await
+    }
+
+    /// [`Admin::doctor`] without going through the keys.
+    pub async fn quick_doctor(&self) -> Vec<Finding> {
+        self.examine(false).await
+    }
+
+    async fn examine(&self, scan: bool) -> Vec<Finding> {
+        match self.store.check_server().await {
+            Err(error) if error.kind() == ErrorKind::Incompatible => {
+                return vec![Finding::failure("version", &error, "Upgrade Redis.")];
+            }
+            Err(error) => {
+                return vec![Finding::failure(
+                    "connection",
+                    &error,
+                    "Check that Redis is up, and the address and password in --redis or REDIS_URL.",
+                )];
+            }
+            Ok(()) => {}
+        }
+        let mut findings = match self.server_info().await {
+            Ok(server) if server.is_replica => vec![Finding::problem(
+                "connection",
+                format!("{} is a replica.", server.address),
+                "Use the primary's address.",
+            )],
+            Ok(server) => vec![
+                Finding::ok("version", format!("{} at {}.", server.version, server.address)),
+                server.eviction(),
+                server.persistence(),
+                server.memory(),
+            ],
+            Err(error) => vec![Finding::warning(
+                "version",
+                format!("Version, eviction, persistence and memory are unchecked: {error}."),
+                "Allow the Redis user +info.",
+            )],
+        };
+        findings.extend([self.rights().await, self.layout().await]);
+        let mut queues = self.store.queues().await.unwrap_or_default();
+        let keys = if scan { self.strays(&mut queues).await } else { Vec::new() };
+        findings.extend(self.examine_queues(&queues).await);
+        findings.extend(keys);
+        if scan && !findings.iter().any(|finding| finding.check == "keys") {
+            findings.push(Finding::ok("keys", "No key nearly names a queue."));
+        }
+        findings
+    }
+
+    async fn rights(&self) -> Finding {
+        let checked = async { self.store.missing_rights(&Queue::new("doctor")?).await };
+        match checked.await {
+            Ok(missing) if missing.is_empty() => {
+                Finding::ok("rights", "The Redis user has every right that workers need.")
+            }
+            Ok(missing) => Finding::problem(
+                "rights",
+                format!("The Redis user may not run {}.", missing.join(", ")),
+                format!("ACL SETUSER NAME +{}", missing.join(" +")),
+            ),
+            Err(error) => Finding::failure(
+                "rights",
+                &error,
+                "Give the user the least ACL, which docs/redis.md has.",
+            ),
+        }
+    }
+
+    async fn layout(&self) -> Finding {
+        match self.store.check_layout().await {
+            Ok(0) => Finding::ok(
+                "layout",
+                format!("No worker has used the prefix {} here yet.", self.store.keys.global("")),
+            ),
+            Ok(version) if version < LATEST => Finding::warning(
+                "layout",
+                format!("The layout is at version {version} of {LATEST}."),
+                "Run `ackline migrate`.",
+            ),
+            Ok(version) => Finding::ok("layout", format!("The layout is at version {version}.")),
+            Err(error) if error.kind() == ErrorKind::Incompatible => {
+                Finding::failure("layout", &error, "Upgrade Ackline.")
+            }
+            Err(error) => Finding::failure("layout", &error, "Mend the rights first."),
+        }
+    }
+
+    async fn examine_queues(&self, queues: &[Queue]) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for queue in queues {
+            let read = async {
+                Ok::<_, Error>((
+                    self.queue(queue.as_str()).await?,
+                    self.store.flow(queue).await?.trimmed_ago_ms,
+                ))
+            };
+            match read.await {
+                Ok((info, trimmed_ago_ms)) => findings.extend(
+                    [no_workers(&info), overdue(&info), trimming(&info, trimmed_ago_ms)]
+                        .into_iter()
+                        .flatten(),
+                ),
+                Err(error) if error.kind() == ErrorKind::Incompatible => {
+                    findings.push(Finding::failure(
+                        "keys",
+                        &error,
+                        "Make the producer use XADD, and rename or delete that key.",
+                    ))
+                }
+                Err(error) => {
+                    return vec![Finding::failure(
+                        "workers",
+                        &error,
+                        "Mend that, and check again.",
+                    )];
+                }
+            }
+        }
+        for (check, message) in [
+            ("workers", "Every queue with work has a worker."),
+            ("promotion", "No job or schedule is overdue."),
+            ("trimming", "No stream was trimmed in the last day."),
+        ] {
+            if !findings.iter().any(|finding| finding.check == check) {
+                findings.push(Finding::ok(check, message));
+            }
+        }
+        findings
+    }
+
+    /// Adds to `queues` those that only producers know of.
+    async fn strays(&self, queues: &mut Vec<Queue>) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for mut seen in [Sighting::default(), Sighting::of_lists()] {
+            let started = Instant::now();
+            let unfinished = loop {
+                match self.store.sight(&mut seen).await {
+                    Ok(true)
+                        if started.elapsed() < SCAN_TIME
+                            && seen.near_misses.len() < MAX_NEAR_MISSES => {}
+                    Ok(more) => break more.then(|| "there are too many".to_owned()),
+                    Err(error) => break Some(error.to_string()),
+                }
+            };
+            queues.extend(seen.queues);
+            findings.extend(
+                seen.near_misses.iter().map(|(key, entries)| self.near_miss(key, *entries)),
+            );
+            if let Some(why) = unfinished {
+                findings.push(Finding::warning("keys", format!("Not all keys were looked at: {why}."), "Allow the Redis user +scan. `ackline serve` goes through any number of keys, and logs near misses."));
+                break;
+            }
+        }
+        queues.sort_unstable();
+        queues.dedup();
+
+        findings
+    }
+
+    pub(crate) fn near_miss(&self, key: &str, entries: u64) -> Finding {
+        let fix = format!(
+            "Make the producer XADD to {}, with the braces and nothing before it. Then add those jobs again.",
+            self.store.keys.global("{QUEUE}")
+        );
+        Finding::problem(
+            "keys",
+            format!("The stream {key:?} holds {} that no worker will read.", jobs(entries)),
+            fix,
+        )
+    }
+}
+
+fn no_workers(queue: &QueueInfo) -> Option<Finding> {
+    let (name, work) = (&queue.name, queue.counts.waiting + queue.counts.running);
+    let finding = Finding::warning(
+        "workers",
+        format!("Queue {name} has {}, and no live worker.", jobs(work)),
+        format!("Start `ackline worker --queue {name}`, or look at its autoscaler."),
+    );
+    (work > 0 && queue.workers == 0 && !queue.paused)
+        .then(|| finding.grave_if(queue.oldest_waiting_ms > WORKER_START_MS))
+}
+
+fn overdue(queue: &QueueInfo) -> Option<Finding> {
+    let message = format!(
+        "Queue {} has a job or a schedule that has been due for {}, and nobody has added it to the queue.",
+        queue.name,
+        roughly(queue.overdue_ms)
+    );
+    (queue.overdue_ms > OVERDUE_MS).then(|| {
+        Finding::problem(
+            "promotion",
+            message,
+            "Run `ackline serve`, which does that while workers are scaled to zero.",
+        )
+    })
+}
+
+fn trimming(queue: &QueueInfo, ago_ms: Option<u64>) -> Option<Finding> {
+    let ago = roughly(ago_ms.filter(|ago| *ago < TRIMMING_REMEMBERED_MS)?);
+    let message = format!(
+        "Queue {} has lost {} to trimming from outside, last {ago} ago.",
+        queue.name,
+        jobs(queue.counts.total("trimmed"))
+    );
+    Some(Finding::problem(
+        "trimming",
+        message,
+        "Take MAXLEN and MINID out of the producers' XADD, and never XTRIM or XDEL. Ackline removes finished jobs itself.",
+    ))
+}

@@ -1,0 +1,308 @@
+//! Why a job is where it is.
+
+use std::time::Instant;
+
+use serde::Serialize;
+
+use super::jobs::{SEARCH_TIME, unknown_job};
+use super::{Admin, JobInfo, QueueInfo};
+use crate::error::Result;
+use crate::job::name::{EntryId, Queue};
+use crate::job::record::SetbackKind;
+use crate::job::state::State;
+use crate::job::text::{jobs, shortened, thousands};
+use crate::job::time::roughly;
+use crate::store::inspect::Found;
+use crate::store::workers::WorkerInfo;
+
+/// A job that has been due for this long has nobody to promote it.
+pub(super) const OVERDUE_MS: u64 = 10_000;
+
+/// One plain answer about a job.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The job's state.
+    pub state: State,
+    /// The main reason that it is still in that state.
+    pub reason: Reason,
+    /// The same in a sentence or two. Their wording may change.
+    pub text: String,
+}
+
+/// What a job is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// Nothing: it has ended.
+    Ended,
+    /// Its handler.
+    Running,
+    /// Its `delay`, its `run_at`, or the time of its retry.
+    NotDue,
+    /// A worker or `ackline serve`, to move it into the queue now that it is due.
+    NotPromoted,
+    /// Other jobs with its `key`.
+    Key,
+    /// The members of its batch.
+    Batch,
+    /// An operator, to resume the queue.
+    Paused,
+    /// A live worker that takes jobs.
+    NoWorker,
+    /// A worker with a handler for its type.
+    NoHandler,
+    /// The end of a hold that the upstream asked for.
+    Throttled,
+    /// The upstream, for which the breaker is open.
+    Breaker,
+    /// A slot under the queue's limit, or under one that it shares.
+    Limit,
+    /// The queue's rate.
+    Rate,
+    /// A free slot on a worker.
+    Busy,
+    /// Only its turn.
+    Turn,
+}
+
+type Answer = (Reason, String);
+
+impl Admin {
+    /// Says why a job has not ended yet, or how it did. It fails if there is no such job.
+    pub async fn explain(&self, queue: &str, id: &str) -> Result<Explanation> {
+        let name = Queue::new(queue)?;
+        let found = self.find(&name, id).await?.ok_or_else(|| unknown_job(queue, id))?;
+        let (entry, due) = match &found {
+            Found::Waiting { entry, .. } => (entry.id, 0),
+            Found::Scheduled { due, .. } => (EntryId::default(), due.unwrap_or_default()),
+            _ => Default::default(),
+        };
+        let (job, info, workers) =
+            (JobInfo::from(found), self.queue(queue).await?, self.store.workers(&name).await?);
+        let (reason, text) = match job.state {
+            State::Waiting => {
+                let (reason, obstacle) = self.obstacle(&job, &info, &workers).await?;
+                (
+                    reason,
+                    format!("{obstacle} {}", self.place(&name, entry, info.counts.waiting).await?)
+                        .trim_start()
+                        .to_owned(),
+                )
+            }
+            State::Scheduled | State::Retrying => {
+                timed(&job, &workers, due, self.store.now(&name).await?)
+            }
+            State::Held => self.held(&job, &info, &workers).await?,
+            State::Running => (Reason::Running, running(&job, &workers)),
+            _ => (Reason::Ended, ended(&job)),
+        };
+        Ok(Explanation { state: job.state, reason, text })
+    }
+
+    async fn obstacle(
+        &self,
+        job: &JobInfo,
+        queue: &QueueInfo,
+        workers: &[WorkerInfo],
+    ) -> Result<Answer> {
+        if let Some(answer) = standstill(queue, workers).or_else(|| no_handler(job, workers)) {
+            return Ok(answer);
+        }
+        if let Some(limit) =
+            queue.limits.limit.filter(|limit| queue.counts.running >= u64::from(*limit))
+        {
+            return Ok((Reason::Limit, format!("The limit of {limit} is reached.")));
+        }
+        if let Some(shared) = &queue.limits.shared {
+            let mut running = 0;
+            for member in &shared.queues {
+                running += self.counts(member).await?.running;
+            }
+            if running >= shared.limit.into() {
+                return Ok((
+                    Reason::Limit,
+                    format!(
+                        "The limit of {} that it shares as {} is reached.",
+                        shared.limit, shared.name
+                    ),
+                ));
+            }
+        }
+        let slots: usize = workers.iter().map(|worker| worker.slots).sum();
+        let is_busy = queue.counts.running >= slots as u64
+            || workers.iter().all(|worker| worker.busy >= worker.slots);
+        Ok(match queue.limits.rate {
+            _ if is_busy => (
+                Reason::Busy,
+                format!("Every slot of its workers is busy ({} in all).", thousands(slots as u64)),
+            ),
+            Some(rate) => (Reason::Rate, format!("Jobs start at a rate of {rate}.")),
+            None => (Reason::Turn, String::new()),
+        })
+    }
+
+    /// A stream has no ranks, so this counts from both ends until one reaches the job.
+    async fn place(&self, queue: &Queue, entry: EntryId, waiting: u64) -> Result<String> {
+        let (started, mut counted, mut cursors) = (Instant::now(), [0, 0], [None, None]);
+        let ahead = 'counting: loop {
+            for side in [0, 1] {
+                let (more, next) =
+                    self.store.count_around(queue, entry, side == 1, cursors[side].take()).await?;
+                counted[side] += more;
+                if next.is_none() {
+                    break 'counting if side == 0 {
+                        counted[0]
+                    } else {
+                        waiting.saturating_sub(counted[1] + 1)
+                    };
+                }
+                cursors[side] = next;
+            }
+            if started.elapsed() > SEARCH_TIME {
+                let most = waiting.saturating_sub(counted[1] + 1).max(counted[0]);
+                return Ok(format!(
+                    "Between {} and {} are ahead of it.",
+                    thousands(counted[0]),
+                    jobs(most)
+                ));
+            }
+        };
+        Ok(match ahead {
+            0 => "It is next in line.".to_owned(),
+            1 => "1 job is ahead of it.".to_owned(),
+            _ => format!("{} are ahead of it.", jobs(ahead)),
+        })
+    }
+
+    async fn held(
+        &self,
+        job: &JobInfo,
+        queue: &QueueInfo,
+        workers: &[WorkerInfo],
+    ) -> Result<Answer> {
+        let text = |name| job.field(name).map(String::from_utf8_lossy);
+        let batch = match text("after_batch") {
+            Some(name) => self
+                .batch(&queue.name, &name)
+                .await?
+                .filter(|batch| batch.sealed && !batch.complete),
+            None => None,
+        };
+        let (reason, text) = match batch {
+            Some(batch) => (
+                Reason::Batch,
+                format!(
+                    "It waits for the batch {:?}, which has {} unfinished.",
+                    batch.name,
+                    jobs(batch.unfinished)
+                ),
+            ),
+            None => {
+                let most =
+                    queue.limits.per_key.map(|most| format!(", of which {most} may run at once"));
+                (
+                    Reason::Key,
+                    format!(
+                        "It waits behind other jobs with the key {:?}{}.",
+                        text("key").unwrap_or_default(),
+                        most.unwrap_or_default()
+                    ),
+                )
+            }
+        };
+        Ok(match standstill(queue, workers) {
+            Some((reason, cause)) => (reason, format!("{cause} {text}")),
+            None => (reason, text),
+        })
+    }
+}
+
+/// Why no job of the queue starts, if that is so.
+fn standstill(queue: &QueueInfo, workers: &[WorkerInfo]) -> Option<Answer> {
+    let name = &queue.name;
+    Some(if queue.paused {
+        (Reason::Paused, format!("The queue is paused, until `ackline queue resume {name}`."))
+    } else if workers.is_empty() {
+        (Reason::NoWorker, format!("No worker is alive on queue {name}."))
+    } else if !workers.iter().any(|worker| worker.taking_jobs) {
+        (
+            Reason::NoWorker,
+            "No worker is taking jobs: each is ending, or waits for its application.".to_owned(),
+        )
+    } else if queue.throttled_ms > 0 {
+        (
+            Reason::Throttled,
+            format!(
+                "The upstream is busy, and the queue is held for another {}.",
+                roughly(queue.throttled_ms)
+            ),
+        )
+    } else if queue.breaker_open {
+        (
+            Reason::Breaker,
+            "The breaker is open, because jobs keep failing. One at a time tries the upstream."
+                .to_owned(),
+        )
+    } else {
+        return None;
+    })
+}
+
+fn no_handler(job: &JobInfo, workers: &[WorkerInfo]) -> Option<Answer> {
+    let job_type = job.job_type.as_deref();
+    let text = job_type
+        .map_or("It has no type, and no worker has a catch-all handler.".to_owned(), |name| {
+            format!("No worker handles the type {:?}.", shortened(name, 256))
+        });
+    (!workers.is_empty() && !workers.iter().any(|worker| worker.handles(job_type)))
+        .then_some((Reason::NoHandler, text))
+}
+
+fn timed(job: &JobInfo, workers: &[WorkerInfo], due: u64, now: u64) -> Answer {
+    if now > due + OVERDUE_MS && workers.is_empty() {
+        return (
+            Reason::NotPromoted,
+            format!(
+                "It has been due for {}, but neither a worker nor `ackline serve` is there to move it into the queue.",
+                roughly(now - due)
+            ),
+        );
+    }
+    let when = if due > now { format!("in {}", roughly(due - now)) } else { "now".to_owned() };
+    let text = match job.history.last() {
+        None => format!("It is scheduled, and due {when}."),
+        Some(last) if last.kind == SetbackKind::Snoozed => {
+            format!("It is snoozed, and due {when}, for this reason: {}", last.error)
+        }
+        Some(last) => format!("The retry is due {when}, after this error: {}", last.error),
+    };
+    match no_handler(job, workers) {
+        Some((reason, cause)) => (reason, format!("{cause} It is due {when}.")),
+        None => (Reason::NotDue, text),
+    }
+}
+
+fn running(job: &JobInfo, workers: &[WorkerInfo]) -> String {
+    let name = job.worker.as_deref().unwrap_or_default();
+    let Some(worker) = workers.iter().find(|worker| worker.name == name) else {
+        let heir = if workers.is_empty() { "once a worker is alive" } else { "in a moment" };
+        return format!(
+            "Its worker {name} has stopped renewing its lease, so it starts again {heir}."
+        );
+    };
+    match worker.jobs.iter().find(|run| run.id == job.id) {
+        Some(run) => format!("It has been running on {name} for {}.", roughly(run.age_ms)),
+        None => format!("It is running on {name}."),
+    }
+}
+
+fn ended(job: &JobInfo) -> String {
+    let error = job.outcome.as_ref().and_then(|outcome| outcome.error.as_deref());
+    match (job.state, error) {
+        (State::Succeeded, _) => format!("It succeeded, on attempt {}.", job.attempts),
+        (state, Some(error)) => format!("It is {state}: {error}"),
+        (state, None) => format!("It is {state}."),
+    }
+}

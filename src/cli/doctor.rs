@@ -1,0 +1,50 @@
+//! `ackline doctor`.
+
+use console::{Color, style};
+
+use super::Setup;
+use crate::job::text::escape;
+use crate::{Admin, Finding, Result, Severity};
+
+const EXAMPLES: &str = "Examples:
+  ackline doctor
+  ackline doctor --strict --json    # in CI: any warning fails too";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// Exit with 1 on a warning too
+    #[arg(long)]
+    strict: bool,
+}
+
+pub(super) async fn run(args: Args, setup: &Setup) -> Result<bool> {
+    let findings = Admin::connect_lazily(setup.redis.clone())?.doctor().await;
+    setup.output.show_styled(&findings, || describe(&findings))?;
+    let failing = if args.strict { Severity::Warning } else { Severity::Problem };
+    Ok(findings.iter().all(|finding| finding.severity < failing))
+}
+
+fn describe(findings: &[Finding]) -> String {
+    let mut lines = Vec::new();
+    for Finding { check, severity, message, fix } in findings {
+        let colour = match severity {
+            Severity::Ok => Color::Green,
+            Severity::Warning => Color::Yellow,
+            Severity::Problem => Color::Red,
+        };
+        lines.push(format!(
+            "{:<9}{check:<13}{}",
+            style(severity.as_str()).fg(colour),
+            escape(message, false)
+        ));
+        lines.extend(fix.iter().map(|fix| format!("{:22}Fix: {}", "", escape(fix, false))));
+    }
+    let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
+    lines.push(format!(
+        "\nProblems: {}. Warnings: {}.",
+        count(Severity::Problem),
+        count(Severity::Warning)
+    ));
+    lines.join("\n")
+}

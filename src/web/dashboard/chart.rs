@@ -1,0 +1,83 @@
+//! Throughput, failures and backlog over time, as SVG.
+
+use maud::{Markup, html};
+
+use super::View;
+use crate::admin::Point;
+use crate::error::Result;
+use crate::job::text::thousands;
+use crate::job::time::roughly;
+use crate::store::history::Period;
+
+const WIDTH: f64 = 600.0;
+const HEIGHT: f64 = 160.0;
+
+struct Series {
+    name: &'static str,
+    unit: &'static str,
+    value: fn(&Point) -> f64,
+}
+
+const SERIES: [Series; 3] = [
+    Series { name: "throughput", unit: "jobs/s", value: |point| point.succeeded },
+    Series { name: "failures", unit: "attempts/s", value: |point| point.failed },
+    Series { name: "backlog", unit: "jobs", value: |point| point.backlog as f64 },
+];
+
+/// Of the queue in the URL, or of all.
+pub(super) async fn charts(view: &View<'_>, page: &str) -> Result<Markup> {
+    let period = if view.params.get("period") == "day" { Period::Day } else { Period::Hour };
+    let points = view.admin.history(view.params.optional("queue"), period).await?;
+    Ok(html! {
+        div.title {
+            h2 { "Activity" }
+            nav.switch.actions aria-label="Period" {
+                @for (name, label, choice) in [("", "Last hour", Period::Hour), ("day", "Last day", Period::Day)] {
+                    a href=(view.params.link_keeping(page, &["queue"], &[("period", name)])) aria-current=[(choice == period).then_some("true")] { (label) }
+                }
+            }
+        }
+        div #charts.charts data-live { @for series in &SERIES { (chart(series, &points, period.steps().0, view.now)) } }
+    })
+}
+
+/// A history that is shorter than its period is stretched to the full width.
+fn chart(series: &Series, points: &[Point], step_ms: u64, now: u64) -> Markup {
+    let values: Vec<f64> = points.iter().map(series.value).collect();
+    let (peak, latest) =
+        (values.iter().copied().fold(0.0, f64::max), values.last().copied().unwrap_or(0.0));
+    let gap = WIDTH / values.len().saturating_sub(1).max(1) as f64;
+    let height = |value: f64| HEIGHT - 1.0 - value / peak.max(f64::MIN_POSITIVE) * (HEIGHT - 10.0);
+    let corners: Vec<String> = values
+        .iter()
+        .enumerate()
+        .map(|(index, value)| format!("{:.1},{:.1}", index as f64 * gap, height(*value)))
+        .collect();
+    let line = format!("{} {WIDTH},{:.1}", corners.join(" "), height(latest));
+    let ago = |point: &Point| format!("{} ago", roughly(now.saturating_sub(point.at_ms).max(1000)));
+    html! { figure class={ "chart " (series.name) } {
+        figcaption {
+            span.name { (series.name) } span.faint { "peak " (figure(peak)) }
+            strong { (figure(latest)) " " small { (series.unit) } }
+        }
+        svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none" role="img"
+            aria-label={ (series.name) ": now " (figure(latest)) ", at most " (figure(peak)) " " (series.unit) } {
+            polygon points={ "0," (HEIGHT) " " (line) " " (WIDTH) "," (HEIGHT) } {}
+            polyline points=(line) {}
+            @for (index, point) in points.iter().enumerate() {
+                rect x=(format!("{:.1}", (index as f64 - 0.5) * gap)) width=(format!("{gap:.1}")) height=(HEIGHT) {
+                    title { (figure(values[index])) " " (series.unit) ", " (ago(point)) }
+                }
+            }
+        }
+        div.axis.faint { span { (points.first().map(ago).unwrap_or_default()) } span { "steps of " (roughly(step_ms)) } span { "now" } }
+    } }
+}
+
+fn figure(value: f64) -> String {
+    match value {
+        0.001..1.0 => format!("{value:.2}"),
+        1.0..100.0 if value.fract() != 0.0 => format!("{value:.1}"),
+        _ => thousands(value.round() as u64),
+    }
+}

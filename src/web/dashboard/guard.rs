@@ -1,0 +1,108 @@
+//! Who may see the dashboard, and who may act through it.
+
+use std::net::IpAddr;
+
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use sha2::{Digest, Sha256};
+
+use super::{Dashboard, Options};
+
+pub(super) const OFF: &str = "the dashboard is off, because it would be open to the network. Set \
+    ACKLINE_DASHBOARD_PASSWORD or --dashboard-password-file to turn it on";
+const HEADERS: [(&str, &str); 5] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
+         form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+pub(super) struct Refusal(StatusCode, &'static str);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let challenge = (self.0 == StatusCode::UNAUTHORIZED)
+            .then_some([(WWW_AUTHENTICATE, r#"Basic realm="Ackline", charset="UTF-8""#)]);
+        (self.0, challenge, format!("{}\n", self.1)).into_response()
+    }
+}
+
+/// Gives the name that the user signed in with, which is any that they like.
+pub(super) fn admit(
+    Dashboard { options, is_on, .. }: &Dashboard,
+    method: &Method,
+    headers: &HeaderMap,
+) -> Result<String, Refusal> {
+    let require = |holds: bool, why| holds.then_some(()).ok_or(Refusal(StatusCode::FORBIDDEN, why));
+    require(*is_on, OFF)?;
+    let host = header(headers, HOST.as_str()).unwrap_or_default();
+    require(
+        is_own_host(host, options),
+        "the dashboard does not answer to this host name. Name it with --dashboard-host",
+    )?;
+    let user = signed_in(headers, options).ok_or(Refusal(
+        StatusCode::UNAUTHORIZED,
+        "sign in with any name, and the dashboard's password",
+    ))?;
+    if !method.is_safe() {
+        require(is_same_origin(headers, host, options), "this request came from another site")?;
+        require(!options.read_only, "this dashboard is read-only")?;
+    }
+    Ok(user)
+}
+
+pub(super) fn harden(headers: &mut HeaderMap) {
+    for (name, value) in HEADERS {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn host_of(authority: &str) -> Option<String> {
+    let parsed = authority.parse::<Authority>().ok().filter(|_| !authority.contains('@'))?;
+    Some(parsed.host().trim_matches(['[', ']']).to_ascii_lowercase())
+}
+
+/// Another site can point its own name at this address, and its pages would then be of one origin
+/// with these. It cannot do that with an IP address or with `localhost`.
+fn is_own_host(authority: &str, options: &Options) -> bool {
+    host_of(authority).is_some_and(|host| {
+        host == "localhost" || host.parse::<IpAddr>().is_ok() || options.hosts.contains(&host)
+    })
+}
+
+fn signed_in(headers: &HeaderMap, options: &Options) -> Option<String> {
+    let Some(password) = &options.password else { return Some(String::new()) };
+    let (scheme, encoded) = header(headers, AUTHORIZATION.as_str())?.split_once(' ')?;
+    let decoded = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+    let (user, given) = decoded.split_once(':').filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    // Digests are compared, so the time that it takes says nothing of the password.
+    let password = password.value().ok()?;
+    (Sha256::digest(given) == Sha256::digest(&*password))
+        .then(|| user.replace(&*password, "[redacted]"))
+}
+
+/// Browsers send one of these headers with every POST. Without either, it is not from a web page.
+fn is_same_origin(headers: &HeaderMap, host: &str, options: &Options) -> bool {
+    match (header(headers, "sec-fetch-site"), header(headers, ORIGIN.as_str())) {
+        (Some(site), _) => site == "same-origin",
+        (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, authority)| {
+            // A proxy may have replaced the Host header.
+            authority.eq_ignore_ascii_case(host)
+                || options.hosts.contains(&authority.to_ascii_lowercase())
+        }),
+        (None, None) => true,
+    }
+}

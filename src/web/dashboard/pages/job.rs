@@ -1,0 +1,168 @@
+//! One job, and finding it.
+
+use maud::{Markup, html};
+
+use crate::admin::{JobInfo, unknown_job};
+use crate::error::Result;
+use crate::job::entry::is_reserved;
+use crate::job::json::indented;
+use crate::job::outcome::Outcome;
+use crate::job::payload::{Encoding, Payload};
+use crate::job::state::State;
+use crate::job::text::{shortened, thousands};
+use crate::job::time::roughly;
+use crate::web::dashboard::View;
+use crate::web::dashboard::frame::Page;
+use crate::web::dashboard::params::link;
+use crate::web::dashboard::widgets::{
+    badge, facts, job_link, lines, queue_link, state_link, table, text,
+};
+
+/// More of a value than this is cut.
+const MAX_SHOWN: usize = 64 << 10;
+const MAX_FIELD_SHOWN: usize = 1 << 10;
+
+pub(in crate::web::dashboard) async fn find(view: &View<'_>) -> Result<Page> {
+    let id = view.params.get("id").trim();
+    let found = view.admin.queues_with_job(id).await?;
+    Ok(match &found[..] {
+        [] => Page::missing(
+            "No such job",
+            &format!(
+                "No queue knows the id {id}. An id that came with a raw XADD is unknown until a worker reaches it; the entry id that XADD gave finds it before that. A finished job is forgotten after result_ttl."
+            ),
+        ),
+        [queue] => Page::redirect(link("job", &[("queue", queue), ("id", id)])),
+        queues => {
+            let rows = html! { @for queue in queues { tr { td { (job_link(queue, id, id)) } td { (queue_link(queue)) } } } };
+            Page::new(
+                "Queues",
+                id,
+                html! { h1 { "Several queues have that id" } (table("Jobs", &["Job", "Queue"], rows)) },
+            )
+        }
+    })
+}
+
+pub(in crate::web::dashboard) async fn job(view: &View<'_>) -> Result<Page> {
+    let (queue, id) = (view.params.get("queue"), view.params.get("id"));
+    let Some(job) = view.admin.job(queue, id).await? else {
+        return Ok(Page::missing("No such job", &unknown_job(queue, id).to_string()));
+    };
+    let (why, own) = (view.admin.explain(queue, id).await?, [("id", job.id.as_str())]);
+    let body = html! { div #job data-live[!job.state.is_final()] {
+        p.crumbs { (queue_link(queue)) " / " a href=(state_link(queue, job.state)) { (job.state) } }
+        div.title {
+            h1.id { (text(&job.id)) } div { (badge(job.state.as_str())) }
+            div.actions {
+                @if matches!(job.state, State::Scheduled | State::Retrying | State::Dead) { (view.button("retry", "Retry now", &own)) }
+                @if !job.state.is_final() { (view.button("cancel", "Cancel", &own)) }
+                @if job.state != State::Running { (view.button("delete", "Delete", &[("id", id)])) }
+            }
+        }
+        p.notice.why { (text(&shortened(&why.text, 600))) }
+        div.columns {
+            div {
+                @if let Some(progress) = job.progress_json() { (value(view, "Progress", progress.as_bytes())) }
+                @if let Some(outcome) = &job.outcome { (output(view, outcome)) }
+                (contents(view, &job))
+            }
+            div {
+                section.card { h2 { "Details" } (details(view, &job)) }
+                section.card { h2 { "Timeline" } (timeline(view, &job)) }
+            }
+        }
+    } };
+    Ok(Page::new("Queues", &job.id, body))
+}
+
+fn details(view: &View<'_>, job: &JobInfo) -> Markup {
+    let plain = |value: Option<&str>| {
+        value.map(|value| html! { (text(&shortened(value, MAX_FIELD_SHOWN))) })
+    };
+    let worker = job
+        .worker
+        .as_deref()
+        .or(job.outcome.as_ref().and_then(|outcome| outcome.worker.as_deref()));
+    facts([
+        ("type", plain(job.job_type.as_deref())),
+        ("key", plain(job.field("key").map(String::from_utf8_lossy).as_deref())),
+        ("attempts", Some(html! { (job.attempts) })),
+        ("crashes", (job.crashes > 0).then(|| html! { (job.crashes) })),
+        ("worker", plain(worker)),
+        ("due", job.due_at.as_deref().map(|time| view.when(time))),
+    ])
+}
+
+fn timeline(view: &View<'_>, job: &JobInfo) -> Markup {
+    let ran = |worker: &str, ms: u64| html! { p.faint { "on " (text(worker)) @if ms > 0 { ", after " (roughly(ms)) } } };
+    html! { ol.timeline {
+        @if let Some(time) = &job.enqueued_at { li { (badge("added")) " " (view.when(time)) } }
+        @for past in &job.history {
+            li { (badge(&past.kind.to_string())) " attempt " (past.attempt) ", " (view.when(&past.at)) (ran(&past.worker, past.duration_ms)) (lines(&past.error)) }
+        }
+        li {
+            (badge(job.state.as_str()))
+            @if let Some(outcome) = &job.outcome {
+                " " (view.when(&outcome.finished_at))
+                @if let Some(worker) = &outcome.worker { (ran(worker, outcome.duration_ms)) }
+                @if let Some(error) = outcome.error.as_ref().filter(|error| job.history.last().is_none_or(|past| past.error != **error)) { (lines(error)) }
+            }
+        }
+    } }
+}
+
+fn contents(view: &View<'_>, job: &JobInfo) -> Markup {
+    let is_msgpack =
+        job.field("encoding").is_some_and(|name| name.eq_ignore_ascii_case(b"msgpack"));
+    let payload = job.field("payload").map(|bytes| Payload {
+        bytes: bytes.to_vec(),
+        encoding: (is_msgpack && bytes.len() <= MAX_SHOWN).then_some(Encoding::Msgpack),
+    });
+    let is_shown_elsewhere = |name: &[u8]| {
+        [&b"payload"[..], b"type", b"key"].iter().any(|shown| name.eq_ignore_ascii_case(shown))
+    };
+    let others = job.fields.iter().filter(|field| !is_shown_elsewhere(&field.0));
+    let shown = |bytes: &[u8]| text(&shortened(&String::from_utf8_lossy(bytes), MAX_FIELD_SHOWN));
+    let fields: Vec<(String, String)> = others
+        .take(200)
+        .map(|(name, value)| {
+            // Without a payload field, the producer's own fields are the payload.
+            let is_hidden = view.options.hide_payloads
+                && (name.starts_with(b"_") || !is_reserved(&String::from_utf8_lossy(name)));
+            (shown(name), if is_hidden { "hidden".to_owned() } else { shown(value) })
+        })
+        .collect();
+    html! {
+        @if let Some(payload) = &payload { (value(view, "Payload", &payload.for_outside().unwrap_or((&payload.bytes).into()))) }
+        @if !fields.is_empty() {
+            section.card { h2 { "Fields" } (facts(fields.iter().map(|(name, value)| (name.as_str(), Some(html! { (value) }))))) }
+        }
+        @if job.fields.is_empty() { p.faint { "Only the outcome is kept of a job that has ended, unless it is dead." } }
+    }
+}
+
+fn output(view: &View<'_>, outcome: &Outcome) -> Markup {
+    let title = if outcome.output_truncated { "Output, cut at max_output" } else { "Output" };
+    let bytes = outcome.output_binary().or_else(|| outcome.output::<String>().ok().map(Into::into));
+    let json = Some(outcome.output_json()).filter(|json| *json != "null");
+    html! { @if let Some(bytes) = bytes.as_deref().or(json.map(str::as_bytes)) { (value(view, title, bytes)) } }
+}
+
+fn value(view: &View<'_>, title: &str, bytes: &[u8]) -> Markup {
+    let start = &bytes[..bytes.len().min(MAX_SHOWN)];
+    let shown = match str::from_utf8(bytes) {
+        Ok(whole) if bytes.len() <= MAX_SHOWN => {
+            indented(whole).unwrap_or_else(|| whole.to_owned())
+        }
+        Ok(whole) => shortened(whole, MAX_SHOWN),
+        Err(_) => start.escape_ascii().to_string(),
+    };
+    html! { section.card {
+        h2 { (title) " " small.faint { (thousands(bytes.len() as u64)) " bytes" } }
+        @if view.options.hide_payloads { p.faint { "Hidden on this dashboard." } } @else {
+            (lines(&shown))
+            @if start.len() < bytes.len() { p.faint { "This is its start. " code { "ackline job show --json" } " has it whole." } }
+        }
+    } }
+}

@@ -1,0 +1,106 @@
+//! The jobs in one state.
+
+use maud::{Markup, html};
+
+use crate::admin::Page as Listing;
+use crate::error::Result;
+use crate::job::state::State;
+use crate::job::text::jobs as count;
+use crate::store::list::JobSummary;
+use crate::web::dashboard::View;
+use crate::web::dashboard::frame::Page;
+use crate::web::dashboard::widgets::{brief, empty, hidden, job_link, or_dash, table, text};
+
+pub(super) const PAGE_SIZE: usize = 50;
+
+pub(in crate::web::dashboard) async fn jobs(view: &View<'_>) -> Result<Page> {
+    let state: State = view.params.optional("state").unwrap_or("waiting").parse()?;
+    let queue = view.admin.queue(view.params.get("queue")).await?;
+    let page = view
+        .admin
+        .jobs(&queue.name, state, &view.params.filter(), view.params.optional("cursor"), PAGE_SIZE)
+        .await?;
+    let body = html! {
+        (view.queue_head(&queue, state.as_str()))
+        @if !state.is_final() { (filters(view, "jobs")) }
+        (listing(view, ("jobs", state), &page))
+    };
+    Ok(Page::new("Queues", format!("{state} jobs of {}", queue.name), body))
+}
+
+pub(super) fn filters(view: &View<'_>, page: &str) -> Markup {
+    let params = view.params;
+    html! { form.filters action={ "./" (page) } {
+        @for name in ["queue", "state", "group"] { @if let Some(value) = params.optional(name) { (hidden(name, value)) } }
+        label { "Type" input name="type" value=(params.get("type")) placeholder="any"; }
+        label { "Key" input name="key" value=(params.get("key")) placeholder="any"; }
+        button { "Filter" }
+        @if is_filtered(view) { a href=(params.link_keeping(page, &["queue", "state"], &[])) { "Show all" } }
+    } }
+}
+
+pub(super) fn is_filtered(view: &View<'_>) -> bool {
+    ["type", "key", "group"].iter().any(|name| view.params.optional(name).is_some())
+}
+
+/// Dead jobs get a box to tick, which belongs to the form `selection`.
+pub(super) fn listing(
+    view: &View<'_>,
+    (name, state): (&str, State),
+    page: &Listing<JobSummary>,
+) -> Markup {
+    let selectable = name == "dead" && !view.options.read_only;
+    let time = match state {
+        State::Scheduled | State::Retrying => "Due",
+        _ if state.is_final() => "Ended",
+        _ => "Added",
+    };
+    let has_fields = state == State::Dead || !state.is_final();
+    let has_errors = page.items.iter().any(|job| job.error.is_some());
+    let has_worker = matches!(state, State::Running | State::Succeeded);
+    let columns = [
+        ("Job", true),
+        ("Type", has_fields),
+        ("Key", has_fields),
+        ("#Attempts", true),
+        (time, true),
+        ("Worker", has_worker),
+        ("Last error", has_errors),
+    ];
+    let headings: Vec<&str> =
+        columns.iter().filter(|column| column.1).map(|column| column.0).collect();
+    let rows = html! { @for job in &page.items { tr {
+        th scope="row" {
+            @if selectable { input type="checkbox" form="selection" name="id" value=(job.id) aria-label={ "Select " (text(&job.id)) }; }
+            // A waiting job's own id may not be known yet.
+            (job_link(view.params.get("queue"), job.entry_id.as_ref().filter(|_| state == State::Waiting).unwrap_or(&job.id), &job.id))
+        }
+        @if has_fields { td.label { (or_dash(job.job_type.as_deref())) } td.label { (or_dash(job.key.as_deref())) } }
+        td.number { (job.attempts) }
+        td { @if let Some(time) = job.finished_at.as_ref().or(job.due_at.as_ref()).or(job.enqueued_at.as_ref()) { (view.when(time)) } }
+        @if has_worker { td.id { (or_dash(job.worker.as_deref())) } }
+        @if has_errors { td.error { (brief(job.error.as_deref().unwrap_or_default())) } }
+    } } };
+    let is_cut_short = page.items.len() < PAGE_SIZE && page.next.is_some();
+    html! {
+        @if !page.items.is_empty() { (table("Jobs", &headings, rows)) } @else if !is_cut_short { (nothing(view, state)) }
+        @if is_cut_short { p.faint { "Found " (page.items.len()) " among the " (count(page.searched)) " searched so far." } }
+        (view.pager(name, page.next.as_deref(), if is_cut_short { "Search on" } else { "Next page" }))
+    }
+}
+
+fn nothing(view: &View<'_>, state: State) -> Markup {
+    let advice = match state {
+        _ if is_filtered(view) => {
+            "None matches. A type or a key must be given whole, in its own letter case."
+        }
+        State::Waiting => "Jobs wait here until a worker has a free slot.",
+        State::Running => "Jobs are here while a worker holds their lease.",
+        State::Scheduled => "Jobs with a delay or a run_at wait here, once a worker has read them.",
+        State::Retrying => "Jobs that failed or snoozed wait here for their next attempt.",
+        State::Held => "Jobs wait here behind others with their key, or for their batch.",
+        State::Dead => "Jobs that cannot succeed are kept here, to be retried or purged.",
+        _ => "An outcome is listed for as long as its result is kept.",
+    };
+    empty(&format!("No {state} jobs"), html! { (advice) })
+}

@@ -1,0 +1,59 @@
+//! All queues at a glance.
+
+use maud::{Markup, html};
+
+use crate::admin::QueueInfo;
+use crate::error::Result;
+use crate::job::state::State;
+use crate::job::text::thousands;
+use crate::job::time::roughly;
+use crate::web::dashboard::View;
+use crate::web::dashboard::chart::charts;
+use crate::web::dashboard::frame::Page;
+use crate::web::dashboard::widgets::{
+    count_of, empty, flags, or_dash, queue_link, state_link, table,
+};
+
+const HEADINGS: [&str; 10] = [
+    "Queue",
+    "Status",
+    "#Waiting",
+    "#Running",
+    "#Scheduled",
+    "#Retrying",
+    "#Held",
+    "#Dead",
+    "#Oldest waiting",
+    "#Workers",
+];
+
+pub(in crate::web::dashboard) async fn overview(view: &View<'_>) -> Result<Page> {
+    let (queues, charts) = tokio::try_join!(view.admin.queues(), charts(view, ""))?;
+    let body = html! {
+        h1 { "Queues" }
+        div #queues data-live {
+            @if queues.is_empty() {
+                (empty("No queues yet", html! { "A queue appears a few seconds after its first job. Add one with " code { "ackline enqueue emails '{}'" } "." }))
+            } @else {
+                (table("Queues", &HEADINGS, html! { @for queue in &queues { (row(queue)) } }))
+            }
+        }
+        (charts)
+    };
+    Ok(Page::new("Queues", "Queues", body))
+}
+
+fn row(queue: &QueueInfo) -> Markup {
+    let oldest = (queue.counts.waiting > 0).then(|| roughly(queue.oldest_waiting_ms));
+    html! { tr {
+        th scope="row" { (queue_link(&queue.name)) }
+        td { (flags(queue)) }
+        @for state in State::ALL {
+            @if let Some(count) = count_of(queue, state) {
+                td.number { a.faint[count == 0].alarm[count > 0 && state == State::Dead] href=(state_link(&queue.name, state)) { (thousands(count)) } }
+            }
+        }
+        td.number { (or_dash(oldest.as_deref())) }
+        td.number { (queue.workers) }
+    } }
+}

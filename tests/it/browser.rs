@@ -1,0 +1,188 @@
+//! The dashboard in Chromium.
+
+use std::process::Command;
+
+use ackline::State;
+use fantoccini::key::Key;
+use fantoccini::{Client, ClientBuilder, Locator};
+use hyper_util::client::legacy::connect::HttpConnector;
+use serde_json::{Value, json};
+
+use crate::support::every_state::{MARKUP, id_of};
+use crate::support::process::Process;
+use crate::support::web::Web;
+use crate::support::{QUEUE, Rig, assert_has, eventually, has_tool, until};
+
+struct Browser {
+    client: Client,
+    web: Web,
+    _driver: Process,
+}
+
+impl Browser {
+    async fn open(rig: &Rig, flags: &[&str]) -> Option<Self> {
+        if !has_tool("chromedriver") {
+            return None;
+        }
+        let driver = Process::spawn(
+            Command::new("chromedriver").arg("--port=0").env("TMPDIR", rig.path("")),
+        );
+        let port: u16 = eventually("chromedriver to listen", async || {
+            driver.stdout().split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok()
+        })
+        .await;
+        // Over a pipe, Chromium ends with its driver. It resolves no names, so it reaches only loopback.
+        let fixed = [
+            "--headless",
+            "--no-sandbox",
+            "--disable-gpu",
+            "--disable-dev-shm-usage",
+            "--remote-debugging-pipe",
+            "--no-proxy-server",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ];
+        let options = json!({ "goog:chromeOptions": { "args": ([&fixed, flags].concat()) } });
+        let mut builder = ClientBuilder::new(HttpConnector::new());
+        let client = builder
+            .capabilities(options.as_object().unwrap().clone())
+            .connect(&format!("http://127.0.0.1:{port}"))
+            .await
+            .unwrap();
+        Some(Self { client, web: Web::serve(rig, "").await, _driver: driver })
+    }
+
+    async fn go(&self, path: &str) {
+        self.client.goto(&format!("{}{path}", self.web.url)).await.unwrap();
+    }
+
+    async fn value(&self, expression: &str) -> Value {
+        self.client.execute(&format!("return {expression}"), vec![]).await.unwrap_or_default()
+    }
+
+    async fn sees(&self, text: &str) {
+        until(&format!("{text:?} on the page"), async || {
+            self.value("document.body.innerText")
+                .await
+                .as_str()
+                .is_some_and(|page| page.contains(text))
+        })
+        .await;
+    }
+
+    /// Tries again if the page was refreshed between finding the element and using it.
+    async fn keys(&self, path: &str, keys: &str) {
+        until(path, async || match self.client.find(Locator::XPath(path)).await {
+            Ok(element) => element.send_keys(keys).await.is_ok(),
+            Err(_) => false,
+        })
+        .await;
+    }
+
+    /// Uses a link or a button by the keyboard, and waits for what the next page says.
+    async fn press(&self, label: &str, then: &str) {
+        self.keys(
+            &format!(
+                "//main//*[self::a or self::button][starts-with(normalize-space(), '{label}')]"
+            ),
+            &Key::Enter,
+        )
+        .await;
+        self.sees(then).await;
+    }
+}
+
+#[tokio::test]
+async fn o2_a_jobs_texts_stay_text_on_every_page_which_fits_a_phone_and_loads_nothing_from_elsewhere()
+ {
+    let rig = Rig::start().await;
+    let Some(browser) = Browser::open(&rig, &["--force-dark-mode"]).await else { return };
+    rig.fill_every_state().await;
+    browser.client.set_window_size(390, 800).await.unwrap();
+    for path in crate::dashboard::pages() {
+        browser.go(&path).await;
+        let page = browser.value(
+            "({ text: document.body.innerText, title: document.title,
+                injected: document.querySelectorAll('main img, main script').length,
+                overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth,
+                foreign: performance.getEntriesByType('resource').filter(r => !r.name.startsWith(location.origin)).length,
+                background: getComputedStyle(document.body).backgroundColor })",
+        ).await;
+        let text = page["text"].as_str().unwrap();
+        assert!(
+            page["title"].as_str().unwrap().ends_with(" · Ackline")
+                && !text.contains(['\x1b', '\u{9b}', '\u{202e}']),
+            "{path}: {page}"
+        );
+        assert_eq!(
+            [&page["injected"], &page["overflow"], &page["foreign"]],
+            [0, 0, 0],
+            "{path}: {page}"
+        );
+        assert_eq!(page["background"], "rgb(14, 18, 23)");
+        if path.starts_with("/job")
+            || path.starts_with("/dead")
+            || path.starts_with("/batches")
+            || path == "/workers"
+        {
+            assert_has(text, "<img src=x onerror=");
+        }
+    }
+    browser.go("/").await;
+    browser.keys("//body", "/").await;
+    browser
+        .client
+        .active_element()
+        .await
+        .unwrap()
+        .send_keys(&(id_of(State::Dead) + &Key::Enter))
+        .await
+        .unwrap();
+    browser.sees(r"</pre><script>document.title='x'</script>\u001b[2J").await;
+    browser.press("Delete", "Delete 1 job?").await;
+    browser.sees(&MARKUP[..20]).await;
+    browser.press("Delete 1 job", "The job is deleted.").await;
+    assert_eq!(rig.counts().await.dead, 0);
+}
+
+#[tokio::test]
+async fn an_operator_mends_a_queue_by_keyboard_and_sees_it_change_without_a_reload() {
+    let rig = Rig::start().await;
+    let Some(browser) = Browser::open(&rig, &[]).await else { return };
+    rig.fill_dead((0..130).map(|number| {
+        if number < 10 { "no such file".to_owned() } else { format!("HTTP 500: order {number}") }
+    }))
+    .await;
+    browser.go("/").await;
+    browser.sees("no workers").await;
+    browser.value("document.querySelector('tbody a').focus()").await;
+    rig.xadd_numbered(1234).await;
+    browser.sees("1,234").await;
+    browser.client.active_element().await.unwrap().send_keys(&Key::Enter).await.unwrap();
+    browser.sees("In force: none").await;
+
+    browser.press("Pause", "The queue is paused.").await;
+    browser.keys("//input[@name='limit']", &("50".to_owned() + &Key::Enter)).await;
+    browser.sees("In force: limit 50").await;
+    let queue = rig.admin.queue(QUEUE).await.unwrap();
+    assert_eq!((queue.paused, queue.overrides), (true, vec![ackline::Override::Limit(Some(50))]));
+    browser.press("Resume", "The queue is resumed.").await;
+
+    browser.press("dead", "By error").await;
+    browser.keys("(//tbody//input[@type='checkbox'])[1]", " ").await;
+    browser.press("Retry selected", "Retry 1 job?").await;
+    browser.press("Retry 1 job", "Retried 1 job.").await;
+    browser.press("no such file", "Show all").await;
+    browser.press("Purge all matches", "Purge 10 jobs?").await;
+    assert_eq!(rig.counts().await.dead, 129);
+    browser.press("Purge 10 jobs", "Purged 10 jobs.").await;
+
+    browser.keys("//input[@name='type']", &("a".to_owned() + &Key::Enter)).await;
+    browser.sees("Show all").await;
+    browser.press("Next page", "Back to the start").await;
+    assert_has(browser.client.current_url().await.unwrap(), "type=a&cursor=");
+    browser.keys("//input[@id='select-all']", " ").await;
+    browser.press("Purge selected", "Purge 10 jobs?").await;
+    browser.press("Go back", "By error").await;
+    let counts = rig.counts().await;
+    assert_eq!((counts.dead, counts.waiting), (119, 1235));
+}
