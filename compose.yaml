@@ -3,12 +3,15 @@
 #   docker compose up --build --detach
 #   docker compose exec serve ackline enqueue default 2 --type sleep --wait
 #   curl localhost:8080/scale/default
+#
+# With DASHBOARD_PASSWORD set, the dashboard is at http://localhost:8080.
 x-ackline: &ackline
   image: ${ACKLINE_IMAGE:-ackline:0.1.0}
   depends_on: [redis]
   environment:
     REDIS_URL: redis://redis:6379
     API_KEY: ${API_KEY:-not-a-real-key}
+    ACKLINE_DASHBOARD_PASSWORD: ${DASHBOARD_PASSWORD:-}
   volumes:
     - ./k8s/base/ackline.toml:/etc/ackline/ackline.toml:ro
 

@@ -35,6 +35,9 @@ spec:
             - name: REDIS_PASSWORD
               valueFrom:
                 secretKeyRef: { name: redis, key: password }
+            - name: ACKLINE_DASHBOARD_PASSWORD
+              valueFrom:
+                secretKeyRef: { name: dashboard, key: password, optional: true }
           ports:
             - { name: http, containerPort: 8080 }
           livenessProbe:

@@ -86,6 +86,12 @@ impl Admin {
         Ok(std::time::UNIX_EPOCH + std::time::Duration::from_millis(ms))
     }
 
+    /// Deletes every key under the prefix, which must have only one queue.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn erase(&self) -> Result<()> {
+        self.store.erase().await
+    }
+
     /// Brings the layout of the data in Redis up to date. Workers do this when they start.
     pub async fn migrate(&self) -> Result<Migration> {
         self.store.migrate().await

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use super::{batch, bridge, dead, demo, doctor, enqueue, job, queue, schedule, serve, top, worker};
+use super::{
+    batch, bench, bridge, dead, demo, doctor, enqueue, job, queue, schedule, serve, top, worker,
+};
 
 const EXAMPLES: &str = "Examples:
   ackline demo --serve
@@ -117,6 +119,8 @@ pub(super) enum Command {
     Top(top::Args),
     /// Check Redis and the queues, and say how to mend what is wrong. Exits with 1 on a problem
     Doctor(doctor::Args),
+    /// Measure your Redis, under a private prefix that is removed afterwards
+    Bench(bench::Args),
     /// Bring the layout of the data in Redis up to date
     #[command(after_help = "Examples:\n  ackline migrate --redis redis://redis:6379")]
     Migrate,

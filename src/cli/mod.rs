@@ -2,6 +2,7 @@
 
 mod args;
 mod batch;
+mod bench;
 mod bridge;
 mod config;
 mod dead;
@@ -85,6 +86,7 @@ async fn dispatch(Cli { global, command }: Cli, handlers: Handlers) -> Result<bo
         Command::Schedule(command) => schedule::run(command, &setup()?).await,
         Command::Batch(command) => batch::run(command, &setup()?).await,
         Command::Dead(command) => dead::run(command, &setup()?).await,
+        Command::Bench(args) => bench::run(args, &setup()?).await,
         Command::Top(args) => top::run(args, &setup()?).await,
         Command::Doctor(args) => doctor::run(args, &setup()?).await,
         Command::Completions { shell } => completions(shell),

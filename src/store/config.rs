@@ -196,6 +196,13 @@ pub(crate) fn choose_tls_provider() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
+#[cfg(feature = "cli")]
+impl Redis {
+    pub(crate) fn key_prefix(&self) -> &str {
+        &self.prefix
+    }
+}
+
 impl Default for Redis {
     fn default() -> Self {
         Self::new(DEFAULT_URL)

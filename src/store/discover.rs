@@ -1,6 +1,8 @@
-//! Finds queues that only producers know of, and streams that were meant to be queues.
+//! Going through Redis's keys: for queues that only producers know of, for streams that were meant
+//! to be queues, and to delete a prefix.
 
 use super::Store;
+use super::connection::Replies;
 use crate::error::Result;
 use crate::job::name::Queue;
 
@@ -36,11 +38,7 @@ impl Store {
             .arg(1000)
             .arg("TYPE")
             .arg(if seen.lists { "list" } else { "stream" });
-        let page = match seen.nodes.last().map(|host| self.router.node(host)) {
-            Some(Ok(node)) => self.send_to(&node, &scan, &[]).await,
-            Some(Err(error)) => Err(error),
-            None => self.send(&scan, &[], "").await,
-        };
+        let page = self.scan_page(seen.nodes.last(), &scan).await;
         // After a failure the pass starts again, since a node may have been replaced.
         let (next, keys): (u64, Vec<Vec<u8>>) = self
             .decode(page, "")
@@ -60,6 +58,43 @@ impl Store {
             seen.nodes.pop();
         }
         Ok(next != 0 || !seen.nodes.is_empty())
+    }
+
+    /// Deletes every key under the prefix. On a cluster, they must all be of one queue or of none.
+    #[cfg(feature = "cli")]
+    pub async fn erase(&self) -> Result<()> {
+        let nodes = self.cluster_primaries().await?;
+        for node in nodes.iter().map(Some).chain(nodes.is_empty().then_some(None)) {
+            let mut cursor = None;
+            while cursor != Some(0) {
+                let mut scan = redis::cmd("SCAN");
+                scan.arg(cursor.unwrap_or(0))
+                    .arg("MATCH")
+                    .arg(self.keys.global("*"))
+                    .arg("COUNT")
+                    .arg(1000);
+                let (next, keys): (u64, Vec<String>) =
+                    self.decode(self.scan_page(node, &scan).await, "")?;
+                let (of_queue, global): (Vec<_>, Vec<_>) =
+                    keys.into_iter().partition(|key| key.contains('{'));
+                for together in of_queue.chunks(1000).chain(global.chunks(1)) {
+                    self.query::<()>(redis::cmd("DEL").arg(together), &together[0]).await?;
+                }
+                cursor = Some(next);
+            }
+        }
+        Ok(())
+    }
+
+    async fn scan_page(
+        &self,
+        host: Option<&String>,
+        scan: &redis::Cmd,
+    ) -> redis::RedisResult<Replies> {
+        match host {
+            Some(host) => self.send_to(&self.router.node(host)?, scan, &[]).await,
+            None => self.send(scan, &[], "").await,
+        }
     }
 
     /// A stream with a consumer group belongs to someone, such as an Ackline with another prefix.

@@ -181,3 +181,22 @@ async fn rediss_needs_a_certificate_that_the_system_trusts() {
     trusting("ca.pem").await.ok();
     assert_eq!(rig.counts().await.waiting, 1);
 }
+
+#[tokio::test]
+async fn a_bench_leaves_redis_as_it_found_it_even_when_it_is_interrupted() {
+    let rig = Rig::start().await;
+    rig.xadd(&[("payload", "mine")]).await;
+    let figures = rig.run("bench --jobs 2000 --json").await.ok().json();
+    assert!(figures["jobs"] == 2000 && figures["run_per_second"].as_u64() > Some(0), "{figures}");
+    let keys = async || rig.redis::<Vec<String>>(&["KEYS", "*"]).await;
+    assert_eq!(keys().await, ["ackline:{q}"]);
+
+    let long = Process::spawn(&mut rig.ackline("bench --jobs 100000 --concurrency 1"));
+    crate::support::until("results", async || rig.redis::<u64>("DBSIZE").await > 500).await;
+    long.signal(crate::support::process::Signal::INT);
+    long.exit().await.failed(1, "interrupted");
+    assert_eq!(keys().await, ["ackline:{q}"]);
+
+    rig.redis::<()>(&["CONFIG", "SET", "maxmemory", "20mb"]).await;
+    rig.run("bench").await.failed(2, "more than half of the memory that Redis has left");
+}
