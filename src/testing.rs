@@ -259,7 +259,7 @@ impl Kit {
                 None => case.after(Ending::Returned(self.call(route, site, &job).await), None),
             };
             match next {
-                Next::Finish { outcome, .. } => return outcome.finished(now),
+                Next::Finish { outcome, .. } => return Outcome::from_json(&outcome.to_json()),
                 Next::Park { due, record } => {
                     if let (Due::Retry(_), Some(mut notes)) = (due, site.memory()) {
                         notes.remove(&(Note::Checkpoint, job.origin));

@@ -14,6 +14,9 @@ use crate::job::name::Queue;
 
 /// Makes `span` a child of the job's trace context, and then puts the span's own in its place.
 pub(crate) fn join(span: &Span, queue: &Queue, mut job: Entry) -> Entry {
+    if span.is_none() {
+        return job;
+    }
     let given = [("traceparent", &job.traceparent), ("tracestate", &job.tracestate)];
     let carrier: HashMap<String, String> = given
         .into_iter()

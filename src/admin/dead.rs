@@ -53,7 +53,7 @@ impl Admin {
         self.revive_matching(queue, Action::Replay, filter, progress).await
     }
 
-    /// Deletes dead jobs for good.
+    /// Deletes dead jobs for good. Of several with one id, this and a retry take the last to die.
     pub async fn purge_dead(&self, queue: &str, ids: &[impl AsRef<str>]) -> Result<Affected> {
         self.revive_each(queue, Action::Purge, ids).await
     }

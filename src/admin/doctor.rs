@@ -234,12 +234,12 @@ impl Admin {
             let read = async {
                 Ok::<_, Error>((
                     self.queue(queue.as_str()).await?,
-                    self.store.flow(queue).await?.trimmed_ago_ms,
+                    self.store.trimmed(queue).await?,
                 ))
             };
             match read.await {
-                Ok((info, trimmed_ago_ms)) => findings.extend(
-                    [no_workers(&info), overdue(&info), trimming(&info, trimmed_ago_ms)]
+                Ok((info, trimmed)) => findings.extend(
+                    [no_workers(&info), overdue(&info), trimming(&info, trimmed)]
                         .into_iter()
                         .flatten(),
                 ),
@@ -315,12 +315,20 @@ impl Admin {
 
 fn no_workers(queue: &QueueInfo) -> Option<Finding> {
     let (name, work) = (&queue.name, queue.counts.waiting + queue.counts.running);
+    if queue.paused && work > 0 {
+        let message = format!("Queue {name} has {}, and is paused.", jobs(work));
+        return Some(Finding::warning(
+            "workers",
+            message,
+            format!("Run `ackline queue resume {name}`."),
+        ));
+    }
     let finding = Finding::warning(
         "workers",
         format!("Queue {name} has {}, and no live worker.", jobs(work)),
         format!("Start `ackline worker --queue {name}`, or look at its autoscaler."),
     );
-    (work > 0 && queue.workers == 0 && !queue.paused)
+    (work > 0 && queue.workers == 0)
         .then(|| finding.grave_if(queue.oldest_waiting_ms > WORKER_START_MS))
 }
 
@@ -339,12 +347,12 @@ fn overdue(queue: &QueueInfo) -> Option<Finding> {
     })
 }
 
-fn trimming(queue: &QueueInfo, ago_ms: Option<u64>) -> Option<Finding> {
+fn trimming(queue: &QueueInfo, (lost, ago_ms): (u64, Option<u64>)) -> Option<Finding> {
     let ago = roughly(ago_ms.filter(|ago| *ago < TRIMMING_REMEMBERED_MS)?);
     let message = format!(
-        "Queue {} has lost {} to trimming from outside, last {ago} ago.",
+        "Queue {} has lost {} to trimming from outside, last noticed {ago} ago.",
         queue.name,
-        jobs(queue.counts.total("trimmed"))
+        jobs(lost)
     );
     Some(Finding::problem(
         "trimming",

@@ -73,15 +73,22 @@ impl Admin {
     /// Says why a job has not ended yet, or how it did. It fails if there is no such job.
     pub async fn explain(&self, queue: &str, id: &str) -> Result<Explanation> {
         let name = Queue::new(queue)?;
-        let found = self.find(&name, id).await?.ok_or_else(|| unknown_job(queue, id))?;
+        let found = self.find(&name, id, true).await?.ok_or_else(|| unknown_job(queue, id))?;
         let (entry, due) = match &found {
-            Found::Waiting { entry, .. } => (entry.id, 0),
+            // Until a worker reads it, a delayed job is in the stream like any other.
+            Found::Waiting { entry, .. } => {
+                let delayed =
+                    entry.clone().parse(usize::MAX).ok().filter(|job| !job.record.delayed);
+                (entry.id, delayed.and_then(|job| job.start_at).unwrap_or(0))
+            }
             Found::Scheduled { due, .. } => (EntryId::default(), due.unwrap_or_default()),
             _ => Default::default(),
         };
         let (job, info, workers) =
             (JobInfo::from(found), self.queue(queue).await?, self.store.workers(&name).await?);
+        let now = self.store.now(&name).await?;
         let (reason, text) = match job.state {
+            State::Waiting if due > now => timed(&job, &workers, due, now),
             State::Waiting => {
                 let (reason, obstacle) = self.obstacle(&job, &info, &workers).await?;
                 (
@@ -91,9 +98,7 @@ impl Admin {
                         .to_owned(),
                 )
             }
-            State::Scheduled | State::Retrying => {
-                timed(&job, &workers, due, self.store.now(&name).await?)
-            }
+            State::Scheduled | State::Retrying => timed(&job, &workers, due, now),
             State::Held => self.held(&job, &info, &workers).await?,
             State::Running => (Reason::Running, running(&job, &workers)),
             _ => (Reason::Ended, ended(&job)),
@@ -302,6 +307,11 @@ fn ended(job: &JobInfo) -> String {
     let error = job.outcome.as_ref().and_then(|outcome| outcome.error.as_deref());
     match (job.state, error) {
         (State::Succeeded, _) => format!("It succeeded, on attempt {}.", job.attempts),
+        (State::Dead, error) if job.enqueued_at.is_none() => {
+            format!("It died, and is no longer kept among the dead. {}", error.unwrap_or_default())
+                .trim_end()
+                .to_owned()
+        }
         (state, Some(error)) => format!("It is {state}: {error}"),
         (state, None) => format!("It is {state}."),
     }

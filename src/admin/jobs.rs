@@ -18,6 +18,9 @@ const MAX_PAGE: usize = 10_000;
 
 impl Admin {
     /// Finds a job. An id that came with a raw XADD is unknown until a worker reaches that entry.
+    ///
+    /// Here and in the other calls, the entry id that its producer got names an unfinished or dead job
+    /// too, and tells apart jobs that have had the same id.
     pub async fn job(&self, queue: &str, id: &str) -> Result<Option<JobInfo>> {
         Ok(self.inspect(&Queue::new(queue)?, id).await?.map(JobInfo::from))
     }
@@ -43,17 +46,28 @@ impl Admin {
             .collect())
     }
 
-    /// Also searches the entries that no worker has read, for a short time.
-    pub(super) async fn find(&self, queue: &Queue, id: &str) -> Result<Option<Found>> {
+    /// Also searches the entries that no worker has read, for a short time. With `past_endings`, it
+    /// also does so if the id's last job has ended in a way that frees the id.
+    pub(super) async fn find(
+        &self,
+        queue: &Queue,
+        id: &str,
+        past_endings: bool,
+    ) -> Result<Option<Found>> {
         let found = self.inspect(queue, id).await?;
-        if found.is_some() || name::job_id(id.as_bytes()).is_err() {
+        let is_free = match &found {
+            Some(Found::Ended(outcome)) => past_endings && outcome.state != State::Succeeded,
+            Some(Found::Dead(_)) => past_endings,
+            other => other.is_none(),
+        };
+        if !is_free || name::job_id(id.as_bytes()).is_err() {
             return Ok(found);
         }
         let filter = Filter::new().having("id", id.to_owned());
         let unread = self.search(queue, (State::Waiting, &filter), None, 1).await?.items.pop();
         match unread.and_then(|job| job.entry_id) {
             Some(entry) => self.store.inspect(queue, &entry).await,
-            None => Ok(None),
+            None => Ok(found),
         }
     }
 
@@ -146,15 +160,17 @@ impl Admin {
     /// waits for it hears. It fails for a running job. A job's id still makes duplicates afterwards.
     pub async fn delete(&self, queue: &str, id: &str) -> Result<()> {
         let name = Queue::new(queue)?;
-        let origin = match self.find(&name, id).await?.ok_or_else(|| unknown_job(queue, id))? {
-            Found::Ended(_) | Found::Dead(_) => {
-                return self.store.delete_ended(&name, id).await.map(drop);
-            }
-            Found::Held(entry)
-            | Found::Scheduled { entry, .. }
-            | Found::Waiting { entry, .. }
-            | Found::Running { entry, .. } => entry.origin(),
-        };
+        let origin =
+            match self.find(&name, id, false).await?.ok_or_else(|| unknown_job(queue, id))? {
+                Found::Ended(_) => return self.store.delete_ended(&name, id, false).await,
+                Found::Dead(dead) => {
+                    return self.store.delete_ended(&name, &dead.origin.to_string(), true).await;
+                }
+                Found::Held(entry)
+                | Found::Scheduled { entry, .. }
+                | Found::Waiting { entry, .. }
+                | Found::Running { entry, .. } => entry.origin(),
+            };
         match self.store.cancel(&name, &origin.to_string(), true).await? {
             Cancellation::Cancelled => Ok(()),
             Cancellation::Stopping => Err(Error::other(format!(

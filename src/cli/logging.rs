@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
-use tracing_subscriber::{EnvFilter, Layer, Registry};
+use tracing_subscriber::{EnvFilter, Layer};
 
 use super::args::{Global, LogFormat};
 #[cfg(feature = "otel")]
@@ -23,11 +23,14 @@ pub(super) fn start(global: &Global, runs_jobs: bool) -> Result<Option<Exporter>
         LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
     };
     let exporter = (runs_jobs && wants_traces()).then(Exporter::start).transpose();
-    let mut layers: Vec<Box<dyn Layer<Registry> + Send + Sync>> =
-        vec![lines.with_filter(filter(&global.log)?).boxed()];
-    layers.extend(exporter.iter().flatten().map(Exporter::layer));
-    // A program that has set up its own logging keeps it.
-    _ = tracing_subscriber::registry().with(layers).try_init();
+    let (registry, filter) = (tracing_subscriber::registry(), filter(&global.log)?);
+    // A program that has set up its own logging keeps it. A filter for each layer is the slower kind.
+    _ = match &exporter {
+        Ok(Some(exporter)) => {
+            registry.with(vec![lines.with_filter(filter).boxed(), exporter.layer()]).try_init()
+        }
+        _ => registry.with(lines).with(filter).try_init(),
+    };
     // Tracing is no reason to run no jobs.
     Ok(exporter.inspect_err(|why| tracing::warn!("traces are not exported: {why}")).unwrap_or(None))
 }
@@ -68,7 +71,7 @@ impl Exporter {
         Err("this program was built without the cargo feature otel".to_owned())
     }
 
-    fn layer(&self) -> Box<dyn Layer<Registry> + Send + Sync> {
+    fn layer(&self) -> Box<dyn Layer<tracing_subscriber::Registry> + Send + Sync> {
         match *self {}
     }
 }

@@ -5,10 +5,11 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::Setup;
-use super::output::{row, table};
+use super::output::{note, row, table};
 use crate::job::time::{roughly, show};
 use crate::{Error, Override, QueueInfo, Rate, Result};
 
+pub(super) const NONE_KNOWN: &str = "No worker or `ackline serve` has seen a queue yet. `ackline doctor` looks for those that only producers know.";
 pub(super) const EXAMPLES: &str = "Examples:
   ackline queue list
   ackline queue show emails --json
@@ -102,6 +103,18 @@ impl Changes {
 
 pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
     let admin = setup.admin().await?;
+    if let Command::Show { queue }
+    | Command::Pause { queue }
+    | Command::Resume { queue }
+    | Command::Set { queue, .. } = &command
+    {
+        let QueueInfo { counts, workers, paused, limits, .. } = admin.queue(queue).await?;
+        if counts == Default::default() && workers == 0 && !paused && limits == Default::default() {
+            note(&format!(
+                "note: queue {queue} has had no job and has no worker. Is its name right?"
+            ));
+        }
+    }
     let queue = match command {
         Command::List => {
             let queues = admin.queues().await?;
@@ -127,7 +140,7 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
 
 fn list(queues: &[QueueInfo]) -> String {
     if queues.is_empty() {
-        return "No worker has served a queue yet.".to_owned();
+        return NONE_KNOWN.to_owned();
     }
     let header = row([
         &"QUEUE",

@@ -78,11 +78,11 @@ pub(crate) struct Invalid {
 }
 
 pub(crate) fn is_reserved(name: &str) -> bool {
-    reserved_name(name).is_some() || name.starts_with('_') || has_future_prefix(name)
+    reserved_index(name).is_some() || name.starts_with('_') || has_future_prefix(name)
 }
 
-fn reserved_name(name: &str) -> Option<&'static str> {
-    RESERVED.into_iter().find(|known| known.eq_ignore_ascii_case(name))
+pub(crate) fn reserved_index(name: &str) -> Option<usize> {
+    RESERVED.iter().position(|known| known.eq_ignore_ascii_case(name))
 }
 
 fn has_future_prefix(name: &str) -> bool {
@@ -106,6 +106,13 @@ impl RawEntry {
             }
             _ => None,
         }
+    }
+
+    /// Adds a field of which only the size is known.
+    pub fn withhold(&mut self, name: Vec<u8>, size: usize) {
+        self.withheld = Some((name.clone(), size));
+        // Not empty and not valid, like the value that it stands for.
+        self.fields.push((name, vec![0]));
     }
 
     pub fn origin(&self) -> EntryId {
@@ -132,7 +139,7 @@ impl RawEntry {
     pub fn job_id(&self) -> String {
         match self.get("id").map(name::job_id) {
             Some(Ok(id)) => id.to_owned(),
-            _ => self.origin().to_string(),
+            _ => self.origin().with_text(str::to_owned),
         }
     }
 
@@ -164,27 +171,30 @@ impl Entry {
         self.record = record.unwrap_or_default();
         check_size(&raw, max_payload)?;
         let mut reading = Reading::default();
-        let mut reserved_seen = Vec::new();
+        let mut reserved_seen = [false; RESERVED.len()];
         let mut others = Vec::new();
         for (name, value) in raw.fields {
             let name = String::from_utf8(name).map_err(|error| {
                 format!("the field name {} is not valid UTF-8", quoted(error.as_bytes()))
             })?;
-            let Some(name) = reserved_name(&name) else {
+            let Some(index) = reserved_index(&name) else {
                 others.push((name, value));
                 continue;
             };
-            if reserved_seen.contains(&name) {
+            let name = RESERVED[index];
+            if std::mem::replace(&mut reserved_seen[index], true) {
                 return Err(format!("{name}: appears more than once"));
             }
-            reserved_seen.push(name);
+
             if name == "payload" {
                 reading.payload = Some(value);
             } else if !value.is_empty() {
                 self.set(name, &value, &mut reading).map_err(|why| format!("{name}: {why}"))?;
             }
         }
-        self.metadata = read_metadata(others)?;
+        if !others.is_empty() {
+            self.metadata = read_metadata(others)?;
+        }
         self.complete(reading)
     }
 

@@ -23,11 +23,22 @@ impl EntryId {
         let number = |digits: &str| digits.parse().ok().filter(|_| !digits.starts_with('+'));
         Some(Self { ms: number(ms)?, seq: number(seq)? })
     }
+
+    /// Several times faster than formatting, which counts since it is done twice for every job.
+    pub fn with_text<T>(self, take: impl FnOnce(&str) -> T) -> T {
+        let (mut text, mut length) = ([0; 41], 0);
+        for part in [itoa::Buffer::new().format(self.ms), "-", itoa::Buffer::new().format(self.seq)]
+        {
+            text[length..length + part.len()].copy_from_slice(part.as_bytes());
+            length += part.len();
+        }
+        take(str::from_utf8(&text[..length]).expect("digits are text"))
+    }
 }
 
 impl fmt::Display for EntryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.ms, self.seq)
+        self.with_text(|text| f.write_str(text))
     }
 }
 

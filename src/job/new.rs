@@ -162,6 +162,16 @@ impl NewJob {
         if self.fields.is_empty() {
             self = self.with("payload", "");
         }
+        let is_surely_valid = |(name, value): &Field| match &name[..] {
+            b"payload" => value.len() <= max_payload,
+            b"type" => super::name::label(value).is_ok(),
+            _ => false,
+        };
+        // Most jobs are that simple, and the full check works on a copy.
+        if self.fault.is_none() && max_payload >= 1 << 10 && self.fields.iter().all(is_surely_valid)
+        {
+            return Ok(self.fields);
+        }
         let raw = RawEntry { fields: self.fields.clone(), ..RawEntry::default() };
         match self.fault.or_else(|| raw.parse(max_payload).err().map(|invalid| invalid.reason)) {
             Some(fault) => Err(Error::invalid(format!("the job is not valid: {fault}"))),

@@ -64,10 +64,10 @@ pub(crate) struct Case<'a> {
 }
 
 impl Invalid {
-    pub fn into_next(self, worker: &str) -> Next {
+    pub fn into_next(self, worker: &str, now: u64) -> Next {
         let error = format!("invalid job: {}", self.reason);
         let outcome =
-            Draft::new(self.id, State::Dead, worker).with_error(shortened(&error, MAX_ERROR));
+            Draft::new(self.id, State::Dead, worker, now).with_error(shortened(&error, MAX_ERROR));
         Next::Finish { outcome, record: Record::default() }
     }
 }
@@ -206,7 +206,7 @@ impl Case<'_> {
     }
 
     fn draft(&self, state: State, attempts: u32) -> Draft {
-        let draft = Draft::new(self.job.id.clone(), state, self.worker);
+        let draft = Draft::new(self.job.id.clone(), state, self.worker, self.now);
         Draft { attempts, duration_ms: self.ran_for.as_millis() as u64, ..draft }
     }
 

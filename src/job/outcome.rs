@@ -62,7 +62,7 @@ impl Outcome {
     }
 }
 
-/// An outcome that lacks only `finished_at`, which Redis adds from its own clock.
+/// An outcome as a worker writes it.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Draft {
     pub id: String,
@@ -76,10 +76,12 @@ pub(crate) struct Draft {
     pub attempts: u32,
     pub worker: String,
     pub duration_ms: u64,
+    #[serde(serialize_with = "super::time::serialize_time")]
+    pub finished_at: u64,
 }
 
 impl Draft {
-    pub fn new(id: String, state: State, worker: &str) -> Self {
+    pub fn new(id: String, state: State, worker: &str, finished_at: u64) -> Self {
         Self {
             id,
             state,
@@ -90,6 +92,7 @@ impl Draft {
             attempts: 0,
             worker: worker.to_owned(),
             duration_ms: 0,
+            finished_at,
         }
     }
 
@@ -116,22 +119,21 @@ impl Draft {
         self
     }
 
-    #[cfg(feature = "testing")]
-    pub fn finished(&self, at: u64) -> Result<Outcome> {
-        let closing = format!(r#","finished_at":"{}"}}"#, super::time::rfc3339(at));
-        Outcome::from_json(&[self.open_json(), closing.into()].concat())
-    }
+    pub fn to_json(&self) -> Vec<u8> {
+        let mut json =
+            Vec::with_capacity(200 + self.output.as_ref().map_or(0, |output| output.get().len()));
+        serde_json::to_writer(&mut json, self).expect("an outcome holds only valid JSON");
 
-    /// The JSON without its closing brace, for Redis to complete.
-    pub fn open_json(&self) -> Vec<u8> {
-        let mut json = serde_json::to_vec(self).expect("an outcome holds only valid JSON");
-        json.pop();
         json
     }
 }
 
 /// `text` on one line, if it is JSON. Only the white space between its tokens is dropped.
 fn as_json(text: &str) -> Option<Box<RawValue>> {
+    // Most outputs have no white space, and are too short to be nested deeply.
+    if text.len() <= 2 * MAX_OUTPUT_DEPTH && !text.bytes().any(|byte| byte <= b' ') {
+        return RawValue::from_string(text.to_owned()).ok();
+    }
     let (mut in_string, mut escaped, mut depth) = (false, false, 0_usize);
     let mut compact = String::with_capacity(text.len());
     for character in serde_json::from_str::<&RawValue>(text).ok()?.get().chars() {

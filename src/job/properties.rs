@@ -54,7 +54,7 @@ fn case<'a>(job: &'a Entry, rules: &'a Rules, chance: f64) -> Case<'a> {
 }
 
 fn stored(draft: &Draft) -> Outcome {
-    let json = [&draft.open_json()[..], br#","finished_at":"2030-01-01T00:00:00.000Z"}"#].concat();
+    let json = draft.to_json();
     assert!(!json.contains(&b'\n'));
     Outcome::from_json(&json).unwrap()
 }
@@ -141,7 +141,7 @@ proptest! {
         bytes in prop_oneof![any::<Vec<u8>>(), "x.{0,40}".prop_map(String::into_bytes)],
         max in 1..100_usize,
     ) {
-        let outcome = stored(&Draft::new("j".into(), State::Succeeded, "w").with_output(bytes.clone(), max));
+        let outcome = stored(&Draft::new("j".into(), State::Succeeded, "w", 0).with_output(bytes.clone(), max));
         prop_assert_eq!(outcome.output_truncated, bytes.len() > max);
         let text = outcome.output::<Option<String>>().map(Option::unwrap_or_default);
         let is_json = serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_ok();
@@ -155,7 +155,7 @@ proptest! {
 fn json_output_keeps_its_numbers_and_strings() {
     let output =
         "{\n \"n\": 9007199254740993, \"x\": 1.10, \"s\": \"a \\\" b\\u00e9\", \"e\": [ ]\n}\n";
-    let draft = Draft::new("j".into(), State::Succeeded, "w").with_output(output.into(), 1000);
+    let draft = Draft::new("j".into(), State::Succeeded, "w", 0).with_output(output.into(), 1000);
     assert_eq!(
         stored(&draft).output_json(),
         r#"{"n":9007199254740993,"x":1.10,"s":"a \" b\u00e9","e":[]}"#

@@ -29,8 +29,21 @@ pub(crate) fn roughly(ms: u64) -> String {
 }
 
 pub(crate) fn rfc3339(ms: u64) -> String {
-    let time = i64::try_from(ms).ok().and_then(|ms| Timestamp::from_millisecond(ms).ok());
-    format!("{:.3}", time.unwrap_or(Timestamp::MAX))
+    format!("{:.3}", timestamp(ms))
+}
+
+pub(crate) fn serialize_time<S: serde::Serializer>(
+    ms: &u64,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{:.3}", timestamp(*ms)))
+}
+
+fn timestamp(ms: u64) -> Timestamp {
+    i64::try_from(ms)
+        .ok()
+        .and_then(|ms| Timestamp::from_millisecond(ms).ok())
+        .unwrap_or(Timestamp::MAX)
 }
 
 pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {

@@ -12,8 +12,8 @@ use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
 use crate::job::time::millis;
 
-script!(MOVE, "allow-oom", "bridge_move", []);
-script!(WRITE, "allow-oom", "bridge_write", []);
+script!(MOVE, "allow-oom", "bridge_move", ["tools"]);
+script!(WRITE, "allow-oom", "bridge_write", ["tools"]);
 
 /// The end of the list that the old workers popped.
 #[derive(Clone, Copy, Debug, Serialize, clap::ValueEnum)]

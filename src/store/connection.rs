@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
@@ -43,7 +44,13 @@ enum Source {
 }
 
 /// One for each host.
-type Connections = HashMap<String, MultiplexedConnection>;
+type Connections = HashMap<String, Arc<Shared>>;
+
+/// Calls may overlap on it, and are answered in order.
+struct Shared {
+    connection: MultiplexedConnection,
+    is_spoilt: AtomicBool,
+}
 
 /// A command's reply, and those of the commands that followed it on the same connection.
 pub(super) type Replies = (Value, Vec<Value>);
@@ -156,9 +163,7 @@ impl Store {
         let attempt = async {
             match &self.source {
                 Source::Pool => self.send_pooled(node, command, then).await,
-                Source::Own(connections) => {
-                    self.send_own(node, &mut *connections.lock().await, command, then).await
-                }
+                Source::Own(connections) => self.send_own(node, connections, command, then).await,
             }
         };
         let replies = timeout_at(deadline, attempt)
@@ -170,28 +175,38 @@ impl Store {
         replies
     }
 
-    // In both of the following, a connection is put back only after a sound reply. So one whose
+    // In both of the following, a connection is kept only after a sound reply. So one whose
     // call timed out, or was dropped, is never used again.
 
     async fn send_own(
         &self,
         node: &Node,
-        connections: &mut Connections,
+        connections: &Mutex<Connections>,
         command: &Cmd,
         then: &[Cmd],
     ) -> RedisResult<Replies> {
-        let (host, mut connection) = match connections.remove_entry(&node.host) {
-            Some(known) => known,
-            None => (
-                node.host.clone(),
-                node.client
-                    .get_multiplexed_async_connection_with_config(&connection_config())
-                    .await?,
-            ),
+        let shared = {
+            let mut connections = connections.lock().await;
+            match connections
+                .get(&node.host)
+                .filter(|shared| !shared.is_spoilt.load(Ordering::Relaxed))
+            {
+                Some(shared) => shared.clone(),
+                None => {
+                    let connection = node
+                        .client
+                        .get_multiplexed_async_connection_with_config(&connection_config())
+                        .await?;
+                    let shared = Arc::new(Shared { connection, is_spoilt: AtomicBool::new(false) });
+                    connections.insert(node.host.clone(), shared.clone());
+                    shared
+                }
+            }
         };
-        let replies = converse(&mut connection, command, then).await;
+        let mut guard = Spoil(Some(&shared));
+        let replies = converse(&mut shared.connection.clone(), command, then).await;
         if self.is_sound(&replies) {
-            connections.insert(host, connection);
+            guard.0 = None;
         }
         replies
     }
@@ -243,6 +258,15 @@ async fn converse(
         );
     }
     Ok(replies)
+}
+
+/// Keeps later calls off its connection.
+struct Spoil<'a>(Option<&'a Shared>);
+
+impl Drop for Spoil<'_> {
+    fn drop(&mut self) {
+        self.0.inspect(|shared| shared.is_spoilt.store(true, Ordering::Relaxed));
+    }
 }
 
 /// Takes its connection out of the pool for good.

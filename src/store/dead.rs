@@ -13,8 +13,18 @@ use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
 use crate::job::record::Record;
 
-script!(REVIVE, "allow-oom", "revive", ["entry", "place", "results", "walk", "dead", "dead_walk"]);
-script!(DEAD_GROUPS, "no-writes", "dead_groups", ["entry", "walk", "dead", "dead_walk"]);
+script!(
+    REVIVE,
+    "allow-oom",
+    "revive",
+    ["tools", "role", "entry", "remove", "place", "results", "walk", "dead", "dead_walk"]
+);
+script!(
+    DEAD_GROUPS,
+    "no-writes",
+    "dead_groups",
+    ["tools", "role", "entry", "walk", "dead", "dead_walk"]
+);
 
 #[derive(Debug)]
 pub(crate) struct DeadEntry {

@@ -33,7 +33,7 @@ impl Store {
         let mut scan = redis::cmd("SCAN");
         scan.arg(seen.cursor)
             .arg("MATCH")
-            .arg(format!("*{}*", self.keys.global("")))
+            .arg(self.keys.nearly_ours())
             .arg("COUNT")
             .arg(1000)
             .arg("TYPE")
@@ -47,7 +47,7 @@ impl Store {
             if let Some(queue) = self.keys.queue_of(&key) {
                 seen.queues.push(queue);
             } else if !seen.lists
-                && !key.contains("}:")
+                && !self.keys.is_private_stream(&key)
                 && let Some(length @ 1..) = self.length_if_unread(&key).await?
             {
                 seen.near_misses.push((key, length));

@@ -15,7 +15,12 @@ use crate::job::entry::Field;
 use crate::job::name::Queue;
 use crate::job::time::millis;
 
-script!(ENQUEUE, "", "enqueue", ["entry", "place", "results", "reply", "outcome", "ids"]);
+script!(
+    ENQUEUE,
+    "",
+    "enqueue",
+    ["tools", "role", "entry", "remove", "place", "results", "reply", "outcome", "ids"]
+);
 
 /// How long an enqueue waits for each kind of copy. An AOF is synced every second by default.
 const COPY_WAIT_MS: u64 = 2000;
@@ -66,6 +71,8 @@ struct Input<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     max_backlog: Option<u64>,
     size: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    names: Option<Vec<&'a str>>,
 }
 
 impl Terms {
@@ -78,6 +85,18 @@ impl Terms {
             self.aof.then(|| (redis::cmd("WAITAOF").arg(1).arg(0).arg(COPY_WAIT_MS).clone(), 1));
         replicas.into_iter().chain(aof).unzip()
     }
+}
+
+/// The names of the fields, if all jobs have the same, and those are no more than a payload and a type.
+/// Redis then takes half the time.
+fn common_names(jobs: &[Vec<Field>]) -> Option<Vec<&str>> {
+    let plain =
+        |(name, _): &Field| ["payload", "type"].into_iter().find(|plain| plain.as_bytes() == name);
+    let names: Vec<&str> = jobs.first()?.iter().map(plain).collect::<Option<_>>()?;
+    let has_them = |fields: &Vec<Field>| {
+        fields.iter().map(|field| &field.0[..]).eq(names.iter().map(|name| name.as_bytes()))
+    };
+    (matches!(names.len(), 1 | 2) && jobs.iter().all(has_them)).then_some(names)
 }
 
 impl Store {
@@ -98,12 +117,16 @@ impl Store {
             waiter: terms.waiter.as_deref(),
             max_backlog: terms.max_backlog,
             size: jobs.len(),
+            names: common_names(jobs).filter(|_| terms.waiter.is_none()),
         };
-        let mut call = ENQUEUE.call(self.keys.stream(queue), &input);
+        let bytes = jobs.iter().flatten().map(|(_, value)| value.len()).sum();
+        let mut call =
+            ENQUEUE.call_with_room(self.keys.stream(queue), &input, (jobs.len() * 2, bytes));
         for fields in jobs {
-            call.arg(fields.len() * 2);
+            let is_named = input.names.is_none();
+            call.arg(is_named.then_some(fields.len() * 2));
             for (name, value) in fields {
-                call.arg(&name[..]).arg(&value[..]);
+                call.arg(is_named.then_some(&name[..])).arg(&value[..]);
             }
         }
         let (waits, needed) = terms.waits();
@@ -137,12 +160,12 @@ impl Store {
             Durability::Unknown
         };
         let durability = (!waits.is_empty()).then_some(verdict);
-        let read = |(word, id): (&str, &str)| Enqueued {
-            id: id.to_owned(),
-            duplicate: word == "duplicate",
+        let read = |line: &str| Enqueued {
+            id: line.trim_start_matches('\t').to_owned(),
+            duplicate: line.starts_with('\t'),
             durability,
         };
-        Ok(lines.lines().filter_map(|line| line.split_once(' ')).map(read).collect())
+        Ok(lines.lines().map(read).collect())
     }
 
     /// An earlier try may have worked, although the last was refused, for example by a full Redis.

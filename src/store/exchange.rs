@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Store;
 use super::lease::Fence;
-use super::read::Item;
+use super::read::{Item, Items};
 use super::script::script;
 use super::settlement::Settlement;
 use crate::error::Result;
@@ -21,8 +21,9 @@ script!(
     "allow-oom",
     "exchange",
     [
-        "entry", "place", "fence", "results", "reply", "outcome", "ids", "dead", "flow", "keys",
-        "batch", "finish", "load", "breaker", "gate", "follow", "settle", "admit", "fetch"
+        "role", "remove", "results", "flow", "express", "tools", "offer", "outcome", "entry",
+        "place", "fence", "reply", "ids", "dead", "keys", "batch", "finish", "load", "breaker",
+        "gate", "follow", "settle", "admit", "fetch"
     ]
 );
 
@@ -61,16 +62,23 @@ pub(crate) struct Request {
     /// The most entries to read at a time.
     pub most: usize,
     /// Jobs that were charged to the rate, and then did not start.
+    #[serde(skip_serializing_if = "is_zero")]
     pub unstarted: u32,
     /// Nothing may start unless Redis holds declared limits.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub expects_limits: bool,
     /// The worker's queues, if it has several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub serves: Vec<Queue>,
     pub take_suspect: bool,
     pub max_payload: usize,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub memory_full: bool,
     pub keep: Retention,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 #[derive(Debug)]
@@ -96,6 +104,14 @@ struct Input<'a> {
     cluster: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     settle: Option<Span>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    express: Option<Express>,
+}
+
+#[derive(Serialize)]
+struct Express {
+    ttl: u64,
+    after: String,
 }
 
 #[derive(Serialize)]
@@ -118,16 +134,29 @@ impl Store {
             last: last.to_string(),
             size: settlements.len(),
         });
-        let mut call = EXCHANGE
-            .call(self.keys.stream(queue), &Input { request, settle, cluster: self.is_cluster() });
-        for settlement in settlements {
-            settlement.write(&mut call);
+        let plain = Settlement::all_plain(settlements);
+        let express = plain.as_ref().zip(entries().max()).map(|((ttl, _), last)| Express {
+            ttl: *ttl,
+            after: EntryId { seq: last.seq + 1, ..last }.to_string(),
+        });
+        let input = Input { request, settle, express, cluster: self.is_cluster() };
+        let room = (
+            settlements.len() * 2,
+            settlements.iter().map(|settlement| settlement.size() + 20).sum(),
+        );
+        let mut call = EXCHANGE.call_with_room(self.keys.stream(queue), &input, room);
+        match plain {
+            Some((_, successes)) => {
+                successes.iter().for_each(|(entry, _)| _ = call.arg(entry));
+                successes.iter().for_each(|(_, outcome)| _ = call.arg(outcome));
+            }
+            None => settlements.iter().for_each(|settlement| settlement.write(&mut call)),
         }
         let (now, refused, spared, items, drained_at, gate, breaker): (
             _,
             _,
             _,
-            Vec<Item>,
+            Items,
             _,
             Option<i64>,
             Option<u64>,
@@ -143,7 +172,7 @@ impl Store {
             spared,
             gate,
             breaker: breaker.map(Duration::from_millis),
-            jobs: items.into_iter().map(fenced).collect(),
+            jobs: items.0.into_iter().map(fenced).collect(),
             drained_at,
         })
     }

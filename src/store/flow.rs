@@ -8,10 +8,15 @@ use crate::error::{Error, Result};
 use crate::job::limits::{Limits, Override};
 use crate::job::name::Queue;
 
-script!(DECLARE_LIMITS, "allow-oom", "declare_limits", ["declare"]);
-script!(CONTROL, "allow-oom", "control", []);
-script!(FLOW, "no-writes", "flow", ["flow", "breaker"]);
-script!(REBALANCE, "allow-oom", "rebalance", ["entry", "place", "flow", "keys"]);
+script!(DECLARE_LIMITS, "allow-oom", "declare_limits", ["tools", "declare"]);
+script!(CONTROL, "allow-oom", "control", ["tools"]);
+script!(FLOW, "no-writes", "flow", ["tools", "flow", "breaker"]);
+script!(
+    REBALANCE,
+    "allow-oom",
+    "rebalance",
+    ["tools", "role", "entry", "remove", "place", "flow", "keys"]
+);
 
 /// What became of a declaration. `lua/lib/declare.lua` has the rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +55,6 @@ pub(crate) struct Flow {
     pub oldest_waiting_ms: u64,
     pub overdue_ms: u64,
     pub workers: u64,
-    pub trimmed_ago_ms: Option<u64>,
 }
 
 impl Store {
@@ -100,8 +104,7 @@ impl Store {
             oldest_waiting_ms,
             overdue_ms,
             workers,
-            trimmed_ago_ms,
-        ): (String, String, _, _, _, _, _, _, _, _) =
+        ): (String, String, _, _, _, _, _, _, _) =
             FLOW.call(self.keys.stream(queue), &json!({})).run(self).await?;
         let unreadable =
             |error| Error::other(format!("the limits of queue {queue} cannot be read: {error}"));
@@ -121,7 +124,6 @@ impl Store {
             oldest_waiting_ms,
             overdue_ms,
             workers,
-            trimmed_ago_ms,
         })
     }
 

@@ -20,11 +20,12 @@ script!(
     INSPECT,
     "no-writes",
     "inspect",
-    ["entry", "place", "results", "reply", "outcome", "ids", "dead"]
+    ["tools", "role", "entry", "remove", "place", "results", "reply", "outcome", "ids", "dead"]
 );
-script!(BATCH, "no-writes", "batch", []);
-script!(BATCHES, "no-writes", "batches", []);
-script!(COUNTS, "no-writes", "counts", ["load"]);
+script!(BATCH, "no-writes", "batch", ["tools"]);
+script!(BATCHES, "no-writes", "batches", ["tools"]);
+script!(TRIMMED, "no-writes", "trimmed", ["records"]);
+script!(COUNTS, "no-writes", "counts", ["tools", "load"]);
 
 #[derive(Debug)]
 pub(crate) enum Found {
@@ -122,6 +123,11 @@ impl Store {
             .call(self.keys.stream(queue), &json!({ "cursor": cursor.to_string(), "most": most }));
         let (next, rows): (u64, Vec<_>) = call.run(self).await?;
         Ok((next, rows.into_iter().map(read_batch).collect()))
+    }
+
+    /// How many entries were removed from outside, and how many milliseconds ago that was noticed.
+    pub async fn trimmed(&self, queue: &Queue) -> Result<(u64, Option<u64>)> {
+        TRIMMED.call(self.keys.stream(queue), &json!({})).run(self).await
     }
 
     pub async fn counts(&self, queue: &Queue) -> Result<Counts> {

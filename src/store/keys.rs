@@ -33,6 +33,20 @@ impl Keys {
         Queue::new(key.strip_prefix(&*self.prefix)?.strip_prefix(":{")?.strip_suffix('}')?).ok()
     }
 
+    /// A pattern for the keys that hold the prefix, in any letter case, before a colon or a brace.
+    pub(super) fn nearly_ours(&self) -> String {
+        let either_case = |letter: char| {
+            format!("[\\{}\\{}]", letter.to_ascii_lowercase(), letter.to_ascii_uppercase())
+        };
+        format!("*{}[:{{]*", self.prefix.chars().map(either_case).collect::<String>())
+    }
+
+    /// Whether it is one of the streams that Ackline keeps beside a queue's, under any prefix.
+    pub(super) fn is_private_stream(&self, key: &str) -> bool {
+        let name = key.split_once("}:").and_then(|(_, rest)| rest.split(':').next());
+        matches!(name, Some("dead" | "wake" | "reply" | "outbox" | "bridge"))
+    }
+
     /// The same for all of a job's attempts, and different for every other job.
     pub(crate) fn idempotency_key(&self, queue: &Queue, origin: EntryId) -> String {
         format!("{}:{queue}:{origin}", self.prefix)

@@ -14,9 +14,9 @@ use crate::job::name::{EntryId, Queue};
 use crate::job::time::millis;
 use crate::job::verdict::Stop;
 
-script!(RENEW, "allow-oom", "renew", ["fence", "pulse"]);
-script!(RELEASE, "allow-oom", "release", ["fence", "flow"]);
-script!(NOTE, "allow-oom", "note", ["fence"]);
+script!(RENEW, "allow-oom", "renew", ["tools", "fence", "pulse"]);
+script!(RELEASE, "allow-oom", "release", ["tools", "fence", "flow", "offer"]);
+script!(NOTE, "allow-oom", "note", ["tools", "fence"]);
 
 const RENEW_BATCH: usize = 1000;
 

@@ -13,8 +13,13 @@ use crate::job::record::Record;
 use crate::job::state::State;
 use crate::job::time::rfc3339;
 
-script!(LIST, "no-writes", "list", ["entry", "place", "results", "walk", "dead", "dead_walk"]);
-script!(AHEAD, "no-writes", "ahead", ["load", "walk"]);
+script!(
+    LIST,
+    "no-writes",
+    "list",
+    ["tools", "role", "entry", "remove", "place", "results", "walk", "dead", "dead_walk"]
+);
+script!(AHEAD, "no-writes", "ahead", ["tools", "load", "walk"]);
 
 /// A job in a list. Times are in RFC 3339. Only the outcome is left of a job that has ended, unless
 /// it is dead.

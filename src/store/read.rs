@@ -2,6 +2,8 @@
 
 use redis::{FromRedisValue, ParsingError, RedisWrite, ToRedisArgs, Value};
 
+use rmp::decode::{read_array_len, read_int, read_str_len};
+
 use crate::job::entry::RawEntry;
 use crate::job::name::EntryId;
 
@@ -14,7 +16,7 @@ impl FromRedisValue for EntryId {
 
 impl ToRedisArgs for EntryId {
     fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
-        out.write_arg_fmt(self);
+        self.with_text(|text| out.write_arg(text.as_bytes()));
     }
 }
 
@@ -35,6 +37,54 @@ impl FromRedisValue for Item {
     }
 }
 
+/// Items, which a script may have packed into one MessagePack value.
+pub(super) struct Items(pub Vec<Item>);
+
+impl FromRedisValue for Items {
+    fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
+        match value {
+            Value::BulkString(packed) => {
+                unpack(&packed).ok_or_else(|| "expected packed stream entries".into())
+            }
+            other => Vec::from_redis_value(other),
+        }
+        .map(Self)
+    }
+}
+
+fn unpack(mut rest: &[u8]) -> Option<Vec<Item>> {
+    let count = read_array_len(&mut rest).ok()?;
+    let mut items = Vec::with_capacity(rest.len().min(count as usize));
+    for _ in 0..count {
+        let parts = read_array_len(&mut rest).ok()?;
+        let id = EntryId::parse(string(&mut rest)?)?;
+        let fields = read_array_len(&mut rest).ok()? as usize / 2;
+        let mut entry =
+            RawEntry { id, fields: Vec::with_capacity(rest.len().min(fields)), withheld: None };
+        for _ in 0..fields {
+            let name = string(&mut rest)?.to_vec();
+            match string(&mut rest) {
+                Some(value) => entry.fields.push((name, value.to_vec())),
+                None => entry.withhold(name, read_int(&mut rest).ok()?),
+            }
+        }
+        items.push(Item {
+            entry,
+            deliveries: if parts > 2 { read_int(&mut rest).ok()? } else { 1 },
+        });
+    }
+    Some(items)
+}
+
+/// Takes nothing if the next value is not a string.
+fn string<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let mut after_header = *rest;
+    let length = read_str_len(&mut after_header).ok()?;
+    let (string, after) = after_header.split_at_checked(length as usize)?;
+    *rest = after;
+    Some(string)
+}
+
 pub(super) fn raw_entry(id: EntryId, fields: Value) -> RawEntry {
     let values = if let Value::Array(values) = fields { values } else { Vec::new() };
     let mut entry = RawEntry { id, fields: Vec::with_capacity(values.len() / 2), withheld: None };
@@ -42,11 +92,7 @@ pub(super) fn raw_entry(id: EntryId, fields: Value) -> RawEntry {
     while let (Some(Value::BulkString(name)), Some(value)) = (values.next(), values.next()) {
         match value {
             Value::BulkString(value) => entry.fields.push((name, value)),
-            Value::Int(size) => {
-                entry.withheld = Some((name.clone(), size as usize));
-                // Not empty and not valid, like the value that it stands for.
-                entry.fields.push((name, vec![0]));
-            }
+            Value::Int(size) => entry.withhold(name, size as usize),
             _ => {}
         }
     }

@@ -5,7 +5,7 @@ use super::script::script;
 use crate::error::Result;
 use crate::job::name::Queue;
 
-script!(RIGHTS, "no-writes", "rights", []);
+script!(RIGHTS, "no-writes", "rights", ["tools"]);
 
 /// Each with enough arguments to be valid. None is run.
 const NEEDED: &str = "ping,unwatch,time,type KEY,exists KEY,del KEY,get KEY,set KEY 0,setrange KEY 0 0,\

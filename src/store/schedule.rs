@@ -10,10 +10,10 @@ use crate::job::name::Queue;
 use crate::job::schedule::Plan;
 use crate::job::time::rfc3339;
 
-script!(DECLARE_SCHEDULES, "allow-oom", "declare_schedules", ["declare", "schedule"]);
-script!(EDIT_SCHEDULE, "allow-oom", "edit_schedule", ["schedule"]);
-script!(SCHEDULES, "no-writes", "schedules", []);
-script!(FIRE, "", "fire", ["entry", "place"]);
+script!(DECLARE_SCHEDULES, "allow-oom", "declare_schedules", ["tools", "declare", "schedule"]);
+script!(EDIT_SCHEDULE, "allow-oom", "edit_schedule", ["tools", "schedule"]);
+script!(SCHEDULES, "no-writes", "schedules", ["tools"]);
+script!(FIRE, "", "fire", ["tools", "role", "entry", "remove", "place"]);
 
 /// The tick of a schedule that has no more.
 const NEVER: u64 = 99_999_999_999_999;

@@ -40,9 +40,20 @@ pub(super) struct Call {
 
 impl Script {
     pub fn call(&'static self, key: String, input: &impl Serialize) -> Call {
+        self.call_with_room(key, input, (0, 0))
+    }
+
+    /// Reserves room for so many more arguments, and bytes.
+    pub fn call_with_room(
+        &'static self,
+        key: String,
+        input: &impl Serialize,
+        (args, bytes): (usize, usize),
+    ) -> Call {
         let hash = self.hash.get_or_init(|| redis::Script::new(self.source).get_hash().to_owned());
         let input = serde_json::to_vec(input).expect("inputs hold only strings and numbers");
-        let mut command = redis::cmd("EVALSHA");
+        let mut command = Cmd::with_capacity(args + 6, bytes + input.len() + 2 * key.len() + 64);
+        command.arg("EVALSHA");
         // A cluster refuses a call with a missing key while the key's slot is moving. So the second
         // key, which never exists, keeps a script from running on half of a queue's keys.
         let absent = key.ends_with('}').then(|| format!("{key}:absent"));

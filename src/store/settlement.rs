@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::lease::Fence;
 use super::script::Call;
 use crate::job::entry::Field;
-use crate::job::name::Queue;
+use crate::job::name::{EntryId, Queue};
 use crate::job::next::{Due, Next};
 use crate::job::record::Record;
 use crate::job::state::State;
@@ -20,6 +20,8 @@ pub(crate) struct Settlement {
     step: Step,
 }
 
+type Success<'a> = (EntryId, &'a [u8]);
+
 #[derive(Debug)]
 struct Step {
     verb: &'static str,
@@ -33,11 +35,11 @@ impl Settlement {
         let due = if let Next::Park { due, .. } = next { Some(due) } else { None };
         let (verb, number, texts) = match next {
             Next::Finish { outcome, .. } if plain && outcome.state == State::Succeeded => {
-                ("done", Some(millis(result_ttl)), vec![outcome.open_json()])
+                ("done", Some(millis(result_ttl)), vec![outcome.to_json()])
             }
             Next::Finish { outcome, record } => {
                 let state = outcome.state.as_str().into();
-                let texts = vec![outcome.open_json(), state, outcome.id.into(), record.to_json()];
+                let texts = vec![outcome.to_json(), state, outcome.id.into(), record.to_json()];
                 ("finish", Some(millis(result_ttl)), texts)
             }
             Next::Park { due, record } => {
@@ -82,6 +84,22 @@ impl Settlement {
             }),
             ..self
         }
+    }
+
+    /// If these are all plain successes on a first delivery: their `result_ttl`, and their outcomes in
+    /// the order of their entries.
+    pub(super) fn all_plain(settlements: &[Self]) -> Option<(u64, Vec<Success<'_>>)> {
+        let ttl = settlements.first()?.step.number;
+        let mut successes = Vec::with_capacity(settlements.len());
+        for Self { fence, before, step, .. } in settlements {
+            let is_plain = step.verb == "done" && step.number == ttl && before.is_none();
+            successes.push(
+                (is_plain && fence.deliveries == 1 && fence.entry.seq < u64::MAX)
+                    .then(|| (fence.entry, &step.texts[0][..]))?,
+            );
+        }
+        successes.sort_unstable_by_key(|success| success.0);
+        Some((ttl?, successes))
     }
 
     pub fn has_follow_ups(&self) -> bool {

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::Store;
 use super::exchange::Retention;
 use super::script::script;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::job::name::Queue;
 use crate::job::outcome::Outcome;
 use crate::job::state::State;
@@ -16,12 +16,12 @@ script!(
     "allow-oom",
     "cancel",
     [
-        "entry", "place", "results", "reply", "outcome", "ids", "dead", "flow", "keys", "batch",
-        "finish", "admit"
+        "tools", "role", "entry", "remove", "place", "results", "reply", "outcome", "ids", "dead",
+        "flow", "keys", "batch", "finish", "admit"
     ]
 );
-script!(DELETE, "allow-oom", "delete", ["entry", "results", "dead"]);
-script!(HASTEN, "allow-oom", "hasten", ["entry", "place"]);
+script!(DELETE, "allow-oom", "delete", ["tools", "role", "entry", "results", "dead"]);
+script!(HASTEN, "allow-oom", "hasten", ["tools", "role", "entry", "remove", "place"]);
 
 /// What a cancel found, and did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -41,7 +41,7 @@ pub enum Cancellation {
 }
 
 impl Store {
-    /// With `forget`, `id` may be any entry id, no outcome is left, and a running job is left alone.
+    /// With `forget`, no outcome is left and a running job is left alone.
     pub async fn cancel(&self, queue: &Queue, id: &str, forget: bool) -> Result<Cancellation> {
         let call = CANCEL.call(
             self.keys.stream(queue),
@@ -55,18 +55,14 @@ impl Store {
             ["ended", outcome] => {
                 Cancellation::Ended(Outcome::from_json(outcome.as_bytes())?.state)
             }
-            ["named", own] => {
-                return Err(Error::invalid(format!(
-                    "that job has an id of its own: cancel {own:?}"
-                )));
-            }
+
             _ => Cancellation::Unknown,
         })
     }
 
-    /// Gives whether anything was kept of an ended job with this id.
-    pub async fn delete_ended(&self, queue: &Queue, id: &str) -> Result<bool> {
-        DELETE.call(self.keys.stream(queue), &json!({ "id": id })).run(self).await
+    /// For a dead job, `id` is its origin.
+    pub async fn delete_ended(&self, queue: &Queue, id: &str, dead: bool) -> Result<()> {
+        DELETE.call(self.keys.stream(queue), &json!({ "id": id, "dead": dead })).run(self).await
     }
 
     /// Gives whether the job was scheduled or retrying.

@@ -12,12 +12,20 @@ use crate::error::Result;
 use crate::job::name::{EntryId, Queue};
 use crate::job::time::millis;
 
-script!(TEND, "allow-oom", "tend", ["entry", "place", "pulse", "flow"]);
+script!(
+    TEND,
+    "allow-oom",
+    "tend",
+    ["tools", "role", "entry", "remove", "place", "pulse", "flow", "offer"]
+);
 script!(
     PRUNE,
     "allow-oom",
     "prune",
-    ["entry", "place", "results", "reply", "walk", "dead", "batch", "records"]
+    [
+        "tools", "role", "entry", "remove", "place", "results", "reply", "walk", "dead", "batch",
+        "records"
+    ]
 );
 
 /// What has ever happened on a queue, by name.

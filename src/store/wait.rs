@@ -15,7 +15,7 @@ script!(
     WAIT,
     "allow-oom",
     "wait",
-    ["entry", "place", "results", "reply", "outcome", "ids", "dead"]
+    ["tools", "role", "entry", "remove", "place", "results", "reply", "outcome", "ids", "dead"]
 );
 
 /// Well under the timeout of a call, so that silence can be told from a dead connection.

@@ -33,9 +33,9 @@ impl Engine {
             Ok(job) => job,
             Err(invalid) => {
                 let span = report::span(&self.lanes[lane].site.queue, &invalid.id, None, 0);
-                let next = invalid.into_next(&self.settings.owner.name);
+                let next = invalid.into_next(&self.settings.owner.name, self.redis_now());
                 self.observe(lane, None, |metrics, job| metrics.decided(job, verdict(&next), None));
-                report::decision(&span, &next);
+                report::decision(|| span, &next);
                 return self.lanes[lane].set_aside(Settlement::new(
                     fence,
                     next,
@@ -44,9 +44,7 @@ impl Engine {
                 ));
             }
         };
-        let attempt = job.record.attempts.saturating_add(1);
-        let span =
-            report::span(&self.lanes[lane].site.queue, &job.id, job.job_type.as_deref(), attempt);
+        let span = report::span_if_verbose(&self.lanes[lane].site.queue, &job);
         #[cfg(feature = "otel")]
         let job = crate::trace::join(&span, &self.lanes[lane].site.queue, job);
         let route = self.settings.routes.find(job.job_type.as_deref()).cloned();
@@ -60,7 +58,7 @@ impl Engine {
         self.observe(lane, job.job_type.as_deref(), |metrics, job| {
             metrics.decided(job, verdict(&next), None)
         });
-        report::decision(&span, &next);
+        report::decision(|| report::or_new(&span, &self.lanes[lane].site.queue, &job), &next);
         self.lanes[lane].set_aside(Settlement::new(fence, next, rules.result_ttl, job.plain));
     }
 }

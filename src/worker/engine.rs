@@ -1,9 +1,10 @@
 //! The loop that owns a worker's state. It never waits on Redis or on a handler: those run as
 //! tasks, and report back with events.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -12,6 +13,7 @@ use super::control::{Control, Vitals};
 use super::fetch::Exchanged;
 use super::heartbeat::{Beaten, Heartbeat};
 use super::lane::Lane;
+use super::launch::Launch;
 use super::observe::{Observer, Subject};
 use super::run::{Run, RunId};
 use super::settings::Settings;
@@ -40,13 +42,19 @@ pub(super) struct Engine {
     pub control: Control,
     pub handlers_runtime: Handle,
     pub events: Events,
-    /// The connection for exchanges. One is in flight at a time.
+    /// The connection for exchanges.
     pub link: Store,
-    pub exchanging: bool,
+    /// How many are in flight, and how many jobs those have asked for.
+    pub exchanging: usize,
+    pub wanted: usize,
+    /// One has been made ready, and is not on its way yet.
+    pub has_sent: bool,
+    /// Runs that have yet to be handed to the handlers' runtime.
+    pub launches: Vec<Launch>,
     /// The lanes that the current round has yet to visit only to settle.
     pub round: Vec<usize>,
     pub lanes: Vec<Lane>,
-    pub runs: HashMap<RunId, Run>,
+    pub runs: FxHashMap<RunId, Run>,
     pub deadlines: BTreeSet<(Instant, RunId)>,
     /// How many runs have started. It numbers them too.
     pub started: u64,
@@ -77,9 +85,12 @@ impl Engine {
             link: settings.store.dedicated(),
             heartbeat: Heartbeat::new(&settings),
             shutdown: Shutdown::new(end_at),
-            exchanging: false,
+            exchanging: 0,
+            wanted: 0,
+            has_sent: false,
+            launches: Vec::new(),
             round: Vec::new(),
-            runs: HashMap::new(),
+            runs: FxHashMap::default(),
             deadlines: BTreeSet::new(),
             started: 0,
             suspect: None,
@@ -93,14 +104,19 @@ impl Engine {
         };
         engine.obey(*orders.borrow_and_update());
         let (mut batch, mut alarm) = (Vec::new(), std::pin::pin!(sleep_until(Instant::now())));
+        let most_events = engine.half_of_slots().min(EVENT_BATCH);
         while let Some(next) = engine.act() {
+            if std::mem::take(&mut engine.has_sent) && !inbox.is_empty() {
+                // So that Redis works on the exchange while the other events are handled.
+                tokio::task::yield_now().await;
+            }
             if next != alarm.deadline() {
                 alarm.as_mut().reset(next);
             }
             tokio::select! {
                 biased;
                 Ok(()) = orders.changed() => engine.obey(*orders.borrow_and_update()),
-                _ = inbox.recv_many(&mut batch, EVENT_BATCH) => batch.drain(..).for_each(|event| engine.handle(event)),
+                _ = inbox.recv_many(&mut batch, most_events) => batch.drain(..).for_each(|event| engine.handle(event)),
                 () = &mut alarm => {}
             }
         }
@@ -110,6 +126,7 @@ impl Engine {
     /// Does all that is due, and gives when to look again. `None` means that the work is over.
     fn act(&mut self) -> Option<Instant> {
         let now = Instant::now();
+        self.launch();
         self.advance_shutdown(now);
         self.enforce_deadlines(now);
         self.beat(now);

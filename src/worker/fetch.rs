@@ -15,6 +15,8 @@ use crate::store::settlement::Settlement;
 /// Bounds on one exchange, in each direction.
 const BATCH_JOBS: usize = 500;
 const BATCH_BYTES: usize = 16 << 20;
+/// The fewest jobs for which a second exchange is sent.
+const MIN_OVERLAP: usize = 4;
 /// The longest that a worker stands aside for others on a queue with a rate, in milliseconds.
 const MAX_STAND_ASIDE: u32 = 50;
 
@@ -43,10 +45,13 @@ impl Engine {
             lane.retry_at.take_if(|at| *at <= now);
             lane.ready |= lane.reopens_at.take_if(|at| *at <= now).is_some();
         }
-        if self.exchanging {
+        let source = self.choose_source();
+        if self.exchanging > 0 {
+            if let Some((index, want)) = source.filter(|source| self.may_overlap(*source)) {
+                self.send(index, want);
+            }
             return;
         }
-        let source = self.choose_source();
         // A round settles the other lanes and then fetches, so that neither starves the other.
         let waits = |index: usize, lane: &Lane| {
             lane.has_news()
@@ -72,6 +77,21 @@ impl Engine {
         self.send(index, want);
     }
 
+    /// While a backlog of quick jobs is drained, a second exchange lets Redis and this worker be busy at
+    /// the same time. It has to be worth its fixed cost, and never goes beside a resync, which would
+    /// hand back what it takes.
+    fn may_overlap(&self, (index, want): (usize, usize)) -> bool {
+        let worth = (self.settings.options.concurrency / 3).clamp(MIN_OVERLAP, BATCH_JOBS);
+        self.exchanging == 1
+            && want >= worth
+            && self.lanes[index].flowing
+            && self.lanes.iter().all(|lane| !lane.in_doubt && (lane.flowing || !lane.has_news()))
+    }
+
+    pub fn half_of_slots(&self) -> usize {
+        self.settings.options.concurrency.div_ceil(2).max(MIN_OVERLAP)
+    }
+
     /// The lane to take jobs from, and how many.
     fn choose_source(&self) -> Option<(usize, usize)> {
         let options = &self.settings.options;
@@ -79,7 +99,8 @@ impl Engine {
         let free = options
             .concurrency
             .saturating_sub(self.runs.len())
-            .min(allowed.try_into().unwrap_or(usize::MAX));
+            .min(allowed.try_into().unwrap_or(usize::MAX))
+            .saturating_sub(self.wanted);
         if free == 0 || self.suspended || self.shutdown.has_begun() {
             return None;
         }
@@ -91,7 +112,13 @@ impl Engine {
             let total: u64 = ready().filter_map(|(_, lane)| lane.weight).map(u64::from).sum();
             (free as u64 * u64::from(weight)).div_ceil(total) as usize
         });
-        Some((index, share.min(lane.fetch_size)))
+        let half = self.half_of_slots();
+        Some((
+            index,
+            share.min(lane.fetch_size).min(
+                if lane.flowing && options.concurrency >= 2 * MIN_OVERLAP { half } else { share },
+            ),
+        ))
     }
 
     fn send(&mut self, index: usize, want: usize) {
@@ -108,7 +135,7 @@ impl Engine {
         // Jobs that have ended but stay unsettled still take up their slots in Redis.
         let want = want.saturating_sub(lane.unsettled.len());
         // A wake-up that comes while the call is in flight sets this again.
-        lane.ready &= want == 0;
+        lane.ready &= want == 0 || lane.flowing;
         let request = Request {
             consumer: self.settings.owner.name.clone(),
             epoch: lane.epoch,
@@ -130,7 +157,8 @@ impl Engine {
             lane.in_doubt.then(|| lane.fences().map(|fence| fence.entry).collect::<Vec<_>>());
         let (link, site, owner) =
             (self.link.clone(), lane.site.clone(), self.settings.owner.clone());
-        self.exchanging = true;
+        (self.exchanging, self.wanted) = (self.exchanging + 1, self.wanted + want);
+        self.has_sent = true;
         self.spawn(async move {
             let asked_at = Instant::now();
             let call = async {
@@ -156,13 +184,14 @@ impl Engine {
         &mut self,
         Exchanged { lane: index, want, sent, resent, asked_at, reply }: Exchanged,
     ) {
-        self.exchanging = false;
+        (self.exchanging, self.wanted) = (self.exchanging - 1, self.wanted - want);
         let lane = &mut self.lanes[index];
         let reply = match reply {
             Ok(reply) => reply,
             Err(error) => {
                 sent.into_iter().rev().for_each(|settlement| lane.unsettled.push_front(settlement));
-                (lane.in_doubt, lane.ready, lane.epoch) = (true, true, lane.epoch + 1);
+                (lane.in_doubt, lane.ready, lane.flowing) = (true, true, false);
+                lane.epoch += 1;
                 // The reply may have been too large to arrive in time.
                 lane.fetch_size = (lane.fetch_size / 2).max(1);
                 lane.retry_at = Some(Instant::now() + lane.trouble.failed(&error));
@@ -170,7 +199,7 @@ impl Engine {
             }
         };
         lane.trouble.succeeded();
-        lane.in_doubt = false;
+        lane.in_doubt &= !resent;
         self.clock = (reply.now, Instant::now());
         lane.breaker = reply.breaker;
         lane.confirm(&sent, &reply);
@@ -179,6 +208,8 @@ impl Engine {
             tracing::warn!(queue = %self.lanes[index].site.queue, %entry, "discarded an outcome, because this worker had lost the job");
         }
         if want > 0 {
+            self.lanes[index].flowing =
+                reply.jobs.len() == want && reply.gate.is_none() && reply.drained_at.is_none();
             self.account_for_fetch(index, &reply);
         }
         // After a freeze or a cut link, the jobs in this reply may be running elsewhere by now.

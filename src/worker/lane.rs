@@ -1,9 +1,10 @@
 //! What a worker knows of one of its queues.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 use tracing::Span;
 
@@ -29,6 +30,8 @@ pub(super) struct Lane {
     pub served: f64,
     /// There may be jobs to take.
     pub ready: bool,
+    /// The last fetch got all that it asked for, with no limit in its way.
+    pub flowing: bool,
     /// A limit turned the last fetch away. It is worth another when a job ends, or at `reopens_at`.
     pub gated: bool,
     pub reopens_at: Option<Instant>,
@@ -42,7 +45,7 @@ pub(super) struct Lane {
     /// The most jobs to take in one call.
     pub fetch_size: usize,
     /// Every entry that Redis should list under this worker.
-    pub held: HashMap<EntryId, Held>,
+    pub held: FxHashMap<EntryId, Held>,
     /// Decisions that Redis has not been sent yet.
     pub unsettled: VecDeque<Settlement>,
     /// A reply was lost, so Redis may list entries that `held` does not.
@@ -82,6 +85,7 @@ impl Lane {
             served: 0.0,
             ready: true,
             gated: false,
+            flowing: false,
             reopens_at: None,
             beaten: 0,
             unstarted: 0,
@@ -91,7 +95,7 @@ impl Lane {
                     && declared.limits.as_ref().is_some_and(|limits| *limits != Default::default())
             }),
             fetch_size: FIRST_FETCH,
-            held: HashMap::new(),
+            held: FxHashMap::default(),
             unsettled: VecDeque::new(),
             in_doubt: false,
             epoch: 0,

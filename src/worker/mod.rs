@@ -9,6 +9,7 @@ mod engine;
 mod fetch;
 mod heartbeat;
 mod lane;
+mod launch;
 mod observe;
 mod report;
 mod run;

@@ -2,6 +2,9 @@
 
 use tracing::{Span, debug, error, info, warn};
 
+use tracing::level_filters::LevelFilter;
+
+use crate::job::entry::Entry;
 use crate::job::name::Queue;
 use crate::job::next::{Due, Next};
 use crate::job::state::State;
@@ -19,6 +22,25 @@ pub(super) fn span(queue: &Queue, id: &str, job_type: Option<&str>, attempt: u32
     )
 }
 
+/// A span costs as much as the rest of a quick job. So while nothing is logged below `warn`, a job
+/// gets one only for the lines about it that are written here.
+pub(super) fn span_if_verbose(queue: &Queue, job: &Entry) -> Span {
+    if is_verbose() { or_new(&Span::none(), queue, job) } else { Span::none() }
+}
+
+pub(super) fn or_new(known: &Span, queue: &Queue, job: &Entry) -> Span {
+    match known.is_none() {
+        true => {
+            span(queue, &job.id, job.job_type.as_deref(), job.record.attempts.saturating_add(1))
+        }
+        false => known.clone(),
+    }
+}
+
+fn is_verbose() -> bool {
+    LevelFilter::current() >= LevelFilter::INFO
+}
+
 /// For a failure on a queue with a breaker.
 pub(super) fn failure(span: &Span, next: &Next, spared: bool) {
     match next {
@@ -26,11 +48,17 @@ pub(super) fn failure(span: &Span, next: &Next, spared: bool) {
             let error = record.history.last().map(|setback| setback.error.as_str());
             warn!(parent: span, error, "job failed while the breaker is open, and spent no attempt");
         }
-        _ => decision(span, next),
+        _ => decision(|| span.clone(), next),
     }
 }
 
-pub(super) fn decision(span: &Span, next: &Next) {
+pub(super) fn decision(span: impl FnOnce() -> Span, next: &Next) {
+    if !is_verbose()
+        && matches!(next, Next::Finish { outcome, .. } if outcome.state == State::Succeeded)
+    {
+        return;
+    }
+    let span = &span();
     #[cfg(feature = "otel")]
     match next {
         Next::Finish { outcome, .. } if outcome.state == State::Dead => {

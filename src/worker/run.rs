@@ -1,18 +1,16 @@
 //! One run of one job: starting it, stopping it, and deciding what follows.
 
-use std::any::Any;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use tokio::task::AbortHandle;
+use futures_util::future::AbortHandle;
 use tokio::time::Instant;
 
-use tracing::{Instrument, Span};
+use tracing::Span;
 
-use super::engine::{Engine, Event, Events};
+use super::engine::Engine;
 use super::lane::Held;
+use super::launch::{Farewell, Launch};
 use super::observe::verdict;
 use super::report;
 use crate::handler::{Attempt, Context, Route};
@@ -42,6 +40,12 @@ pub(super) struct Run {
     deadline: Instant,
 }
 
+impl Run {
+    fn named_span(&self) -> Span {
+        report::or_new(&self.span, &self.attempt.site.queue, &self.attempt.job)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Running,
@@ -49,19 +53,6 @@ enum Stage {
     Forced,
     /// Settled without its handler, which keeps its slot until it ends.
     Stuck,
-}
-
-/// Reports the end of a handler's task, also when the task is dropped.
-struct Farewell {
-    run: RunId,
-    events: Events,
-    ending: Option<Ending>,
-}
-
-impl Drop for Farewell {
-    fn drop(&mut self) {
-        _ = self.events.send(Event::Ended(self.run, self.ending.take().unwrap_or(Ending::Forced)));
-    }
 }
 
 impl Engine {
@@ -73,17 +64,15 @@ impl Engine {
         let deadline = started + job.timeout.unwrap_or(route.rules.timeout);
         let attempt =
             Attempt::new(job, fence, self.lanes[lane].site.clone(), route.rules.max_output);
-        let (context, handler) = (Context { attempt: attempt.clone() }, route.clone());
-        let farewell = Farewell { run: id, events: self.events.clone(), ending: None };
-        let task = async move {
-            // Declared first and so dropped last: the handler has cleaned up when it is reported.
-            let mut farewell = farewell;
-            let call = AssertUnwindSafe(async { handler.handler.call(context).await });
-            farewell.ending =
-                Some(call.catch_unwind().await.map_or_else(panicked, Ending::Returned));
-        };
+        let (task, abort) = AbortHandle::new_pair();
         tracing::debug!(parent: &span, "job started");
-        let task = self.handlers_runtime.spawn(task.instrument(span.clone())).abort_handle();
+        self.launches.push(Launch {
+            context: Context { attempt: attempt.clone() },
+            route: route.clone(),
+            span: span.clone(),
+            abort,
+            farewell: Farewell::new(id, self.events.clone()),
+        });
         if fence.crashes() >= CRASHES_TO_SUSPECT {
             self.suspect = Some(id);
         }
@@ -103,6 +92,23 @@ impl Engine {
                 deadline,
             },
         );
+    }
+
+    /// Waking the handlers' runtime from this thread is slow, so it is done once for all the new runs.
+    pub fn launch(&mut self) {
+        match self.launches.len() {
+            0 => {}
+            1 => self
+                .launches
+                .drain(..)
+                .for_each(|launch| _ = self.handlers_runtime.spawn(launch.run())),
+            _ => {
+                let launches: Vec<Launch> = self.launches.drain(..).collect();
+                self.handlers_runtime.spawn(async {
+                    launches.into_iter().for_each(|launch| _ = tokio::spawn(launch.run()))
+                });
+            }
+        }
     }
 
     pub fn on_ended(&mut self, id: RunId, ending: Ending) {
@@ -130,7 +136,7 @@ impl Engine {
         let Attempt { job, fence, .. } = &*run.attempt;
         if run.stop == Some(Stop::Lost) {
             self.observe(run.lane, None, |metrics, job| metrics.lost(job.queue));
-            tracing::warn!(parent: &run.span, "stopped a job that this worker had lost, and discarded its outcome");
+            tracing::warn!(parent: &run.named_span(), "stopped a job that this worker had lost, and discarded its outcome");
             if let Some(Held { fence, again: Some(entry), lost: false, .. }) =
                 self.lanes[run.lane].held.remove(&fence.entry)
             {
@@ -154,10 +160,10 @@ impl Engine {
             );
             lane.held
                 .entry(fence.entry)
-                .and_modify(|held| held.unreported = Some(Box::new((run.span.clone(), next))));
+                .and_modify(|held| held.unreported = Some(Box::new((run.named_span(), next))));
             return;
         }
-        report::decision(&run.span, &next);
+        report::decision(|| run.named_span(), &next);
         let follow_ups = if succeeded { run.attempt.take_follow_ups() } else { Vec::new() };
         lane.settle(
             Settlement::new(*fence, next, rules.result_ttl, job.plain).with_follow_ups(follow_ups),
@@ -225,19 +231,11 @@ impl Engine {
 
     fn give_up_on(&mut self, id: RunId) {
         let Some(mut run) = self.runs.remove(&id) else { return };
-        tracing::error!(parent: &run.span, "the handler cannot be stopped, because it or another one blocks its thread");
+        tracing::error!(parent: &run.named_span(), "the handler cannot be stopped, because it or another one blocks its thread");
         self.conclude(&run, Ending::Forced);
         run.stage = Stage::Stuck;
         self.runs.insert(id, run);
         self.stuck += 1;
         self.control.vitals().stuck = self.stuck;
     }
-}
-
-fn panicked(panic: Box<dyn Any + Send>) -> Ending {
-    let text = panic
-        .downcast_ref::<&str>()
-        .copied()
-        .or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-    Ending::Panicked(text.unwrap_or("(no message)").to_owned())
 }

@@ -181,7 +181,7 @@ impl Fleet {
                 }
             }
             Kind::DropReply => {
-                self.proxies[slot].drop_reply_to("\r\ndone\r\n");
+                self.proxies[slot].drop_reply_to("succeeded");
                 self.proxies[WORKERS + slot % 2].drop_reply_to("token_ttl");
             }
             Kind::Restart => {

@@ -89,6 +89,8 @@ async fn near_misses_idle_queues_and_overdue_jobs_are_found() {
     for (key, entry) in [
         ("ackline:emails", "*"),
         ("laravel_ackline:{mail}", "*"),
+        ("Ackline{a}", "*"),
+        ("ackline:{a}:high", "*"),
         ("ackline:{fresh}", "*"),
         ("ackline:{stale}", "1700000000000-0"),
     ] {
@@ -106,7 +108,7 @@ async fn near_misses_idle_queues_and_overdue_jobs_are_found() {
     ] {
         assert_has(&found, part);
     }
-    assert_eq!(found.lines().count(), 6, "{found}");
+    assert_eq!(found.lines().count(), 8, "{found}");
 }
 
 #[tokio::test]
@@ -121,6 +123,9 @@ async fn trimming_is_noticed_though_no_worker_had_read_the_jobs() {
     let ids = rig.xadd_numbered(10).await;
     rig.run(&format!("job cancel q {}", ids[9])).await.ok();
     rig.redis::<()>(&["XADD", STREAM, "MAXLEN", "5", "*", "a", "1"]).await;
-    worker.logged("5 entries were removed from the stream from outside").await;
     assert_has(faults(&rig, "", 1).await, "problem trimming Queue q has lost 5 jobs");
+    worker.logged("5 entries were removed from the stream from outside").await;
+    let found = faults(&rig, "", 1).await;
+    assert_has(&found, "problem trimming Queue q has lost 5 jobs");
+    assert_has(&found, "warning workers Queue q has 5 jobs, and is paused");
 }

@@ -29,6 +29,8 @@ async fn a_waiting_job_is_told_what_is_in_its_way_and_how_many_are_ahead() {
     let last = rig.xadd(&[("payload", "1")]).await;
     expect(&rig, &last, "no_worker", &["4,205 jobs are ahead"]).await;
 
+    expect(&rig, &rig.xadd(&[("delay", "2h")]).await, "not_due", &["It is scheduled, and due in"])
+        .await;
     let mut worker = rig.worker("--concurrency 2 --lease 1s", GATED);
     expect(&rig, &ids[3], "busy", &["(2 in all)", "1 job is ahead"]).await;
     expect(&rig, &ids[0], "running", &["It has been running on"]).await;

@@ -196,3 +196,34 @@ async fn the_history_has_the_successes_the_failures_and_the_backlog() {
         7
     );
 }
+
+#[tokio::test]
+async fn an_action_touches_one_job_among_those_that_have_had_its_id() {
+    let rig = Rig::start().await;
+    let add = async |payload| {
+        rig.redis::<String>(&["XADD", "ackline:{q}", "*", "id", "same", "payload", payload]).await
+    };
+    let work = async || rig.worker("--stop-when-empty", "exit $(cut -c1-2)").exit().await.ok();
+    let mut dead = Vec::new();
+    for payload in ["65 a", "65 b", "65 c"] {
+        dead.push(add(payload).await);
+        work().await;
+    }
+    let (original, duplicate) = (add("0").await, add("0").await);
+    assert_eq!(rig.admin.explain(QUEUE, "same").await.unwrap().state, State::Waiting);
+    rig.run(&format!("job cancel q {duplicate}")).await.ok();
+    assert_eq!(rig.admin.job(QUEUE, &original).await.unwrap().unwrap().state, State::Waiting);
+    work().await;
+    rig.success("same", 1).await;
+
+    rig.admin.delete(QUEUE, "same").await.unwrap();
+    assert_eq!(rig.admin.purge_dead(QUEUE, &[&dead[1]]).await.unwrap().count, 1);
+    rig.admin.retry(QUEUE, &dead[0]).await.unwrap();
+    for (entry, state, payload) in
+        [(&dead[0], State::Waiting, b"65 a"), (&dead[2], State::Dead, b"65 c")]
+    {
+        let job = rig.admin.job(QUEUE, entry).await.unwrap().unwrap();
+        assert_eq!((job.state, job.field("payload")), (state, Some(&payload[..])));
+    }
+    assert_eq!(rig.counts().await.dead, 1);
+}

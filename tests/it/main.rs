@@ -14,6 +14,7 @@ mod crashes;
 mod dashboard;
 mod dead;
 mod doctor;
+mod draining;
 mod duplicates;
 mod durability;
 mod enqueue_file;

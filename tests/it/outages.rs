@@ -107,7 +107,7 @@ async fn r2_a_lost_reply_to_a_fetch_or_a_settlement_repeats_and_strands_nothing(
     let script = r#"echo >> runs; [ "$ACKLINE_JOB_ATTEMPT" = 2 ] || exit "$(cat)""#;
     for (pattern, exit, state, runs) in [
         ("take_suspect", "0", "succeeded", 1),
-        ("\r\ndone\r\n", "0", "succeeded", 1),
+        ("succeeded", "0", "succeeded", 1),
         ("\r\nretry\r\n", "1", "succeeded", 2),
         ("\r\nfinish\r\n", "65", "dead", 1),
     ] {

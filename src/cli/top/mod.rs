@@ -12,7 +12,7 @@ use self::screen::Screen;
 use super::Setup;
 use super::config::Span;
 use super::output::{row, table};
-use super::queue::{oldest, status};
+use super::queue::{NONE_KNOWN, oldest, status};
 use super::signals::Signals;
 use crate::job::text::{escape, thousands};
 use crate::job::time::roughly;
@@ -156,7 +156,7 @@ fn describe(Reading { queues, workers, .. }: &Reading, rates: &Rates) -> String 
     let worker_header = row([&"WORKER", &"BUSY", &"UP", &"QUEUES", &"LONGEST JOB"]);
     format!(
         "{}\n\n{}",
-        section(queue_header, queue_rows, "There are no queues yet."),
+        section(queue_header, queue_rows, NONE_KNOWN),
         section(worker_header, worker_rows, "No worker is alive.")
     )
 }

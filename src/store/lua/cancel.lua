@@ -3,14 +3,11 @@
 -- Inputs  id; keep, for a queue that no worker has served yet; forget, to leave no outcome and to
 --         leave a running job alone
 -- Reply   {'cancelled'}; {'stopping'} if it is running; {'marked'} if it may be an entry that has
---         not been read; {'ended', outcome}; {'named', its own id}; or {'unknown'}
+--         not been read; {'ended', outcome};  or {'unknown'}
 
 input.keep = saved_keep()
 
 local job = find(input.id)
-if job and job.id ~= input.id and not input.forget then
-  return { 'named', job.id }
-end
 if not job and input.forget then
   return { 'unknown' }
 end
@@ -34,10 +31,15 @@ if row and not is_waiting_room(row[2]) then
   return { 'stopping' }
 end
 
--- An unread entry that turns out to be a duplicate only has to go.
-if job.named and not job.record and not row and not admit_id(job) then
-  flush()
-  return { 'cancelled' }
+-- An unread entry that does not have its id yet may be a duplicate, and then only has to go. If it is
+-- not, its ending must not make duplicates of other unread entries, one of which may be the original.
+if job.named and not job.record and not row and call('HGET', key('ids'), job.id) ~= job.origin then
+  if not admit_id(job) then
+    flush()
+    return { 'cancelled' }
+  end
+  call('HDEL', key('ids'), job.id)
+  job.named = false
 end
 
 -- No worker has read it, so its batch does not know of it yet.

@@ -1,13 +1,15 @@
--- Deletes what is kept of a job that has ended: its outcome, and the dead jobs with its id.
+-- Deletes what is kept of a job that has ended. Other jobs that have had its id are left alone.
 --
--- Inputs  id
--- Reply   1 if there was anything
+-- Inputs  id; dead, if the id is a dead job's origin
+-- Reply   nothing
 
-local deleted = call('DEL', result_key(input.id))
-for _, dead in ipairs(dead_with_id(input.id, 20)) do
+local dead = input.dead and dead_with_id(input.id)
+if dead then
   forget_dead(dead)
   count('dead_purged')
-  deleted = 1
+  flush()
 end
-flush()
-return deleted
+local result = result_key(dead and dead[2][2] or input.id)
+if not input.dead or dead and call('GET', result) == dead[2][6] then
+  call('DEL', result)
+end

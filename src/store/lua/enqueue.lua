@@ -1,9 +1,9 @@
 -- Adds jobs. Redis refuses the whole call when it is out of memory.
 --
 -- Inputs  token, which makes a repeat of this call harmless; waiter, a reply stream to tell;
---         size, the number of jobs; max_backlog
--- Args    for each job, its number of values and then its names and values
--- Reply   a line for each job: 'added' or 'duplicate', a space, and its id. Or the backlog, if it has
+--         size, the number of jobs; max_backlog; names, if all jobs have just these fields and no id
+-- Args    for each job, its number of values and then its names and values; with `names`, only its values
+-- Reply   a line for each job: its id, after a tab if it is a duplicate. Or the backlog, if it has
 --         no room.
 
 local receipt = key('sent:' .. input.token)
@@ -21,7 +21,14 @@ if input.max_backlog then
 end
 
 local lines, at = {}, 2
-while at <= #ARGV do
+if input.names then
+  local first, second = input.names[1], input.names[2]
+  for i = 1, input.size do
+    lines[i] = second and call('XADD', STREAM, '*', first, ARGV[2 * i], second, ARGV[2 * i + 1])
+      or call('XADD', STREAM, '*', first, ARGV[i + 1])
+  end
+end
+while at <= #ARGV and not input.names do
   local last = at + ARGV[at]
   local fields = { unpack(ARGV, at + 1, last) }
   local job = describe(call('XADD', STREAM, '*', unpack(fields)), fields)
@@ -39,7 +46,7 @@ while at <= #ARGV do
   if input.waiter then
     answer_duplicate(job.id, added and 'unfinished' or original, input.waiter)
   end
-  append(lines, (added and 'added ' or 'duplicate ') .. job.id)
+  append(lines, added and job.id or '\t' .. job.id)
   at = last + 1
 end
 

@@ -3,19 +3,14 @@
 -- Inputs  consumer, epoch; want, most (entries to read at a time), take_suspect, max_payload;
 --         expects_limits; serves (the worker's queues, if several);
 --         unstarted (jobs taken earlier that did not start); memory_full; cluster;
---         keep {result_ttl, dedup_ttl, dead_ttl, max_results}; settle {first, last, size}
--- Args    the settlements (lib/settle.lua)
+--         keep {result_ttl, dedup_ttl, dead_ttl, max_results}; settle {first, last, size};
+--         express {ttl, after (the id that follows the last)}
+-- Args    the settlements (lib/settle.lua, or lib/express.lua)
 -- Reply   {now, refused entries, spared entries, jobs, the last entry read if there are no more,
 --          how long a limit holds the queue (lib/gate.lua), the breaker's cooldown}
 
--- A call that timed out can still arrive, after the worker has released what it knew nothing of.
--- Jobs that it took then would be stranded.
-if input.epoch < flow().epoch then
-  return { NOW, {}, {}, {}, false, false, false }
-end
-
 local refused = settle()
-spend_rate(-input.unstarted)
+spend_rate(-(input.unstarted or 0))
 
 local taken, drained_at = {}, false
 local held_for
@@ -31,4 +26,5 @@ else
   end
 end
 flush()
-return { NOW, refused, spared, taken, drained_at, held_for, flow().breaker and flow().breaker.cooldown_ms or false }
+local cooldown = flow().breaker and flow().breaker.cooldown_ms or false
+return { NOW, refused, spared, for_worker(taken, bytes_taken), drained_at, held_for, cooldown }

@@ -2,7 +2,7 @@
 --
 -- Reply   {declared limits, overrides, 1 if paused, ms left of a hold, 1 if the breaker is open,
 --          ms left of its cooldown, ms that the first waiting job has waited, ms that the first
---          scheduled job or tick is overdue, live workers, ms since trimming was noticed}
+--          scheduled job or tick is overdue, live workers}
 
 local function oldest_waiting()
   local unread = call('XRANGE', STREAM, '(' .. last_read(), '+', 'COUNT', 1)[1]
@@ -18,7 +18,7 @@ local function overdue_in(name)
   return math.max(NOW - (call('ZRANGE', key(name), 0, 0, 'WITHSCORES')[2] or NOW), 0)
 end
 
-local state = call('HMGET', key('state'), 'limits', 'overrides', 'trimmed_at')
+local state = call('HMGET', key('state'), 'limits', 'overrides')
 return {
   state[1] or '{}',
   state[2] or '{}',
@@ -29,5 +29,4 @@ return {
   oldest_waiting(),
   math.max(overdue_in('scheduled'), overdue_in('schedules:next')),
   call('ZCOUNT', key('workers'), NOW, '+inf'),
-  state[3] and math.max(NOW - state[3], 0),
-}
+  }

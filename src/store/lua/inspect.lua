@@ -6,7 +6,7 @@
 
 local job = find(input.id)
 if not job then
-  local outcome, dead = call('GET', result_key(input.id)), dead_with_id(input.id, 1)[1]
+  local outcome, dead = call('GET', result_key(input.id)), dead_with_id(input.id)
   if dead and (not outcome or outcome == dead[2][6]) then
     return { 'dead', dead[1], dead[2], false, false, false, 0, false }
   end

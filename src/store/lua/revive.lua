@@ -1,4 +1,4 @@
--- Replays, purges or only counts dead jobs: those with one id, or some of those that match.
+-- Replays, purges or only counts dead jobs: the last with one id, or some of those that match.
 --
 -- Inputs  action ('replay', 'purge' or 'count'); either id, or having, group, after and up_to
 -- Reply   {how many were done, skipped {id, reason}..., the entry to go on after}
@@ -41,12 +41,10 @@ end
 
 local cursor = false
 if input.id then
-  -- Only one job can have the id at a time, so a replay takes the one that died last.
-  local found = dead_with_id(input.id, input.action == 'replay' and 1 or 20)
-  for _, dead in ipairs(found) do
+  local dead = dead_with_id(input.id)
+  if dead then
     act(dead)
   end
-  cursor = #found == 20 and '0-0'
 elseif input.action == 'count' and not next(input.having) then
   local group = input.group
   done = group and call('ZLEXCOUNT', key('dead:by_group'), '[' .. group, '[' .. group_member(group, input.up_to))

@@ -14,7 +14,7 @@ if not job then
   if outcome then
     return { 'ended', outcome }
   end
-  local dead = dead_with_id(input.id, 1)[1]
+  local dead = dead_with_id(input.id)
   if is_full_entry_id(input.id) then
     return dead and { 'ended', dead[2][6] } or { 'gone' }
   end

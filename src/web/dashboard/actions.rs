@@ -41,7 +41,7 @@ pub(super) async fn answer(
         log(&form, done.as_ref(), peer, &user);
         let Done { page, word, affected } = done?;
         let (count, skipped) = (affected.count.to_string(), affected.skipped.len().to_string());
-        let kept: &[&str] = if page == "job" { &["queue", "id"] } else { &["queue"] };
+        let kept: &[&str] = if page == "job" { &["queue", "id", "entry"] } else { &["queue"] };
         Ok(Page::redirect(form.link_keeping(
             page,
             kept,
@@ -105,14 +105,14 @@ async fn question(admin: &Admin, form: &Params) -> Result<Option<Page>> {
     let back = if action.contains('_') {
         link("dead", &[("queue", queue)])
     } else {
-        form.link_keeping("job", &["queue", "id"], &[])
+        form.link_keeping("job", &["queue", "id", "entry"], &[])
     };
     let body = html! { section.card.confirm {
         h1 { (title) "?" }
         p {
             "On queue " strong { (text(queue)) }
             @for (name, value) in &form.0 {
-                @if !value.is_empty() && (matches!(&**name, "type" | "key") || name == "id" && count == 1) { ", with the " (name) " " code { (text(value)) } }
+                @if !value.is_empty() && (matches!(&**name, "type" | "key") || name == "id" && !action.contains('_')) { ", with the " (name) " " code { (text(value)) } }
             }
             @if form.optional("group").is_some() { ", in the chosen group" }
             ". " (effect)
@@ -127,7 +127,8 @@ async fn question(admin: &Admin, form: &Params) -> Result<Option<Page>> {
 }
 
 async fn act(admin: &Admin, form: &Params) -> Result<Done> {
-    let (queue, id, filter) = (form.get("queue"), form.get("id"), form.filter());
+    let (queue, id, filter) =
+        (form.get("queue"), form.optional("entry").unwrap_or(form.get("id")), form.filter());
     let ids: Vec<&str> = form.all("id").collect();
     let done = |page, word| Done { page, word, affected: Affected::default() };
     let bulk = |word, affected| Done { page: "dead", word, affected };
@@ -183,6 +184,9 @@ fn overrides(form: &Params) -> Result<Vec<Override>> {
             .map(str::parse::<Rate>)
             .transpose()?;
         let burst = number("burst", form.get("burst").trim())?;
+        if burst.is_some() && rate.is_none() {
+            return Err(Error::invalid("a burst needs a rate"));
+        }
         changes.push(Override::Rate(rate.map(|rate| burst.into_iter().fold(rate, Rate::burst))));
     }
     Ok(changes)

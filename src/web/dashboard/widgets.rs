@@ -69,9 +69,9 @@ pub(super) fn queue_link(queue: &str) -> Markup {
     html! { a href=(link("queue", &[("queue", queue)])) { (queue) } }
 }
 
-/// `handle` finds the job, and `id` is shown.
-pub(super) fn job_link(queue: &str, handle: &str, id: &str) -> Markup {
-    html! { a.id href=(link("job", &[("queue", queue), ("id", handle)])) { (text(id)) } }
+/// `entry` may be empty. It finds a job whose id is not known yet, or has been another's since.
+pub(super) fn job_link(queue: &str, id: &str, entry: &str) -> Markup {
+    html! { a.id href=(link("job", &[("queue", queue), ("id", id), ("entry", entry)])) { (text(id)) } }
 }
 
 pub(super) fn state_link(queue: &str, state: State) -> String {

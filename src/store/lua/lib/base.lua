@@ -1,4 +1,6 @@
--- What every script starts with. KEYS[1] is the queue's stream, and the queue's other keys are
+-- What every script starts with, kept small for the sake of lib/express.lua.
+--
+-- KEYS[1] is the queue's stream, and the queue's other keys are
 -- made from it, so they share its cluster slot. ARGV[1] is a JSON object of named inputs. The
 -- other arguments are opaque bytes, read in order with next_arg.
 --
@@ -14,28 +16,12 @@ local input = cjson.decode(ARGV[1])
 -- ends the old owner's fence and keeps the job's place in the queue.
 local RETURNED = 'ackline:returned'
 local SUSPECTS = 'ackline:suspects'
--- An entry's delivery count is one more than its crashes, since only the reclaimer raises it.
-local CRASHES_TO_SUSPECT = 2
 
 local clock = call('TIME')
 local NOW = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 local function key(name)
   return STREAM .. ':' .. name
-end
-
-local function stream_of(queue)
-  return string.match(STREAM, '^[^{]*') .. '{' .. queue .. '}'
-end
-
-local args_read = 1
-local function next_arg()
-  args_read = args_read + 1
-  return ARGV[args_read]
-end
-
-local function has_args()
-  return args_read < #ARGV
 end
 
 local function append(list, value)
@@ -48,38 +34,6 @@ local function to_map(pairs_list)
     map[pairs_list[i]] = pairs_list[i + 1]
   end
   return map
-end
-
--- Whether Redis would take this for an entry id.
-local function is_entry_id(text)
-  local time, sequence = string.match(text, '^(%d+)%-(%d+)$')
-  return time ~= nil and #time < 20 and #sequence < 20
-end
-
--- The shape that no producer's own id may have.
-local function is_full_entry_id(text)
-  return string.find(text, '-', 1, true) == 14 and string.find(text, '^%d+%-%d+$') ~= nil
-end
-
-local function entry_time(entry)
-  return tonumber(string.match(entry, '^%d+'))
-end
-
-local function entry_before(a, b)
-  local a_time, b_time = entry_time(a), entry_time(b)
-  if a_time ~= b_time then
-    return a_time < b_time
-  end
-  return tonumber(string.match(a, '%d+$')) < tonumber(string.match(b, '%d+$'))
-end
-
--- Whether a key exists. Asked once per call, so a feature that is not in use costs next to nothing.
-local known_keys = {}
-local function in_use(name)
-  if known_keys[name] == nil then
-    known_keys[name] = call('EXISTS', key(name)) == 1
-  end
-  return known_keys[name]
 end
 
 -- Runs a command that needs the consumer group. Gives nil if the stream or the group is missing.
@@ -114,27 +68,6 @@ local function last_read()
     end
   end
   return '0-0'
-end
-
-local function is_waiting_room(consumer)
-  return consumer == RETURNED or consumer == SUSPECTS
-end
-
-local function waiting_room_for(deliveries)
-  return deliveries > CRASHES_TO_SUSPECT and SUSPECTS or RETURNED
-end
-
--- Wakes the idle workers when there is work that no XADD announces.
-local rang = {}
-local function ring_at(stream)
-  if not rang[stream] then
-    rang[stream] = true
-    call('XADD', stream .. ':wake', 'MAXLEN', 1, '*', 'wake', 1)
-  end
-end
-
-local function ring()
-  ring_at(STREAM)
 end
 
 local counts = {}

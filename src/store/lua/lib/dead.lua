@@ -1,7 +1,7 @@
 -- Dead jobs. An entry of the stream `dead` holds _id, _origin, _outcome, _record and _group, and then
 -- the producer's fields.
 --
---   dead:ids        sorted set that finds entries by job id
+--   dead:ids        sorted set that finds entries by job id, and by origin
 --   dead:groups     sorted set of the groups of like errors, by their size
 --   dead:by_group   sorted set that finds entries by group
 
@@ -40,27 +40,22 @@ local function bury(job, outcome, record)
     with_given_fields(fields, job)
   end
   local entry = call('XADD', DEAD, '*', unpack(fields))
-  call('ZADD', key('dead:ids'), 0, job.id .. '\n' .. entry)
+  call('ZADD', key('dead:ids'), 0, job.id .. '\n' .. entry, 0, job.origin .. '\n' .. entry)
   call('ZADD', key('dead:by_group'), 0, group_member(group, entry))
   call('ZINCRBY', key('dead:groups'), 1, group)
 end
 
--- The entries of the dead jobs with this id, newest first.
-local function dead_with_id(id, most)
-  local found = {}
-  local from, to = '(' .. id .. '\11', '[' .. id .. '\n'
-  local members = call('ZRANGE', key('dead:ids'), from, to, 'BYLEX', 'REV', 'LIMIT', 0, most)
-  for _, member in ipairs(members) do
-    local entry = string.sub(member, #id + 2)
-    append(found, call('XRANGE', DEAD, entry, entry)[1])
-  end
-  return found
+-- The entry of the job with this id that died last, or of the one with this origin.
+local function dead_with_id(id)
+  local member = call('ZRANGE', key('dead:ids'), '(' .. id .. '\11', '[' .. id .. '\n', 'BYLEX', 'REV', 'LIMIT', 0, 1)[1]
+  local entry = member and string.sub(member, #id + 2)
+  return entry and call('XRANGE', DEAD, entry, entry)[1]
 end
 
 local function forget_dead(dead)
   local group = dead[2][10]
   call('XDEL', DEAD, dead[1])
-  call('ZREM', key('dead:ids'), dead[2][2] .. '\n' .. dead[1])
+  call('ZREM', key('dead:ids'), dead[2][2] .. '\n' .. dead[1], dead[2][4] .. '\n' .. dead[1])
   if call('ZREM', key('dead:by_group'), group_member(group, dead[1])) == 1
     and tonumber(call('ZINCRBY', key('dead:groups'), -1, group)) <= 0 then
     call('ZREM', key('dead:groups'), group)

@@ -3,6 +3,8 @@
 -- Entries that admission may set aside in one call.
 local MAX_SET_ASIDE = 1000
 
+local bytes_taken = 0
+
 -- Spoils what would make the worker misjudge an entry that is dead anyway: a copy of Ackline's own
 -- fields, and a value that is too large to be worth sending, which becomes its length.
 local function prepare(entry, fields)
@@ -17,6 +19,8 @@ local function prepare(entry, fields)
   for i = first, #fields, 2 do
     if #fields[i] > input.max_payload then
       fields[i] = #fields[i]
+    else
+      bytes_taken = bytes_taken + #fields[i]
     end
   end
 end
@@ -48,8 +52,8 @@ local function take_new(want, taken)
     -- A long run of entries that are set aside is read in ever larger steps. The jobs among them
     -- for which there is no slot are handed back, and keep their place.
     local asked = math.max(want - #taken, math.min(math.floor(set_aside_count / 4), input.most))
-    local read = call('XREADGROUP', 'GROUP', GROUP, input.consumer, 'COUNT', asked, 'STREAMS', STREAM, '>')
-    local entries, surplus = read and read[1] and read[1][2] or {}, false
+    local entries, surplus = read_early or read_new(asked), false
+    read_early = nil
     for _, entry in ipairs(entries) do
       if not admit(entry[1], entry[2]) then
         set_aside_count = set_aside_count + 1
@@ -71,6 +75,9 @@ end
 -- Fills `taken` with {entry, fields, deliveries}, where no deliveries means 1. Gives the value of
 -- take_new.
 local function fetch(want, taken)
+  if read_early then
+    return take_new(want, taken)
+  end
   local more = input.take_suspect and take_waiting(SUSPECTS, 1, taken) and #taken == 0
   if #taken < want then
     more = take_waiting(RETURNED, want - #taken, taken) or more

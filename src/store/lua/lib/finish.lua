@@ -12,9 +12,8 @@ local function clear_notes(origin, keep_checkpoint)
   end
 end
 
--- Records an outcome and tells those who wait for it. `open` lacks only finished_at.
-local function publish(id, origin, state, open, ttl)
-  local outcome = close_outcome(open)
+-- Records an outcome and tells those who wait for it. 
+local function publish(id, origin, state, outcome, ttl)
   -- Results can outweigh the jobs that they replace, and a full Redis has to drain.
   if input.memory_full and ttl > FULL_MEMORY_TTL then
     ttl = FULL_MEMORY_TTL
@@ -29,14 +28,14 @@ local function publish(id, origin, state, open, ttl)
     call('HDEL', key('cancels'), origin)
   end
   count(state)
-  return outcome, ttl
+  return ttl
 end
 
-local function finish(job, state, open, ttl, record)
+local function finish(job, state, outcome, ttl, record)
   if state == 'dead' then
-    bury(job, close_outcome(open), record)
+    bury(job, outcome, record)
   end
-  local outcome, kept_for = publish(job.id, job.origin, state, open, ttl)
+  local kept_for = publish(job.id, job.origin, state, outcome, ttl)
   if job.reply_to then
     reply(job.reply_to, job.id, outcome, kept_for)
   end
@@ -59,6 +58,6 @@ end
 
 local function finish_cancelled(job, record, reason)
   local attempts = attempts_spent(record or job.record)
-  local open = bare_outcome(job.id, 'cancelled', attempts, reason or 'cancelled by an operator')
-  finish(job, 'cancelled', open, input.keep.result_ttl)
+  local outcome = bare_outcome(job.id, 'cancelled', attempts, reason or 'cancelled by an operator')
+  finish(job, 'cancelled', outcome, input.keep.result_ttl)
 end

@@ -16,7 +16,7 @@ local function last_outcome(id)
     return outcome
   end
   local _, state, attempts, time = ending_of(id)
-  return state and bare_outcome(id, state, attempts) .. closing(tonumber(time))
+  return state and bare_outcome(id, state, attempts, nil, tonumber(time))
 end
 
 -- A replay keeps its origin, but an entry that came between its death and its replay is no duplicate.

@@ -1,4 +1,4 @@
--- The parts of an outcome's JSON that only Redis can write.
+-- The outcome of a job that no worker is reporting on.
 
 local function is_leap(year)
   return year % 4 == 0 and (year % 100 ~= 0 or year % 400 == 0)
@@ -21,17 +21,6 @@ local function rfc3339(ms)
     ms / 3600000 % 24, ms / 60000 % 60, ms / 1000 % 60, ms % 1000)
 end
 
-local function closing(ms)
-  return ',"finished_at":"' .. rfc3339(ms) .. '"}'
-end
-
--- Completes the JSON that a worker left open.
-local closing_now
-local function close_outcome(open)
-  closing_now = closing_now or closing(NOW)
-  return open .. closing_now
-end
-
 local function attempts_in(json)
   return string.match(json or '', '.*"attempts":(%d+)') or '0'
 end
@@ -40,9 +29,8 @@ local function attempts_spent(record)
   return tonumber(string.match(record or '', '^{"attempts":(%d+)')) or 0
 end
 
--- An open outcome for a job that no worker is reporting on.
-local function bare_outcome(id, state, attempts, reason)
+local function bare_outcome(id, state, attempts, reason, time)
   return '{"id":"' .. string.gsub(id, '["\\]', '\\%0') .. '","state":"' .. state
     .. '","output":null,"error":' .. (reason and '"' .. reason .. '"' or 'null')
-    .. ',"attempts":' .. attempts .. ',"worker":null,"duration_ms":0'
+    .. ',"attempts":' .. attempts .. ',"worker":null,"duration_ms":0,"finished_at":"' .. rfc3339(time or NOW) .. '"}'
 end

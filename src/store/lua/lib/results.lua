@@ -15,14 +15,27 @@ end
 
 local unindexed = {}
 
+local function batch_name(kind)
+  return string.format('%s.%06d.%s', clock[1], clock[2], kind)
+end
+
 local function store_result(id, outcome, ttl)
   local batch = unindexed[ttl]
   if not batch then
-    batch = { string.format('%s.%06d.%d', clock[1], clock[2], ttl), expiry = tostring(NOW + ttl) }
+    batch = { name = batch_name(ttl), expiry = tostring(NOW + ttl) }
     unindexed[ttl] = batch
   end
   call('SET', result_key(id), outcome, 'PXAT', batch.expiry)
   batch[#batch + 1] = id
+end
+
+-- For the successes of jobs that are known by these entries. Their outcomes follow ARGV[before].
+local function store_plain_results(entries, before, ttl)
+  local start, expiry = result_key(''), string.format('%d', NOW + ttl)
+  for i = 1, #entries do
+    call('SET', start .. entries[i], ARGV[before + i], 'PXAT', expiry)
+  end
+  entries.name, entries.expiry, unindexed.plain = batch_name('plain'), expiry, entries
 end
 
 -- Forgets the expired batches, then deletes the results that are next to expire until `excess`
@@ -41,13 +54,16 @@ local function drop_results(excess)
     end
     local dropped = #lines - 1
     if expiry >= NOW then
-      dropped = math.min(dropped, excess)
+      -- A batch is not worth splitting to keep a thousandth more.
+      dropped = dropped * 1000 <= input.keep.max_results and dropped or math.min(dropped, excess)
+      local doomed, is_plain = {}, string.find(lines[1], 'plain', 1, true)
       for i = 2, dropped + 1 do
-        -- A later job with the same id may own the key by now.
-        if call('PEXPIRETIME', result_key(lines[i])) == expiry then
-          count('results_evicted', call('DEL', result_key(lines[i])))
+        -- A later job with the same id may own the key by now, unless that id is an entry's.
+        if is_plain or call('PEXPIRETIME', result_key(lines[i])) == expiry then
+          doomed[#doomed + 1] = result_key(lines[i])
         end
       end
+      count('results_evicted', #doomed > 0 and call('DEL', unpack(doomed)) or 0)
     end
     call('ZREM', key('results'), oldest[1])
     if dropped < #lines - 1 then
@@ -61,8 +77,8 @@ end
 
 append(deferred, function()
   for _, batch in pairs(unindexed) do
-    call('ZADD', key('results'), batch.expiry, table.concat(batch, '\n'))
-    local total = call('HINCRBY', key('state'), 'results', #batch - 1)
+    call('ZADD', key('results'), batch.expiry, batch.name .. '\n' .. table.concat(batch, '\n'))
+    local total = call('HINCRBY', key('state'), 'results', #batch)
     if total > input.keep.max_results then
       drop_results(total - input.keep.max_results)
     end

@@ -11,8 +11,7 @@ local function body_of(entry)
   return job
 end
 
-local function park(entry, due, record, keep_checkpoint)
-  local job = body_of(entry)
+local function park(job, due, record, keep_checkpoint)
   if job and is_cancelled(job) then
     finish_cancelled(job, record)
   elseif job then
@@ -21,49 +20,53 @@ local function park(entry, due, record, keep_checkpoint)
   end
 end
 
+local function succeed_plain(entry, outcome, ttl)
+  publish(entry, entry, 'succeeded', outcome, ttl)
+  remove(entry)
+  breaker_success()
+end
+
 -- The entries whose failure the breaker took upon itself.
 local spared = {}
 
 local VERBS = {
   -- A success that needs nothing from its entry: result_ttl, outcome.
   done = function(entry, _, at)
-    publish(entry, entry, 'succeeded', ARGV[at + 1], tonumber(ARGV[at]))
-    remove(entry)
-    breaker_success()
+    succeed_plain(entry, ARGV[at + 1], tonumber(ARGV[at]))
   end,
   -- Any ending: result_ttl, outcome, state, id, record.
   finish = function(entry, _, at)
-    local ttl, open, state, id, record = unpack(ARGV, at, at + 4)
+    local ttl, outcome, state, id, record = unpack(ARGV, at, at + 4)
     -- If the body was deleted from outside, the outcome is still worth keeping.
     local job = read_entry(entry) or { entry = entry, origin = entry, fields = {}, first = 1, id = id }
-    finish(job, state, open, tonumber(ttl), record)
+    finish(job, state, outcome, tonumber(ttl), record)
     if state == 'succeeded' then
       breaker_success()
     end
   end,
   -- A job that is not due yet: time, record.
   delay = function(entry, _, at)
-    park(entry, ARGV[at], ARGV[at + 1], true)
+    park(body_of(entry), ARGV[at], ARGV[at + 1], true)
   end,
   -- A failed attempt: delay, record.
   retry = function(entry, _, at)
     count('retried')
-    park(entry, NOW + ARGV[at], ARGV[at + 1], false)
+    park(body_of(entry), NOW + ARGV[at], ARGV[at + 1], false)
   end,
   -- delay, record.
   snooze = function(entry, _, at)
     count('snoozed')
-    park(entry, NOW + ARGV[at], ARGV[at + 1], true)
+    park(body_of(entry), NOW + ARGV[at], ARGV[at + 1], true)
   end,
   -- A snooze that may hold the whole queue: delay, record.
   throttle = function(entry, _, at)
     count('snoozed')
-    local job = read_entry(entry)
+    local job = body_of(entry)
     if job and speaks_for_queue(job) then
       count('throttled')
       hold_for(tonumber(ARGV[at]))
     end
-    park(entry, NOW + ARGV[at], ARGV[at + 1], true)
+    park(job, NOW + ARGV[at], ARGV[at + 1], true)
   end,
   -- A valid job with `after_batch`, read for the first time.
   seal = function(entry)
@@ -89,7 +92,7 @@ local VERBS = {
     if breaker_failure() then
       append(spared, entry)
       count('snoozed')
-      park(entry, NOW + ARGV[at], ARGV[at + 1], false)
+      park(body_of(entry), NOW + ARGV[at], ARGV[at + 1], false)
       return true
     end
   end,
@@ -98,8 +101,8 @@ local VERBS = {
     local obstacle = add_follow_ups(read_entry(entry) or {}, at + 1, at + ARGV[at])
     local job = obstacle and body_of(entry)
     if job then
-      local open = bare_outcome(job.id, 'dead', attempts_spent(job.record) + 1, obstacle)
-      finish(job, 'dead', open, input.keep.result_ttl, job.record or NO_RECORD)
+      local outcome = bare_outcome(job.id, 'dead', attempts_spent(job.record) + 1, obstacle)
+      finish(job, 'dead', outcome, input.keep.result_ttl, job.record or NO_RECORD)
     end
     return obstacle
   end,
@@ -109,9 +112,16 @@ local ARITY = { done = 2, finish = 5, delay = 2, retry = 2, snooze = 2, throttle
 -- Gives the entries whose settlement was refused because the worker no longer holds them.
 local function settle()
   local refused = {}
-  if input.settle then
+  if not is_settled then
     local holds = fence_of(input.consumer, input.settle.first, input.settle.last, input.settle.size)
-    local at, skip = 2, false
+    local at, skip = input.express and #ARGV + 1 or 2, false
+    for i = 2, input.express and input.settle.size + 1 or 0 do
+      if holds(ARGV[i], 1) then
+        succeed_plain(ARGV[i], ARGV[input.settle.size + i], input.express.ttl)
+      else
+        append(refused, ARGV[i])
+      end
+    end
     while at <= #ARGV do
       local verb, entry, deliveries = ARGV[at], ARGV[at + 1], ARGV[at + 2]
       if skip then
@@ -124,7 +134,7 @@ local function settle()
       end
       at = at + 3 + (ARITY[verb] or ARGV[at + 3] + 1)
     end
-    flush()
-  end
+    end
+  flush()
   return refused
 end

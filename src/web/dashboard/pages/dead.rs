@@ -50,7 +50,7 @@ pub(in crate::web::dashboard) async fn dead(view: &View<'_>) -> Result<Page> {
 fn row(view: &View<'_>, group: &DeadGroup) -> Markup {
     let chosen = [("group", group.id.as_str())];
     html! { tr {
-        td.number { strong { (thousands(group.count)) } }
+        td.number data-label="jobs" { strong { (thousands(group.count)) } }
         td.error { a href=(view.params.link_keeping("dead", &["queue"], &chosen)) { (brief(&group.error)) } }
         td { (view.when(&group.last_died_at)) }
         td { div.actions { (view.button("retry_all", "Retry", &chosen)) (view.button("purge_all", "Purge", &chosen)) } }

@@ -47,7 +47,7 @@ fn card(worker: &WorkerInfo, jobs_each: usize) -> Markup {
         }
         @if !jobs.is_empty() {
             (table("Running jobs", &["Job", "Queue", "Type", "#Running for"], html! { @for job in jobs { tr {
-                td { (job_link(&job.queue, &job.id, &job.id)) } td { (queue_link(&job.queue)) }
+                td { (job_link(&job.queue, &job.id, "")) } td { (queue_link(&job.queue)) }
                 td.label { (or_dash(job.job_type.as_deref())) } td.number { (roughly(job.age_ms)) }
             } } }))
         }

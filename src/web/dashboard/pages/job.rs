@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use crate::admin::{JobInfo, unknown_job};
 use crate::error::Result;
-use crate::job::entry::is_reserved;
+use crate::job::entry::reserved_index;
 use crate::job::json::indented;
 use crate::job::outcome::Outcome;
 use crate::job::payload::{Encoding, Payload};
@@ -34,7 +34,7 @@ pub(in crate::web::dashboard) async fn find(view: &View<'_>) -> Result<Page> {
         ),
         [queue] => Page::redirect(link("job", &[("queue", queue), ("id", id)])),
         queues => {
-            let rows = html! { @for queue in queues { tr { td { (job_link(queue, id, id)) } td { (queue_link(queue)) } } } };
+            let rows = html! { @for queue in queues { tr { td { (job_link(queue, id, "")) } td { (queue_link(queue)) } } } };
             Page::new(
                 "Queues",
                 id,
@@ -46,18 +46,28 @@ pub(in crate::web::dashboard) async fn find(view: &View<'_>) -> Result<Page> {
 
 pub(in crate::web::dashboard) async fn job(view: &View<'_>) -> Result<Page> {
     let (queue, id) = (view.params.get("queue"), view.params.get("id"));
-    let Some(job) = view.admin.job(queue, id).await? else {
+    let entry = match view.params.optional("entry") {
+        Some(entry) => view.admin.job(queue, entry).await?.map(|_| entry),
+        None => None,
+    };
+    let Some(job) = view.admin.job(queue, entry.unwrap_or(id)).await? else {
         return Ok(Page::missing("No such job", &unknown_job(queue, id).to_string()));
     };
-    let (why, own) = (view.admin.explain(queue, id).await?, [("id", job.id.as_str())]);
+    let (why, own) = (
+        view.admin.explain(queue, entry.unwrap_or(id)).await?,
+        [
+            ("id", job.id.as_str()),
+            ("entry", entry.or(Some(id).filter(|id| *id != job.id)).unwrap_or_default()),
+        ],
+    );
     let body = html! { div #job data-live[!job.state.is_final()] {
         p.crumbs { (queue_link(queue)) " / " a href=(state_link(queue, job.state)) { (job.state) } }
         div.title {
             h1.id { (text(&job.id)) } div { (badge(job.state.as_str())) }
             div.actions {
-                @if matches!(job.state, State::Scheduled | State::Retrying | State::Dead) { (view.button("retry", "Retry now", &own)) }
+                @if matches!(job.state, State::Scheduled | State::Retrying | State::Dead) && job.enqueued_at.is_some() { (view.button("retry", "Retry now", &own)) }
                 @if !job.state.is_final() { (view.button("cancel", "Cancel", &own)) }
-                @if job.state != State::Running { (view.button("delete", "Delete", &[("id", id)])) }
+                @if job.state != State::Running { (view.button("delete", "Delete", &own)) }
             }
         }
         p.notice.why { (text(&shortened(&why.text, 600))) }
@@ -129,7 +139,7 @@ fn contents(view: &View<'_>, job: &JobInfo) -> Markup {
         .map(|(name, value)| {
             // Without a payload field, the producer's own fields are the payload.
             let is_hidden = view.options.hide_payloads
-                && (name.starts_with(b"_") || !is_reserved(&String::from_utf8_lossy(name)));
+                && reserved_index(&String::from_utf8_lossy(name)).is_none();
             (shown(name), if is_hidden { "hidden".to_owned() } else { shown(value) })
         })
         .collect();

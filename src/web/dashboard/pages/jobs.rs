@@ -71,9 +71,8 @@ pub(super) fn listing(
         columns.iter().filter(|column| column.1).map(|column| column.0).collect();
     let rows = html! { @for job in &page.items { tr {
         th scope="row" {
-            @if selectable { input type="checkbox" form="selection" name="id" value=(job.id) aria-label={ "Select " (text(&job.id)) }; }
-            // A waiting job's own id may not be known yet.
-            (job_link(view.params.get("queue"), job.entry_id.as_ref().filter(|_| state == State::Waiting).unwrap_or(&job.id), &job.id))
+            @if selectable { input type="checkbox" form="selection" name="id" value=[&job.entry_id] aria-label={ "Select " (text(&job.id)) }; }
+            (job_link(view.params.get("queue"), &job.id, job.entry_id.as_deref().filter(|entry| *entry != job.id).unwrap_or_default()))
         }
         @if has_fields { td.label { (or_dash(job.job_type.as_deref())) } td.label { (or_dash(job.key.as_deref())) } }
         td.number { (job.attempts) }

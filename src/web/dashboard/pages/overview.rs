@@ -50,10 +50,10 @@ fn row(queue: &QueueInfo) -> Markup {
         td { (flags(queue)) }
         @for state in State::ALL {
             @if let Some(count) = count_of(queue, state) {
-                td.number { a.faint[count == 0].alarm[count > 0 && state == State::Dead] href=(state_link(&queue.name, state)) { (thousands(count)) } }
+                td.number data-label=(state) { a.faint[count == 0].alarm[count > 0 && state == State::Dead] href=(state_link(&queue.name, state)) { (thousands(count)) } }
             }
         }
-        td.number { (or_dash(oldest.as_deref())) }
-        td.number { (queue.workers) }
+        td.number data-label="oldest" { (or_dash(oldest.as_deref())) }
+        td.number data-label="workers" { (queue.workers) }
     } }
 }

@@ -1,0 +1,42 @@
+//! Runs Ackline beside other queues on one Redis. docs/performance.md has the method.
+//!
+//! With `BENCH_WORKER` set, this program is one of the workers.
+
+mod chart;
+mod contender;
+mod delay;
+mod footprint;
+mod race;
+mod rig;
+mod systems;
+mod works;
+
+use std::path::PathBuf;
+
+use clap::Parser;
+
+#[derive(Parser)]
+struct Args {
+    /// A redis-server of version 8.6 or later
+    #[arg(long)]
+    server: PathBuf,
+    /// How often each contender runs each work
+    #[arg(long, default_value_t = 7)]
+    rounds: usize,
+    /// Print the commands that took Redis the longest in each contender's last run
+    #[arg(long)]
+    profile: bool,
+    /// Draw the first four works into this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
+    /// The works to run [default: all]
+    #[arg(value_parser = works::NAMES)]
+    works: Vec<String>,
+}
+
+fn main() {
+    match std::env::var("BENCH_WORKER") {
+        Ok(contender) => systems::serve(serde_json::from_str(&contender).unwrap()),
+        Err(_) => works::run(Args::parse()),
+    }
+}

@@ -1,0 +1,115 @@
+//! A private Redis, and the processes that work on it.
+
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use redis::{FromRedisValue, ToRedisArgs};
+
+use crate::contender::{Contender, System};
+use crate::systems;
+
+const STUCK: Duration = Duration::from_secs(180);
+
+pub struct Process(pub Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+impl Process {
+    /// The most memory that it has had resident.
+    pub fn peak_mb(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0 / 1e6
+    }
+}
+
+pub fn until(mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < STUCK, "the benchmark is stuck");
+        std::thread::sleep(Duration::from_millis(4));
+    }
+}
+
+pub struct Rig {
+    pub url: String,
+    pub delayed_url: String,
+    pub runtime: tokio::runtime::Runtime,
+    connection: redis::Connection,
+    folder: tempfile::TempDir,
+    _server: Process,
+}
+
+impl Rig {
+    pub fn start(program: &Path) -> Self {
+        let (folder, port) = (
+            tempfile::tempdir().unwrap(),
+            TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(),
+        );
+        let mut server = Command::new(program.canonicalize().unwrap());
+        server.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
+        let server = Process(server.current_dir(&folder).stdout(Stdio::null()).spawn().unwrap());
+        let url = format!("redis://127.0.0.1:{port}");
+        let client = redis::Client::open(&*url).unwrap();
+        until(|| client.get_connection().is_ok());
+        Self {
+            url,
+            delayed_url: format!("redis://127.0.0.1:{}", crate::delay::link_to(port)),
+            runtime: tokio::runtime::Runtime::new().unwrap(),
+            connection: client.get_connection().unwrap(),
+            folder,
+            _server: server,
+        }
+    }
+
+    pub fn call<T: FromRedisValue>(&mut self, words: impl ToRedisArgs) -> T {
+        redis::Cmd::new().arg(words).query(&mut self.connection).unwrap()
+    }
+
+    pub fn info(&mut self, name: &str) -> String {
+        let info: String = self.call("INFO");
+        info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap().to_owned()
+    }
+
+    pub fn number(&mut self, name: &str) -> f64 {
+        self.info(name).parse().unwrap()
+    }
+
+    pub fn empty(&mut self) {
+        self.call::<()>(&["FLUSHALL", "SYNC"]);
+    }
+
+    /// Adds the contender's jobs, and gives how long that took.
+    pub fn fill(&mut self, contender: &Contender, batch: usize) -> Duration {
+        let took = self.runtime.block_on(systems::enqueue(&self.url, contender, batch));
+        assert_eq!(self.unfinished(contender.system), contender.jobs);
+        took
+    }
+
+    /// The jobs that have not been acknowledged.
+    pub fn unfinished(&mut self, system: System) -> usize {
+        let mut lengths = redis::pipe();
+        for (command, key) in systems::lengths(system) {
+            lengths.cmd(command).arg(key);
+        }
+        lengths.atomic().query::<Vec<usize>>(&mut self.connection).unwrap().into_iter().sum()
+    }
+
+    pub fn worker(&self, contender: &Contender) -> Process {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.env_clear().env("BENCH_WORKER", serde_json::to_string(contender).unwrap());
+        command.env("REDIS_URL", if contender.delayed { &self.delayed_url } else { &self.url });
+        command
+            .args(systems::ackline::arguments(contender, self.folder.path()))
+            .current_dir(&self.folder);
+        let log = std::fs::File::create(self.folder.path().join("log")).unwrap();
+        Process(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap())
+    }
+}

@@ -1,0 +1,71 @@
+//! How each system enqueues and works.
+
+pub mod ackline;
+mod bare;
+mod bull;
+mod chasqui;
+
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::contender::{Contender, System};
+
+const QUEUE: &str = "q";
+/// What every handler returns.
+const RESULT: &str = r#"{"ok":true}"#;
+
+/// The commands whose replies add up to the jobs that have not been acknowledged.
+pub fn lengths(system: System) -> &'static [(&'static str, &'static str)] {
+    match system {
+        System::Ackline => &[("XLEN", "ackline:{q}"), ("HLEN", "ackline:{q}:parked")],
+        System::BullMq => &[("LLEN", "bull:q:wait"), ("LLEN", "bull:q:active")],
+        System::ChasquiMq => &[("XLEN", "{chasqui:q}:stream")],
+        System::Bare => &[("XLEN", bare::STREAM)],
+    }
+}
+
+/// Gives how long it took, apart from connecting.
+pub async fn enqueue(url: &str, contender: &Contender, batch: usize) -> Duration {
+    match contender.system {
+        System::Ackline => ackline::enqueue(url, contender, batch).await,
+        System::BullMq => bull::enqueue(url, contender, batch).await,
+        System::ChasquiMq => chasqui::enqueue(url, contender, batch).await,
+        System::Bare => bare::enqueue(url, contender, batch).await,
+    }
+}
+
+/// Works until it is killed.
+pub fn serve(contender: Contender) {
+    let mut runtime = match contender.single_thread {
+        true => tokio::runtime::Builder::new_current_thread(),
+        false => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let url = std::env::var("REDIS_URL").unwrap();
+    runtime.enable_all().build().unwrap().block_on(async {
+        match contender.system {
+            System::Ackline => ackline::work(&contender).await,
+            System::BullMq => bull::work(&url, &contender).await,
+            System::ChasquiMq => chasqui::work(&url, &contender).await,
+            System::Bare => bare::work(&url, &contender).await,
+        }
+    });
+}
+
+async fn in_batches(
+    jobs: usize,
+    batch: usize,
+    mut add: impl AsyncFnMut(std::ops::Range<usize>),
+) -> Duration {
+    let started = Instant::now();
+    for first in (0..jobs).step_by(batch) {
+        add(first..jobs.min(first + batch)).await;
+    }
+    started.elapsed()
+}
+
+pub fn micros_now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64
+}
+
+fn report_latency(payload: &[u8]) {
+    println!("{}", micros_now() - str::from_utf8(payload).unwrap().parse::<u64>().unwrap());
+}

@@ -1,0 +1,93 @@
+//! The short cuts that a backlog of quick, plain jobs takes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use ackline::{Context, Handler, Handlers, State, Worker};
+
+use crate::support::proxy::Proxy;
+use crate::support::{QUEUE, Rig, STREAM};
+
+/// Jobs of the type `stuck` never end.
+fn handlers(runs: Arc<AtomicUsize>) -> Handlers {
+    let quick = Handler::raw(move |context: Context| {
+        runs.fetch_add(1, SeqCst);
+        async move { Ok(context.payload().to_vec()) }
+    });
+    Handlers::new().catch_all(quick).handle("stuck", Handler::raw(|_| std::future::pending()))
+}
+
+async fn trims(rig: &Rig) -> bool {
+    rig.redis::<String>(&["INFO", "commandstats"]).await.contains("cmdstat_xtrim")
+}
+
+#[tokio::test]
+async fn cutting_the_head_of_the_stream_spares_a_job_that_is_still_running() {
+    let rig = Rig::start().await;
+    rig.xadd_numbered(2000).await;
+    let stuck = rig.xadd(&[("type", "stuck")]).await;
+    rig.xadd_numbered(2000).await;
+    rig.embed(handlers(Arc::default()), |worker| worker.concurrency(100));
+    rig.wait_total("succeeded", 4000).await;
+    rig.wait_state(&stuck, State::Running).await;
+    assert_eq!((rig.redis::<u64>(&["XLEN", STREAM]).await, trims(&rig).await), (1, true));
+}
+
+#[tokio::test]
+async fn it_also_spares_entries_from_before_a_group_that_someone_else_made() {
+    let rig = Rig::start().await;
+    rig.xadd_numbered(3).await;
+    rig.redis::<()>(&["XGROUP", "CREATE", STREAM, "workers", "$"]).await;
+    rig.xadd_numbered(2000).await;
+    rig.embed(handlers(Arc::default()), |worker| worker.concurrency(100));
+    rig.wait_total("succeeded", 2000).await;
+    assert_eq!((rig.redis::<u64>(&["XLEN", STREAM]).await, trims(&rig).await), (3, false));
+}
+
+#[tokio::test]
+async fn overlapping_exchanges_lose_replies_and_meet_other_kinds_of_job_without_repeating_one() {
+    let (rig, runs) = (Rig::start().await, Arc::new(AtomicUsize::new(0)));
+    let job = |number: usize| {
+        let extra = match number % 1000 {
+            300 => Some(("ID", "x".repeat(number / 1000 + 1))),
+            600 => Some(("delay", "1ms".to_owned())),
+            _ => None,
+        };
+        [("payload", number.to_string())].into_iter().chain(extra).collect()
+    };
+    rig.xadd_all((0..30_000).map(job)).await;
+    let proxy = Proxy::to(rig.server.port).await;
+    tokio::spawn(
+        Worker::new(proxy.url(), handlers(runs.clone())).queue(QUEUE).concurrency(100).run(),
+    );
+    for _ in 0..5 {
+        proxy.drop_reply_to("express");
+        proxy.dropped().await;
+    }
+    rig.audit_totals().await;
+    assert_eq!((runs.load(SeqCst), rig.total("reclaimed").await), (30_000, 0));
+}
+
+#[tokio::test]
+async fn overlapping_exchanges_take_no_more_than_the_slots_or_max_jobs() {
+    let (rig, runs) = (Rig::start().await, Arc::new(AtomicUsize::new(0)));
+    rig.xadd_numbered(1500).await;
+    rig.xadd_all(std::iter::repeat_n(vec![("type", "stuck".to_owned())], 500)).await;
+    let worker =
+        || Worker::new(rig.server.url(), handlers(runs.clone())).queue(QUEUE).concurrency(100);
+    worker().max_jobs(777).run().await.unwrap();
+    assert_eq!(runs.load(SeqCst), 777);
+    tokio::spawn(worker().run());
+    rig.wait_total("succeeded", 1500).await;
+    rig.wait_running(100).await;
+    rig.let_pass(300).await;
+    assert_eq!(rig.counts().await.running, 100);
+}
+
+#[tokio::test]
+async fn a_quiet_log_still_names_the_job_that_failed() {
+    let rig = Rig::start().await;
+    rig.xadd(&[("id", "unlucky")]).await;
+    let log = rig.worker("--log error --stop-when-empty", "exit 65").exit().await.ok().stderr;
+    crate::support::assert_has(log, "id=\"unlucky\" attempt=1}: job is dead");
+}
