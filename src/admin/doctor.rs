@@ -2,10 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-
 use super::explain::OVERDUE_MS;
-use super::{Admin, QueueInfo};
+use super::{Admin, Finding, QueueInfo};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::name::Queue;
 use crate::job::text::{jobs, thousands};
@@ -19,67 +17,6 @@ const WORKER_START_MS: u64 = 60_000;
 const TRIMMING_REMEMBERED_MS: u64 = 86_400_000;
 const SCAN_TIME: Duration = Duration::from_secs(15);
 const MAX_NEAR_MISSES: usize = 100;
-
-/// The result of one check.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Finding {
-    /// What was checked: `connection`, `version`, `eviction`, `persistence`, `memory`, `rights`,
-    /// `layout`, `workers`, `promotion`, `trimming` or `keys`.
-    pub check: &'static str,
-    /// How much it matters.
-    pub severity: Severity,
-    /// What was found.
-    pub message: String,
-    /// What to do about it, unless all is well.
-    pub fix: Option<String>,
-}
-
-/// How much a [`Finding`] matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Severity {
-    /// All is well.
-    Ok,
-    /// It may be meant, or may become a problem.
-    Warning,
-    /// Jobs are stuck or being lost, or can be at any moment.
-    Problem,
-}
-
-impl Severity {
-    /// `ok`, `warning` or `problem`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Warning => "warning",
-            Self::Problem => "problem",
-        }
-    }
-}
-
-impl Finding {
-    fn ok(check: &'static str, message: impl Into<String>) -> Self {
-        Self { check, severity: Severity::Ok, message: message.into(), fix: None }
-    }
-
-    fn warning(check: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { check, severity: Severity::Warning, message: message.into(), fix: Some(fix.into()) }
-    }
-
-    fn grave_if(self, grave: bool) -> Self {
-        if grave { Self { severity: Severity::Problem, ..self } } else { self }
-    }
-
-    fn problem(check: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self::warning(check, message, fix).grave_if(true)
-    }
-
-    fn failure(check: &'static str, error: &Error, fix: &str) -> Self {
-        Self::problem(check, format!("{error}."), fix)
-    }
-}
 
 impl ServerInfo {
     pub(crate) fn eviction(&self) -> Finding {

@@ -3,6 +3,7 @@
 mod dead;
 mod doctor;
 mod explain;
+mod finding;
 mod history;
 mod job_info;
 mod jobs;
@@ -13,8 +14,8 @@ mod workers;
 use serde::Serialize;
 
 pub use dead::DeadCount;
-pub use doctor::{Finding, Severity};
 pub use explain::{Explanation, Reason};
+pub use finding::{Finding, Severity};
 pub use history::Point;
 pub use job_info::JobInfo;
 #[cfg(feature = "cli")]

@@ -35,7 +35,7 @@ use crate::store::exchange::Retention;
 use crate::store::upkeep::{Tended, Totals};
 
 const LONGEST_TICK: Duration = Duration::from_secs(1);
-const LONGEST_PRUNE_GAP: Duration = Duration::from_secs(10);
+const LONGEST_PRUNE_GAP: Duration = Duration::from_secs(15);
 
 /// The totals whose growth is logged, with what to say.
 const NOTABLE: [(&str, &str); 7] = [
@@ -198,6 +198,6 @@ impl Upkeep {
         }
         self.totals = Some(totals);
         // The jitter keeps workers that started together from pruning together for ever.
-        Ok(self.lease.min(LONGEST_PRUNE_GAP).mul_f64(0.9 + fastrand::f64() / 5.0))
+        Ok((self.lease * 2).min(LONGEST_PRUNE_GAP).mul_f64(0.9 + fastrand::f64() / 5.0))
     }
 }

@@ -28,11 +28,11 @@ fn the_manual_lists_exactly_the_commands_that_the_code_uses() {
         .flat_map(|folder| store.join(folder).read_dir().unwrap());
     let source: String =
         files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();
-    let commands = regex::Regex::new(r#"(?:cmd|call|group|grouped|command\.arg)\(['"]([A-Z]+)"#).unwrap();
+    let commands = regex::Regex::new(r#"(?:cmd|call|group|grouped)\(['"]([A-Z]+)"#).unwrap();
     let mut used: BTreeSet<String> =
         commands.captures_iter(&source).map(|found| found[1].to_lowercase()).collect();
-    // The pool sends the first and the client the second. The bridge has the third in a variable.
-    used.extend(["unwatch", "select", "rpop"].map(String::from));
+    // The pool sends the first and the client the second. The others are not named in that way.
+    used.extend(["unwatch", "select", "rpop", "evalsha"].map(String::from));
     used.remove("sentinel");
     let listed = regex::Regex::new(r"[ `]\+([a-z]+)")
         .unwrap()

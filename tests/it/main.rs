@@ -23,6 +23,7 @@ mod examples;
 mod exec;
 mod explain;
 mod failover;
+mod fixture;
 mod http;
 mod image;
 mod keys;

@@ -108,7 +108,8 @@ end
 local function dead()
   return walk_dead(input.group, true, input.after, input.up_to, function(entry)
     local fields = entry[2]
-    return look_at({ id = fields[2], origin = fields[4], fields = fields, first = DEAD_HEADER + 1 }, entry[1], fields[6])
+    local job = { id = fields[2], origin = fields[4], fields = fields, first = DEAD_HEADER + 1 }
+    return look_at(job, entry[1], fields[6])
   end)
 end
 

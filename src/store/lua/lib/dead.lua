@@ -47,7 +47,8 @@ end
 
 -- The entry of the job with this id that died last, or of the one with this origin.
 local function dead_with_id(id)
-  local member = call('ZRANGE', key('dead:ids'), '(' .. id .. '\11', '[' .. id .. '\n', 'BYLEX', 'REV', 'LIMIT', 0, 1)[1]
+  local from, to = '(' .. id .. '\11', '[' .. id .. '\n'
+  local member = call('ZRANGE', key('dead:ids'), from, to, 'BYLEX', 'REV', 'LIMIT', 0, 1)[1]
   local entry = member and string.sub(member, #id + 2)
   return entry and call('XRANGE', DEAD, entry, entry)[1]
 end

@@ -12,7 +12,7 @@ local function clear_notes(origin, keep_checkpoint)
   end
 end
 
--- Records an outcome and tells those who wait for it. 
+-- Records an outcome and tells those who wait for it.
 local function publish(id, origin, state, outcome, ttl)
   -- Results can outweigh the jobs that they replace, and a full Redis has to drain.
   if input.memory_full and ttl > FULL_MEMORY_TTL then
