@@ -102,6 +102,10 @@ impl Settlement {
         Some((ttl?, successes))
     }
 
+    pub fn hands_back(&self, fence: Fence) -> bool {
+        self.fence == fence && self.step.verb == "back"
+    }
+
     pub fn has_follow_ups(&self) -> bool {
         self.before.as_ref().is_some_and(|step| step.verb == "follow")
     }

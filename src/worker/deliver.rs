@@ -23,6 +23,8 @@ impl Engine {
                 *held = Held { again: Some(entry), ..Held::new(fence, Some(run)) };
                 return self.ask_to_stop(run, Stop::Lost);
             }
+            // A hand-back whose reply was lost would fit the new fence too.
+            self.lanes[lane].unsettled.retain(|queued| !queued.hands_back(fence));
         }
         // Suspects come one at a time, so there may be another.
         self.lanes[lane].ready |= fence.crashes() >= CRASHES_TO_SUSPECT;

@@ -47,6 +47,10 @@ pub(super) struct Engine {
     /// How many are in flight, and how many jobs those have asked for.
     pub exchanging: usize,
     pub wanted: usize,
+    /// The lane of the last one that was sent.
+    pub exchanging_on: usize,
+    /// One of them may bring a suspect.
+    pub expects_suspect: bool,
     /// One has been made ready, and is not on its way yet.
     pub has_sent: bool,
     /// Runs that have yet to be handed to the handlers' runtime.
@@ -87,6 +91,8 @@ impl Engine {
             shutdown: Shutdown::new(end_at),
             exchanging: 0,
             wanted: 0,
+            exchanging_on: 0,
+            expects_suspect: false,
             has_sent: false,
             launches: Vec::new(),
             round: Vec::new(),

@@ -26,6 +26,7 @@ pub(super) struct Exchanged {
     sent: Vec<Settlement>,
     /// They may have been applied already, by a call whose reply was lost.
     resent: bool,
+    asked_for_suspect: bool,
     asked_at: Instant,
     reply: Result<Reply>,
 }
@@ -82,10 +83,13 @@ impl Engine {
     /// hand back what it takes.
     fn may_overlap(&self, (index, want): (usize, usize)) -> bool {
         let worth = (self.settings.options.concurrency / 3).clamp(MIN_OVERLAP, BATCH_JOBS);
-        self.exchanging == 1
+        // The other lanes get their turn only when nothing is in flight.
+        let is_quiet =
+            |(other, lane): (usize, &Lane)| !lane.in_doubt && (other == index || !lane.has_news());
+        (self.exchanging, self.exchanging_on) == (1, index)
             && want >= worth
             && self.lanes[index].flowing
-            && self.lanes.iter().all(|lane| !lane.in_doubt && (lane.flowing || !lane.has_news()))
+            && self.lanes.iter().enumerate().all(is_quiet)
     }
 
     pub fn half_of_slots(&self) -> usize {
@@ -148,7 +152,7 @@ impl Engine {
             } else {
                 Vec::new()
             },
-            take_suspect: self.suspect.is_none(),
+            take_suspect: want > 0 && self.suspect.is_none() && !self.expects_suspect,
             max_payload: self.settings.options.max_payload,
             memory_full: lane.upkeep.is_memory_full(),
             keep: self.settings.keep,
@@ -158,7 +162,8 @@ impl Engine {
         let (link, site, owner) =
             (self.link.clone(), lane.site.clone(), self.settings.owner.clone());
         (self.exchanging, self.wanted) = (self.exchanging + 1, self.wanted + want);
-        self.has_sent = true;
+        (self.has_sent, self.exchanging_on) = (true, index);
+        self.expects_suspect |= request.take_suspect;
         self.spawn(async move {
             let asked_at = Instant::now();
             let call = async {
@@ -174,6 +179,7 @@ impl Engine {
                 want,
                 sent,
                 resent: known.is_some(),
+                asked_for_suspect: request.take_suspect,
                 asked_at,
                 reply,
             }))
@@ -182,9 +188,10 @@ impl Engine {
 
     pub fn on_exchanged(
         &mut self,
-        Exchanged { lane: index, want, sent, resent, asked_at, reply }: Exchanged,
+        Exchanged { lane: index, want, sent, resent, asked_for_suspect, asked_at, reply }: Exchanged,
     ) {
         (self.exchanging, self.wanted) = (self.exchanging - 1, self.wanted - want);
+        self.expects_suspect &= !asked_for_suspect;
         let lane = &mut self.lanes[index];
         let reply = match reply {
             Ok(reply) => reply,

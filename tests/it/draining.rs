@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use ackline::{Context, Handler, Handlers, State, Worker};
 
 use crate::support::proxy::Proxy;
-use crate::support::{QUEUE, Rig, STREAM};
+use crate::support::{QUEUE, Rig, STREAM, until};
 
 /// Jobs of the type `stuck` never end.
 fn handlers(runs: Arc<AtomicUsize>) -> Handlers {
@@ -90,4 +90,31 @@ async fn a_quiet_log_still_names_the_job_that_failed() {
     rig.xadd(&[("id", "unlucky")]).await;
     let log = rig.worker("--log error --stop-when-empty", "exit 65").exit().await.ok().stderr;
     crate::support::assert_has(log, "id=\"unlucky\" attempt=1}: job is dead");
+}
+
+#[tokio::test]
+async fn overlapping_exchanges_take_one_suspect_between_them() {
+    let rig = Rig::start().await;
+    let suspects = rig.xadd_all(std::iter::repeat_n(vec![("type", "stuck".to_owned())], 5)).await;
+    rig.redis::<()>(&["XGROUP", "CREATE", STREAM, "workers", "0"]).await;
+    rig.redis::<()>(&["XREADGROUP", "GROUP", "workers", "other", "STREAMS", STREAM, ">"]).await;
+    rig.xadd_numbered(20_000).await;
+    rig.embed(handlers(Arc::default()), |worker| {
+        worker.concurrency(100).lease(std::time::Duration::from_hours(1))
+    });
+    rig.wait_total("succeeded", 1000).await;
+    rig.redis::<()>((
+        "XCLAIM",
+        STREAM,
+        "workers",
+        "ackline:suspects",
+        0,
+        suspects,
+        "RETRYCOUNT",
+        3,
+    ))
+    .await;
+    rig.wait_total("succeeded", 20_000).await;
+    until("a suspect to run", async || rig.counts().await.running > 0).await;
+    assert_eq!(rig.counts().await.running, 1);
 }

@@ -227,3 +227,14 @@ async fn an_action_touches_one_job_among_those_that_have_had_its_id() {
     }
     assert_eq!(rig.counts().await.dead, 1);
 }
+
+#[tokio::test]
+async fn cancelling_an_unread_entry_gives_no_outcome_to_the_job_that_has_its_id() {
+    let rig = Rig::start().await;
+    let raw: String = rig.redis(&["XADD", "ackline:{q}", "*", "id", "x"]).await;
+    rig.client.enqueue(QUEUE, ackline::NewJob::raw("1").id("x")).await.unwrap();
+    rig.admin.cancel(QUEUE, &raw).await.unwrap();
+    assert_eq!((rig.result("x").await, rig.counts().await.waiting), (None, 1));
+    let _worker = rig.worker("", "cat");
+    assert_eq!(rig.success("x", 1).await, 1);
+}

@@ -33,8 +33,13 @@ end
 
 -- An unread entry that does not have its id yet may be a duplicate, and then only has to go. If it is
 -- not, its ending must not make duplicates of other unread entries, one of which may be the original.
-if job.named and not job.record and not row and call('HGET', key('ids'), job.id) ~= job.origin then
-  if not admit_id(job) then
+local holder = call('HGET', key('ids'), job.id)
+if job.named and not job.record and not row and holder ~= job.origin then
+  local is_taken = holder and locate(holder)
+  if is_taken then
+    drop_duplicate(job, 'unfinished')
+  end
+  if is_taken or not admit_id(job) then
     flush()
     return { 'cancelled' }
   end

@@ -12,7 +12,10 @@ local function is_plain(fields)
   return true
 end
 
-local function drop_duplicate(job)
+local function drop_duplicate(job, original)
+  if job.reply_to then
+    answer_duplicate(job.id, original, job.reply_to, input.keep.result_ttl)
+  end
   if job.batch then
     leave_batch(job.batch, job.origin)
   end
@@ -30,10 +33,7 @@ end
 local function admit_id(job)
   local claimed, original = claim_id(job)
   if not claimed then
-    if job.reply_to then
-      answer_duplicate(job.id, original, job.reply_to, input.keep.result_ttl)
-    end
-    drop_duplicate(job)
+    drop_duplicate(job, original)
   end
   return claimed
 end
