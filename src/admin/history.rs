@@ -55,7 +55,7 @@ impl Admin {
         samples.push(Sample {
             at: now,
             succeeded: counts.total("succeeded") as f64,
-            failed: (counts.total("retried") + counts.total("dead")) as f64,
+            failed: counts.failures() as f64,
             backlog: (counts.waiting + counts.held + counts.running) as f64,
         });
         Ok(points(&samples, now, period))

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::job::entry::{Field, RawEntry};
+use crate::job::entry::{Field, RawEntry, reserved_value};
 use crate::job::outcome::Outcome;
 use crate::job::record::Setback;
 use crate::job::state::State;
@@ -49,9 +49,7 @@ pub struct JobInfo {
 impl JobInfo {
     /// The value of a reserved field such as `key`, whatever the letter case of its name.
     pub fn field(&self, name: &str) -> Option<&[u8]> {
-        let named =
-            |field: &&Field| field.0.eq_ignore_ascii_case(name.as_bytes()) && !field.1.is_empty();
-        self.fields.iter().find(named).map(|field| &field.1[..])
+        reserved_value(&self.fields, name)
     }
 
     /// What its handler last reported, as JSON text.

@@ -85,15 +85,19 @@ pub(crate) fn reserved_index(name: &str) -> Option<usize> {
     RESERVED.iter().position(|known| known.eq_ignore_ascii_case(name))
 }
 
+/// The first value under a reserved name that is not empty.
+pub(crate) fn reserved_value<'a>(fields: &'a [Field], name: &str) -> Option<&'a [u8]> {
+    let named = |field: &&Field| field.0.eq_ignore_ascii_case(name.as_bytes());
+    fields.iter().filter(named).map(|field| &field.1[..]).find(|value| !value.is_empty())
+}
+
 fn has_future_prefix(name: &str) -> bool {
     name.get(..8).is_some_and(|start| start.eq_ignore_ascii_case("ackline."))
 }
 
 impl RawEntry {
-    /// The first value under a reserved name that is not empty.
     pub fn get(&self, name: &str) -> Option<&[u8]> {
-        let named = |field: &&Field| field.0.eq_ignore_ascii_case(name.as_bytes());
-        self.fields.iter().filter(named).map(|field| &field.1[..]).find(|value| !value.is_empty())
+        reserved_value(&self.fields, name)
     }
 
     /// The origin and record that Ackline puts first when it adds a job to the stream again.

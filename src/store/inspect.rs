@@ -64,6 +64,11 @@ impl Counts {
     pub fn total(&self, name: &str) -> u64 {
         self.totals.get(name).copied().unwrap_or(0)
     }
+
+    /// Attempts that have failed. `take_sample` in `lua/lib/records.lua` has the same sum.
+    pub(crate) fn failures(&self) -> u64 {
+        self.total("retried") + self.total("dead")
+    }
 }
 
 /// A batch, as far as workers have read its jobs.

@@ -95,11 +95,9 @@ impl Page {
             Some((queue.throttled_ms > 0 || queue.breaker_open).into())
         })?;
 
-        let total =
-            |queue: &QueueInfo, name: &str| queue.counts.totals.get(name).copied().unwrap_or(0);
         let endings = queues.iter().flat_map(|queue| {
             ["succeeded", "dead", "cancelled", "expired"]
-                .map(|state| ([&*queue.name, state], total(queue, state)))
+                .map(|state| ([&*queue.name, state], queue.counts.total(state)))
         });
         self.counter("queue_outcomes", "Jobs that have ended.", ["queue", "state"], endings)?;
         TOTALS.into_iter().try_for_each(|(stored, name, help)| {
@@ -107,7 +105,7 @@ impl Page {
                 &format!("queue_{name}"),
                 help,
                 ["queue"],
-                queues.iter().map(|queue| ([&*queue.name], total(queue, stored))),
+                queues.iter().map(|queue| ([&*queue.name], queue.counts.total(stored))),
             )
         })
     }

@@ -87,9 +87,8 @@ async fn read(admin: &Admin) -> Result<Reading> {
 }
 
 fn rates(earlier: &Reading, later: &Reading) -> Rates {
-    let totals = |QueueInfo { counts, .. }: &QueueInfo| {
-        [counts.total("succeeded"), counts.total("retried") + counts.total("dead")]
-    };
+    let totals =
+        |QueueInfo { counts, .. }: &QueueInfo| [counts.total("succeeded"), counts.failures()];
     let seconds = (later.at - earlier.at).as_secs_f64();
     let rate = |queue: &QueueInfo| {
         let before =

@@ -3,7 +3,7 @@
 -- Inputs  id; keep, for a queue that no worker has served yet; forget, to leave no outcome and to
 --         leave a running job alone
 -- Reply   {'cancelled'}; {'stopping'} if it is running; {'marked'} if it may be an entry that has
---         not been read; {'ended', outcome};  or {'unknown'}
+--         not been read; {'ended', outcome}; or {'unknown'}
 
 input.keep = saved_keep()
 

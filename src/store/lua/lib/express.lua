@@ -1,6 +1,6 @@
 -- The start of an exchange, and all of it for plain jobs on a queue without limits.
 --
--- Lua builds every function of a script on every call, which takes longer than running dozens of
+-- Lua builds every function of a script on every call, which takes longer than running several
 -- jobs. So this comes before most parts, and returns if it leaves nothing for them to do.
 
 -- Small jobs go to the worker as one value, which costs both sides less than several for each.
@@ -49,7 +49,7 @@ local function settle_plain(size, ttl)
     return false
   end
   if ttl > 0 then
-    store_plain_results(entries, size + 1,  ttl)
+    store_plain_results(entries, size + 1, ttl)
   end
   -- Every entry that has been read is pending. So if these are the first of the stream, and no older
   -- one is pending, one cut takes just these, for a fraction of what XDEL costs.
