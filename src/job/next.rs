@@ -11,7 +11,7 @@ use super::text::shortened;
 use super::time::{millis, rfc3339, show};
 use super::verdict::{Ending, Failure, FailureKind, Stop};
 
-/// After this many crashes a job is a suspect. `lua/lib/base.lua` holds the same number.
+/// After this many crashes a job is a suspect. `lua/lib/tools.lua` holds the same number.
 pub(crate) const CRASHES_TO_SUSPECT: u32 = 2;
 const MAX_ERROR: usize = 4096;
 /// Without a floor, snoozes of no length would spin and never add up to `max_snooze`.

@@ -7,13 +7,12 @@ use serde::Serialize;
 use super::Store;
 use super::lease::Fence;
 use super::read::{Item, Items};
-use super::script::script;
+use super::script::{Call, script};
 use super::settlement::Settlement;
 use crate::error::Result;
 use crate::job::entry::RawEntry;
 use crate::job::name::{EntryId, Queue};
 use crate::job::policy::Rules;
-
 use crate::job::time::millis;
 
 script!(
@@ -21,7 +20,7 @@ script!(
     "allow-oom",
     "exchange",
     [
-        "role", "remove", "results", "flow", "express", "tools", "offer", "outcome", "entry",
+        "role", "express", "tools", "remove", "results", "flow", "offer", "outcome", "entry",
         "place", "fence", "reply", "ids", "dead", "keys", "batch", "finish", "load", "breaker",
         "gate", "follow", "settle", "admit", "fetch"
     ]
@@ -54,7 +53,7 @@ pub(crate) enum Gate {
     For(Duration),
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub(crate) struct Request {
     pub consumer: std::sync::Arc<str>,
     pub epoch: u64,
@@ -62,23 +61,15 @@ pub(crate) struct Request {
     /// The most entries to read at a time.
     pub most: usize,
     /// Jobs that were charged to the rate, and then did not start.
-    #[serde(skip_serializing_if = "is_zero")]
     pub unstarted: u32,
     /// Nothing may start unless Redis holds declared limits.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub expects_limits: bool,
     /// The worker's queues, if it has several.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub serves: Vec<Queue>,
     pub take_suspect: bool,
     pub max_payload: usize,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub memory_full: bool,
     pub keep: Retention,
-}
-
-fn is_zero(number: &u32) -> bool {
-    *number == 0
 }
 
 #[derive(Debug)]
@@ -98,20 +89,17 @@ pub(crate) struct Reply {
 
 #[derive(Serialize)]
 struct Input<'a> {
-    #[serde(flatten)]
-    request: &'a Request,
+    most: usize,
+    unstarted: u32,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    serves: &'a [Queue],
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    memory_full: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     cluster: bool,
+    keep: Retention,
     #[serde(skip_serializing_if = "Option::is_none")]
     settle: Option<Span>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    express: Option<Express>,
-}
-
-#[derive(Serialize)]
-struct Express {
-    ttl: u64,
-    after: String,
 }
 
 #[derive(Serialize)]
@@ -122,36 +110,42 @@ struct Span {
 }
 
 impl Store {
-    pub async fn exchange(
-        &self,
-        queue: &Queue,
-        request: &Request,
-        settlements: &[Settlement],
-    ) -> Result<Reply> {
+    fn exchange_call(&self, queue: &Queue, request: &Request, settlements: &[Settlement]) -> Call {
+        let Request { most, unstarted, memory_full, keep, .. } = *request;
         let entries = || settlements.iter().map(|settlement| settlement.fence.entry);
         let settle = entries().min().zip(entries().max()).map(|(first, last)| Span {
             first: first.to_string(),
             last: last.to_string(),
             size: settlements.len(),
         });
-        let plain = Settlement::all_plain(settlements);
-        let express = plain.as_ref().zip(entries().max()).map(|((ttl, _), last)| Express {
-            ttl: *ttl,
-            after: EntryId { seq: last.seq + 1, ..last }.to_string(),
-        });
-        let input = Input { request, settle, express, cluster: self.is_cluster() };
-        let room = (
-            settlements.len() * 2,
-            settlements.iter().map(|settlement| settlement.size() + 20).sum(),
-        );
+        let (serves, cluster) = (&request.serves, self.is_cluster());
+        let input = Input { most, unstarted, serves, memory_full, cluster, keep, settle };
+        let bytes: usize = settlements.iter().map(|settlement| settlement.size() + 20).sum();
+        let room = (settlements.len() * 2 + 10, bytes + 160);
         let mut call = EXCHANGE.call_with_room(self.keys.stream(queue), &input, room);
-        match plain {
-            Some((_, successes)) => {
-                successes.iter().for_each(|(entry, _)| _ = call.arg(entry));
-                successes.iter().for_each(|(_, outcome)| _ = call.arg(outcome));
-            }
-            None => settlements.iter().for_each(|settlement| settlement.write(&mut call)),
+
+        // Only the long way shortens the life of results in a Redis that is full.
+        let (ttl, plain) =
+            Settlement::all_plain(settlements).filter(|_| !memory_full).unwrap_or_default();
+        let after = plain.last().map(|(last, _)| EntryId { seq: last.seq + 1, ..*last });
+        call.arg(&*request.consumer).arg(request.epoch).arg(request.want);
+        call.arg(request.take_suspect).arg(request.expects_limits).arg(request.max_payload);
+        call.arg(plain.len()).arg(ttl).arg(keep.max_results).arg(after.unwrap_or_default());
+        plain.iter().for_each(|(entry, _)| _ = call.arg(entry));
+        plain.iter().for_each(|(_, outcome)| _ = call.arg(outcome));
+        if plain.is_empty() {
+            settlements.iter().for_each(|settlement| settlement.write(&mut call));
         }
+        call
+    }
+
+    pub async fn exchange(
+        &self,
+        queue: &Queue,
+        request: &Request,
+        settlements: &[Settlement],
+    ) -> Result<Reply> {
+        let call = self.exchange_call(queue, request, settlements);
         let (now, refused, spared, items, drained_at, gate, breaker): (
             _,
             _,

@@ -24,7 +24,7 @@ script!(
 );
 script!(BATCH, "no-writes", "batch", ["tools"]);
 script!(BATCHES, "no-writes", "batches", ["tools"]);
-script!(TRIMMED, "no-writes", "trimmed", ["records"]);
+script!(TRIMMED, "no-writes", "trimmed", ["tools", "records"]);
 script!(COUNTS, "no-writes", "counts", ["tools", "load"]);
 
 #[derive(Debug)]

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::control::{Control, Vitals};
-use super::fetch::Exchanged;
+use super::fetch::{Exchanged, Flight};
 use super::heartbeat::{Beaten, Heartbeat};
 use super::lane::Lane;
 use super::launch::Launch;
@@ -44,13 +44,8 @@ pub(super) struct Engine {
     pub events: Events,
     /// The connection for exchanges.
     pub link: Store,
-    /// How many are in flight, and how many jobs those have asked for.
-    pub exchanging: usize,
-    pub wanted: usize,
-    /// The lane of the last one that was sent.
-    pub exchanging_on: usize,
-    /// One of them may bring a suspect.
-    pub expects_suspect: bool,
+    /// Those that are on their way: two at most.
+    pub in_flight: Vec<Flight>,
     /// One has been made ready, and is not on its way yet.
     pub has_sent: bool,
     /// Runs that have yet to be handed to the handlers' runtime.
@@ -89,10 +84,7 @@ impl Engine {
             link: settings.store.dedicated(),
             heartbeat: Heartbeat::new(&settings),
             shutdown: Shutdown::new(end_at),
-            exchanging: 0,
-            wanted: 0,
-            exchanging_on: 0,
-            expects_suspect: false,
+            in_flight: Vec::new(),
             has_sent: false,
             launches: Vec::new(),
             round: Vec::new(),

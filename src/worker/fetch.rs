@@ -20,13 +20,20 @@ const MIN_OVERLAP: usize = 4;
 /// The longest that a worker stands aside for others on a queue with a rate, in milliseconds.
 const MAX_STAND_ASIDE: u32 = 50;
 
-pub(super) struct Exchanged {
+/// What an exchange has asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Flight {
     lane: usize,
     want: usize,
+    take_suspect: bool,
+}
+
+pub(super) struct Exchanged {
+    flight: Flight,
     sent: Vec<Settlement>,
     /// They may have been applied already, by a call whose reply was lost.
     resent: bool,
-    asked_for_suspect: bool,
+
     asked_at: Instant,
     reply: Result<Reply>,
 }
@@ -47,7 +54,7 @@ impl Engine {
             lane.ready |= lane.reopens_at.take_if(|at| *at <= now).is_some();
         }
         let source = self.choose_source();
-        if self.exchanging > 0 {
+        if !self.in_flight.is_empty() {
             if let Some((index, want)) = source.filter(|source| self.may_overlap(*source)) {
                 self.send(index, want);
             }
@@ -86,7 +93,7 @@ impl Engine {
         // The other lanes get their turn only when nothing is in flight.
         let is_quiet =
             |(other, lane): (usize, &Lane)| !lane.in_doubt && (other == index || !lane.has_news());
-        (self.exchanging, self.exchanging_on) == (1, index)
+        matches!(self.in_flight[..], [Flight { lane, .. }] if lane == index)
             && want >= worth
             && self.lanes[index].flowing
             && self.lanes.iter().enumerate().all(is_quiet)
@@ -104,7 +111,7 @@ impl Engine {
             .concurrency
             .saturating_sub(self.runs.len())
             .min(allowed.try_into().unwrap_or(usize::MAX))
-            .saturating_sub(self.wanted);
+            .saturating_sub(self.in_flight.iter().map(|flight| flight.want).sum());
         if free == 0 || self.suspended || self.shutdown.has_begun() {
             return None;
         }
@@ -152,7 +159,9 @@ impl Engine {
             } else {
                 Vec::new()
             },
-            take_suspect: want > 0 && self.suspect.is_none() && !self.expects_suspect,
+            take_suspect: want > 0
+                && self.suspect.is_none()
+                && !self.in_flight.iter().any(|flight| flight.take_suspect),
             max_payload: self.settings.options.max_payload,
             memory_full: lane.upkeep.is_memory_full(),
             keep: self.settings.keep,
@@ -161,9 +170,9 @@ impl Engine {
             lane.in_doubt.then(|| lane.fences().map(|fence| fence.entry).collect::<Vec<_>>());
         let (link, site, owner) =
             (self.link.clone(), lane.site.clone(), self.settings.owner.clone());
-        (self.exchanging, self.wanted) = (self.exchanging + 1, self.wanted + want);
-        (self.has_sent, self.exchanging_on) = (true, index);
-        self.expects_suspect |= request.take_suspect;
+        let flight = Flight { lane: index, want, take_suspect: request.take_suspect };
+        self.in_flight.push(flight);
+        self.has_sent = true;
         self.spawn(async move {
             let asked_at = Instant::now();
             let call = async {
@@ -175,23 +184,20 @@ impl Engine {
             };
             let reply = link.diagnose(&site.queue, call.await).await;
             Event::Exchanged(Box::new(Exchanged {
-                lane: index,
-                want,
+                flight,
                 sent,
                 resent: known.is_some(),
-                asked_for_suspect: request.take_suspect,
                 asked_at,
                 reply,
             }))
         });
     }
 
-    pub fn on_exchanged(
-        &mut self,
-        Exchanged { lane: index, want, sent, resent, asked_for_suspect, asked_at, reply }: Exchanged,
-    ) {
-        (self.exchanging, self.wanted) = (self.exchanging - 1, self.wanted - want);
-        self.expects_suspect &= !asked_for_suspect;
+    pub fn on_exchanged(&mut self, Exchanged { flight, sent, resent, asked_at, reply }: Exchanged) {
+        if let Some(place) = self.in_flight.iter().position(|other| *other == flight) {
+            self.in_flight.swap_remove(place);
+        }
+        let Flight { lane: index, want, .. } = flight;
         let lane = &mut self.lanes[index];
         let reply = match reply {
             Ok(reply) => reply,

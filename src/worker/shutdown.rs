@@ -104,7 +104,7 @@ impl Engine {
 
     fn is_idle(&self) -> bool {
         self.runs.len() == self.stuck
-            && self.exchanging == 0
+            && self.in_flight.is_empty()
             && self.lanes.iter().all(|lane| lane.unsettled.is_empty())
     }
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use ackline::{Context, Handler, Handlers, State, Worker};
+use ackline::{Context, Handler, Handlers, NewJob, State, Worker};
 
 use crate::support::proxy::Proxy;
-use crate::support::{QUEUE, Rig, STREAM, until};
+use crate::support::{QUEUE, Rig, STREAM, until, within};
 
 /// Jobs of the type `stuck` never end.
 fn handlers(runs: Arc<AtomicUsize>) -> Handlers {
@@ -61,7 +61,7 @@ async fn overlapping_exchanges_lose_replies_and_meet_other_kinds_of_job_without_
         Worker::new(proxy.url(), handlers(runs.clone())).queue(QUEUE).concurrency(100).run(),
     );
     for _ in 0..5 {
-        proxy.drop_reply_to("express");
+        proxy.drop_reply_to("succeeded");
         proxy.dropped().await;
     }
     rig.audit_totals().await;
@@ -117,4 +117,48 @@ async fn overlapping_exchanges_take_one_suspect_between_them() {
     rig.wait_total("succeeded", 20_000).await;
     until("a suspect to run", async || rig.counts().await.running > 0).await;
     assert_eq!(rig.counts().await.running, 1);
+}
+
+#[tokio::test]
+async fn an_endless_backlog_holds_up_neither_the_start_nor_the_outcome_of_a_more_urgent_job() {
+    let rig = Rig::start().await;
+    let endless = Handler::raw(async |context: Context| {
+        if context.queue() == QUEUE {
+            context.follow_up(QUEUE, NewJob::raw("1"))?;
+        }
+        Ok(Vec::new())
+    });
+    rig.xadd_numbered(2000).await;
+    let worker = Worker::new(rig.server.url(), Handlers::new().catch_all(endless));
+    tokio::spawn(worker.queue("urgent").queue(QUEUE).concurrency(100).run());
+    rig.wait_total("succeeded", 1000).await;
+    for _ in 0..5 {
+        let urgent = rig.client.enqueue_and_wait("urgent", NewJob::raw("1"));
+        assert_eq!(within("the urgent job", urgent).await.unwrap().state, State::Succeeded);
+    }
+}
+
+#[tokio::test]
+async fn an_entry_that_someone_made_the_group_skip_is_kept_or_else_counted_as_trimmed() {
+    let rig = Rig::start().await;
+    let (open, gate) = tokio::sync::watch::channel(false);
+    let gated = Handler::raw(move |_| {
+        let mut gate = gate.clone();
+        async move { Ok(gate.wait_for(|open| *open).await.map(|_| Vec::new())?) }
+    });
+    rig.embed(Handlers::new().catch_all(gated), |worker| worker.concurrency(100));
+    rig.xadd_numbered(20).await;
+    rig.wait_running(20).await;
+    rig.admin.pause(QUEUE).await.unwrap();
+    rig.xadd_numbered(1).await;
+    rig.redis::<()>(&["XGROUP", "SETID", STREAM, "workers", "$"]).await;
+    rig.admin.resume(QUEUE).await.unwrap();
+    rig.xadd_numbered(20).await;
+    rig.wait_running(40).await;
+    open.send_replace(true);
+    rig.wait_total("succeeded", 40).await;
+    until("the entry to be accounted for", async || {
+        rig.redis::<u64>(&["XLEN", STREAM]).await + rig.total("trimmed").await == 1
+    })
+    .await;
 }

@@ -157,3 +157,17 @@ async fn a_dead_job_with_an_id_of_digits_is_found_after_its_result_has_gone() {
         assert_eq!(rig.run(&format!("job {command} q {id} --json")).await.json()["state"], "dead");
     }
 }
+
+#[tokio::test]
+async fn the_attempts_of_a_job_with_an_id_outlast_its_result_whatever_its_output_says() {
+    let rig = Rig::start().await;
+    let unkept = ackline::Policy::new().result_ttl(std::time::Duration::ZERO);
+    let echo =
+        ackline::Handler::raw(async |context: ackline::Context| Ok(context.payload().to_vec()));
+    rig.embed(ackline::Handlers::new().catch_all(echo), |worker| worker.policy(unkept));
+    let job = NewJob::raw(r#"{"attempts":7}"#).id("a");
+    for output in [r#"{"attempts":7}"#, "null"] {
+        let outcome = rig.client.enqueue_and_wait(QUEUE, job.clone()).await.unwrap();
+        assert_eq!((outcome.attempts, outcome.output_json()), (1, output));
+    }
+}

@@ -1,13 +1,14 @@
 -- A worker's one round trip: settles the jobs that have ended, then takes new ones.
 --
--- Inputs  consumer, epoch; want, most (entries to read at a time), take_suspect, max_payload;
---         expects_limits; serves (the worker's queues, if several);
+-- Inputs  most (entries to read at a time); serves (the worker's queues, if several);
 --         unstarted (jobs taken earlier that did not start); memory_full; cluster;
---         keep {result_ttl, dedup_ttl, dead_ttl, max_results}; settle {first, last, size};
---         express {ttl, after (the id that follows the last)}
--- Args    the settlements (lib/settle.lua, or lib/express.lua)
+--         keep {result_ttl, dedup_ttl, dead_ttl, max_results}; settle {first, last, size}
+-- Args    those that lib/express.lua names, and then any other settlements (lib/settle.lua)
 -- Reply   {now, refused entries, spared entries, jobs, the last entry read if there are no more,
 --          how long a limit holds the queue (lib/gate.lua), the breaker's cooldown}
+
+input.consumer, input.want, input.max_payload = consumer, tonumber(want), tonumber(max_payload)
+input.take_suspect, input.expects_limits = take_suspect == '1', expects_limits == '1'
 
 local refused = settle()
 spend_rate(-(input.unstarted or 0))
@@ -27,4 +28,6 @@ else
 end
 flush()
 local cooldown = flow().breaker and flow().breaker.cooldown_ms or false
-return { NOW, refused, spared, for_worker(taken, bytes_taken), drained_at, held_for, cooldown }
+-- Small jobs go to the worker as one value, which costs both sides less than several for each.
+local jobs = bytes_taken < 1000 * #taken and cmsgpack.pack(taken) or taken
+return { NOW, refused, spared, jobs, drained_at, held_for, cooldown }

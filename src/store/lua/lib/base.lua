@@ -1,8 +1,7 @@
 -- What every script starts with, kept small for the sake of lib/express.lua.
 --
--- KEYS[1] is the queue's stream, and the queue's other keys are
--- made from it, so they share its cluster slot. ARGV[1] is a JSON object of named inputs. The
--- other arguments are opaque bytes, read in order with next_arg.
+-- KEYS[1] is the queue's stream, and the queue's other keys are made from it, so they share its
+-- cluster slot. ARGV[1] is a JSON object of named inputs. The other arguments are opaque bytes.
 --
 -- A script that fails is not rolled back. So each writes a job's new place before it removes the
 -- old one.
@@ -10,7 +9,6 @@
 local call = redis.call
 local STREAM = KEYS[1]
 local GROUP = 'workers'
-local input = cjson.decode(ARGV[1])
 
 -- Pending entries of these two consumers are waiting, not running. Moving an entry to one of them
 -- ends the old owner's fence and keeps the job's place in the queue.
@@ -19,14 +17,6 @@ local SUSPECTS = 'ackline:suspects'
 
 local clock = call('TIME')
 local NOW = clock[1] * 1000 + math.floor(clock[2] / 1000)
-
-local function key(name)
-  return STREAM .. ':' .. name
-end
-
-local function append(list, value)
-  list[#list + 1] = value
-end
 
 local function to_map(pairs_list)
   local map = {}
@@ -49,16 +39,6 @@ local function if_grouped(...)
   error({ err = reply.err .. ' (' .. (...) .. ')' })
 end
 
--- The same, but creates what is missing. The group starts at 0, so that earlier jobs run too.
-local function with_group(...)
-  local reply = if_grouped(...)
-  if reply ~= nil then
-    return reply
-  end
-  call('XGROUP', 'CREATE', STREAM, GROUP, '0', 'MKSTREAM')
-  return call(...)
-end
-
 -- The last entry that any worker has read.
 local function last_read()
   for _, group in ipairs(if_grouped('XINFO', 'GROUPS', STREAM) or {}) do
@@ -68,23 +48,4 @@ local function last_read()
     end
   end
   return '0-0'
-end
-
-local counts = {}
-local function count(name, amount)
-  counts[name] = (counts[name] or 0) + (amount or 1)
-end
-
--- Writes that are cheaper in bulk wait here. A script that writes must end with flush.
-local deferred = {}
-local function flush()
-  for _, write in ipairs(deferred) do
-    write()
-  end
-  for name, amount in pairs(counts) do
-    if amount ~= 0 then
-      call('HINCRBY', key('stats'), name, amount)
-    end
-  end
-  counts = {}
 end

@@ -1,101 +1,97 @@
 -- The start of an exchange, and all of it for plain jobs on a queue without limits.
 --
--- Lua builds every function of a script on every call, which takes longer than running several
--- jobs. So this comes before most parts, and returns if it leaves nothing for them to do.
+-- Lua builds every function and table of a script on every call, which takes longer than running
+-- several jobs. So this comes before the other parts, and returns if it leaves them nothing to do.
+-- For the same reason it has its own short form of a few of them, which it names. Whatever is
+-- unusual is left to the parts themselves.
 
--- Small jobs go to the worker as one value, which costs both sides less than several for each.
-local function for_worker(jobs, bytes)
-  return bytes < 1000 * #jobs and cmsgpack.pack(jobs) or jobs
-end
+-- These come after the JSON, which is slow to decode. They are followed by the entries of `plain`
+-- plain successes in their order, and then by their outcomes. `after` is the id after the last.
+local HEADER = 11
+local consumer, epoch, want, take_suspect, expects_limits, max_payload, plain, plain_ttl, max_results, after =
+  unpack(ARGV, 2, HEADER)
 
-local function read_new(most)
-  local read = call('XREADGROUP', 'GROUP', GROUP, input.consumer, 'COUNT', most, 'STREAMS', STREAM, '>')
-  return read and read[1] and read[1][2] or {}
-end
-
-local function is_unrestricted()
-  local limits = flow()
-  return not (limits.limit or limits.shared or limits.rate or limits.breaker or limits.paused)
-    and limits.hold_until <= NOW and (limits.declared or not input.expects_limits)
-end
-
--- Whether the worker holds each of these entries, which are in order, on its first delivery.
-local function holds_all(entries)
-  local rows = with_group('XPENDING', STREAM, GROUP, entries[1], entries[#entries], 4 * #entries, input.consumer)
-  local found = 0
-  for i = 1, #rows do
-    local row = rows[i]
-    if row[1] == entries[found + 1] and row[4] == 1 then
-      found = found + 1
-    end
-  end
-  return found == #entries
-end
-
--- A call that timed out can still arrive, after the worker has released what it knew nothing of.
--- Jobs that it took then would be stranded.
-if input.epoch < flow().epoch then
-  return { NOW, {}, {}, {}, false, false, false }
-end
-
--- With `input.express`, the arguments are the entries of plain successes in their order, and then
--- their outcomes. This settles all of them, or none.
-local function settle_plain(size, ttl)
-  if flow().breaker or input.memory_full or call('EXISTS', key('notes'), key('waited'), key('cancels')) > 0 then
-    return false
-  end
-  local entries = { unpack(ARGV, 2, size + 1) }
-  if not holds_all(entries) then
-    return false
-  end
-  if ttl > 0 then
-    store_plain_results(entries, size + 1, ttl)
-  end
-  -- Every entry that has been read is pending. So if these are the first of the stream, and no older
-  -- one is pending, one cut takes just these, for a fraction of what XDEL costs.
-  remove_now(entries, size > 8 and function()
-    local oldest = call('XPENDING', STREAM, GROUP, '-', entries[size], 1)[1]
-    local first = not oldest and call('XRANGE', STREAM, '-', '+', 'COUNT', 1)[1]
-    return first and first[1] == entries[1] and call('XTRIM', STREAM, 'MINID', input.express.after)
-  end)
-  count('succeeded', size)
-  return true
-end
-
--- Gives their size, or nothing if one of them needs lib/admit.lua or lib/fetch.lua.
-local function size_if_plain(entries)
-  local bytes = 0
-  for i = 1, #entries do
-    local fields = entries[i][2]
-    for j = 1, #fields, 2 do
-      local name, size = fields[j], #fields[j + 1]
-      if size > input.max_payload or name ~= 'payload' and (name == '_origin' or role_of(name)) then
-        return
-      end
-      bytes = bytes + size
-    end
-  end
-  return bytes
-end
-
-local is_settled = not input.settle or input.express and settle_plain(input.settle.size, input.express.ttl)
+local is_settled = #ARGV == HEADER
 -- New entries that have been read here, and are left to lib/fetch.lua.
 local read_early
+local excess_results = 0
 
-if is_settled and is_unrestricted() then
-  if input.want == 0 then
-    flush()
-    return { NOW, {}, {}, {}, false, false, false }
+do
+  local state_key = STREAM .. ':state'
+  local limits, overrides, paused, hold_until, known_epoch =
+    unpack(call('HMGET', state_key, 'limits', 'overrides', 'paused', 'hold_until', 'epoch:' .. consumer))
+
+  -- A call that timed out can still arrive, after the worker has released what it knew nothing of.
+  -- Jobs that it took then would be stranded.
+  if known_epoch and tonumber(epoch) < tonumber(known_epoch) then
+    return { NOW, false, false, false, false, false, false }
   end
-  if not with_group('XPENDING', STREAM, GROUP, '-', '+', 1, RETURNED)[1]
-    and not (input.take_suspect and call('XPENDING', STREAM, GROUP, '-', '+', 1, SUSPECTS)[1]) then
-    read_early = read_new(input.want)
-    local bytes = size_if_plain(read_early)
-    if bytes then
-      local newest = read_early[#read_early]
-      local drained_at = #read_early < input.want and (newest and newest[1] or last_read())
-      flush()
-      return { NOW, {}, {}, for_worker(read_early, bytes), drained_at, false, false }
+
+  local rules = (limits or '') .. (overrides or '')
+  local size = tonumber(plain)
+  if size > 0 and not string.find(rules, '"breaker"', 1, true)
+    and call('EXISTS', STREAM .. ':notes', STREAM .. ':waited', STREAM .. ':cancels') == 0 then
+    -- lib/fence.lua: the worker must hold every one of them, on its first delivery.
+    local first, last = HEADER + 1, HEADER + size
+    local rows, at = if_grouped('XPENDING', STREAM, GROUP, ARGV[first], ARGV[last], 4 * size, consumer), first
+    for i = 1, rows and #rows or 0 do
+      local row = rows[i]
+      if row[1] == ARGV[at] and row[4] == 1 then
+        at = at + 1
+      end
+    end
+    is_settled = at > last
+    if is_settled then
+      if plain_ttl ~= '0' then
+        -- lib/results.lua
+        local start, expiry = STREAM .. ':result:', string.format('%d', NOW + plain_ttl)
+        for i = first, last do
+          call('SET', start .. ARGV[i], ARGV[i + size], 'PXAT', expiry)
+        end
+        local name = string.format('%s.%06d.plain\n', clock[1], clock[2])
+        call('ZADD', STREAM .. ':results', expiry, name .. table.concat(ARGV, '\n', first, last))
+        excess_results = call('HINCRBY', state_key, 'results', plain) - max_results
+      end
+      -- lib/remove.lua. Every entry that has been read is pending. So if these are the first of the
+      -- stream, and no older one is pending, one cut takes just these, for a fraction of XDEL's cost.
+      call('XACK', STREAM, GROUP, unpack(ARGV, first, last))
+      local head = size > 8 and not call('XPENDING', STREAM, GROUP, '-', ARGV[last], '1')[1]
+        and call('XRANGE', STREAM, '-', '+', 'COUNT', '1')[1]
+      local removed = head and head[1] == ARGV[first] and call('XTRIM', STREAM, 'MINID', after)
+        or call('XDEL', STREAM, unpack(ARGV, first, last))
+      -- Any more had been acknowledged or skipped from outside, and are reported as trimmed.
+      call('HINCRBY', state_key, 'removed', removed < size and removed or plain)
+      call('HINCRBY', STREAM .. ':stats', 'succeeded', plain)
+    end
+  end
+
+  -- lib/gate.lua. Workers' limits and an operator's are each absent or '{}' if there are none.
+  if is_settled and excess_results <= 0 and not string.find(rules, '"', 1, true) and not paused
+    and not (hold_until and tonumber(hold_until) > NOW) and (limits or expects_limits == '0') then
+    if want == '0' then
+      return { NOW, false, false, false, false, false, false }
+    end
+    -- lib/fetch.lua
+    local returned = if_grouped('XPENDING', STREAM, GROUP, '-', '+', '1', RETURNED)
+    if returned and not returned[1]
+      and not (take_suspect == '1' and call('XPENDING', STREAM, GROUP, '-', '+', '1', SUSPECTS)[1]) then
+      local read = call('XREADGROUP', 'GROUP', GROUP, consumer, 'COUNT', want, 'STREAMS', STREAM, '>')
+      local entries, bytes, is_plain = read and read[1] and read[1][2] or {}, 0, true
+      for i = 1, #entries do
+        local fields = entries[i][2]
+        for j = 1, #fields, 2 do
+          local name = fields[j]
+          bytes = bytes + #fields[j + 1]
+          if name ~= 'payload' and (name == '_origin' or role_of(name)) then
+            is_plain = false
+          end
+        end
+      end
+      if is_plain and bytes <= tonumber(max_payload) then
+        local drained_at = #entries < tonumber(want) and (entries[1] and entries[#entries][1] or last_read())
+        return { NOW, false, false, bytes < 1000 * #entries and cmsgpack.pack(entries) or entries, drained_at, false, false }
+      end
+      read_early = entries
     end
   end
 end

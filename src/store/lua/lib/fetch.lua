@@ -44,6 +44,11 @@ local function take_waiting(room, want, taken)
   return #rows == want
 end
 
+local function read_new(most)
+  local read = call('XREADGROUP', 'GROUP', GROUP, input.consumer, 'COUNT', most, 'STREAMS', STREAM, '>')
+  return read and read[1] and read[1][2] or {}
+end
+
 -- Gives the last entry read if that was the end of the stream.
 local function take_new(want, taken)
   local set_aside_count = 0

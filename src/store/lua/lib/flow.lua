@@ -8,8 +8,7 @@ local flow_read
 
 local function flow()
   if not flow_read then
-    local epoch = 'epoch:' .. (input.consumer or '')
-    local state = call('HMGET', key('state'), 'limits', 'overrides', 'paused', 'hold_until', epoch)
+    local state = call('HMGET', key('state'), 'limits', 'overrides', 'paused', 'hold_until')
     local limits = state[1] and cjson.decode(state[1]) or {}
     for name, value in pairs(state[2] and cjson.decode(state[2]) or {}) do
       limits[name] = value ~= cjson.null and value
@@ -19,7 +18,7 @@ local function flow()
       limits.shared = limits.shared_limit and limits.shared
     end
     limits.declared, limits.paused = state[1] and true, state[3]
-    limits.hold_until, limits.epoch = tonumber(state[4]) or 0, tonumber(state[5]) or 0
+    limits.hold_until = tonumber(state[4]) or 0
     flow_read = limits
   end
   return flow_read

@@ -6,7 +6,9 @@
 
 local function ending_of(id)
   local record = call('HGET', key('ended'), id)
-  return string.match(record or '', '^(%S+) (%S+) (%d+) (%d+)$')
+  if record then
+    return string.match(record, '^(%S+) (%S+) (%d+) (%d+)$')
+  end
 end
 
 -- The outcome of the last job with this id. Its output is missing if the result key is.
@@ -56,21 +58,31 @@ local function answer_duplicate(id, original, name, ttl)
   end
 end
 
-local newest_entry
-local function release_id(job, state, outcome)
-  -- Whatever the ending, the entries that are already in the stream came while the job was
-  -- unfinished. Comparing entry ids, not times, lets a job that is added in this millisecond run.
-  newest_entry = newest_entry or tail()
-  local boundary = newest_entry
-  if state == 'succeeded' and input.keep.dedup_ttl > 0 then
-    local ttl_end = (NOW + input.keep.dedup_ttl) .. '-0'
-    boundary = entry_before(boundary, ttl_end) and ttl_end or boundary
+local endings = {}
+
+-- What is the same for all the jobs that end in this state, in this call.
+local function ending_as(state)
+  if not endings[state] then
+    -- Whatever the ending, the entries that are already in the stream came while the job was
+    -- unfinished. Comparing entry ids, not times, lets a job that is added in this millisecond run.
+    endings.newest = endings.newest or tail()
+    local boundary = endings.newest
+    if state == 'succeeded' and input.keep.dedup_ttl > 0 then
+      local ttl_end = (NOW + input.keep.dedup_ttl) .. '-0'
+      boundary = entry_before(boundary, ttl_end) and ttl_end or boundary
+    end
+    endings[state] = { boundary, string.match(boundary, '^%d+'), tostring(NOW) }
   end
+  return unpack(endings[state])
+end
+
+local function release_id(job, state, outcome)
+  local boundary, boundary_time, now = ending_as(state)
   -- A replay that fails must not shorten the time that a newer job's success has.
-  if not entry_before(boundary, ending_of(job.id) or boundary) then
-    local attempts = attempts_in(string.sub(outcome, -400))
-    call('HSET', key('ended'), job.id, table.concat({ boundary, state, attempts, NOW }, ' '))
-    call('ZADD', key('ended:until'), entry_time(boundary), job.id)
+  local earlier = ending_of(job.id)
+  if not (earlier and entry_before(boundary, earlier)) then
+    call('HSET', key('ended'), job.id, boundary .. ' ' .. state .. ' ' .. attempts_in(outcome) .. ' ' .. now)
+    call('ZADD', key('ended:until'), boundary_time, job.id)
   end
   if call('HGET', key('ids'), job.id) == job.origin then
     call('HDEL', key('ids'), job.id)

@@ -21,8 +21,13 @@ local function rfc3339(ms)
     ms / 3600000 % 24, ms / 60000 % 60, ms / 1000 % 60, ms % 1000)
 end
 
-local function attempts_in(json)
-  return string.match(json or '', '.*"attempts":(%d+)') or '0'
+-- An output may hold the same words, but comes before the outcome's own.
+local function attempts_in(outcome)
+  local last, found = nil, string.find(outcome, '"attempts":', -400, true)
+  while found do
+    last, found = found, string.find(outcome, '"attempts":', found + 1, true)
+  end
+  return last and string.match(outcome, '^"attempts":(%d+)', last) or '0'
 end
 
 local function attempts_spent(record)

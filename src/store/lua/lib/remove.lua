@@ -6,19 +6,15 @@ local function remove(entry)
   append(removals, entry)
 end
 
-local function remove_now(entries, trim)
+append(deferred, function()
   local removed = 0
-  for first = 1, #entries, 1000 do
-    local last = math.min(first + 999, #entries)
-    call('XACK', STREAM, GROUP, unpack(entries, first, last))
-    removed = removed + (trim and trim() or call('XDEL', STREAM, unpack(entries, first, last)))
+  for first = 1, #removals, 1000 do
+    local last = math.min(first + 999, #removals)
+    call('XACK', STREAM, GROUP, unpack(removals, first, last))
+    removed = removed + call('XDEL', STREAM, unpack(removals, first, last))
   end
   if removed > 0 then
     call('HINCRBY', key('state'), 'removed', removed)
   end
-end
-
-append(deferred, function()
-  remove_now(removals)
   removals = {}
 end)

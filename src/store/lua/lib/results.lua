@@ -29,14 +29,7 @@ local function store_result(id, outcome, ttl)
   batch[#batch + 1] = id
 end
 
--- For the successes of jobs that are known by these entries. Their outcomes follow ARGV[before].
-local function store_plain_results(entries, before, ttl)
-  local start, expiry = result_key(''), string.format('%d', NOW + ttl)
-  for i = 1, #entries do
-    call('SET', start .. entries[i], ARGV[before + i], 'PXAT', expiry)
-  end
-  entries.name, entries.expiry, unindexed.plain = batch_name('plain'), expiry, entries
-end
+
 
 -- Forgets the expired batches, then deletes the results that are next to expire until `excess`
 -- are gone. Gives true if there is more to do.

@@ -1,13 +1,7 @@
--- The fields that Redis acts on, whatever their letter case.
-
-local ROLES = { id = 'id', key = 'key', reply_to = 'reply_to', batch = 'batch', after_batch = 'after_batch' }
-local roles_seen = { payload = false, type = false }
-
-local function role_of(name)
-  local role = roles_seen[name]
-  if role == nil then
-    role = #name < 32 and ROLES[string.lower(name)] or false
-    roles_seen[name] = role
+-- The fields that Redis acts on, whatever their letter case. Gives the name in lower case, or false.
+local function role_of(name, is_lower)
+  if name == 'id' or name == 'key' or name == 'reply_to' or name == 'batch' or name == 'after_batch' then
+    return name
   end
-  return role
+  return not is_lower and name ~= 'payload' and name ~= 'type' and #name < 12 and role_of(string.lower(name), true)
 end

@@ -112,29 +112,33 @@ local ARITY = { done = 2, finish = 5, delay = 2, retry = 2, snooze = 2, throttle
 -- Gives the entries whose settlement was refused because the worker no longer holds them.
 local function settle()
   local refused = {}
-  if not is_settled then
-    local holds = fence_of(input.consumer, input.settle.first, input.settle.last, input.settle.size)
-    local at, skip = input.express and #ARGV + 1 or 2, false
-    for i = 2, input.express and input.settle.size + 1 or 0 do
-      if holds(ARGV[i], 1) then
-        succeed_plain(ARGV[i], ARGV[input.settle.size + i], input.express.ttl)
-      else
-        append(refused, ARGV[i])
-      end
+  if excess_results > 0 then
+    drop_results(excess_results)
+  end
+  if is_settled then
+    return refused
+  end
+  local holds = fence_of(input.consumer, input.settle.first, input.settle.last, input.settle.size)
+  for i = HEADER + 1, HEADER + plain do
+    if holds(ARGV[i], 1) then
+      succeed_plain(ARGV[i], ARGV[plain + i], tonumber(plain_ttl))
+    else
+      append(refused, ARGV[i])
     end
-    while at <= #ARGV do
-      local verb, entry, deliveries = ARGV[at], ARGV[at + 1], ARGV[at + 2]
-      if skip then
-        skip = false
-      elseif holds(entry, deliveries) then
-        skip = VERBS[verb](entry, deliveries, at + 3)
-      else
-        append(refused, entry)
-        skip = verb == 'spare' or verb == 'follow'
-      end
-      at = at + 3 + (ARITY[verb] or ARGV[at + 3] + 1)
+  end
+  local at, skip = HEADER + 2 * plain + 1, false
+  while at <= #ARGV do
+    local verb, entry, deliveries = ARGV[at], ARGV[at + 1], ARGV[at + 2]
+    if skip then
+      skip = false
+    elseif holds(entry, deliveries) then
+      skip = VERBS[verb](entry, deliveries, at + 3)
+    else
+      append(refused, entry)
+      skip = verb == 'spare' or verb == 'follow'
     end
-    end
+    at = at + 3 + (ARITY[verb] or ARGV[at + 3] + 1)
+  end
   flush()
   return refused
 end

@@ -1,7 +1,46 @@
--- Small helpers that most scripts use.
+-- A script's inputs, and the small helpers that most scripts use.
+
+local input = cjson.decode(ARGV[1])
 
 -- An entry's delivery count is one more than its crashes, since only the reclaimer raises it.
 local CRASHES_TO_SUSPECT = 2
+
+local function key(name)
+  return STREAM .. ':' .. name
+end
+
+local function append(list, value)
+  list[#list + 1] = value
+end
+
+-- Like if_grouped, but creates what is missing. The group starts at 0, so that earlier jobs run too.
+local function with_group(...)
+  local reply = if_grouped(...)
+  if reply ~= nil then
+    return reply
+  end
+  call('XGROUP', 'CREATE', STREAM, GROUP, '0', 'MKSTREAM')
+  return call(...)
+end
+
+local counts = {}
+local function count(name, amount)
+  counts[name] = (counts[name] or 0) + (amount or 1)
+end
+
+-- Writes that are cheaper in bulk wait here. A script that writes must end with flush.
+local deferred = {}
+local function flush()
+  for _, write in ipairs(deferred) do
+    write()
+  end
+  for name, amount in pairs(counts) do
+    if amount ~= 0 then
+      call('HINCRBY', key('stats'), name, amount)
+    end
+  end
+  counts = {}
+end
 
 local function stream_of(queue)
   return string.match(STREAM, '^[^{]*') .. '{' .. queue .. '}'
