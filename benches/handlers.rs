@@ -24,7 +24,7 @@ async fn http_jobs(bench: &Bench, api: &str, queue: &str, jobs: u64) -> (f64, f6
     let started = Instant::now();
     let worker = bench.worker(ACKLINE, queue, SLOTS, &format!("handlers.'*'.http.url = '{api}'"));
     bench.succeeded(queue, jobs).await;
-    (jobs as f64 / started.elapsed().as_secs_f64(), worker.peak_mib())
+    (jobs as f64 / started.elapsed().as_secs_f64(), worker.peak_mb())
 }
 
 /// The same requests with no queue at all.
@@ -69,7 +69,7 @@ async fn poll_jobs(bench: &Bench) -> f64 {
     assert_eq!(bench.admin.counts("poll").await.unwrap().running, POLL_JOBS);
     answers_ready.store(true, Relaxed);
     bench.succeeded("poll", POLL_JOBS).await;
-    worker.peak_mib()
+    worker.peak_mb()
 }
 
 #[tokio::main]
@@ -82,13 +82,13 @@ async fn main() {
         let floor = bare_requests(&api).await;
         let (rate, peak) = http_jobs(&bench, &api, &format!("http{round}"), HTTP_JOBS).await;
         println!(
-            "http: {rate:.0} jobs/s, {:.2} of {floor:.0} bare requests/s; peak {peak:.1} MiB",
+            "http: {rate:.0} jobs/s, {:.2} of {floor:.0} bare requests/s; peak {peak:.1} MB",
             rate / floor
         );
     }
     println!(
-        "http, a tenth of the jobs: peak {:.1} MiB",
+        "http, a tenth of the jobs: peak {:.1} MB",
         http_jobs(&bench, &api, "short", HTTP_JOBS / 10).await.1
     );
-    println!("poll: {POLL_JOBS} jobs at once; peak {:.1} MiB", poll_jobs(&bench).await);
+    println!("poll: {POLL_JOBS} jobs at once; peak {:.1} MB", poll_jobs(&bench).await);
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use crate::contender::{Contender, Handler, System};
 use crate::race::spread;
 use crate::rig::{Rig, until};
-use crate::systems::{lengths, micros_now};
+use crate::systems::lengths;
+use crate::worker::micros_now;
 
 const SAMPLES: usize = 500;
 const IDLE: Duration = Duration::from_secs(30);

@@ -1,14 +1,17 @@
 //! Runs Ackline beside other queues on one Redis. docs/performance.md has the method.
 //!
-//! With `BENCH_WORKER` set, this program is one of the workers.
+//! With `BENCH_WORKER` set, this program is the worker of one of the other queues.
 
 mod chart;
 mod contender;
 mod delay;
 mod footprint;
+#[path = "../../benches/support/process.rs"]
+mod process;
 mod race;
 mod rig;
 mod systems;
+mod worker;
 mod works;
 
 use std::path::PathBuf;
@@ -36,7 +39,7 @@ struct Args {
 
 fn main() {
     match std::env::var("BENCH_WORKER") {
-        Ok(contender) => systems::serve(serde_json::from_str(&contender).unwrap()),
+        Ok(_) => worker::serve(systems::work),
         Err(_) => works::run(Args::parse()),
     }
 }

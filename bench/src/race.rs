@@ -105,7 +105,16 @@ impl Race {
 
 /// The clock runs from the first acknowledgement that is seen to the last.
 fn drain(rig: &mut Rig, contender: &Contender) -> Run {
+    // Or else the first workers of a fleet would drain the queue while the last ones start.
+    let is_fleet = contender.workers > 1;
+    if is_fleet {
+        rig.call::<()>(&["CLIENT", "PAUSE", "9000", "WRITE"]);
+    }
     let workers: Vec<_> = (0..contender.workers).map(|_| rig.worker(contender)).collect();
+    if is_fleet {
+        until(|| rig.number("connected_clients") > contender.workers as f64);
+        rig.call::<()>(&["CLIENT", "UNPAUSE"]);
+    }
     let mut left = contender.jobs;
     until(|| {
         left = rig.unfinished(contender.system);

@@ -1,34 +1,16 @@
 //! A private Redis, and the processes that work on it.
 
-use std::net::TcpListener;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use redis::{FromRedisValue, ToRedisArgs};
 
 use crate::contender::{Contender, System};
+use crate::process::Process;
 use crate::systems;
 
 const STUCK: Duration = Duration::from_secs(180);
-
-pub struct Process(pub Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
-
-impl Process {
-    /// The most memory that it has had resident.
-    pub fn peak_mb(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0 / 1e6
-    }
-}
 
 pub fn until(mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
@@ -49,13 +31,8 @@ pub struct Rig {
 
 impl Rig {
     pub fn start(program: &Path) -> Self {
-        let (folder, port) = (
-            tempfile::tempdir().unwrap(),
-            TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(),
-        );
-        let mut server = Command::new(program.canonicalize().unwrap());
-        server.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
-        let server = Process(server.current_dir(&folder).stdout(Stdio::null()).spawn().unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let (server, port) = Process::redis(&program.canonicalize().unwrap(), folder.path());
         let url = format!("redis://127.0.0.1:{port}");
         let client = redis::Client::open(&*url).unwrap();
         until(|| client.get_connection().is_ok());
@@ -103,7 +80,11 @@ impl Rig {
     }
 
     pub fn worker(&self, contender: &Contender) -> Process {
-        let mut command = Command::new(std::env::current_exe().unwrap());
+        let this = std::env::current_exe().unwrap();
+        let mut command = Command::new(match contender.system {
+            System::Ackline => this.with_file_name("ackline-worker"),
+            _ => this,
+        });
         command.env_clear().env("BENCH_WORKER", serde_json::to_string(contender).unwrap());
         command.env("REDIS_URL", if contender.delayed { &self.delayed_url } else { &self.url });
         command

@@ -1,28 +1,15 @@
 //! What the benchmarks share: a private Redis, and worker processes on it.
 
-use std::process::{Child, Command, Stdio};
+mod process;
+
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use ackline::{Admin, Client, NewJob};
 
+pub use self::process::Process;
+
 const LIMIT: Duration = Duration::from_secs(120);
-
-pub struct Process(pub Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
-
-impl Process {
-    pub fn peak_mib(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
-    }
-}
 
 pub async fn until(mut holds: impl AsyncFnMut() -> bool) {
     let started = Instant::now();
@@ -61,10 +48,8 @@ impl Bench {
             .output()
             .unwrap();
         let program = String::from_utf8(found.stdout).unwrap();
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let mut redis = Command::new(program.trim().trim_start_matches("program "));
-        redis.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
-        let redis = Process(redis.current_dir(&folder).stdout(Stdio::null()).spawn().unwrap());
+        let (redis, port) =
+            Process::redis(program.trim().trim_start_matches("program ").as_ref(), folder.path());
         let url = format!("redis://127.0.0.1:{port}");
         until(async || Client::connect(&*url).await.is_ok()).await;
         let client = Client::connect(&*url).await.unwrap();

@@ -1,18 +1,12 @@
-//! Ackline's own command line around a typed handler, with leases, fencing and metrics on.
+//! Ackline's client, and its worker's arguments. The worker is `ackline_worker.rs`.
 
 use std::path::Path;
 use std::time::Duration;
 
-use ackline::{Client, Context, Handler, Handlers, NewJob};
-use serde::Serialize;
+use ackline::{Client, NewJob};
 
-use super::{QUEUE, in_batches, report_latency};
-use crate::contender::{self, Contender, Extra};
-
-#[derive(Serialize)]
-struct Done {
-    ok: bool,
-}
+use super::{QUEUE, in_batches};
+use crate::contender::{Contender, Extra};
 
 pub async fn enqueue(url: &str, contender: &Contender, batch: usize) -> Duration {
     let (client, text) = (Client::connect(url).await.unwrap(), contender.text());
@@ -47,16 +41,4 @@ pub fn arguments(contender: &Contender, folder: &Path) -> Vec<String> {
         contender.concurrency
     );
     words.split(' ').map(String::from).collect()
-}
-
-pub async fn work(contender: &Contender) {
-    let handler = match contender.handler {
-        contender::Handler::Instant => Handler::new(async |_: String, _| Ok(Done { ok: true })),
-        contender::Handler::Waiting => Handler::raw(|_| std::future::pending()),
-        contender::Handler::Timing => Handler::raw(async |context: Context| {
-            report_latency(context.payload());
-            Ok(Vec::new())
-        }),
-    };
-    ackline::cli::run(Handlers::new().catch_all(handler)).await;
 }

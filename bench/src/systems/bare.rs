@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
 
-use super::{RESULT, in_batches, report_latency};
+use super::{RESULT, in_batches};
 use crate::contender::{Contender, Handler};
+use crate::worker::report_latency;
 
 pub const STREAM: &str = "bare";
 

@@ -5,7 +5,7 @@ mod bare;
 mod bull;
 mod chasqui;
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use crate::contender::{Contender, System};
 
@@ -33,21 +33,14 @@ pub async fn enqueue(url: &str, contender: &Contender, batch: usize) -> Duration
     }
 }
 
-/// Works until it is killed.
-pub fn serve(contender: Contender) {
-    let mut runtime = match contender.single_thread {
-        true => tokio::runtime::Builder::new_current_thread(),
-        false => tokio::runtime::Builder::new_multi_thread(),
-    };
+pub async fn work(contender: &Contender) {
     let url = std::env::var("REDIS_URL").unwrap();
-    runtime.enable_all().build().unwrap().block_on(async {
-        match contender.system {
-            System::Ackline => ackline::work(&contender).await,
-            System::BullMq => bull::work(&url, &contender).await,
-            System::ChasquiMq => chasqui::work(&url, &contender).await,
-            System::Bare => bare::work(&url, &contender).await,
-        }
-    });
+    match contender.system {
+        System::Ackline => unreachable!("its worker is a program of its own"),
+        System::BullMq => bull::work(&url, contender).await,
+        System::ChasquiMq => chasqui::work(&url, contender).await,
+        System::Bare => bare::work(&url, contender).await,
+    }
 }
 
 async fn in_batches(
@@ -60,12 +53,4 @@ async fn in_batches(
         add(first..jobs.min(first + batch)).await;
     }
     started.elapsed()
-}
-
-pub fn micros_now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64
-}
-
-fn report_latency(payload: &[u8]) {
-    println!("{}", micros_now() - str::from_utf8(payload).unwrap().parse::<u64>().unwrap());
 }

@@ -1,0 +1,33 @@
+//! Ackline's own command line around a typed handler, with leases, fencing and metrics on. It is
+//! apart from the other queues' code, so that its memory is that of a user's worker.
+
+#[expect(dead_code, reason = "a worker only reads its contender")]
+mod contender;
+mod worker;
+
+use ackline::{Context, Handler, Handlers};
+use serde::Serialize;
+
+use crate::contender::Contender;
+use crate::worker::report_latency;
+
+#[derive(Serialize)]
+struct Done {
+    ok: bool,
+}
+
+async fn work(contender: &Contender) {
+    let handler = match contender.handler {
+        contender::Handler::Instant => Handler::new(async |_: String, _| Ok(Done { ok: true })),
+        contender::Handler::Waiting => Handler::raw(|_| std::future::pending()),
+        contender::Handler::Timing => Handler::raw(async |context: Context| {
+            report_latency(context.payload());
+            Ok(Vec::new())
+        }),
+    };
+    ackline::cli::run(Handlers::new().catch_all(handler)).await;
+}
+
+fn main() {
+    worker::serve(work);
+}
