@@ -16,8 +16,13 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A setting, name or job is not acceptable. Nothing was written.
+    /// A setting, name or job is not acceptable, or a value is not of the type that was asked for.
+    /// Nothing was written.
     Invalid,
+    /// There is no such job.
+    NotFound,
+    /// The state of the job or schedule does not allow that. Nothing was changed.
+    Conflict,
     /// Redis did not answer, or cannot serve just now. Trying again may work.
     Unavailable,
     /// Redis refused the password, or the user lacks a right.
@@ -37,6 +42,14 @@ impl Error {
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    pub(crate) fn conflict(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Conflict, message)
     }
 
     pub(crate) fn other(message: impl Into<String>) -> Self {

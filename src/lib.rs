@@ -46,8 +46,8 @@ pub mod testing;
 mod fuzz;
 
 pub use admin::{
-    Admin, DeadCount, Explanation, Finding, JobInfo, Page, Point, QueueInfo, Reason, ScheduleInfo,
-    Severity,
+    Admin, DeadCount, Explanation, Finding, HistoryPoint, JobInfo, Page, QueueInfo, Reason,
+    ScheduleInfo, Severity,
 };
 pub use client::Client;
 pub use error::{Error, ErrorKind, Result};
@@ -63,10 +63,11 @@ pub use job::schedule::Schedule;
 pub use job::state::State;
 pub use job::verdict::Failure;
 pub use store::Redis;
-pub use store::dead::{Affected, DeadGroup};
+pub use store::batch::BatchInfo;
+pub use store::dead::{Affected, DeadGroup, Skipped};
 pub use store::enqueue::{Durability, Enqueued};
 pub use store::history::Period;
-pub use store::inspect::{BatchInfo, Counts};
+pub use store::inspect::Counts;
 pub use store::list::JobSummary;
 pub use store::migrate::Migration;
 pub use store::server::ServerInfo;

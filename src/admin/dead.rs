@@ -7,7 +7,7 @@ use crate::client::check_id;
 use crate::error::Result;
 use crate::job::filter::{Conditions, Filter};
 use crate::job::name::Queue;
-use crate::store::dead::{Action, Affected, DeadGroup};
+use crate::store::dead::{Action, Affected, DeadGroup, Skipped};
 
 const GROUPS_LISTED: usize = 100;
 
@@ -44,6 +44,14 @@ impl Admin {
 
     /// Runs again the jobs that are dead now and match. One that dies again meanwhile is left alone.
     /// `progress` is told from time to time how many have been dealt with.
+    ///
+    /// ```no_run
+    /// # async fn example(admin: ackline::Admin) -> ackline::Result<()> {
+    /// let of_acme = ackline::Filter::new().key("acme");
+    /// let retried = admin.retry_all_dead("emails", &of_acme, |done| eprintln!("{done}")).await?;
+    /// println!("{} jobs run again", retried.count);
+    /// # Ok(()) }
+    /// ```
     pub async fn retry_all_dead(
         &self,
         queue: &str,
@@ -103,7 +111,8 @@ impl Admin {
             let affected =
                 self.store.revive(&queue, action, (Some(id), &Conditions::default()), drop).await?;
             if affected == Affected::default() {
-                total.skipped.push((id.to_owned(), "there is no such dead job".to_owned()));
+                let reason = "there is no such dead job".to_owned();
+                total.skipped.push(Skipped { id: id.to_owned(), reason });
             }
             total.count += affected.count;
             total.skipped.extend(affected.skipped);

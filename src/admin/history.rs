@@ -10,13 +10,13 @@ use crate::store::history::{Period, Sample};
 /// One step of a history.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Point {
+pub struct HistoryPoint {
     /// When the step began, in Unix milliseconds.
     pub at_ms: u64,
-    /// Jobs that succeeded, per second.
-    pub succeeded: f64,
-    /// Attempts that failed, per second.
-    pub failed: f64,
+    /// Jobs that succeeded.
+    pub succeeded_per_second: f64,
+    /// Attempts that failed.
+    pub failed_per_second: f64,
     /// Jobs that were waiting, held or running at its end.
     pub backlog: u64,
 }
@@ -24,7 +24,7 @@ pub struct Point {
 impl Admin {
     /// The recent past of one queue, or of all together, oldest first and up to now. It is recorded
     /// while a worker or `ackline serve` runs. Steps from before the first record are left out.
-    pub async fn history(&self, queue: Option<&str>, period: Period) -> Result<Vec<Point>> {
+    pub async fn history(&self, queue: Option<&str>, period: Period) -> Result<Vec<HistoryPoint>> {
         let read = |queue: Queue| async move { self.history_of(&queue, period).await };
         let histories = match queue {
             Some(queue) => vec![read(Queue::new(queue)?).await?],
@@ -35,18 +35,19 @@ impl Admin {
                 .filter_map(|(_, points)| points.ok())
                 .collect(),
         };
-        let mut sums = std::collections::BTreeMap::<u64, Point>::new();
+        let mut sums = std::collections::BTreeMap::<u64, HistoryPoint>::new();
         for point in histories.into_iter().flatten() {
-            let sum =
-                sums.entry(point.at_ms).or_insert(Point { at_ms: point.at_ms, ..Point::default() });
-            sum.succeeded += point.succeeded;
-            sum.failed += point.failed;
+            let sum = sums
+                .entry(point.at_ms)
+                .or_insert(HistoryPoint { at_ms: point.at_ms, ..HistoryPoint::default() });
+            sum.succeeded_per_second += point.succeeded_per_second;
+            sum.failed_per_second += point.failed_per_second;
             sum.backlog += point.backlog;
         }
         Ok(sums.into_values().collect())
     }
 
-    async fn history_of(&self, queue: &Queue, period: Period) -> Result<Vec<Point>> {
+    async fn history_of(&self, queue: &Queue, period: Period) -> Result<Vec<HistoryPoint>> {
         let (mut samples, counts) =
             (self.store.samples(queue).await?, self.store.counts(queue).await?);
         let now = self.store.now(queue).await?;
@@ -63,7 +64,7 @@ impl Admin {
 }
 
 /// Each step has the rates between the samples on either side of it.
-fn points(samples: &[Sample], now: u64, period: Period) -> Vec<Point> {
+fn points(samples: &[Sample], now: u64, period: Period) -> Vec<HistoryPoint> {
     let (step, steps) = period.steps();
     let point = |index: u64| {
         let at_ms = index * step;
@@ -75,10 +76,10 @@ fn points(samples: &[Sample], now: u64, period: Period) -> Vec<Point> {
         let rate = |from_count: f64, to_count: f64| {
             (to_count - from_count).max(0.0) * 1000.0 / (to.at - from.at).max(1000) as f64
         };
-        Some(Point {
+        Some(HistoryPoint {
             at_ms,
-            succeeded: rate(from.succeeded, to.succeeded),
-            failed: rate(from.failed, to.failed),
+            succeeded_per_second: rate(from.succeeded, to.succeeded),
+            failed_per_second: rate(from.failed, to.failed),
             backlog: samples[after].backlog as u64,
         })
     };
@@ -96,7 +97,7 @@ fn rates_span_gaps_and_a_counter_that_starts_again_gives_none() {
     ];
     let read: Vec<_> = points(&samples, 125_000, Period::Hour)
         .iter()
-        .map(|point| (point.at_ms, point.succeeded, point.backlog))
+        .map(|point| (point.at_ms, point.succeeded_per_second, point.backlog))
         .collect();
     assert_eq!(
         read,

@@ -1,20 +1,20 @@
-//! Finding and listing jobs and batches, and acting on one job.
+//! Finding and listing jobs, and acting on one job.
 
 use std::time::{Duration, Instant};
 
-use super::{Admin, JobInfo, Page};
+use super::{Admin, JobInfo, Page, check_limit};
 use crate::client::check_id;
 use crate::error::{Error, Result};
 use crate::job::filter::Filter;
 use crate::job::name::{self, Queue};
 use crate::job::state::State;
-use crate::store::inspect::{BatchInfo, Found};
+use crate::store::dead::Skipped;
+use crate::store::inspect::Found;
 use crate::store::list::JobSummary;
 use crate::store::steer::Cancellation;
 
 /// After this long, a search gives what it has.
 pub(super) const SEARCH_TIME: Duration = Duration::from_millis(50);
-const MAX_PAGE: usize = 10_000;
 
 impl Admin {
     /// Finds a job. An id that came with a raw XADD is unknown until a worker reaches that entry.
@@ -147,10 +147,12 @@ impl Admin {
         }
         match self.job(queue, id).await?.ok_or_else(|| unknown_job(queue, id))?.state {
             State::Dead => match self.retry_dead(queue, &[id]).await?.skipped.pop() {
-                Some((_, why)) => Err(Error::other(format!("job {id} stays dead: {why}"))),
+                Some(Skipped { reason, .. }) => {
+                    Err(Error::conflict(format!("job {id} stays dead: {reason}")))
+                }
                 None => Ok(()),
             },
-            state => Err(Error::other(format!(
+            state => Err(Error::conflict(format!(
                 "job {id} is {state}, and only a scheduled, retrying or dead job can be run now"
             ))),
         }
@@ -173,51 +175,17 @@ impl Admin {
             };
         match self.store.cancel(&name, &origin.to_string(), true).await? {
             Cancellation::Cancelled => Ok(()),
-            Cancellation::Stopping => Err(Error::other(format!(
+            Cancellation::Stopping => Err(Error::conflict(format!(
                 "job {id} is running. Cancel it, and delete it once it has stopped"
             ))),
-            _ => Err(Error::other(format!("job {id} has just ended. Look at it again"))),
+            _ => Err(Error::conflict(format!("job {id} has just ended. Look at it again"))),
         }
-    }
-
-    /// Finds a batch. It is unknown until a worker reaches its first job, and is forgotten
-    /// `dedup_ttl` after it is complete.
-    pub async fn batch(&self, queue: &str, name: &str) -> Result<Option<BatchInfo>> {
-        self.store.batch(&Queue::new(queue)?, name).await
-    }
-
-    /// Lists about `limit` of a queue's batches. `cursor` is the `next` of the page before.
-    pub async fn batches(
-        &self,
-        queue: &str,
-        cursor: Option<&str>,
-        limit: usize,
-    ) -> Result<Page<BatchInfo>> {
-        check_limit(limit)?;
-        let cursor = cursor
-            .map_or(Ok(0), str::parse)
-            .map_err(|_| Error::invalid("that is not a cursor of batches"))?;
-        let (next, mut items) =
-            self.store.batches(&Queue::new(queue)?, cursor, limit.min(500)).await?;
-        items.sort_unstable_by(|a, b| (a.complete, &a.name).cmp(&(b.complete, &b.name)));
-        Ok(Page {
-            searched: items.len() as u64,
-            items,
-            next: (next != 0).then(|| next.to_string()),
-        })
     }
 }
 
 pub(crate) fn unknown_job(queue: &str, id: &str) -> Error {
-    Error::other(format!(
+    Error::not_found(format!(
         "job {id} has not been seen on queue {queue}. An id that came with a raw XADD is unknown \
          until a worker reaches that entry, and a finished job is forgotten after result_ttl"
     ))
-}
-
-fn check_limit(limit: usize) -> Result<()> {
-    match limit {
-        1..=MAX_PAGE => Ok(()),
-        _ => Err(Error::invalid(format!("the limit must be from 1 to {MAX_PAGE}"))),
-    }
 }

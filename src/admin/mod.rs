@@ -1,5 +1,6 @@
 //! The operator's API. The command line and the dashboard are built on it.
 
+mod batches;
 mod dead;
 mod doctor;
 mod explain;
@@ -16,7 +17,7 @@ use serde::Serialize;
 pub use dead::DeadCount;
 pub use explain::{Explanation, Reason};
 pub use finding::{Finding, Severity};
-pub use history::Point;
+pub use history::HistoryPoint;
 pub use job_info::JobInfo;
 #[cfg(feature = "cli")]
 pub(crate) use jobs::unknown_job;
@@ -24,9 +25,11 @@ pub use queues::QueueInfo;
 pub use schedules::ScheduleInfo;
 
 use crate::client::Client;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::migrate::Migration;
 use crate::store::{Redis, Store};
+
+const MAX_PAGE: usize = 10_000;
 
 /// Looks at jobs and queues, and mends them. Clones share their connections.
 ///
@@ -96,5 +99,12 @@ impl Admin {
     /// Brings the layout of the data in Redis up to date. Workers do this when they start.
     pub async fn migrate(&self) -> Result<Migration> {
         self.store.migrate().await
+    }
+}
+
+fn check_limit(limit: usize) -> Result<()> {
+    match limit {
+        1..=MAX_PAGE => Ok(()),
+        _ => Err(Error::invalid(format!("the limit must be from 1 to {MAX_PAGE}"))),
     }
 }

@@ -151,7 +151,7 @@ impl Admin {
             let members = self.sharing_with(&queue).await?;
             if members.is_empty() {
                 return Err(Error::invalid(format!(
-                    "queue {queue} shares no limit; declare one under [limits] first"
+                    "queue {queue} shares no limit; declare one under [shared_limits] first"
                 )));
             }
             for member in &members {

@@ -18,7 +18,13 @@ pub struct ScheduleInfo {
     pub name: String,
     /// The queue that its jobs go to.
     pub queue: String,
-    /// Its pattern and time zone, or its interval.
+    /// Its pattern, unless it has an interval.
+    pub cron: Option<String>,
+    /// The pattern's time zone, if that is not UTC.
+    pub timezone: Option<String>,
+    /// Its interval in milliseconds, unless it has a pattern.
+    pub every_ms: Option<u64>,
+    /// The same in words, which may change.
     pub timing: String,
     /// The type of its jobs.
     #[serde(rename = "type")]
@@ -41,7 +47,7 @@ impl Admin {
     }
 
     /// Adds a schedule, or replaces the one with its name. The workers of its queue fire it, and
-    /// their configuration does not remove it.
+    /// their configuration leaves it alone unless that declares, or has declared, the same name.
     pub async fn put_schedule(&self, schedule: Schedule) -> Result<()> {
         self.store.put_schedule(&schedule.into_plan()?).await
     }
@@ -62,6 +68,9 @@ fn describe(Stored { plan, tick, .. }: Stored, now: u64) -> ScheduleInfo {
             .find(|field| field.0 == b"type")
             .map(|field| String::from_utf8_lossy(&field.1).into_owned()),
         timing: plan.timing.to_string(),
+        every_ms: plan.timing.cron.is_none().then_some(plan.timing.every_ms),
+        cron: plan.timing.cron,
+        timezone: plan.timing.timezone,
         queue: plan.queue.to_string(),
         no_overlap: plan.no_overlap,
         name: plan.name,

@@ -38,7 +38,7 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
         }
         Command::Show { queue, name } => {
             let batch = admin.batch(&queue, &name).await?.ok_or_else(|| {
-                Error::other(format!(
+                Error::not_found(format!(
                     "batch {name} has not been seen on queue {queue}. A batch is unknown until a worker \
                      reaches its first job, and is forgotten dedup_ttl after it is complete"
                 ))

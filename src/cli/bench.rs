@@ -74,7 +74,7 @@ pub(super) async fn run(args: Args, setup: &Setup) -> Result<bool> {
         .queue(QUEUE)
         .concurrency(args.concurrency as usize);
     let control = worker.control();
-    control.suspend(true);
+    control.suspend();
     let measuring = async {
         let figures = tokio::select! {
             figures = measure(&args, redis, &control, started) => figures,
@@ -125,7 +125,7 @@ async fn measure(
     let since = Instant::now();
     client.enqueue_all(QUEUE, (0..args.jobs).map(|_| job.clone())).await?;
     let (enqueued_per_second, since) = (per_second(since), Instant::now());
-    worker.suspend(false);
+    worker.resume();
     wait_for_successes(&Admin::from(&client), args.jobs).await?;
     let (run_per_second, mut latencies) = (per_second(since), Vec::new());
     for _ in 0..LATENCY_SAMPLES {

@@ -2,8 +2,8 @@
 
 use super::Setup;
 use super::listing::{self, Matching};
-use super::output::{confirm, jobs, note, progress_bar, row, table};
-use crate::{Affected, DeadGroup, Result, State};
+use super::output::{Items, confirm, jobs, note, progress_bar, row, table};
+use crate::{Affected, DeadGroup, Result, Skipped, State};
 
 pub(super) const EXAMPLES: &str = "Examples:
   ackline dead groups emails
@@ -51,7 +51,10 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
         Command::List(args) => return listing::run(args, State::Dead, setup).await,
         Command::Groups { queue } => {
             let groups = setup.admin().await?.dead_groups(&queue).await?;
-            return setup.output.show(&groups, || describe(&queue, &groups)).map(|()| true);
+            return setup
+                .output
+                .show(&Items { items: &groups }, || describe(&queue, &groups))
+                .map(|()| true);
         }
         Command::Retry(selection) => (selection, false, true),
         Command::Purge { selection, yes } => (selection, true, yes),
@@ -82,8 +85,8 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
     setup.output.show(&affected, || {
         format!("{} {}.", if purge { "Purged" } else { "Retried" }, jobs(*count))
     })?;
-    for (id, why) in skipped {
-        note(&format!("skipped {id}: {why}"));
+    for Skipped { id, reason } in skipped {
+        note(&format!("skipped {id}: {reason}"));
     }
     Ok(skipped.is_empty())
 }

@@ -3,6 +3,7 @@
 use console::{Color, style};
 
 use super::Setup;
+use super::output::Items;
 use crate::job::text::escape;
 use crate::{Admin, Finding, Result, Severity};
 
@@ -20,7 +21,7 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, setup: &Setup) -> Result<bool> {
     let findings = Admin::connect_lazily(setup.redis.clone())?.doctor().await;
-    setup.output.show_styled(&findings, || describe(&findings))?;
+    setup.output.show_styled(&Items { items: &findings }, || describe(&findings))?;
     let failing = if args.strict { Severity::Warning } else { Severity::Problem };
     Ok(findings.iter().all(|finding| finding.severity < failing))
 }

@@ -88,7 +88,7 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
             setup.admin().await?.retry(&queue, &id).await?;
             setup
                 .output
-                .show(&json!({ "id": id, "state": State::Waiting }), || {
+                .show(&json!({ "id": id, "result": "retried" }), || {
                     "The job is waiting to run.".to_owned()
                 })
                 .map(|()| true)
@@ -98,7 +98,10 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
                 return Ok(false);
             }
             setup.admin().await?.delete(&queue, &id).await?;
-            setup.output.show(&json!({ "deleted": id }), || "Deleted.".to_owned()).map(|()| true)
+            setup
+                .output
+                .show(&json!({ "id": id, "result": "deleted" }), || "Deleted.".to_owned())
+                .map(|()| true)
         }
         Command::Wait { job: Target { queue, id }, timeout } => {
             let client = setup.client().await?;
@@ -123,13 +126,15 @@ async fn cancel(Target { queue, id }: Target, setup: &Setup) -> Result<bool> {
             "No unfinished job with that id has been seen yet. If a waiting entry has it, that job will not run."
         }
         Cancellation::Ended(state) => {
-            return Err(Error::other(format!("job {id} has already ended: it is {state}")));
+            return Err(Error::conflict(format!("job {id} has already ended: it is {state}")));
         }
         Cancellation::Unknown => {
-            return Err(Error::other(format!("queue {queue} has no job {id}")));
+            return Err(Error::not_found(format!("queue {queue} has no job {id}")));
         }
     };
-    setup.output.show(&cancellation, || text.to_owned())?;
+    let mut shown = json!(cancellation);
+    shown["id"] = id.into();
+    setup.output.show(&shown, || text.to_owned())?;
     Ok(true)
 }
 

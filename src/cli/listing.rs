@@ -42,11 +42,9 @@ pub(super) struct Args {
 
 impl Matching {
     pub fn filter(&self) -> Filter {
-        let given = |value: &Option<String>| value.clone().unwrap_or_default();
-        Filter::new()
-            .job_type(given(&self.job_type))
-            .key(given(&self.key))
-            .group(given(&self.group))
+        let filter = self.job_type.iter().fold(Filter::new(), Filter::job_type);
+        let filter = self.key.iter().fold(filter, Filter::key);
+        self.group.iter().fold(filter, Filter::group)
     }
 }
 

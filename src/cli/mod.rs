@@ -34,9 +34,20 @@ use self::output::Output;
 use crate::{Admin, Client, ErrorKind, Handlers, Redis, Result};
 
 /// Runs the command that the process's arguments name, with `handlers` added to those of the
-/// config file. It sets up logging, and handles SIGTERM and SIGINT.
+/// config file. It sets up logging, unless the program has, and handles SIGTERM and SIGINT.
 ///
-/// The exit code is 0 for done, 1 for failed, and 2 for bad usage or configuration.
+/// The exit code is 0 for done, 1 for failed, and 2 for bad usage or configuration. It ends the
+/// process itself after `--help`, on bad usage, and if a handler's thread is blocked for good.
+///
+/// ```no_run
+/// use ackline::{Context, Handler, Handlers};
+///
+/// #[tokio::main]
+/// async fn main() -> std::process::ExitCode {
+///     let echo = Handler::raw(async |context: Context| Ok(context.payload().to_vec()));
+///     ackline::cli::run(Handlers::new().catch_all(echo)).await
+/// }
+/// ```
 pub async fn run(handlers: Handlers) -> ExitCode {
     let cli = Cli::from_arg_matches(&Cli::with_examples().get_matches())
         .unwrap_or_else(|error| error.exit());

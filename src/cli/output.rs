@@ -15,6 +15,12 @@ pub(super) struct Output {
     pub json: bool,
 }
 
+/// A list in JSON. It is an object, so that it can gain members.
+#[derive(Serialize)]
+pub(super) struct Items<'a, T> {
+    pub items: &'a [T],
+}
+
 impl Output {
     /// Prints `data` as one line of JSON, or else what `text` gives.
     pub fn show(self, data: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::Setup;
-use super::output::{note, row, table};
+use super::output::{Items, note, row, table};
 use crate::job::time::{roughly, show};
 use crate::{Error, Override, QueueInfo, Rate, Result};
 
@@ -118,7 +118,7 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
     let queue = match command {
         Command::List => {
             let queues = admin.queues().await?;
-            return setup.output.show(&queues, || list(&queues)).map(|()| true);
+            return setup.output.show(&Items { items: &queues }, || list(&queues)).map(|()| true);
         }
         Command::Show { queue } => {
             let info = admin.queue(&queue).await?;
@@ -148,6 +148,7 @@ fn list(queues: &[QueueInfo]) -> String {
         &"RUNNING",
         &"HELD",
         &"SCHEDULED",
+        &"RETRYING",
         &"DEAD",
         &"OLDEST",
         &"WORKERS",
@@ -166,6 +167,7 @@ fn list(queues: &[QueueInfo]) -> String {
             &counts.running,
             &counts.held,
             &counts.scheduled,
+            &counts.retrying,
             &counts.dead,
             &oldest(info),
             &info.workers,

@@ -9,13 +9,17 @@ const INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) fn follow(url: &str, control: Control) -> Result<()> {
     let probe = Probe::new(url).map_err(|why| Error::invalid(format!("ready_url: {why}")))?;
-    control.suspend(true);
+    control.suspend();
     tokio::spawn(async move {
         let mut was_ready = None;
         loop {
             let answer = probe.ask().await;
             if was_ready.replace(answer.is_ok()) != Some(answer.is_ok()) {
-                control.suspend(answer.is_err());
+                if answer.is_ok() {
+                    control.resume()
+                } else {
+                    control.suspend()
+                }
                 match answer {
                     Ok(()) => tracing::info!("the application is ready"),
                     Err(why) => {

@@ -1,7 +1,7 @@
 //! `ackline schedule`.
 
 use super::Setup;
-use super::output::{confirm, row, table};
+use super::output::{Items, confirm, row, table};
 use crate::{Error, Result, ScheduleInfo};
 
 pub(super) const EXAMPLES: &str = "Examples:
@@ -29,16 +29,18 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
     match command {
         Command::List => {
             let schedules = admin.schedules().await?;
-            setup.output.show(&schedules, || list(&schedules))?;
+            setup.output.show(&Items { items: &schedules }, || list(&schedules))?;
         }
         Command::Remove { queue, name, yes } => {
             if !confirm(&format!("Remove the schedule {name} of queue {queue}?"), yes)? {
                 return Ok(false);
             }
             if !admin.remove_schedule(&queue, &name).await? {
-                return Err(Error::other(format!("queue {queue} has no schedule {name}")));
+                return Err(Error::not_found(format!("queue {queue} has no schedule {name}")));
             }
-            setup.output.show(&serde_json::json!({ "removed": name }), || "Removed.".to_owned())?;
+            setup.output.show(&serde_json::json!({ "name": name, "result": "removed" }), || {
+                "Removed.".to_owned()
+            })?;
         }
     }
     Ok(true)

@@ -133,6 +133,16 @@ impl Client {
     /// batch's name is the callback's id, unless that has its own. Gives the callback's id.
     ///
     /// If Redis fails midway, the jobs that were added still run, and there is no callback.
+    ///
+    /// ```no_run
+    /// # async fn example(client: ackline::Client) -> ackline::Result<()> {
+    /// use ackline::NewJob;
+    ///
+    /// let photos = (1..=3).map(|photo| NewJob::raw(photo.to_string()).job_type("resize"));
+    /// let done = client.enqueue_batch("images", photos, NewJob::default().job_type("album_done")).await?;
+    /// client.wait("images", &done.id).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn enqueue_batch(
         &self,
         queue: &str,
@@ -141,9 +151,9 @@ impl Client {
     ) -> Result<Enqueued> {
         let (name, callback) = (new_batch_name(), callback.into());
         let callback = if callback.field("id").is_some() { callback } else { callback.id(&name) };
-        let members = jobs.into_iter().map(|job| job.into().batch(&name));
-        let mut enqueued =
-            self.enqueue_all(queue, members.chain([callback.after_batch(&name)])).await?;
+        let mut all: Vec<NewJob> = jobs.into_iter().map(|job| job.into().batch(&name)).collect();
+        all.push(callback.after_batch(&name));
+        let mut enqueued = self.enqueue_all(queue, all).await?;
         Ok(enqueued.swap_remove(enqueued.len() - 1))
     }
 

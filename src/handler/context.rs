@@ -25,6 +25,23 @@ const MAX_FOLLOW_UP_BYTES: usize = 32 << 20;
 type Notes = HashMap<(Note, EntryId), Vec<u8>>;
 
 /// The job that a handler is running. Clones are cheap.
+///
+/// ```
+/// use ackline::{Context, Failure};
+///
+/// /// Goes on where it was after a crash or a deploy.
+/// async fn export(pages: u32, context: Context) -> Result<(), Failure> {
+///     for page in context.checkpoint().await?.unwrap_or(0)..pages {
+///         if context.is_cancelled() {
+///             return Err(Failure::retry("asked to stop"));
+///         }
+///         println!("page {page} of {}", context.idempotency_key());
+///         context.save_checkpoint(&(page + 1)).await?;
+///     }
+///     Ok(())
+/// }
+/// # _ = ackline::Handler::new(export);
+/// ```
 #[derive(Clone)]
 pub struct Context {
     pub(crate) attempt: Arc<Attempt>,
@@ -172,7 +189,7 @@ impl Context {
     }
 
     /// Reports how far the job has got, for `ackline job show`. At most 4 KiB as JSON.
-    pub async fn progress(&self, progress: &(impl Serialize + Sync + ?Sized)) -> Result<()> {
+    pub async fn report_progress(&self, progress: &(impl Serialize + Sync + ?Sized)) -> Result<()> {
         self.write_note(Note::Progress, Some(&encode("progress", progress, MAX_PROGRESS)?)).await
     }
 

@@ -25,6 +25,17 @@ use crate::job::verdict::Failure;
 type Function = dyn Fn(Context) -> BoxFuture<'static, Result<Vec<u8>, Failure>> + Send + Sync;
 
 /// A way to run a job, with its own [`Policy`].
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use ackline::{Handler, Handlers, Policy};
+///
+/// let sum = Handler::new(async |numbers: Vec<u64>, _| Ok(numbers.iter().sum::<u64>()));
+/// let report = Handler::exec(["sh", "report.sh"])?.policy(Policy::new().timeout(Duration::from_secs(30)));
+/// let handlers = Handlers::new().handle("sum", sum).catch_all(report);
+/// # Ok::<(), ackline::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Handler {

@@ -16,6 +16,27 @@ use crate::job::{Job, name};
 ///
 /// A job without a type goes to the catch-all, or to the only handler. A job of an unknown type
 /// goes to the catch-all, or is snoozed.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use ackline::{Context, Failure, Handlers, Job};
+///
+/// #[derive(serde::Deserialize)]
+/// struct Welcome {
+///     to: String,
+/// }
+///
+/// impl Job for Welcome {
+///     const TYPE: &str = "welcome";
+/// }
+///
+/// async fn welcome(greeting: Arc<str>, job: Welcome, _: Context) -> Result<String, Failure> {
+///     Ok(format!("{greeting}, {}!", job.to))
+/// }
+///
+/// let handlers = Handlers::new().on_with_state(Arc::from("Hello"), welcome);
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Handlers {
@@ -40,7 +61,7 @@ impl Handlers {
     }
 
     /// Like [`Handlers::on`], for a function that also takes a clone of some shared state.
-    pub fn on_with<S, J, O, F>(
+    pub fn on_with_state<S, J, O, F>(
         self,
         state: S,
         function: impl Fn(S, J, Context) -> F + Send + Sync + 'static,

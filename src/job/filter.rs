@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::name::{self, EntryId};
 use crate::error::{Error, Result};
 
-/// Narrows a list of jobs, or an action on dead jobs. An empty value sets no condition.
+/// Narrows a list of jobs, or an action on dead jobs. An empty value is refused, since it would match every job.
 ///
 /// ```
 /// let filter = ackline::Filter::new().job_type("welcome").key("acme");
@@ -44,19 +44,18 @@ impl Filter {
 
     /// Only dead jobs in the [`DeadGroup`](crate::DeadGroup) with this id.
     pub fn group(mut self, id: impl Into<String>) -> Self {
-        self.0.group = Some(id.into()).filter(|id| !id.is_empty());
+        self.0.group = Some(id.into());
         self
     }
 
     /// Only jobs that were dead at the time of a [`DeadCount`](crate::DeadCount).
     pub fn up_to(mut self, mark: impl Into<String>) -> Self {
-        self.0.up_to = Some(mark.into()).filter(|mark| !mark.is_empty());
+        self.0.up_to = Some(mark.into());
         self
     }
 
     pub(crate) fn having(mut self, name: &'static str, value: String) -> Self {
-        self.0.having.remove(name);
-        self.0.having.extend((!value.is_empty()).then_some((name, value)));
+        self.0.having.insert(name, value);
         self
     }
 

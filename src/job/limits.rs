@@ -37,12 +37,20 @@ pub struct Limits {
     /// Holds the queue while its upstream is down.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breaker: Option<Breaker>,
-    /// The limit that it shares with other queues.
+    /// The limit that it shares with other queues. [`Worker::shared_limit`](crate::Worker::shared_limit)
+    /// declares it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shared: Option<SharedLimit>,
 }
 
 /// So many starts in a period, evenly spaced. It parses from `100/s`, `5/m` or `3/10s`.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// assert_eq!("3/10s".parse::<ackline::Rate>()?, ackline::Rate::new(3, Duration::from_secs(10)));
+/// # Ok::<(), ackline::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
 pub struct Rate {
@@ -72,6 +80,14 @@ pub struct SharedLimit {
 }
 
 /// A change to one of a queue's limits at run time. `None` lifts that limit.
+///
+/// ```no_run
+/// # async fn example(admin: ackline::Admin) -> ackline::Result<()> {
+/// use ackline::Override;
+///
+/// admin.override_limits("emails", &[Override::Limit(Some(20)), Override::Rate(None)]).await
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -210,6 +226,16 @@ impl Rate {
         Self { count, period_ms: millis(period), burst: None }
     }
 
+    /// The starts in one period.
+    pub fn count(self) -> u32 {
+        self.count
+    }
+
+    /// The period.
+    pub fn period(self) -> Duration {
+        Duration::from_millis(self.period_ms)
+    }
+
     /// The rate as it is written, and its burst.
     #[cfg(feature = "cli")]
     pub(crate) fn parts(self) -> (String, Option<u32>) {
@@ -257,6 +283,16 @@ impl Breaker {
     /// Opens after this many failed attempts in a row, and tries one job after each `cooldown`.
     pub fn new(failures: u32, cooldown: Duration) -> Self {
         Self { failures, cooldown_ms: millis(cooldown) }
+    }
+
+    /// The failed attempts in a row that open it.
+    pub fn failures(self) -> u32 {
+        self.failures
+    }
+
+    /// The wait before each job that it tries.
+    pub fn cooldown(self) -> Duration {
+        Duration::from_millis(self.cooldown_ms)
     }
 }
 

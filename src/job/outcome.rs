@@ -13,6 +13,16 @@ use crate::error::{Error, Result};
 const MAX_OUTPUT_DEPTH: usize = 100;
 
 /// How a job ended. It serializes to the JSON in the job's result key.
+///
+/// ```no_run
+/// # async fn example(client: ackline::Client) -> ackline::Result<()> {
+/// let outcome = client.wait("maths", "sum-42").await?;
+/// match outcome.state {
+///     ackline::State::Succeeded => println!("{}", outcome.output::<u64>()?),
+///     state => println!("{state}: {}", outcome.error.unwrap_or_default()),
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcome {

@@ -120,7 +120,7 @@ impl Policy {
         Self { max_output: Some(bytes), ..self }
     }
 
-    /// Whether [`Failure::throttled`](crate::Failure::throttled) holds the whole queue. Default: true.
+    /// Whether [`Failure::throttle`](crate::Failure::throttle) holds the whole queue. Default: true.
     pub fn hold_queue(self, hold: bool) -> Self {
         Self { hold_queue: Some(hold), ..self }
     }

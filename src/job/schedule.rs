@@ -43,9 +43,9 @@ pub struct Schedule {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Timing {
-    cron: Option<String>,
-    timezone: Option<String>,
-    every_ms: u64,
+    pub cron: Option<String>,
+    pub timezone: Option<String>,
+    pub every_ms: u64,
 }
 
 /// A schedule that has been checked.

@@ -13,7 +13,7 @@ pub enum State {
     Scheduled,
     /// It starts when a worker has a free slot.
     Waiting,
-    /// It waits behind other jobs with the same `key`.
+    /// It waits behind other jobs with the same `key`, or for its batch.
     Held,
     /// A worker holds its lease.
     Running,

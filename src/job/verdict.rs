@@ -8,6 +8,24 @@ use super::text::with_causes;
 /// A handler's way of saying that it did not finish the job.
 ///
 /// Any error converts into one that retries, so `?` works. Giving up and snoozing are explicit.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use ackline::Failure;
+///
+/// fn judge(status: &str) -> Result<(), Failure> {
+///     match status.parse()? {
+///         200 => Ok(()),
+///         404 => Err(Failure::permanent("there is no such user")),
+///         429 => Err(Failure::throttle(Duration::from_secs(30), "the API is busy")),
+///         other => Err(Failure::retry(format!("HTTP {other}"))),
+///     }
+/// }
+///
+/// assert!(judge("404").unwrap_err().is_permanent());
+/// assert!(!judge("garbled").unwrap_err().is_permanent());
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub(crate) kind: FailureKind,
@@ -40,7 +58,7 @@ impl Failure {
 
     /// Snoozes the job, and keeps every worker from starting others on its queue for `delay`, or at
     /// most five minutes. It is for an upstream that says it is busy.
-    pub fn throttled(delay: Duration, reason: impl fmt::Display) -> Self {
+    pub fn throttle(delay: Duration, reason: impl fmt::Display) -> Self {
         Self::new(FailureKind::Throttle(delay), reason)
     }
 

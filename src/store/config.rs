@@ -59,12 +59,6 @@ impl Redis {
         }
     }
 
-    /// The Redis that `REDIS_URL` names, or else the one on this host.
-    pub fn from_env() -> Self {
-        let url = std::env::var("REDIS_URL").ok().filter(|url| !url.is_empty());
-        url.map_or_else(Self::default, Self::new)
-    }
-
     /// Sets what every key starts with. Default: `ackline`.
     pub fn prefix(self, prefix: impl Into<String>) -> Self {
         Self { prefix: prefix.into(), ..self }

@@ -94,14 +94,24 @@ pub(crate) enum Action {
     Count,
 }
 
-/// What a replay or a purge did.
+/// What a retry or a purge of dead jobs did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Affected {
-    /// How many jobs were replayed or purged.
+    /// How many jobs were retried or purged.
     pub count: u64,
-    /// The ids that were left as they are, each with the reason.
-    pub skipped: Vec<(String, String)>,
+    /// The jobs that were left as they are.
+    pub skipped: Vec<Skipped>,
+}
+
+/// A job that a retry or a purge left as it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The job's id.
+    pub id: String,
+    /// Why, in words.
+    pub reason: String,
 }
 
 /// Dead jobs whose errors differ only in ids, addresses and numbers other than a status.
@@ -164,7 +174,7 @@ impl Store {
             let (count, skipped, next): (u64, Vec<(String, String)>, Option<String>) =
                 call.run(self).await?;
             affected.count += count;
-            affected.skipped.extend(skipped);
+            affected.skipped.extend(skipped.into_iter().map(|(id, reason)| Skipped { id, reason }));
             progress(affected.count + affected.skipped.len() as u64);
             after = next;
             if after.is_none() {

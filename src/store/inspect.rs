@@ -1,7 +1,5 @@
 //! Looking at jobs and queues without changing them.
 
-use std::collections::HashMap;
-
 use redis::Value;
 use serde_json::json;
 
@@ -10,11 +8,10 @@ use super::dead::DeadEntry;
 use super::read::raw_entry;
 use super::script::script;
 use super::upkeep::Totals;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::job::entry::RawEntry;
 use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
-use crate::job::record::BatchTotals;
 
 script!(
     INSPECT,
@@ -22,8 +19,7 @@ script!(
     "inspect",
     ["tools", "role", "entry", "remove", "place", "results", "reply", "outcome", "ids", "dead"]
 );
-script!(BATCH, "no-writes", "batch", ["tools"]);
-script!(BATCHES, "no-writes", "batches", ["tools"]);
+
 script!(TRIMMED, "no-writes", "trimmed", ["tools", "records"]);
 script!(COUNTS, "no-writes", "counts", ["tools", "load"]);
 
@@ -37,7 +33,7 @@ pub(crate) enum Found {
     Dead(DeadEntry),
 }
 
-/// How many jobs a queue has in each state.
+/// How many jobs a queue has in each state. No job is in two states.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Counts {
@@ -47,15 +43,28 @@ pub struct Counts {
     pub running: u64,
     /// Jobs that wait behind their key, or for their batch.
     pub held: u64,
-    /// Jobs that wait for a time: delayed, retrying or snoozed.
+    /// Jobs that wait for their `delay` or `run_at`.
     pub scheduled: u64,
-    /// The scheduled jobs whose time has come.
-    pub due: u64,
-    /// The scheduled jobs that have run before.
+    /// Jobs that have failed or snoozed, and wait for their next run.
     pub retrying: u64,
+    /// Those of the scheduled and retrying jobs whose time has come.
+    pub due: u64,
     /// Dead jobs that are still kept.
     pub dead: u64,
-    /// What has ever happened on the queue: `succeeded`, `retried`, `duplicates` and so on.
+    /// What has ever happened on the queue. A name is missing until its count is above 0.
+    ///
+    /// | Name | Counts |
+    /// |---|---|
+    /// | `succeeded`, `dead`, `cancelled`, `expired` | Outcomes |
+    /// | `retried`, `snoozed`, `reclaimed` | Runs that were followed by another |
+    /// | `duplicates` | Entries that were dropped for their id |
+    /// | `throttled`, `breaker_opened` | Holds of the queue |
+    /// | `destroyed`, `trimmed` | Jobs and entries that were deleted from outside |
+    /// | `dead_pruned`, `dead_purged` | Dead jobs deleted after `dead_ttl`, and by an operator |
+    /// | `results_evicted`, `results_shortened` | Results cut short for `max_results`, and for `maxmemory` |
+    /// | `replies_failed` | Replies whose key was not a stream |
+    /// | `ticks_fired`, `ticks_skipped` | Ticks of schedules |
+    /// | `bridged` | Items that a bridge moved here |
     pub totals: std::collections::BTreeMap<String, u64>,
 }
 
@@ -65,27 +74,15 @@ impl Counts {
         self.totals.get(name).copied().unwrap_or(0)
     }
 
+    /// The jobs that have not ended.
+    pub fn unfinished(&self) -> u64 {
+        self.waiting + self.running + self.held + self.scheduled + self.retrying
+    }
+
     /// Attempts that have failed. `take_sample` in `lua/lib/records.lua` has the same sum.
     pub(crate) fn failures(&self) -> u64 {
         self.total("retried") + self.total("dead")
     }
-}
-
-/// A batch, as far as workers have read its jobs.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-#[non_exhaustive]
-pub struct BatchInfo {
-    /// Its name.
-    pub name: String,
-    /// Members that have not ended.
-    pub unfinished: u64,
-    /// How the others ended.
-    #[serde(flatten)]
-    pub totals: BatchTotals,
-    /// Whether it has a callback.
-    pub sealed: bool,
-    /// Whether the callback has been let go.
-    pub complete: bool,
 }
 
 type Inspected =
@@ -110,24 +107,27 @@ impl Store {
         }))
     }
 
-    pub async fn batch(&self, queue: &Queue, name: &str) -> Result<Option<BatchInfo>> {
-        let (unfinished, hash): (u64, HashMap<String, String>) =
-            BATCH.call(self.keys.stream(queue), &json!({ "name": name })).run(self).await?;
-        Ok((unfinished > 0 || !hash.is_empty())
-            .then(|| read_batch((name.to_owned(), unfinished, hash))))
+    /// Fails if something other than a stream is in the place of one of the queue's streams.
+    pub async fn check_queue(&self, queue: &Queue) -> Result<()> {
+        for key in [self.keys.stream(queue), self.keys.of(queue, "dead")] {
+            let kind: String = self.query(redis::cmd("TYPE").arg(&key), &key).await?;
+            if kind != "stream" && kind != "none" {
+                let message = format!(
+                    "the key {key} holds a {kind}, and Ackline needs a stream there. Jobs are added \
+                     with XADD. Rename that key, or use another queue name"
+                );
+                return Err(Error::new(ErrorKind::Incompatible, message));
+            }
+        }
+        Ok(())
     }
 
-    /// About `most` batches, and the cursor to go on from, which is 0 at the end.
-    pub async fn batches(
-        &self,
-        queue: &Queue,
-        cursor: u64,
-        most: usize,
-    ) -> Result<(u64, Vec<BatchInfo>)> {
-        let call = BATCHES
-            .call(self.keys.stream(queue), &json!({ "cursor": cursor.to_string(), "most": most }));
-        let (next, rows): (u64, Vec<_>) = call.run(self).await?;
-        Ok((next, rows.into_iter().map(read_batch).collect()))
+    /// Replaces a vague error about a key's type with one that names the key and its type.
+    pub async fn diagnose<T>(&self, queue: &Queue, result: Result<T>) -> Result<T> {
+        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Incompatible) {
+            self.check_queue(queue).await?;
+        }
+        result
     }
 
     /// How many entries were removed from outside, and how many milliseconds ago that was noticed.
@@ -147,30 +147,5 @@ impl Store {
             Totals,
         ) = COUNTS.call(self.keys.stream(queue), &json!({})).run(self).await?;
         Ok(Counts { waiting, running, held, scheduled, due, retrying, dead, totals })
-    }
-}
-
-fn read_batch((name, unfinished, hash): (String, u64, HashMap<String, String>)) -> BatchInfo {
-    let ended = |state: &str| hash.get(state).and_then(|count| count.parse().ok()).unwrap_or(0);
-    let complete = hash.contains_key("closed");
-    BatchInfo {
-        name,
-        unfinished,
-        totals: BatchTotals {
-            succeeded: ended("succeeded"),
-            dead: ended("dead"),
-            cancelled: ended("cancelled"),
-            expired: ended("expired"),
-        },
-        sealed: complete || hash.contains_key("callback"),
-        complete,
-    }
-}
-
-impl BatchInfo {
-    /// "open", "sealed" or "complete".
-    #[cfg(feature = "cli")]
-    pub(crate) fn stage(&self) -> &'static str {
-        ["open", "sealed", "complete"][usize::from(self.sealed) + usize::from(self.complete)]
     }
 }

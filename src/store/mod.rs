@@ -2,6 +2,7 @@
 
 mod address;
 #[cfg(feature = "cli")]
+pub(crate) mod batch;
 pub(crate) mod bridge;
 mod config;
 mod connection;

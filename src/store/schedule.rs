@@ -85,7 +85,7 @@ impl Store {
             .run::<i8>(self)
             .await?
         {
-            -1 => Err(Error::other(format!(
+            -1 => Err(Error::conflict(format!(
                 "a running process declares the schedule {name}; remove it from that configuration"
             ))),
             removed => Ok(removed > 0),

@@ -1,4 +1,4 @@
-//! Checks on the server itself, and on what it holds under a queue's name.
+//! Checks on the server itself.
 
 use std::collections::BTreeSet;
 
@@ -131,29 +131,6 @@ impl Store {
             clients: number("connected_clients"),
             commands_per_second: number("instantaneous_ops_per_sec"),
         })
-    }
-
-    /// Fails if something other than a stream is in the place of one of the queue's streams.
-    pub async fn check_queue(&self, queue: &Queue) -> Result<()> {
-        for key in [self.keys.stream(queue), self.keys.of(queue, "dead")] {
-            let kind: String = self.query(redis::cmd("TYPE").arg(&key), &key).await?;
-            if kind != "stream" && kind != "none" {
-                let message = format!(
-                    "the key {key} holds a {kind}, and Ackline needs a stream there. Jobs are added \
-                     with XADD. Rename that key, or use another queue name"
-                );
-                return Err(Error::new(ErrorKind::Incompatible, message));
-            }
-        }
-        Ok(())
-    }
-
-    /// Replaces a vague error about a key's type with one that names the key and its type.
-    pub async fn diagnose<T>(&self, queue: &Queue, result: Result<T>) -> Result<T> {
-        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Incompatible) {
-            self.check_queue(queue).await?;
-        }
-        result
     }
 
     /// Whether Redis is over `maxmemory`. A script without flags is refused then, and needs no

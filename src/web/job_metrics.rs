@@ -17,7 +17,7 @@ const SECONDS: [f64; 14] =
 #[derive(Debug)]
 pub(crate) struct JobMetrics {
     pub(super) registry: Registry,
-    outcomes: IntCounterVec,
+    decisions: IntCounterVec,
     lost: IntCounterVec,
     waited: HistogramVec,
     ran: HistogramVec,
@@ -46,10 +46,10 @@ impl JobMetrics {
             registry.register(Box::new(histogram.clone())).map(|()| histogram)
         };
         Ok(Self {
-            outcomes: counter(
-                "ackline_worker_outcomes_total",
+            decisions: counter(
+                "ackline_worker_decisions_total",
                 "What this worker decided about jobs.",
-                &["queue", "type", "outcome"],
+                &["queue", "type", "decision"],
             )?,
             lost: counter(
                 "ackline_worker_lost_leases_total",
@@ -87,7 +87,7 @@ impl Observer for JobMetrics {
 
     fn decided(&self, job: Subject, verdict: &'static str, ran_for: Option<Duration>) {
         let job_type = self.type_label(job);
-        self.outcomes.with_label_values(&[job.queue, job_type, verdict]).inc();
+        self.decisions.with_label_values(&[job.queue, job_type, verdict]).inc();
         if let Some(ran_for) = ran_for {
             self.ran.with_label_values(&[job.queue, job_type]).observe(ran_for.as_secs_f64());
         }

@@ -69,16 +69,12 @@ impl Page {
                 ("running", counts.running),
                 ("held", counts.held),
                 ("scheduled", counts.scheduled),
+                ("retrying", counts.retrying),
                 ("dead", counts.dead),
             ];
             states.map(|(state, jobs)| ([name.as_str(), state], jobs as f64))
         });
-        self.gauge(
-            "queue_jobs",
-            "Jobs by state. Scheduled includes retrying.",
-            ["queue", "state"],
-            by_state,
-        )?;
+        self.gauge("queue_jobs", "Jobs by state.", ["queue", "state"], by_state)?;
         each("queue_demand", "The jobs that could run now, as /scale gives it.", |queue| {
             Some(queue.demand() as f64)
         })?;
@@ -91,8 +87,11 @@ impl Page {
             queue.limits.most_running().map(f64::from)
         })?;
         each("queue_paused", "Whether the queue is paused.", |queue| Some(queue.paused.into()))?;
-        each("queue_throttled", "Whether the upstream or the breaker holds the queue.", |queue| {
-            Some((queue.throttled_ms > 0 || queue.breaker_open).into())
+        each("queue_throttled", "Whether a busy upstream holds the queue.", |queue| {
+            Some((queue.throttled_ms > 0).into())
+        })?;
+        each("queue_breaker_open", "Whether the breaker is open.", |queue| {
+            Some(queue.breaker_open.into())
         })?;
 
         let endings = queues.iter().flat_map(|queue| {

@@ -9,6 +9,13 @@ use tokio::sync::watch;
 const STALL: Duration = Duration::from_secs(20);
 
 /// A handle on a [`Worker`](super::Worker), for use from any thread.
+///
+/// ```
+/// let worker = ackline::Worker::new("redis://127.0.0.1:6379", ackline::Handlers::new());
+/// let control = worker.control();
+/// assert!(control.is_healthy() && !control.is_ready());
+/// control.drain();
+/// ```
 #[derive(Clone, Debug)]
 pub struct Control {
     orders: watch::Sender<Orders>,
@@ -50,9 +57,14 @@ impl Control {
         self.orders.send_modify(|orders| (orders.drain, orders.stop) = (true, true));
     }
 
-    /// Makes this worker take no jobs for now, or take them again. Running jobs go on.
-    pub fn suspend(&self, suspended: bool) {
-        self.orders.send_modify(|orders| orders.suspended = suspended);
+    /// Makes this worker take no jobs until [`Control::resume`]. Running jobs go on.
+    pub fn suspend(&self) {
+        self.orders.send_modify(|orders| orders.suspended = true);
+    }
+
+    /// Lets a suspended worker take jobs again.
+    pub fn resume(&self) {
+        self.orders.send_modify(|orders| orders.suspended = false);
     }
 
     /// False while the worker's own loop is stuck, or a handler that should have stopped is blocking

@@ -106,7 +106,7 @@ impl Worker {
         self
     }
 
-    /// How long dead jobs are kept. Default: 30 days.
+    /// How long dead jobs are kept. Where workers differ, the shortest applies. Default: 30 days.
     pub fn dead_ttl(mut self, ttl: Duration) -> Self {
         self.options.dead_ttl = ttl;
         self

@@ -155,8 +155,12 @@ impl Options {
             if let Some((key, why)) = limits.fault() {
                 return Err(Error::invalid(format!("queue {queue}: {key}: {why}")));
             }
-            Declaration::of(&mut all, Queue::new(queue)?).limits =
-                Some(Limits { shared: None, ..limits.clone() });
+            if limits.shared.is_some() {
+                return Err(Error::invalid(format!(
+                    "queue {queue}: declare a shared limit with Worker::shared_limit"
+                )));
+            }
+            Declaration::of(&mut all, Queue::new(queue)?).limits = Some(limits.clone());
         }
         for shared in &self.shared_limits {
             for queue in shared.check()? {

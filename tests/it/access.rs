@@ -94,7 +94,7 @@ async fn r8_a_missing_right_is_named() {
     let rig = Rig::start().await;
     let user = as_user(&rig).await;
     rig.run(&format!("migrate {user}/2")).await.failed(2, "select");
-    rig.run(&format!("enqueue other --wait-replicas 1 {user}")).await.failed(1, "'wait'");
+    rig.run(&format!("enqueue other --wait-for-replicas 1 {user}")).await.failed(1, "'wait'");
     rig.run(&format!("migrate {}", user.replace(":PASSWORD", "")))
         .await
         .failed(2, "no password for it");

@@ -56,7 +56,7 @@ async fn a_parent_whose_follow_up_cannot_be_added_is_dead_with_the_reason() {
 async fn the_config_file_chains_handlers_and_a_batch_waits_for_its_members_chains() {
     let rig = Rig::start().await;
     let config = r#"
-        handlers.double = { exec = ["sh", "-c", "expr $(cat) \\* 2"], then = [{ type = "store" }] }
+        handlers.double = { exec = ["sh", "-c", "expr $(cat) \\* 2"], follow_up = [{ type = "store" }] }
         handlers.store.exec = ["sh", "-c", "echo $ACKLINE_JOB_KEY $(cat) >> runs"]
         handlers.done.exec = ["sh", "-c", "echo $ACKLINE_JOB_FINISHED_BATCH >> runs"]
     "#;
@@ -170,7 +170,7 @@ async fn a_bad_or_cancelled_seal_leaves_room_for_one_callback_and_a_replayed_cha
 {
     let rig = Rig::start().await;
     let config = format!(
-        "handlers.first = {{ exec = ['sh', '-c', '{GATED}; [ -e mended ] || exit 65'], then = [{{ type = 'second' }}] }}\n\
+        "handlers.first = {{ exec = ['sh', '-c', '{GATED}; [ -e mended ] || exit 65'], follow_up = [{{ type = 'second' }}] }}\n\
          handlers.'*'.exec = ['sh', '-c', '{MEMBER}']"
     );
     let _worker = rig.configured_worker("", &config, &[]);

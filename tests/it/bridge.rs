@@ -79,7 +79,7 @@ async fn the_hash_gets_the_old_shape_even_if_the_bridge_was_away_and_only_its_ow
     rig.redis::<()>(&["RPUSH", "jobs", r#"{"id":"good"}"#, r#"{"id":"bad"}"#, "no id"]).await;
     let start = |ttl| {
         let mut command = rig.ackline(&format!(
-            "bridge --list jobs --queue q --results-hash results --results-ttl {ttl}"
+            "bridge --list jobs --queue q --results-hash results --results-hash-ttl {ttl}"
         ));
         command.args(["--success-template", r#"{"status":"success","token":"{{ output.token }}","duration":"{{duration}}","by":"on {{ worker }}"}"#]);
         Process::spawn(

@@ -79,7 +79,7 @@ async fn r7_two_queues_with_retries_keys_and_chains_between_them_survive_a_movin
     let redis = format!("--redis {}", nodes[1].url());
     let config = r#"
         queues.q.per_key = 4
-        handlers.first = { exec = ["sh", "-c", "[ $ACKLINE_JOB_ATTEMPT = 2 ] && cat"], then = [{ type = "second", queue = "b" }] }
+        handlers.first = { exec = ["sh", "-c", "[ $ACKLINE_JOB_ATTEMPT = 2 ] && cat"], follow_up = [{ type = "second", queue = "b" }] }
         handlers.second.exec = ["sh", "-c", "echo $(cat) >> runs"]
     "#;
     let workers = [(); 2].map(|()| {
@@ -116,7 +116,7 @@ async fn r7_two_queues_with_retries_keys_and_chains_between_them_survive_a_movin
     }
     let queues = rig.run(&format!("queue list --json {redis}")).await.ok().json();
     assert!(
-        queues
+        queues["items"]
             .as_array()
             .unwrap()
             .iter()
@@ -136,7 +136,7 @@ async fn serve_finds_queues_on_every_node_and_a_shared_limit_is_refused() {
     assert_eq!((serve.demand("b").await, serve.demand("q").await), (1, 1));
     let refused = rig.configured_worker(
         &format!("{redis} -- cat"),
-        "limits.api = { limit = 1, queues = ['q', 'b'] }",
+        "shared_limits.api = { limit = 1, queues = ['q', 'b'] }",
         &[],
     );
     refused.exit().await.failed(2, "on Redis Cluster those are in different slots");
@@ -147,7 +147,7 @@ async fn a_follow_up_for_a_broken_queue_is_dead_and_a_user_without_the_clusters_
     let (rig, nodes) = (Rig::start().await, three_nodes().await);
     let redis = format!("--redis {}", nodes[2].url());
     nodes[0].call::<()>(&["SET", "ackline:{b}", "text"]).await;
-    let config = "handlers.a = { exec = ['cat'], then = [{ type = 'x', queue = 'b' }, { type = 'x', queue = 'c' }] }";
+    let config = "handlers.a = { exec = ['cat'], follow_up = [{ type = 'x', queue = 'b' }, { type = 'x', queue = 'c' }] }";
     let _worker = rig.configured_worker(&redis, config, &[]);
     rig.run(&format!("enqueue q 1 --wait {redis}")).await.ok();
     let admin = Admin::connect(nodes[2].url()).await.unwrap();

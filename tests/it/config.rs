@@ -94,7 +94,7 @@ async fn a_mistake_is_named_with_its_line() {
         ("[queues.q]\n\nlimit = 0".into(), "line 3: queues.q.limit: must be 1 or more"),
         ("[queues.q]\nrate = '100'".into(), "line 2: queues.q.rate: \"100\" is not a rate"),
         ("[queues.q]\nburst = 5".into(), "a burst needs a rate"),
-        ("[limits.api]\nlimit = 5\nqueues = []".into(), "line 1: limits.api: a limit is shared by 1 to 32"),
+        ("[shared_limits.api]\nlimit = 5\nqueues = []".into(), "line 1: shared_limits.api: a limit is shared by 1 to 32"),
         ("[schedules.s]\nqueue = 'q'\ncron = '0 0 30 2 *'".into(), "line 3: schedules.s.cron: \"0 0 30 2 *\" never happens"),
         ("[schedules.s]\nqueue = 'q'".into(), "give exactly one of cron and every"),
         (http("http.method = 'FETCH'"), "line 3: handlers.a.http.method: the method must be"),

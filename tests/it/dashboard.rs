@@ -207,3 +207,18 @@ async fn the_served_demo_has_jobs_in_the_states_that_it_shows_off() {
     web.process.terminate().await;
     assert_eq!(rig.redis::<u64>("DBSIZE").await, 0);
 }
+
+#[tokio::test]
+async fn one_job_is_run_now_or_cancelled() {
+    let rig = Rig::start().await;
+    let (web, _worker) = (Web::serve(&rig, "").await, rig.worker("", "cat"));
+    for (action, state) in [("retry", State::Succeeded), ("cancel", State::Cancelled)] {
+        rig.xadd(&[("id", action), ("delay", "1h")]).await;
+        rig.wait_state(action, State::Scheduled).await;
+        let form = format!("action={action}&queue=q&id={action}&confirmed=yes");
+        assert_eq!(post(&web, &form, &[]).await.0, 200);
+        rig.wait_state(action, state).await;
+        assert_eq!(post(&web, &form, &[]).await.0, 409);
+    }
+    assert_eq!(post(&web, "action=retry&queue=q&id=unknown", &[]).await.0, 404);
+}

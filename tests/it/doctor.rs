@@ -15,7 +15,7 @@ async fn faults(rig: &Rig, flags: &str, code: i32) -> String {
             .join(" ")
             + "\n"
     };
-    exit.json()
+    exit.json()["items"]
         .as_array()
         .unwrap()
         .iter()

@@ -27,7 +27,7 @@ async fn replicas_confirm_a_job_and_otherwise_it_is_unknown_also_after_a_lost_re
     replica.signal(Signal::STOP);
     proxy.drop_reply_to("marker");
     assert_eq!(enqueue().await, Some(Durability::Unknown));
-    rig.run("enqueue q --wait-replicas 1").await.failed(1, "durability unknown");
+    rig.run("enqueue q --wait-for-replicas 1").await.failed(1, "durability unknown");
     assert_eq!(rig.counts().await.waiting, added + 2);
 }
 
@@ -41,7 +41,7 @@ async fn the_aof_confirms_a_job_only_where_the_server_can_tell() {
         let can_tell = rig.redis::<Vec<redis::Value>>(&["COMMAND", "INFO", "WAITAOF"]).await
             != [redis::Value::Nil];
         let expected = if can_tell && appendonly == "yes" { "confirmed" } else { "unknown" };
-        assert_eq!(rig.run("enqueue q --wait-aof --json").await.json()["durability"], expected);
+        assert_eq!(rig.run("enqueue q --wait-for-aof --json").await.json()["durability"], expected);
     }
 }
 

@@ -14,7 +14,7 @@ impl Job for Countdown {
 }
 
 async fn countdown(client: Client, job: Countdown, context: Context) -> Result<u32, Failure> {
-    context.progress(&job.0).await?;
+    context.report_progress(&job.0).await?;
     if job.0 > 0 {
         client
             .enqueue(
@@ -29,8 +29,10 @@ async fn countdown(client: Client, job: Countdown, context: Context) -> Result<u
 #[tokio::test]
 async fn one_run_shows_its_result_its_progress_and_what_it_enqueued() {
     let kit = Kit::new();
-    let run =
-        kit.run(&Handlers::new().on_with(kit.client(), countdown), &Countdown(3)).await.unwrap();
+    let run = kit
+        .run(&Handlers::new().on_with_state(kit.client(), countdown), &Countdown(3))
+        .await
+        .unwrap();
     assert_eq!((run.result, run.progress.as_deref()), (Ok(b"3".to_vec()), Some("3")));
     assert_eq!(kit.enqueued::<Countdown>("test").unwrap(), [Countdown(2)]);
     assert_eq!(kit.jobs("test").unwrap()[0].field("delay"), Some(&b"3600000ms"[..]));
@@ -40,7 +42,7 @@ async fn one_run_shows_its_result_its_progress_and_what_it_enqueued() {
 async fn a_drain_follows_new_jobs_and_retries_without_waiting() {
     let kit = Kit::new();
     let handlers = Handlers::new()
-        .on_with(kit.client(), countdown)
+        .on_with_state(kit.client(), countdown)
         .handle("broken", Handler::raw(async |_| Err("no".into())));
     for (job, duplicate) in [
         (NewJob::raw("").job_type("broken").id("a"), false),

@@ -31,7 +31,7 @@ async fn add(
 #[tokio::test]
 async fn a_typed_handler_gets_its_state_its_metadata_and_either_encoding() {
     let (rig, sum) = (Rig::start().await, Arc::new(AtomicU64::new(0)));
-    rig.embed(Handlers::new().on_with(sum.clone(), add), |worker| worker);
+    rig.embed(Handlers::new().on_with_state(sum.clone(), add), |worker| worker);
     for job in [NewJob::new(&Add { amount: 2 }), NewJob::msgpack(&Add { amount: 2 })] {
         let outcome =
             rig.client.enqueue_and_wait(QUEUE, job.metadata("tenant", "acme")).await.unwrap();
@@ -45,7 +45,7 @@ async fn a_typed_handler_gets_its_state_its_metadata_and_either_encoding() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn e13_none_of_ten_thousand_waiters_misses_an_instant_job() {
     let rig = Rig::start().await;
-    rig.embed(Handlers::new().on_with(Arc::default(), add), |worker| worker.concurrency(100));
+    rig.embed(Handlers::new().on_with_state(Arc::default(), add), |worker| worker.concurrency(100));
     let (mut waiters, next) = (JoinSet::new(), Arc::new(AtomicU64::new(0)));
     for _ in 0..200 {
         let (client, next) = (rig.client.clone(), next.clone());
@@ -99,15 +99,18 @@ async fn waiting_for_an_entry_that_is_gone_fails_instead_of_hanging() {
 
 #[tokio::test]
 async fn a_worker_refuses_settings_that_cannot_work() {
-    let one = || Handlers::new().on_with(Arc::default(), add);
+    let one = || Handlers::new().on_with_state(Arc::default(), add);
+    let mut sharing = ackline::Limits::new();
+    sharing.shared = Some(ackline::SharedLimit::new("api", 1, ["q"]));
     // No test may reach a real Redis by mistake.
     let worker = |handlers| Worker::new("unix:///dev/null/none", handlers);
     for (worker, message) in [
         (worker(one()), "no queue"),
         (worker(Handlers::new()).queue("q"), "no handler"),
-        (worker(one().on_with(Arc::default(), add)).queue("q"), "declared twice"),
+        (worker(one().on_with_state(Arc::default(), add)).queue("q"), "declared twice"),
         (worker(one()).queue("a b"), "not a valid queue name"),
         (worker(one()).queue("q").concurrency(0), "concurrency must be"),
+        (worker(one()).queue("q").limits("q", sharing), "with Worker::shared_limit"),
         (worker(one()).queue("q").policy(Policy::new().max_attempts(0)), "max_attempts must be"),
     ] {
         assert_has(worker.run().await.unwrap_err().to_string(), message);
@@ -118,7 +121,7 @@ async fn a_worker_refuses_settings_that_cannot_work() {
 async fn job_show_displays_progress() {
     let rig = Rig::start().await;
     let reporting = Handler::raw(async |context: Context| {
-        context.progress(&json!({"page": 3})).await?;
+        context.report_progress(&json!({"page": 3})).await?;
         std::future::pending().await
     });
     rig.embed(Handlers::new().catch_all(reporting), |worker| worker);
@@ -158,4 +161,22 @@ async fn a_checkpoint_survives_a_deploy_and_a_snooze_but_not_a_failure() {
     assert_eq!([(); 3].map(|()| saves.try_recv().unwrap().0), [Some(1), Some(2), None]);
     assert_has(stale.save_checkpoint(&9).await.unwrap_err().to_string(), "no longer holds");
     rig.audit().await;
+}
+
+#[tokio::test]
+async fn calls_with_borrowed_jobs_can_be_spawned() {
+    let rig = Rig::start().await;
+    let (client, admin) = (rig.client.clone(), rig.admin.clone());
+    let calls = tokio::spawn(async move {
+        let jobs = [Add { amount: 1 }, Add { amount: 2 }];
+        client.enqueue_all(QUEUE, &jobs).await?;
+        let callback = client.enqueue_batch(QUEUE, &jobs, &jobs[0]).await?;
+        admin.explain(QUEUE, &callback.id).await?;
+        admin.retry_dead(QUEUE, &[&callback.id]).await?;
+        admin.purge_all_dead(QUEUE, &ackline::Filter::new(), drop).await?;
+        admin.history(None, ackline::Period::Hour).await?;
+        admin.doctor().await;
+        admin.queue(QUEUE).await
+    });
+    assert_eq!(calls.await.unwrap().unwrap().counts.waiting, 5);
 }

@@ -77,7 +77,7 @@ async fn an_override_applies_at_once_stops_no_job_and_outlasts_restarts_until_it
 #[tokio::test]
 async fn one_named_limit_spans_queues_that_different_workers_serve() {
     let (rig, gauge) = (Rig::start().await, Gauge::start().await);
-    let config = "limits.api = { limit = 6, queues = ['q', 'low'] }";
+    let config = "shared_limits.api = { limit = 6, queues = ['q', 'low'] }";
     rig.xadd_numbered(200).await;
     rig.client.enqueue_all("low", (0..200).map(|_| ackline::NewJob::raw("1"))).await.unwrap();
     let _first = gauge.worker(&rig, "--concurrency 4", config);
@@ -86,7 +86,7 @@ async fn one_named_limit_spans_queues_that_different_workers_serve() {
     rig.run("queue set low --shared-limit 7").await.ok();
     gauge.wait_open(7).await;
     assert_eq!(
-        rig.run("queue list --json").await.ok().json()[1]["limits"],
+        rig.run("queue list --json").await.ok().json()["items"][1]["limits"],
         json!({"shared": {"name": "api", "limit": 7, "queues": ["low", "q"]}})
     );
     gauge.flow(true);
@@ -198,7 +198,7 @@ async fn a_paused_queue_starts_nothing_and_reclaims_into_waiting() {
 async fn a_shared_limit_is_freed_of_a_dead_workers_jobs_and_no_backlog_keeps_it_from_another_queue()
 {
     let rig = Rig::start().await;
-    rig.write("ackline.toml", "limits.api = { limit = 2, queues = ['q', 'other'] }");
+    rig.write("ackline.toml", "shared_limits.api = { limit = 2, queues = ['q', 'other'] }");
     let other = |script| {
         Process::spawn(rig.ackline("worker --queue other --lease 1s -- sh -c").arg(script))
     };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ackline::{Filter, Handler, Handlers, Limits, Period, State};
+use ackline::{ErrorKind, Filter, Handler, Handlers, Limits, Period, State};
 
 use crate::support::every_state::{MARKUP, STATES, id_of};
 use crate::support::{QUEUE, Rig, assert_has, until};
@@ -24,6 +24,8 @@ async fn all_ids(rig: &Rig, state: State, filter: &Filter, limit: usize) -> Vec<
 async fn each_state_lists_just_its_own_job_and_a_bad_cursor_or_filter_is_refused() {
     let rig = Rig::start().await;
     rig.fill_every_state().await;
+    let counts = rig.counts().await;
+    assert_eq!((counts.scheduled, counts.retrying, counts.unfinished()), (1, 1, 5));
     for state in STATES {
         let page = rig.admin.jobs(QUEUE, state, &Filter::new(), None, 1).await.unwrap();
         assert_eq!((page.items.len(), &page.items[0].id, page.next), (1, &id_of(state), None));
@@ -140,7 +142,7 @@ async fn dead_jobs_are_grouped_by_what_their_errors_share_and_acted_on_by_group(
     let command = format!("dead retry q --all --type a --group {}", groups[1].id);
     assert_has(rig.run(&command).await.ok().stdout, "Retried 100 jobs.");
     let left = rig.run("dead groups q --json").await.ok().json();
-    assert_eq!([0, 1, 2].map(|index| left[index]["count"].clone()), [100, 100, 1]);
+    assert_eq!([0, 1, 2].map(|index| left["items"][index]["count"].clone()), [100, 100, 1]);
     rig.run("dead purge q x --type a --yes").await.failed(2, "cannot be used with");
 }
 
@@ -185,7 +187,9 @@ async fn the_history_has_the_successes_the_failures_and_the_backlog() {
             rig.xadd_all(["0", "65"].map(|exit| vec![("payload", exit.to_owned())])).await;
             rig.drained().await;
             let points = rig.admin.history(None, period).await.unwrap();
-            points.iter().any(|point| point.succeeded > 0.0 && point.failed > 0.0)
+            points
+                .iter()
+                .any(|point| point.succeeded_per_second > 0.0 && point.failed_per_second > 0.0)
         })
         .await;
     }
@@ -237,4 +241,30 @@ async fn cancelling_an_unread_entry_gives_no_outcome_to_the_job_that_has_its_id(
     assert_eq!((rig.result("x").await, rig.counts().await.waiting), (None, 1));
     let _worker = rig.worker("", "cat");
     assert_eq!(rig.success("x", 1).await, 1);
+}
+
+#[tokio::test]
+async fn an_empty_value_in_a_filter_is_refused_and_purges_nothing() {
+    let rig = Rig::start().await;
+    rig.fill_dead(["failed".to_owned()]).await;
+    for narrow in [Filter::key, Filter::job_type, Filter::group, Filter::up_to] {
+        let purged = rig.admin.purge_all_dead(QUEUE, &narrow(Filter::new(), ""), drop).await;
+        assert_eq!(purged.unwrap_err().kind(), ErrorKind::Invalid);
+    }
+    assert_eq!(rig.counts().await.dead, 1);
+}
+
+#[tokio::test]
+async fn errors_tell_an_unknown_job_from_one_in_the_wrong_state() {
+    let rig = Rig::start().await;
+    let waiting = rig.xadd(&[("payload", "1")]).await;
+    let errors = [
+        rig.admin.retry(QUEUE, "unknown").await,
+        rig.admin.delete(QUEUE, "unknown").await,
+        rig.admin.retry(QUEUE, &waiting).await,
+    ];
+    assert_eq!(
+        errors.map(|result| result.unwrap_err().kind()),
+        [ErrorKind::NotFound, ErrorKind::NotFound, ErrorKind::Conflict]
+    );
 }

@@ -61,9 +61,9 @@ async fn the_metrics_count_what_happened_bound_their_labels_and_pass_promtool() 
     rig.let_pass(1000).await;
 
     for (series, value) in [
-        (r#"ackline_worker_outcomes_total{outcome="succeeded",queue="q",type="_other"}"#, 40.0),
-        (r#"ackline_worker_outcomes_total{outcome="retrying",queue="q",type="known"}"#, 1.0),
-        (r#"ackline_worker_outcomes_total{outcome="dead",queue="q",type="known"}"#, 1.0),
+        (r#"ackline_worker_decisions_total{decision="succeeded",queue="q",type="_other"}"#, 40.0),
+        (r#"ackline_worker_decisions_total{decision="retrying",queue="q",type="known"}"#, 1.0),
+        (r#"ackline_worker_decisions_total{decision="dead",queue="q",type="known"}"#, 1.0),
         (r#"ackline_job_wait_seconds_count{queue="q",type="known"}"#, 3.0),
         (r#"ackline_job_run_seconds_count{queue="q",type="known"}"#, 3.0),
         ("ackline_worker_slots", 16.0),
@@ -74,6 +74,7 @@ async fn the_metrics_count_what_happened_bound_their_labels_and_pass_promtool() 
         for (series, value) in [
             (r#"ackline_queue_jobs{queue="q",state="waiting"}"#, 1.0),
             (r#"ackline_queue_jobs{queue="q",state="scheduled"}"#, 1.0),
+            (r#"ackline_queue_jobs{queue="q",state="retrying"}"#, 0.0),
             (r#"ackline_queue_outcomes_total{queue="q",state="succeeded"}"#, 61.0),
             (r#"ackline_queue_retries_total{queue="q"}"#, 1.0),
             (r#"ackline_queue_duplicates_total{queue="q"}"#, 1.0),

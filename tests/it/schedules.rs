@@ -94,7 +94,7 @@ async fn l4_a_change_or_a_removal_takes_effect_while_old_pods_run_and_so_does_a_
     rig.let_pass(3000).await;
     assert_eq!(
         (rig.total("ticks_fired").await, rig.run("schedule list --json").await.ok().json()),
-        (fired, json!([]))
+        (fired, json!({ "items": [] }))
     );
 }
 
@@ -108,10 +108,14 @@ async fn another_applications_config_leaves_a_schedule_alone_and_its_own_removes
     };
     let nightly = "schedules.nightly = { cron = '30 2 * * *', timezone = 'Asia/Kolkata', queue = 'q', type = 'report' }";
     assert_eq!(run("mine", nightly).await, 1);
-    let listed = rig.run("schedule list --json").await.ok().json()[0].clone();
+    let listed = rig.run("schedule list --json").await.ok().json()["items"][0].clone();
     assert_eq!(
         (&listed["timing"], &listed["type"]),
         (&json!("30 2 * * * (Asia/Kolkata)"), &json!("report"))
+    );
+    assert_eq!(
+        json!([listed["cron"], listed["timezone"], listed["every_ms"]]),
+        json!(["30 2 * * *", "Asia/Kolkata", null])
     );
     assert_has(listed["next_runs"][0].to_string(), "T02:30:00+05:30");
     assert_eq!(ms_of(&listed["next_runs"][2]) - ms_of(&listed["next_runs"][0]), 2 * 86_400_000);

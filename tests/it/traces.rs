@@ -13,7 +13,7 @@ const PARENT: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
 async fn run(variables: &[(&str, &str)]) -> ([String; 2], String) {
     let (rig, api) = (Rig::start().await, Mock::start(|_| answer(200, &[], "")).await);
     let config = format!(
-        "handlers.call = {{ http.url = '{}', then = [{{ type = 'next' }}] }}
+        "handlers.call = {{ http.url = '{}', follow_up = [{{ type = 'next' }}] }}
          handlers.next.exec = ['sh', '-c', 'echo $TRACEPARENT $TRACESTATE > passed']
          handlers.die.exec = ['sh', '-c', 'echo \"[$TRACEPARENT]\" > other; exit 65']",
         api.url

@@ -45,7 +45,7 @@ pub(super) struct Args {
     results_hash: Option<String>,
     /// How long the fields that it writes are kept
     #[arg(long, value_name = "DURATION", default_value = "1h", requires = "results_hash")]
-    results_ttl: Span,
+    results_hash_ttl: Span,
     /// The JSON to write for a success [default: the outcome]
     #[arg(long, value_name = "JSON", requires = "results_hash")]
     success_template: Option<RecordTemplate>,
@@ -55,8 +55,8 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args, setup: &Setup) -> Result<bool> {
-    if args.results_ttl.0 < Duration::from_secs(1) {
-        return Err(Error::invalid("--results-ttl must be 1s or more"));
+    if args.results_hash_ttl.0 < Duration::from_secs(1) {
+        return Err(Error::invalid("--results-hash-ttl must be 1s or more"));
     }
     let mut signals = Signals::listen()?;
     let (on_success, on_error) = (args.success_template, args.error_template);
@@ -73,7 +73,7 @@ pub(super) async fn run(args: Args, setup: &Setup) -> Result<bool> {
         type_field: args.type_field,
         id_field: args.id_field,
         dedup: args.dedup,
-        results: args.results_hash.map(|key| ResultsHash { key, ttl: args.results_ttl.0 }),
+        results: args.results_hash.map(|key| ResultsHash { key, ttl: args.results_hash_ttl.0 }),
     };
     // Each of its steps is one script, so it can stop anywhere.
     tokio::select! {

@@ -72,9 +72,9 @@ impl Config {
                 .map_err(|(key, why)| self.source.error(&["queues", queue.as_str(), key], why))?;
             worker = worker.limits(queue.as_str(), limits);
         }
-        for (name, SharedSettings { limit, queues }) in &self.file.limits {
+        for (name, SharedSettings { limit, queues }) in &self.file.shared_limits {
             let shared = SharedLimit::new(name, *limit, queues);
-            shared.check().map_err(|error| self.source.error(&["limits", name], error))?;
+            shared.check().map_err(|error| self.source.error(&["shared_limits", name], error))?;
             worker = worker.shared_limit(shared);
         }
         let schedule = |(name, settings): (&String, &ScheduleSettings)| {

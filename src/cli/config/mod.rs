@@ -48,7 +48,7 @@ pub(super) struct File {
     pub serve: ServeSettings,
     queues: BTreeMap<Queue, QueueSettings>,
     handlers: BTreeMap<String, HandlerSettings>,
-    limits: BTreeMap<String, SharedSettings>,
+    shared_limits: BTreeMap<String, SharedSettings>,
     schedules: BTreeMap<String, ScheduleSettings>,
 }
 
@@ -148,15 +148,15 @@ impl Config {
             let policy = settings.policy(own.as_deref().unwrap_or(&Policy::new()));
             let rules = policy.over(&base).map_err(|error| at(Fault::new(error)))?;
             let kinds = [settings.exec.is_some(), settings.http.is_some(), settings.poll.is_some()];
-            let then: Vec<_> = settings
-                .then
+            let follow_ups: Vec<_> = settings
+                .follow_up
                 .iter()
-                .map(|job| job.build().map_err(|error| at(Fault::new(error).under("then"))))
+                .map(|job| job.build().map_err(|error| at(Fault::new(error).under("follow_up"))))
                 .collect::<Result<_>>()?;
             match own {
-                Some(_) if !then.is_empty() => {
+                Some(_) if !follow_ups.is_empty() => {
                     return Err(at(Fault::new(
-                        "then is for exec, http and poll; a Rust handler calls follow_up",
+                        "follow_up is for exec, http and poll; a Rust handler calls Context::follow_up",
                     )));
                 }
                 Some(own) if !kinds.contains(&true) || (overridden && job_type.is_none()) => {
@@ -169,7 +169,7 @@ impl Config {
                 }
                 None => {
                     let handler =
-                        build(settings, &rules).map_err(at)?.followed_by(then).policy(policy);
+                        build(settings, &rules).map_err(at)?.followed_by(follow_ups).policy(policy);
                     handlers = match job_type {
                         Some(job_type) => handlers.handle(job_type, handler),
                         None => handlers.catch_all(handler),

@@ -32,7 +32,7 @@ macro_rules! settings {
             pub http: Option<HttpSpec>,
             pub poll: Option<PollSpec>,
 #[serde(default)]
-pub then: Vec<FollowUp>,
+pub follow_up: Vec<FollowUp>,
             $($key: Option<$key_kind>,)*
         }
 

@@ -145,7 +145,7 @@ async fn deliver(event: Value, context: Context) -> Result<Value, Failure> {
         (1, _) if context.key() == Some("initech") => {
             Err(Failure::permanent("HTTP 410: the endpoint is gone"))
         }
-        (_, 0) => Err(Failure::throttled(Duration::from_secs(5), "HTTP 429: too many requests")),
+        (_, 0) => Err(Failure::throttle(Duration::from_secs(5), "HTTP 429: too many requests")),
         _ => Ok(json!({ "status": 204 })),
     }
 }
@@ -153,7 +153,7 @@ async fn deliver(event: Value, context: Context) -> Result<Value, Failure> {
 async fn report(request: Value, context: Context) -> Result<Value, Failure> {
     let pages = request["pages"].as_u64().unwrap_or(1);
     for page in 1..=pages {
-        context.progress(&json!({ "page": page, "of": pages })).await?;
+        context.report_progress(&json!({ "page": page, "of": pages })).await?;
         sleep(Duration::from_millis(800)).await;
     }
     Ok(json!({ "pages": pages, "url": "https://files.example.com/report.pdf" }))

@@ -130,10 +130,7 @@ async fn follow(
             bar.set_position(succeeded(&counts));
             moved_at = Instant::now();
         }
-        if enough(&counts)
-            || counts.waiting + counts.running + counts.scheduled == 0
-            || moved_at.elapsed() > PATIENCE
-        {
+        if enough(&counts) || counts.unfinished() == 0 || moved_at.elapsed() > PATIENCE {
             return Ok(counts);
         }
         tokio::time::sleep(Duration::from_millis(25)).await;

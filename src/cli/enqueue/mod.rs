@@ -69,11 +69,11 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", env = "ACKLINE_MAX_BACKLOG")]
     max_backlog: Option<u64>,
     /// Wait until this many replicas have the job. Exits with 1 if that is unknown
-    #[arg(long, value_name = "N", env = "ACKLINE_WAIT_REPLICAS", default_value_t = 0)]
-    wait_replicas: u32,
+    #[arg(long, value_name = "N", env = "ACKLINE_WAIT_FOR_REPLICAS", default_value_t = 0)]
+    wait_for_replicas: u32,
     /// Wait until the job is synced to the AOF. Exits with 1 if that is unknown
-    #[arg(long, env = "ACKLINE_WAIT_AOF", value_parser = clap::builder::BoolishValueParser::new())]
-    wait_aof: bool,
+    #[arg(long, env = "ACKLINE_WAIT_FOR_AOF", value_parser = clap::builder::BoolishValueParser::new())]
+    wait_for_aof: bool,
     /// Wait for the outcome. Exits with 1 unless the job succeeded
     #[arg(long)]
     wait: bool,
@@ -112,7 +112,7 @@ impl Args {
 }
 
 pub(super) async fn run(mut args: Args, setup: &Setup) -> Result<bool> {
-    if args.wait && (args.wait_aof || args.wait_replicas > 0) {
+    if args.wait && (args.wait_for_aof || args.wait_for_replicas > 0) {
         return Err(Error::invalid(
             "--wait does not report durability: enqueue without it, and then use job wait",
         ));
@@ -129,8 +129,8 @@ pub(super) async fn run(mut args: Args, setup: &Setup) -> Result<bool> {
         .max_backlog
         .into_iter()
         .fold(client, Client::max_backlog)
-        .wait_for_replicas(args.wait_replicas)
-        .wait_for_aof(args.wait_aof);
+        .wait_for_replicas(args.wait_for_replicas)
+        .wait_for_aof(args.wait_for_aof);
     let job = args.template();
     client.check(job.clone())?;
     if let Some(path) = &args.file {

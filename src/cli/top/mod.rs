@@ -50,7 +50,9 @@ pub(super) async fn run(args: Args, setup: &Setup) -> Result<bool> {
         let (reading, mut rates) = (read(&admin).await?, Rates::new());
         for queue in reading.queues.iter().filter(|_| !setup.output.json) {
             let latest = admin.history(Some(&queue.name), Period::Hour).await?.pop();
-            rates.extend(latest.map(|point| (queue.name.clone(), [point.succeeded, point.failed])));
+            rates.extend(latest.map(|point| {
+                (queue.name.clone(), [point.succeeded_per_second, point.failed_per_second])
+            }));
         }
         return setup.output.show_styled(&reading, || describe(&reading, &rates)).map(|()| true);
     };
@@ -106,9 +108,14 @@ fn describe(Reading { queues, workers, .. }: &Reading, rates: &Rates) -> String 
         let [done, failed] = [0, 1].map(|index| {
             rates.get(name).map_or("-".to_owned(), |rate| format!("{:.1}", rate[index]))
         });
-        let [waiting, running, held, later, dead] =
-            [counts.waiting, counts.running, counts.held, counts.scheduled, counts.dead]
-                .map(thousands);
+        let [waiting, running, held, later, dead] = [
+            counts.waiting,
+            counts.running,
+            counts.held,
+            counts.scheduled + counts.retrying,
+            counts.dead,
+        ]
+        .map(thousands);
         row([
             name,
             &waiting,

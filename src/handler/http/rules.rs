@@ -178,7 +178,7 @@ pub(super) fn judge(rules: &[Rule], step: Step, reply: &Reply) -> Verdict {
             .retry_after
             .map(|wait| wait.max(MIN_SNOOZE))
             .or(rule.and_then(|rule| rule.wait).map(|wait| wait.0));
-        Verdict::Failed(Failure::throttled(wait.unwrap_or(DEFAULT_SNOOZE), why))
+        Verdict::Failed(Failure::throttle(wait.unwrap_or(DEFAULT_SNOOZE), why))
     };
     let checking = step == Step::Check;
     match (rule.map(|rule| rule.then), reply.status.as_u16()) {

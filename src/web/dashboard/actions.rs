@@ -147,7 +147,7 @@ async fn act(admin: &Admin, form: &Params) -> Result<Done> {
             Cancellation::Stopping => done("job", "stopping"),
             Cancellation::Marked => done("job", "marked"),
             Cancellation::Ended(state) => {
-                return Err(Error::other(format!("job {id} has already ended: it is {state}")));
+                return Err(Error::conflict(format!("job {id} has already ended: it is {state}")));
             }
             Cancellation::Unknown => return Err(unknown_job(queue, id)),
         },
@@ -210,7 +210,7 @@ fn log(form: &Params, done: Result<&Done, &Error>, peer: SocketAddr, user: &str)
         Ok(Done { page, affected, .. }) => {
             let count = (*page == "dead").then_some(affected.count);
             tracing::info!(action, queue, details, count, %peer, user, "dashboard action");
-            for (id, why) in affected.skipped.iter().take(100) {
+            for crate::Skipped { id, reason: why } in affected.skipped.iter().take(100) {
                 tracing::warn!(queue, id, "skipped a dead job: {why}");
             }
         }

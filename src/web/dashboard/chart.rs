@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::View;
-use crate::admin::Point;
+use crate::admin::HistoryPoint;
 use crate::error::Result;
 use crate::job::text::thousands;
 use crate::job::time::roughly;
@@ -15,12 +15,12 @@ const HEIGHT: f64 = 160.0;
 struct Series {
     name: &'static str,
     unit: &'static str,
-    value: fn(&Point) -> f64,
+    value: fn(&HistoryPoint) -> f64,
 }
 
 const SERIES: [Series; 3] = [
-    Series { name: "throughput", unit: "jobs/s", value: |point| point.succeeded },
-    Series { name: "failures", unit: "attempts/s", value: |point| point.failed },
+    Series { name: "throughput", unit: "jobs/s", value: |point| point.succeeded_per_second },
+    Series { name: "failures", unit: "attempts/s", value: |point| point.failed_per_second },
     Series { name: "backlog", unit: "jobs", value: |point| point.backlog as f64 },
 ];
 
@@ -42,7 +42,7 @@ pub(super) async fn charts(view: &View<'_>, page: &str) -> Result<Markup> {
 }
 
 /// A history that is shorter than its period is stretched to the full width.
-fn chart(series: &Series, points: &[Point], step_ms: u64, now: u64) -> Markup {
+fn chart(series: &Series, points: &[HistoryPoint], step_ms: u64, now: u64) -> Markup {
     let values: Vec<f64> = points.iter().map(series.value).collect();
     let (peak, latest) =
         (values.iter().copied().fold(0.0, f64::max), values.last().copied().unwrap_or(0.0));
@@ -54,7 +54,9 @@ fn chart(series: &Series, points: &[Point], step_ms: u64, now: u64) -> Markup {
         .map(|(index, value)| format!("{:.1},{:.1}", index as f64 * gap, height(*value)))
         .collect();
     let line = format!("{} {WIDTH},{:.1}", corners.join(" "), height(latest));
-    let ago = |point: &Point| format!("{} ago", roughly(now.saturating_sub(point.at_ms).max(1000)));
+    let ago = |point: &HistoryPoint| {
+        format!("{} ago", roughly(now.saturating_sub(point.at_ms).max(1000)))
+    };
     html! { figure class={ "chart " (series.name) } {
         figcaption {
             span.name { (series.name) } span.faint { "peak " (figure(peak)) }

@@ -42,6 +42,7 @@ impl Page {
     pub fn failure(error: &Error) -> Self {
         let (status, title) = match error.kind() {
             ErrorKind::Invalid => (StatusCode::BAD_REQUEST, "That cannot be used"),
+            ErrorKind::NotFound => (StatusCode::NOT_FOUND, "That is not there"),
             ErrorKind::Unavailable | ErrorKind::Denied => {
                 (StatusCode::SERVICE_UNAVAILABLE, "Redis cannot be reached")
             }

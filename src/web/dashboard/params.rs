@@ -24,8 +24,10 @@ impl Params {
     }
 
     pub fn filter(&self) -> Filter {
-        let filter = Filter::new().job_type(self.get("type")).key(self.get("key"));
-        filter.group(self.get("group")).up_to(self.get("up_to"))
+        let given = |name| self.optional(name).into_iter();
+        let filter = given("type").fold(Filter::new(), Filter::job_type);
+        let filter = given("key").fold(filter, Filter::key);
+        given("up_to").fold(given("group").fold(filter, Filter::group), Filter::up_to)
     }
 
     /// A link to a page with `changes`, and with those of the current parameters that are in `kept`.

@@ -87,7 +87,7 @@ pub(super) fn count_of(queue: &QueueInfo, state: State) -> Option<u64> {
     match state {
         State::Waiting => Some(counts.waiting),
         State::Running => Some(counts.running),
-        State::Scheduled => Some(counts.scheduled.saturating_sub(counts.retrying)),
+        State::Scheduled => Some(counts.scheduled),
         State::Retrying => Some(counts.retrying),
         State::Held => Some(counts.held),
         State::Dead => Some(counts.dead),

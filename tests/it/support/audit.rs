@@ -11,7 +11,7 @@ impl Rig {
     pub async fn drained(&self) {
         until("the queue to drain", async || {
             let counts = self.counts().await;
-            counts.waiting + counts.running + counts.held + counts.scheduled == 0
+            counts.unfinished() == 0
         })
         .await;
     }

@@ -21,7 +21,7 @@ async fn act(context: Context) -> Result<Vec<u8>, Failure> {
         Some("fail") => Err(Failure::retry(ESCAPES)),
         Some("die") => Err(Failure::permanent(ESCAPES)),
         _ => {
-            context.progress(ESCAPES).await?;
+            context.report_progress(ESCAPES).await?;
             context.cancelled().await;
             Err(Failure::retry("stopped"))
         }
