@@ -108,11 +108,12 @@ fn describe(Reading { queues, workers, .. }: &Reading, rates: &Rates) -> String 
         let [done, failed] = [0, 1].map(|index| {
             rates.get(name).map_or("-".to_owned(), |rate| format!("{:.1}", rate[index]))
         });
-        let [waiting, running, held, later, dead] = [
+        let [waiting, running, held, scheduled, retrying, dead] = [
             counts.waiting,
             counts.running,
             counts.held,
-            counts.scheduled + counts.retrying,
+            counts.scheduled,
+            counts.retrying,
             counts.dead,
         ]
         .map(thousands);
@@ -121,7 +122,8 @@ fn describe(Reading { queues, workers, .. }: &Reading, rates: &Rates) -> String 
             &waiting,
             &running,
             &held,
-            &later,
+            &scheduled,
+            &retrying,
             &dead,
             &done,
             &failed,
@@ -153,6 +155,7 @@ fn describe(Reading { queues, workers, .. }: &Reading, rates: &Rates) -> String 
         &"RUNNING",
         &"HELD",
         &"SCHEDULED",
+        &"RETRYING",
         &"DEAD",
         &"DONE/S",
         &"FAILED/S",
