@@ -1,7 +1,7 @@
 //! Data that an earlier release stored. A fixture is never changed: a new layout gets a new one, from
 //! `cargo test --all-features --test it -- --ignored write_a_fixture` on the oldest supported Redis.
 
-use ackline::{Context, Filter, Handler, Handlers, NewJob, Schedule, State};
+use ackline::{Context, Filter, Handler, Handlers, NewJob, Override, Schedule, State, Worker};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
@@ -10,13 +10,59 @@ use crate::support::{QUEUE, Rig, until};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
+const PLAIN: &str = "plain";
+
 /// Each key, and its value as DUMP gives it, in base64.
 type Keys = Vec<(String, String)>;
+
+/// A queue of jobs without ids: one has succeeded, and two were handed back with a checkpoint.
+async fn fill_plain(rig: &Rig) {
+    let save = Handler::raw(async |context: Context| {
+        if context.payload() == b"quick" {
+            return Ok(b"done".to_vec());
+        }
+        context.save_checkpoint(str::from_utf8(context.payload())?).await?;
+        std::future::pending().await
+    });
+    let worker = Worker::new(rig.server.url(), Handlers::new().catch_all(save)).queue(PLAIN);
+    let (control, working) = (worker.control(), tokio::spawn(worker.run()));
+    rig.client.enqueue(PLAIN, NewJob::raw("quick")).await.unwrap();
+    until("a success", async || rig.admin.counts(PLAIN).await.unwrap().total("succeeded") == 1)
+        .await;
+    let delayed = NewJob::raw("delayed").delay(std::time::Duration::from_millis(500));
+    rig.client.enqueue_all(PLAIN, [NewJob::raw("fresh"), delayed]).await.unwrap();
+    until("two checkpoints", async || {
+        rig.redis::<u8>(&["HLEN", "ackline:{plain}:notes"]).await == 2
+    })
+    .await;
+    control.stop();
+    working.await.unwrap().unwrap();
+    rig.admin.override_limits(PLAIN, &[Override::Rate("100/s".parse().ok())]).await.unwrap();
+}
+
+async fn finish_plain(rig: &Rig) {
+    let queue = rig.admin.queue(PLAIN).await.unwrap();
+    assert_eq!((queue.counts.waiting, queue.limits.rate), (2, "100/s".parse().ok()));
+    let resume = Handler::raw(async |context: Context| {
+        Ok(context.checkpoint::<String>().await?.unwrap_or_default().into())
+    });
+    let worker = Worker::new(rig.server.url(), Handlers::new().catch_all(resume));
+    worker.queue(PLAIN).stop_when_empty(true).run().await.unwrap();
+    let mut outputs = Vec::new();
+    for key in
+        rig.redis::<std::collections::BTreeSet<String>>(&["KEYS", "ackline:{plain}:result:*"]).await
+    {
+        let job = rig.admin.job(PLAIN, key.rsplit(':').next().unwrap()).await.unwrap().unwrap();
+        outputs.push(job.outcome.unwrap().output::<String>().unwrap());
+    }
+    assert_eq!(outputs, ["done", "fresh", "delayed"]);
+}
 
 #[tokio::test]
 #[ignore = "writes a file"]
 async fn write_a_fixture() {
     let rig = Rig::start().await;
+    fill_plain(&rig).await;
     rig.fill_every_state().await;
     rig.admin.resume(QUEUE).await.unwrap();
     rig.xadd(&[("id", "member"), ("batch", "open"), ("delay", "1h")]).await;
@@ -84,4 +130,5 @@ async fn every_job_of_layout_1_opens_whole_and_finishes() {
     assert_eq!(rig.success("unread", 1).await["to"], "ada@example.com");
     assert_eq!(rig.success("callback", 1).await["succeeded"], 1);
     assert_eq!(rig.total("trimmed").await + rig.total("destroyed").await, 0);
+    finish_plain(&rig).await;
 }
