@@ -10,10 +10,12 @@ mod job_info;
 mod jobs;
 mod queues;
 mod schedules;
+mod server_checks;
 mod workers;
 
 use serde::Serialize;
 
+pub use crate::store::flow::QueueInfo;
 pub use dead::DeadCount;
 pub use explain::{Explanation, Reason};
 pub use finding::{Finding, Severity};
@@ -21,7 +23,6 @@ pub use history::HistoryPoint;
 pub use job_info::JobInfo;
 #[cfg(feature = "cli")]
 pub(crate) use jobs::unknown_job;
-pub use queues::QueueInfo;
 pub use schedules::ScheduleInfo;
 
 use crate::client::Client;

@@ -1,46 +1,16 @@
 //! Queues: their counts, limits and holds.
 
 use futures_util::future::join_all;
-use serde::Serialize;
 
 use super::Admin;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::limits::{Limits, Override};
+use crate::job::limits::Override;
 use crate::job::name::Queue;
+use crate::store::flow::QueueInfo;
 use crate::store::inspect::Counts;
 
 const QUEUES_AT_ONCE: usize = 8;
 const AUTOSCALER_POLL: std::time::Duration = std::time::Duration::from_secs(5);
-
-/// A queue as it stands.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct QueueInfo {
-    /// Its name.
-    pub name: String,
-    /// Its jobs, by state.
-    pub counts: Counts,
-    /// The limits that apply: the declared ones, with the overrides on top.
-    pub limits: Limits,
-    /// The limits that its workers' configuration declares.
-    pub declared: Limits,
-    /// What operators have set.
-    pub overrides: Vec<Override>,
-    /// Whether it is paused.
-    pub paused: bool,
-    /// For how many more milliseconds its upstream has asked it to wait.
-    pub throttled_ms: u64,
-    /// Whether its breaker is open.
-    pub breaker_open: bool,
-    /// For how many more milliseconds the open breaker lets nothing start.
-    pub cooldown_ms: u64,
-    /// How many milliseconds its first waiting job has waited.
-    pub oldest_waiting_ms: u64,
-    /// For how many milliseconds a scheduled job or a schedule has been due, and not been added to it.
-    pub overdue_ms: u64,
-    /// How many live workers serve it.
-    pub workers: u64,
-}
 
 impl QueueInfo {
     /// What keeps its jobs from starting, in a word or two each.
@@ -106,22 +76,7 @@ impl Admin {
 
     /// One queue. It need not have been used yet.
     pub async fn queue(&self, queue: &str) -> Result<QueueInfo> {
-        let (counts, flow) =
-            (self.counts(queue).await?, self.store.flow(&Queue::new(queue)?).await?);
-        Ok(QueueInfo {
-            name: queue.to_owned(),
-            counts,
-            limits: flow.overrides.iter().copied().fold(flow.declared.clone(), Limits::with),
-            declared: flow.declared,
-            overrides: flow.overrides,
-            paused: flow.paused,
-            throttled_ms: flow.throttled_ms,
-            breaker_open: flow.breaker_open,
-            cooldown_ms: flow.cooldown_ms,
-            oldest_waiting_ms: flow.oldest_waiting_ms,
-            overdue_ms: flow.overdue_ms,
-            workers: flow.workers,
-        })
+        self.store.queue_info(&Queue::new(queue)?).await
     }
 
     /// Lets no more of the queue's jobs start. Running ones go on, and producers can still add.
@@ -174,7 +129,7 @@ impl Admin {
 
     async fn sharing_with(&self, queue: &Queue) -> Result<Vec<Queue>> {
         self.store
-            .flow(queue)
+            .queue_info(queue)
             .await?
             .declared
             .shared

@@ -11,11 +11,13 @@ pub(crate) mod next;
 pub(crate) mod outcome;
 pub(crate) mod payload;
 pub(crate) mod policy;
+pub(crate) mod rate;
 pub(crate) mod record;
 pub(crate) mod schedule;
 pub(crate) mod state;
 pub(crate) mod text;
 pub(crate) mod time;
+pub(crate) mod timing;
 pub(crate) mod verdict;
 
 #[cfg(test)]

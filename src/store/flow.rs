@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::Store;
+use super::inspect::Counts;
 use super::script::script;
 use crate::error::{Error, Result};
 use crate::job::limits::{Limits, Override};
@@ -44,16 +45,33 @@ impl Declared {
     }
 }
 
-#[derive(Debug)]
-pub(crate) struct Flow {
+/// A queue as it stands.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct QueueInfo {
+    /// Its name.
+    pub name: String,
+    /// Its jobs, by state.
+    pub counts: Counts,
+    /// The limits that apply: the declared ones, with the overrides on top.
+    pub limits: Limits,
+    /// The limits that its workers' configuration declares.
     pub declared: Limits,
+    /// What operators have set.
     pub overrides: Vec<Override>,
+    /// Whether it is paused.
     pub paused: bool,
+    /// For how many more milliseconds its upstream has asked it to wait.
     pub throttled_ms: u64,
+    /// Whether its breaker is open.
     pub breaker_open: bool,
+    /// For how many more milliseconds the open breaker lets nothing start.
     pub cooldown_ms: u64,
+    /// How many milliseconds its first waiting job has waited.
     pub oldest_waiting_ms: u64,
+    /// For how many milliseconds a scheduled job or a schedule has been due, and not been added to it.
     pub overdue_ms: u64,
+    /// How many live workers serve it.
     pub workers: u64,
 }
 
@@ -93,37 +111,33 @@ impl Store {
             .await
     }
 
-    pub async fn flow(&self, queue: &Queue) -> Result<Flow> {
-        let (
+    pub async fn queue_info(&self, queue: &Queue) -> Result<QueueInfo> {
+        let counts = self.diagnose(queue, self.counts(queue).await).await?;
+        let flow: (String, String, _, _, _, _, _, _, _) =
+            FLOW.call(self.keys.stream(queue), &json!({})).run(self).await?;
+        let (declared, overrides, paused, throttled_ms, breaker_open, cooldown_ms, ..) = flow;
+        let unreadable =
+            |error| Error::other(format!("the limits of queue {queue} cannot be read: {error}"));
+        let overrides: Map<String, Value> = serde_json::from_str(&overrides).map_err(unreadable)?;
+        // One that a later version added is not shown, and still applies.
+        let overrides: Vec<Override> = overrides
+            .into_iter()
+            .filter_map(|(name, value)| serde_json::from_value(json!({ name: value })).ok())
+            .collect();
+        let declared: Limits = serde_json::from_str(&declared).map_err(unreadable)?;
+        Ok(QueueInfo {
+            name: queue.to_string(),
+            counts,
+            limits: overrides.iter().copied().fold(declared.clone(), Limits::with),
             declared,
             overrides,
             paused,
             throttled_ms,
             breaker_open,
             cooldown_ms,
-            oldest_waiting_ms,
-            overdue_ms,
-            workers,
-        ): (String, String, _, _, _, _, _, _, _) =
-            FLOW.call(self.keys.stream(queue), &json!({})).run(self).await?;
-        let unreadable =
-            |error| Error::other(format!("the limits of queue {queue} cannot be read: {error}"));
-        let overrides: Map<String, Value> = serde_json::from_str(&overrides).map_err(unreadable)?;
-        // One that a later version added is not shown, and still applies.
-        let overrides = overrides
-            .into_iter()
-            .filter_map(|(name, value)| serde_json::from_value(json!({ name: value })).ok());
-        let declared = serde_json::from_str(&declared).map_err(unreadable)?;
-        Ok(Flow {
-            declared,
-            overrides: overrides.collect(),
-            paused,
-            throttled_ms,
-            breaker_open,
-            cooldown_ms,
-            oldest_waiting_ms,
-            overdue_ms,
-            workers,
+            oldest_waiting_ms: flow.6,
+            overdue_ms: flow.7,
+            workers: flow.8,
         })
     }
 

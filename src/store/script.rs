@@ -15,7 +15,7 @@ pub(super) struct Script {
 }
 
 /// `script!(NAME, "flags", "file", ["part", ...])`. Any script that helps to drain a full Redis
-/// needs the flag `allow-oom`.
+/// needs the flag `allow-oom`. The parts become one chunk, in which Lua allows 200 top-level locals.
 macro_rules! script {
     ($name:ident, $flags:literal, $file:literal, [$($part:literal),*]) => {
         static $name: $crate::store::script::Script = $crate::store::script::Script {

@@ -10,7 +10,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::control::{Control, Vitals};
-use super::fetch::{Exchanged, Flight};
+use super::exchanged::Exchanged;
+use super::fetch::Flight;
 use super::heartbeat::{Beaten, Heartbeat};
 use super::lane::Lane;
 use super::launch::Launch;

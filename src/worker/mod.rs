@@ -6,6 +6,7 @@
 mod control;
 mod deliver;
 mod engine;
+mod exchanged;
 mod fetch;
 mod heartbeat;
 mod lane;
