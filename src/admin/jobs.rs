@@ -153,7 +153,7 @@ impl Admin {
                 None => Ok(()),
             },
             state => Err(Error::conflict(format!(
-                "job {id} is {state}, and only a scheduled, retrying or dead job can be run now"
+                "the state of job {id} is {state}, and only a scheduled, retrying or dead job can be run now"
             ))),
         }
     }

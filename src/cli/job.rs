@@ -126,7 +126,7 @@ async fn cancel(Target { queue, id }: Target, setup: &Setup) -> Result<bool> {
             "No unfinished job with that id has been seen yet. If a waiting entry has it, that job will not run."
         }
         Cancellation::Ended(state) => {
-            return Err(Error::conflict(format!("job {id} has already ended: it is {state}")));
+            return Err(Error::conflict(format!("job {id} has already ended as {state}")));
         }
         Cancellation::Unknown => {
             return Err(Error::not_found(format!("queue {queue} has no job {id}")));

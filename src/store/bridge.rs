@@ -52,7 +52,7 @@ impl Store {
         });
         if self.is_cluster() && slot(key.to_owned()).await != slot(stream.clone()).await {
             return Err(Error::invalid(format!(
-                "on Redis Cluster, {key} must be in the same slot as {stream}. Put {{{queue}}} in its name, \
+                "on Redis Cluster, the key {key:?} must be in the same slot as {stream}. Put {{{queue}}} in its name, \
                  or give the queue the name of its hash tag"
             )));
         }

@@ -146,7 +146,7 @@ impl Store {
             Value::Int(backlog) => {
                 let (cap, size) = (terms.max_backlog.unwrap_or_default(), jobs.len());
                 let message = format!(
-                    "queue {queue} has {backlog} unfinished jobs, and {size} more would pass max_backlog ({cap})"
+                    "queue {queue} has a backlog of {backlog}, and {size} more would pass max_backlog ({cap})"
                 );
                 return Err(Error::new(ErrorKind::Full, message));
             }

@@ -53,7 +53,7 @@ async fn a_full_backlog_refuses_new_jobs_and_trims_none() {
     rig.run("enqueue q --max-backlog 2").await.ok();
     rig.run("enqueue q --max-backlog 2")
         .await
-        .failed(1, "has 2 unfinished jobs, and 1 more would pass max_backlog (2)");
+        .failed(1, "has a backlog of 2, and 1 more would pass max_backlog (2)");
     assert_eq!((rig.counts().await.waiting, rig.counts().await.scheduled), (1, 1));
 }
 

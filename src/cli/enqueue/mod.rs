@@ -158,7 +158,8 @@ pub(super) async fn run(mut args: Args, setup: &Setup) -> Result<bool> {
 fn is_confirmed(unknown: u64) -> bool {
     if unknown > 0 {
         note(&format!(
-            "durability unknown: the primary has {}, but did not confirm the copies that were asked for",
+            "durability unknown: the primary has {}, but did not confirm the copies that were asked for. \
+             They are late, or it cannot tell: an AOF needs appendonly yes, and Redis 7.2 or later",
             jobs(unknown)
         ));
     }

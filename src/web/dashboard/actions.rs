@@ -148,7 +148,7 @@ async fn act(admin: &Admin, form: &Params) -> Result<Done> {
             Cancellation::Stopping => done("job", "stopping"),
             Cancellation::Marked => done("job", "marked"),
             Cancellation::Ended(state) => {
-                return Err(Error::conflict(format!("job {id} has already ended: it is {state}")));
+                return Err(Error::conflict(format!("job {id} has already ended as {state}")));
             }
             Cancellation::Unknown => return Err(unknown_job(queue, id)),
         },
