@@ -1,8 +1,8 @@
 //! Everything that knows Redis: connections, keys and scripts. The rest speaks in job verbs.
 
 mod address;
-#[cfg(feature = "cli")]
 pub(crate) mod batch;
+#[cfg(feature = "cli")]
 pub(crate) mod bridge;
 mod config;
 mod connection;

@@ -37,9 +37,7 @@ async fn a_job_can_be_cancelled_in_every_unfinished_state() {
     );
     assert_eq!((state_of(&program), rig.lines("pids").len()), (None, 1));
     assert_eq!(rig.redis::<u64>(&["XLEN", "ackline:{q}:reply:me"]).await, 1);
-    rig.run(&format!("job cancel q {running}"))
-        .await
-        .failed(1, "has already ended: it is cancelled");
+    rig.run(&format!("job cancel q {running}")).await.failed(1, "has already ended as cancelled");
     rig.run("job cancel q nobody").await.failed(1, "has no job nobody");
 }
 
