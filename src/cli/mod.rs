@@ -27,6 +27,7 @@ mod worker;
 use std::process::ExitCode;
 
 use clap::FromArgMatches;
+use futures_util::future::LocalBoxFuture;
 
 use self::args::{Cli, Command};
 use self::config::Config;
@@ -35,6 +36,8 @@ use crate::{Admin, Client, ErrorKind, Handlers, Redis, Result};
 
 /// Runs the command that the process's arguments name, with `handlers` added to those of the
 /// config file. It sets up logging, unless the program has, and handles SIGTERM and SIGINT.
+///
+/// Await it in `main`: its future is not `Send`.
 ///
 /// The exit code is 0 for done, 1 for failed, and 2 for bad usage or configuration. It ends the
 /// process itself after `--help`, on bad usage, and if a handler's thread is blocked for good.
@@ -51,7 +54,7 @@ use crate::{Admin, Client, ErrorKind, Handlers, Redis, Result};
 pub async fn run(handlers: Handlers) -> ExitCode {
     let cli = Cli::from_arg_matches(&Cli::with_examples().get_matches())
         .unwrap_or_else(|error| error.exit());
-    match Box::pin(dispatch(cli, handlers)).await {
+    match erased(cli, handlers).await {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
@@ -60,6 +63,13 @@ pub async fn run(handlers: Handlers) -> ExitCode {
             ExitCode::from(if misconfigured { 2 } else { 1 })
         }
     }
+}
+
+/// The future of all the commands is so deep that a program which wraps it could pass the compiler's
+/// recursion limit. This way it is also compiled once, here, and not in each such program.
+#[inline(never)]
+fn erased(cli: Cli, handlers: Handlers) -> LocalBoxFuture<'static, Result<bool>> {
+    Box::pin(dispatch(cli, handlers))
 }
 
 /// What every command has to work with.

@@ -27,6 +27,9 @@ impl Address {
         };
         let url = url.trim();
         let (scheme, rest) = url.split_once("://").ok_or_else(|| refuse(&"it has no scheme"))?;
+        if cfg!(not(feature = "tls")) && scheme.starts_with("rediss") {
+            return Err(Error::invalid("a rediss URL needs the feature tls of the crate ackline"));
+        }
         if scheme.ends_with("unix") {
             let path =
                 url.into_connection_info().map_err(|error| refuse(&error))?.addr().to_string();

@@ -189,9 +189,15 @@ impl Worker {
     /// It waits for a Redis that is down, at the start and later. It fails on settings that cannot
     /// work. Dropping the future is the same as [`Control::stop`].
     pub async fn run(self) -> Result<()> {
+        let _stop_if_dropped = self.control.stop_on_drop();
+        let ended = self.start()?;
+        ended.await.unwrap_or_else(|_| Err(Error::other("the worker's own loop panicked")))
+    }
+
+    /// It is not async, so that the engine is compiled here and not in the program that awaits it.
+    fn start(self) -> Result<oneshot::Receiver<Result<()>>> {
         let settings = self.options.check(&self.redis, self.handlers)?;
         let (handlers_runtime, control) = (Handle::current(), self.control);
-        let _stop_if_dropped = control.stop_on_drop();
         let (sender, ended) = oneshot::channel();
         let no_thread = |error| Error::other(format!("cannot start the worker's thread: {error}"));
         let logging = tracing::dispatcher::get_default(Clone::clone);
@@ -209,6 +215,6 @@ impl Worker {
             .name("ackline-engine".to_owned())
             .spawn(work)
             .map_err(no_thread)?;
-        ended.await.unwrap_or_else(|_| Err(Error::other("the worker's own loop panicked")))
+        Ok(ended)
     }
 }

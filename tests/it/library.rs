@@ -180,3 +180,18 @@ async fn calls_with_borrowed_jobs_can_be_spawned() {
     });
     assert_eq!(calls.await.unwrap().unwrap().counts.waiting, 5);
 }
+
+#[test]
+fn a_program_can_wrap_the_command_line_and_the_worker_in_many_futures_of_its_own() {
+    async fn wrap<T>(inner: impl Future<Output = T>) -> T {
+        inner.await
+    }
+    let both = async {
+        _ = Worker::new("unix:///dev/null/none", Handlers::new()).run().await;
+        ackline::cli::run(Handlers::new()).await
+    };
+    let wrapped = wrap(wrap(wrap(wrap(wrap(wrap(wrap(wrap(both))))))));
+    // That it compiles is most of the test.
+    let boxed: Box<dyn Future<Output = _>> = Box::new(wrapped);
+    assert!(size_of_val(&*boxed) < 1 << 20);
+}
