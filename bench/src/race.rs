@@ -110,6 +110,7 @@ fn drain(rig: &mut Rig, contender: &Contender) -> Run {
     if is_fleet {
         rig.call::<()>(&["CLIENT", "PAUSE", "9000", "WRITE"]);
     }
+    let spawned = Instant::now();
     let workers: Vec<_> = (0..contender.workers).map(|_| rig.worker(contender)).collect();
     if is_fleet {
         until(|| rig.number("connected_clients") > contender.workers as f64);
@@ -120,7 +121,11 @@ fn drain(rig: &mut Rig, contender: &Contender) -> Run {
         left = rig.unfinished(contender.system);
         left < contender.jobs
     });
-    let started = Instant::now();
+    // A contender can read most of a few large jobs before it acknowledges one.
+    let (started, left) = match contender.payload {
+        1_000_000.. => (spawned, contender.jobs),
+        _ => (Instant::now(), left),
+    };
     until(|| rig.unfinished(contender.system) == 0);
     let rate = left as f64 / started.elapsed().as_secs_f64();
     let keys: usize = rig.call("DBSIZE");

@@ -91,3 +91,16 @@ async fn pruning_dead_jobs_is_logged_and_store_output_can_be_off() {
     worker.logged("1 dead jobs were deleted after dead_ttl").await;
     assert_eq!(rig.counts().await.dead, 0);
 }
+
+#[tokio::test]
+async fn a_quick_drain_stays_just_under_max_results_and_counts_every_result_that_went() {
+    let rig = Rig::start().await;
+    let ids = rig.xadd_numbered(8000).await;
+    let quick = ackline::Handlers::new().catch_all(ackline::Handler::raw(async |_| Ok(Vec::new())));
+    rig.embed(quick, |worker| worker.concurrency(100).max_results(5000));
+    rig.wait_total("succeeded", 8000).await;
+    let kept = rig.redis::<Vec<String>>(&["KEYS", "ackline:{q}:result:*"]).await.len() as u64;
+    assert!((4990..=5000).contains(&kept), "{kept}");
+    assert_eq!(kept + rig.total("results_evicted").await, 8000);
+    assert!(rig.result(&ids[0]).await.is_none() && rig.result(&ids[7999]).await.is_some());
+}

@@ -113,7 +113,8 @@ local ARITY = { done = 2, finish = 5, delay = 2, retry = 2, snooze = 2, throttle
 local function settle()
   local refused = {}
   if excess_results > 0 then
-    drop_results(excess_results)
+    -- A little more, so that the next exchanges can take the short cut again.
+    drop_results(excess_results + math.floor(input.keep.max_results / 1000))
   end
   if is_settled then
     return refused
