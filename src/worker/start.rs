@@ -69,6 +69,7 @@ async fn prepare(store: &Store, settings: &Settings, declarer: &mut Declarer) ->
     let mut memory_full = false;
     for (queue, _) in &settings.queues {
         store.check_queue(queue).await?;
+        store.register(queue).await?;
         memory_full |= store.is_memory_full(queue).await?;
     }
     Ok(memory_full)

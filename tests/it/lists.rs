@@ -268,3 +268,14 @@ async fn errors_tell_an_unknown_job_from_one_in_the_wrong_state() {
         [ErrorKind::NotFound, ErrorKind::NotFound, ErrorKind::Conflict]
     );
 }
+
+#[tokio::test]
+async fn the_queue_of_a_worker_that_ends_at_once_is_listed() {
+    let rig = Rig::start().await;
+    for number in 0..20 {
+        let idle = Handlers::new().catch_all(Handler::raw(async |_| Ok(Vec::new())));
+        let worker = ackline::Worker::new(rig.server.url(), idle).queue(format!("q{number}"));
+        worker.stop_when_empty(true).run().await.unwrap();
+    }
+    assert_eq!(rig.admin.queues().await.unwrap().len(), 20);
+}
