@@ -7,8 +7,12 @@
 -- Reply   {now, refused entries, spared entries, jobs, the last entry read if there are no more,
 --          how long a limit holds the queue (lib/gate.lua), the breaker's cooldown}
 
-input.consumer, input.want, input.max_payload = consumer, tonumber(want), tonumber(max_payload)
-input.take_suspect, input.expects_limits = take_suspect == '1', expects_limits == '1'
+do
+  local consumer, _, want, take_suspect, expects_limits, max_payload, plain, plain_ttl = unpack(ARGV, 2, HEADER)
+  input.consumer, input.want, input.max_payload = consumer, tonumber(want), tonumber(max_payload)
+  input.take_suspect, input.expects_limits = take_suspect == '1', expects_limits == '1'
+  input.plain, input.plain_ttl = tonumber(plain), tonumber(plain_ttl)
+end
 
 local refused = settle()
 spend_rate(-(input.unstarted or 0))

@@ -5,18 +5,18 @@
 -- For the same reason it has its own short form of a few of them, which it names. Whatever is
 -- unusual is left to the parts themselves.
 
--- These come after the JSON, which is slow to decode. They are followed by the entries of `plain`
--- plain successes in their order, and then by their outcomes. `after` is the id after the last.
+-- The arguments that are named below come after the JSON, which is slow to decode. They are followed
+-- by the entries of `plain` plain successes in their order, and then by their outcomes. `after` is the
+-- id that follows the last.
 local HEADER = 11
-local consumer, epoch, want, take_suspect, expects_limits, max_payload, plain, plain_ttl, max_results, after =
-  unpack(ARGV, 2, HEADER)
-
 local is_settled = #ARGV == HEADER
 -- New entries that have been read here, and are left to lib/fetch.lua.
 local read_early
 local excess_results = 0
 
 do
+  local consumer, epoch, want, take_suspect, expects_limits, max_payload, plain, plain_ttl, max_results, after =
+    unpack(ARGV, 2, HEADER)
   local state_key = STREAM .. ':state'
   local limits, overrides, paused, hold_until, known_epoch =
     unpack(call('HMGET', state_key, 'limits', 'overrides', 'paused', 'hold_until', 'epoch:' .. consumer))
@@ -89,7 +89,8 @@ do
       end
       if is_plain and bytes <= tonumber(max_payload) then
         local drained_at = #entries < tonumber(want) and (entries[1] and entries[#entries][1] or last_read())
-        return { NOW, false, false, bytes < 1000 * #entries and cmsgpack.pack(entries) or entries, drained_at, false, false }
+        local jobs = bytes < 1000 * #entries and cmsgpack.pack(entries) or entries
+        return { NOW, false, false, jobs, drained_at, false, false }
       end
       read_early = entries
     end

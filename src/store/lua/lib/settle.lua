@@ -120,14 +120,14 @@ local function settle()
     return refused
   end
   local holds = fence_of(input.consumer, input.settle.first, input.settle.last, input.settle.size)
-  for i = HEADER + 1, HEADER + plain do
+  for i = HEADER + 1, HEADER + input.plain do
     if holds(ARGV[i], 1) then
-      succeed_plain(ARGV[i], ARGV[plain + i], tonumber(plain_ttl))
+      succeed_plain(ARGV[i], ARGV[input.plain + i], input.plain_ttl)
     else
       append(refused, ARGV[i])
     end
   end
-  local at, skip = HEADER + 2 * plain + 1, false
+  local at, skip = HEADER + 2 * input.plain + 1, false
   while at <= #ARGV do
     local verb, entry, deliveries = ARGV[at], ARGV[at + 1], ARGV[at + 2]
     if skip then
