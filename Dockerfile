@@ -4,6 +4,7 @@ ARG BUILD_IMAGE=rust:1.95-bookworm
 ARG RUNTIME_IMAGE=busybox:1.37
 
 FROM ${BUILD_IMAGE} AS build
+ARG CARGO_PROFILE_RELEASE_OPT_LEVEL=3
 WORKDIR /src
 # Empty targets let the dependencies be built, and cached, before the source is copied.
 COPY Cargo.toml Cargo.lock ./
