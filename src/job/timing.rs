@@ -107,6 +107,7 @@ mod tests {
     fn ticks(pattern: &str, zone: &str, from: &str, count: usize) -> Vec<String> {
         let timing =
             Timing { cron: Some(pattern.into()), timezone: Some(zone.into()), every_ms: 0 };
+        timing.check().unwrap();
         let from = from.parse::<Timestamp>().unwrap().as_millisecond().unsigned_abs();
         let all = std::iter::successors(timing.next_after(from), |tick| timing.next_after(*tick));
         all.take(count)
