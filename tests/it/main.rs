@@ -46,3 +46,4 @@ mod shutdown;
 mod support;
 mod terminal;
 mod traces;
+mod upgrade;
