@@ -33,7 +33,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use crate::handler::{Attempt, Route, Site};
+use crate::handler::{Attempt, QueueContext, Route};
 use crate::job::entry::{Entry, Field, LARGEST_VALUE, RawEntry};
 use crate::job::name::{EntryId, Queue};
 use crate::job::next::{Case, Due, Next};
@@ -130,10 +130,10 @@ impl Kit {
         let job = parse(RawEntry { id: self.lock().next_id(), fields, withheld: None })?;
         let routes = handlers.clone().into_routes(&Rules::default())?;
         let route = routes.find(job.job_type.as_deref()).ok_or_else(|| no_handler(&job))?;
-        let site = self.site(Queue::new("test")?);
-        let result = self.call(route, &site, &job).await;
+        let source = self.source(Queue::new("test")?);
+        let result = self.call(route, &source, &job).await;
         let note = |note| {
-            Some(String::from_utf8_lossy(site.memory()?.get(&(note, job.origin))?).into_owned())
+            Some(String::from_utf8_lossy(source.memory()?.get(&(note, job.origin))?).into_owned())
         };
         Ok(Run { result, progress: note(Note::Progress), checkpoint: note(Note::Checkpoint) })
     }
@@ -141,32 +141,32 @@ impl Kit {
     /// Runs a queue's jobs one at a time until none is left, those that they enqueue included, and
     /// gives their outcomes. Delays, retries and snoozes take no real time, and no limits apply.
     pub async fn drain(&self, handlers: &Handlers, queue: &str) -> Result<Vec<Outcome>> {
-        let (routes, site) =
-            (handlers.clone().into_routes(&Rules::default())?, self.site(Queue::new(queue)?));
+        let (routes, source) =
+            (handlers.clone().into_routes(&Rules::default())?, self.source(Queue::new(queue)?));
         let (mut outcomes, mut batches) = (Vec::new(), HashMap::new());
-        while let Some(entry) = self.take(&site.queue) {
+        while let Some(entry) = self.take(&source.queue) {
             let mut job = parse(entry.clone())?;
             if let Some(batch) = &job.after_batch {
                 let is_member = |other: &RawEntry| other.get("batch") == Some(batch.as_bytes());
                 if let Some(waiting) = self
                     .lock()
                     .waiting
-                    .get_mut(&site.queue)
+                    .get_mut(&source.queue)
                     .filter(|waiting| waiting.iter().any(is_member))
                 {
                     waiting.push_back(entry);
                     continue;
                 }
-                job = parse(entry.with_record(&Record {
-                    batch: Some(batches.remove(batch).unwrap_or_default()),
-                    ..Record::default()
-                }))?;
+                job =
+                    parse(entry.with_record(&Record::after_batch(
+                        batches.remove(batch).unwrap_or_default(),
+                    )))?;
             }
             let batch = job.batch.clone();
             let route = routes.find(job.job_type.as_deref()).ok_or_else(|| no_handler(&job))?;
-            let outcome = self.run_to_end(route, &site, job).await?;
+            let outcome = self.run_to_end(route, &source, job).await?;
             if outcome.state != State::Succeeded {
-                self.lock().taken_ids.remove(&(site.queue.clone(), outcome.id.clone()));
+                self.lock().taken_ids.remove(&(source.queue.clone(), outcome.id.clone()));
             }
             if let Some(batch) = batch {
                 let totals: &mut BatchTotals = batches.entry(batch).or_default();
@@ -200,8 +200,8 @@ impl Kit {
         Ok(self.lock().waiting.get(&Queue::new(queue)?).cloned().unwrap_or_default())
     }
 
-    fn site(&self, queue: Queue) -> Arc<Site> {
-        Arc::new(Site {
+    fn source(&self, queue: Queue) -> Arc<QueueContext> {
+        Arc::new(QueueContext {
             queue,
             worker: WORKER.into(),
             store: self.store.clone(),
@@ -231,9 +231,14 @@ fn no_handler(job: &Entry) -> Error {
 }
 
 impl Kit {
-    async fn call(&self, route: &Route, site: &Arc<Site>, job: &Entry) -> Result<Vec<u8>, Failure> {
+    async fn call(
+        &self,
+        route: &Route,
+        source: &Arc<QueueContext>,
+        job: &Entry,
+    ) -> Result<Vec<u8>, Failure> {
         let fence = Fence { entry: job.origin, deliveries: 1 };
-        let attempt = Attempt::new(job.clone(), fence, site.clone(), route.rules.max_output);
+        let attempt = Attempt::new(job.clone(), fence, source.clone(), route.rules.max_output);
         let output = route.handler.call(Context { attempt: attempt.clone() }).await?;
         for (queue, fields) in attempt.take_follow_ups() {
             self.add(&queue, &fields);
@@ -242,7 +247,12 @@ impl Kit {
     }
 
     /// Makes the same decisions as a worker, on a clock that jumps over every wait.
-    async fn run_to_end(&self, route: &Route, site: &Arc<Site>, mut job: Entry) -> Result<Outcome> {
+    async fn run_to_end(
+        &self,
+        route: &Route,
+        source: &Arc<QueueContext>,
+        mut job: Entry,
+    ) -> Result<Outcome> {
         let mut now = job.origin.ms;
         loop {
             let case = Case {
@@ -256,12 +266,12 @@ impl Kit {
             };
             let next = match case.instead_of_start() {
                 Some(next) => next,
-                None => case.after(Ending::Returned(self.call(route, site, &job).await), None),
+                None => case.after(Ending::Returned(self.call(route, source, &job).await), None),
             };
             match next {
                 Next::Finish { outcome, .. } => return Outcome::from_json(&outcome.to_json()),
                 Next::Park { due, record } => {
-                    if let (Due::Retry(_), Some(mut notes)) = (due, site.memory()) {
+                    if let (Due::Retry(_), Some(mut notes)) = (due, source.memory()) {
                         notes.remove(&(Note::Checkpoint, job.origin));
                     }
                     (now, job.record) = (due.time(now), record);

@@ -94,7 +94,7 @@ impl Admin {
         if conditions.up_to.is_none() {
             conditions.up_to = Some(self.newest_dead(queue).await?);
         }
-        self.store.revive(&Queue::new(queue)?, action, (None, &conditions), progress).await
+        self.store.replay_dead(&Queue::new(queue)?, action, (None, &conditions), progress).await
     }
 
     async fn revive_each(
@@ -108,8 +108,10 @@ impl Admin {
         self.store.check_queue(&queue).await?;
         for id in ids {
             let id = id.as_ref();
-            let affected =
-                self.store.revive(&queue, action, (Some(id), &Conditions::default()), drop).await?;
+            let affected = self
+                .store
+                .replay_dead(&queue, action, (Some(id), &Conditions::default()), drop)
+                .await?;
             if affected == Affected::default() {
                 let reason = "there is no such dead job".to_owned();
                 total.skipped.push(Skipped { id: id.to_owned(), reason });

@@ -14,7 +14,8 @@ use crate::store::server::ServerInfo;
 
 /// An autoscaler may take this long to start a queue's first worker.
 const WORKER_START_MS: u64 = 60_000;
-const TRIMMING_REMEMBERED_MS: u64 = 86_400_000;
+/// How long trimming, or a step of the clock, is reported.
+const REMEMBERED_MS: u64 = 86_400_000;
 const SCAN_TIME: Duration = Duration::from_secs(15);
 const MAX_NEAR_MISSES: usize = 100;
 
@@ -125,13 +126,19 @@ impl Admin {
                 Ok::<_, Error>((
                     self.queue(queue.as_str()).await?,
                     self.store.trimmed(queue).await?,
+                    self.store.clock_step(queue).await?,
                 ))
             };
             match read.await {
-                Ok((info, trimmed)) => findings.extend(
-                    [no_workers(&info), overdue(&info), trimming(&info, trimmed)]
-                        .into_iter()
-                        .flatten(),
+                Ok((info, trimmed, step)) => findings.extend(
+                    [
+                        no_workers(&info),
+                        overdue(&info),
+                        trimming(&info, trimmed),
+                        clock_step(&info, step),
+                    ]
+                    .into_iter()
+                    .flatten(),
                 ),
                 Err(error) if error.kind() == ErrorKind::Incompatible => {
                     findings.push(Finding::failure(
@@ -238,7 +245,7 @@ fn overdue(queue: &QueueInfo) -> Option<Finding> {
 }
 
 fn trimming(queue: &QueueInfo, (lost, ago_ms): (u64, Option<u64>)) -> Option<Finding> {
-    let ago = roughly(ago_ms.filter(|ago| *ago < TRIMMING_REMEMBERED_MS)?);
+    let ago = roughly(ago_ms.filter(|ago| *ago < REMEMBERED_MS)?);
     let message = format!(
         "Queue {} has lost {} to trimming from outside, last noticed {ago} ago.",
         queue.name,
@@ -248,5 +255,20 @@ fn trimming(queue: &QueueInfo, (lost, ago_ms): (u64, Option<u64>)) -> Option<Fin
         "trimming",
         message,
         "Take MAXLEN and MINID out of the producers' XADD, and never XTRIM or XDEL. Ackline removes finished jobs itself.",
+    ))
+}
+
+fn clock_step(queue: &QueueInfo, step: Option<(u64, u64)>) -> Option<Finding> {
+    let (by_ms, ago_ms) = step.filter(|(_, ago_ms)| *ago_ms < REMEMBERED_MS)?;
+    let message = format!(
+        "Redis's clock stepped back by {}, as noticed on queue {} {} ago. Delayed jobs and schedules wait until it has caught up.",
+        roughly(by_ms),
+        queue.name,
+        roughly(ago_ms)
+    );
+    Some(Finding::warning(
+        "clock",
+        message,
+        "Keep the clocks of Redis's hosts in step, with NTP or chrony.",
     ))
 }

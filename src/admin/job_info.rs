@@ -12,7 +12,7 @@ use crate::job::record::Setback;
 use crate::job::state::State;
 use crate::job::time::rfc3339;
 use crate::store::dead::DeadEntry;
-use crate::store::inspect::Found;
+use crate::store::inspect::{Cut, Found};
 
 /// A job as it stands. Times are in RFC 3339. Only the outcome is left of a job that has ended,
 /// unless it is dead.
@@ -44,6 +44,8 @@ pub struct JobInfo {
     /// How it ended.
     pub outcome: Option<Outcome>,
     progress: Option<Box<RawValue>>,
+    #[serde(skip)]
+    cuts: Vec<Cut>,
 }
 
 impl JobInfo {
@@ -55,6 +57,21 @@ impl JobInfo {
     /// What its handler last reported, as JSON text.
     pub fn progress_json(&self) -> Option<&str> {
         self.progress.as_deref().map(RawValue::get)
+    }
+
+    pub(super) fn with_cuts(self, cuts: Vec<Cut>) -> Self {
+        Self { cuts, ..self }
+    }
+
+    /// The size of the payload, if a preview has only its start.
+    #[cfg(feature = "cli")]
+    pub(crate) fn size_of_cut_payload(&self) -> Option<usize> {
+        let is_payload = |index| {
+            self.fields
+                .get(index)
+                .is_some_and(|field: &Field| field.0.eq_ignore_ascii_case(b"payload"))
+        };
+        self.cuts.iter().find(|(index, _)| is_payload(*index)).map(|(_, size)| *size)
     }
 
     fn unfinished(mut entry: RawEntry, state: State, crashes: u32) -> Self {
@@ -70,9 +87,10 @@ impl JobInfo {
             due_at: None,
             worker: None,
             fields: entry.fields,
-            history: record.history,
+            history: record.setbacks(),
             outcome: None,
             progress: None,
+            cuts: Vec::new(),
         }
     }
 
@@ -87,7 +105,7 @@ impl From<DeadEntry> for JobInfo {
         let entry = RawEntry { id: dead.origin, fields: dead.fields.clone(), withheld: None };
         // An invalid entry may look as if it began with Ackline's own fields, and those are part of it.
         Self {
-            history: dead.record.history,
+            history: dead.record.setbacks(),
             fields: dead.fields,
             ..Self::ended(dead.outcome, entry)
         }

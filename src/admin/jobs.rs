@@ -9,12 +9,14 @@ use crate::job::filter::Filter;
 use crate::job::name::{self, Queue};
 use crate::job::state::State;
 use crate::store::dead::Skipped;
-use crate::store::inspect::Found;
+use crate::store::inspect::{Cut, Found};
+use crate::store::job_control::Cancellation;
 use crate::store::list::JobSummary;
-use crate::store::steer::Cancellation;
 
 /// After this long, a search gives what it has.
 pub(super) const SEARCH_TIME: Duration = Duration::from_millis(50);
+/// The bytes of a job's fields that a preview reads.
+const PREVIEW: usize = 1 << 20;
 
 impl Admin {
     /// Finds a job. An id that came with a raw XADD is unknown until a worker reaches that entry.
@@ -22,12 +24,24 @@ impl Admin {
     /// Here and in the other calls, the entry id that its producer got names an unfinished or dead job
     /// too, and tells apart jobs that have had the same id.
     pub async fn job(&self, queue: &str, id: &str) -> Result<Option<JobInfo>> {
-        Ok(self.inspect(&Queue::new(queue)?, id).await?.map(JobInfo::from))
+        Ok(self.inspect(&Queue::new(queue)?, id, None).await?.map(|(found, _)| found.into()))
     }
 
-    async fn inspect(&self, queue: &Queue, id: &str) -> Result<Option<Found>> {
+    /// [`Admin::job`] with only the start of each large field.
+    pub(crate) async fn preview(&self, queue: &str, id: &str) -> Result<Option<JobInfo>> {
+        let found = self.inspect(&Queue::new(queue)?, id, Some(PREVIEW)).await?;
+        Ok(found.map(|(found, cuts)| JobInfo::from(found).with_cuts(cuts)))
+    }
+
+    async fn inspect(
+        &self,
+        queue: &Queue,
+        id: &str,
+        preview: Option<usize>,
+    ) -> Result<Option<(Found, Vec<Cut>)>> {
         check_id(id)?;
-        let found = self.store.diagnose(queue, self.store.inspect(queue, id).await).await?;
+        let found =
+            self.store.diagnose(queue, self.store.inspect(queue, id, preview).await).await?;
         if found.is_none() {
             self.store.check_queue(queue).await?;
         }
@@ -37,8 +51,9 @@ impl Admin {
     /// The names of the queues that know this id. It does not search entries that no worker has read.
     pub async fn queues_with_job(&self, id: &str) -> Result<Vec<String>> {
         check_id(id)?;
-        let looked =
-            self.each_queue(|queue| async move { self.store.inspect(&queue, id).await }).await?;
+        let looked = self
+            .each_queue(|queue| async move { self.store.inspect(&queue, id, Some(0)).await })
+            .await?;
         Ok(looked
             .into_iter()
             .filter(|(_, found)| matches!(found, Ok(Some(_))))
@@ -54,7 +69,7 @@ impl Admin {
         id: &str,
         past_endings: bool,
     ) -> Result<Option<Found>> {
-        let found = self.inspect(queue, id).await?;
+        let found = self.inspect(queue, id, Some(PREVIEW)).await?.map(|(found, _)| found);
         let is_free = match &found {
             Some(Found::Ended(outcome)) => past_endings && outcome.state != State::Succeeded,
             Some(Found::Dead(_)) => past_endings,
@@ -66,7 +81,9 @@ impl Admin {
         let filter = Filter::new().having("id", id.to_owned());
         let unread = self.search(queue, (State::Waiting, &filter), None, 1).await?.items.pop();
         match unread.and_then(|job| job.entry_id) {
-            Some(entry) => self.store.inspect(queue, &entry).await,
+            Some(entry) => {
+                Ok(self.inspect(queue, &entry, Some(PREVIEW)).await?.map(|(found, _)| found))
+            }
             None => Ok(found),
         }
     }
@@ -142,10 +159,10 @@ impl Admin {
     /// Runs a scheduled, retrying or dead job now. It fails for a job in any other state.
     pub async fn retry(&self, queue: &str, id: &str) -> Result<()> {
         check_id(id)?;
-        if self.store.hasten(&Queue::new(queue)?, id).await? {
+        if self.store.run_now(&Queue::new(queue)?, id).await? {
             return Ok(());
         }
-        match self.job(queue, id).await?.ok_or_else(|| unknown_job(queue, id))?.state {
+        match self.preview(queue, id).await?.ok_or_else(|| unknown_job(queue, id))?.state {
             State::Dead => match self.retry_dead(queue, &[id]).await?.skipped.pop() {
                 Some(Skipped { reason, .. }) => {
                     Err(Error::conflict(format!("job {id} stays dead: {reason}")))

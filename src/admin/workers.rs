@@ -16,7 +16,14 @@ impl Admin {
         {
             for worker in workers? {
                 match all.entry(worker.name.clone()) {
-                    Entry::Occupied(known) => known.into_mut().jobs.extend(worker.jobs),
+                    Entry::Occupied(known) => {
+                        let known = known.into_mut();
+                        known.jobs.extend(worker.jobs);
+                        // A worker with many queues tells each only of itself.
+                        if let [queue] = &worker.queues[..] {
+                            known.queues.push(queue.clone());
+                        }
+                    }
                     Entry::Vacant(place) => _ = place.insert(worker),
                 }
             }

@@ -1,8 +1,8 @@
 //! `ackline batch`.
 
-use super::Setup;
 use super::listing::Paging;
 use super::output::{row, table, with_cursor};
+use super::setup::Setup;
 use crate::{BatchInfo, Error, Result};
 
 pub(super) const EXAMPLES: &str = "Examples:

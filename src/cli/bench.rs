@@ -7,9 +7,9 @@ use tokio::sync::mpsc;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
-use super::Setup;
 use super::config::Size;
 use super::output::{note, row, table};
+use super::setup::Setup;
 use super::signals::Signals;
 use crate::job::text::{jobs, thousands};
 use crate::{Admin, Client, Context, Error, Handler, Handlers, NewJob, Redis, Result, Worker};

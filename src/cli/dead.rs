@@ -1,8 +1,8 @@
 //! `ackline dead`.
 
-use super::Setup;
 use super::listing::{self, Matching};
 use super::output::{Items, confirm, jobs, note, progress_bar, row, table};
+use super::setup::Setup;
 use crate::{Affected, DeadGroup, Result, Skipped, State};
 
 pub(super) const EXAMPLES: &str = "Examples:

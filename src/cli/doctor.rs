@@ -2,8 +2,8 @@
 
 use console::{Color, style};
 
-use super::Setup;
 use super::output::Items;
+use super::setup::Setup;
 use crate::job::text::escape;
 use crate::{Admin, Finding, Result, Severity};
 

@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::config::Span;
+use super::listing;
 use super::output::{Output, confirm, row, table};
-use super::{Setup, listing};
+use super::setup::Setup;
 use crate::admin::unknown_job;
 use crate::job::text::escape;
 use crate::job::time::show;

@@ -1,7 +1,7 @@
 //! Lists of jobs, for `job list` and `dead list`.
 
-use super::Setup;
 use super::output::{jobs, table, with_cursor};
+use super::setup::Setup;
 use crate::{Filter, JobSummary, Page, Result, State};
 
 const CELL_WIDTH: usize = 256;

@@ -1,20 +1,70 @@
 //! Sends the log to stderr, and a worker's spans to a collector.
 
 use std::io::IsTerminal;
+use std::time::Duration;
 
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer};
 
-use super::args::{Global, LogFormat};
+use super::global::{Global, LogFormat, variable};
 #[cfg(feature = "otel")]
 use super::otel::Exporter;
 use crate::{Error, Result};
 
-/// What it gives has to be kept until the command has ended.
-pub(super) fn start(global: &Global, runs_jobs: bool) -> Result<Option<Exporter>> {
+/// How many lines wait for a reader that is slow.
+const QUEUED_LINES: usize = 8192;
+/// How long an exit waits for stderr to take the last lines.
+const LAST_LINES_WAIT: Duration = Duration::from_millis(500);
+
+/// What a command does, as far as its log is concerned.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Command,
+    /// It keeps running, and must not stop because nobody reads its log.
+    Service,
+    /// A service that runs jobs, which have spans.
+    Worker,
+}
+
+/// It has to be kept until the command has ended.
+pub(super) struct Logging {
+    exporter: Option<Exporter>,
+    queue: Option<WorkerGuard>,
+}
+
+impl Drop for Logging {
+    fn drop(&mut self) {
+        self.exporter = None;
+        if let Some(queue) = self.queue.take() {
+            without_hanging(|| drop(queue));
+        }
+    }
+}
+
+/// Does a last write to stderr, and gives up on it if nobody reads that.
+pub(super) fn without_hanging(write: impl FnOnce() + Send + 'static) {
+    let (done, wait) = std::sync::mpsc::channel();
+    _ = std::thread::Builder::new().spawn(move || done.send(write()));
+    _ = wait.recv_timeout(LAST_LINES_WAIT);
+}
+
+fn writer(purpose: Purpose) -> (BoxMakeWriter, Option<WorkerGuard>) {
+    if purpose == Purpose::Command {
+        return (BoxMakeWriter::new(std::io::stderr), None);
+    }
+    let (queue, guard) =
+        NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES).finish(std::io::stderr());
+    _ = crate::web::DROPPED_LOG_LINES.set(queue.error_counter());
+    (BoxMakeWriter::new(queue), Some(guard))
+}
+
+pub(super) fn start(global: &Global, purpose: Purpose) -> Result<Logging> {
+    let (writer, queue) = writer(purpose);
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
+        .with_writer(writer)
         .log_internal_errors(false)
         .with_target(false);
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
@@ -22,7 +72,7 @@ pub(super) fn start(global: &Global, runs_jobs: bool) -> Result<Option<Exporter>
         LogFormat::Text => lines.with_ansi(colour).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
     };
-    let exporter = (runs_jobs && wants_traces()).then(Exporter::start).transpose();
+    let exporter = (purpose == Purpose::Worker && wants_traces()).then(Exporter::start).transpose();
     let (registry, filter) = (tracing_subscriber::registry(), filter(&global.log)?);
     // A program that has set up its own logging keeps it. A filter for each layer is the slower kind.
     _ = match &exporter {
@@ -32,7 +82,10 @@ pub(super) fn start(global: &Global, runs_jobs: bool) -> Result<Option<Exporter>
         _ => registry.with(lines).with(filter).try_init(),
     };
     // Tracing is no reason to run no jobs.
-    Ok(exporter.inspect_err(|why| tracing::warn!("traces are not exported: {why}")).unwrap_or(None))
+    let exporter = exporter
+        .inspect_err(|why| tracing::warn!("traces are not exported: {why}"))
+        .unwrap_or(None);
+    Ok(Logging { exporter, queue })
 }
 
 fn filter(given: &str) -> Result<EnvFilter> {
@@ -45,10 +98,6 @@ fn filter(given: &str) -> Result<EnvFilter> {
     // The debug lines of the HTTP stack and the exporter hold URLs, and URLs can hold keys.
     let quiet = "reqwest=warn,hyper=warn,hyper_util=warn,h2=warn,opentelemetry=warn";
     EnvFilter::try_new(format!("{given},{quiet}")).map_err(|error| refuse(&error))
-}
-
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn wants_traces() -> bool {

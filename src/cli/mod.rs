@@ -9,6 +9,7 @@ mod dead;
 mod demo;
 mod doctor;
 mod enqueue;
+mod global;
 mod job;
 mod listing;
 mod logging;
@@ -19,6 +20,7 @@ mod queue;
 mod readiness;
 mod schedule;
 mod serve;
+mod setup;
 mod signals;
 mod text_file;
 mod top;
@@ -31,8 +33,10 @@ use futures_util::future::LocalBoxFuture;
 
 use self::args::{Cli, Command};
 use self::config::Config;
+use self::logging::Purpose;
 use self::output::Output;
-use crate::{Admin, Client, ErrorKind, Handlers, Redis, Result};
+use self::setup::Setup;
+use crate::{ErrorKind, Handlers, Result};
 
 /// Runs the command that the process's arguments name, with `handlers` added to those of the
 /// config file. It sets up logging, unless the program has, and handles SIGTERM and SIGINT.
@@ -58,7 +62,8 @@ pub async fn run(handlers: Handlers) -> ExitCode {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
-            output::note(&format!("error: {error}"));
+            let message = format!("error: {error}");
+            logging::without_hanging(move || output::note(&message));
             let misconfigured = matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Denied);
             ExitCode::from(if misconfigured { 2 } else { 1 })
         }
@@ -72,33 +77,21 @@ fn erased(cli: Cli, handlers: Handlers) -> LocalBoxFuture<'static, Result<bool>>
     Box::pin(dispatch(cli, handlers))
 }
 
-/// What every command has to work with.
-struct Setup {
-    config: Config,
-    redis: Redis,
-    output: Output,
-}
-
-impl Setup {
-    async fn client(&self) -> Result<Client> {
-        Client::connect(self.redis.clone()).await
-    }
-
-    async fn admin(&self) -> Result<Admin> {
-        Admin::connect(self.redis.clone()).await
-    }
-}
-
 /// Gives whether the command achieved what it was asked to.
 async fn dispatch(Cli { global, command }: Cli, handlers: Handlers) -> Result<bool> {
-    let _logging = logging::start(&global, matches!(command, Command::Worker(_)))?;
+    let purpose = match command {
+        Command::Worker(_) => Purpose::Worker,
+        Command::Serve(_) | Command::Bridge(_) => Purpose::Service,
+        _ => Purpose::Command,
+    };
+    let logging = logging::start(&global, purpose)?;
     let output = Output { json: global.json };
     let setup = || {
         let config = Config::load(global.config.as_deref())?;
         Ok(Setup { redis: config.redis(&global)?, config, output })
     };
     match command {
-        Command::Worker(args) => worker::run(*args, setup()?, handlers).await,
+        Command::Worker(args) => worker::run(*args, setup()?, handlers, logging).await,
         Command::Serve(args) => serve::run(args, setup()?).await,
         Command::Bridge(args) => bridge::run(*args, &setup()?).await,
         Command::Enqueue(args) => enqueue::run(*args, &setup()?).await,

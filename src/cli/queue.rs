@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::Setup;
 use super::output::{Items, note, row, table};
+use super::setup::Setup;
 use crate::job::time::{roughly, show};
 use crate::{Error, Override, QueueInfo, Rate, Result};
 

@@ -1,7 +1,7 @@
 //! `ackline schedule`.
 
-use super::Setup;
 use super::output::{Items, confirm, row, table};
+use super::setup::Setup;
 use crate::{Error, Result, ScheduleInfo};
 
 pub(super) const EXAMPLES: &str = "Examples:

@@ -6,7 +6,9 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::config::WorkerSettings;
-use super::{Setup, readiness, signals};
+use super::logging::Logging;
+use super::setup::Setup;
+use super::{readiness, signals};
 use crate::handler::http::HttpSpec;
 use crate::web::{self, JobMetrics, Role};
 use crate::{Admin, Error, Handler, Handlers, Result, Worker};
@@ -33,6 +35,7 @@ pub(super) async fn run(
     args: Args,
     Setup { config, redis, .. }: Setup,
     handlers: Handlers,
+    logging: Logging,
 ) -> Result<bool> {
     let settings = args.settings.or(config.file.worker.clone());
     let catch_all = match (args.http, args.program.is_empty()) {
@@ -84,6 +87,7 @@ pub(super) async fn run(
         if let Err(error) = &result {
             tracing::error!("{error}");
         }
+        drop(logging);
         std::process::exit(result.is_err().into());
     }
     result.map(|()| true)

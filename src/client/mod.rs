@@ -4,7 +4,7 @@ mod replies;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use self::replies::Replies;
 use crate::error::{Error, Result};
@@ -34,7 +34,7 @@ pub struct Client {
     pub(crate) store: Store,
     max_payload: usize,
     terms: Terms,
-    replies: Arc<Mutex<HashMap<Queue, Arc<Replies>>>>,
+    replies: Arc<Mutex<HashMap<Queue, Weak<Replies>>>>,
     /// Takes the jobs in place of Redis, under the test kit.
     stand_in: Option<Arc<StandIn>>,
 }
@@ -216,7 +216,12 @@ impl Client {
             return Err(Error::invalid("the test kit's client cannot wait: use Kit::drain"));
         }
         let mut all = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(all.entry(queue.clone()).or_insert_with(|| Replies::listen(&self.store, queue)).clone())
+        Ok(all.get(queue).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let replies = Replies::listen(&self.store, queue);
+            all.retain(|_, replies| replies.strong_count() > 0);
+            all.insert(queue.clone(), Arc::downgrade(&replies));
+            replies
+        }))
     }
 }
 

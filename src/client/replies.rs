@@ -55,9 +55,12 @@ impl Replies {
     }
 }
 
+/// It ends, and closes its connection, once nobody waits and a read has found nothing.
 async fn deliver(replies: Weak<Replies>, store: Store) {
     let (mut after, mut delays) = (EntryId::default(), reconnect_delays());
+    let mut in_use = None;
     while let Some(replies) = replies.upgrade() {
+        in_use.take();
         let Ok(outcomes) = store.read_replies(&replies.queue, &replies.name, &mut after).await
         else {
             sleep(delays.next().unwrap_or(RETRY)).await;
@@ -67,6 +70,7 @@ async fn deliver(replies: Weak<Replies>, store: Store) {
         if outcomes.is_empty() {
             continue;
         }
+        in_use = Some(replies.clone());
         let _no_enqueue_in_flight = replies.delivery.write().await;
         let mut expected = replies.expected();
         for outcome in outcomes {

@@ -50,14 +50,14 @@ pub struct Context {
 pub(crate) struct Attempt {
     pub job: Entry,
     pub fence: Fence,
-    pub site: Arc<Site>,
+    pub source: Arc<QueueContext>,
     pub max_output: usize,
     pub stop: CancellationToken,
     pub follow_ups: Mutex<Vec<(Queue, Vec<Field>)>>,
 }
 
 /// What all the jobs of one worker on one queue have in common.
-pub(crate) struct Site {
+pub(crate) struct QueueContext {
     pub queue: Queue,
     pub worker: Arc<str>,
     pub store: Store,
@@ -67,11 +67,16 @@ pub(crate) struct Site {
 }
 
 impl Attempt {
-    pub fn new(job: Entry, fence: Fence, site: Arc<Site>, max_output: usize) -> Arc<Self> {
+    pub fn new(
+        job: Entry,
+        fence: Fence,
+        source: Arc<QueueContext>,
+        max_output: usize,
+    ) -> Arc<Self> {
         Arc::new(Self {
             job,
             fence,
-            site,
+            source,
             max_output,
             stop: CancellationToken::new(),
             follow_ups: Mutex::default(),
@@ -83,7 +88,7 @@ impl Attempt {
     }
 }
 
-impl Site {
+impl QueueContext {
     pub fn memory(&self) -> Option<MutexGuard<'_, Notes>> {
         Some(self.notes_in_memory.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
@@ -97,7 +102,7 @@ impl Context {
 
     /// The queue that the job came from.
     pub fn queue(&self) -> &str {
-        self.attempt.site.queue.as_str()
+        self.attempt.source.queue.as_str()
     }
 
     /// The job's `type` field.
@@ -118,8 +123,8 @@ impl Context {
     /// A key that is the same each time this job runs, and different for every other job. Pass it
     /// to whatever the job changes, since a crash can make a job run again.
     pub fn idempotency_key(&self) -> String {
-        let site = &self.attempt.site;
-        site.store.keys.idempotency_key(&site.queue, self.attempt.job.origin)
+        let source = &self.attempt.source;
+        source.store.keys.idempotency_key(&source.queue, self.attempt.job.origin)
     }
 
     /// The payload, unchanged.
@@ -144,14 +149,14 @@ impl Context {
 
     /// For a batch's callback, the batch's name and how its members ended.
     pub fn finished_batch(&self) -> Option<(&str, BatchTotals)> {
-        self.attempt.job.after_batch.as_deref().zip(self.attempt.job.record.batch)
+        self.attempt.job.after_batch.as_deref().zip(self.attempt.job.record.batch())
     }
 
     /// Enqueues a job if this one succeeds, in the same step that records the success. So it is
     /// added exactly once, however often this job runs. A run can have 1,000, of 32 MiB in all.
     pub fn follow_up(&self, queue: &str, job: impl Into<NewJob>) -> Result<()> {
         let job = job.into().or_trace(self.traceparent().zip(self.tracestate().or(Some(""))));
-        let added = (Queue::new(queue)?, job.into_fields(self.attempt.site.max_payload)?);
+        let added = (Queue::new(queue)?, job.into_fields(self.attempt.source.max_payload)?);
         let mut all = self.attempt.follow_ups.lock().unwrap_or_else(PoisonError::into_inner);
         let fields = all.iter().chain([&added]).flat_map(|(_, fields)| fields);
         if all.len() == MAX_FOLLOW_UPS
@@ -206,13 +211,13 @@ impl Context {
 
     /// The value that this attempt last saved, in this run or an earlier one.
     pub async fn checkpoint<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        let Attempt { site, job, .. } = &*self.attempt;
+        let Attempt { source, job, .. } = &*self.attempt;
         let in_memory =
-            site.memory().map(|notes| notes.get(&(Note::Checkpoint, job.origin)).cloned());
+            source.memory().map(|notes| notes.get(&(Note::Checkpoint, job.origin)).cloned());
         let saved = match in_memory {
             Some(saved) => saved,
             None => {
-                Store::patiently(|| site.store.read_checkpoint(&site.queue, job.origin)).await?
+                Store::patiently(|| source.store.read_checkpoint(&source.queue, job.origin)).await?
             }
         };
         saved
@@ -222,14 +227,19 @@ impl Context {
     }
 
     async fn write_note(&self, note: Note, value: Option<&[u8]>) -> Result<()> {
-        let Attempt { site, job, fence, .. } = &*self.attempt;
-        if let Some(mut notes) = site.memory() {
+        let Attempt { source, job, fence, .. } = &*self.attempt;
+        if let Some(mut notes) = source.memory() {
             notes.remove(&(note, job.origin));
             notes.extend(value.map(|value| ((note, job.origin), value.to_vec())));
             return Ok(());
         }
         let write = || {
-            site.store.write_note(&site.queue, (&site.worker, *fence), (note, job.origin), value)
+            source.store.write_note(
+                &source.queue,
+                (&source.worker, *fence),
+                (note, job.origin),
+                value,
+            )
         };
         match Store::patiently(write).await? {
             true => Ok(()),

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use context::Context;
-pub(crate) use context::{Attempt, Site};
+pub(crate) use context::{Attempt, QueueContext};
 pub use registry::Handlers;
 pub(crate) use registry::{Route, Routes};
 

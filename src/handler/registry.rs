@@ -147,6 +147,10 @@ impl Routes {
         (types, self.catch_all.is_some())
     }
 
+    pub fn has_only_one(&self) -> bool {
+        self.by_type.len() + usize::from(self.catch_all.is_some()) == 1
+    }
+
     pub fn declares(&self, job_type: &str) -> bool {
         self.by_type.contains_key(job_type)
     }

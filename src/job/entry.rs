@@ -65,8 +65,11 @@ pub(crate) struct Entry {
     pub traceparent: Option<String>,
     pub tracestate: Option<String>,
     pub record: Record,
-    /// Ending the job takes only its result and its removal, so Redis need not read it again.
-    pub plain: bool,
+    pub reply_to: Option<String>,
+    /// The producer chose its id.
+    pub has_own_id: bool,
+    /// A field that starts with `ackline.`, and that only a later version knows.
+    pub unknown_field: Option<String>,
 }
 
 /// An entry that is not a job.
@@ -127,7 +130,10 @@ impl RawEntry {
     pub fn with_record(mut self, record: &Record) -> Self {
         self.fields.splice(
             ..0,
-            [("_origin".into(), self.id.to_string().into()), ("_record".into(), record.to_json())],
+            [
+                ("_origin".into(), self.id.to_string().into()),
+                ("_record".into(), record.to_json().into()),
+            ],
         );
         self
     }
@@ -145,6 +151,14 @@ impl RawEntry {
             Some(Ok(id)) => id.to_owned(),
             _ => self.origin().with_text(str::to_owned),
         }
+    }
+
+    /// Whether a script has to see it before it may start (`store/lua/modules/admission.lua`).
+    pub fn needs_admission(&self) -> bool {
+        const NAMES: [&[u8]; 5] = [b"id", b"key", b"batch", b"after_batch", b"_origin"];
+        self.fields
+            .iter()
+            .any(|(name, _)| NAMES.iter().any(|known| known.eq_ignore_ascii_case(name)))
     }
 
     pub fn size(&self) -> usize {
@@ -171,7 +185,6 @@ struct Reading {
 impl Entry {
     fn fill(&mut self, mut raw: RawEntry, max_payload: usize) -> Result<(), String> {
         let record = raw.take_record().transpose()?;
-        self.plain = record.is_none();
         self.record = record.unwrap_or_default();
         check_size(&raw, max_payload)?;
         let mut reading = Reading::default();
@@ -182,7 +195,11 @@ impl Entry {
                 format!("the field name {} is not valid UTF-8", quoted(error.as_bytes()))
             })?;
             let Some(index) = reserved_index(&name) else {
-                others.push((name, value));
+                match has_future_prefix(&name) {
+                    true if value.is_empty() => {}
+                    true => _ = self.unknown_field.get_or_insert_with(|| quoted(name.as_bytes())),
+                    false => others.push((name, value)),
+                }
                 continue;
             };
             let name = RESERVED[index];
@@ -204,7 +221,7 @@ impl Entry {
 
     /// For a batch's callback, the batch's name and totals as JSON.
     pub fn batch_report(&self) -> Option<String> {
-        let mut report = serde_json::json!(self.record.batch?);
+        let mut report = serde_json::json!(self.record.batch()?);
         report["batch"] = self.after_batch.clone().into();
         Some(report.to_string())
     }
@@ -214,9 +231,9 @@ impl Entry {
         let label = || name::label(value).map(str::to_owned);
         match name {
             "type" => self.job_type = Some(label()?),
-            "id" => _ = name::job_id(value)?,
+            "id" => self.has_own_id = name::job_id(value).map(|_| true)?,
             "key" => self.key = Some(label()?),
-            "reply_to" => _ = label()?,
+            "reply_to" => self.reply_to = Some(label()?),
             "batch" => self.batch = Some(label()?),
             "after_batch" => self.after_batch = Some(label()?),
             "encoding" => self.payload.encoding = Some(read_encoding(value)?),
@@ -231,7 +248,6 @@ impl Entry {
             "tracestate" => self.tracestate = read_trace(value),
             _ => {}
         }
-        self.plain &= !matches!(name, "id" | "key" | "reply_to" | "batch" | "after_batch");
         Ok(())
     }
 
@@ -286,9 +302,6 @@ fn read_metadata(fields: Vec<(String, Vec<u8>)>) -> Result<Vec<(String, String)>
     for (name, _) in &fields {
         if name.starts_with('_') {
             return Err(fault(name, "names that start with _ are Ackline's own"));
-        }
-        if has_future_prefix(name) {
-            return Err(fault(name, "this version of Ackline does not know that field"));
         }
         if !seen.insert(name) {
             return Err(fault(name, "appears more than once"));

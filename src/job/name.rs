@@ -36,6 +36,19 @@ impl EntryId {
     }
 }
 
+impl Serialize for EntryId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.with_text(|text| serializer.serialize_str(text))
+    }
+}
+
+impl<'de> Deserialize<'de> for EntryId {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = <&str>::deserialize(deserializer)?;
+        Self::parse(text.as_bytes()).ok_or_else(|| serde::de::Error::custom("not an entry id"))
+    }
+}
+
 impl fmt::Display for EntryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.with_text(|text| f.write_str(text))
@@ -86,7 +99,7 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
 
 /// Reads a short text that ends up in logs, headers and variables: an id, type or key.
 ///
-/// `is_label` in `store/lua/lib/entry.lua` must accept exactly the same values.
+/// `store/lua/modules/label.lua` must accept exactly the same values.
 pub(crate) fn label(value: &[u8]) -> Result<&str, String> {
     if value.is_empty() || value.len() > MAX_LABEL {
         return Err(format!("is {} bytes long, and must be 1 to {MAX_LABEL}", value.len()));

@@ -11,7 +11,7 @@ use super::text::shortened;
 use super::time::{millis, rfc3339, show};
 use super::verdict::{Ending, Failure, FailureKind, Stop};
 
-/// After this many crashes a job is a suspect. `lua/lib/tools.lua` holds the same number.
+/// After this many crashes a job is a suspect. `lua/modules/returns.lua` holds the same number.
 pub(crate) const CRASHES_TO_SUSPECT: u32 = 2;
 const MAX_ERROR: usize = 4096;
 /// Without a floor, snoozes of no length would spin and never add up to `max_snooze`.
@@ -78,13 +78,12 @@ impl Case<'_> {
         let record = || self.record();
         if self.crashes.saturating_sub(CRASHES_TO_SUSPECT) >= self.rules.max_crashes {
             let error = format!(
-                "the job keeps killing its worker: {} crashes, the last {} beside no other suspect",
-                self.crashes,
+                "the job keeps killing its worker: {} crashes beside no other suspect",
                 self.crashes - CRASHES_TO_SUSPECT
             );
             return Some(self.finish(State::Dead, error, record()));
         }
-        if self.job.after_batch.is_some() && self.job.record.batch.is_none() {
+        if self.job.after_batch.is_some() && self.job.record.batch().is_none() {
             return Some(Next::Seal);
         }
         let start_at = self.job.start_at.filter(|at| !self.job.record.delayed && *at > self.now);
@@ -92,8 +91,17 @@ impl Case<'_> {
             let error = "expires_in ends before the job can start".to_owned();
             return Some(self.finish(State::Expired, error, record()));
         }
-        start_at
-            .map(|at| Next::Park { due: Due::At(at), record: Record { delayed: true, ..record() } })
+        if let Some(at) = start_at {
+            let mut record = record();
+            record.delayed = true;
+            return Some(Next::Park { due: Due::At(at), record });
+        }
+        let field = self.job.unknown_field.as_ref()?;
+        Some(
+            self.leave_to_others(format!(
+                "this version of Ackline does not know the field {field}"
+            )),
+        )
     }
 
     /// What follows from a handler's ending. `stop` is why it was asked to stop, if it was.
@@ -114,12 +122,14 @@ impl Case<'_> {
                 self.fail(SetbackKind::TimedOut, error, true)
             }
             (Some(Stop::Cancelled), _) => {
-                let record = Record { attempts: self.attempt(), ..self.record() };
+                let mut record = self.record();
+                record.attempts = self.attempt();
                 self.finish(State::Cancelled, "cancelled by an operator".to_owned(), record)
             }
             (Some(Stop::Shutdown | Stop::Lost), _) | (None, None) => Next::HandBack,
             (None, Some(Failure { kind, message })) => match kind {
                 FailureKind::Retry => self.fail(SetbackKind::Failed, message, true),
+                FailureKind::WorkerFault { .. } => self.leave_to_others(message),
                 FailureKind::Permanent => self.fail(SetbackKind::Failed, message, false),
                 FailureKind::Snooze(delay) => self.snooze(delay, message, false),
                 FailureKind::Throttle(delay) => self.snooze(delay, message, true),
@@ -127,22 +137,25 @@ impl Case<'_> {
         }
     }
 
-    /// Snoozes a job that this worker has no handler for, since a newer worker may be rolling out.
     pub fn without_handler(&self) -> Next {
-        let so_far = Duration::from_millis(self.job.record.snoozed_ms);
-        let delay = (so_far / 4).clamp(Duration::from_secs(1), Duration::from_mins(1));
-        let reason = match &self.job.job_type {
+        self.leave_to_others(match &self.job.job_type {
             Some(name) => format!("no handler for the type {name:?}"),
             None => "the job has no type, and the worker has no catch-all handler".to_owned(),
-        };
+        })
+    }
+
+    /// Snoozes a job that this worker cannot run, since a newer worker may be rolling out.
+    fn leave_to_others(&self, reason: String) -> Next {
+        let so_far = Duration::from_millis(self.job.record.snoozed_ms);
+        let delay = (so_far / 4).clamp(Duration::from_secs(1), Duration::from_mins(1));
         self.snooze(delay, reason, false)
     }
 
     /// If `next` is a failure that an upstream's outage could explain: the record for the job to
     /// wait with instead, having spent no attempt.
-    pub fn spared(&self, next: &Next, cooldown: Duration) -> Option<Record> {
+    pub fn excused_by_breaker(&self, next: &Next, cooldown: Duration) -> Option<Record> {
         let (Next::Finish { record, .. } | Next::Park { record, .. }) = next else { return None };
-        let reason = format!("the upstream is down: {}", record.history.last()?.error);
+        let reason = format!("the upstream is down: {}", record.last_error()?);
         match self.snooze(cooldown, reason, false) {
             Next::Park { record, .. } => Some(record),
             _ => None,
@@ -192,12 +205,13 @@ impl Case<'_> {
         self.park(due(Duration::from_millis(delay)), &reason, record)
     }
 
-    fn park(&self, due: Due, error: &str, record: Record) -> Next {
+    fn park(&self, due: Due, error: &str, mut record: Record) -> Next {
         if self.expires_before(due.time(self.now)) {
             let error = format!("expires_in ends before the next attempt; the last one: {error}");
             return self.finish(State::Expired, error, record);
         }
-        Next::Park { due, record: Record { delayed: true, ..record } }
+        record.delayed = true;
+        Next::Park { due, record }
     }
 
     fn finish(&self, state: State, error: String, record: Record) -> Next {
@@ -207,7 +221,8 @@ impl Case<'_> {
 
     fn draft(&self, state: State, attempts: u32) -> Draft {
         let draft = Draft::new(self.job.id.clone(), state, self.worker, self.now);
-        Draft { attempts, duration_ms: self.ran_for.as_millis() as u64, ..draft }
+        let (job_type, key) = (self.job.job_type.clone(), self.job.key.clone());
+        Draft { job_type, key, attempts, duration_ms: self.ran_for.as_millis() as u64, ..draft }
     }
 
     fn expires_before(&self, time: u64) -> bool {

@@ -30,12 +30,21 @@ pub struct Outcome {
     pub id: String,
     /// One of the final states.
     pub state: State,
+    /// The job's `type` field.
+    #[serde(default, rename = "type", skip_serializing_if = "Option::is_none")]
+    pub job_type: Option<String>,
+    /// The job's `key` field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
     output: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     output_base64: Option<String>,
-    /// Whether the output was cut at `max_output`.
+    /// Whether the output was cut at `max_output`, or dropped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub output_truncated: bool,
+    /// Whether the whole output was dropped, to make room in a Redis at `maxmemory`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub output_dropped: bool,
     /// Why the job did not succeed.
     pub error: Option<String>,
     /// The attempts that it used.
@@ -77,11 +86,17 @@ impl Outcome {
 pub(crate) struct Draft {
     pub id: String,
     pub state: State,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub job_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
     pub output: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_base64: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub output_truncated: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub output_dropped: bool,
     pub error: Option<String>,
     pub attempts: u32,
     pub worker: String,
@@ -95,7 +110,10 @@ impl Draft {
         Self {
             id,
             state,
+            job_type: None,
+            key: None,
             output: None,
+            output_dropped: false,
             output_base64: None,
             output_truncated: false,
             error: None,
@@ -127,6 +145,18 @@ impl Draft {
             self.output = json.or_else(|| to_raw_value(text).ok());
         }
         self
+    }
+
+    /// The JSON that takes its place when Redis has no room for the output.
+    pub fn without_output(self) -> String {
+        let short = Self {
+            output: None,
+            output_base64: None,
+            output_truncated: true,
+            output_dropped: true,
+            ..self
+        };
+        serde_json::to_string(&short).expect("an outcome holds only valid JSON")
     }
 
     pub fn to_json(&self) -> Vec<u8> {

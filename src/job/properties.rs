@@ -10,7 +10,6 @@ use super::name::EntryId;
 use super::next::{Case, Due, Next};
 use super::outcome::{Draft, Outcome};
 use super::policy::Rules;
-use super::record::Record;
 use super::state::State;
 use super::verdict::{Ending, Failure, Stop};
 
@@ -96,7 +95,8 @@ proptest! {
         snoozed_ms in 0..100_000_000_u64,
         chance in 0.0..1.0,
     ) {
-        let job = Entry { record: Record { attempts, snoozed_ms, ..Record::default() }, ..Entry::default() };
+        let mut job = Entry::default();
+        (job.record.attempts, job.record.snoozed_ms) = (attempts, snoozed_ms);
         let rules = Rules::default();
         let succeeded = matches!(ending, Ending::Returned(Ok(_)));
         let failure = if let Ending::Returned(Err(failure)) = &ending { Some(failure.clone()) } else { None };

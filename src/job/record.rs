@@ -1,6 +1,10 @@
 //! What a job has been through. It travels with the job, as JSON in the `_record` field.
 
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::text::shortened;
 
@@ -8,8 +12,9 @@ use super::text::shortened;
 const MAX_HISTORY: usize = 20;
 const MAX_HISTORY_ERROR: usize = 1024;
 
+/// Whatever a later version has put in it is written back as it was read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(try_from = "Members")]
 pub(crate) struct Record {
     /// Attempts spent. Lua reads this by pattern, so it stays the first member.
     pub attempts: u32,
@@ -24,9 +29,57 @@ pub(crate) struct Record {
     pub throttled: bool,
     /// For a batch's callback, how the members ended.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub batch: Option<BatchTotals>,
+    batch: Option<Json>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub history: Vec<Setback>,
+    history: Vec<Json>,
+    #[serde(flatten)]
+    unknown: Members,
+}
+
+type Members = BTreeMap<String, Json>;
+
+/// A value that is kept as text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+struct Json(Box<RawValue>);
+
+impl Json {
+    fn of(value: &impl Serialize) -> Self {
+        Self(to_raw_value(value).expect("a record holds only strings and numbers"))
+    }
+
+    fn read<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_str(self.0.get())
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.get() == other.0.get()
+    }
+}
+
+impl TryFrom<Members> for Record {
+    type Error = serde_json::Error;
+
+    fn try_from(mut members: Members) -> serde_json::Result<Self> {
+        fn take<T: DeserializeOwned + Default>(
+            members: &mut Members,
+            name: &str,
+        ) -> serde_json::Result<T> {
+            members.remove(name).map_or(Ok(T::default()), |json| json.read())
+        }
+        Ok(Self {
+            attempts: take(&mut members, "attempts")?,
+            snoozed_ms: take(&mut members, "snoozed_ms")?,
+            delayed: take(&mut members, "delayed")?,
+            replayed_at: take(&mut members, "replayed_at")?,
+            throttled: take(&mut members, "throttled")?,
+            batch: take(&mut members, "batch")?,
+            history: take(&mut members, "history")?,
+            unknown: members,
+        })
+    }
 }
 
 /// How many of a batch's jobs ended in each state.
@@ -82,17 +135,40 @@ impl Record {
         setback.error = shortened(&setback.error, MAX_HISTORY_ERROR);
         // Only the latest of a run of snoozes is kept, so that they cannot push the failures out.
         let snoozed = |setback: &Setback| setback.kind == SetbackKind::Snoozed;
-        if snoozed(&setback) && self.history.last().is_some_and(snoozed) {
+        if snoozed(&setback) && self.last_setback().as_ref().is_some_and(snoozed) {
             self.history.pop();
         }
         if self.history.len() >= MAX_HISTORY {
             self.history.remove(0);
         }
-        self.history.push(setback);
+        self.history.push(Json::of(&setback));
     }
 
-    pub fn to_json(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("a record holds only strings and numbers")
+    /// Those of a kind that this version does not know are left out.
+    pub fn setbacks(&self) -> Vec<Setback> {
+        self.history.iter().filter_map(|json| json.read().ok()).collect()
+    }
+
+    fn last_setback(&self) -> Option<Setback> {
+        self.history.last()?.read().ok()
+    }
+
+    pub fn last_error(&self) -> Option<String> {
+        self.last_setback().map(|setback| setback.error)
+    }
+
+    /// For a batch's callback, how the members ended.
+    pub fn batch(&self) -> Option<BatchTotals> {
+        self.batch.as_ref().map(|json| json.read().unwrap_or_default())
+    }
+
+    #[cfg(feature = "testing")]
+    pub fn after_batch(totals: BatchTotals) -> Self {
+        Self { batch: Some(Json::of(&totals)), ..Self::default() }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a record holds only strings and numbers")
     }
 }
 

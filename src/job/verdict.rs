@@ -38,6 +38,11 @@ pub(crate) enum FailureKind {
     Permanent,
     Snooze(Duration),
     Throttle(Duration),
+    /// The handler could not be started, through no fault of the job. A general fault, such as a lack
+    /// of file descriptors, keeps the worker from running any job.
+    WorkerFault {
+        is_general: bool,
+    },
 }
 
 impl Failure {
@@ -62,6 +67,11 @@ impl Failure {
         Self::new(FailureKind::Throttle(delay), reason)
     }
 
+    /// A handler could not be started. `cause` says whether the worker is out of some resource.
+    pub(crate) fn cannot_start(cause: Option<&std::io::Error>, reason: impl fmt::Display) -> Self {
+        Self::new(FailureKind::WorkerFault { is_general: cause.is_some_and(is_exhaustion) }, reason)
+    }
+
     fn new(kind: FailureKind, reason: impl fmt::Display) -> Self {
         Self { kind, message: reason.to_string() }
     }
@@ -78,6 +88,13 @@ impl Failure {
             _ => None,
         }
     }
+}
+
+/// Whether the process or its machine has run out of descriptors, processes or memory.
+pub(crate) fn is_exhaustion(error: &std::io::Error) -> bool {
+    use rustix::io::Errno;
+    let kinds = [Errno::MFILE, Errno::NFILE, Errno::AGAIN, Errno::NOMEM, Errno::NOBUFS];
+    Errno::from_io_error(error).is_some_and(|errno| kinds.contains(&errno))
 }
 
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {

@@ -10,8 +10,8 @@ use crate::error::Result;
 use crate::job::name::Queue;
 use crate::job::record::BatchTotals;
 
-script!(BATCH, "no-writes", "batch", ["tools"]);
-script!(BATCHES, "no-writes", "batches", ["tools"]);
+script!(BATCH, "no-writes", "batch");
+script!(BATCHES, "no-writes", "batches");
 
 /// A batch, as far as workers have read its jobs.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]

@@ -12,8 +12,8 @@ use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
 use crate::job::time::millis;
 
-script!(MOVE, "allow-oom", "bridge_move", ["tools"]);
-script!(WRITE, "allow-oom", "bridge_write", ["tools"]);
+script!(MOVE, "allow-oom", "bridge_move");
+script!(WRITE, "allow-oom", "bridge_write");
 
 /// The end of the list that the old workers popped.
 #[derive(Clone, Copy, Debug, Serialize, clap::ValueEnum)]
@@ -38,7 +38,7 @@ impl ResultsHash {
         redis::Script::new(&self.key).get_hash()[..12].to_owned()
     }
 
-    /// The `reply_to` that sends an outcome to this hash. `lua/lib/reply.lua` knows the form.
+    /// The `reply_to` that sends an outcome to this hash. `lua/modules/reply.lua` knows the form.
     pub fn reply_to(&self, field: &str) -> String {
         format!("ackline.bridge:{}:{field}", self.tag())
     }

@@ -1,13 +1,14 @@
 //! Which Redis to use, and how to prove who we are to it.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
-use redis::io::tcp::{TcpSettings, socket2::TcpKeepalive};
 use redis::{ConnectionInfo, ProtocolVersion, RedisConnectionInfo};
 
 use super::address::Address;
+use super::socket::Endpoint;
+#[cfg(feature = "tls")]
+use super::tls::TlsFiles;
 
 const DEFAULT_URL: &str = "redis://127.0.0.1:6379";
 const DEFAULT_PREFIX: &str = "ackline";
@@ -36,13 +37,6 @@ pub struct Redis {
     sentinel_password: Option<String>,
     #[cfg(feature = "tls")]
     tls: TlsFiles,
-}
-
-#[cfg(feature = "tls")]
-#[derive(Clone, Default)]
-struct TlsFiles {
-    authority: Option<PathBuf>,
-    identity: Option<(PathBuf, PathBuf)>,
 }
 
 impl Redis {
@@ -97,8 +91,12 @@ impl Redis {
         self
     }
 
-    /// A client for one server, with what the files hold now.
-    pub(super) fn server_client(&self, info: ConnectionInfo) -> Result<redis::Client, String> {
+    /// One server, with what the files hold now.
+    pub(super) fn server(&self, info: ConnectionInfo) -> Result<Endpoint, String> {
+        let read = |path| {
+            std::fs::read(path)
+                .map_err(|error| format!("cannot read {}: {error}", std::path::Path::display(path)))
+        };
         let from_file = self.password_file.as_deref().map(read).transpose()?;
         let from_file = from_file.map(|bytes| {
             String::from_utf8_lossy(&bytes)
@@ -115,11 +113,11 @@ impl Redis {
         {
             return Err("the Redis URL names a user, and there is no password for it".to_owned());
         }
-        self.client(info, settings)
+        self.endpoint(info, settings)
     }
 
-    pub(super) fn sentinel_client(&self, info: ConnectionInfo) -> Result<redis::Client, String> {
-        self.client(
+    pub(super) fn sentinel(&self, info: ConnectionInfo) -> Result<Endpoint, String> {
+        self.endpoint(
             info,
             self.sentinel_password
                 .iter()
@@ -127,67 +125,33 @@ impl Redis {
         )
     }
 
-    fn client(
+    fn endpoint(
         &self,
         info: ConnectionInfo,
         settings: RedisConnectionInfo,
-    ) -> Result<redis::Client, String> {
-        let keepalive = TcpKeepalive::new().with_time(Duration::from_secs(15));
-        let tcp = TcpSettings::default().set_nodelay(true).set_keepalive(keepalive);
+    ) -> Result<Endpoint, String> {
         // Replies are read in their RESP2 shapes.
         let settings = settings.set_protocol(ProtocolVersion::RESP2).set_skip_set_lib_name();
-        let info = info.set_tcp_settings(tcp).set_redis_settings(settings);
-        #[cfg(feature = "tls")]
-        {
-            choose_tls_provider();
-            if let Some(certificates) = self.tls.read()? {
-                if !matches!(info.addr(), redis::ConnectionAddr::TcpTls { .. }) {
+        Ok(Endpoint {
+            #[cfg(feature = "tls")]
+            tls: match info.addr() {
+                redis::ConnectionAddr::TcpTls { insecure: true, .. } => {
+                    return Err(
+                        "#insecure is not supported. Name the server's CA in a file".to_owned()
+                    );
+                }
+                redis::ConnectionAddr::TcpTls { .. } => Some(self.tls.client_config()?),
+                _ if self.tls.are_given() => {
+                    self.tls.client_config()?;
                     return Err(
                         "TLS files are given, so the Redis URL must start with rediss".to_owned()
                     );
                 }
-                return redis::Client::build_with_tls(info, certificates)
-                    .map_err(|error| format!("the TLS files cannot be used: {error}"));
-            }
-        }
-        redis::Client::open(info).map_err(|error| error.to_string())
+                _ => None,
+            },
+            info: info.set_redis_settings(settings),
+        })
     }
-}
-
-#[cfg(feature = "tls")]
-impl TlsFiles {
-    fn read(&self) -> Result<Option<redis::TlsCertificates>, String> {
-        let pem = |path: &PathBuf| match read(path)? {
-            bytes if bytes.windows(10).any(|window| window == b"-----BEGIN") => Ok(bytes),
-            _ => Err(format!("{} is not a PEM file", path.display())),
-        };
-        let identity = |(certificate, key): &_| {
-            Ok::<_, String>(redis::ClientTlsConfig {
-                client_cert: pem(certificate)?,
-                client_key: pem(key)?,
-            })
-        };
-        let (root_cert, client_tls) = (
-            self.authority.as_ref().map(pem).transpose()?,
-            self.identity.as_ref().map(identity).transpose()?,
-        );
-        Ok((root_cert.is_some() || client_tls.is_some())
-            .then_some(redis::TlsCertificates { client_tls, root_cert }))
-    }
-}
-
-fn read(path: &Path) -> Result<Vec<u8>, String> {
-    std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
-}
-
-/// rustls has to be told which cryptography to use. A choice that the program has made stands.
-#[cfg(feature = "tls")]
-pub(crate) fn choose_tls_provider() {
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but needs no large C build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 #[cfg(feature = "cli")]

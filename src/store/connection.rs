@@ -1,22 +1,21 @@
 //! Connections to Redis, and what happens when one goes bad.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
-use deadpool_redis::{Connection, PoolError};
+use deadpool::managed::PoolError;
 use futures_util::future::BoxFuture;
-use redis::aio::MultiplexedConnection;
 use redis::{Cmd, FromRedisValue, RedisError, RedisResult, Value};
-use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use super::config::Redis;
 use super::failure::explain;
 use super::keys::Keys;
-use super::router::{Node, Router, connection_config, unreachable};
+use super::link::Link;
+use super::router::{Node, Router, unreachable};
+use super::socket::Socket;
 use crate::error::{Error, ErrorKind, Result};
 
 /// How long a call may take before its connection is taken for dead.
@@ -32,6 +31,8 @@ pub(crate) struct Store {
     pub(super) router: Arc<Router>,
     address: Arc<str>,
     source: Source,
+    /// What [`Store::unchecked`] uses.
+    common: Arc<Link>,
     timeout: Duration,
 }
 
@@ -40,16 +41,7 @@ enum Source {
     /// For clients and operators. A connection is checked each time it is taken.
     Pool,
     /// For one loop, which must neither wait behind others nor pay for the check.
-    Own(Arc<Mutex<Connections>>),
-}
-
-/// One for each host.
-type Connections = HashMap<String, Arc<Shared>>;
-
-/// Calls may overlap on it, and are answered in order.
-struct Shared {
-    connection: MultiplexedConnection,
-    is_spoilt: AtomicBool,
+    Own(Arc<Link>),
 }
 
 /// A command's reply, and those of the commands that followed it on the same connection.
@@ -74,13 +66,34 @@ impl Store {
             address: router.describe().into(),
             router,
             source: Source::Pool,
+            common: Link::for_clients(),
             timeout: CALL_TIMEOUT,
         })
     }
 
     /// The same Redis, on a connection that nobody else uses.
     pub fn dedicated(&self) -> Self {
-        Self { source: Source::Own(Arc::default()), ..self.clone() }
+        self.dedicated_up_to(usize::MAX)
+    }
+
+    /// The same, where a reply of more than `max_reply` bytes counts as lost.
+    pub fn dedicated_up_to(&self, max_reply: usize) -> Self {
+        Self { source: Source::Own(Link::for_loops(max_reply, None)), ..self.clone() }
+    }
+
+    /// A connection of its own too, but it borrows this store's while it cannot get one.
+    pub fn dedicated_or_shared(&self) -> Self {
+        let fallback = if let Source::Own(link) = &self.source { Some(link.clone()) } else { None };
+        Self { source: Source::Own(Link::for_loops(usize::MAX, fallback)), ..self.clone() }
+    }
+
+    /// Saves the round trip that checks a pooled connection, for a call that is repeated if it fails
+    /// and does not block.
+    pub(super) fn unchecked(&self) -> Self {
+        match self.source {
+            Source::Pool => Self { source: Source::Own(self.common.clone()), ..self.clone() },
+            Source::Own(_) => self.clone(),
+        }
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Self {
@@ -159,15 +172,26 @@ impl Store {
         command: &Cmd,
         then: &[Cmd],
     ) -> RedisResult<Replies> {
-        let deadline = Instant::now() + self.timeout;
-        let attempt = async {
-            match &self.source {
-                Source::Pool => self.send_pooled(node, command, then).await,
-                Source::Own(connections) => self.send_own(node, connections, command, then).await,
+        let replies = match &self.source {
+            Source::Pool => {
+                let attempt = async {
+                    let pooled = node.pool.get().await.map_err(|error| match error {
+                        PoolError::Backend(error) => error,
+                        other => unreachable(other.to_string()),
+                    })?;
+                    self.send_on(&pooled, command, then).await
+                };
+                timeout(self.timeout, Box::pin(attempt)).await
+            }
+            Source::Own(link) => {
+                let line = link.line(&node.host);
+                let _turn = line.turn().await;
+                let attempt =
+                    async { self.send_on(&*link.socket(&line, node).await?, command, then).await };
+                timeout(self.timeout, attempt).await
             }
         };
-        let replies = timeout_at(deadline, attempt)
-            .await
+        let replies = replies
             .unwrap_or_else(|_| Err(unreachable(format!("no reply within {:?}", self.timeout))));
         if !self.is_sound(&replies) {
             self.router.failed(node);
@@ -175,50 +199,11 @@ impl Store {
         replies
     }
 
-    // In both of the following, a connection is kept only after a sound reply. So one whose
-    // call timed out, or was dropped, is never used again.
-
-    async fn send_own(
-        &self,
-        node: &Node,
-        connections: &Mutex<Connections>,
-        command: &Cmd,
-        then: &[Cmd],
-    ) -> RedisResult<Replies> {
-        let shared = {
-            let mut connections = connections.lock().await;
-            match connections
-                .get(&node.host)
-                .filter(|shared| !shared.is_spoilt.load(Ordering::Relaxed))
-            {
-                Some(shared) => shared.clone(),
-                None => {
-                    let connection = node
-                        .client
-                        .get_multiplexed_async_connection_with_config(&connection_config())
-                        .await?;
-                    let shared = Arc::new(Shared { connection, is_spoilt: AtomicBool::new(false) });
-                    connections.insert(node.host.clone(), shared.clone());
-                    shared
-                }
-            }
-        };
-        let mut guard = Spoil(Some(&shared));
-        let replies = converse(&mut shared.connection.clone(), command, then).await;
-        if self.is_sound(&replies) {
-            guard.0 = None;
-        }
-        replies
-    }
-
-    async fn send_pooled(&self, node: &Node, command: &Cmd, then: &[Cmd]) -> RedisResult<Replies> {
-        let pooled = node.pool.get().await.map_err(|error| match error {
-            PoolError::Backend(error) => error,
-            other => unreachable(other.to_string()),
-        })?;
-        let mut connection = MultiplexedConnection::clone(&pooled);
-        let mut guard = Discard(Some(pooled));
-        let replies = converse(&mut connection, command, then).await;
+    /// A connection is kept only after a sound reply. So one whose call timed out, or was dropped, is
+    /// never used again.
+    async fn send_on(&self, socket: &Socket, command: &Cmd, then: &[Cmd]) -> RedisResult<Replies> {
+        let mut guard = Spoil(Some(socket));
+        let replies = converse(socket, command, then).await;
         if self.is_sound(&replies) {
             guard.0 = None;
         }
@@ -235,14 +220,10 @@ impl Store {
     }
 }
 
-async fn converse(
-    connection: &mut MultiplexedConnection,
-    command: &Cmd,
-    then: &[Cmd],
-) -> RedisResult<Replies> {
-    let mut replies = (command.query_async(connection).await?, Vec::new());
+async fn converse(socket: &Socket, command: &Cmd, then: &[Cmd]) -> RedisResult<Replies> {
+    let mut replies = (socket.call(command).await?, Vec::new());
     for command in then {
-        let reply = command.query_async(connection).await;
+        let reply = socket.call(command).await;
         if let Err(error) = &reply
             && error.code() == Some("NOPERM")
         {
@@ -261,19 +242,10 @@ async fn converse(
 }
 
 /// Keeps later calls off its connection.
-struct Spoil<'a>(Option<&'a Shared>);
+struct Spoil<'a>(Option<&'a Socket>);
 
 impl Drop for Spoil<'_> {
     fn drop(&mut self) {
-        self.0.inspect(|shared| shared.is_spoilt.store(true, Ordering::Relaxed));
-    }
-}
-
-/// Takes its connection out of the pool for good.
-struct Discard(Option<Connection>);
-
-impl Drop for Discard {
-    fn drop(&mut self) {
-        drop(self.0.take().map(Connection::take));
+        self.0.inspect(|socket| socket.is_spoilt.store(true, Ordering::Relaxed));
     }
 }

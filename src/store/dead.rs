@@ -4,7 +4,6 @@ use serde::Serialize;
 use serde::de::{self, Deserialize, Deserializer};
 
 use super::Store;
-use super::read::Item;
 use super::script::script;
 use crate::error::{Error, Result};
 use crate::job::entry::{Field, RawEntry};
@@ -13,18 +12,9 @@ use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
 use crate::job::record::Record;
 
-script!(
-    REVIVE,
-    "allow-oom",
-    "revive",
-    ["tools", "role", "entry", "remove", "place", "results", "walk", "dead", "dead_walk"]
-);
-script!(
-    DEAD_GROUPS,
-    "no-writes",
-    "dead_groups",
-    ["tools", "role", "entry", "walk", "dead", "dead_walk"]
-);
+script!(REPLAY_DEAD, "allow-oom", "replay_dead");
+script!(NEWEST_DEAD, "no-writes", "newest_dead");
+script!(DEAD_GROUPS, "no-writes", "dead_groups");
 
 #[derive(Debug)]
 pub(crate) struct DeadEntry {
@@ -151,16 +141,12 @@ impl Store {
 
     /// The entry of the job that died last.
     pub async fn newest_dead(&self, queue: &Queue) -> Result<EntryId> {
-        let key = self.keys.of(queue, "dead");
-        let newest: Vec<Item> = self
-            .query(redis::cmd("XREVRANGE").arg(&key).arg(&["+", "-", "COUNT", "1"]), &key)
-            .await?;
-        Ok(newest.first().map(|item| item.entry.id).unwrap_or_default())
+        NEWEST_DEAD.call(self.keys.stream(queue), &()).run(self).await
     }
 
     /// Acts on the dead jobs with `id`, or else on those that meet the conditions, which must have
     /// `up_to`. `progress` is told how many have been dealt with.
-    pub async fn revive(
+    pub async fn replay_dead(
         &self,
         queue: &Queue,
         action: Action,
@@ -170,7 +156,7 @@ impl Store {
         let (mut affected, mut after) = (Affected::default(), None);
         loop {
             let call =
-                REVIVE.call(self.keys.stream(queue), &Input { action, id, after, conditions });
+                REPLAY_DEAD.call(self.keys.stream(queue), &Input { action, id, after, conditions });
             let (count, skipped, next): (u64, Vec<(String, String)>, Option<String>) =
                 call.run(self).await?;
             affected.count += count;

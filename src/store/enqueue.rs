@@ -15,12 +15,7 @@ use crate::job::entry::Field;
 use crate::job::name::Queue;
 use crate::job::time::millis;
 
-script!(
-    ENQUEUE,
-    "",
-    "enqueue",
-    ["tools", "role", "entry", "remove", "place", "results", "reply", "outcome", "ids"]
-);
+script!(ENQUEUE, "", "enqueue");
 
 /// How long an enqueue waits for each kind of copy. An AOF is synced every second by default.
 const COPY_WAIT_MS: u64 = 2000;
@@ -131,11 +126,17 @@ impl Store {
         }
         let (waits, needed) = terms.waits();
         let in_doubt = AtomicBool::new(false);
+        let link = if waits.is_empty() { self.unchecked() } else { self.clone() };
         let attempt = || {
-            call.run_then(self, &waits)
+            call.run_then(&link, &waits)
                 .inspect_err(|error| _ = in_doubt.fetch_or(error.is_transient(), Ordering::Relaxed))
         };
-        let (reply, copies) = match Self::patiently(attempt).await {
+        // A caller with a receipt of its own repeats the call itself.
+        let reply = match terms.receipt {
+            Some(_) => call.run_then(&link, &waits).await,
+            None => Self::patiently(attempt).await,
+        };
+        let (reply, copies) = match reply {
             Err(error) if in_doubt.into_inner() => {
                 (self.find_receipt(queue, &input.token, error).await?, vec![Value::Nil])
             }

@@ -1,30 +1,25 @@
 //! A worker's round trip: settle what has ended, and take more.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
+use futures_util::future::join;
+use serde::{Deserialize, Serialize};
 
 use super::Store;
 use super::lease::Fence;
-use super::read::{Item, Items};
-use super::script::{Call, script};
-use super::settlement::Settlement;
-use crate::error::Result;
+use super::read::{Item, Items, Streams};
+use super::script::{Script, script};
+use super::settlement::{Columns, Settlement};
+use crate::error::{Error, ErrorKind, Result};
 use crate::job::entry::RawEntry;
 use crate::job::name::{EntryId, Queue};
 use crate::job::policy::Rules;
 use crate::job::time::millis;
 
-script!(
-    EXCHANGE,
-    "allow-oom",
-    "exchange",
-    [
-        "role", "express", "tools", "remove", "results", "flow", "offer", "outcome", "entry",
-        "place", "fence", "reply", "ids", "dead", "keys", "batch", "finish", "load", "breaker",
-        "gate", "follow", "settle", "admit", "fetch"
-    ]
-);
+// Redis refuses the first at `maxmemory`, which is how a worker finds out.
+script!(EXCHANGE, "", "exchange");
+script!(EXCHANGE_WHEN_FULL, "allow-oom", "exchange");
 
 /// How long, and how much, a queue keeps of finished jobs. Durations are in milliseconds.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -46,128 +41,229 @@ impl Default for Retention {
     }
 }
 
+/// What is the same in all of a worker's exchanges on one queue.
+#[derive(Debug)]
+pub(crate) struct Consumer {
+    pub name: Arc<str>,
+    pub queue: Queue,
+    /// All of the worker's queues.
+    pub serves: Arc<[Queue]>,
+    /// Nothing may start unless Redis holds declared limits.
+    pub expects_limits: bool,
+    pub max_payload: usize,
+    pub keep: Retention,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Request {
+    pub epoch: u64,
+    pub take: Take,
+    /// Jobs that were charged to the rate, and then did not start.
+    pub unstarted: u32,
+    /// The worker is in the line of idle workers (`lua/modules/wake.lua`).
+    pub is_in_line: bool,
+    /// The queue shares a limit with others.
+    pub is_shared: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Take {
+    #[default]
+    Nothing,
+    /// Nothing, and the next idle worker moves up.
+    LeaveLine,
+    /// The script reads, within the queue's limits.
+    Fetch(Fetch),
+    /// So many entries are read just before the script, which says whether they may start.
+    Direct(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(crate) struct Fetch {
+    pub want: usize,
+    /// No more entries are taken once there are this many bytes.
+    pub max_bytes: usize,
+    /// How many entries to read at a time.
+    pub step: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspects: Option<Suspects>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub asks_to_read: bool,
+}
+
+/// The suspects that a worker is running (`lua/modules/suspects.lua`).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct Suspects {
+    pub running: usize,
+    /// The least of their groups.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<u32>,
+}
+
+impl Take {
+    pub fn want(self) -> usize {
+        match self {
+            Self::Nothing | Self::LeaveLine => 0,
+            Self::Fetch(fetch) => fetch.want,
+            Self::Direct(want) => want,
+        }
+    }
+}
+
 /// A limit, a pause or a hold kept the worker from taking all that it wanted.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(from = "i64")]
 pub(crate) enum Gate {
     UntilWoken,
     For(Duration),
 }
 
-#[derive(Debug)]
-pub(crate) struct Request {
-    pub consumer: std::sync::Arc<str>,
-    pub epoch: u64,
-    pub want: usize,
-    /// The most entries to read at a time.
-    pub most: usize,
-    /// Jobs that were charged to the rate, and then did not start.
-    pub unstarted: u32,
-    /// Nothing may start unless Redis holds declared limits.
-    pub expects_limits: bool,
-    /// The worker's queues, if it has several.
-    pub serves: Vec<Queue>,
-    pub take_suspect: bool,
-    pub max_payload: usize,
-    pub memory_full: bool,
-    pub keep: Retention,
+impl From<i64> for Gate {
+    fn from(ms: i64) -> Self {
+        ms.try_into().map_or(Self::UntilWoken, |ms| Self::For(Duration::from_millis(ms)))
+    }
 }
 
-#[derive(Debug)]
-pub(crate) struct Reply {
+/// All of a reply but its jobs. `lua/exchange.lua` describes it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct Report {
     pub now: u64,
     /// Entries whose settlement was discarded, because the worker no longer held them.
     pub refused: Vec<EntryId>,
     /// Entries whose failure spent no attempt, because the breaker is open.
-    pub spared: Vec<EntryId>,
-    pub jobs: Vec<(Fence, RawEntry)>,
+    pub excused: Vec<EntryId>,
+    /// The id and reason of each job that is dead, because Redis refused its settlement.
+    pub failed: Vec<(String, String)>,
+    /// The same for steps that a job ended without.
+    pub warnings: Vec<(String, String)>,
     /// Set if there is nothing more to take until an entry after this one arrives.
     pub drained_at: Option<EntryId>,
     pub gate: Option<Gate>,
-    /// The cooldown of the queue's breaker, if it has one.
-    pub breaker: Option<Duration>,
+    /// Set if the worker is in the line of idle workers now.
+    pub is_watcher: Option<bool>,
+    /// The worker may keep what it has read directly, and read so again.
+    pub may_read: bool,
+    /// The cooldown of the queue's breaker in milliseconds, if it has one.
+    pub cooldown: Option<u64>,
+    pub is_shared: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Delivered {
+    pub fence: Fence,
+    /// For a suspect, how many suspects may run together with it.
+    pub group: u32,
+    pub entry: RawEntry,
 }
 
 #[derive(Serialize)]
 struct Input<'a> {
-    most: usize,
+    consumer: &'a str,
+    keep: Retention,
+    #[serde(skip_serializing_if = "is_default")]
+    epoch: u64,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    settlements: &'a [Columns<'a>],
+    #[serde(flatten)]
+    fetch: Option<Fetch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_payload: Option<usize>,
+    #[serde(skip_serializing_if = "is_default")]
     unstarted: u32,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     serves: &'a [Queue],
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "is_default")]
+    expects_limits: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    is_in_line: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    leaves_line: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    has_read: bool,
+    #[serde(skip_serializing_if = "is_default")]
     memory_full: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "is_default")]
     cluster: bool,
-    keep: Retention,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    settle: Option<Span>,
 }
 
-#[derive(Serialize)]
-struct Span {
-    first: String,
-    last: String,
-    size: usize,
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Store {
-    fn exchange_call(&self, queue: &Queue, request: &Request, settlements: &[Settlement]) -> Call {
-        let Request { most, unstarted, memory_full, keep, .. } = *request;
-        let entries = || settlements.iter().map(|settlement| settlement.fence.entry);
-        let settle = entries().min().zip(entries().max()).map(|(first, last)| Span {
-            first: first.to_string(),
-            last: last.to_string(),
-            size: settlements.len(),
-        });
-        let (serves, cluster) = (&request.serves, self.is_cluster());
-        let input = Input { most, unstarted, serves, memory_full, cluster, keep, settle };
-        let bytes: usize = settlements.iter().map(|settlement| settlement.size() + 20).sum();
-        let room = (settlements.len() * 2 + 10, bytes + 160);
-        let mut call = EXCHANGE.call_with_room(self.keys.stream(queue), &input, room);
-
-        // Only the long way shortens the life of results in a Redis that is full.
-        let (ttl, plain) =
-            Settlement::all_plain(settlements).filter(|_| !memory_full).unwrap_or_default();
-        let after = plain.last().map(|(last, _)| EntryId { seq: last.seq + 1, ..*last });
-        call.arg(&*request.consumer).arg(request.epoch).arg(request.want);
-        call.arg(request.take_suspect).arg(request.expects_limits).arg(request.max_payload);
-        call.arg(plain.len()).arg(ttl).arg(keep.max_results).arg(after.unwrap_or_default());
-        plain.iter().for_each(|(entry, _)| _ = call.arg(entry));
-        plain.iter().for_each(|(_, outcome)| _ = call.arg(outcome));
-        if plain.is_empty() {
-            settlements.iter().for_each(|settlement| settlement.write(&mut call));
-        }
-        call
-    }
-
     pub async fn exchange(
         &self,
-        queue: &Queue,
+        consumer: &Consumer,
         request: &Request,
         settlements: &[Settlement],
-    ) -> Result<Reply> {
-        let call = self.exchange_call(queue, request, settlements);
-        let (now, refused, spared, items, drained_at, gate, breaker): (
-            _,
-            _,
-            _,
-            Items,
-            _,
-            Option<i64>,
-            Option<u64>,
-        ) = call.run(self).await?;
-        let fenced =
-            |item: Item| (Fence { entry: item.entry.id, deliveries: item.deliveries }, item.entry);
-        let gate = gate.map(|ms| {
-            ms.try_into().map_or(Gate::UntilWoken, |ms| Gate::For(Duration::from_millis(ms)))
-        });
-        Ok(Reply {
-            now,
-            refused,
-            spared,
-            gate,
-            breaker: breaker.map(Duration::from_millis),
-            jobs: items.0.into_iter().map(fenced).collect(),
-            drained_at,
-        })
+    ) -> Result<(Report, Vec<Delivered>)> {
+        let script = self.run_exchange(consumer, request, settlements);
+        let (report, items) = match request.take {
+            Take::Direct(want) => {
+                // They share a connection, and `join` sends the read first. So what the script finds
+                // to be true of the queue was still true after the read.
+                let (read, reply) = join(self.read_directly(consumer, want), script).await;
+                (reply?.0, read?)
+            }
+            _ => script.await?,
+        };
+        let deliver = |Item { entry, deliveries, group }| Delivered {
+            fence: Fence { entry: entry.id, deliveries },
+            group,
+            entry,
+        };
+        Ok((report, items.into_iter().map(deliver).collect()))
+    }
+
+    async fn read_directly(&self, consumer: &Consumer, want: usize) -> Result<Vec<Item>> {
+        let (key, mut read) = (self.keys.stream(&consumer.queue), redis::cmd("XREADGROUP"));
+        read.arg(&["GROUP", "workers", &consumer.name, "COUNT"]).arg(want);
+        read.arg(&["STREAMS", &key, ">"]);
+        match self.send(&read, &[], &key).await {
+            // The next fetch makes the group anew.
+            Err(error) if error.code() == Some("NOGROUP") => Ok(Vec::new()),
+            reply => Ok(self.decode::<Streams>(reply, &key)?.into_items()),
+        }
+    }
+
+    async fn run_exchange(
+        &self,
+        consumer: &Consumer,
+        request: &Request,
+        settlements: &[Settlement],
+    ) -> Result<(Report, Vec<Item>)> {
+        let (columns, args) = Columns::of(settlements);
+        let fetch = if let Take::Fetch(fetch) = request.take { Some(fetch) } else { None };
+        let call = |script: &'static Script, memory_full| {
+            let input = Input {
+                consumer: &consumer.name,
+                keep: consumer.keep,
+                epoch: request.epoch,
+                settlements: &columns,
+                fetch,
+                max_payload: fetch.map(|_| consumer.max_payload),
+                unstarted: request.unstarted,
+                serves: if request.is_shared { &consumer.serves } else { &[] },
+                expects_limits: consumer.expects_limits,
+                is_in_line: request.is_in_line,
+                leaves_line: request.take == Take::LeaveLine,
+                has_read: matches!(request.take, Take::Direct(_)),
+                memory_full,
+                cluster: self.is_cluster(),
+            };
+            let room = (args.len(), args.iter().map(|arg| arg.len()).sum());
+            let mut call = script.call_with_room(self.keys.stream(&consumer.queue), &input, room);
+            args.iter().for_each(|arg| _ = call.arg(arg));
+            call
+        };
+        let (report, items): (Vec<u8>, Items) = match call(&EXCHANGE, false).run(self).await {
+            Err(error) if error.kind() == ErrorKind::Full => {
+                Box::pin(call(&EXCHANGE_WHEN_FULL, true).run(self)).await?
+            }
+            reply => reply?,
+        };
+        let unreadable = |error| Error::other(format!("a script's reply cannot be read: {error}"));
+        Ok((rmp_serde::from_slice(&report).map_err(unreadable)?, items.0))
     }
 }

@@ -9,22 +9,19 @@ use crate::error::{Error, Result};
 use crate::job::limits::{Limits, Override};
 use crate::job::name::Queue;
 
-script!(DECLARE_LIMITS, "allow-oom", "declare_limits", ["tools", "declare"]);
-script!(CONTROL, "allow-oom", "control", ["tools"]);
-script!(FLOW, "no-writes", "flow", ["tools", "flow", "breaker"]);
-script!(
-    REBALANCE,
-    "allow-oom",
-    "rebalance",
-    ["tools", "role", "entry", "remove", "place", "flow", "keys"]
-);
+script!(DECLARE_LIMITS, "allow-oom", "declare_limits");
+script!(CONTROL, "allow-oom", "control");
+script!(FLOW, "no-writes", "flow");
+script!(REBALANCE, "allow-oom", "rebalance");
 
-/// What became of a declaration. `lua/lib/declare.lua` has the rule.
+/// What became of a declaration. `lua/modules/declaration.lua` has the rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Declared {
     Installed,
     Current,
     Ignored,
+    /// Redis has been sent only the hash of a configuration that it needs whole.
+    Missing,
 }
 
 /// The process that declares.
@@ -40,6 +37,7 @@ impl Declared {
         match word {
             "installed" => Self::Installed,
             "ignored" => Self::Ignored,
+            "missing" => Self::Missing,
             _ => Self::Current,
         }
     }
@@ -106,7 +104,10 @@ impl Store {
             .collect();
         self.register(queue).await?;
         CONTROL
-            .call(self.keys.stream(queue), &json!({ "action": action, "changes": changes }))
+            .call(
+                self.keys.stream(queue),
+                &json!({ "action": action, "changes": json!(changes).to_string() }),
+            )
             .run(self)
             .await
     }

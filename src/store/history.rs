@@ -1,4 +1,4 @@
-//! A queue's recent past, from the samples that `lua/lib/records.lua` takes.
+//! A queue's recent past, from the samples that `lua/modules/history.lua` takes.
 
 use super::Store;
 use crate::error::Result;

@@ -5,23 +5,18 @@ use serde_json::json;
 
 use super::Store;
 use super::dead::DeadEntry;
+use super::maintenance::Totals;
 use super::read::raw_entry;
 use super::script::script;
-use super::upkeep::Totals;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::entry::RawEntry;
 use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
 
-script!(
-    INSPECT,
-    "no-writes",
-    "inspect",
-    ["tools", "role", "entry", "remove", "place", "results", "reply", "outcome", "ids", "dead"]
-);
-
-script!(TRIMMED, "no-writes", "trimmed", ["tools", "records"]);
-script!(COUNTS, "no-writes", "counts", ["tools", "load"]);
+script!(INSPECT, "no-writes", "inspect");
+script!(TRIMMED, "no-writes", "trimmed");
+script!(CLOCK_STEP, "no-writes", "clock_step");
+script!(COUNTS, "no-writes", "counts");
 
 #[derive(Debug)]
 pub(crate) enum Found {
@@ -62,6 +57,7 @@ pub struct Counts {
     /// | `destroyed`, `trimmed` | Jobs and entries that were deleted from outside |
     /// | `dead_pruned`, `dead_purged` | Dead jobs deleted after `dead_ttl`, and by an operator |
     /// | `results_evicted`, `results_shortened` | Results cut short for `max_results`, and for `maxmemory` |
+    /// | `outputs_dropped` | Outputs that made room at `maxmemory` |
     /// | `replies_failed` | Replies whose key was not a stream |
     /// | `ticks_fired`, `ticks_skipped` | Ticks of schedules |
     /// | `bridged` | Items that a bridge moved here |
@@ -79,22 +75,40 @@ impl Counts {
         self.waiting + self.running + self.held + self.scheduled + self.retrying
     }
 
-    /// Attempts that have failed. `take_sample` in `lua/lib/records.lua` has the same sum.
+    /// Attempts that have failed. `take_sample` in `lua/modules/history.lua` has the same sum.
     pub(crate) fn failures(&self) -> u64 {
         self.total("retried") + self.total("dead")
     }
 }
 
-type Inspected =
-    (String, EntryId, Value, Option<Vec<u8>>, Option<u64>, Option<String>, u32, Option<String>);
+type Inspected = (
+    String,
+    EntryId,
+    Value,
+    Option<Vec<u8>>,
+    Option<u64>,
+    Option<String>,
+    u32,
+    Option<String>,
+    Vec<Cut>,
+);
+
+/// The index of one of the producer's fields that a preview has cut, and its whole size.
+pub(crate) type Cut = (usize, usize);
 
 impl Store {
-    pub async fn inspect(&self, queue: &Queue, id: &str) -> Result<Option<Found>> {
-        let call = INSPECT.call(self.keys.stream(queue), &json!({ "id": id }));
-        let (place, entry, fields, outcome, due, worker, deliveries, progress): Inspected =
+    /// With `preview`, only about so many bytes of the job's fields are read.
+    pub async fn inspect(
+        &self,
+        queue: &Queue,
+        id: &str,
+        preview: Option<usize>,
+    ) -> Result<Option<(Found, Vec<Cut>)>> {
+        let call = INSPECT.call(self.keys.stream(queue), &json!({ "id": id, "preview": preview }));
+        let (place, entry, fields, outcome, due, worker, deliveries, progress, cuts): Inspected =
             call.run(self).await?;
         let (entry, crashes) = (raw_entry(entry, fields), deliveries.saturating_sub(1));
-        Ok(Some(match place.as_str() {
+        let found = match place.as_str() {
             "scheduled" => Found::Scheduled { entry, due },
             "held" => Found::Held(entry),
             "waiting" => Found::Waiting { entry, crashes },
@@ -104,7 +118,8 @@ impl Store {
             "ended" => Found::Ended(Outcome::from_json(&outcome.unwrap_or_default())?),
             "dead" => Found::Dead(DeadEntry::read(entry)?),
             _ => return Ok(None),
-        }))
+        };
+        Ok(Some((found, cuts)))
     }
 
     /// Fails if something other than a stream is in the place of one of the queue's streams.
@@ -133,6 +148,11 @@ impl Store {
     /// How many entries were removed from outside, and how many milliseconds ago that was noticed.
     pub async fn trimmed(&self, queue: &Queue) -> Result<(u64, Option<u64>)> {
         TRIMMED.call(self.keys.stream(queue), &json!({})).run(self).await
+    }
+
+    /// By how many milliseconds Redis's clock last stepped back, and how many ago that was noticed.
+    pub async fn clock_step(&self, queue: &Queue) -> Result<Option<(u64, u64)>> {
+        CLOCK_STEP.call(self.keys.stream(queue), &()).run(self).await
     }
 
     pub async fn counts(&self, queue: &Queue) -> Result<Counts> {

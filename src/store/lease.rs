@@ -1,22 +1,20 @@
 //! A worker's hold on its jobs: renewing it, writing under it, and letting go.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use serde_json::json;
 
 use super::Store;
 use super::script::script;
-use super::workers::WorkerInfo;
 use crate::error::Result;
 use crate::job::name::{EntryId, Queue};
 use crate::job::time::millis;
-use crate::job::verdict::Stop;
 
-script!(RENEW, "allow-oom", "renew", ["tools", "fence", "pulse"]);
-script!(RELEASE, "allow-oom", "release", ["tools", "fence", "flow", "offer"]);
-script!(NOTE, "allow-oom", "note", ["tools", "fence"]);
+script!(RENEW, "allow-oom", "renew");
+script!(RELEASE, "allow-oom", "release");
+script!(NOTE, "allow-oom", "note");
 
 const RENEW_BATCH: usize = 1000;
 
@@ -39,6 +37,26 @@ impl Fence {
 pub(crate) struct Owner {
     pub name: Arc<str>,
     pub lease: Duration,
+}
+
+/// A worker's heartbeat on one queue.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Beat {
+    pub fences: Vec<Fence>,
+    /// It has a free slot.
+    pub has_room: bool,
+    pub is_in_line: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Renewal {
+    /// Those of the heartbeat's entries that the worker no longer holds.
+    pub lost: Vec<EntryId>,
+    /// Running entries that have been cancelled, whoever holds them.
+    pub cancelled: Vec<EntryId>,
+    /// Jobs are waiting, and the worker has room for them.
+    pub has_waiting: bool,
+    pub is_watcher: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,34 +82,39 @@ impl Note {
 }
 
 impl Store {
-    /// Renews leases, and gives the jobs that have to stop.
+    /// Renews leases, and says that the worker is alive. `report` is a `WorkerInfo` as JSON.
     pub async fn renew(
         &self,
         queue: &Queue,
         owner: &Owner,
-        mut held: Vec<Fence>,
-        report: &WorkerInfo,
-    ) -> Result<Vec<(Fence, Stop)>> {
+        beat: &Beat,
+        report: &str,
+    ) -> Result<Renewal> {
+        let mut held = beat.fences.clone();
         held.sort_unstable();
-        let input = json!({ "consumer": &*owner.name, "lease": millis(owner.lease), "report": json!(report).to_string() });
-        let mut stops = Vec::new();
         // A worker with no jobs still has to say that it is alive.
-        for batch in held.chunks(RENEW_BATCH).chain(held.is_empty().then_some(&[][..])) {
-            let mut call = RENEW.call(self.keys.stream(queue), &input);
-            for fence in batch {
-                call.arg(fence.entry).arg(fence.deliveries);
-            }
-            let (lost, cancelled): (HashSet<EntryId>, HashSet<EntryId>) = call.run(self).await?;
-            for (entries, why) in [(lost, Stop::Lost), (cancelled, Stop::Cancelled)] {
-                stops.extend(
-                    batch
-                        .iter()
-                        .filter(|fence| entries.contains(&fence.entry))
-                        .map(|fence| (*fence, why)),
-                );
-            }
+        let batches = held.chunks(RENEW_BATCH).chain(held.is_empty().then_some(&[][..]));
+        let renew = |batch: &[Fence]| {
+            let (entries, deliveries): (Vec<_>, Vec<_>) =
+                batch.iter().map(|fence| (fence.entry, fence.deliveries)).unzip();
+            let input = json!({
+                "consumer": &*owner.name,
+                "lease": millis(owner.lease),
+                "report": report,
+                "has_room": beat.has_room,
+                "is_in_line": beat.is_in_line,
+                "entries": entries,
+                "deliveries": deliveries,
+            });
+            let call = RENEW.call(self.keys.stream(queue), &input);
+            async move { call.run::<(Vec<EntryId>, Vec<EntryId>, bool, bool)>(self).await }
+        };
+        let mut renewal = Renewal::default();
+        for (lost, cancelled, has_waiting, is_watcher) in try_join_all(batches.map(renew)).await? {
+            renewal.lost.extend(lost);
+            renewal = Renewal { cancelled, has_waiting, is_watcher, ..renewal };
         }
-        Ok(stops)
+        Ok(renewal)
     }
 
     /// Hands back every job that Redis lists under `owner`, except those in `keep`.
@@ -107,8 +130,9 @@ impl Store {
             "lease": millis(owner.lease),
             "epoch": if let Release::Resync(epoch) = how { epoch } else { 0 },
             "leaving": matches!(how, Release::Leave),
+            "known": keep,
         });
-        RELEASE.call(self.keys.stream(queue), &input).arg(keep).run(self).await
+        RELEASE.call(self.keys.stream(queue), &input).run(self).await
     }
 
     /// Writes a note, or deletes it. Gives false if the job is no longer held.

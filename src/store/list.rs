@@ -13,13 +13,8 @@ use crate::job::record::Record;
 use crate::job::state::State;
 use crate::job::time::rfc3339;
 
-script!(
-    LIST,
-    "no-writes",
-    "list",
-    ["tools", "role", "entry", "remove", "place", "results", "walk", "dead", "dead_walk"]
-);
-script!(AHEAD, "no-writes", "ahead", ["tools", "load", "walk"]);
+script!(LIST, "no-writes", "list");
+script!(AHEAD, "no-writes", "ahead");
 
 /// A job in a list. Times are in RFC 3339. Only the outcome is left of a job that has ended, unless
 /// it is dead.
@@ -133,7 +128,7 @@ fn summary(
     (cursor, id, origin, job_type, key, record, outcome, due, worker): Row,
 ) -> Result<(String, JobSummary)> {
     let text = |bytes: Bytes| Some(String::from_utf8_lossy(&bytes?).into_owned());
-    let mut record: Record =
+    let record: Record =
         record.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
     let mut job = JobSummary {
         id,
@@ -146,7 +141,7 @@ fn summary(
         due_at: due.map(rfc3339),
         finished_at: None,
         worker,
-        error: record.history.pop().map(|setback| setback.error),
+        error: record.last_error(),
     };
     if let Some(json) = outcome {
         let Outcome { attempts, worker, error, finished_at, .. } = Outcome::from_json(&json)?;

@@ -9,7 +9,7 @@ use super::Store;
 use super::script::script;
 use crate::error::{Error, ErrorKind, Result};
 
-script!(LAYOUT, "allow-oom", "layout", ["tools"]);
+script!(LAYOUT, "allow-oom", "layout");
 
 /// A lock outlasts the longest call, so that a step never runs in two processes at once.
 const LOCK_TTL_MS: u64 = 15_000;

@@ -14,11 +14,17 @@ mod failure;
 pub(crate) mod flow;
 pub(crate) mod history;
 pub(crate) mod inspect;
+pub(crate) mod job_control;
 mod keys;
 pub(crate) mod lease;
+mod link;
+mod linker;
 pub(crate) mod list;
+pub(crate) mod maintenance;
 pub(crate) mod migrate;
-mod outbox;
+#[cfg(test)]
+pub(crate) mod model;
+pub(crate) mod outbox;
 mod read;
 mod registry;
 mod rights;
@@ -28,12 +34,14 @@ mod script;
 mod sentinel;
 pub(crate) mod server;
 pub(crate) mod settlement;
-pub(crate) mod steer;
-pub(crate) mod upkeep;
+mod socket;
+#[cfg(feature = "tls")]
+mod tls;
 pub(crate) mod wait;
+pub(crate) mod watch;
 pub(crate) mod workers;
 
 pub use config::Redis;
-#[cfg(feature = "cli")]
-pub(crate) use config::choose_tls_provider;
 pub(crate) use connection::{Store, reconnect_delays};
+#[cfg(feature = "cli")]
+pub(crate) use tls::choose_tls_provider;

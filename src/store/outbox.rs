@@ -8,34 +8,40 @@ use super::enqueue::Terms;
 use super::read::Item;
 use crate::error::{ErrorKind, Result};
 use crate::job::entry::RawEntry;
-use crate::job::name::Queue;
+use crate::job::name::{EntryId, Queue};
 
-const BATCH: usize = 20;
+/// Few, since each may be as large as a job.
+const PAGE: usize = 4;
 /// A carrier that dies after adding a job leaves this long for the next one to find the receipt.
 const RECEIPT_TTL: Duration = Duration::from_hours(30 * 24);
 
+pub(crate) struct FollowUp {
+    pub target: Queue,
+    /// Its first field names the target.
+    entry: RawEntry,
+}
+
+impl FollowUp {
+    pub fn id(&self) -> EntryId {
+        self.entry.id
+    }
+}
+
 impl Store {
-    /// Gives whether there may be more.
-    pub async fn carry_follow_ups(&self, queue: &Queue) -> Result<bool> {
-        if !self.is_cluster() {
-            return Ok(false);
-        }
-        let key = self.keys.of(queue, "outbox");
-        let items: Vec<Item> = self
-            .query(redis::cmd("XRANGE").arg(&key).arg("-").arg("+").arg("COUNT").arg(BATCH), &key)
-            .await?;
-        let more = items.len() == BATCH;
-        // One target that is away must not hold up the others.
-        let mut result = Ok(more);
-        for Item { entry, .. } in items {
-            result = self.carry(queue, &key, entry).await.and(result);
-        }
-        result
+    /// The next few follow-ups after an entry of the outbox.
+    pub async fn read_outbox(&self, queue: &Queue, after: EntryId) -> Result<Vec<FollowUp>> {
+        let (key, mut range) = (self.keys.of(queue, "outbox"), redis::cmd("XRANGE"));
+        range.arg(&key).arg(format!("({after}")).arg("+").arg("COUNT").arg(PAGE);
+        let read = |Item { entry, .. }| {
+            let target =
+                Queue::new(&String::from_utf8_lossy(entry.get("_queue").unwrap_or_default()))?;
+            Ok(FollowUp { target, entry })
+        };
+        self.query::<Vec<Item>>(&range, &key).await?.into_iter().map(read).collect()
     }
 
-    async fn carry(&self, queue: &Queue, key: &str, entry: RawEntry) -> Result<()> {
-        let target = Queue::new(&String::from_utf8_lossy(&entry.fields[0].1))?;
-        let token = format!("{queue}:{}", entry.id);
+    pub async fn carry(&self, queue: &Queue, FollowUp { target, entry }: FollowUp) -> Result<()> {
+        let (key, token) = (self.keys.of(queue, "outbox"), format!("{queue}:{}", entry.id));
         let terms = Terms { receipt: Some((token.clone(), RECEIPT_TTL)), ..Terms::default() };
         let target = match self.enqueue(&target, &[entry.fields[1..].to_vec()], &terms).await {
             // With the field `_queue` left in, it is an invalid entry here, and is kept as a dead job.
@@ -45,7 +51,7 @@ impl Store {
             }
             other => other.map(|_| target)?,
         };
-        self.query::<()>(redis::cmd("XDEL").arg(key).arg(entry.id), key).await?;
+        self.query::<()>(redis::cmd("XDEL").arg(&key).arg(entry.id), &key).await?;
         // Long enough for another carrier that has read the same entry.
         let receipt = self.keys.of(&target, &format!("sent:{token}"));
         self.query::<()>(redis::cmd("PEXPIRE").arg(&receipt).arg(600_000), &receipt).await

@@ -20,10 +20,11 @@ impl ToRedisArgs for EntryId {
     }
 }
 
-/// `{id, fields}` as stream commands give it. A script may add the delivery count.
+/// `{id, fields}` as stream commands give it. A script may add the delivery count, and a suspect's group.
 pub(super) struct Item {
     pub entry: RawEntry,
     pub deliveries: u32,
+    pub group: u32,
 }
 
 impl FromRedisValue for Item {
@@ -33,7 +34,23 @@ impl FromRedisValue for Item {
         let id = EntryId::from_redis_value(parts.next().unwrap_or(Value::Nil))?;
         let entry = raw_entry(id, parts.next().unwrap_or(Value::Nil));
         let deliveries = parts.next().map_or(Ok(1), u32::from_redis_value)?;
-        Ok(Self { entry, deliveries })
+        Ok(Self { entry, deliveries, group: parts.next().map_or(Ok(1), u32::from_redis_value)? })
+    }
+}
+
+/// The reply to XREAD or XREADGROUP: each key with its entries.
+pub(super) struct Streams(pub Vec<(String, Vec<Item>)>);
+
+impl FromRedisValue for Streams {
+    fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
+        Ok(Self(Option::from_redis_value(value)?.unwrap_or_default()))
+    }
+}
+
+impl Streams {
+    /// For a read of one key.
+    pub fn into_items(mut self) -> Vec<Item> {
+        self.0.pop().map(|(_, items)| items).unwrap_or_default()
     }
 }
 
@@ -71,6 +88,7 @@ fn unpack(mut rest: &[u8]) -> Option<Vec<Item>> {
         items.push(Item {
             entry,
             deliveries: if parts > 2 { read_int(&mut rest).ok()? } else { 1 },
+            group: if parts > 3 { read_int(&mut rest).ok()? } else { 1 },
         });
     }
     Some(items)

@@ -5,7 +5,7 @@ use super::script::script;
 use crate::error::Result;
 use crate::job::name::Queue;
 
-script!(RIGHTS, "no-writes", "rights", ["tools"]);
+script!(RIGHTS, "no-writes", "rights");
 
 /// Each with enough arguments to be valid. None is run.
 const NEEDED: &str = "ping,unwatch,time,type KEY,exists KEY,del KEY,get KEY,set KEY 0,setrange KEY 0 0,\
@@ -21,23 +21,13 @@ const NEEDED: &str = "ping,unwatch,time,type KEY,exists KEY,del KEY,get KEY,set 
 impl Store {
     /// The commands that the Redis user may not run on a queue's keys.
     pub async fn missing_rights(&self, queue: &Queue) -> Result<Vec<String>> {
-        let mut call = RIGHTS.call(self.keys.stream(queue), &serde_json::json!({}));
-        call.arg(NEEDED.split(',').collect::<Vec<_>>()).run(self).await
+        self.refused_commands(self.keys.stream(queue)).await
     }
-}
 
-/// Redis 7.0 gives only the line of a script that an ACL refused. This gives that line's first command.
-pub(super) fn refused_command<'a>(source: &'a str, error: &str) -> Option<&'a str> {
-    let line = error
-        .split("user_script:")
-        .nth(1)?
-        .split(|c: char| !c.is_ascii_digit())
-        .next()?
-        .parse::<usize>()
-        .ok()?;
-    let is_command =
-        |word: &&str| word.len() > 2 && word.bytes().all(|byte| byte.is_ascii_uppercase());
-    source.lines().nth(line.checked_sub(1)?)?.split('\'').skip(1).step_by(2).find(is_command)
+    pub(super) async fn refused_commands(&self, key: String) -> Result<Vec<String>> {
+        let mut call = RIGHTS.call(key, &());
+        Ok(call.arg(NEEDED.split(',').collect::<Vec<_>>()).run_undiagnosed(self, &[]).await?.0)
+    }
 }
 
 #[test]

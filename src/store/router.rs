@@ -8,15 +8,15 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use deadpool_redis::{Manager, Pool};
-use redis::{AsyncConnectionConfig, RedisError, RedisResult};
+use deadpool::managed::Pool;
+use redis::{RedisError, RedisResult};
 
 use super::address::{Address, join_host};
 use super::config::Redis;
 use super::sentinel::find_primary;
+use super::socket::Endpoint;
 use crate::error::{Error, Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const POOL_SIZE: usize = 16;
 /// A primary that the Sentinels have replaced may go on answering, so they are asked this often.
 const ASK_AGAIN: Duration = Duration::from_secs(2);
@@ -27,8 +27,7 @@ const FAILURES_TO_FORGET: u32 = 10;
 
 pub(super) struct Node {
     pub host: String,
-    pub client: redis::Client,
-    pub pool: Pool,
+    pub pool: Pool<Endpoint>,
 }
 
 pub(super) struct Router {
@@ -51,13 +50,6 @@ struct State {
     used_at: Option<Instant>,
     /// Calls to that primary that have failed since it was last named.
     failures: u32,
-}
-
-pub(super) fn connection_config() -> AsyncConnectionConfig {
-    // The crate's own reply timeout would cut blocking reads short, so the store keeps the time.
-    AsyncConnectionConfig::new()
-        .set_connection_timeout(Some(CONNECT_TIMEOUT))
-        .set_response_timeout(None)
 }
 
 pub(super) fn misconfigured(why: String) -> RedisError {
@@ -120,14 +112,12 @@ impl Router {
     }
 
     fn build(&self, host: &str) -> RedisResult<Node> {
-        let client = self.redis.server_client(self.address.info(host)?).map_err(misconfigured)?;
-        let manager =
-            Manager::new_with_config(client.get_connection_info().clone(), connection_config())?;
-        let pool = Pool::builder(manager)
+        let endpoint = self.redis.server(self.address.info(host)?).map_err(misconfigured)?;
+        let pool = Pool::builder(endpoint)
             .max_size(POOL_SIZE)
             .build()
             .map_err(|error| misconfigured(error.to_string()))?;
-        Ok(Node { host: host.to_owned(), client, pool })
+        Ok(Node { host: host.to_owned(), pool })
     }
 
     async fn primary(self: &Arc<Self>) -> RedisResult<String> {

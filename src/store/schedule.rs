@@ -4,19 +4,34 @@ use serde_json::json;
 
 use super::Store;
 use super::flow::{Declared, Presence};
-use super::script::script;
+use super::script::{script, sha1};
 use crate::error::{Error, Result};
 use crate::job::name::Queue;
 use crate::job::schedule::Plan;
 use crate::job::time::rfc3339;
 
-script!(DECLARE_SCHEDULES, "allow-oom", "declare_schedules", ["tools", "declare", "schedule"]);
-script!(EDIT_SCHEDULE, "allow-oom", "edit_schedule", ["tools", "schedule"]);
-script!(SCHEDULES, "no-writes", "schedules", ["tools"]);
-script!(FIRE, "", "fire", ["tools", "role", "entry", "remove", "place"]);
+script!(DECLARE_SCHEDULES, "allow-oom", "declare_schedules");
+script!(EDIT_SCHEDULE, "allow-oom", "edit_schedule");
+script!(SCHEDULES, "no-writes", "schedules");
+script!(FIRE, "", "fire");
 
 /// The tick of a schedule that has no more.
-const NEVER: u64 = 99_999_999_999_999;
+pub(super) const NEVER: u64 = 99_999_999_999_999;
+
+/// All the schedules that a configuration has for one queue, and their hash.
+#[derive(Clone, Debug)]
+pub(crate) struct Plans {
+    plans: Vec<Plan>,
+    id: String,
+}
+
+impl Plans {
+    pub fn new(plans: Vec<Plan>) -> Self {
+        let parts: Vec<String> =
+            plans.iter().flat_map(|plan| [plan.name.clone(), plan.definition()]).collect();
+        Self { id: if plans.is_empty() { sha1("{}") } else { sha1(&parts.join("\0")) }, plans }
+    }
+}
 
 /// A schedule as Redis holds it.
 #[derive(Debug)]
@@ -43,18 +58,25 @@ impl Store {
         Ok(seconds * 1000 + micros / 1000)
     }
 
-    /// `owners` are the queues that this process serves.
+    /// `owners` are the queues that this process serves. The schedules themselves are sent only if
+    /// Redis does not have them.
     pub async fn declare_schedules(
         &self,
         queue: &Queue,
-        plans: &[Plan],
+        Plans { plans, id }: &Plans,
         owners: &[Queue],
         presence: Presence,
     ) -> Result<Declared> {
+        let owners = if plans.is_empty() { &[] } else { owners };
+        let mut input = json!({ "id": id, "ttl": presence.ttl, "starting": presence.starting, "owners": owners });
+        let word: String =
+            DECLARE_SCHEDULES.call(self.keys.stream(queue), &input).run(self).await?;
+        if Declared::from_word(&word) != Declared::Missing {
+            return Ok(Declared::from_word(&word));
+        }
         let now = self.now(queue).await?;
-        let first_ticks: Vec<u64> =
+        input["first_ticks"] =
             plans.iter().map(|plan| plan.timing.next_after(now).unwrap_or(NEVER)).collect();
-        let input = json!({ "ttl": presence.ttl, "starting": presence.starting, "owners": owners, "first_ticks": first_ticks });
         let mut call = DECLARE_SCHEDULES.call(self.keys.stream(queue), &input);
         for plan in plans {
             call.arg(&plan.name).arg(plan.definition());
@@ -90,15 +112,6 @@ impl Store {
             ))),
             removed => Ok(removed > 0),
         }
-    }
-
-    /// The queue's nearest tick. It is one plain command, since most queues have no schedules.
-    pub async fn next_tick(&self, queue: &Queue) -> Result<Option<u64>> {
-        let key = self.keys.of(queue, "schedules:next");
-        let first: Vec<(String, f64)> = self
-            .query(redis::cmd("ZRANGE").arg(&key).arg(0).arg(0).arg("WITHSCORES"), &key)
-            .await?;
-        Ok(first.first().map(|(_, tick)| *tick as u64))
     }
 
     /// Gives Redis's time too. A schedule that this version cannot read is left to those that can.

@@ -1,4 +1,4 @@
-//! The Lua scripts, each put together from the parts in `lua/lib` that it needs.
+//! Calling the Lua scripts.
 
 use std::sync::OnceLock;
 
@@ -6,26 +6,24 @@ use redis::{Cmd, FromRedisValue, ToRedisArgs, Value};
 use serde::Serialize;
 
 use super::Store;
-use super::rights::refused_command;
+use super::linker::link;
 use crate::error::{Error, ErrorKind, Result};
 
 pub(super) struct Script {
-    pub source: &'static str,
-    pub hash: OnceLock<String>,
+    pub flags: &'static str,
+    pub main: &'static str,
+    /// The whole source, and its hash.
+    pub linked: OnceLock<(String, String)>,
 }
 
-/// `script!(NAME, "flags", "file", ["part", ...])`. Any script that helps to drain a full Redis
-/// needs the flag `allow-oom`. The parts become one chunk, in which Lua allows 200 top-level locals.
+/// `script!(NAME, "flags", "file")`. Any script that helps to drain a full Redis needs the flag
+/// `allow-oom`.
 macro_rules! script {
-    ($name:ident, $flags:literal, $file:literal, [$($part:literal),*]) => {
+    ($name:ident, $flags:literal, $file:literal) => {
         static $name: $crate::store::script::Script = $crate::store::script::Script {
-            source: concat!(
-                "#!lua flags=", $flags, "\n",
-                include_str!("lua/lib/base.lua"),
-                $(include_str!(concat!("lua/lib/", $part, ".lua")),)*
-                include_str!(concat!("lua/", $file, ".lua")),
-            ),
-            hash: std::sync::OnceLock::new(),
+            flags: $flags,
+            main: include_str!(concat!("lua/", $file, ".lua")),
+            linked: std::sync::OnceLock::new(),
         };
     };
 }
@@ -39,6 +37,14 @@ pub(super) struct Call {
 }
 
 impl Script {
+    fn linked(&self) -> &(String, String) {
+        self.linked.get_or_init(|| {
+            let source = link(self.flags, self.main);
+            let hash = sha1(&source);
+            (source, hash)
+        })
+    }
+
     pub fn call(&'static self, key: String, input: &impl Serialize) -> Call {
         self.call_with_room(key, input, (0, 0))
     }
@@ -50,16 +56,22 @@ impl Script {
         input: &impl Serialize,
         (args, bytes): (usize, usize),
     ) -> Call {
-        let hash = self.hash.get_or_init(|| redis::Script::new(self.source).get_hash().to_owned());
-        let input = serde_json::to_vec(input).expect("inputs hold only strings and numbers");
-        let mut command = Cmd::with_capacity(args + 6, bytes + input.len() + 2 * key.len() + 64);
-        command.arg("EVALSHA");
+        let mut packed = Vec::with_capacity(256 + 24 * args);
+        rmp_serde::encode::write_named(&mut packed, input)
+            .expect("inputs hold only strings and numbers");
+        let mut command = Cmd::with_capacity(args + 6, bytes + packed.len() + 2 * key.len() + 64);
         // A cluster refuses a call with a missing key while the key's slot is moving. So the second
         // key, which never exists, keeps a script from running on half of a queue's keys.
-        let absent = key.ends_with('}').then(|| format!("{key}:absent"));
-        command.arg(hash).arg(1 + u8::from(absent.is_some())).arg(&key).arg(absent).arg(input);
+        let absent = key.ends_with('}').then(|| [&key, ":absent"].concat());
+        command.arg("EVALSHA").arg(&self.linked().1).arg(1 + u8::from(absent.is_some()));
+        command.arg(&key).arg(absent).arg(packed);
         Call { script: self, key, command }
     }
+}
+
+/// The same as `redis.sha1hex` in a script.
+pub(super) fn sha1(text: &str) -> String {
+    redis::Script::new(text).get_hash().to_owned()
 }
 
 impl Call {
@@ -78,11 +90,30 @@ impl Call {
         store: &Store,
         then: &[Cmd],
     ) -> Result<(T, Vec<Value>)> {
+        match self.run_undiagnosed(store, then).await {
+            // Redis 7.0 does not say which command of a script it refused.
+            Err(error) if error.kind() == ErrorKind::Denied => {
+                Err(match Box::pin(store.refused_commands(self.key.clone())).await {
+                    Ok(names) if !names.is_empty() => {
+                        Error::new(ErrorKind::Denied, format!("{error} ({})", names.join(", ")))
+                    }
+                    _ => error,
+                })
+            }
+            other => other,
+        }
+    }
+
+    pub async fn run_undiagnosed<T: FromRedisValue>(
+        &self,
+        store: &Store,
+        then: &[Cmd],
+    ) -> Result<(T, Vec<Value>)> {
         let mut reply = store.send(&self.command, then, &self.key).await;
         // Scripts vanish on a restart or a failover. EVAL runs one and loads it in the same step.
         if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
             let mut eval = redis::cmd("EVAL");
-            eval.arg(self.script.source);
+            eval.arg(&self.script.linked().0);
             for arg in self.command.args_iter().skip(2) {
                 if let redis::Arg::Simple(bytes) = arg {
                     eval.arg(bytes);
@@ -92,15 +123,6 @@ impl Call {
         }
         let after =
             reply.as_mut().map(|replies| std::mem::take(&mut replies.1)).unwrap_or_default();
-        let command = reply
-            .as_ref()
-            .err()
-            .and_then(|error| refused_command(self.script.source, error.detail()?));
-        match (store.decode(reply, &self.key), command) {
-            (Err(error), Some(command)) if error.kind() == ErrorKind::Denied => {
-                Err(Error::new(ErrorKind::Denied, format!("{error} ({command})")))
-            }
-            (value, _) => Ok((value?, after)),
-        }
+        Ok((store.decode(reply, &self.key)?, after))
     }
 }

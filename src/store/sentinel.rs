@@ -19,16 +19,13 @@ pub(super) async fn find_primary(
     service: &str,
 ) -> RedisResult<(u64, String)> {
     let ask = async |host: &String| {
-        let client = redis.sentinel_client(address.info(host)?).map_err(misconfigured)?;
-        let mut connection = client.get_multiplexed_async_connection().await?;
-        let primary: HashMap<String, String> =
-            redis::cmd("SENTINEL").arg("MASTER").arg(service).query_async(&mut connection).await?;
+        let sentinel = redis.sentinel(address.info(host)?).map_err(misconfigured)?;
+        let socket = sentinel.connect(usize::MAX).await?;
+        let about = async |what| socket.call(redis::cmd("SENTINEL").arg(what).arg(service)).await;
+        let primary: HashMap<String, String> = redis::from_redis_value(about("MASTER").await?)?;
         // In the middle of a failover, that reply has the new epoch and still the old address.
-        let (ip, port): (String, String) = redis::cmd("SENTINEL")
-            .arg("GET-MASTER-ADDR-BY-NAME")
-            .arg(service)
-            .query_async(&mut connection)
-            .await?;
+        let (ip, port): (String, String) =
+            redis::from_redis_value(about("GET-MASTER-ADDR-BY-NAME").await?)?;
         Ok((
             primary.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0),
             join_host(&ip, &port),

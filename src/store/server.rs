@@ -6,7 +6,6 @@ use redis::Value;
 
 use super::Store;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::name::Queue;
 
 /// What Redis says of itself. On a cluster, it is one of the nodes.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -131,18 +130,5 @@ impl Store {
             clients: number("connected_clients"),
             commands_per_second: number("instantaneous_ops_per_sec"),
         })
-    }
-
-    /// Whether Redis is over `maxmemory`. A script without flags is refused then, and needs no
-    /// right that INFO does.
-    pub async fn is_memory_full(&self, queue: &Queue) -> Result<bool> {
-        let key = self.keys.stream(queue);
-        match self
-            .query::<u8>(redis::cmd("EVAL").arg("#!lua\nreturn 0").arg(1).arg(&key), &key)
-            .await
-        {
-            Err(error) if error.kind() == ErrorKind::Full => Ok(true),
-            other => other.map(|_| false),
-        }
     }
 }

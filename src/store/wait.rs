@@ -1,27 +1,17 @@
-//! Blocking reads. None of them consumes anything, so each can be dropped at any time.
-
-use std::time::Duration;
+//! Waiting for outcomes. None of these reads consumes anything, so each can be dropped at any time.
 
 use serde_json::json;
 
 use super::Store;
-use super::read::Item;
+use super::exchange::Retention;
+use super::read::{Item, Streams};
 use super::script::script;
+use super::watch::BLOCK;
 use crate::error::{Error, Result};
 use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
 
-script!(
-    WAIT,
-    "allow-oom",
-    "wait",
-    ["tools", "role", "entry", "remove", "place", "results", "reply", "outcome", "ids", "dead"]
-);
-
-/// Well under the timeout of a call, so that silence can be told from a dead connection.
-const BLOCK: Duration = Duration::from_secs(3);
-
-type Streams = Option<Vec<(String, Vec<Item>)>>;
+script!(WAIT, "allow-oom", "wait");
 
 #[derive(Debug)]
 pub(crate) enum Waited {
@@ -31,17 +21,6 @@ pub(crate) enum Waited {
 }
 
 impl Store {
-    /// Waits a while for an entry after `after`, and gives whether there is one.
-    pub async fn watch_jobs(&self, queue: &Queue, after: EntryId) -> Result<bool> {
-        Ok(!self.read_after(&self.keys.stream(queue), after, 1).await?.is_empty())
-    }
-
-    /// Waits a while for word of work that no XADD announces, and gives that word's id.
-    pub async fn watch_wake_ups(&self, queue: &Queue, after: EntryId) -> Result<Option<EntryId>> {
-        let items = self.read_after(&self.keys.of(queue, "wake"), after, 1).await?;
-        Ok(items.last().map(|item| item.entry.id))
-    }
-
     /// Gives a job's outcome, or has it sent to the reply stream `waiter`.
     pub async fn await_outcome(
         &self,
@@ -52,7 +31,7 @@ impl Store {
     ) -> Result<Waited> {
         let call = WAIT.call(
             self.keys.stream(queue),
-            &json!({ "id": id, "waiter": waiter, "unread_to": unread_to }),
+            &json!({ "id": id, "waiter": waiter, "unread_to": unread_to, "keep": Retention::default() }),
         );
         let reply: Vec<String> = call.run(self).await?;
         match &reply.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -99,6 +78,6 @@ impl Store {
         let mut command = redis::cmd("XREAD");
         command.arg("COUNT").arg(count).arg("BLOCK").arg(BLOCK.as_millis() as u64);
         let streams: Streams = self.query(command.arg("STREAMS").arg(key).arg(after), key).await?;
-        Ok(streams.into_iter().flatten().flat_map(|(_, items)| items).collect())
+        Ok(streams.into_items())
     }
 }

@@ -8,7 +8,7 @@ use super::script::script;
 use crate::error::Result;
 use crate::job::name::Queue;
 
-script!(WORKERS, "no-writes", "workers", ["tools"]);
+script!(WORKERS, "no-writes", "workers");
 
 /// A live worker, as of its last heartbeat.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::value::RawValue;
 use tokio::time::sleep;
 
-use super::Trouble;
+use super::backoff::RetryBackoff;
 use crate::error::{Error, Result};
 use crate::job::json;
 use crate::job::name::{self, Queue};
@@ -36,7 +36,7 @@ impl Bridge {
         record: impl Fn(&str, &Outcome) -> String,
     ) -> Result<Infallible> {
         let store = Store::new(redis)?.dedicated();
-        Trouble::wait_for_redis(async || self.check(&store).await).await?;
+        RetryBackoff::wait_for_redis(async || self.check(&store).await).await?;
         tracing::info!(list = self.list, queue = %self.queue, "bridge started");
         let (writer, mut batch) = (store.dedicated(), 1);
         let moving = repeat("move items", async || self.move_some(&store, &mut batch).await);
@@ -129,9 +129,9 @@ impl Bridge {
 
 /// `step` does its own waiting for work.
 async fn repeat(activity: &str, mut step: impl AsyncFnMut() -> Result<()>) -> Infallible {
-    let mut trouble = Trouble::new(activity);
+    let mut backoff = RetryBackoff::new(activity);
     loop {
-        let wait = trouble.after(step().await.map(|()| Duration::ZERO));
+        let wait = backoff.after(step().await.map(|()| Duration::ZERO));
         if !wait.is_zero() {
             sleep(wait).await;
         }

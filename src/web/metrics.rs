@@ -1,17 +1,22 @@
 //! The text of `/metrics`. What it says about queues is read from Redis at each scrape.
 
+use std::sync::OnceLock;
+
 use futures_util::future::join_all;
 use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
+use tracing_appender::non_blocking::ErrorCounter;
 
-use super::{REDIS_PATIENCE, Role};
+use super::role::{REDIS_PATIENCE, Role};
 use crate::admin::{Admin, QueueInfo};
 use crate::upkeep::redis_errors;
+
+pub(crate) static DROPPED_LOG_LINES: OnceLock<ErrorCounter> = OnceLock::new();
 
 /// Producers can make queues, so only this many get labels. The named ones come first.
 const MAX_QUEUES: usize = 100;
 
 /// Totals that Redis keeps for each queue: the name there, the metric, and its meaning.
-const TOTALS: [(&str, &str, &str); 10] = [
+const TOTALS: [(&str, &str, &str); 11] = [
     ("retried", "retries", "Failed attempts that were followed by a retry."),
     ("snoozed", "snoozes", "Runs that were put off without spending an attempt."),
     ("reclaimed", "reclaims", "Jobs whose lease ran out."),
@@ -22,6 +27,7 @@ const TOTALS: [(&str, &str, &str); 10] = [
     ("trimmed", "trimmed_entries", "Entries that were removed from outside, read or not."),
     ("dead_pruned", "pruned_dead_jobs", "Dead jobs that were deleted after dead_ttl."),
     ("results_evicted", "evicted_results", "Results that were deleted early for max_results."),
+    ("outputs_dropped", "dropped_outputs", "Outputs that were dropped at maxmemory."),
 ];
 
 struct Page(Registry);
@@ -137,7 +143,7 @@ pub(super) async fn render(admin: &Admin, role: &Role) -> Result<String> {
             page.gauge("near_miss_entries", "The entries in those streams.", [], [([], entries)])?;
             page.gauge(
                 "queues",
-                "Queues that are tended.",
+                "Queues that maintenance runs for.",
                 [],
                 [([], survey.queues.len() as f64)],
             )?;
@@ -166,6 +172,13 @@ pub(super) async fn render(admin: &Admin, role: &Role) -> Result<String> {
         "Calls to Redis by this process's own loops that failed.",
         [],
         [([], redis_errors())],
+    )?;
+    let dropped = DROPPED_LOG_LINES.get().map(|lines| ([], lines.dropped_lines() as u64));
+    page.counter(
+        "log_lines_dropped",
+        "Log lines that were dropped because stderr was not read.",
+        [],
+        dropped,
     )?;
     families.extend(page.0.gather());
     TextEncoder::new().encode_to_string(&families)

@@ -3,6 +3,8 @@
 pub(crate) mod dashboard;
 mod job_metrics;
 mod metrics;
+mod role;
+mod server;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -14,24 +16,16 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use tokio::sync::watch;
 
 pub(crate) use self::job_metrics::JobMetrics;
+pub(crate) use self::metrics::DROPPED_LOG_LINES;
+use self::role::REDIS_PATIENCE;
+pub(crate) use self::role::Role;
 use crate::admin::Admin;
 use crate::error::{Error, ErrorKind, Result};
-use crate::upkeep::Survey;
-use crate::worker::Control;
 
-/// Under the 3 s that KEDA waits for an answer.
-const REDIS_PATIENCE: Duration = Duration::from_secs(2);
-/// Longer than any chain of calls to a frozen Redis that one round of the keeper can make.
-const KEEPER_STALL: Duration = Duration::from_secs(60);
-
-/// The process that the routes report on.
-pub(crate) enum Role {
-    Worker { control: Control, queues: Vec<String>, jobs: Arc<JobMetrics> },
-    Serve(watch::Receiver<Survey>, dashboard::Options),
-}
+/// Longer than any chain of calls to a frozen Redis that one round of maintenance can make.
+const MAINTENANCE_STALL: Duration = Duration::from_secs(60);
 
 struct App {
     admin: Admin,
@@ -55,16 +49,12 @@ pub(crate) fn listen(address: SocketAddr, admin: Admin, role: Role) -> Result<()
         let dashboard = dashboard::routes(address, admin.clone(), options.clone(), survey.clone());
         routes = routes.route("/scale/{queue}", get(scale)).fallback_service(dashboard);
     }
-    let routes = routes
-        .with_state(Arc::new(App { admin, role }))
-        .into_make_service_with_connect_info::<SocketAddr>();
+    let routes = routes.with_state(Arc::new(App { admin, role }));
     std::thread::spawn(move || {
-        let serve =
-            async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
+        let serve = server::serve(listener, routes);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        if let Err(error) = runtime.and_then(|runtime| runtime.block_on(serve)) {
-            tracing::error!("{}", failed(error));
-        }
+        let Err(error) = runtime.and_then(|runtime| runtime.block_on(serve));
+        tracing::error!("{}", failed(error));
     });
     Ok(())
 }
@@ -84,7 +74,7 @@ async fn healthz(State(app): State<Arc<App>>) -> Response {
         Role::Serve(survey, _) => survey
             .borrow()
             .turned_at
-            .filter(|at| at.elapsed() > KEEPER_STALL)
+            .filter(|at| at.elapsed() > MAINTENANCE_STALL)
             .map(|_| "the loop is stuck"),
     })
 }

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
+use super::engine::{Orders, Status};
+
 /// The engine comes round at least with every heartbeat, whether Redis answers or not.
 const STALL: Duration = Duration::from_secs(20);
 
@@ -22,24 +24,14 @@ pub struct Control {
     vitals: Arc<Mutex<Vitals>>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Orders {
-    pub drain: bool,
-    pub stop: bool,
-    pub suspended: bool,
-}
-
 /// What the engine last said of itself.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Vitals {
+struct Vitals {
     /// `None` before the engine has started.
-    pub turned_at: Option<Instant>,
-    pub reaches_redis: bool,
-    pub ending: bool,
-    pub stuck: usize,
-    /// Busy, and in all.
+    turned_at: Option<Instant>,
+    status: Status,
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
-    pub slots: (usize, usize),
+    slots: usize,
 }
 
 impl Control {
@@ -71,11 +63,11 @@ impl Control {
     /// its thread. Only a restart of the process mends those. Redis being down does not count.
     pub fn is_healthy(&self) -> bool {
         let vitals = self.vitals();
-        vitals.stuck == 0
-            && (vitals.ending || vitals.turned_at.is_none_or(|at| at.elapsed() < STALL))
+        vitals.status.stuck == 0
+            && (vitals.status.is_ending || vitals.turned_at.is_none_or(|at| at.elapsed() < STALL))
     }
 
-    /// Whether Redis is answering, and the worker is neither suspended nor ending.
+    /// Whether Redis is answering, handlers can be started, and the worker is neither suspended nor ending.
     pub fn is_ready(&self) -> bool {
         self.unready_because().is_none()
     }
@@ -83,8 +75,9 @@ impl Control {
     pub(crate) fn unready_because(&self) -> Option<&'static str> {
         let (orders, vitals) = (*self.orders.borrow(), *self.vitals());
         let faults = [
-            (orders.drain || vitals.ending, "draining"),
-            (!vitals.reaches_redis, "Redis is not answering"),
+            (orders.drain || vitals.status.is_ending, "draining"),
+            (!vitals.status.reaches_redis, "Redis is not answering"),
+            (vitals.status.is_impaired, "handlers cannot be started"),
             (orders.suspended, "the application is not ready"),
         ];
         faults.into_iter().find_map(|(applies, fault)| applies.then_some(fault))
@@ -92,19 +85,24 @@ impl Control {
 
     #[cfg(feature = "cli")]
     pub(crate) fn reaches_redis(&self) -> bool {
-        self.vitals().reaches_redis
+        self.vitals().status.reaches_redis
     }
 
     #[cfg(feature = "cli")]
     pub(crate) fn slots(&self) -> (usize, usize) {
-        self.vitals().slots
+        let vitals = self.vitals();
+        (vitals.status.busy, vitals.slots)
     }
 
     pub(super) fn orders(&self) -> watch::Receiver<Orders> {
         self.orders.subscribe()
     }
 
-    pub(super) fn vitals(&self) -> MutexGuard<'_, Vitals> {
+    pub(super) fn publish(&self, now: Instant, status: Status, slots: usize) {
+        *self.vitals() = Vitals { turned_at: Some(now), status, slots };
+    }
+
+    fn vitals(&self) -> MutexGuard<'_, Vitals> {
         self.vitals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

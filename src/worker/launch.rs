@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::{AbortRegistration, Abortable};
+use tokio::runtime::Handle;
 use tracing::{Instrument, Span};
 
-use super::engine::{Event, Events};
-use super::run::RunId;
+use super::engine::RunId;
+use super::inbox::{Message, Outbox};
 use crate::handler::{Context, Route};
 use crate::job::verdict::Ending;
 
@@ -18,35 +19,48 @@ pub(super) struct Launch {
     pub route: Arc<Route>,
     pub span: Span,
     pub abort: AbortRegistration,
-    pub farewell: Farewell,
+    pub reporter: EndReporter,
 }
 
 /// Reports the end of a handler's task, also when the task is dropped.
-pub(super) struct Farewell {
+pub(super) struct EndReporter {
     run: RunId,
-    events: Events,
+    outbox: Outbox,
     ending: Option<Ending>,
 }
 
-impl Farewell {
-    pub fn new(run: RunId, events: Events) -> Self {
-        Self { run, events, ending: None }
+impl EndReporter {
+    pub fn new(run: RunId, outbox: Outbox) -> Self {
+        Self { run, outbox, ending: None }
     }
 }
 
-impl Drop for Farewell {
+impl Drop for EndReporter {
     fn drop(&mut self) {
-        _ = self.events.send(Event::Ended(self.run, self.ending.take().unwrap_or(Ending::Forced)));
+        _ = self
+            .outbox
+            .send(Message::Ended(self.run, self.ending.take().unwrap_or(Ending::Forced)));
     }
+}
+
+/// Waking the handlers' runtime from another thread is slow, so it is done once for all the new runs.
+pub(super) fn launch_all(runtime: &Handle, mut launches: Vec<Launch>) {
+    let Some(last) = launches.pop() else { return };
+    runtime.spawn(async {
+        if launches.is_empty() {
+            return last.run().await;
+        }
+        launches.into_iter().chain([last]).for_each(|launch| _ = tokio::spawn(launch.run()));
+    });
 }
 
 impl Launch {
-    pub async fn run(self) {
-        let Self { context, route, span, abort, mut farewell } = self;
+    async fn run(self) {
+        let Self { context, route, span, abort, mut reporter } = self;
         let call = AssertUnwindSafe(async { route.handler.call(context).await }).catch_unwind();
         // The handler is dropped here, so it has cleaned up when its end is reported.
         let returned = Abortable::new(call, abort).instrument(span).await;
-        farewell.ending =
+        reporter.ending =
             returned.ok().map(|returned| returned.map_or_else(panicked, Ending::Returned));
     }
 }

@@ -1,21 +1,18 @@
 //! The worker: takes jobs, runs them, and records how they ended.
 //!
-//! Its own loop, the engine, has a thread to itself. So handlers that block every thread of their
-//! runtime stop neither heartbeats nor timeouts.
+//! The engine decides, and the driver does the I/O. They have a thread to themselves, so handlers
+//! that block every thread of their runtime stop neither heartbeats nor timeouts.
 
+mod calls;
 mod control;
-mod deliver;
+mod driver;
 mod engine;
-mod exchanged;
-mod fetch;
-mod heartbeat;
-mod lane;
+mod inbox;
+mod jobs;
 mod launch;
 mod observe;
 mod report;
-mod run;
 mod settings;
-mod shutdown;
 mod start;
 mod watch;
 
@@ -125,6 +122,13 @@ impl Worker {
         self
     }
 
+    /// Takes no more jobs while the running ones have this many bytes of payload together, even if
+    /// slots are free. Default: 64 MiB.
+    pub fn payload_memory(mut self, bytes: usize) -> Self {
+        self.options.payload_memory = bytes;
+        self
+    }
+
     /// Takes no job after this long, and ends once the running ones have.
     pub fn max_time(mut self, time: Duration) -> Self {
         self.options.max_time = Some(time);
@@ -173,10 +177,10 @@ impl Worker {
         self
     }
 
-    /// A process that does the chores for these settings, and runs no jobs.
+    /// A process that runs the maintenance for these settings, and runs no jobs.
     #[cfg(feature = "cli")]
-    pub(crate) fn into_keeper(self) -> Result<crate::upkeep::Keeper> {
-        self.options.into_keeper(&self.redis)
+    pub(crate) fn into_maintenance(self) -> Result<crate::upkeep::MaintenanceRunner> {
+        self.options.into_maintenance(&self.redis)
     }
 
     /// A handle for stopping the worker and asking after its health.

@@ -42,10 +42,10 @@ fn is_verbose() -> bool {
 }
 
 /// For a failure on a queue with a breaker.
-pub(super) fn failure(span: &Span, next: &Next, spared: bool) {
+pub(super) fn failure(span: &Span, next: &Next, is_excused: bool) {
     match next {
-        Next::Finish { record, .. } | Next::Park { record, .. } if spared => {
-            let error = record.history.last().map(|setback| setback.error.as_str());
+        Next::Finish { record, .. } | Next::Park { record, .. } if is_excused => {
+            let error = record.last_error();
             warn!(parent: span, error, "job failed while the breaker is open, and spent no attempt");
         }
         _ => decision(|| span.clone(), next),
@@ -64,10 +64,9 @@ pub(super) fn decision(span: impl FnOnce() -> Span, next: &Next) {
         Next::Finish { outcome, .. } if outcome.state == State::Dead => {
             crate::trace::mark_failed(span, outcome.error.as_deref())
         }
-        Next::Park { due: Due::Retry(_), record } => crate::trace::mark_failed(
-            span,
-            record.history.last().map(|setback| setback.error.as_str()),
-        ),
+        Next::Park { due: Due::Retry(_), record } => {
+            crate::trace::mark_failed(span, record.last_error().as_deref())
+        }
         _ => {}
     }
     match next {
@@ -80,7 +79,7 @@ pub(super) fn decision(span: impl FnOnce() -> Span, next: &Next) {
             }
         }
         Next::Park { due, record } => {
-            let error = record.history.last().map(|setback| setback.error.as_str());
+            let error = record.last_error();
             match *due {
                 Due::At(time) => debug!(parent: span, "job is scheduled for {}", rfc3339(time)),
                 Due::Retry(delay) => {

@@ -1,7 +1,8 @@
 //! A worker's settings, as given and as checked.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::engine::Config;
 use crate::error::{Error, Result};
 use crate::handler::{Handlers, Routes};
 use crate::job::entry::{DEFAULT_MAX_PAYLOAD, LARGEST_VALUE};
@@ -30,6 +31,7 @@ pub(super) struct Options {
     pub dead_ttl: Duration,
     pub max_results: u64,
     pub max_payload: usize,
+    pub payload_memory: usize,
     pub max_time: Option<Duration>,
     pub max_jobs: Option<u64>,
     pub stop_when_empty: bool,
@@ -52,6 +54,7 @@ impl Default for Options {
             dead_ttl: Duration::from_millis(keep.dead_ttl),
             max_results: keep.max_results,
             max_payload: DEFAULT_MAX_PAYLOAD,
+            payload_memory: 64 << 20,
             max_time: None,
             max_jobs: None,
             stop_when_empty: false,
@@ -76,6 +79,31 @@ pub(super) struct Settings {
     pub declarations: Vec<Declaration>,
 }
 
+impl Settings {
+    pub fn engine_config(&self, end_at: Option<Instant>) -> Config {
+        let Options {
+            concurrency, payload_memory, lease, grace, max_jobs, stop_when_empty, ..
+        } = self.options;
+        Config {
+            weights: self.queues.iter().map(|(_, weight)| *weight).collect(),
+            kill_after: self.rules.kill_after,
+            seed: fastrand::u64(..),
+            concurrency,
+            payload_memory,
+            lease,
+            grace,
+            max_jobs,
+            end_at,
+            stop_when_empty,
+        }
+    }
+
+    /// More than a script ever sends. Only a read outside one can pass it.
+    pub fn max_reply(&self) -> usize {
+        (16 << 20) + 3 * self.options.max_payload
+    }
+}
+
 impl Options {
     /// The first setting that is out of range, and what its range is.
     pub fn fault(&self) -> Option<(&'static str, &'static str)> {
@@ -96,6 +124,7 @@ impl Options {
                 "max_payload",
                 "must be from 1 byte to 256 MiB",
             ),
+            (self.payload_memory > 0, "payload_memory", "must be 1 byte or more"),
             (self.max_jobs != Some(0), "max_jobs", "must be 1 or more"),
             (self.policy.timeout != Some(Duration::ZERO), "timeout", "must be more than 0"),
         ];
@@ -125,12 +154,12 @@ impl Options {
     }
 
     #[cfg(feature = "cli")]
-    pub fn into_keeper(self, redis: &Redis) -> Result<crate::upkeep::Keeper> {
+    pub fn into_maintenance(self, redis: &Redis) -> Result<crate::upkeep::MaintenanceRunner> {
         let declarations = self.check_declarations()?;
         let mut named =
             self.queues.iter().map(|(name, _)| Queue::new(name)).collect::<Result<Vec<_>>>()?;
         named.extend(declarations.iter().map(|declaration| declaration.queue.clone()));
-        Ok(crate::upkeep::Keeper {
+        Ok(crate::upkeep::MaintenanceRunner {
             store: Store::new(redis)?,
             named,
             declarations,

@@ -28,7 +28,7 @@ fn parent() -> Handlers {
 async fn a_follow_up_exists_only_if_its_parent_succeeds_and_only_once_despite_a_lost_reply() {
     let rig = Rig::start().await;
     let proxy = Proxy::to(rig.server.port).await;
-    proxy.drop_reply_to("\r\nfollow\r\n");
+    proxy.drop_reply_to("follow_ups");
     rig.xadd(&[("payload", "next")]).await;
     rig.xadd(&[("payload", "next"), ("max_attempts", "1")]).await;
     tokio::spawn(ackline::Worker::new(proxy.url(), parent()).queue(QUEUE).run());

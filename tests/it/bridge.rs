@@ -31,7 +31,7 @@ async fn items_arrive_once_and_in_order_through_kills_lost_replies_and_a_second_
         .collect();
     rig.redis::<()>(("RPUSH", "jobs", &items)).await;
     for round in 1..=8 {
-        proxy.drop_reply_to("\"side\"");
+        proxy.drop_reply_to("side");
         let mut both = [bridge(&rig, &format!("--redis {}", proxy.url())), bridge(&rig, "")];
         rig.wait_total("bridged", round * 3000).await;
         both.iter_mut().for_each(Process::kill);

@@ -96,3 +96,24 @@ async fn job_retry_runs_a_scheduled_retrying_or_dead_job_now() {
     assert!(rig.audit().await.iter().all(|outcome| outcome["state"] == "succeeded"));
     rig.run(&format!("job retry q {}", ids[0])).await.failed(1, "is succeeded");
 }
+
+#[tokio::test]
+async fn an_id_that_was_cancelled_before_any_worker_read_it_can_be_used_again() {
+    let rig = Rig::start().await;
+    for id in ["by-client", "by-xadd", "twice"] {
+        rig.xadd(&[("id", id), ("payload", "1")]).await;
+        assert!(matches!(rig.admin.cancel(QUEUE, id).await.unwrap(), Cancellation::Marked));
+    }
+    rig.run("enqueue q 2 --id by-client").await.ok();
+    rig.accept("by-client");
+    rig.xadd(&[("id", "by-xadd"), ("payload", "2")]).await;
+    rig.xadd(&[("id", "twice"), ("payload", "1")]).await;
+    rig.admin.cancel(QUEUE, "twice").await.unwrap();
+    rig.run("enqueue q 2 --id twice").await.ok();
+    rig.accept("twice");
+    let _worker = rig.worker("", "tee -a runs; echo >> runs");
+    for outcome in rig.audit_first_attempts().await {
+        assert_eq!(outcome["output"], 2);
+    }
+    assert_eq!(rig.lines("runs").concat(), "222");
+}

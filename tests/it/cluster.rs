@@ -2,72 +2,13 @@
 
 use ackline::{Admin, Client, NewJob};
 
-use crate::support::local::Local;
+use crate::support::cluster::{join, knows_all_slots, move_slot, three_nodes};
 use crate::support::web::Web;
 use crate::support::{GATED, Rig, until, within};
 
-/// A node that has met all of `others`.
-async fn join(others: &[Local]) -> Local {
-    let node = Local::start(&[
-        "--cluster-enabled",
-        "yes",
-        "--cluster-port",
-        "SPARE",
-        "--repl-diskless-sync-delay",
-        "0",
-    ])
-    .await;
-    node.call::<()>(("CLUSTER", "SET-CONFIG-EPOCH", others.len() + 1)).await;
-    let (_, bus): (String, u16) = node.call(&["CONFIG", "GET", "cluster-port"]).await;
-    for other in others {
-        other.call::<()>(("CLUSTER", "MEET", "127.0.0.1", node.port, bus)).await;
-    }
-    node
-}
-
-async fn three_nodes() -> Vec<Local> {
-    let mut nodes: Vec<Local> = Vec::new();
-    for (first, last) in [(0, 5000), (5001, 11_000), (11_001, 16_383)] {
-        let node = join(&nodes).await;
-        node.call::<()>(("CLUSTER", "ADDSLOTSRANGE", first, last)).await;
-        nodes.push(node);
-    }
-    for node in &nodes {
-        knows_all_slots(node).await;
-    }
-    nodes
-}
-
-async fn knows_all_slots(node: &Local) {
-    until("the cluster to form", async || {
-        node.call::<String>(&["CLUSTER", "INFO"]).await.contains("cluster_state:ok")
-    })
-    .await;
-}
-
-/// A few keys at a time, so that workers see the queue half moved.
-async fn move_slot(slot: u16, from: &Local, to: &Local) {
-    let (from_id, to_id): (String, String) =
-        (from.call(&["CLUSTER", "MYID"]).await, to.call(&["CLUSTER", "MYID"]).await);
-    to.call::<()>(("CLUSTER", "SETSLOT", slot, "IMPORTING", &from_id)).await;
-    from.call::<()>(("CLUSTER", "SETSLOT", slot, "MIGRATING", &to_id)).await;
-    until("the keys to move", async || {
-        let keys: Vec<String> = from.call(("CLUSTER", "GETKEYSINSLOT", slot, 5)).await;
-        keys.is_empty()
-            || from
-                .call::<String>(("MIGRATE", "127.0.0.1", to.port, "", 0, 10_000, "KEYS", keys))
-                .await
-                .is_empty()
-    })
-    .await;
-    for node in [to, from] {
-        node.call::<()>(("CLUSTER", "SETSLOT", slot, "NODE", &to_id)).await;
-    }
-}
-
 #[tokio::test]
 async fn r7_two_queues_with_retries_keys_and_chains_between_them_survive_a_moving_slot() {
-    let (rig, nodes) = (Rig::start().await, three_nodes().await);
+    let (rig, nodes) = (Rig::start().await, three_nodes(&[]).await);
     let (slot, other_slot): (u16, u16) = (
         nodes[0].call(&["CLUSTER", "KEYSLOT", "q"]).await,
         nodes[0].call(&["CLUSTER", "KEYSLOT", "b"]).await,
@@ -127,7 +68,7 @@ async fn r7_two_queues_with_retries_keys_and_chains_between_them_survive_a_movin
 
 #[tokio::test]
 async fn serve_finds_queues_on_every_node_and_a_shared_limit_is_refused() {
-    let (rig, nodes) = (Rig::start().await, three_nodes().await);
+    let (rig, nodes) = (Rig::start().await, three_nodes(&[]).await);
     let redis = format!("--redis {}", nodes[1].url());
     nodes[0].call::<()>(&["XADD", "ackline:{b}", "*", "a", "1"]).await;
     nodes[2].call::<()>(&["XADD", "ackline:{q}", "*", "a", "1"]).await;
@@ -144,7 +85,7 @@ async fn serve_finds_queues_on_every_node_and_a_shared_limit_is_refused() {
 
 #[tokio::test]
 async fn a_follow_up_for_a_broken_queue_is_dead_and_a_user_without_the_clusters_right_is_refused() {
-    let (rig, nodes) = (Rig::start().await, three_nodes().await);
+    let (rig, nodes) = (Rig::start().await, three_nodes(&[]).await);
     let redis = format!("--redis {}", nodes[2].url());
     nodes[0].call::<()>(&["SET", "ackline:{b}", "text"]).await;
     let config = "handlers.a = { exec = ['cat'], follow_up = [{ type = 'x', queue = 'b' }, { type = 'x', queue = 'c' }] }";
@@ -164,9 +105,9 @@ async fn a_follow_up_for_a_broken_queue_is_dead_and_a_user_without_the_clusters_
 
 #[tokio::test]
 async fn a_running_job_ends_once_when_its_node_dies_and_a_replica_takes_over() {
-    let (rig, mut nodes) = (Rig::start().await, three_nodes().await);
+    let (rig, mut nodes) = (Rig::start().await, three_nodes(&[]).await);
     let (replica, primary): (_, String) =
-        (join(&nodes).await, nodes[2].call(&["CLUSTER", "MYID"]).await);
+        (join(&nodes, &[]).await, nodes[2].call(&["CLUSTER", "MYID"]).await);
     knows_all_slots(&replica).await;
     until("it to replicate", async || {
         replica.try_call::<()>(("CLUSTER", "REPLICATE", &primary)).await.is_ok()

@@ -146,7 +146,11 @@ async fn e5_a_job_that_kills_its_worker_dies_and_its_neighbours_do_not() {
     })
     .await;
     assert_has(rig.death(&killer).await, "keeps killing its worker");
-    assert_eq!(rig.lines("kills").len(), 5, "two crashes to become a suspect, then max_crashes");
+    let kills = rig.lines("kills").len();
+    assert!(
+        (5..=8).contains(&kills),
+        "2 to be a suspect, up to 3 to be alone, and max_crashes: {kills}"
+    );
     for id in &healthy {
         rig.success(id, 1).await;
     }

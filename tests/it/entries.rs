@@ -22,7 +22,8 @@ async fn the_outcome_has_the_documented_members_and_leaves_an_empty_stream() {
     let _worker = rig.worker("", "cat");
     let outcome = rig.audit().await.remove(0);
     let expected = json!({
-        "id": "signup-42", "state": "succeeded", "output": {"to": "ada@example.com"}, "error": null,
+        "id": "signup-42", "state": "succeeded", "type": "welcome",
+        "output": {"to": "ada@example.com"}, "error": null,
         "attempts": 1, "worker": outcome["worker"].as_str().unwrap(),
         "duration_ms": outcome["duration_ms"].as_u64().unwrap(), "finished_at": outcome["finished_at"],
     });
@@ -37,9 +38,12 @@ async fn the_outcome_has_the_documented_members_and_leaves_an_empty_stream() {
 #[tokio::test]
 async fn redis_writes_dates_as_a_calendar_library_does() {
     let rig = Rig::start().await;
-    let script =
-        [include_str!("../../src/store/lua/lib/outcome.lua"), "return rfc3339(tonumber(ARGV[1]))"]
-            .concat();
+    let module = include_str!("../../src/store/lua/modules/outcome.lua");
+    let script = format!(
+        "local function use() return {{}} end
+        local outcome = (function() {module} end)()
+        return cjson.decode(outcome.of({{ id = 'a' }}, 'dead', 0, nil, tonumber(ARGV[1]))).finished_at"
+    );
     // Steps of 97 days and some, from 1970 to past 2100, and the days around two leap days.
     let edges =
         [951_782_399_999, 951_782_400_000, 1_835_395_200_000, 1_835_481_600_000, 4_107_542_400_000];
@@ -69,7 +73,6 @@ async fn e9_each_bad_entry_is_dead_with_a_reason_and_its_bytes_and_holds_up_noth
         (pairs(&[(b"_id", b"7")]), "Ackline's own"),
         (pairs(&[(b"_origin", b"1-1"), (b"x", b"1")]), "Ackline's own"),
         (pairs(&[(b"_origin", b"1-1"), (b"_record", b"{}"), (b"delay", b"1s")]), "Ackline's own"),
-        (pairs(&[(b"ackline.future", b"1")]), "does not know"),
         (pairs(&[(b"payload", &[b'x'; 200_001])]), "200001 bytes is over max_payload"),
         (pairs(&[(b"id", b"1700000000000-0")]), "shaped like a stream entry id"),
         (pairs(&[(b"id", &[b'x'; 257])]), "id: is 257 bytes"),

@@ -49,7 +49,7 @@ async fn r3_connections_that_go_silent_are_replaced_and_readiness_shows_the_gap(
 
     // With only the blocking reads silent, each heartbeat still looks for work.
     let blocked =
-        async || rig.redis::<String>(&["INFO", "clients"]).await.contains("blocked_clients:2");
+        async || rig.redis::<String>(&["INFO", "clients"]).await.contains("blocked_clients:1");
     until("it to block", &blocked).await;
     proxy.swallow(Some("BLOCK"));
     until("the reads to vanish", async || {

@@ -106,10 +106,10 @@ async fn r2_a_lost_reply_to_an_enqueue_adds_one_job() {
 async fn r2_a_lost_reply_to_a_fetch_or_a_settlement_repeats_and_strands_nothing() {
     let script = r#"echo >> runs; [ "$ACKLINE_JOB_ATTEMPT" = 2 ] || exit "$(cat)""#;
     for (pattern, exit, state, runs) in [
-        ("take_suspect", "0", "succeeded", 1),
+        ("max_bytes", "0", "succeeded", 1),
         ("succeeded", "0", "succeeded", 1),
-        ("\r\nretry\r\n", "1", "succeeded", 2),
-        ("\r\nfinish\r\n", "65", "dead", 1),
+        ("retry", "1", "succeeded", 2),
+        ("\"dead\"", "65", "dead", 1),
     ] {
         let rig = Rig::start().await;
         let proxy = Proxy::to(rig.server.port).await;
@@ -156,7 +156,8 @@ async fn r9_jobs_that_a_producer_trimmed_away_are_counted_and_their_ids_come_fre
     let again = rig.xadd(&[("id", "a")]).await;
     let worker = rig.worker("--lease 1s", "cat");
     rig.success(&again, 1).await;
-    worker.logged("2 jobs were deleted from outside").await;
+    worker.logged("jobs were deleted from outside").await;
+    rig.wait_total("destroyed", 2).await;
     assert_eq!(rig.counts().await.running, 0);
 }
 

@@ -5,8 +5,8 @@ mod record;
 use std::time::Duration;
 
 use self::record::RecordTemplate;
-use super::Setup;
 use super::config::Span;
+use super::setup::Setup;
 use super::signals::Signals;
 use crate::job::name::Queue;
 

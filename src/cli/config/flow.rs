@@ -4,11 +4,10 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
-use super::Config;
 use super::values::Span;
 use crate::job::entry::DEFAULT_MAX_PAYLOAD;
 use crate::job::name::Queue;
-use crate::{Breaker, Limits, NewJob, Rate, Result, Schedule, SharedLimit, Worker};
+use crate::{Breaker, Limits, NewJob, Rate, Result, Schedule};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,8 +29,8 @@ struct BreakerSettings {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SharedSettings {
-    limit: u32,
-    queues: Vec<String>,
+    pub limit: u32,
+    pub queues: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -64,32 +63,8 @@ pub(super) struct FollowUp {
 /// What is wrong, and under which key.
 type Flaw = (&'static str, String);
 
-impl Config {
-    pub fn declare(&self, mut worker: Worker) -> Result<Worker> {
-        for (queue, settings) in &self.file.queues {
-            let limits = settings
-                .limits()
-                .map_err(|(key, why)| self.source.error(&["queues", queue.as_str(), key], why))?;
-            worker = worker.limits(queue.as_str(), limits);
-        }
-        for (name, SharedSettings { limit, queues }) in &self.file.shared_limits {
-            let shared = SharedLimit::new(name, *limit, queues);
-            shared.check().map_err(|error| self.source.error(&["shared_limits", name], error))?;
-            worker = worker.shared_limit(shared);
-        }
-        let schedule = |(name, settings): (&String, &ScheduleSettings)| {
-            settings
-                .schedule(name)
-                .map_err(|(key, why)| self.source.error(&["schedules", name, key], why))
-        };
-        let schedules: Vec<Schedule> =
-            self.file.schedules.iter().map(schedule).collect::<Result<_>>()?;
-        Ok(if self.exists { worker.schedules(schedules) } else { worker })
-    }
-}
-
 impl QueueSettings {
-    fn limits(&self) -> Result<Limits, Flaw> {
+    pub fn limits(&self) -> Result<Limits, Flaw> {
         let rate = self
             .rate
             .as_deref()
@@ -114,7 +89,7 @@ impl QueueSettings {
 }
 
 impl ScheduleSettings {
-    fn schedule(&self, name: &str) -> Result<Schedule, Flaw> {
+    pub fn schedule(&self, name: &str) -> Result<Schedule, Flaw> {
         let payload = self
             .payload
             .as_ref()

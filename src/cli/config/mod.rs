@@ -3,6 +3,7 @@
 //! Every command checks the file's form. Only a command that uses a secret or a program needs it.
 
 mod flow;
+mod serve;
 mod settings;
 mod source;
 mod values;
@@ -13,16 +14,16 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use self::flow::{QueueSettings, ScheduleSettings, SharedSettings};
+pub(super) use self::serve::ServeSettings;
 use self::settings::HandlerSettings;
 pub(super) use self::settings::WorkerSettings;
 use self::source::Source;
 pub(super) use self::values::{Address, QueueChoice, Size, Span};
-use super::args::Global;
-use super::serve::ServeSettings;
+use super::global::Global;
 use crate::handler::http::{Fault, Template};
 use crate::job::name::Queue;
 use crate::job::policy::Rules;
-use crate::{Error, Handler, Handlers, Policy, Redis, Result};
+use crate::{Error, Handler, Handlers, Policy, Redis, Result, Schedule, SharedLimit, Worker};
 
 const DEFAULT_FILE: &str = "ackline.toml";
 const CATCH_ALL: &str = "*";
@@ -60,12 +61,11 @@ impl Config {
         };
         let source = Source::read(path)?;
         let config = Self { file: source.parse()?, source, exists: true };
-        if let Some((key, why)) =
-            config.file.worker.apply(crate::Worker::new("", Handlers::new())).fault()
+        if let Some((key, why)) = config.file.worker.apply(Worker::new("", Handlers::new())).fault()
         {
             return Err(config.source.error(&["worker", key], why));
         }
-        config.declare(crate::Worker::new("", Handlers::new())).map(drop)?;
+        config.declare(Worker::new("", Handlers::new())).map(drop)?;
         Ok(config)
     }
 
@@ -108,6 +108,29 @@ impl Config {
             }
         };
         Ok(global.prefix.iter().chain(&self.file.prefix).take(1).fold(redis, Redis::prefix))
+    }
+
+    /// Gives the worker the limits and schedules.
+    pub fn declare(&self, mut worker: Worker) -> Result<Worker> {
+        for (queue, settings) in &self.file.queues {
+            let limits = settings
+                .limits()
+                .map_err(|(key, why)| self.source.error(&["queues", queue.as_str(), key], why))?;
+            worker = worker.limits(queue.as_str(), limits);
+        }
+        for (name, SharedSettings { limit, queues }) in &self.file.shared_limits {
+            let shared = SharedLimit::new(name, *limit, queues);
+            shared.check().map_err(|error| self.source.error(&["shared_limits", name], error))?;
+            worker = worker.shared_limit(shared);
+        }
+        let schedule = |(name, settings): (&String, &ScheduleSettings)| {
+            settings
+                .schedule(name)
+                .map_err(|(key, why)| self.source.error(&["schedules", name, key], why))
+        };
+        let schedules: Vec<Schedule> =
+            self.file.schedules.iter().map(schedule).collect::<Result<_>>()?;
+        Ok(if self.exists { worker.schedules(schedules) } else { worker })
     }
 
     /// The queues that were chosen, or else all that the file declares, with equal weights.

@@ -31,8 +31,8 @@ macro_rules! settings {
             pub exec: Option<Vec<String>>,
             pub http: Option<HttpSpec>,
             pub poll: Option<PollSpec>,
-#[serde(default)]
-pub follow_up: Vec<FollowUp>,
+            #[serde(default)]
+            pub follow_up: Vec<FollowUp>,
             $($key: Option<$key_kind>,)*
         }
 
@@ -99,6 +99,9 @@ settings! {
         /// A job with a larger payload is dead [default: 8MiB]
         #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_PAYLOAD")]
         max_payload: Size,
+        /// No more jobs are taken while the running ones have this many bytes [default: 64MiB]
+        #[arg(long, value_name = "SIZE", env = "ACKLINE_PAYLOAD_MEMORY")]
+        payload_memory: Size,
     }
     policy {
         /// How long an attempt may run before it is asked to stop [default: 5m]
@@ -152,6 +155,7 @@ impl WorkerSettings {
         let worker = set(worker, time(self.dedup_ttl), Worker::dedup_ttl);
         let worker = set(worker, time(self.dead_ttl), Worker::dead_ttl);
         let worker = set(worker, self.max_results, Worker::max_results);
+        let worker = set(worker, self.payload_memory.map(|size| size.0), Worker::payload_memory);
         set(worker, self.max_payload.map(|size| size.0), Worker::max_payload)
     }
 }

@@ -9,9 +9,9 @@ use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
 use super::server::Server;
-use crate::cli::config::Address;
+use crate::cli::config::{Address, ServeSettings};
 use crate::cli::output::note;
-use crate::cli::serve::ServeSettings;
+use crate::cli::serve::serve;
 use crate::{
     Admin, Client, Context, Error, Failure, Handler, Handlers, Limits, NewJob, Policy, Result,
     Schedule, Worker,
@@ -37,7 +37,7 @@ pub(super) async fn run(server: &mut Server, listen: Option<Address>) -> Result<
     settings.listen = listen;
     note("Started a throwaway Redis and three workers. Ctrl-C ends it all.");
     let ended = tokio::select! {
-        ended = settings.serve(Worker::new(url, Handlers::new()), url.into()) => return ended,
+        ended = serve(settings, Worker::new(url, Handlers::new()), url.into()) => return ended,
         ended = produce(&client) => return ended,
         ended = work(&["emails", "webhooks"], 16) => ended,
         ended = work(&["emails", "webhooks", "exports"], 16) => ended,

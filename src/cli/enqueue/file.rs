@@ -8,7 +8,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use tokio::sync::mpsc;
 
-use super::Args;
+use super::args::Args;
+use super::durability::is_confirmed;
 use super::items::{self, Flaw, Item};
 use crate::cli::output::{Output, jobs};
 use crate::cli::signals::Signals;
@@ -71,7 +72,7 @@ pub(super) async fn run(
             client.enqueue(&args.queue, callback).await.map(|job| summary.callback = Some(job.id));
     }
     output.show(&summary, || summary.describe(result.is_ok()))?;
-    result.map(|()| super::is_confirmed(summary.durability_unknown))
+    result.map(|()| is_confirmed(summary.durability_unknown))
 }
 
 fn is_zero(count: &u64) -> bool {

@@ -9,10 +9,10 @@ use console::style;
 use serde::Serialize;
 
 use self::screen::Screen;
-use super::Setup;
 use super::config::Span;
 use super::output::{row, table};
 use super::queue::{NONE_KNOWN, oldest, status};
+use super::setup::Setup;
 use super::signals::Signals;
 use crate::job::text::{escape, thousands};
 use crate::job::time::roughly;

@@ -3,6 +3,7 @@
 mod group;
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
@@ -85,7 +86,12 @@ impl Program {
     async fn run(&self, context: &Context) -> Result<Vec<u8>, Failure> {
         let payload = context.attempt.job.payload.for_outside().map_err(Failure::permanent)?;
         let mut group = Group::spawn(self.command(context)).await.map_err(|error| {
-            Failure::retry(format!("cannot start {}: {error}", self.path.display()))
+            let reason = format!("cannot start {}: {error}", self.path.display());
+            match error.kind() {
+                // The job's own values are in the environment.
+                ErrorKind::InvalidInput | ErrorKind::ArgumentListTooLong => Failure::retry(reason),
+                _ => Failure::cannot_start(Some(&error), reason),
+            }
         })?;
         let (mut stdin, stdout, stderr) = group.pipes();
         let (mut output, mut errors) = (Vec::new(), Vec::new());

@@ -116,7 +116,7 @@ impl Endpoint {
         })
     }
 
-    pub async fn send(&self, request: Request, max_output: usize) -> Result<Reply, String> {
+    pub async fn send(&self, request: Request, max_output: usize) -> Result<Reply, Failure> {
         // Boxed, so that the thousands of jobs that are only waiting do not each carry its state.
         Box::pin(transport::send(&self.client, request, max_output.max(MIN_REPLY))).await
     }

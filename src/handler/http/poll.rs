@@ -140,7 +140,7 @@ impl Poller {
             tracing::info!("going on with the ticket that an earlier run saved");
             return Ok((ticket, Duration::ZERO));
         }
-        let reply = self.ask(&self.submit, context, None).await?.map_err(Failure::retry)?;
+        let reply = self.ask(&self.submit, context, None).await??;
         self.submit.judge(&reply).into_result()?;
         let ticket = match &self.ticket {
             Some(path) => {
@@ -185,7 +185,9 @@ impl Poller {
         let (mut intervals, mut retries) = (self.intervals.build(), after_failure.build());
         loop {
             sleep_until(Instant::now() + wait).await;
-            let reply = Box::pin(self.ask(&self.check, context, Some(ticket))).await?;
+            let reply = Box::pin(self.ask(&self.check, context, Some(ticket)))
+                .await?
+                .map_err(|failure| failure.message);
             let asked_for =
                 reply.as_ref().ok().and_then(|reply| reply.retry_after).unwrap_or_default();
             let verdict = reply
@@ -215,7 +217,7 @@ impl Poller {
         endpoint: &Endpoint,
         context: &Context,
         ticket: Option<&str>,
-    ) -> Result<Result<Reply, String>, Failure> {
+    ) -> Result<Result<Reply, Failure>, Failure> {
         let _permit = self.requests.acquire().await?;
         let scope = Scope::new(context, ticket)?;
         let url = ticket

@@ -25,7 +25,9 @@ impl Probe {
     pub async fn ask(&self) -> Result<(), String> {
         let mut request = Request::new(Method::GET, self.url.clone());
         *request.timeout_mut() = Some(TIMEOUT);
-        let reply = transport::send(&self.client, request, 4096).await?;
+        let reply = transport::send(&self.client, request, 4096)
+            .await
+            .map_err(|failure| failure.message)?;
         if reply.status.is_success() { Ok(()) } else { Err(reply.describe()) }
     }
 }

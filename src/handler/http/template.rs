@@ -147,9 +147,10 @@ impl Template {
     ) -> Result<String, Failure> {
         let render = |part: &Part| match part {
             Part::Text(text) => Ok(text.clone()),
-            Part::Outside(outside) => {
-                outside.value().map(|value| encode(&value)).map_err(Failure::retry)
-            }
+            Part::Outside(outside) => outside
+                .value()
+                .map(|value| encode(&value))
+                .map_err(|why| Failure::cannot_start(None, why)),
             Part::Job(lookup) => scope.text(lookup).map(|value| encode(&value)),
         };
         self.parts.iter().map(render).collect()

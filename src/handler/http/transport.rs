@@ -1,5 +1,7 @@
 //! Sends a request and reads a bounded reply.
 
+use std::error::Error as _;
+use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -10,6 +12,7 @@ use super::Fault;
 use crate::handler::redact::{margin, redact_text};
 use crate::job::text::with_causes;
 use crate::job::time::MAX_DURATION;
+use crate::job::verdict::{Failure, is_exhaustion};
 
 #[derive(Debug)]
 pub(super) struct Reply {
@@ -60,9 +63,24 @@ fn read_certificates(path: &Path) -> Result<Vec<Certificate>, String> {
 }
 
 /// Reads somewhat more than `limit` bytes of the body, and no more.
-pub(super) async fn send(client: &Client, request: Request, limit: usize) -> Result<Reply, String> {
+pub(super) async fn send(
+    client: &Client,
+    request: Request,
+    limit: usize,
+) -> Result<Reply, Failure> {
     let explain = |error: reqwest::Error| {
-        redact_text(&format!("the request failed: {}", with_causes(&error.without_url())))
+        // A name lookup hides why it failed, so this finds out for itself.
+        let lack =
+            error.is_connect().then(UnixDatagram::pair).and_then(Result::err).filter(is_exhaustion);
+        let error = error.without_url();
+        let reason = redact_text(&format!("the request failed: {}", with_causes(&error)));
+        let causes = std::iter::successors(error.source(), |&cause| cause.source());
+        let mut causes =
+            causes.filter_map(|cause| cause.downcast_ref::<std::io::Error>()).chain(&lack);
+        match causes.find(|cause| error.is_connect() && is_exhaustion(cause)) {
+            Some(cause) => Failure::cannot_start(Some(cause), reason),
+            None => Failure::retry(reason),
+        }
     };
     let mut response = client.execute(request).await.map_err(explain)?;
     let mut reply = Reply {

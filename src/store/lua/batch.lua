@@ -3,4 +3,7 @@
 -- Inputs  name
 -- Reply   {unfinished members, the hash batch:NAME}
 
-return { call('SCARD', key('members:' .. input.name)), call('HGETALL', key('batch:' .. input.name)) }
+local context = use('context')
+local PREFIX, name = context.prefix, context.input.name
+
+return { redis.call('SCARD', PREFIX .. 'members:' .. name), redis.call('HGETALL', PREFIX .. 'batch:' .. name) }

@@ -5,6 +5,9 @@
 -- Args    for each item: its bytes, its number of other values, and those
 -- Reply   how many were moved
 
+local context = use('context')
+local call, input, STREAM = redis.call, context.input, context.stream
+
 local index, pop = input.side == 'left' and 0 or -1, input.side == 'left' and 'LPOP' or 'RPOP'
 local moved, at = 0, 2
 while at <= #ARGV and call('LINDEX', input.list, index) == ARGV[at] do
@@ -13,6 +16,5 @@ while at <= #ARGV and call('LINDEX', input.list, index) == ARGV[at] do
   call(pop, input.list)
   moved, at = moved + 1, last + 1
 end
-count('bridged', moved)
-flush()
+context.count('bridged', moved)
 return moved

@@ -1,16 +1,19 @@
 -- Writes outcomes into a hash of results, and deletes those that were written long enough ago.
 --
---   bridge:TAG           stream of the outcomes that are still to be written (lib/reply.lua)
+--   bridge:TAG           stream of the outcomes that are still to be written (modules/replies.lua)
 --   bridge:TAG:written   sorted set of the hash's fields that were written here, by time
 --
 -- Inputs  hash, tag, ttl
 -- Args    for each outcome: its entry in that stream, its field, and its record
 -- Reply   1 if there is more to delete
 
-local outbox = key('bridge:' .. input.tag)
+local context = use('context')
+local call, input, NOW = redis.call, context.input, context.now
+
+local outbox = context.prefix .. 'bridge:' .. input.tag
 local written = outbox .. ':written'
-while has_args() do
-  local entry, field, record = next_arg(), next_arg(), next_arg()
+for at = 2, #ARGV, 3 do
+  local entry, field, record = unpack(ARGV, at, at + 2)
   -- Another bridge may have written it, and its reader may have deleted it since.
   if #call('XRANGE', outbox, entry, entry) == 1 then
     call('HSET', input.hash, field, record)

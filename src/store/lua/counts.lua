@@ -1,16 +1,20 @@
 -- Counts a queue's jobs.
 --
--- Reply   {waiting, running, held, scheduled, due, retrying, dead, the queue's counters}
+-- Reply   {waiting, running, held, scheduled, due, retrying, dead, the queue's totals}
+
+local context = use('context')
+local call, PREFIX = redis.call, context.prefix
 
 -- The group's `lag` is of no use: it turns nil once delivered entries have been deleted.
-local running, timed, retrying = running_in(STREAM), call('ZCARD', key('scheduled')), call('ZCARD', key('retrying'))
+local running = use('group').running(context.stream)
+local timed, retrying = call('ZCARD', PREFIX .. 'scheduled'), call('ZCARD', PREFIX .. 'retrying')
 return {
-  math.max(call('XLEN', STREAM) - running, 0),
+  math.max(call('XLEN', context.stream) - running, 0),
   running,
-  math.max(call('HLEN', key('parked')) - timed, 0),
+  math.max(call('HLEN', PREFIX .. 'parked') - timed, 0),
   math.max(timed - retrying, 0),
-  call('ZCOUNT', key('scheduled'), '-inf', NOW),
+  call('ZCOUNT', PREFIX .. 'scheduled', '-inf', context.now),
   retrying,
-  call('XLEN', key('dead')),
-  call('HGETALL', key('stats')),
+  call('XLEN', PREFIX .. 'dead'),
+  call('HGETALL', PREFIX .. 'stats'),
 }

@@ -3,10 +3,11 @@
 -- Inputs  most
 -- Reply   {group, size, the outcome of its newest job}...
 
-local groups, rows = call('ZRANGE', key('dead:groups'), 0, input.most - 1, 'REV', 'WITHSCORES'), {}
+local context, rows = use('context'), {}
+local groups = redis.call('ZRANGE', context.prefix .. 'dead:groups', 0, context.input.most - 1, 'REV', 'WITHSCORES')
 for i = 1, #groups, 2 do
-  walk_dead(groups[i], true, nil, nil, function(dead)
-    append(rows, { groups[i], tonumber(groups[i + 1]), dead[2][6] })
+  use('walk').dead(groups[i], true, nil, nil, function(entry)
+    rows[#rows + 1] = { groups[i], tonumber(groups[i + 1]), entry[2][6] }
     return true
   end)
 end

@@ -1,13 +1,10 @@
 -- Declares a queue's limits. Overrides are left as they are.
 --
--- Inputs  ttl, starting
+-- Inputs  those of modules/declaration.lua
 -- Args    the limits, as JSON
--- Reply   what lib/declare.lua gives
+-- Reply   what that module gives
 
-local limits = next_arg()
-local verdict = declare('limits', limits)
-if verdict == 'installed' then
-  call('HSET', key('state'), 'limits', limits)
-  ring()
-end
-return verdict
+return use('declaration').declare('limits', redis.sha1hex(ARGV[2]), function()
+  redis.call('HSET', use('context').prefix .. 'state', 'limits', ARGV[2])
+  use('wake').watchers()
+end)

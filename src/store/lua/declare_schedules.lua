@@ -1,26 +1,31 @@
 -- Declares all of a queue's schedules. Those that an operator added are left as they are.
 --
--- Inputs  ttl, starting, owners, first_ticks (one for each schedule)
+-- Inputs  those of modules/declaration.lua; id; owners; first_ticks, one for each schedule,
+--         unless only the id is sent
 -- Args    name and definition of each schedule
--- Reply   what lib/declare.lua gives
+-- Reply   what that module gives
 
-local verdict = declare('schedules', #ARGV > 1 and table.concat(ARGV, '\0', 2) or '{}')
-if verdict == 'installed' then
+local schedules, call, input = use('schedules'), redis.call, use('context').input
+local DECLARED, OWNERS = schedules.KEY .. ':declared', schedules.KEY .. ':owners'
+
+local function install()
   local wanted = {}
-  for _, first_tick in ipairs(input.first_ticks) do
-    local name = next_arg()
-    put_schedule(name, next_arg(), first_tick)
-    call('SADD', key('schedules:declared'), name)
+  for i, first_tick in ipairs(input.first_ticks) do
+    local name = ARGV[2 * i]
+    schedules.put(name, ARGV[2 * i + 1], first_tick)
+    call('SADD', DECLARED, name)
     wanted[name] = true
   end
-  for _, name in ipairs(call('SMEMBERS', key('schedules:declared'))) do
+  for _, name in ipairs(call('SMEMBERS', DECLARED)) do
     if not wanted[name] then
-      remove_schedule(name)
+      schedules.remove(name)
     end
   end
-  call('DEL', key('schedules:owners'))
+  call('DEL', OWNERS)
 end
-if verdict ~= 'ignored' and #ARGV > 1 then
-  call('SADD', key('schedules:owners'), unpack(input.owners))
+
+local verdict = use('declaration').declare('schedules', input.id, input.first_ticks and install)
+if (verdict == 'current' or verdict == 'installed') and input.owners[1] then
+  call('SADD', OWNERS, unpack(input.owners))
 end
 return verdict

@@ -3,13 +3,15 @@
 -- Inputs  id; dead, if the id is a dead job's origin
 -- Reply   nothing
 
-local dead = input.dead and dead_with_id(input.id)
-if dead then
-  forget_dead(dead)
-  count('dead_purged')
-  flush()
+local context, dead = use('context'), use('dead')
+local input = context.input
+
+local entry = input.dead and dead.with_id(input.id)
+if entry then
+  dead.forget(entry)
+  context.count('dead_purged')
 end
-local result = result_key(dead and dead[2][2] or input.id)
-if not input.dead or dead and call('GET', result) == dead[2][6] then
-  call('DEL', result)
+local result = use('results').PREFIX .. (entry and entry[2][2] or input.id)
+if not input.dead or entry and redis.call('GET', result) == entry[2][6] then
+  redis.call('DEL', result)
 end

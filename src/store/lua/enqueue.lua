@@ -6,7 +6,10 @@
 -- Reply   a line for each job: its id, after a tab if it is a duplicate. Or the backlog, if it has
 --         no room.
 
-local receipt = key('sent:' .. input.token)
+local context = use('context')
+local call, input, STREAM = redis.call, context.input, context.stream
+
+local receipt = context.prefix .. 'sent:' .. input.token
 local earlier = call('GET', receipt)
 if earlier then
   -- WAIT covers only the writes of its own connection, and this may be a new one.
@@ -14,43 +17,56 @@ if earlier then
   return earlier
 end
 if input.max_backlog then
-  local backlog = call('XLEN', STREAM) + call('HLEN', key('parked'))
+  local backlog = call('XLEN', STREAM) + call('HLEN', context.prefix .. 'parked')
   if backlog + input.size > input.max_backlog then
     return backlog
   end
 end
 
-local lines, at = {}, 2
-if input.names then
-  local first, second = input.names[1], input.names[2]
+local lines = {}
+
+local function add_plain(first, second)
   for i = 1, input.size do
     lines[i] = second and call('XADD', STREAM, '*', first, ARGV[2 * i], second, ARGV[2 * i + 1])
       or call('XADD', STREAM, '*', first, ARGV[i + 1])
   end
 end
-while at <= #ARGV and not input.names do
-  local last = at + ARGV[at]
-  local fields = { unpack(ARGV, at + 1, last) }
-  local job = describe(call('XADD', STREAM, '*', unpack(fields)), fields)
-  local added, original = true, 'unfinished'
-  if job.named then
-    added, original = claim_id(job)
+
+local function add_any()
+  local jobs, named, duplicates, at, describe = {}, {}, {}, 2, use('entry').describe
+  for i = 1, input.size do
+    local fields = { unpack(ARGV, at + 1, at + ARGV[at]) }
+    local job = describe(call('XADD', STREAM, '*', unpack(fields)), fields)
+    jobs[i], named[#named + 1], at = job, job.id ~= job.origin and job or nil, at + #fields + 1
   end
-  if not added then
-    remove(job.entry)
-    count('duplicates')
-    if job.reply_to then
-      answer_duplicate(job.id, original, job.reply_to)
+  if named[1] then
+    use('ids').claim(named)
+  end
+  for i, job in ipairs(jobs) do
+    if job.duplicate_of then
+      duplicates[#duplicates + 1] = job.entry
+      if job.reply_to then
+        use('ids').answer_duplicate(job.id, job.duplicate_of, job.reply_to)
+      end
+    elseif job.expires_in then
+      use('timers').watch_expiry(job.origin)
     end
+    if input.waiter then
+      use('ids').answer_duplicate(job.id, job.duplicate_of or 'unfinished', input.waiter)
+    end
+    lines[i] = job.duplicate_of and '\t' .. job.id or job.id
   end
-  if input.waiter then
-    answer_duplicate(job.id, added and 'unfinished' or original, input.waiter)
+  if duplicates[1] then
+    use('stream').remove(duplicates)
+    context.count('duplicates', #duplicates)
   end
-  append(lines, added and job.id or '\t' .. job.id)
-  at = last + 1
 end
 
-lines = table.concat(lines, '\n')
-call('SET', receipt, lines, 'PX', input.token_ttl)
-flush()
-return lines
+if input.names then
+  add_plain(unpack(input.names))
+else
+  add_any()
+end
+local reply = table.concat(lines, '\n')
+call('SET', receipt, reply, 'PX', input.token_ttl)
+return reply

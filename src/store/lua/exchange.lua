@@ -1,37 +1,69 @@
 -- A worker's one round trip: settles the jobs that have ended, then takes new ones.
 --
--- Inputs  most (entries to read at a time); serves (the worker's queues, if several);
---         unstarted (jobs taken earlier that did not start); memory_full; cluster;
---         keep {result_ttl, dedup_ttl, dead_ttl, max_results}; settle {first, last, size}
--- Args    those that lib/express.lua names, and then any other settlements (lib/settle.lua)
--- Reply   {now, refused entries, spared entries, jobs, the last entry read if there are no more,
---          how long a limit holds the queue (lib/gate.lua), the breaker's cooldown}
+-- Inputs  consumer, epoch, keep; settlements (settle.lua); memory_full; cluster;
+--         want, with the inputs of fetch.lua; expects_limits; serves, the worker's queues;
+--         unstarted, how many jobs were taken earlier and did not start;
+--         is_in_line, if it is among the idle workers (wake.lua); leaves_line;
+--         has_read, if it has just read the stream itself, and asks_to_read, if it would like to (direct.lua)
+-- Reply   {report, jobs}. The report is a MessagePack map of: now; those of settle.lua; warnings;
+--         drained_at, the last entry read if there are no more; gate (gate.lua); is_watcher, if the
+--         worker is in line; may_read; cooldown, if there is a breaker; is_shared, if there is a shared limit
 
-do
-  local consumer, _, want, take_suspect, expects_limits, max_payload, plain, plain_ttl = unpack(ARGV, 2, HEADER)
-  input.consumer, input.want, input.max_payload = consumer, tonumber(want), tonumber(max_payload)
-  input.take_suspect, input.expects_limits = take_suspect == '1', expects_limits == '1'
-  input.plain, input.plain_ttl = tonumber(plain), tonumber(plain_ttl)
+local context, state = use('context'), use('state')
+local input, limits, report = context.input, state.limits, { now = context.now }
+
+-- A call that timed out can still arrive, after the worker has released what it knew nothing of. Jobs
+-- that it took then would be stranded.
+if (input.epoch or 0) < state.epoch then
+  return { cmsgpack.pack(report), {} }
 end
 
-local refused = settle()
-spend_rate(-(input.unstarted or 0))
-
-local taken, drained_at = {}, false
-local held_for
-if input.want > 0 and input.settle and flow().shared and not closed_for() and yield_to_sibling() then
-  held_for = YIELD
-else
-  held_for = input.want > 0 and through_gate(input.want, function(allowed)
-    drained_at = fetch(allowed, taken)
-    return #taken
-  end)
-  if input.settle and input.settle.size > #taken then
-    offer_slots()
+local settled = 0
+if input.settlements then
+  use('settle').all(input.settlements, report)
+  for _, jobs in ipairs(input.settlements) do
+    settled = settled + #jobs.entries
   end
 end
-flush()
-local cooldown = flow().breaker and flow().breaker.cooldown_ms or false
--- Small jobs go to the worker as one value, which costs both sides less than several for each.
-local jobs = bytes_taken < 1000 * #taken and cmsgpack.pack(taken) or taken
-return { NOW, refused, spared, jobs, drained_at, held_for, cooldown }
+if input.unstarted and limits.rate then
+  use('rate').spend(-input.unstarted)
+end
+
+local jobs = {}
+if input.want then
+  local fetch = use('fetch')
+  local function take(allowed)
+    report.drained_at = fetch.run(allowed) or nil
+    return #fetch.jobs
+  end
+  if state.is_restricted then
+    report.gate = use('gate').pass(input.want, settled > 0, take) or nil
+  else
+    take(input.want)
+    report.may_read = input.asks_to_read and fetch.found_rooms_empty and fetch.last_read
+      and use('direct').grant(fetch.last_read)
+  end
+  jobs = fetch.jobs
+  if report.drained_at or report.gate then
+    report.is_watcher = use('wake').join_line(input.consumer, jobs[1])
+  elseif input.is_in_line then
+    use('wake').leave_line(input.consumer)
+  end
+  -- Small jobs go as one value, which costs both sides less than several for each.
+  jobs = fetch.bytes < 1000 * #jobs and cmsgpack.pack(jobs) or jobs
+elseif input.leaves_line then
+  use('wake').leave_line(input.consumer)
+end
+if input.has_read then
+  report.may_read = state.allows_direct and not state.is_restricted
+end
+
+if state.is_restricted then
+  if settled > (input.want and #use('fetch').jobs or 0) then
+    use('wake').limited_workers()
+  end
+  report.cooldown = limits.breaker and limits.breaker.cooldown_ms or nil
+  report.is_shared = limits.shared and true or nil
+end
+report.warnings = context.warnings
+return { cmsgpack.pack(report), jobs }

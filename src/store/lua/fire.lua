@@ -4,17 +4,18 @@
 -- Args    the definition as it was read, and then the job's fields
 -- Reply   'fired', 'skipped' or 'stale'
 
+local context = use('context')
+local call, input, KEY = redis.call, context.input, use('schedules').KEY
 local name = input.name
-local tick = tonumber(call('ZSCORE', key('schedules:next'), name))
-if tick ~= input.tick or call('HGET', key('schedules'), name) ~= next_arg() then
+
+if tonumber(call('ZSCORE', KEY .. ':next', name)) ~= input.tick or call('HGET', KEY, name) ~= ARGV[2] then
   return 'stale'
 end
-local last = input.no_overlap and call('HGET', key('schedules:last'), name)
-local verdict = last and locate(last) and 'skipped' or 'fired'
+local last = input.no_overlap and call('HGET', KEY .. ':last', name)
+local verdict = last and use('place').is_unfinished(last) and 'skipped' or 'fired'
 if verdict == 'fired' then
-  call('HSET', key('schedules:last'), name, call('XADD', STREAM, '*', unpack(ARGV, 3)))
+  call('HSET', KEY .. ':last', name, call('XADD', context.stream, '*', unpack(ARGV, 3)))
 end
-call('ZADD', key('schedules:next'), input.next_tick, name)
-count('ticks_' .. verdict)
-flush()
+call('ZADD', KEY .. ':next', input.next_tick, name)
+context.count('ticks_' .. verdict)
 return verdict

@@ -4,6 +4,9 @@
 -- Inputs  action: 'read', 'lock', 'unlock', or 'advance' with version and readable_from; owner; lock_ttl
 -- Reply   {version, the oldest version of Ackline's layout that can work with it, 1 if we hold the lock}
 
+local context = use('context')
+local call, input, NOW = redis.call, context.input, context.now
+
 local LAYOUT = KEYS[1]
 local lock = call('HMGET', LAYOUT, 'lock', 'lock_until')
 local ours = lock[1] == input.owner

@@ -5,7 +5,10 @@
 -- Reply   {rows, how many jobs it looked at, the cursor to go on after}. A row is {cursor, id, origin,
 --         type, key, record, outcome, due, worker}.
 
-local rows, looked_at, is_spent = {}, 0, allowance(1000)
+local context, entry, group, walk = use('context'), use('entry'), use('group'), use('walk')
+local call, input, STREAM, PREFIX = redis.call, context.input, context.stream, context.prefix
+
+local rows, looked_at, is_spent = {}, 0, walk.allowance(1000)
 local NOTHING = {}
 
 -- Gives true when it is time to stop.
@@ -15,11 +18,11 @@ local function look(values, row)
 end
 
 local function row_of(cursor, job, outcome, due, worker)
-  if not is_wanted(job.fields, job.first) then
+  if not walk.is_wanted(job) then
     return false
   end
   local function label(name)
-    local value = field_of(job.fields, job.first, name)
+    local value = entry.field(job, name)
     return value and string.sub(value, 1, 256)
   end
   return { cursor, job.id, job.origin, label('type'), label('key'),
@@ -31,9 +34,9 @@ local function look_at(job, cursor, ...)
 end
 
 local function pending(waiting)
-  local page = if_grouped('XPENDING', STREAM, GROUP, input.after and '(' .. input.after or '-', '+', 1000)
+  local page = group.try('XPENDING', STREAM, context.group, input.after and '(' .. input.after or '-', '+', 1000)
   for _, row in ipairs(page or NOTHING) do
-    local job = is_waiting_room(row[2]) == waiting and read_entry(row[1])
+    local job = group.is_waiting_room(row[2]) == waiting and entry.read(row[1])
     if look_at(job, row[1], nil, nil, not waiting and row[2]) then
       return row[1]
     end
@@ -42,10 +45,10 @@ local function pending(waiting)
 end
 
 local function unread()
-  local read = last_read()
-  local from = input.after and entry_before(read, input.after) and input.after or read
-  return walk_stream(STREAM, false, '(' .. from, '+', function(entry)
-    return look_at(describe(entry[1], entry[2]), entry[1])
+  local read = group.last_read()
+  local from = input.after and use('entry_id').before(read, input.after) and input.after or read
+  return walk.stream(STREAM, false, '(' .. from, '+', function(found)
+    return look_at(entry.describe(found[1], found[2]), found[1])
   end)
 end
 
@@ -64,14 +67,14 @@ local function rank_of(set, score, member)
 end
 
 local function timed()
-  local set, score, member = key(input.state), string.match(input.after or '', '^(.*)_(.*)$')
+  local set, score, member = PREFIX .. input.state, string.match(input.after or '', '^(.*)_(.*)$')
   local rank = score and rank_of(set, score, member) or 0
   repeat
     local page = call('ZRANGE', set, rank, rank + 49, 'WITHSCORES')
     for i = 1, #page, 2 do
-      local is_other = input.state == 'scheduled' and call('ZSCORE', key('retrying'), page[i])
+      local is_other = input.state == 'scheduled' and call('ZSCORE', PREFIX .. 'retrying', page[i])
       local cursor = page[i + 1] .. '_' .. page[i]
-      if look_at(not is_other and read_parked(page[i]), cursor, nil, tonumber(page[i + 1])) then
+      if look_at(not is_other and use('place').read_parked(page[i]), cursor, nil, tonumber(page[i + 1])) then
         return cursor
       end
     end
@@ -83,16 +86,17 @@ end
 -- Held jobs have no order. The cursor is HSCAN's, and the last origin that was taken from that page.
 local function held()
   local scan, after = string.match(input.after or '0_', '^(.*)_(.*)$')
-  while call('HLEN', key('parked')) > call('ZCARD', key('scheduled')) do
-    local page = call('HSCAN', key('parked'), scan, 'COUNT', WALK_PAGE)
-    local packed, origins = to_map(page[2]), {}
+  while call('HLEN', PREFIX .. 'parked') > call('ZCARD', PREFIX .. 'scheduled') do
+    local page = call('HSCAN', PREFIX .. 'parked', scan, 'COUNT', walk.PAGE)
+    local packed, origins = use('tables').to_map(page[2]), {}
     for origin in pairs(packed) do
       origins[#origins + 1] = origin > after and origin or nil
     end
     table.sort(origins)
     for _, origin in ipairs(origins) do
       local cursor = scan .. '_' .. origin
-      local job = not call('ZSCORE', key('scheduled'), origin) and describe(nil, cmsgpack.unpack(packed[origin]))
+      local job = not call('ZSCORE', PREFIX .. 'scheduled', origin)
+        and entry.describe(nil, cmsgpack.unpack(packed[origin]))
       if look({ packed[origin] }, job and row_of(cursor, job)) then
         return cursor
       end
@@ -106,10 +110,8 @@ local function held()
 end
 
 local function dead()
-  return walk_dead(input.group, true, input.after, input.up_to, function(entry)
-    local fields = entry[2]
-    local job = { id = fields[2], origin = fields[4], fields = fields, first = DEAD_HEADER + 1 }
-    return look_at(job, entry[1], fields[6])
+  return walk.dead(input.group, true, input.after, input.up_to, function(found)
+    return look_at(use('dead').describe(found), found[1], found[2][6])
   end)
 end
 
@@ -117,16 +119,15 @@ end
 -- how many of its ids are done.
 local function ended()
   local score, member, done = string.match(input.after or '', '^(.*)_(.*)_(.*)$')
-  for rank = (score and rank_of(key('results'), score, member) or call('ZCARD', key('results'))) - 1, 0, -1 do
-    local batch, lines = call('ZRANGE', key('results'), rank, rank, 'WITHSCORES'), {}
-    if tonumber(batch[2]) < NOW then
+  for rank = (score and rank_of(PREFIX .. 'results', score, member) or call('ZCARD', PREFIX .. 'results')) - 1, 0, -1 do
+    local batch = call('ZRANGE', PREFIX .. 'results', rank, rank, 'WITHSCORES')
+    if tonumber(batch[2]) < context.now then
       break
     end
-    for line in string.gmatch(batch[1], '[^\n]+') do
-      append(lines, line)
-    end
+    local lines = use('eviction').lines_of(batch[1])
     for i = #lines - (lines[1] == member and done or 0), 2, -1 do
-      local cursor, result = table.concat({ batch[2], lines[1], #lines - i + 1 }, '_'), result_key(lines[i])
+      local cursor = table.concat({ batch[2], lines[1], #lines - i + 1 }, '_')
+      local result = use('results').PREFIX .. lines[i]
       local outcome = call('PEXPIRETIME', result) == tonumber(batch[2]) and call('GET', result) or ''
       local is_listed = string.match(outcome, ',"state":"(%a+)"') == input.state
       if look({ outcome }, is_listed and { cursor, lines[i], false, false, false, false, outcome, false, false }) then

@@ -4,12 +4,15 @@
 -- Args    the value; none deletes it
 -- Reply   'saved' or 'lost'
 
-if not fence_of(input.consumer, input.entry, input.entry, 1)(input.entry, input.deliveries) then
+local context = use('context')
+local input, NOTES = context.input, context.prefix .. 'notes'
+
+if use('fence').lost(input.consumer, { input.entry }, { input.deliveries }) then
   return 'lost'
 end
-if has_args() then
-  call('HSET', key('notes'), input.field, next_arg())
+if ARGV[2] then
+  redis.call('HSET', NOTES, input.field, ARGV[2])
 else
-  call('HDEL', key('notes'), input.field)
+  redis.call('HDEL', NOTES, input.field)
 end
 return 'saved'

@@ -1,135 +1,141 @@
 -- Deletes what has outlived its retention, and keeps the queue's records.
 --
--- Inputs  keep; for_worker. A worker's `keep` is saved, and goes before anyone else's.
--- Reply   {1 if there is more to do, 1 if there are keys to rebalance, the queue's counters}
+-- Inputs  keep; for_worker, whose `keep` is saved and goes before anyone else's; memory_full
+-- Reply   {1 if there is more to do, 1 if there are keys to rebalance, the queue's totals}
 
-if input.for_worker then
-  call('HSET', key('state'), 'keep', cjson.encode(input.keep))
+local context, group, place, walk = use('context'), use('group'), use('place'), use('walk')
+local call, PREFIX, NOW = redis.call, context.prefix, context.now
+
+local PAGE = 500
+
+if context.input.for_worker then
+  use('retention').save()
 else
-  input.keep = saved_keep()
+  use('retention').use_saved()
 end
-
-local BATCH = 500
-local more = drop_results(0)
+local more = use('eviction').run(0)
 
 local function due_in(name, before)
-  local members = call('ZRANGE', key(name), '-inf', '(' .. before, 'BYSCORE', 'LIMIT', 0, BATCH)
-  more = more or #members == BATCH
+  local members = call('ZRANGE', PREFIX .. name, '-inf', '(' .. before, 'BYSCORE', 'LIMIT', 0, PAGE)
+  more = more or #members == PAGE
   return members
 end
 
 local function prune_dead()
-  local is_spent = allowance(200)
-  local cursor = walk_stream(DEAD, false, '-', math.max(NOW - input.keep.dead_ttl, 0), function(dead)
-    forget_dead(dead)
-    count('dead_pruned')
-    return is_spent(dead[2])
+  local dead, is_spent = use('dead'), walk.allowance(200)
+  local cursor = walk.stream(dead.STREAM, false, '-', math.max(NOW - context.input.keep.dead_ttl, 0), function(entry)
+    dead.forget(entry)
+    context.count('dead_pruned')
+    return is_spent(entry[2])
   end)
   more = more or cursor
 end
 
--- A record that makes duplicates is needed until every entry from its time has been read.
-local function read_up_to()
-  local unread = call('XRANGE', STREAM, '(' .. last_read(), '+', 'COUNT', 1)[1]
-  return math.min(NOW, unread and entry_time(unread[1]) or NOW)
+local function prune_outputs()
+  local expired = due_in('outputs', NOW)
+  if expired[1] then
+    call('ZREM', PREFIX .. 'outputs', unpack(expired))
+  end
+  more = context.input.memory_full and use('outputs').make_room(0) or more
 end
 
-local function prune_endings()
-  local ids = due_in('ended:until', read_up_to())
-  if #ids > 0 then
-    call('HDEL', key('ended'), unpack(ids))
-    call('ZREM', key('ended:until'), unpack(ids))
+local function prune_endings(admitted_up_to)
+  local ids = due_in('ended:until', admitted_up_to)
+  if ids[1] then
+    call('HDEL', PREFIX .. 'ended', unpack(ids))
+    call('ZREM', PREFIX .. 'ended:until', unpack(ids))
   end
 end
 
-local function prune_batches()
-  for _, name in ipairs(due_in('batches', read_up_to())) do
-    local members = call('SRANDMEMBER', key('members:' .. name), 5)
-    if #members == 0 then
-      call('DEL', key('batch:' .. name))
-      call('ZREM', key('batches'), name)
-    else
-      call('ZADD', key('batches'), NOW + BATCH_RECHECK, name)
-    end
-    -- A member that was deleted from outside must not keep the callback waiting for ever.
-    for _, origin in ipairs(members) do
-      if not locate(origin) then
-        call('ZADD', key('batches'), 0, name)
-        leave_batch(name, origin, 'dead')
-        more = true
-      end
+local function prune_batch(name)
+  local members = call('SRANDMEMBER', PREFIX .. 'members:' .. name, 5)
+  if not members[1] then
+    call('DEL', PREFIX .. 'batch:' .. name)
+    call('ZREM', PREFIX .. 'batches', name)
+  end
+  -- A member that was deleted from outside must not keep the callback waiting for ever.
+  for _, origin in ipairs(members) do
+    if not place.is_unfinished(origin) then
+      call('ZADD', PREFIX .. 'batches', 0, name)
+      use('batches').leave(name, origin, 'dead')
+      more = true
     end
   end
 end
 
-local function prune_marks()
-  local marks, read = call('HRANDFIELD', key('marks'), 100, 'WITHVALUES'), last_read()
+local function prune_marks(position, is_end)
+  local marks = call('HRANDFIELD', PREFIX .. 'marks', 100, 'WITHVALUES')
   for i = 1, #marks, 2 do
-    if not entry_before(read, marks[i + 1]) then
-      call('HDEL', key('marks'), marks[i])
+    if is_end or not use('entry_id').before(position, marks[i + 1]) then
+      call('HDEL', PREFIX .. 'marks', marks[i])
     end
   end
+end
+
+-- These are needed until every entry from their time has been admitted.
+local function prune_admission_records()
+  local position, is_end = use('admission').position()
+  local admitted_up_to = is_end and NOW or math.min(NOW, use('entry_id').time(position))
+  prune_endings(admitted_up_to)
+  for _, name in ipairs(due_in('batches', admitted_up_to)) do
+    call('ZADD', PREFIX .. 'batches', NOW + use('batches').RECHECK, name)
+    use('isolate').try(prune_batch, name)
+  end
+  prune_marks(position, is_end)
 end
 
 local function prune_waiters()
   for _, id in ipairs(due_in('waited', NOW)) do
-    if find(id) then
-      call('ZADD', key('waited'), NOW + MIN_REPLY_TTL, id)
+    local origin = call('HGET', PREFIX .. 'ids', id) or use('entry_id').is_valid(id) and id
+    if origin and place.is_unfinished(origin) then
+      call('ZADD', PREFIX .. 'waited', NOW + use('replies').MIN_TTL, id)
     else
-      call('DEL', key('waiters:' .. id))
-      call('ZREM', key('waited'), id)
+      call('DEL', PREFIX .. 'waiters:' .. id)
+      call('ZREM', PREFIX .. 'waited', id)
     end
   end
 end
 
 local function prune_workers()
   for _, name in ipairs(due_in('workers', NOW)) do
-    call('ZREM', key('workers'), name)
-    call('HDEL', key('state'), 'epoch:' .. name, 'lease:' .. name, 'worker:' .. name)
+    call('ZREM', PREFIX .. 'workers', name)
+    call('HDEL', PREFIX .. 'state', 'epoch:' .. name, 'lease:' .. name, 'worker:' .. name)
+    use('wake').leave_line(name)
   end
-  local alive = {}
-  for _, name in ipairs(call('ZRANGE', key('workers'), 0, -1)) do
-    alive[name] = true
-  end
-  for _, consumer in ipairs(if_grouped('XINFO', 'CONSUMERS', STREAM, GROUP) or {}) do
-    consumer = to_map(consumer)
+  for _, fields in ipairs(group.try('XINFO', 'CONSUMERS', context.stream, context.group) or {}) do
+    local consumer = use('tables').to_map(fields)
     -- Deleting a consumer drops its pending entries for good.
-    if consumer.pending == 0 and not alive[consumer.name] then
-      call('XGROUP', 'DELCONSUMER', STREAM, GROUP, consumer.name)
+    if consumer.pending == 0 and not call('ZSCORE', PREFIX .. 'workers', consumer.name) then
+      call('XGROUP', 'DELCONSUMER', context.stream, context.group, consumer.name)
+      use('wake').leave_line(consumer.name)
     end
   end
 end
 
 -- A job that is deleted from outside leaves its index entries behind. A few are checked each time.
-local function sweep(name, origin_of)
-  local sample = call('HRANDFIELD', key(name), 10, 'WITHVALUES')
+local function sweep(name, is_needed)
+  local sample = call('HRANDFIELD', PREFIX .. name, 10, 'WITHVALUES')
   for i = 1, #sample, 2 do
-    local origin = origin_of(sample[i], sample[i + 1])
-    if call('HEXISTS', key('parked'), origin) == 0 and not locate(origin) then
-      call('HDEL', key(name), sample[i])
+    if not is_needed(sample[i], sample[i + 1]) then
+      call('HDEL', PREFIX .. name, sample[i])
       more = true
     end
   end
 end
 
 prune_dead()
-if in_use('ended') then
-  prune_endings()
-end
-if in_use('batches') then
-  prune_batches()
-end
-if in_use('marks') then
-  prune_marks()
+prune_outputs()
+if call('EXISTS', PREFIX .. 'ended', PREFIX .. 'batches', PREFIX .. 'marks') > 0 then
+  prune_admission_records()
 end
 prune_waiters()
 prune_workers()
-sweep('cancels', function(origin) return origin end)
-sweep('ids', function(_, origin) return origin end)
-sweep('moved', function(origin) return origin end)
-sweep('notes', function(field) return string.match(field, '[^:]*$') end)
-notice_trimming()
-flush()
-local totals = call('HGETALL', key('stats'))
-take_sample(to_map(totals))
-return { more and 1 or 0, in_use('keys') and 1 or 0, totals }
+sweep('cancels', place.is_unfinished)
+sweep('moved', place.is_unfinished)
+sweep('ids', function(_, origin) return place.is_unfinished(origin) end)
+sweep('notes', function(field) return place.is_unfinished(string.match(field, '[^:]*$')) end)
+sweep('suspects', group.row)
+use('trimming').notice()
+local totals = call('HGETALL', PREFIX .. 'stats')
+use('history').take_sample(use('tables').to_map(totals))
+return { more and 1 or 0, context.has_key('keys') and 1 or 0, totals }

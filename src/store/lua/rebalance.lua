@@ -4,15 +4,20 @@
 -- Inputs  cursor
 -- Reply   the cursor to go on from, or nil at the end
 
-local page = call('SSCAN', key('keys'), input.cursor, 'COUNT', 20)
-local again = false
-for _, name in ipairs(page[2]) do
-  for _, origin in ipairs(call('SRANDMEMBER', key('active:' .. name), 5)) do
-    local job = locate(origin)
-    if not (job and job.entry) then
-      call('SREM', key('active:' .. name), origin)
+local context = use('context')
+local call, PREFIX = redis.call, context.prefix
+
+local function rebalance(name)
+  for _, origin in ipairs(call('SRANDMEMBER', PREFIX .. 'active:' .. name, 5)) do
+    if not use('place').is_in_stream(origin) then
+      call('SREM', PREFIX .. 'active:' .. name, origin)
     end
   end
-  again = refill(name) or again
+  use('key_limit').refill(name)
 end
-return again and input.cursor or page[1] ~= '0' and page[1]
+
+local page = call('SSCAN', PREFIX .. 'keys', context.input.cursor, 'COUNT', 20)
+for _, name in ipairs(page[2]) do
+  use('isolate').try(rebalance, name)
+end
+return page[1] ~= '0' and page[1]

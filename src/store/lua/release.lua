@@ -1,36 +1,43 @@
 -- Hands back what Redis lists under a worker and the worker does not know of: jobs from a reply
 -- that was lost, or all that is left when it exits.
 --
--- Inputs  consumer, epoch, lease, leaving
--- Args    the entries that the worker does hold
+-- Inputs  consumer, epoch, lease, leaving; known, the entries that the worker does hold
 -- Reply   how many were handed back
 
+local context, group, wake = use('context'), use('group'), use('wake')
+local call, input, STATE = redis.call, context.input, context.prefix .. 'state'
+local consumer = input.consumer
+
+-- A call that timed out can still arrive, when `known` is long out of date.
+if not input.leaving and input.epoch < use('state').epoch then
+  return 0
+end
+
 local known = {}
-while has_args() do
-  known[next_arg()] = true
+for _, entry in ipairs(input.known) do
+  known[entry] = true
 end
 
 local released = 0
 -- Bounded by the worker's concurrency.
-for _, row in ipairs(with_group('XPENDING', STREAM, GROUP, '-', '+', 1000000, input.consumer)) do
+for _, row in ipairs(group.pending('-', '+', 1000000, consumer)) do
   if not known[row[1]] then
-    hand_back(row[1], row[4])
+    use('returns').hand_back(row[1], row[4])
     released = released + 1
   end
 end
 
+wake.leave_line(consumer)
 if input.leaving then
-  call('XGROUP', 'DELCONSUMER', STREAM, GROUP, input.consumer)
-  call('ZREM', key('workers'), input.consumer)
-  call('HDEL', key('state'), 'epoch:' .. input.consumer, 'lease:' .. input.consumer, 'worker:' .. input.consumer)
+  call('XGROUP', 'DELCONSUMER', context.stream, context.group, consumer)
+  call('ZREM', context.prefix .. 'workers', consumer)
+  call('HDEL', STATE, 'epoch:' .. consumer, 'lease:' .. consumer, 'worker:' .. consumer)
+  call('DEL', context.prefix .. 'wake:' .. consumer)
 else
-  call('ZADD', key('workers'), NOW + input.lease, input.consumer)
-  if input.epoch > (tonumber(call('HGET', key('state'), 'epoch:' .. input.consumer)) or 0) then
-    call('HSET', key('state'), 'epoch:' .. input.consumer, input.epoch)
-  end
+  call('ZADD', context.prefix .. 'workers', context.now + input.lease, consumer)
+  call('HSET', STATE, 'epoch:' .. consumer, input.epoch)
 end
 if released > 0 or input.leaving then
-  offer_slots()
+  wake.limited_workers()
 end
-flush()
 return released

@@ -1,33 +1,40 @@
 -- Renews a worker's leases, and says that it is alive.
 --
--- Inputs  consumer, lease; report, which is for operators (store/workers.rs)
--- Args    entry and delivery count of each job, in the order of the entries; at most 1,000 jobs
--- Reply   {the entries that the worker no longer holds, running entries that have been cancelled}
+-- Inputs  consumer, lease; report, which is for operators (store/workers.rs); has_room, if it has a
+--         free slot; is_in_line (wake.lua); entries, at most 1,000 and in their order, and their deliveries
+-- Reply   {the entries that the worker no longer holds, running entries that have been cancelled,
+--          1 if jobs are waiting, 1 if the worker is a watcher}
 
-pulse(input.lease, 'lease:' .. input.consumer, input.lease, 'worker:' .. input.consumer, input.report)
-call('ZADD', key('workers'), NOW + input.lease, input.consumer)
+local context = use('context')
+local call, input, STREAM = redis.call, context.input, context.stream
+local consumer, entries = input.consumer, input.entries
 
-local lost, has_jobs = {}, has_args()
-if has_jobs then
-  local holds = fence_of(input.consumer, ARGV[2], ARGV[#ARGV - 1], (#ARGV - 1) / 2)
-  local claim, renewed = { STREAM, GROUP, input.consumer, 0 }, {}
-  while has_args() do
-    local entry, deliveries = next_arg(), next_arg()
-    append(holds(entry, deliveries) and claim or lost, entry)
+use('pulse').beat(input.lease, 'lease:' .. consumer, input.lease, 'worker:' .. consumer, input.report)
+call('ZADD', context.prefix .. 'workers', context.now + input.lease, consumer)
+
+local lost, cancelled = {}, {}
+if entries[1] then
+  local is_lost, claim, renewed = use('fence').lost(consumer, entries, input.deliveries) or {}, {}, {}
+  for i, entry in ipairs(entries) do
+    claim[#claim + 1] = not is_lost[i] and entry or nil
   end
-  if #claim > 4 then
+  if claim[1] then
     -- JUSTID leaves the delivery count, and so the fence, as it is.
-    append(claim, 'JUSTID')
-    for _, entry in ipairs(call('XCLAIM', unpack(claim))) do
+    claim[#claim + 1] = 'JUSTID'
+    for _, entry in ipairs(call('XCLAIM', STREAM, context.group, consumer, '0', unpack(claim))) do
       renewed[entry] = true
     end
-    for i = 5, #claim - 1 do
-      if not renewed[claim[i]] then
-        count('destroyed')
-        append(lost, claim[i])
-      end
+  end
+  for i, entry in ipairs(entries) do
+    if not renewed[entry] then
+      lost[#lost + 1] = entry
+      context.count('destroyed', is_lost[i] and 0 or 1)
     end
   end
+  cancelled = call('HVALS', context.prefix .. 'cancels')
 end
-flush()
-return { lost, has_jobs and call('HVALS', key('cancels')) or {} }
+
+local length = input.has_room and call('XLEN', STREAM) or 0
+local has_waiting = length > 0 and length > use('group').running(STREAM)
+local is_watcher = input.is_in_line and use('wake').check_watchers(consumer)
+return { lost, cancelled, has_waiting and 1 or 0, is_watcher and 1 or 0 }

@@ -3,10 +3,13 @@
 -- Inputs  due_only
 -- Reply   {now, {name, definition, next tick}...}
 
+local context = use('context')
+local call, due_only, KEY = redis.call, context.input.due_only, use('schedules').KEY
+
 local rows = {}
-local ticks = call('ZRANGE', key('schedules:next'), '-inf', input.due_only and NOW or '+inf', 'BYSCORE',
-  'LIMIT', 0, input.due_only and 100 or 10000, 'WITHSCORES')
+local ticks = call('ZRANGE', KEY .. ':next', '-inf', due_only and context.now or '+inf', 'BYSCORE',
+  'LIMIT', 0, due_only and 100 or 10000, 'WITHSCORES')
 for i = 1, #ticks, 2 do
-  append(rows, { ticks[i], call('HGET', key('schedules'), ticks[i]) or '', tonumber(ticks[i + 1]) })
+  rows[#rows + 1] = { ticks[i], call('HGET', KEY, ticks[i]) or '', tonumber(ticks[i + 1]) }
 end
-return { NOW, rows }
+return { context.now, rows }

@@ -2,8 +2,11 @@
 --
 -- Reply   {how many, ms since that was last noticed}
 
-local missing, noticed_at = math.max(unaccounted(), 0), call('HGET', key('state'), 'trimmed_at')
+local context = use('context')
+
+local missing = math.max(use('trimming').unaccounted(), 0)
+local noticed_at = redis.call('HGET', context.prefix .. 'state', 'trimmed_at')
 return {
-  missing + (call('HGET', key('stats'), 'trimmed') or 0),
-  missing > 0 and 0 or noticed_at and math.max(NOW - noticed_at, 0),
+  missing + (redis.call('HGET', context.prefix .. 'stats', 'trimmed') or 0),
+  missing > 0 and 0 or noticed_at and math.max(context.now - noticed_at, 0),
 }

@@ -16,7 +16,7 @@ use crate::job::limits::Override;
 use crate::job::rate::Rate;
 use crate::job::text::jobs;
 use crate::store::dead::Affected;
-use crate::store::steer::Cancellation;
+use crate::store::job_control::Cancellation;
 
 /// Where to go next, and a word for what happened.
 struct Done {

@@ -48,7 +48,7 @@ impl Local {
                 .iter()
                 .map(filled)
                 .collect();
-            let mut server = Self { port, child: spawn(&folder, &options), options, folder };
+            let mut server = Self { port, child: spawn(&folder, &options, &[]), options, folder };
             if server.has_started().await {
                 return server;
             }
@@ -82,8 +82,12 @@ impl Local {
 
     /// SIGKILL, and a new process on the same port and files.
     pub async fn restart(&mut self) {
+        self.restart_with(&[]).await;
+    }
+
+    pub async fn restart_with(&mut self, variables: &[(&str, &str)]) {
         self.kill();
-        self.child = spawn(&self.folder, &self.options);
+        self.child = spawn(&self.folder, &self.options, variables);
         assert!(self.has_started().await, "Redis does not start again");
     }
 
@@ -123,11 +127,12 @@ impl Drop for Local {
     }
 }
 
-fn spawn(folder: &tempfile::TempDir, options: &[String]) -> Child {
+fn spawn(folder: &tempfile::TempDir, options: &[String], variables: &[(&str, &str)]) -> Child {
     let log = std::fs::File::create(folder.path().join("log")).unwrap();
     Command::new(&*PROGRAM)
         .arg("redis.conf")
         .args(options)
+        .envs(variables.iter().copied())
         .current_dir(folder)
         .stdout(log)
         .spawn()

@@ -1,11 +1,11 @@
 //! A process that a test started, and that ends with the test.
 
-use std::io::{Seek, Write};
+use std::io::{PipeReader, PipeWriter, Seek, Write};
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 
 pub use rustix::process::Signal;
-use rustix::process::{Pid, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, kill_process, prlimit};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -32,8 +32,21 @@ impl Process {
     pub fn with_input(command: &mut Command, input: &[u8]) -> Self {
         let mut stdin = tempfile::tempfile().unwrap();
         stdin.write_all(input).and_then(|()| stdin.rewind()).unwrap();
+        Self::launch(command.stdin(stdin), None)
+    }
+
+    /// Its stdout and stderr go to the pipe that this gives.
+    pub fn piped(command: &mut Command) -> (Self, PipeReader) {
+        let (reader, writer) = std::io::pipe().unwrap();
+        (Self::launch(command.stdin(Stdio::null()), Some(writer)), reader)
+    }
+
+    fn launch(command: &mut Command, pipe: Option<PipeWriter>) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-        command.stdin(stdin).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        match pipe {
+            Some(pipe) => command.stdout(pipe.try_clone().unwrap()).stderr(pipe),
+            None => command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()),
+        };
         let child = command
             .spawn()
             .unwrap_or_else(|error| panic!("starting {:?}: {error}", command.get_program()));
@@ -42,6 +55,12 @@ impl Process {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Sets how many files it may have open, and gives the limit before that.
+    pub fn limit_files(&self, files: Option<u64>) -> Option<u64> {
+        let limit = Rlimit { current: files, ..getrlimit(Resource::Nofile) };
+        prlimit(Some(Pid::from_child(&self.child)), Resource::Nofile, limit).unwrap().current
     }
 
     pub fn kill(&mut self) {

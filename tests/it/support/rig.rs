@@ -213,12 +213,19 @@ impl Rig {
         self.redis::<()>(&["CONFIG", "RESETSTAT"]).await;
         let from = self.now().await;
         self.let_pass(1500).await;
-        let stats: String = self.redis(&["INFO", "commandstats"]).await;
-        let calls = stats
-            .split("cmdstat_evalsha:calls=")
-            .nth(1)
-            .and_then(|rest| rest.split(',').next()?.parse().ok());
-        calls.unwrap_or(0) * 1000 / (self.now().await - from)
+        self.calls("evalsha").await * 1000 / (self.now().await - from)
+    }
+
+    /// How often Redis has run a command since its statistics were reset.
+    pub async fn calls(&self, command: &str) -> u64 {
+        self.statistic(&format!("cmdstat_{command}:calls=")).await
+    }
+
+    /// The number that follows `start` in INFO, or 0.
+    pub async fn statistic(&self, start: &str) -> u64 {
+        let info: String = self.redis(&["INFO", "all"]).await;
+        let rest = info.lines().find_map(|line| line.strip_prefix(start));
+        rest.map_or(0, |rest| rest.split(',').next().unwrap().parse().unwrap())
     }
 
     /// Redis's clock, in milliseconds.

@@ -47,10 +47,10 @@ pub(in crate::web::dashboard) async fn find(view: &View<'_>) -> Result<Page> {
 pub(in crate::web::dashboard) async fn job(view: &View<'_>) -> Result<Page> {
     let (queue, id) = (view.params.get("queue"), view.params.get("id"));
     let entry = match view.params.optional("entry") {
-        Some(entry) => view.admin.job(queue, entry).await?.map(|_| entry),
+        Some(entry) => view.admin.preview(queue, entry).await?.map(|_| entry),
         None => None,
     };
-    let Some(job) = view.admin.job(queue, entry.unwrap_or(id)).await? else {
+    let Some(job) = view.admin.preview(queue, entry.unwrap_or(id)).await? else {
         return Ok(Page::missing("No such job", &unknown_job(queue, id).to_string()));
     };
     let (why, own) = (
@@ -73,7 +73,7 @@ pub(in crate::web::dashboard) async fn job(view: &View<'_>) -> Result<Page> {
         p.notice.why { (text(&shortened(&why.text, 600))) }
         div.columns {
             div {
-                @if let Some(progress) = job.progress_json() { (value(view, "Progress", progress.as_bytes())) }
+                @if let Some(progress) = job.progress_json() { (value(view, "Progress", progress.as_bytes(), None)) }
                 @if let Some(outcome) = &job.outcome { (output(view, outcome)) }
                 (contents(view, &job))
             }
@@ -125,9 +125,11 @@ fn timeline(view: &View<'_>, job: &JobInfo) -> Markup {
 fn contents(view: &View<'_>, job: &JobInfo) -> Markup {
     let is_msgpack =
         job.field("encoding").is_some_and(|name| name.eq_ignore_ascii_case(b"msgpack"));
+    let whole_size = job.size_of_cut_payload();
     let payload = job.field("payload").map(|bytes| Payload {
         bytes: bytes.to_vec(),
-        encoding: (is_msgpack && bytes.len() <= MAX_SHOWN).then_some(Encoding::Msgpack),
+        encoding: (is_msgpack && whole_size.is_none() && bytes.len() <= MAX_SHOWN)
+            .then_some(Encoding::Msgpack),
     });
     let is_shown_elsewhere = |name: &[u8]| {
         [&b"payload"[..], b"type", b"key"].iter().any(|shown| name.eq_ignore_ascii_case(shown))
@@ -144,7 +146,7 @@ fn contents(view: &View<'_>, job: &JobInfo) -> Markup {
         })
         .collect();
     html! {
-        @if let Some(payload) = &payload { (value(view, "Payload", &payload.for_outside().unwrap_or((&payload.bytes).into()))) }
+        @if let Some(payload) = &payload { (value(view, "Payload", &payload.for_outside().unwrap_or((&payload.bytes).into()), whole_size)) }
         @if !fields.is_empty() {
             section.card { h2 { "Fields" } (facts(fields.iter().map(|(name, value)| (name.as_str(), Some(html! { (value) }))))) }
         }
@@ -153,26 +155,30 @@ fn contents(view: &View<'_>, job: &JobInfo) -> Markup {
 }
 
 fn output(view: &View<'_>, outcome: &Outcome) -> Markup {
+    if outcome.output_dropped {
+        return html! { p.notice { "The output was dropped, because Redis had reached maxmemory." } };
+    }
     let title = if outcome.output_truncated { "Output, cut at max_output" } else { "Output" };
     let bytes = outcome.output_binary().or_else(|| outcome.output::<String>().ok().map(Into::into));
     let json = Some(outcome.output_json()).filter(|json| *json != "null");
-    html! { @if let Some(bytes) = bytes.as_deref().or(json.map(str::as_bytes)) { (value(view, title, bytes)) } }
+    html! { @if let Some(bytes) = bytes.as_deref().or(json.map(str::as_bytes)) { (value(view, title, bytes, None)) } }
 }
 
-fn value(view: &View<'_>, title: &str, bytes: &[u8]) -> Markup {
-    let start = &bytes[..bytes.len().min(MAX_SHOWN)];
-    let shown = match str::from_utf8(bytes) {
-        Ok(whole) if bytes.len() <= MAX_SHOWN => {
-            indented(whole).unwrap_or_else(|| whole.to_owned())
-        }
-        Ok(whole) => shortened(whole, MAX_SHOWN),
-        Err(_) => start.escape_ascii().to_string(),
+/// `whole_size` is for a value of which `bytes` is only the start.
+fn value(view: &View<'_>, title: &str, bytes: &[u8], whole_size: Option<usize>) -> Markup {
+    let (start, size) = (&bytes[..bytes.len().min(MAX_SHOWN)], whole_size.unwrap_or(bytes.len()));
+    let is_cut = start.len() < size;
+    let shown = match str::from_utf8(start) {
+        Ok(whole) if !is_cut => indented(whole).unwrap_or_else(|| whole.to_owned()),
+        // The cut may be in the middle of a character.
+        Err(error) if !is_cut || error.error_len().is_some() => start.escape_ascii().to_string(),
+        _ => format!("{}…", start.utf8_chunks().next().map_or("", |chunk| chunk.valid())),
     };
     html! { section.card {
-        h2 { (title) " " small.faint { (thousands(bytes.len() as u64)) " bytes" } }
+        h2 { (title) " " small.faint { (thousands(size as u64)) " bytes" } }
         @if view.options.hide_payloads { p.faint { "Hidden on this dashboard." } } @else {
             (lines(&shown))
-            @if start.len() < bytes.len() { p.faint { "This is its start. " code { "ackline job show --json" } " has it whole." } }
+            @if is_cut { p.faint { "This is its start. " code { "ackline job show --json" } " has it whole." } }
         }
     } }
 }

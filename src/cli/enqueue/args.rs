@@ -1,0 +1,104 @@
+//! The options of `ackline enqueue`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::NewJob;
+use crate::cli::config::Size;
+
+const EXAMPLES: &str = r#"Examples:
+  ackline enqueue emails '{"to":"ada@example.com"}' --type welcome --wait
+  ackline enqueue emails --type welcome --file signups.jsonl --id-field user"#;
+
+/// The arguments that only make sense for a single job.
+const ONE_JOB: [&str; 4] = ["payload", "id", "wait", "after_batch"];
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(in crate::cli) struct Args {
+    /// The queue
+    pub(super) queue: String,
+    /// The payload, or - to read it from stdin
+    #[arg(allow_negative_numbers = true)]
+    pub(super) payload: Option<OsString>,
+    /// Picks the handler
+    #[arg(long = "type", value_name = "TYPE")]
+    pub(super) job_type: Option<String>,
+    /// The job's id. A duplicate is dropped
+    #[arg(long)]
+    pub(super) id: Option<String>,
+    /// The tenant or entity that the job belongs to
+    #[arg(long)]
+    pub(super) key: Option<String>,
+    /// Start no earlier than this long from now
+    #[arg(long, value_name = "DURATION")]
+    pub(super) delay: Option<String>,
+    /// Start no earlier than this: RFC 3339, or Unix seconds or milliseconds
+    #[arg(long, value_name = "TIME")]
+    pub(super) run_at: Option<String>,
+    /// Start no attempt later than this long from now
+    #[arg(long, value_name = "DURATION")]
+    pub(super) expires_in: Option<String>,
+    /// Override the handler's attempts
+    #[arg(long, value_name = "N")]
+    pub(super) max_attempts: Option<String>,
+    /// Override the handler's timeout
+    #[arg(long, value_name = "DURATION")]
+    pub(super) timeout: Option<String>,
+    /// Make the job a member of this batch
+    #[arg(long, value_name = "NAME")]
+    pub(super) batch: Option<String>,
+    /// Seal this batch, and run the job once all its members have ended
+    #[arg(long, value_name = "NAME")]
+    pub(super) after_batch: Option<String>,
+    /// Make the file's jobs a batch, and run a job of this type once all have ended
+    #[arg(long, value_name = "TYPE", requires = "file", conflicts_with_all = ONE_JOB)]
+    pub(super) callback: Option<String>,
+    /// Refuse a larger payload [default: the worker's setting]
+    #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_PAYLOAD")]
+    pub(super) max_payload: Option<Size>,
+    /// Refuse jobs that would give the queue more unfinished ones than this
+    #[arg(long, value_name = "N", env = "ACKLINE_MAX_BACKLOG")]
+    pub(super) max_backlog: Option<u64>,
+    /// Wait until this many replicas have the job. Exits with 1 if that is unknown
+    #[arg(long, value_name = "N", env = "ACKLINE_WAIT_FOR_REPLICAS", default_value_t = 0)]
+    pub(super) wait_for_replicas: u32,
+    /// Wait until the job is synced to the AOF. Exits with 1 if that is unknown
+    #[arg(long, env = "ACKLINE_WAIT_FOR_AOF", value_parser = clap::builder::BoolishValueParser::new())]
+    pub(super) wait_for_aof: bool,
+    /// Wait for the outcome. Exits with 1 unless the job succeeded
+    #[arg(long)]
+    pub(super) wait: bool,
+    /// Add a job for each item of this JSON Lines or JSON array file, or - for stdin
+    #[arg(long, conflicts_with_all = ONE_JOB)]
+    pub(super) file: Option<PathBuf>,
+    /// Take each job's id from this member of its item
+    #[arg(long, value_name = "NAME", requires = "file", conflicts_with_all = ONE_JOB)]
+    pub(super) id_field: Option<String>,
+    /// Take each job's type from this member of its item
+    #[arg(long, value_name = "NAME", requires = "file", conflicts_with_all = ONE_JOB, conflicts_with = "job_type")]
+    pub(super) type_field: Option<String>,
+    /// Take each job's key from this member of its item
+    #[arg(long, value_name = "NAME", requires = "file", conflicts_with_all = ONE_JOB, conflicts_with = "key")]
+    pub(super) key_field: Option<String>,
+}
+
+impl Args {
+    /// A job with the fields that the flags give.
+    pub fn template(&self) -> NewJob {
+        let fields = [
+            ("type", &self.job_type),
+            ("id", &self.id),
+            ("key", &self.key),
+            ("delay", &self.delay),
+            ("run_at", &self.run_at),
+            ("expires_in", &self.expires_in),
+            ("max_attempts", &self.max_attempts),
+            ("timeout", &self.timeout),
+            ("batch", &self.batch),
+            ("after_batch", &self.after_batch),
+        ];
+        let given = fields.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
+        given.fold(NewJob::default(), |job, (name, value)| job.with(name, value))
+    }
+}

@@ -1,0 +1,21 @@
+//! What every command has to work with.
+
+use super::config::Config;
+use super::output::Output;
+use crate::{Admin, Client, Redis, Result};
+
+pub(super) struct Setup {
+    pub config: Config,
+    pub redis: Redis,
+    pub output: Output,
+}
+
+impl Setup {
+    pub async fn client(&self) -> Result<Client> {
+        Client::connect(self.redis.clone()).await
+    }
+
+    pub async fn admin(&self) -> Result<Admin> {
+        Admin::connect(self.redis.clone()).await
+    }
+}

@@ -1,0 +1,80 @@
+-- Reads the few fields that Redis acts on. Checking an entry is the worker's job (job/entry.rs).
+
+local context, entry_id, label = use('context'), use('entry_id'), use('label')
+local call, is_label, is_reserved = redis.call, label.is_valid, entry_id.is_reserved
+
+local entry = {}
+
+-- The commonest names are listed too, which spares them the change of case.
+local ROLES = {
+  id = 'id', key = 'key', reply_to = 'reply_to', batch = 'batch', after_batch = 'after_batch',
+  expires_in = 'expires_in', payload = false, type = false,
+}
+
+-- Whether Ackline wrote these fields. A producer's copy of such an entry is not the job it names.
+function entry.has_own_fields(id, fields)
+  return fields[1] == '_origin' and fields[3] == '_record'
+    and (not id or call('HGET', context.prefix .. 'moved', fields[2]) == id)
+end
+
+-- Turns an entry into a job, which is a table of:
+--   entry, fields      as given. `entry` is nil for a job that is outside the stream.
+--   origin             the entry that the producer added
+--   record             JSON of what the job has been through, if Ackline added this entry
+--   id                 the id that the producer chose, or else the origin
+--   key, reply_to, batch, after_batch, expires_in   those fields, if present and valid
+function entry.describe(id, fields)
+  local job, first = { entry = id, fields = fields, origin = id, id = nil }, 1
+  if fields[1] == '_origin' and entry.has_own_fields(id, fields) then
+    job.origin, job.record, first = fields[2], fields[4], 5
+  end
+  for i = first, #fields, 2 do
+    local name = fields[i]
+    local role = ROLES[name]
+    if role == nil and #name < 12 then
+      role = ROLES[string.lower(name)]
+    end
+    if role and job[role] == nil and fields[i + 1] ~= '' then
+      job[role] = (role == 'expires_in' or is_label(fields[i + 1])) and fields[i + 1]
+    end
+  end
+  if not job.id or is_reserved(job.id) then
+    job.id = job.origin
+  end
+  return job
+end
+
+function entry.read(id)
+  local found = call('XRANGE', context.stream, id, id)[1]
+  if found then
+    context.bytes = context.bytes + use('tables').total_length(found[2])
+    return entry.describe(id, found[2])
+  end
+end
+
+-- The index of the producer's first field.
+function entry.first_given(job)
+  return job.first or job.record and 5 or 1
+end
+
+-- `list`, followed by the fields that the producer wrote.
+function entry.with_given_fields(list, job)
+  local fields = job.fields
+  for i = entry.first_given(job), #fields do
+    list[#list + 1] = fields[i]
+  end
+  return list
+end
+
+-- The producer's first value under a reserved name that is not empty.
+function entry.field(job, name)
+  local fields = job.fields
+  for i = entry.first_given(job), #fields, 2 do
+    if #fields[i] == #name and string.lower(fields[i]) == name and fields[i + 1] ~= '' then
+      return fields[i + 1]
+    end
+  end
+  return false
+end
+
+return entry

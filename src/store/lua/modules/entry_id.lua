@@ -1,0 +1,28 @@
+-- The ids of stream entries.
+
+local entry_id = {}
+
+-- Whether Redis would take this for an entry id.
+function entry_id.is_valid(text)
+  local time, sequence = string.match(text, '^(%d+)%-(%d+)$')
+  return time ~= nil and #time < 20 and #sequence < 20
+end
+
+-- The shape that no producer's own id may have.
+function entry_id.is_reserved(text)
+  return string.byte(text, 14) == 45 and string.find(text, '^%d%d%d%d%d%d%d%d%d%d%d%d%d%-%d+$') ~= nil
+end
+
+function entry_id.time(entry)
+  return tonumber(string.match(entry, '^%d+'))
+end
+
+function entry_id.before(a, b)
+  local a_time, b_time = entry_id.time(a), entry_id.time(b)
+  if a_time ~= b_time then
+    return a_time < b_time
+  end
+  return tonumber(string.match(a, '%d+$')) < tonumber(string.match(b, '%d+$'))
+end
+
+return entry_id

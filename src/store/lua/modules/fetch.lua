@@ -1,0 +1,170 @@
+-- Takes jobs for a worker: first those that were reclaimed or handed back, then new ones.
+--
+-- Inputs  consumer; max_bytes; max_payload; step, the entries to read at a time;
+--         suspects {running, group}, unless the worker takes none: how many it has, and their least group
+
+local context, group = use('context'), use('group')
+local call, input, STREAM, GROUP = redis.call, context.input, context.stream, context.group
+
+-- `jobs` has {entry, fields, deliveries, group} for each. The last two are left out if they are 1.
+local fetch = { jobs = {}, bytes = 0 }
+local taken = fetch.jobs
+
+-- Entries that admission may set aside in one call.
+local MAX_SET_ASIDE = 1000
+
+-- Gives the size of an entry, and whether it has only fields that are known to need no admission.
+local function measure(fields)
+  local bytes, is_plain = 0, true
+  for i = 1, #fields, 2 do
+    local name = fields[i]
+    bytes = bytes + #name + #fields[i + 1]
+    is_plain = is_plain and (name == 'payload' or name == 'type')
+  end
+  return bytes, is_plain
+end
+
+-- Spoils what would make the worker misjudge an entry that is dead anyway: a copy of Ackline's own
+-- fields, and what is too large to be worth sending, which becomes its length.
+local function prepare(fields, job)
+  if fields[1] == '_origin' and fields[3] and not job.record then
+    fields[3] = '_copied'
+  end
+  local bytes = 0
+  for i = job.record and 6 or 2, #fields, 2 do
+    bytes = bytes + #fields[i - 1] + #fields[i]
+    if bytes > 2 * input.max_payload then
+      fields[i - 1] = string.sub(fields[i - 1], 1, 256)
+    end
+    if #fields[i] > input.max_payload or bytes > 2 * input.max_payload then
+      fields[i] = #fields[i] > input.max_payload and #fields[i] or bytes
+    end
+  end
+end
+
+-- Admits entries that are now pending for this worker, and takes as many as it has room for. The rest
+-- are handed back, and keep their place. Gives false if there were such.
+local function deliver(entries, want, were_handed_back)
+  local sizes, described, jobs = {}, {}, {}
+  for i = 1, #entries do
+    local is_plain
+    sizes[i], is_plain = measure(entries[i][2])
+    if not is_plain then
+      described[i] = use('entry').describe(entries[i][1], entries[i][2])
+      jobs[#jobs + 1] = described[i]
+    end
+  end
+  local has_room = not jobs[1] or use('admission').admit(jobs, were_handed_back)
+  for i = 1, #entries do
+    local entry, job, size = entries[i], described[i], sizes[i]
+    if not (job and job.is_gone) then
+      has_room = has_room and #taken < want and fetch.bytes < input.max_bytes
+      if not has_room then
+        use('returns').hand_back(entry[1], entry[3] or 1)
+      else
+        if size > input.max_payload or entry[2][1] == '_origin' then
+          prepare(entry[2], job or {})
+        end
+        taken[#taken + 1], fetch.bytes = entry, fetch.bytes + size
+      end
+    end
+  end
+  return has_room
+end
+
+local function claim(row)
+  local entry = call('XCLAIM', STREAM, GROUP, input.consumer, '0', row[1], 'RETRYCOUNT', row[4])[1]
+  local job = entry and context.has_key('cancels') and use('entry').describe(entry[1], entry[2])
+  if not entry then
+    context.count('destroyed')
+  elseif job and use('endings').is_cancelled(job) then
+    use('endings').finish(job, use('endings').cancellation())
+  else
+    entry[3] = row[4]
+    return entry
+  end
+end
+
+-- Takes from a waiting room. `group_for` may refuse an entry, and all after it. Gives whether the room
+-- is empty now, or has nothing more for this worker.
+local function take_waiting(rows, want, group_for)
+  local entries, bytes = {}, fetch.bytes
+  for _, row in ipairs(rows) do
+    if bytes >= input.max_bytes then
+      return deliver(entries, want, true) and false
+    end
+    local size = not group_for or group_for(row[1], #entries)
+    if not size then
+      return deliver(entries, want, true)
+    end
+    local entry = claim(row)
+    if entry then
+      entry[4] = group_for and size or nil
+      entries[#entries + 1], bytes = entry, bytes + measure(entry[2])
+    end
+  end
+  local was_short = #rows < want - #taken
+  return deliver(entries, want, true) and was_short
+end
+
+local function take_suspects(rows, want)
+  local least = input.suspects.group or math.huge
+  return take_waiting(rows, want, function(entry, already)
+    local size = use('suspects').group_of(entry)
+    least = math.min(least, size)
+    return input.suspects.running + already < least and size
+  end)
+end
+
+-- Reads a few entries at a time, since their size is not known before. Gives whether there are no more.
+local function read(entries, most)
+  local step, bytes = input.step, fetch.bytes
+  while #entries < most and bytes < input.max_bytes and context.bytes < context.max_bytes do
+    local asked = math.min(step, most - #entries)
+    local reply = call('XREADGROUP', 'GROUP', GROUP, input.consumer, 'COUNT', asked, 'STREAMS', STREAM, '>')
+    local page = reply and reply[1] and reply[1][2] or {}
+    for i = 1, #page do
+      local size = measure(page[i][2])
+      entries[#entries + 1], bytes, context.bytes = page[i], bytes + size, context.bytes + size
+    end
+    if #page < asked then
+      return true
+    end
+  end
+  return false
+end
+
+local function take_new(want)
+  local read_so_far = 0
+  context.bytes = 0
+  while #taken < want and read_so_far - #taken < MAX_SET_ASIDE do
+    -- A long run of entries that are set aside is read in ever larger numbers.
+    local entries = {}
+    local is_drained = read(entries, math.max(want - #taken, math.floor((read_so_far - #taken) / 4)))
+    fetch.last_read, read_so_far = entries[1] and entries[#entries][1] or fetch.last_read, read_so_far + #entries
+    if not deliver(entries, want) then
+      return false
+    elseif is_drained then
+      return fetch.last_read or group.last_read()
+    elseif not entries[1] then
+      break
+    end
+  end
+  return false
+end
+
+-- Fills `jobs`. Gives the last entry read if that was the end of the stream.
+function fetch.run(want)
+  local suspects = group.pending('-', '+', want, group.SUSPECTS)
+  if suspects[1] and input.suspects and not take_suspects(suspects, want) then
+    return false
+  end
+  local returned = group.pending('-', '+', want - #taken, group.RETURNED)
+  if returned[1] and not take_waiting(returned, want) then
+    return false
+  end
+  fetch.found_rooms_empty = not suspects[1] and not returned[1]
+  return take_new(want)
+end
+
+return fetch

@@ -1,0 +1,67 @@
+-- Jobs that a handler enqueues on the condition that it succeeds. They are added in the script that
+-- records the success, so they exist exactly when it does.
+--
+-- Each comes as {queue, first, last}, where its names and values are ARGV[first] to ARGV[last].
+
+local context, isolate = use('context'), use('isolate')
+local call = redis.call
+
+local follow_ups = {}
+
+-- Takes added entries out again. No other client has seen them.
+local function undo(added)
+  for _, job in ipairs(added) do
+    call('XDEL', job.stream, job.entry)
+    if not job.is_outbox then
+      isolate.try(call, 'HINCRBY', job.stream .. ':state', 'removed', 1)
+    end
+    if job.has_joined then
+      use('batches').leave(job.batch, job.origin)
+    end
+  end
+end
+
+local function add(follow_up, parent_batch, has_left, added)
+  local stream, fields = use('stream').of(follow_up[1]), { unpack(ARGV, follow_up[2], follow_up[3]) }
+  for i = 1, has_left and #fields or 0, 2 do
+    if fields[i] == 'batch' and fields[i + 1] == parent_batch then
+      fields[i + 1] = ''
+    end
+  end
+  -- On a cluster another queue is out of reach. The outbox relay carries the job over.
+  local is_outbox = context.input.cluster and stream ~= context.stream
+  if is_outbox then
+    stream, fields = context.prefix .. 'outbox', { '_queue', follow_up[1], unpack(fields) }
+  end
+  local kind = call('TYPE', stream).ok
+  if kind ~= 'stream' and kind ~= 'none' then
+    error({ err = 'the key ' .. stream .. ' holds a ' .. kind })
+  end
+  local job = use('entry').describe(call('XADD', stream, '*', unpack(fields)), fields)
+  job.stream, job.is_outbox, added[#added + 1] = stream, is_outbox, job
+  -- Its parent may be the batch's last member, and would close it before this entry is read.
+  if job.batch and stream == context.stream then
+    use('batches').join(job)
+    job.has_joined = true
+  end
+end
+
+-- Adds all of one parent's, or none. Gives a function that takes them back, or nil and the reason.
+function follow_ups.add(list, origin, batch)
+  local added, queue = {}, nil
+  local succeeded, reason = isolate.try(function()
+    -- A replayed member has left its batch, and its follow-ups must not open that again.
+    local has_left = batch and not use('batches').has_member(batch, origin)
+    for _, follow_up in ipairs(list) do
+      queue = follow_up[1]
+      add(follow_up, batch, has_left, added)
+    end
+  end)
+  if succeeded then
+    return function() undo(added) end
+  end
+  undo(added)
+  return nil, 'its follow-up jobs cannot be added' .. (queue and ' to queue ' .. queue or '') .. ', because ' .. reason
+end
+
+return follow_ups

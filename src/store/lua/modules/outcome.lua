@@ -1,0 +1,43 @@
+-- The outcome of a job that no worker is reporting on. job/outcome.rs writes the others.
+
+local context = use('context')
+
+local outcome = {}
+
+local function is_leap(year)
+  return year % 4 == 0 and (year % 100 ~= 0 or year % 400 == 0)
+end
+
+local function rfc3339(ms)
+  -- Up to the year 2100, every four years have 1,461 days.
+  local days = math.floor(ms / 86400000)
+  local cycles = math.min(math.floor(days / 1461), 32)
+  local year, month = 1970 + 4 * cycles, 1
+  days = days - 1461 * cycles
+  while days >= (is_leap(year) and 366 or 365) do
+    days, year = days - (is_leap(year) and 366 or 365), year + 1
+  end
+  local lengths = { 31, is_leap(year) and 29 or 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 }
+  while days >= lengths[month] do
+    days, month = days - lengths[month], month + 1
+  end
+  return string.format('%04d-%02d-%02dT%02d:%02d:%02d.%03dZ', year, month, days + 1,
+    ms / 3600000 % 24, ms / 60000 % 60, ms / 1000 % 60, ms % 1000)
+end
+
+local function quoted(text)
+  return '"' .. string.gsub(string.gsub(text, '%c', ' '), '["\\]', '\\%0') .. '"'
+end
+
+local function member(name, value)
+  return value and use('label').is_valid(value) and ',"' .. name .. '":' .. quoted(value) or ''
+end
+
+function outcome.of(job, state, attempts, reason, time)
+  return '{"id":' .. quoted(job.id) .. ',"state":"' .. state .. '"'
+    .. member('type', job.fields and use('entry').field(job, 'type')) .. member('key', job.key)
+    .. ',"output":null,"error":' .. (reason and quoted(reason) or 'null') .. ',"attempts":' .. attempts
+    .. ',"worker":null,"duration_ms":0,"finished_at":"' .. rfc3339(time or context.now) .. '"}'
+end
+
+return outcome

@@ -1,0 +1,34 @@
+-- Handing jobs back: they stay pending, in a waiting room (group.lua), and go before new ones.
+
+local context, group = use('context'), use('group')
+
+local returns = {}
+
+-- An entry's delivery count is one more than its crashes, since only the reclaimer raises it.
+-- job/next.rs holds the same number.
+local CRASHES_TO_SUSPECT = 2
+
+function returns.is_suspect(deliveries)
+  return deliveries > CRASHES_TO_SUSPECT
+end
+
+function returns.room_for(deliveries)
+  return returns.is_suspect(deliveries) and group.SUSPECTS or group.RETURNED
+end
+
+-- Gives false if the entry has been deleted from outside.
+function returns.hand_back(entry, deliveries)
+  local room = returns.room_for(deliveries)
+  -- XCLAIM drops a pending entry whose body is gone.
+  local moved = redis.call('XCLAIM', context.stream, context.group, room, 0, entry, 'RETRYCOUNT', deliveries, 'JUSTID')
+  if not moved[1] then
+    context.count('destroyed')
+    return false
+  end
+  use('timers').watch_expiry(entry)
+  use('direct').revoke()
+  use('wake').watchers()
+  return true
+end
+
+return returns

@@ -1,0 +1,175 @@
+-- Settlements that need the job's fields: it ends without success, waits for later, or is handed back.
+-- Each function takes the columns of settle.lua.
+
+local context, entry, endings = use('context'), use('entry'), use('endings')
+local call, PREFIX = redis.call, context.prefix
+
+local setbacks = {}
+
+-- The jobs, by the index of their entries. One that was deleted from outside is left out.
+local function read(settled)
+  local entries, jobs, at = settled.entries, {}, 1
+  local function fetch(first, last, deliveries)
+    local args = { unpack(entries, first, last) }
+    args[#args + 1] = 'RETRYCOUNT'
+    args[#args + 1] = deliveries
+    -- Unlike XRANGE, it gets just these. It forgets those that are gone.
+    for _, found in ipairs(call('XCLAIM', context.stream, context.group, context.input.consumer, '0', unpack(args))) do
+      while entries[at] ~= found[1] do
+        at = at + 1
+      end
+      jobs[at] = entry.describe(found[1], found[2])
+    end
+  end
+  if not settled.deliveries then
+    fetch(1, #entries, 1)
+  end
+  for i = 1, settled.deliveries and #entries or 0 do
+    fetch(i, i, settled.deliveries[i] or 1)
+  end
+  return jobs
+end
+
+local function release_keys(jobs)
+  local names, origins = {}, {}
+  for _, job in ipairs(jobs) do
+    if job.key then
+      names[#names + 1], origins[#origins + 1] = job.key, job.origin
+    end
+  end
+  if names[1] and context.has_key('keys') then
+    use('key_limit').release(names, origins)
+  end
+end
+
+-- Each job has its `due` and its `new_record`.
+local function schedule(jobs)
+  local scheduled, retrying = {}, {}
+  for i, job in ipairs(jobs) do
+    scheduled[2 * i - 1], scheduled[2 * i] = job.due, job.origin
+    if string.find(job.new_record, '"history":', 1, true) then
+      retrying[#retrying + 1] = job.due
+      retrying[#retrying + 1] = job.origin
+    end
+    if context.has_key('notes') then
+      call('HDEL', PREFIX .. 'notes', 'progress:' .. job.origin, job.has_failed and 'checkpoint:' .. job.origin or '')
+    end
+  end
+  call('ZADD', PREFIX .. 'scheduled', unpack(scheduled))
+  if retrying[1] then
+    call('ZADD', PREFIX .. 'retrying', unpack(retrying))
+  end
+  use('place').park(jobs)
+  release_keys(jobs)
+end
+
+-- A failure that an outage could explain has an excuse: the delay and record to use instead, if the
+-- breaker finds the upstream down.
+local function is_excused(settled, i, job, report)
+  local excuse = settled.excuses and settled.excuses[i]
+  if excuse and use('breaker').failure() then
+    job.due, job.new_record, job.has_failed = context.now + excuse[1], excuse[2], true
+    report.excused = report.excused or {}
+    table.insert(report.excused, job.entry)
+    return true
+  end
+end
+
+-- Columns: times, which are absolute for the cause 'delay'; records; excuses.
+function setbacks.park(settled, report)
+  local jobs, cause, waiting, counted = read(settled), settled.cause, {}, { retried = 0, snoozed = 0 }
+  for i = 1, #settled.entries do
+    local job, time = jobs[i], settled.times[i]
+    if not job then
+      context.count('destroyed')
+    elseif is_excused(settled, i, job, report) then
+      counted.snoozed = counted.snoozed + 1
+    else
+      job.due, job.new_record = cause == 'delay' and time or context.now + time, settled.records[i]
+      if cause == 'retry' then
+        job.has_failed, counted.retried = true, counted.retried + 1
+      elseif cause ~= 'delay' then
+        counted.snoozed = counted.snoozed + 1
+      end
+      if cause == 'throttle' then
+        use('breaker').throttle(job, time)
+      end
+    end
+    if job and endings.is_cancelled(job) then
+      endings.finish(job, endings.cancellation(job.new_record))
+    else
+      waiting[#waiting + 1] = job
+    end
+  end
+  if waiting[1] then
+    schedule(waiting)
+  end
+  context.count('retried', counted.retried)
+  context.count('snoozed', counted.snoozed)
+end
+
+-- Columns: outcomes, attempts, records, ids, excuses.
+function setbacks.finish(settled, report)
+  for i, id in ipairs(settled.entries) do
+    -- If the body was deleted from outside, the outcome is still worth keeping.
+    local found = entry.read(id)
+    local job = found or { entry = id, origin = id, fields = {}, id = settled.ids[i] }
+    if not (found and is_excused(settled, i, job, report)) then
+      endings.finish(job, {
+        state = settled.state, ttl = settled.ttl, outcome = settled.outcomes[i],
+        attempts = settled.attempts and settled.attempts[i] or 1, record = settled.records[i],
+      })
+    elseif endings.is_cancelled(job) then
+      endings.finish(job, endings.cancellation(job.new_record))
+    else
+      schedule({ job })
+      context.count('snoozed')
+    end
+  end
+end
+
+local function seal(job)
+  local batches = use('batches')
+  if batches.is_sealed(job.after_batch) then
+    return endings.finish(job, { state = 'cancelled', reason = 'its batch was sealed already' })
+  end
+  batches.open(job.after_batch)
+  use('place').park({ job })
+  job.entry = nil
+  release_keys({ job })
+  if job.expires_in then
+    use('timers').watch_expiry(job.origin)
+  end
+  batches.seal(job.after_batch, job.origin)
+end
+
+-- Valid jobs with `after_batch`, read for the first time.
+function setbacks.seal(settled)
+  local jobs = read(settled)
+  for i = 1, #settled.entries do
+    local job = jobs[i]
+    if not job then
+      context.count('destroyed')
+    elseif endings.is_cancelled(job) then
+      endings.finish(job, endings.cancellation())
+    else
+      local is_sealed, reason = use('isolate').try(seal, job)
+      if not is_sealed then
+        endings.finish(job, { state = 'dead', reason = 'it cannot wait for its batch: ' .. reason })
+      end
+    end
+  end
+end
+
+function setbacks.hand_back(settled)
+  for i, id in ipairs(settled.entries) do
+    local job = context.has_key('cancels') and entry.read(id)
+    if job and endings.is_cancelled(job) then
+      endings.finish(job, endings.cancellation())
+    else
+      use('returns').hand_back(id, settled.deliveries and settled.deliveries[i] or 1)
+    end
+  end
+end
+
+return setbacks

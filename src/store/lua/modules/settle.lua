@@ -1,0 +1,87 @@
+-- Applies what a worker has decided about its jobs (store/settlement.rs).
+--
+-- Like settlements come together, as columns (columns.lua). All have a `verb`, `entries` and
+-- `deliveries`. The verb 'succeed' has the columns of finish.lua and `follow_ups`, and the others are
+-- in setbacks.lua. Outcomes are the arguments from `outcomes_at` on.
+
+local context, fence = use('context'), use('fence')
+
+local settle = {}
+
+-- Finishes the jobs whose follow-ups can be added. The others are dead, with the reason.
+local function succeed_with_follow_ups(jobs, report)
+  local undos, failed = {}, {}
+  for i, entry in ipairs(jobs.entries) do
+    local list, reason = jobs.follow_ups[i], nil
+    if list then
+      local origin = jobs.origins and jobs.origins[i] or entry
+      undos[entry], reason = use('follow_ups').add(list, origin, jobs.batches and jobs.batches[i])
+    end
+    local job = reason and use('entry').read(entry)
+    if job then
+      local attempts = use('record').attempts(job.record) + 1
+      use('endings').finish(job, { state = 'dead', reason = reason, attempts = attempts })
+      failed[i], report.failed = true, report.failed or {}
+      table.insert(report.failed, { job.id, reason })
+    end
+  end
+  jobs = use('columns').without(jobs, failed)
+  if not jobs then
+    return
+  end
+  local has_ended, fault = pcall(use('finish').all, jobs)
+  if not has_ended then
+    -- The worker will send these again.
+    for entry, undo in pairs(undos) do
+      if use('group').row(entry) then
+        undo()
+      end
+    end
+    error(type(fault) == 'table' and fault or { err = fault })
+  end
+end
+
+local function apply(jobs, report)
+  if jobs.verb ~= 'succeed' then
+    return use('setbacks')[jobs.verb](jobs, report)
+  end
+  if jobs.follow_ups then
+    succeed_with_follow_ups(jobs, report)
+  else
+    use('finish').all(jobs)
+  end
+  if use('state').limits.breaker then
+    use('breaker').success()
+  end
+end
+
+-- Adds to `report`: `refused`, the entries that the worker no longer holds; `excused`, those whose
+-- failure spent no attempt; and `failed`, the id and reason of each job that is dead instead.
+function settle.all(settlements, report)
+  for _, jobs in ipairs(settlements) do
+    local entries = jobs.entries
+    if jobs.outcomes_at then
+      jobs.outcomes = { unpack(ARGV, jobs.outcomes_at, jobs.outcomes_at + #entries - 1) }
+    end
+    if jobs.verb == 'hand_back' then
+      -- They may have been read directly, and a worker of an earlier release would not admit them.
+      use('admission').catch_up(entries[#entries])
+    end
+    local lost = fence.lost(context.input.consumer, entries, jobs.deliveries)
+    if lost then
+      report.refused = report.refused or {}
+      for i in pairs(lost) do
+        table.insert(report.refused, entries[i])
+      end
+    end
+    local held = not lost and jobs or use('columns').without(jobs, lost)
+    if held then
+      apply(held, report)
+      if held.deliveries and held.verb ~= 'hand_back' then
+        redis.call('HDEL', context.prefix .. 'suspects', unpack(held.entries))
+      end
+    end
+  end
+end
+
+return settle

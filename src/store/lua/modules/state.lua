@@ -1,0 +1,39 @@
+-- The fields of the hash `state` that decide whether jobs may start. It is read once per call.
+--
+--   limits       JSON, as the workers' configuration declares them
+--   overrides    JSON, as an operator set them. A null lifts a limit.
+--   paused       set while the queue is paused
+--   hold_until   no job starts before this, because the upstream asked for that
+--   epoch:NAME   the worker's calls from before this epoch are ignored
+--   direct, pulse, direct_pulse   see direct.lua
+
+local context = use('context')
+
+local fields = redis.call('HMGET', context.prefix .. 'state', 'limits', 'overrides', 'paused', 'hold_until',
+  'epoch:' .. (context.input.consumer or ''), 'direct', 'pulse', 'direct_pulse')
+
+-- The limits that apply: limit, rate, per_key, breaker and shared, each absent or false if there is none.
+local limits = fields[1] and fields[1] ~= '{}' and cjson.decode(fields[1]) or {}
+if fields[2] then
+  for name, value in pairs(cjson.decode(fields[2])) do
+    limits[name] = value ~= cjson.null and value
+  end
+end
+if limits.shared and limits.shared_limit ~= nil then
+  limits.shared.limit = limits.shared_limit
+  limits.shared = limits.shared_limit and limits.shared
+end
+
+local hold_until = tonumber(fields[4]) or 0
+
+return {
+  limits = limits,
+  is_declared = fields[1] and true,
+  is_paused = fields[3] and true,
+  hold_until = hold_until,
+  epoch = tonumber(fields[5]) or 0,
+  allows_direct = fields[6] and fields[7] == fields[8],
+  -- Whether anything at all may stand between a job and a free slot.
+  is_restricted = (limits.limit or limits.rate or limits.per_key or limits.breaker or limits.shared
+    or fields[3] or hold_until > context.now or context.input.expects_limits and not fields[1]) and true,
+}

@@ -1,0 +1,21 @@
+-- The sorted set `timers` holds what has to be looked at later, by when (timers.lua):
+--   expire:ORIGIN   a job that waits, and may pass its expires_in meanwhile
+--   refill:KEY      a key with more held jobs to let through than one call could
+
+local context = use('context')
+
+local timers = {}
+
+-- Most jobs have started by then, and their timer costs nothing more.
+local FIRST_LOOK = 500
+
+function timers.set(name, time)
+  redis.call('ZADD', context.prefix .. 'timers', time, name)
+  context.exists.timers = true
+end
+
+function timers.watch_expiry(origin)
+  timers.set('expire:' .. origin, context.now + FIRST_LOOK)
+end
+
+return timers

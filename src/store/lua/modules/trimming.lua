@@ -1,0 +1,30 @@
+-- Noticing entries that were removed from outside.
+--
+-- A producer's MAXLEN or XTRIM leaves no other trace of the jobs that no worker had read. So `removed`
+-- in `state` counts the entries that Ackline took out, and the rest must still be there.
+
+local context = use('context')
+local call, STATE = redis.call, context.prefix .. 'state'
+
+local trimming = {}
+
+-- How many are missing, and how many have left the stream in all.
+function trimming.unaccounted()
+  local stream = use('tables').to_map(use('group').try('XINFO', 'STREAM', context.stream) or {})
+  local gone = (stream['entries-added'] or 0) - (stream.length or 0)
+  return gone - (tonumber(call('HGET', STATE, 'removed')) or 0), gone
+end
+
+function trimming.notice()
+  local missing, gone = trimming.unaccounted()
+  if missing > 0 then
+    context.count('trimmed', missing)
+    call('HSET', STATE, 'trimmed_at', context.now)
+  end
+  -- Less than none means that the stream was made anew.
+  if missing ~= 0 then
+    call('HSET', STATE, 'removed', gone)
+  end
+end
+
+return trimming

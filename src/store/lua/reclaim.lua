@@ -1,0 +1,86 @@
+-- Moves the jobs whose lease has run out to the front of the queue.
+--
+-- Inputs  lease
+-- Reply   {'more' to do at once, 'soon' if a lease is running out, or 'calm';
+--          reclaimed {entry, last owner}...; the queues that share a limit with this one}
+
+local context, group = use('context'), use('group')
+local call, STREAM, GROUP, STATE = redis.call, context.stream, context.group, context.prefix .. 'state'
+local lease = context.input.lease
+
+local PAGE = 200
+
+-- After the clock has stepped back, a lease would last until it has caught up. So each starts anew.
+local function restamp(from)
+  local rows = group.pending(from, '+', PAGE)
+  for _, row in ipairs(rows) do
+    call('XCLAIM', STREAM, GROUP, row[2], '0', row[1], 'JUSTID')
+  end
+  if #rows == PAGE then
+    call('HSET', STATE, 'restamp_from', '(' .. rows[PAGE][1])
+  else
+    call('HDEL', STATE, 'restamp_from')
+  end
+  return #rows == PAGE and 'more' or 'soon'
+end
+
+local reclaimed = {}
+
+-- XAUTOCLAIM neither names the last owner nor spares the entries that are only waiting. So the idle
+-- entries are listed first, and it is pointed at each one that had an owner. JUSTID keeps the payload
+-- out of it, and leaves the delivery count to be set here.
+local function take_over(entry, owner, deliveries)
+  deliveries = use('suspects').crashed(entry, owner, deliveries)
+  local room = use('returns').room_for(deliveries)
+  local claimed = call('XAUTOCLAIM', STREAM, GROUP, room, lease, entry, 'COUNT', 1, 'JUSTID')
+  context.count('destroyed', #claimed[3])
+  if claimed[2][1] == entry and use('returns').hand_back(entry, deliveries) then
+    reclaimed[#reclaimed + 1] = { entry, owner }
+  end
+end
+
+-- A lease has run out once the entry has been idle for this process's lease, and for its owner's.
+local function reclaim()
+  local leases, from, verdict, handled = {}, '-', 'calm', 0
+  for _ = 1, 25 do
+    local rows = group.pending('IDLE', math.floor(lease / 2), from, '+', PAGE)
+    for _, row in ipairs(rows) do
+      local entry, owner = row[1], row[2]
+      leases[owner] = leases[owner] or tonumber(call('HGET', STATE, 'lease:' .. owner)) or 0
+      if group.is_waiting_room(owner) then
+        -- It leaves this list, which would otherwise fill up with those that wait.
+        context.count('destroyed', 1 - #call('XCLAIM', STREAM, GROUP, owner, '0', entry, 'JUSTID'))
+        handled = handled + 1
+      elseif row[3] >= math.max(lease, leases[owner]) then
+        take_over(entry, owner, row[4])
+        handled = handled + 1
+      else
+        verdict = 'soon'
+      end
+    end
+    if #rows < PAGE then
+      return verdict
+    elseif handled >= PAGE then
+      return 'more'
+    end
+    from = '(' .. rows[PAGE][1]
+  end
+  return verdict
+end
+
+local calm_until, verdict = use('pulse').beat(lease), 'soon'
+local fields = call('HMGET', STATE, 'restamp_from', 'limits')
+if fields[1] then
+  verdict = restamp(fields[1])
+elseif context.now >= calm_until then
+  verdict = reclaim()
+else
+  -- An autoscaler needs the group to exist.
+  group.pending('-', '+', 1)
+end
+if reclaimed[1] then
+  context.count('reclaimed', #reclaimed)
+  use('wake').limited_workers()
+end
+local shared = fields[2] and cjson.decode(fields[2]).shared
+return { verdict, reclaimed, type(shared) == 'table' and shared.queues or {} }

@@ -1,0 +1,33 @@
+//! Ends the jobs that pass their `expires_in` while they wait, and runs the queue's other timers.
+
+use std::time::Duration;
+
+use super::runner::{Pause, Service, TICK};
+use crate::error::Result;
+use crate::job::name::Queue;
+use crate::store::Store;
+use crate::store::exchange::Retention;
+use crate::store::maintenance::{Agenda, Expiry};
+
+pub(super) struct Expirer {
+    pub store: Store,
+    pub queue: Queue,
+    pub keep: Retention,
+    /// For the next call.
+    pub expiries: Vec<Expiry>,
+}
+
+impl Service for Expirer {
+    fn activity(&self) -> String {
+        format!("expire jobs on queue {}", self.queue)
+    }
+
+    async fn run_once(&mut self) -> Result<Pause> {
+        let mut due_in = self.store.first_due_in(&self.queue, Agenda::Timers).await?;
+        if due_in == Some(Duration::ZERO) || !self.expiries.is_empty() {
+            (due_in, self.expiries) =
+                self.store.run_timers(&self.queue, self.keep, &self.expiries).await?;
+        }
+        Ok(Pause::until(due_in, TICK))
+    }
+}

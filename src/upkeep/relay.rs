@@ -1,0 +1,78 @@
+//! On a cluster, carries follow-up jobs from a queue's outbox to their own queues.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use tokio::task::JoinHandle;
+
+use super::runner::{Pause, Service, TICK};
+use crate::error::{Error, Result};
+use crate::job::name::{EntryId, Queue};
+use crate::store::Store;
+
+/// A target that takes longer to answer is waited for in the background.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// The follow-ups that one run looks at.
+const BATCH: usize = 100;
+
+pub(super) struct OutboxRelay {
+    store: Store,
+    queue: Queue,
+    /// How far this pass over the outbox has got.
+    cursor: EntryId,
+    /// The targets that have failed in this pass. Their later follow-ups stay behind the first.
+    failed: BTreeMap<Queue, Error>,
+    unanswered: BTreeMap<Queue, JoinHandle<Result<()>>>,
+}
+
+impl OutboxRelay {
+    pub fn new(store: Store, queue: Queue) -> Self {
+        Self {
+            store,
+            queue,
+            cursor: EntryId::default(),
+            failed: BTreeMap::new(),
+            unanswered: BTreeMap::new(),
+        }
+    }
+}
+
+impl Service for OutboxRelay {
+    fn activity(&self) -> String {
+        format!("carry the follow-up jobs of queue {}", self.queue)
+    }
+
+    async fn run_once(&mut self) -> Result<Pause> {
+        let mut page = VecDeque::new();
+        for _ in 0..BATCH {
+            if page.is_empty() {
+                page.extend(self.store.read_outbox(&self.queue, self.cursor).await?);
+            }
+            let Some(follow_up) = page.pop_front() else {
+                self.cursor = EntryId::default();
+                self.unanswered.retain(|_, carrying| !carrying.is_finished());
+                let failure = std::mem::take(&mut self.failed).into_values().next();
+                return failure.map_or(Ok(Pause::About(TICK)), Err);
+            };
+            let target = follow_up.target.clone();
+            self.cursor = follow_up.id();
+            if self.failed.contains_key(&target) || self.unanswered.contains_key(&target) {
+                continue;
+            }
+            let (store, queue) = (self.store.clone(), self.queue.clone());
+            let mut carrying = tokio::spawn(async move { store.carry(&queue, follow_up).await });
+            match tokio::time::timeout(PATIENCE, &mut carrying).await {
+                Ok(Ok(Err(error))) => _ = self.failed.insert(target, error),
+                Ok(_) => {}
+                Err(_) => _ = self.unanswered.insert(target, carrying),
+            }
+        }
+        Ok(Pause::NONE)
+    }
+}
+
+/// One pass, for a worker that is leaving.
+pub(crate) async fn relay_outbox(store: &Store, queue: &Queue) {
+    let mut relay = OutboxRelay::new(store.clone(), queue.clone());
+    while store.is_cluster() && matches!(relay.run_once().await, Ok(Pause::Exactly(_))) {}
+}

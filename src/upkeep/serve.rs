@@ -1,0 +1,143 @@
+//! Finds every queue and runs its maintenance, for a process that runs no jobs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::backoff::RetryBackoff;
+use super::declare::{Declaration, Declarations};
+use super::runner::ServiceRunner;
+use super::tasks::MaintenanceTasks;
+use crate::error::{ErrorKind, Result};
+use crate::job::name::Queue;
+use crate::store::Store;
+use crate::store::discover::Sighting;
+use crate::store::exchange::Retention;
+
+/// Any producer can make a queue, so the number that are maintained has a bound.
+const MAX_QUEUES: usize = 1000;
+const MAX_NEAR_MISSES: usize = 100;
+/// A look at all keys costs Redis about a millisecond for each page, and takes a twentieth of its time.
+const PAGE_GAP: Duration = Duration::from_millis(20);
+const PASS_GAP: Duration = Duration::from_secs(2);
+
+pub(crate) struct MaintenanceRunner {
+    pub store: Store,
+    /// The queues that the configuration names.
+    pub named: Vec<Queue>,
+    pub declarations: Vec<Declaration>,
+    pub declares_schedules: bool,
+    pub lease: Duration,
+    /// For queues that no worker has served yet.
+    pub keep: Retention,
+}
+
+/// What a [`MaintenanceRunner`] has found.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Survey {
+    /// The named ones first.
+    pub queues: Vec<Queue>,
+    pub near_misses: BTreeMap<String, u64>,
+    pub reaches_redis: bool,
+    /// When its loop last came round.
+    pub turned_at: Option<Instant>,
+}
+
+impl MaintenanceRunner {
+    /// Ends only on an error that waiting cannot mend.
+    pub async fn run(self, survey: watch::Sender<Survey>) -> Result<std::convert::Infallible> {
+        let link = self.store.dedicated();
+        let declarations = Declarations {
+            all: self.declarations.clone(),
+            has_all_schedules: self.declares_schedules,
+            served: self.named.clone().into(),
+            ttl: self.lease,
+        };
+        let declarers =
+            RetryBackoff::wait_for_redis(async || declarations.start(&link).await).await?;
+        tracing::info!(redis = self.store.address(), "serve started");
+        let mut round = Round {
+            tasks: MaintenanceTasks { lease: self.lease, keep: self.keep, for_worker: false },
+            services: ServiceRunner::default(),
+            maintenance_link: link.dedicated_or_shared(),
+            scanning: false,
+            seen: Sighting::default(),
+            survey,
+        };
+        for declarer in declarers {
+            declarer.keep_in_force(&mut round.services, &round.maintenance_link);
+        }
+        round.maintain(self.named.clone());
+        let mut backoff = RetryBackoff::new("look for queues");
+        loop {
+            let result = round.step(&link).await;
+            round.survey.send_modify(|survey| {
+                (survey.reaches_redis, survey.turned_at) = (result.is_ok(), Some(Instant::now()))
+            });
+            match result {
+                Err(error) if error.kind() == ErrorKind::Incompatible => return Err(error),
+                other => sleep(backoff.after(other)).await,
+            }
+        }
+    }
+}
+
+struct Round {
+    tasks: MaintenanceTasks,
+    services: ServiceRunner,
+    /// One connection for all the queues.
+    maintenance_link: Store,
+    scanning: bool,
+    seen: Sighting,
+    survey: watch::Sender<Survey>,
+}
+
+impl Round {
+    /// Gives how long to wait before the next step.
+    async fn step(&mut self, link: &Store) -> Result<Duration> {
+        if !self.scanning {
+            link.migrate().await?;
+            self.maintain(link.queues().await?);
+        }
+        self.scanning = link.sight(&mut self.seen).await?;
+        let found = std::mem::take(&mut self.seen.queues);
+        self.maintain(found);
+        self.seen.near_misses.truncate(MAX_NEAR_MISSES);
+        if self.scanning {
+            return Ok(PAGE_GAP);
+        }
+        let near_misses = BTreeMap::from_iter(self.seen.near_misses.drain(..));
+        for (key, entries) in near_misses
+            .iter()
+            .filter(|(key, _)| !self.survey.borrow().near_misses.contains_key(*key))
+        {
+            let example = link.keys.global("{QUEUE}");
+            tracing::warn!(
+                key,
+                entries,
+                "no worker will read this stream; a queue's key is {example}, with the braces and nothing before it"
+            );
+        }
+        self.survey.send_modify(|survey| survey.near_misses = near_misses);
+        Ok(PASS_GAP)
+    }
+
+    fn maintain(&mut self, queues: Vec<Queue>) {
+        let mut known: BTreeSet<Queue> = self.survey.borrow().queues.iter().cloned().collect();
+        for queue in queues {
+            if known.len() == MAX_QUEUES || !known.insert(queue.clone()) {
+                continue;
+            }
+            tracing::info!(%queue, "running maintenance for a queue");
+            self.tasks.start(&mut self.services, &self.maintenance_link, &queue);
+            self.survey.send_modify(|survey| survey.queues.push(queue));
+            if known.len() == MAX_QUEUES {
+                tracing::warn!(
+                    "{MAX_QUEUES} queues are maintained, which is the limit; any more are left to their workers"
+                );
+            }
+        }
+    }
+}

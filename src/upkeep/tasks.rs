@@ -1,0 +1,84 @@
+//! The services that one queue needs.
+
+use std::time::Duration;
+
+use super::expirer::Expirer;
+use super::promoter::Promoter;
+use super::pruner::Pruner;
+use super::reclaimer::Reclaimer;
+use super::relay::OutboxRelay;
+use super::runner::{Nudge, ServiceRunner, TICK};
+use super::scheduler::Scheduler;
+use crate::job::name::Queue;
+use crate::store::Store;
+use crate::store::exchange::Retention;
+
+#[derive(Clone, Copy)]
+pub(crate) struct MaintenanceTasks {
+    pub lease: Duration,
+    pub keep: Retention,
+    /// The process runs this queue's jobs, so its retention counts.
+    pub for_worker: bool,
+}
+
+/// A way to tell a queue's services of work that this process has made for them.
+pub(crate) struct QueueMaintenance {
+    promoter: Nudge,
+    pruner: Nudge,
+    relay: Option<Nudge>,
+}
+
+impl MaintenanceTasks {
+    pub fn start(
+        self,
+        runner: &mut ServiceRunner,
+        store: &Store,
+        queue: &Queue,
+    ) -> QueueMaintenance {
+        let Self { lease, keep, for_worker } = self;
+        let (is_cluster, store, queue) = (store.is_cluster(), || store.clone(), || queue.clone());
+        runner.start(Reclaimer {
+            store: store(),
+            queue: queue(),
+            lease,
+            covers_siblings: for_worker,
+        });
+        runner.start(Expirer { store: store(), queue: queue(), keep, expiries: Vec::new() });
+        runner.start(Scheduler { store: store(), queue: queue() });
+        let pruner = Pruner {
+            store: store(),
+            queue: queue(),
+            lease,
+            keep,
+            for_worker,
+            totals: None,
+            key_cursor: None,
+        };
+        QueueMaintenance {
+            promoter: runner.start(Promoter {
+                store: store(),
+                queue: queue(),
+                tick: (lease / 8).min(TICK),
+            }),
+            pruner: runner.start(pruner),
+            relay: is_cluster.then(|| runner.start(OutboxRelay::new(store(), queue()))),
+        }
+    }
+}
+
+impl QueueMaintenance {
+    pub fn promote_in(&self, wait: Duration) {
+        if wait < TICK {
+            self.promoter.within(wait);
+        }
+    }
+
+    pub fn relay_outbox(&self) {
+        self.relay.iter().for_each(|relay| relay.within(Duration::ZERO));
+    }
+
+    /// Large outputs may have filled Redis, and producers are refused until some are dropped.
+    pub fn prune_soon(&self) {
+        self.pruner.within(TICK);
+    }
+}

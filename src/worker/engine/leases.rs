@@ -1,0 +1,165 @@
+//! The entries that Redis should list under this worker on one partition, and the settlements that it
+//! has yet to confirm.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use super::events::{Delivery, RunId};
+use crate::job::name::EntryId;
+use crate::job::verdict::Stop;
+use crate::store::lease::{Fence, Renewal};
+use crate::store::settlement::Settlement;
+
+/// Counts what has happened to a partition's leases. A fence is not enough to tell two of them apart,
+/// since an entry that was handed back can return with the same one.
+pub(super) type Serial = u64;
+
+struct Lease<J> {
+    fence: Fence,
+    /// When it was last delivered, or decided about.
+    serial: Serial,
+    state: State<J>,
+}
+
+enum State<J> {
+    Running(RunId),
+    /// Redis has said that the fence no longer holds, and the run is being stopped.
+    Lost(RunId),
+    /// The entry was delivered again meanwhile. It starts when the run that lost it has ended.
+    Redelivered(RunId, Box<Delivery<J>>),
+    Settling,
+    HandingBack,
+}
+
+/// What to do about a delivery.
+pub(super) enum Arrival<J> {
+    New(Delivery<J>),
+    /// This run of the same entry has to stop first.
+    Displaces(RunId),
+    /// The worker is dealing with just this already.
+    Known,
+}
+
+pub(super) struct Leases<J> {
+    leases: FxHashMap<EntryId, Lease<J>>,
+    unsent: VecDeque<(Serial, Settlement)>,
+    serial: Serial,
+}
+
+impl<J> Leases<J> {
+    pub fn new() -> Self {
+        Self { leases: FxHashMap::default(), unsent: VecDeque::new(), serial: 0 }
+    }
+
+    /// The fences to renew, and what to pass to [`Leases::judge`] with the answer.
+    pub fn fences(&self) -> (Vec<Fence>, Serial) {
+        let is_live = |lease: &&Lease<J>| !matches!(lease.state, State::Lost(_));
+        (self.leases.values().filter(is_live).map(|lease| lease.fence).collect(), self.serial)
+    }
+
+    pub fn len(&self) -> usize {
+        self.leases.len()
+    }
+
+    pub fn unsent(&self) -> usize {
+        self.unsent.len()
+    }
+
+    fn put(&mut self, fence: Fence, state: State<J>) -> Serial {
+        self.serial += 1;
+        self.leases.insert(fence.entry, Lease { fence, serial: self.serial, state });
+        self.serial
+    }
+
+    pub fn arrive(&mut self, delivery: Delivery<J>) -> Arrival<J> {
+        let fence = delivery.fence;
+        let Some(lease) = self.leases.get(&fence.entry) else { return Arrival::New(delivery) };
+        match lease.state {
+            // A group that was made anew, or a suspect's crash, leaves the fence as it was.
+            State::Running(run) if lease.fence == fence => {
+                self.put(fence, State::Running(run));
+                Arrival::Known
+            }
+            State::Settling if lease.fence == fence => Arrival::Known,
+            State::Running(run) | State::Lost(run) | State::Redelivered(run, _) => {
+                self.put(fence, State::Redelivered(run, Box::new(delivery)));
+                Arrival::Displaces(run)
+            }
+            // A hand-back that was sent again would fit the new fence too.
+            State::Settling | State::HandingBack => {
+                self.unsent.retain(|(_, settlement)| settlement.fence.entry != fence.entry);
+                Arrival::New(delivery)
+            }
+        }
+    }
+
+    pub fn start(&mut self, fence: Fence, run: RunId) {
+        self.put(fence, State::Running(run));
+    }
+
+    pub fn settle(&mut self, settlement: Settlement) {
+        let state = if settlement.is_hand_back() { State::HandingBack } else { State::Settling };
+        let serial = self.put(settlement.fence, state);
+        self.unsent.push_back((serial, settlement));
+    }
+
+    /// For a run that had lost its job. Gives the entry's next delivery, if that has come.
+    pub fn forget(&mut self, entry: EntryId) -> Option<Delivery<J>> {
+        match self.leases.remove(&entry)?.state {
+            State::Redelivered(_, delivery) => Some(*delivery),
+            _ => None,
+        }
+    }
+
+    /// Gives the runs that have to stop. What Redis said of a lease is ignored if that lease is newer
+    /// than the question.
+    pub fn judge(&mut self, renewal: &Renewal, asked_at: Serial) -> Vec<(RunId, Stop)> {
+        let lost = renewal.lost.iter().map(|entry| (entry, Stop::Lost));
+        let cancelled = renewal.cancelled.iter().map(|entry| (entry, Stop::Cancelled));
+        let judge = |(entry, why)| {
+            let lease = self.leases.get_mut(entry).filter(|lease| lease.serial <= asked_at)?;
+            let (State::Running(run) | State::Redelivered(run, _)) = lease.state else {
+                return None;
+            };
+            if why == Stop::Lost {
+                lease.state = State::Lost(run);
+            }
+            Some((run, why))
+        };
+        lost.chain(cancelled).filter_map(judge).collect()
+    }
+
+    /// The next settlements to send: at least one, if there are any.
+    pub fn take_unsent(&mut self, most: usize, max_bytes: usize) -> (Vec<Serial>, Vec<Settlement>) {
+        let mut bytes = 0;
+        let fits = |(_, settlement): &&(Serial, Settlement)| {
+            let before = bytes;
+            bytes += settlement.size();
+            before < max_bytes
+        };
+        let count = self.unsent.iter().take(most).take_while(fits).count();
+        self.unsent.drain(..count).unzip()
+    }
+
+    fn is_current(&self, serial: Serial, settlement: &Settlement) -> bool {
+        self.leases.get(&settlement.fence.entry).is_some_and(|lease| lease.serial == serial)
+    }
+
+    /// Redis has applied or refused these.
+    pub fn confirm(&mut self, serials: &[Serial], settlements: &[Settlement]) {
+        for (serial, settlement) in serials.iter().zip(settlements) {
+            if self.is_current(*serial, settlement) {
+                self.leases.remove(&settlement.fence.entry);
+            }
+        }
+    }
+
+    pub fn send_again(&mut self, serials: Vec<Serial>, settlements: Vec<Settlement>) {
+        for (serial, settlement) in serials.into_iter().zip(settlements).rev() {
+            if self.is_current(serial, &settlement) {
+                self.unsent.push_front((serial, settlement));
+            }
+        }
+    }
+}

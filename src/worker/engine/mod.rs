@@ -1,0 +1,26 @@
+//! A worker's decisions, as a state machine: events go in, and actions come out.
+//!
+//! It does no I/O, reads no clock and knows nothing of what a job is, so that tests can drive it
+//! event by event. `J` is whatever the caller needs to start a job.
+
+mod events;
+mod exchanges;
+mod health;
+mod leases;
+mod machine;
+mod pace;
+mod partition;
+mod selection;
+mod shutdown;
+mod slots;
+
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+
+pub(super) use events::{
+    Action, Config, Delivery, End, Event, Interest, Orders, PartitionId, Plan, RunId, Status,
+    Ticket,
+};
+pub(super) use machine::Engine;

@@ -1,0 +1,260 @@
+//! What a worker knows of one partition. Nothing here depends on any other.
+
+use std::time::{Duration, Instant};
+
+use super::events::{Action, Delivery, Interest, PartitionId, Plan, RunId, Ticket};
+use super::exchanges::{Exchanges, Flight};
+use super::leases::{Arrival, Leases, Serial};
+use super::pace::{BATCH_BYTES, BATCH_JOBS, Haul, Pace};
+use crate::job::name::EntryId;
+use crate::job::verdict::Stop;
+use crate::store::exchange::{Fetch, Gate, Report, Request, Suspects, Take};
+use crate::store::lease::{Beat, Fence, Renewal};
+use crate::store::settlement::Settlement;
+
+/// What the worker has free for a fetch.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    pub slots: usize,
+    pub bytes: usize,
+    pub suspects: Suspects,
+}
+
+/// What follows from a reply.
+pub(super) struct Landing {
+    pub was_fetch: bool,
+    /// It took longer than a lease, so its jobs may be running elsewhere by now.
+    pub is_stale: bool,
+    /// Whether there may be more to take now, if the reply says.
+    pub is_ready: Option<bool>,
+    pub reopens_in: Option<Duration>,
+    pub interest: Option<Interest>,
+}
+
+pub(super) struct Partition<J> {
+    id: PartitionId,
+    leases: Leases<J>,
+    exchanges: Exchanges,
+    pace: Pace,
+    /// Jobs that were taken and did not start, and whose charge on the rate is not yet given back.
+    unstarted: u32,
+    /// Set while the worker is in the line of idle workers.
+    is_watcher: Option<bool>,
+    gate: Option<Gate>,
+    is_shared: bool,
+    /// The heartbeat that is on its way.
+    beat: Option<(Instant, Serial)>,
+    beats_sent: u64,
+    /// Heartbeats that have failed in a row. It starts at 1, since none has got through.
+    beat_failures: u32,
+}
+
+impl<J> Partition<J> {
+    pub fn new(id: PartitionId) -> Self {
+        Self {
+            id,
+            leases: Leases::new(),
+            exchanges: Exchanges::default(),
+            pace: Pace::new(),
+            unstarted: 0,
+            is_watcher: None,
+            gate: None,
+            is_shared: false,
+            beat: None,
+            beats_sent: 0,
+            beat_failures: 1,
+        }
+    }
+
+    pub fn exchanges(&self) -> &Exchanges {
+        &self.exchanges
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.pace.has_backlog()
+    }
+
+    pub fn leases(&self) -> usize {
+        self.leases.len()
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        self.leases.unsent() > 0
+    }
+
+    pub fn is_in_line(&self) -> bool {
+        self.is_watcher.is_some()
+    }
+
+    /// A limit turned the last fetch away, and a job that ends may change that.
+    pub fn is_at_limit(&self) -> bool {
+        self.gate == Some(Gate::UntilWoken)
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    pub fn reaches_redis(&self) -> bool {
+        self.beat_failures == 0 && !self.exchanges.is_in_doubt()
+    }
+
+    pub fn arrive(&mut self, delivery: Delivery<J>) -> Arrival<J> {
+        self.leases.arrive(delivery)
+    }
+
+    pub fn start(&mut self, fence: Fence, run: RunId) {
+        self.leases.start(fence, run);
+    }
+
+    pub fn settle(&mut self, settlement: Settlement) {
+        self.leases.settle(settlement);
+    }
+
+    /// For a job that was taken and does not start. Gives whether that makes room under a limit.
+    pub fn set_aside(&mut self, settlement: Settlement) -> bool {
+        self.unstarted += 1;
+        self.leases.settle(settlement);
+        self.gate.is_some()
+    }
+
+    pub fn forget(&mut self, entry: EntryId) -> Option<Delivery<J>> {
+        self.leases.forget(entry)
+    }
+
+    pub fn end_backoff(&mut self) {
+        self.exchanges.end_backoff();
+    }
+
+    /// Sends what is unsettled. With `room`, it takes jobs too, and else it may leave the line.
+    pub fn exchange(&mut self, now: Instant, room: Option<Room>, leaves_line: bool) -> Action<J> {
+        let resync = self
+            .exchanges
+            .is_in_doubt()
+            .then(|| self.leases.fences().0.into_iter().map(|fence| fence.entry).collect());
+        let (serials, settlements) = self.leases.take_unsent(BATCH_JOBS, BATCH_BYTES);
+        // Jobs that have ended but stay unsettled still take up their slots in Redis.
+        let take = match room.filter(|room| room.slots > self.leases.unsent()) {
+            Some(room) => self.take(Room { slots: room.slots - self.leases.unsent(), ..room }),
+            None if leaves_line => Take::LeaveLine,
+            None => Take::Nothing,
+        };
+        let request = Request {
+            epoch: self.exchanges.epoch(),
+            take,
+            unstarted: std::mem::take(&mut self.unstarted),
+            is_in_line: self.is_in_line(),
+            is_shared: self.is_shared,
+        };
+        if take == Take::LeaveLine || resync.is_some() {
+            self.is_watcher = None;
+        }
+        let ticket = Ticket { partition: self.id, number: self.exchanges.send(now, take, serials) };
+        Action::Exchange { ticket, request, settlements, resync }
+    }
+
+    fn take(&self, room: Room) -> Take {
+        let want = self.pace.want(room.slots);
+        if self.pace.reads_directly() {
+            return Take::Direct(want);
+        }
+        Take::Fetch(Fetch {
+            want,
+            max_bytes: room.bytes.min(BATCH_BYTES),
+            step: self.pace.step(),
+            // What an exchange in flight brings is not among the running suspects yet.
+            suspects: self.exchanges.in_flight().is_empty().then_some(room.suspects),
+            asks_to_read: self.pace.asks_to_read(),
+        })
+    }
+
+    pub fn on_failure(&mut self, number: u64, settlements: Vec<Settlement>) {
+        if let Some(Flight { serials, take, .. }) = self.exchanges.land(number, false) {
+            self.leases.send_again(serials, settlements);
+            self.pace.slow_down(matches!(take, Take::Direct(_)));
+        }
+    }
+
+    pub fn on_reply(
+        &mut self,
+        (now, lease): (Instant, Duration),
+        number: u64,
+        settlements: &[Settlement],
+        (report, jobs): (&Report, &[Delivery<J>]),
+    ) -> Option<Landing> {
+        let flight = self.exchanges.land(number, true)?;
+        self.leases.confirm(&flight.serials, settlements);
+        self.is_shared = report.is_shared;
+        let (was_fetch, is_stale) = (flight.take.want() > 0, now - flight.sent_at >= lease);
+        let mut landing =
+            Landing { was_fetch, is_stale, is_ready: None, reopens_in: None, interest: None };
+        if !was_fetch {
+            return Some(landing);
+        }
+        let was_direct = matches!(flight.take, Take::Direct(_));
+        self.pace.record(Haul {
+            asked: flight.take.want(),
+            count: jobs.len(),
+            largest: jobs.iter().map(|job| job.size).max().unwrap_or(0),
+            not_plain: jobs.iter().filter(|job| !job.is_plain).count(),
+            set_aside: jobs
+                .iter()
+                .filter(|job| matches!(&job.plan, Plan::Settle(it) if !it.is_hand_back()))
+                .count(),
+            was_direct,
+            may_read: report.may_read,
+            was_cut_short: report.gate.is_some() || report.drained_at.is_some(),
+        });
+        if is_stale && !jobs.is_empty() {
+            self.pace.slow_down(was_direct);
+        }
+        landing.is_ready = Some(report.is_watcher.is_none());
+        if was_direct {
+            return Some(landing);
+        }
+        landing.interest =
+            match (report.is_watcher, report.drained_at.filter(|_| report.gate.is_none())) {
+                (None, _) => self.is_in_line().then_some(Interest::Nothing),
+                (Some(false), _) => Some(Interest::Turn),
+                (Some(true), None) => Some(Interest::Wake),
+                (Some(true), Some(after)) => Some(Interest::JobsAfter(after)),
+            };
+        (self.is_watcher, self.gate) = (report.is_watcher, report.gate);
+        // The watchers are enough to use each start that a rate allows.
+        if let Some(Gate::For(wait)) = report.gate
+            && (report.is_watcher == Some(true) || !settlements.is_empty())
+        {
+            landing.reopens_in = Some(wait);
+        }
+        Some(landing)
+    }
+
+    pub fn beat(&mut self, now: Instant, has_room: bool) -> Action<J> {
+        let (fences, serial) = self.leases.fences();
+        self.beat = Some((now, serial));
+        self.beats_sent += 1;
+        Action::Renew {
+            ticket: Ticket { partition: self.id, number: self.beats_sent },
+            beat: Beat { fences, has_room, is_in_line: self.is_in_line() },
+        }
+    }
+
+    pub fn awaits_beat(&self, number: u64) -> bool {
+        self.beat.is_some() && number == self.beats_sent
+    }
+
+    /// Gives when the heartbeat was sent, and how many have failed in a row.
+    pub fn on_beat_failed(&mut self) -> Option<(Instant, u32)> {
+        self.beat_failures = self.beat_failures.saturating_add(1);
+        Some((self.beat.take()?.0, self.beat_failures))
+    }
+
+    /// Gives when the heartbeat was sent, the runs that have to stop, and whether to ask for jobs. That
+    /// makes up for a blocking read that has died without a sound, and for watchers that have.
+    pub fn on_renewed(&mut self, renewal: &Renewal) -> Option<(Instant, Vec<(RunId, Stop)>, bool)> {
+        let (sent_at, serial) = self.beat.take()?;
+        self.beat_failures = 0;
+        let has_moved = self.is_watcher.is_some_and(|was| was != renewal.is_watcher);
+        Some((sent_at, self.leases.judge(renewal, serial), renewal.has_waiting || has_moved))
+    }
+}

@@ -1,0 +1,322 @@
+//! The jobs themselves: reading entries, running handlers, and deciding what follows each run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::AbortHandle;
+use rustc_hash::FxHashMap;
+use tracing::Span;
+
+use super::engine::{Delivery, End, PartitionId, Plan, RunId};
+use super::inbox::Outbox;
+use super::launch::{EndReporter, Launch};
+use super::observe::{Observer, Subject, verdict};
+use super::report;
+use super::settings::Settings;
+use crate::handler::{Attempt, Context, QueueContext, Route};
+use crate::job::entry::{Entry, RawEntry};
+use crate::job::name::EntryId;
+use crate::job::next::{Case, Next};
+use crate::job::policy::Rules;
+use crate::job::time::millis;
+use crate::job::verdict::{Ending, FailureKind, Stop};
+use crate::store::exchange::{Delivered, Report};
+use crate::store::lease::Fence;
+use crate::store::settlement::Settlement;
+use crate::store::workers::RunningJob;
+
+/// A job that is ready to start.
+pub(super) struct Job {
+    partition: PartitionId,
+    attempt: Arc<Attempt>,
+    route: Arc<Route>,
+    span: Span,
+    size: usize,
+}
+
+impl Job {
+    fn named_span(&self) -> Span {
+        report::or_new(&self.span, &self.attempt.source.queue, &self.attempt.job)
+    }
+}
+
+struct Run {
+    job: Job,
+    task: AbortHandle,
+    started: Instant,
+    stop: Option<Stop>,
+}
+
+pub(super) struct Jobs {
+    settings: Arc<Settings>,
+    sources: Vec<Arc<QueueContext>>,
+    /// For each partition, the cooldown of its breaker, if it has one.
+    cooldowns: Vec<Option<Duration>>,
+    runs: FxHashMap<RunId, Run>,
+    /// Failures that are logged only once Redis has said whether the breaker excuses them.
+    unreported: BTreeMap<(PartitionId, EntryId), (Span, Next)>,
+    /// Redis's time in its last reply, and when that arrived. The worker's own wall clock is never used.
+    clock: (u64, Instant),
+}
+
+impl Jobs {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        let source = |(queue, _): &(_, _)| {
+            Arc::new(QueueContext {
+                queue: Clone::clone(queue),
+                worker: settings.owner.name.clone(),
+                store: settings.store.clone(),
+                max_payload: settings.options.max_payload,
+                notes_in_memory: None,
+            })
+        };
+        Self {
+            sources: settings.queues.iter().map(source).collect(),
+            cooldowns: vec![None; settings.queues.len()],
+            runs: FxHashMap::default(),
+            unreported: BTreeMap::new(),
+            clock: (0, Instant::now()),
+            settings,
+        }
+    }
+
+    /// Takes note of what Redis did with some settlements.
+    pub fn on_report(
+        &mut self,
+        now: Instant,
+        partition: PartitionId,
+        sent: &[Settlement],
+        were_resent: bool,
+        report: &Report,
+    ) {
+        let queue = &self.sources[partition].queue;
+        self.clock = (report.now, now);
+        self.cooldowns[partition] = report.cooldown.map(Duration::from_millis);
+        for settlement in sent {
+            let entry = settlement.fence.entry;
+            if let Some((span, next)) = self.unreported.remove(&(partition, entry)) {
+                report::failure(&span, &next, report.excused.contains(&entry));
+            }
+            if !were_resent && !settlement.is_hand_back() && report.refused.contains(&entry) {
+                self.observe(partition, None, |metrics, job| metrics.lost(job.queue));
+                tracing::warn!(%queue, %entry, "discarded an outcome, because this worker had lost the job");
+            }
+        }
+        for (id, error) in &report.failed {
+            tracing::error!(%queue, id, error, "job is dead");
+        }
+        for (id, error) in &report.warnings {
+            tracing::error!(%queue, id, error, "a job has ended, but Redis refused a part of that");
+        }
+    }
+
+    /// `direct` says, for an entry that no script has seen, whether the worker may keep such entries.
+    pub fn examine(
+        &self,
+        now: Instant,
+        partition: PartitionId,
+        delivered: Delivered,
+        direct: Option<bool>,
+    ) -> Delivery<Job> {
+        let Delivered { fence, group, entry } = delivered;
+        let (size, is_plain) = (entry.size(), !entry.needs_admission());
+        let plan = match direct.is_none_or(|may_keep| may_keep && is_plain) {
+            true => self.plan(now, partition, fence, entry, size),
+            false => Plan::Settle(Settlement::hand_back(fence)),
+        };
+        Delivery { fence, group, size, is_plain, plan }
+    }
+
+    fn plan(
+        &self,
+        now: Instant,
+        partition: PartitionId,
+        fence: Fence,
+        entry: RawEntry,
+        size: usize,
+    ) -> Plan<Job> {
+        let (source, settings) = (&self.sources[partition], &*self.settings);
+        let size = size + entry.withheld.as_ref().map_or(0, |(_, size)| *size);
+        let job = match entry.parse(settings.options.max_payload) {
+            Ok(job) => job,
+            Err(invalid) => {
+                let span = report::span(&source.queue, &invalid.id, None, 0);
+                let next = invalid.into_next(&settings.owner.name, self.redis_time(now));
+                self.observe(partition, None, |metrics, job| {
+                    metrics.decided(job, verdict(&next), None)
+                });
+                report::decision(|| span, &next);
+                return Plan::Settle(Settlement::new(
+                    fence,
+                    next,
+                    settings.rules.result_ttl,
+                    None,
+                    size,
+                ));
+            }
+        };
+        let span = report::span_if_verbose(&source.queue, &job);
+        #[cfg(feature = "otel")]
+        let job = crate::trace::join(&span, &source.queue, job);
+        let route = settings.routes.find(job.job_type.as_deref());
+        let rules = route.map_or(&settings.rules, |route| &route.rules);
+        let case = self.case(now, &job, rules, fence, Duration::ZERO);
+        let next = match (case.instead_of_start(), route) {
+            (Some(next), _) => next,
+            (None, None) => case.without_handler(),
+            (None, Some(route)) => {
+                let (timeout, route) = (case.timeout(), route.clone());
+                let attempt = Attempt::new(job, fence, source.clone(), rules.max_output);
+                let job = Job { partition, attempt, route, span, size };
+                return Plan::Run { job, timeout, kill_after: rules.kill_after };
+            }
+        };
+        self.observe(partition, job.job_type.as_deref(), |metrics, job| {
+            metrics.decided(job, verdict(&next), None)
+        });
+        report::decision(|| report::or_new(&span, &source.queue, &job), &next);
+        Plan::Settle(Settlement::new(fence, next, rules.result_ttl, Some(&job), size))
+    }
+
+    pub fn start(&mut self, now: Instant, run: RunId, job: Job, outbox: &Outbox) -> Launch {
+        let waited =
+            Duration::from_millis(self.redis_time(now).saturating_sub(job.attempt.fence.entry.ms));
+        self.observe(job.partition, job.attempt.job.job_type.as_deref(), |metrics, job| {
+            metrics.started(job, waited)
+        });
+        tracing::debug!(parent: &job.span, "job started");
+        let (task, abort) = AbortHandle::new_pair();
+        let launch = Launch {
+            context: Context { attempt: job.attempt.clone() },
+            route: job.route.clone(),
+            span: job.span.clone(),
+            abort,
+            reporter: EndReporter::new(run, outbox.clone()),
+        };
+        self.runs.insert(run, Run { job, task, started: now, stop: None });
+        launch
+    }
+
+    pub fn ask_to_stop(&mut self, run: RunId, why: Stop) {
+        if let Some(run) = self.runs.get_mut(&run) {
+            run.stop = Some(why);
+            run.job.attempt.stop.cancel();
+        }
+    }
+
+    pub fn abort(&self, run: RunId) {
+        self.runs.get(&run).inspect(|run| run.task.abort());
+    }
+
+    pub fn was_asked_to_stop(&self, run: RunId) -> bool {
+        self.runs.get(&run).is_none_or(|run| run.stop.is_some())
+    }
+
+    /// Ends a run without its handler.
+    pub fn give_up(&mut self, now: Instant, run: RunId) -> Option<End> {
+        let span = self.runs.get(&run)?.job.named_span();
+        tracing::error!(parent: &span, "the handler cannot be stopped, because it or another one blocks its thread");
+        self.end(now, run, Ending::Forced)
+    }
+
+    /// Gives `None` for a run that was given up on.
+    pub fn end(&mut self, now: Instant, run: RunId, ending: Ending) -> Option<End> {
+        let Run { job, started, stop, .. } = self.runs.remove(&run)?;
+        if stop == Some(Stop::Lost) {
+            self.observe(job.partition, None, |metrics, job| metrics.lost(job.queue));
+            tracing::warn!(parent: &job.named_span(), "stopped a job that this worker had lost, and discarded its outcome");
+            return Some(End::Lost);
+        }
+        if let (Ending::Returned(Err(failure)), None) = (&ending, stop)
+            && let FailureKind::WorkerFault { is_general } = failure.kind
+            && (is_general || self.settings.routes.has_only_one())
+        {
+            let job_type = job.attempt.job.job_type.as_deref();
+            self.observe(job.partition, job_type, |metrics, job| {
+                metrics.decided(job, verdict(&Next::HandBack), None)
+            });
+            let error = &failure.message;
+            tracing::error!(parent: &job.named_span(), error, "this worker cannot start jobs, so it hands this one back and pauses");
+            return Some(End::WorkerFault);
+        }
+        Some(End::Decided(self.decide(now, &job, now - started, ending, stop)))
+    }
+
+    fn decide(
+        &mut self,
+        now: Instant,
+        run: &Job,
+        ran_for: Duration,
+        ending: Ending,
+        stop: Option<Stop>,
+    ) -> Settlement {
+        let (Attempt { job, fence, .. }, rules) = (&*run.attempt, &run.route.rules);
+        let succeeded = matches!(ending, Ending::Returned(Ok(_)));
+        let cooldown = self.cooldowns[run.partition].filter(|_| ending.may_be_outage(stop));
+        let case = self.case(now, job, rules, *fence, ran_for);
+        let next = case.after(ending, stop);
+        let excuse = cooldown
+            .and_then(|cooldown| Some((cooldown, case.excused_by_breaker(&next, cooldown)?)));
+        self.observe(run.partition, job.job_type.as_deref(), |metrics, job| {
+            metrics.decided(job, verdict(&next), Some(ran_for))
+        });
+        let settle = |next| Settlement::new(*fence, next, rules.result_ttl, Some(job), run.size);
+        if let Some((cooldown, record)) = excuse {
+            self.unreported.insert((run.partition, fence.entry), (run.named_span(), next.clone()));
+            return settle(next).unless_excused(cooldown, &record);
+        }
+        report::decision(|| run.named_span(), &next);
+        settle(next).with_follow_ups(if succeeded {
+            run.attempt.take_follow_ups()
+        } else {
+            Vec::new()
+        })
+    }
+
+    /// A partition's runs that have gone on for longest.
+    pub fn longest_runs(&self, partition: PartitionId, most: usize) -> Vec<RunningJob> {
+        let mut runs: Vec<_> =
+            self.runs.iter().filter(|(_, run)| run.job.partition == partition).collect();
+        runs.sort_unstable_by_key(|(id, _)| **id);
+        let describe = |(_, Run { job, started, .. }): (_, &Run)| RunningJob {
+            queue: job.attempt.source.queue.to_string(),
+            id: job.attempt.job.id.clone(),
+            job_type: job.attempt.job.job_type.clone(),
+            age_ms: millis(started.elapsed()),
+        };
+        runs.into_iter().take(most).map(describe).collect()
+    }
+
+    fn case<'a>(
+        &'a self,
+        now: Instant,
+        job: &'a Entry,
+        rules: &'a Rules,
+        fence: Fence,
+        ran_for: Duration,
+    ) -> Case<'a> {
+        let (worker, now) = (&self.settings.owner.name, self.redis_time(now));
+        Case { job, rules, crashes: fence.crashes(), worker, now, ran_for, chance: fastrand::f64() }
+    }
+
+    fn redis_time(&self, now: Instant) -> u64 {
+        self.clock.0 + (now - self.clock.1).as_millis() as u64
+    }
+
+    /// Tells the metrics about a job, if there are any.
+    fn observe(
+        &self,
+        partition: PartitionId,
+        job_type: Option<&str>,
+        tell: impl FnOnce(&dyn Observer, Subject),
+    ) {
+        if let Some(observer) = &self.settings.options.observer {
+            let declared = job_type.is_some_and(|job_type| self.settings.routes.declares(job_type));
+            tell(
+                &**observer,
+                Subject { queue: self.sources[partition].queue.as_str(), job_type, declared },
+            );
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! `expires_in` ends a job on time, wherever it waits.
+
+use ackline::State;
+
+use crate::support::{GATED, QUEUE, Rig, within};
+
+#[tokio::test]
+async fn a_job_that_waits_for_its_key_or_its_batch_expires_while_it_waits() {
+    let rig = Rig::start().await;
+    rig.write("ackline.toml", "queues.q.per_key = 1");
+    let first = rig.xadd(&[("key", "k"), ("batch", "b")]).await;
+    let held = rig.xadd(&[("key", "k"), ("expires_in", "2s")]).await;
+    let callback = rig.xadd(&[("after_batch", "b"), ("expires_in", "2s")]).await;
+    let patient = rig.xadd(&[("key", "k"), ("expires_in", "1h")]).await;
+    let _worker = rig.worker("", GATED);
+    for id in [held, callback] {
+        assert_eq!(
+            within("it to expire", rig.client.wait(QUEUE, &id)).await.unwrap().state,
+            State::Expired
+        );
+    }
+    rig.write("go", "");
+    rig.audit().await;
+    assert_eq!(rig.lines("runs"), [first, patient]);
+}
+
+#[tokio::test]
+async fn a_job_that_has_been_read_expires_in_a_paused_queue() {
+    let rig = Rig::start().await;
+    let handed_back = rig.xadd(&[("expires_in", "8s")]).await;
+    let delayed = rig.xadd(&[("delay", "5s"), ("expires_in", "8s")]).await;
+    let first = rig.worker("--grace 0s", GATED);
+    rig.wait_lines("runs", 1).await;
+    rig.admin.pause(QUEUE).await.unwrap();
+    first.terminate().await;
+    let _worker = rig.worker("", GATED);
+    for id in [handed_back, delayed] {
+        assert_eq!(rig.outcome(&id).await["state"], "expired");
+    }
+    rig.audit().await;
+}
