@@ -12,6 +12,7 @@ use crate::fleet::{Fault, Fleet, Kind};
 use crate::jobs::{QUEUES, Sent};
 use crate::local::Local;
 use crate::runs;
+use crate::servers::Servers;
 
 /// The drain is over when nothing has ended for this long.
 const PATIENCE: Duration = Duration::from_secs(25);
@@ -34,7 +35,7 @@ pub struct Report {
 }
 
 pub async fn audit(fleet: &mut Fleet, sent: &[Sent]) -> Report {
-    let stuck = drain(&fleet.primary).await;
+    let stuck = drain(&fleet.servers).await;
     let workers_died = fleet.stop_workers();
     let redis_faults = fleet.faults.iter().filter(|fault| fault.process.is_none()).count();
     let mut report = Report {
@@ -46,8 +47,8 @@ pub async fn audit(fleet: &mut Fleet, sent: &[Sent]) -> Report {
     };
     report.account(
         sent,
-        &outcomes(&fleet.primary).await,
-        endings(&fleet.primary).await,
+        &outcomes(&fleet.servers).await,
+        endings(&fleet.servers).await,
         &fleet.faults,
     );
     let runs = runs::read(fleet.folder.path(), fleet.processes);
@@ -56,11 +57,12 @@ pub async fn audit(fleet: &mut Fleet, sent: &[Sent]) -> Report {
 }
 
 /// Gives how many jobs are left when no more end.
-async fn drain(redis: &Local) -> u64 {
+async fn drain(servers: &Servers) -> u64 {
     let (mut least, mut moved_at) = (u64::MAX, Instant::now());
     loop {
         let mut left = 0;
         for queue in QUEUES {
+            let redis = &servers.primaries[servers.place_of(queue).await];
             let script =
                 "return redis.call('XLEN', KEYS[1]) + redis.call('HLEN', KEYS[1] .. ':parked')";
             left += redis.call::<u64>(("EVAL", script, 1, format!("ackline:{{{queue}}}"))).await;
@@ -76,11 +78,19 @@ async fn drain(redis: &Local) -> u64 {
 }
 
 /// For each job's number, the result keys that hold it.
-async fn outcomes(redis: &Local) -> HashMap<u64, Vec<String>> {
-    let (mut found, mut cursor) = (HashMap::<u64, Vec<String>>::new(), 0);
+async fn outcomes(servers: &Servers) -> HashMap<u64, Vec<String>> {
+    let mut found = HashMap::new();
+    for queue in QUEUES {
+        read_outcomes(&servers.primaries[servers.place_of(queue).await], queue, &mut found).await;
+    }
+    found
+}
+
+async fn read_outcomes(redis: &Local, queue: &str, found: &mut HashMap<u64, Vec<String>>) {
+    let (pattern, mut cursor) = (format!("ackline:{{{queue}}}:result:*"), 0);
     loop {
         let (next, keys): (u64, Vec<String>) =
-            redis.call(("SCAN", cursor, "MATCH", "*:result:*", "COUNT", 10_000)).await;
+            redis.call(("SCAN", cursor, "MATCH", &pattern, "COUNT", 10_000)).await;
         let results: Vec<String> =
             if keys.is_empty() { Vec::new() } else { redis.call(("MGET", &keys)).await };
         for (key, result) in keys.into_iter().zip(results) {
@@ -96,15 +106,16 @@ async fn outcomes(redis: &Local) -> HashMap<u64, Vec<String>> {
         }
         cursor = next;
         if cursor == 0 {
-            return found;
+            return;
         }
     }
 }
 
 /// How often an ending was recorded. A second one overwrites the result key, but shows here.
-async fn endings(redis: &Local) -> u64 {
+async fn endings(servers: &Servers) -> u64 {
     let mut total = 0;
     for queue in QUEUES {
+        let redis = &servers.primaries[servers.place_of(queue).await];
         let counts: Vec<Option<u64>> =
             redis.call(("HMGET", format!("ackline:{{{queue}}}:stats"), "succeeded", "dead")).await;
         total += counts.into_iter().flatten().sum::<u64>();

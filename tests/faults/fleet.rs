@@ -1,4 +1,4 @@
-//! A primary, its replica and some workers, each behind a proxy, and the faults that befall them.
+//! The workers of a run, and the series of faults.
 
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -6,30 +6,13 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::jobs::{LIMIT, PER_KEY};
-use crate::local::Local;
-use crate::proxy::Proxy;
 use crate::runs::now;
+use crate::servers::{Servers, Topology};
 
 const WORKERS: usize = 6;
 /// Longer than the default lease, which the workers have.
 pub const LONG: Duration = Duration::from_secs(11);
 const SHORT: Duration = Duration::from_secs(2);
-/// How far behind the replica is when the primary dies.
-const REPLICATION_LAG: Duration = Duration::from_millis(300);
-/// A killed process has written its AOF to the kernel, so only a dying machine needs a sync.
-const SERVER: [&str; 10] = [
-    "--appendonly",
-    "yes",
-    "--appendfsync",
-    "no",
-    "--repl-diskless-sync-delay",
-    "0",
-    "--auto-aof-rewrite-min-size",
-    "256mb",
-    "--repl-backlog-size",
-    "64mb",
-];
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Kill,
@@ -69,23 +52,15 @@ pub struct Fleet {
     pub processes: usize,
     workers: Vec<Worker>,
     leaving: Vec<Worker>,
-    /// One for each worker, and then one for each producer.
-    proxies: Vec<Proxy>,
-    pub primary: Local,
-    replica: Local,
-    replication: Proxy,
+    /// Their clients are the workers, and then the producers.
+    pub servers: Servers,
     random: fastrand::Rng,
     pub folder: tempfile::TempDir,
 }
 
 impl Fleet {
-    pub async fn start(seed: u64) -> Self {
-        let (primary, replica) = (Local::start(&SERVER).await, Local::start(&SERVER).await);
-        let (replication, mut proxies) = (Proxy::to(primary.port).await, Vec::new());
-        replica.follow(replication.port()).await;
-        for _ in 0..WORKERS + 2 {
-            proxies.push(Proxy::to(primary.port).await);
-        }
+    pub async fn start(seed: u64, topology: Topology) -> Self {
+        let servers = Servers::start(topology, WORKERS + 2).await;
         let folder = tempfile::tempdir().unwrap();
         let config = format!(
             "[worker]\nconcurrency = 100\nmax_results = 100000000\n[queues]\nplain = {{}}\nkeyed.per_key = {PER_KEY}\nlimited.limit = {LIMIT}"
@@ -97,10 +72,7 @@ impl Fleet {
             processes: 0,
             workers: Vec::new(),
             leaving: Vec::new(),
-            proxies,
-            primary,
-            replica,
-            replication,
+            servers,
             random,
             folder,
         };
@@ -109,7 +81,7 @@ impl Fleet {
     }
 
     pub fn producer_url(&self, durable: bool) -> String {
-        self.proxies[WORKERS + usize::from(durable)].url()
+        self.servers.url(WORKERS + usize::from(durable))
     }
 
     /// Every kind comes up in each dozen, in an order that the seed decides. Redis is restarted and
@@ -140,12 +112,19 @@ impl Fleet {
         for chunk in plan.chunks_exact_mut(period) {
             chunk[period - 3..period - 1].copy_from_slice(&[Kind::Restart, Kind::Failover]);
         }
-        plan
+        // Only a single server's clients have proxies, and the others would not wait for a restart.
+        let feasible = |kind| match (kind, self.servers.topology) {
+            (_, Topology::Single) => kind,
+            (CutLink(time), _) => Freeze(time),
+            (Kind::Restart, _) => Kill,
+            _ => kind,
+        };
+        plan.into_iter().map(feasible).collect()
     }
 
     fn spawn(&mut self, slot: usize) -> Worker {
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args(["worker", "--log", "off", "--redis", &self.proxies[slot].url()]).env_clear();
+        command.args(["worker", "--log", "off", "--redis", &self.servers.url(slot)]).env_clear();
         command
             .env("FAULT_RUN_RECORD", self.processes.to_string())
             .current_dir(&self.folder)
@@ -177,18 +156,18 @@ impl Fleet {
                 if let Kind::Freeze(_) = kind {
                     self.signal(slot, Signal::STOP)
                 } else {
-                    self.proxies[slot].freeze(true)
+                    self.servers.cut_link(slot, true)
                 }
             }
-            Kind::DropReply => {
-                self.proxies[slot].drop_reply_to("succeeded");
-                self.proxies[WORKERS + slot % 2].drop_reply_to("token_ttl");
-            }
+            Kind::DropReply => self.servers.drop_replies(slot, WORKERS + slot % 2).await,
             Kind::Restart => {
                 process = None;
-                self.primary.restart().await;
+                self.servers.primaries[0].restart().await;
             }
-            Kind::Failover => return self.fail_over().await,
+            Kind::Failover => {
+                process = None;
+                self.servers.fail_over().await;
+            }
         }
         self.faults.push(Fault { kind, process, from, to: now() + lasts.as_micros() as u64 });
     }
@@ -196,35 +175,8 @@ impl Fleet {
     /// A failover to a replica that is still syncing would lose far more than its lag.
     pub async fn prepare_for(&mut self, kind: Kind) {
         if kind == Kind::Failover {
-            self.replica.in_step().await;
+            self.servers.replicas_in_step().await;
         }
-    }
-
-    async fn fail_over(&mut self) {
-        let written = async |server: &Local| {
-            server
-                .call::<Vec<redis::Value>>("ROLE")
-                .await
-                .iter()
-                .rev()
-                .find_map(|part| redis::from_redis_value_ref::<u64>(part).ok())
-        };
-        let from = now();
-        let offset = written(&self.primary).await;
-        crate::until("the replica to catch up", async || written(&self.replica).await >= offset)
-            .await;
-        self.replication.freeze(true);
-        tokio::time::sleep(REPLICATION_LAG).await;
-        self.primary.kill();
-        self.replication.point_at(None);
-        self.replica.call::<()>(&["REPLICAOF", "NO", "ONE"]).await;
-        self.primary = std::mem::replace(&mut self.replica, Local::start(&SERVER).await);
-        for proxy in self.proxies.iter().chain([&self.replication]) {
-            proxy.point_at(Some(self.primary.port));
-        }
-        self.replication.freeze(false);
-        self.faults.push(Fault { kind: Kind::Failover, process: None, from, to: now() });
-        self.replica.call::<()>(("REPLICAOF", "127.0.0.1", self.replication.port())).await;
     }
 
     /// Ends the freezes and cuts that are over by `time`.
@@ -234,7 +186,7 @@ impl Fleet {
                 self.workers[slot].impaired_by.take_if(|fault| self.faults[*fault].to <= time)
             {
                 self.signal(slot, Signal::CONT);
-                self.proxies[slot].freeze(false);
+                self.servers.cut_link(slot, false);
                 self.faults[fault].to = now();
             }
         }

@@ -4,6 +4,9 @@
 //! With `worker` as its first argument, this program is one of the run's workers.
 
 mod audit;
+#[path = "../it/support/cluster.rs"]
+#[expect(dead_code, reason = "shared with the other tests")]
+mod cluster;
 mod conduct;
 mod fleet;
 mod jobs;
@@ -14,6 +17,7 @@ mod local;
 #[expect(dead_code, reason = "shared with the other tests")]
 mod proxy;
 mod runs;
+mod servers;
 #[path = "../it/support/wait.rs"]
 mod wait;
 
@@ -34,6 +38,8 @@ struct Args {
     jobs: u64,
     #[arg(long, default_value_t = 210)]
     faults: u32,
+    #[arg(long, default_value = "single")]
+    topology: servers::Topology,
 }
 
 #[tokio::main]
@@ -42,7 +48,7 @@ async fn main() -> ExitCode {
         return ackline::cli::run(runs::handlers()).await;
     }
     let args = Args::parse();
-    let mut fleet = fleet::Fleet::start(args.seed).await;
+    let mut fleet = fleet::Fleet::start(args.seed, args.topology).await;
     let progress = tokio::sync::watch::Sender::new(0.0);
     let producers = [false, true].map(|durable| {
         tokio::spawn(jobs::produce(
@@ -65,6 +71,6 @@ async fn main() -> ExitCode {
         sent.extend(producer.await.unwrap());
     }
     let report = audit::audit(&mut fleet, &sent).await;
-    println!("seed {}\n{report}", args.seed);
+    println!("seed {}, {:?}\n{report}", args.seed, args.topology);
     if report.is_sound() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
