@@ -54,6 +54,7 @@ const MODULES: &[(&str, &str)] = modules![
     "stream",
     "suspects",
     "tables",
+    "ties",
     "timers",
     "trimming",
     "wake",
@@ -82,13 +83,15 @@ pub(super) fn link(flags: &str, main: &str) -> String {
         .iter()
         .map(|(name, source)| format!("if module_name == '{name}' then\n{source}end\n"))
         .collect();
+    // A table that grows is copied each time, so this one starts with room for the usual call.
+    let room: String = (0..16).map(|slot| format!("_{slot} = nil, ")).collect();
     format!(
         "#!lua flags={flags}
 local use
 do
 local function run_module(module_name)
 {branches}end
-local loaded = {{}}
+local loaded = {{ {room} }}
 function use(name)
   local module = loaded[name]
   if not module then

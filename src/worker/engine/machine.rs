@@ -51,6 +51,8 @@ pub(crate) struct Engine<J> {
     unreachable: BTreeSet<PartitionId>,
     /// The one that last asked for jobs.
     source: PartitionId,
+    /// Until then, no exchange is sent while a job is running.
+    linger_until: Option<Instant>,
     chance: fastrand::Rng,
     actions: Vec<Action<J>>,
 }
@@ -71,6 +73,7 @@ impl<J> Engine<J> {
             at_shared_limit: BTreeSet::new(),
             unreachable: all.collect(),
             source: 0,
+            linger_until: None,
             chance: fastrand::Rng::with_seed(config.seed),
             actions: Vec::new(),
             config,
@@ -89,7 +92,10 @@ impl<J> Engine<J> {
         self.shutdown.advance(now, &self.config, &mut self.slots, &mut self.actions);
         self.slots.enforce_deadlines(now, &mut self.actions);
         self.run_timers(now);
-        self.exchange(now);
+        self.linger_until.take_if(|until| *until <= now || self.slots.busy() == 0);
+        if self.linger_until.is_none() {
+            self.exchange(now);
+        }
         if self.config.stop_when_empty && self.is_idle() {
             self.shutdown.survey(&mut self.actions);
         }
@@ -104,7 +110,7 @@ impl<J> Engine<J> {
             self.shutdown.next_deadline(),
             self.health.next_deadline(),
         ];
-        parts.into_iter().chain([timer, patience]).flatten().min()
+        parts.into_iter().chain([timer, patience, self.linger_until]).flatten().min()
     }
 
     pub fn status(&self) -> Status {
@@ -273,6 +279,7 @@ impl<J> Engine<J> {
         }
         if landing.was_fetch {
             self.selection.record_starts(id, jobs.len());
+            self.linger_until = self.partitions[id].linger().map(|linger| now + linger);
         }
         self.timers.extend(landing.reopens_in.map(|wait| (now + wait, id, Timer::Reopen)));
         self.actions
@@ -418,7 +425,9 @@ impl<J> Engine<J> {
         let partition = &self.partitions[id];
         // While a backlog is drained, a second exchange lets Redis and this worker be busy at the same
         // time. Each is for half the slots, and has to be worth its fixed cost.
-        let overlaps = partition.has_backlog() && self.config.concurrency >= 2 * MIN_OVERLAP;
+        let overlaps = partition.has_backlog()
+            && partition.linger().is_none()
+            && self.config.concurrency >= 2 * MIN_OVERLAP;
         let slots = if overlaps { share.min(self.batch_size()) } else { share };
         let may_send = match partition.exchanges().in_flight().len() {
             0 => reserved == 0,

@@ -1,5 +1,7 @@
 //! How much to take from a partition at a time, and by which way, going by what it gave before.
 
+use std::time::Duration;
+
 /// Bounds on one exchange, in each direction. At 16 MiB, Redis takes twice as long for each byte.
 pub(super) const BATCH_JOBS: usize = 500;
 pub(super) const BATCH_BYTES: usize = 4 << 20;
@@ -13,6 +15,10 @@ const LARGE_ENTRY: usize = 64 << 10;
 /// How many plain entries in a row it takes to read directly, at first and at most.
 const STREAK: (usize, usize) = (64, 1 << 16);
 
+/// A reply that takes longer than this for each job, and each kilobyte, has waited behind other workers.
+const USUAL_TIME: (Duration, Duration) = (Duration::from_micros(300), Duration::from_micros(10));
+const LONGEST_LINGER: Duration = Duration::from_millis(5);
+
 /// What a fetch brought.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Haul {
@@ -21,6 +27,7 @@ pub(super) struct Haul {
     pub largest: usize,
     pub not_plain: usize,
     pub set_aside: usize,
+    pub round_trip: Duration,
     pub was_direct: bool,
     pub may_read: bool,
     /// It reached a limit or the end of the stream.
@@ -31,6 +38,7 @@ pub(super) struct Pace {
     most: usize,
     has_small_entries: bool,
     has_backlog: bool,
+    linger: Option<Duration>,
     /// Jobs that are only set aside need no slot, so a run of them is taken in growing numbers.
     overdraft: usize,
     streak: usize,
@@ -44,6 +52,7 @@ impl Pace {
             most: FIRST_FETCH,
             has_small_entries: false,
             has_backlog: false,
+            linger: None,
             overdraft: 0,
             streak: 0,
             streak_needed: STREAK.0,
@@ -54,6 +63,12 @@ impl Pace {
     /// The last fetch got all that it asked for.
     pub fn has_backlog(&self) -> bool {
         self.has_backlog
+    }
+
+    /// While Redis is busy with other workers, fewer and larger exchanges are the faster. This is how long
+    /// to wait for the jobs that have just started, which is little beside the round trip.
+    pub fn linger(&self) -> Option<Duration> {
+        self.linger.filter(|_| self.has_backlog)
     }
 
     /// How many to ask for, with so many slots to fill.
@@ -76,6 +91,9 @@ impl Pace {
 
     pub fn record(&mut self, haul: Haul) {
         self.has_backlog = haul.count >= haul.asked && !haul.was_cut_short;
+        let usual =
+            (USUAL_TIME.0 + USUAL_TIME.1 * (haul.largest >> 10) as u32) * haul.count.max(8) as u32;
+        self.linger = (haul.round_trip > usual).then(|| (haul.round_trip / 4).min(LONGEST_LINGER));
         if haul.count > 0 {
             self.most = (BATCH_BYTES / haul.largest.max(1)).clamp(1, BATCH_JOBS).min(self.most * 4);
             self.has_small_entries = haul.largest < LARGE_ENTRY;

@@ -74,6 +74,10 @@ impl<J> Partition<J> {
         self.pace.has_backlog()
     }
 
+    pub fn linger(&self) -> Option<Duration> {
+        self.pace.linger()
+    }
+
     pub fn leases(&self) -> usize {
         self.leases.len()
     }
@@ -201,6 +205,7 @@ impl<J> Partition<J> {
                 .iter()
                 .filter(|job| matches!(&job.plan, Plan::Settle(it) if !it.is_hand_back()))
                 .count(),
+            round_trip: now - flight.sent_at,
             was_direct,
             may_read: report.may_read,
             was_cut_short: report.gate.is_some() || report.drained_at.is_some(),

@@ -316,3 +316,18 @@ fn a_draining_worker_takes_nothing_and_leaves_once_redis_has_its_last_settlement
     bench.deliver([]);
     assert!(bench.engine.leave_by(bench.now).is_some());
 }
+
+#[test]
+fn behind_a_busy_redis_the_ends_of_quick_jobs_go_in_one_exchange_and_a_slow_job_holds_up_little() {
+    let mut bench = Bench::new(2, |_| {});
+    bench.pass(SECOND / 10);
+    bench.deliver([job(1), job(2)]);
+    bench.step(Event::Ended(1, decided(1)));
+    bench.step(Event::Ended(2, decided(2)));
+    assert_eq!(bench.settled(), [(1, false), (2, false)]);
+    bench.pass(SECOND / 10);
+    bench.deliver([job(3), job(4)]);
+    bench.step(Event::Ended(3, decided(3)));
+    bench.pass(SECOND / 200);
+    assert_eq!(bench.settled(), [(3, false)]);
+}

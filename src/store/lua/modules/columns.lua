@@ -22,4 +22,32 @@ function columns.without(jobs, dropped)
   return rest.entries and rest
 end
 
+-- `column`, with its gaps filled from `defaults`.
+function columns.filled(column, defaults)
+  local all = { unpack(defaults) }
+  for i = 1, #all do
+    all[i] = column[i] or all[i]
+  end
+  return all
+end
+
+-- For the jobs that have a value in `column`: those values, and theirs in two more columns.
+function columns.having(size, column, second, third)
+  local whole = 0
+  while column[whole + 1] do
+    whole = whole + 1
+  end
+  if whole == size then
+    return column, second, third or {}
+  end
+  local values, seconds, thirds, found = {}, {}, {}, 0
+  for i = 1, size do
+    if column[i] then
+      found = found + 1
+      values[found], seconds[found], thirds[found] = column[i], second[i], third and third[i]
+    end
+  end
+  return values, seconds, thirds
+end
+
 return columns

@@ -24,7 +24,7 @@ end
 --   id                 the id that the producer chose, or else the origin
 --   key, reply_to, batch, after_batch, expires_in   those fields, if present and valid
 function entry.describe(id, fields)
-  local job, first = { entry = id, fields = fields, origin = id, id = nil }, 1
+  local job, first = { entry = id, fields = fields, origin = id, id = nil, key = nil }, 1
   if fields[1] == '_origin' and entry.has_own_fields(id, fields) then
     job.origin, job.record, first = fields[2], fields[4], 5
   end

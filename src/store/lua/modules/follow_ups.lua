@@ -47,7 +47,7 @@ local function add(follow_up, parent_batch, has_left, added)
 end
 
 -- Adds all of one parent's, or none. Gives a function that takes them back, or nil and the reason.
-function follow_ups.add(list, origin, batch)
+local function add_all(list, origin, batch)
   local added, queue = {}, nil
   local succeeded, reason = isolate.try(function()
     -- A replayed member has left its batch, and its follow-ups must not open that again.
@@ -62,6 +62,39 @@ function follow_ups.add(list, origin, batch)
   end
   undo(added)
   return nil, 'its follow-up jobs cannot be added' .. (queue and ' to queue ' .. queue or '') .. ', because ' .. reason
+end
+
+-- Finishes the jobs whose follow-ups can be added. The others are dead, with the reason.
+function follow_ups.finish_parents(jobs, report)
+  local undos, failed = {}, {}
+  for i, entry in ipairs(jobs.entries) do
+    local list, reason = jobs.follow_ups[i], nil
+    if list then
+      local origin = jobs.origins and jobs.origins[i] or entry
+      undos[entry], reason = add_all(list, origin, jobs.batches and jobs.batches[i])
+    end
+    local job = reason and use('entry').read(entry)
+    if job then
+      local attempts = use('record').attempts(job.record) + 1
+      use('endings').finish(job, { state = 'dead', reason = reason, attempts = attempts })
+      failed[i], report.failed = true, report.failed or {}
+      table.insert(report.failed, { job.id, reason })
+    end
+  end
+  jobs = use('columns').without(jobs, failed)
+  if not jobs then
+    return
+  end
+  local has_ended, fault = pcall(use('finish').all, jobs)
+  if not has_ended then
+    -- The worker will send these again.
+    for entry, take_back in pairs(undos) do
+      if use('group').row(entry) then
+        take_back()
+      end
+    end
+    error(type(fault) == 'table' and fault or { err = fault })
+  end
 end
 
 return follow_ups

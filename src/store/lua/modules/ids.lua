@@ -113,9 +113,12 @@ end
 -- Frees the ids of jobs that have ended. The three lists describe the same jobs, and an attempt count
 -- that is left out is 1.
 function ids.release(names, origins, attempts, state, boundary)
+  -- A success that is remembered from now on outlasts every earlier ending.
+  local is_latest = not boundary and state == 'succeeded' and context.input.keep.dedup_ttl > 0
   boundary = boundary or boundary_for(state)
   local time, start, finish = string.match(boundary, '^%d+'), boundary .. ' ' .. state .. ' ', ' ' .. context.now
-  local earlier, holders = call('HMGET', ENDED, unpack(names)), call('HMGET', IDS, unpack(names))
+  local earlier = is_latest and {} or call('HMGET', ENDED, unpack(names))
+  local holders = call('HMGET', IDS, unpack(names))
   local endings, scores, freed, size, usual = {}, {}, {}, 0, start .. '1' .. finish
   for i = 1, #names do
     local id = names[i]

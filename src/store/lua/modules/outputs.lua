@@ -11,8 +11,16 @@ local outputs = {}
 -- Room for producers, beyond what the caller needs.
 local HEADROOM = 16777216
 
-function outputs.remember(id, size, short_outcome, expiry)
-  call('ZADD', INDEX, expiry, size .. '\n' .. id .. '\n' .. short_outcome)
+-- Results can outweigh the jobs that they replace, and a full Redis has to drain.
+local FULL_MEMORY_TTL = 60000
+
+-- The three are columns (columns.lua).
+function outputs.remember(ids, outcomes, short_outcomes, expiry)
+  for i = 1, #ids do
+    if short_outcomes[i] then
+      call('ZADD', INDEX, expiry, #outcomes[i] .. '\n' .. ids[i] .. '\n' .. short_outcomes[i])
+    end
+  end
 end
 
 -- Drops the outputs that are next to expire. Gives true if that freed `bytes`, and some more.
@@ -34,6 +42,19 @@ function outputs.make_room(bytes)
     call('ZREM', INDEX, rows[i])
   end
   return freed > bytes
+end
+
+-- Changes what is to be stored for `size` jobs (finish.lua), when Redis is full.
+function outputs.economise(jobs, size)
+  if jobs.ttl > FULL_MEMORY_TTL then
+    jobs.ttl = FULL_MEMORY_TTL
+    context.count('results_shortened', size)
+  end
+  local columns, short = use('columns'), jobs.short_outcomes
+  if not outputs.make_room(2 * use('tables').total_length(jobs.outcomes)) and short then
+    context.count('outputs_dropped', #columns.having(size, short, short))
+    jobs.outcomes, jobs.short_outcomes = columns.filled(short, jobs.outcomes), nil
+  end
 end
 
 return outputs

@@ -8,45 +8,12 @@ local context, fence = use('context'), use('fence')
 
 local settle = {}
 
--- Finishes the jobs whose follow-ups can be added. The others are dead, with the reason.
-local function succeed_with_follow_ups(jobs, report)
-  local undos, failed = {}, {}
-  for i, entry in ipairs(jobs.entries) do
-    local list, reason = jobs.follow_ups[i], nil
-    if list then
-      local origin = jobs.origins and jobs.origins[i] or entry
-      undos[entry], reason = use('follow_ups').add(list, origin, jobs.batches and jobs.batches[i])
-    end
-    local job = reason and use('entry').read(entry)
-    if job then
-      local attempts = use('record').attempts(job.record) + 1
-      use('endings').finish(job, { state = 'dead', reason = reason, attempts = attempts })
-      failed[i], report.failed = true, report.failed or {}
-      table.insert(report.failed, { job.id, reason })
-    end
-  end
-  jobs = use('columns').without(jobs, failed)
-  if not jobs then
-    return
-  end
-  local has_ended, fault = pcall(use('finish').all, jobs)
-  if not has_ended then
-    -- The worker will send these again.
-    for entry, undo in pairs(undos) do
-      if use('group').row(entry) then
-        undo()
-      end
-    end
-    error(type(fault) == 'table' and fault or { err = fault })
-  end
-end
-
 local function apply(jobs, report)
   if jobs.verb ~= 'succeed' then
     return use('setbacks')[jobs.verb](jobs, report)
   end
   if jobs.follow_ups then
-    succeed_with_follow_ups(jobs, report)
+    use('follow_ups').finish_parents(jobs, report)
   else
     use('finish').all(jobs)
   end
