@@ -41,7 +41,7 @@ pub(crate) type Field = (Vec<u8>, Vec<u8>);
 pub(crate) struct RawEntry {
     pub id: EntryId,
     pub fields: Vec<Field>,
-    /// The name and size of a value that was too large to be worth sending to the worker.
+    /// What was too large to be worth sending to the worker, as `lua/modules/excess.lua` names and measures it.
     pub withheld: Option<(Vec<u8>, usize)>,
 }
 
@@ -278,15 +278,17 @@ impl Entry {
 fn check_size(raw: &RawEntry, max_payload: usize) -> Result<(), String> {
     let too_large =
         |what: String, size| format!("{what}: {size} bytes is over max_payload ({max_payload})");
-    if let Some((name, size)) = &raw.withheld {
-        return Err(too_large(quoted(name), *size));
-    }
-    let count = raw.fields.len();
+    let (count, withheld_rest) = match &raw.withheld {
+        Some((name, count)) if name == b"_fields" => (*count, 0),
+        Some((name, size)) if name == b"_others" => (0, *size),
+        Some((name, size)) => return Err(too_large(quoted(name), *size)),
+        None => (raw.fields.len(), 0),
+    };
     if count > MAX_FIELDS {
         return Err(format!("the entry has {count} fields, and the limit is {MAX_FIELDS}"));
     }
     let payload = raw.get("payload").map_or(0, <[u8]>::len);
-    let rest = raw.size() - payload;
+    let rest = withheld_rest.max(raw.size() - payload);
     if payload > max_payload {
         return Err(too_large(quoted(b"payload"), payload));
     }

@@ -19,6 +19,9 @@ const FAILURE_STANDS: Duration = Duration::from_millis(20);
 /// The same, if another link's connection could be borrowed.
 const LOAN_STANDS: Duration = Duration::from_secs(1);
 
+/// With one to borrow, a connection that hangs is given up on before a heartbeat would time out.
+const LOAN_PATIENCE: Duration = Duration::from_millis(200);
+
 pub(super) struct Link {
     lines: Mutex<HashMap<String, Arc<Line>>>,
     max_calls: usize,
@@ -90,17 +93,27 @@ impl Link {
 
     async fn connect(&self, node: &Node) -> Attempt {
         let spare = self.fallback.as_ref().and_then(|link| link.open_socket(&node.host));
-        let own = |socket| Attempt { socket: Ok(Arc::new(socket)), until: None };
-        match (node.pool.manager().connect(self.max_reply).await, spare) {
-            (Ok(socket), None) => own(socket),
-            // A server at `maxclients` accepts a connection, and only then refuses it.
-            (Ok(socket), Some(_)) if socket.call(&redis::cmd("PING")).await.is_ok() => own(socket),
-            (_, Some(spare)) => {
-                Attempt { socket: Ok(spare), until: Some(Instant::now() + LOAN_STANDS) }
-            }
-            (Err(error), None) => {
-                Attempt { socket: Err(error), until: Some(Instant::now() + FAILURE_STANDS) }
-            }
+        let (opening, own) = (node.pool.manager().connect(self.max_reply), |socket| Attempt {
+            socket: Ok(Arc::new(socket)),
+            until: None,
+        });
+        let Some(spare) = spare else {
+            return opening.await.map_or_else(
+                |error| Attempt {
+                    socket: Err(error),
+                    until: Some(Instant::now() + FAILURE_STANDS),
+                },
+                own,
+            );
+        };
+        // A server at `maxclients` accepts a connection, and only then refuses it.
+        let checked = async {
+            let socket = opening.await?;
+            socket.call(&redis::cmd("PING")).await.map(|_| socket)
+        };
+        match tokio::time::timeout(LOAN_PATIENCE, checked).await {
+            Ok(Ok(socket)) => own(socket),
+            _ => Attempt { socket: Ok(spare), until: Some(Instant::now() + LOAN_STANDS) },
         }
     }
 }

@@ -26,6 +26,7 @@ const MODULES: &[(&str, &str)] = modules![
     "entry",
     "entry_id",
     "eviction",
+    "excess",
     "fence",
     "fetch",
     "finish",

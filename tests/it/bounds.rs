@@ -8,7 +8,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
 use crate::support::web::Web;
-use crate::support::{QUEUE, Rig, assert_has, until, within};
+use crate::support::{QUEUE, Rig, STREAM, assert_has, until, within};
 
 const MIB: usize = 1 << 20;
 
@@ -93,4 +93,21 @@ async fn the_page_of_a_huge_dead_job_reads_only_its_start() {
     assert_eq!(serve.get("/dead?queue=q").await.0, 200);
     let sent = rig.statistic("total_net_output_bytes:").await;
     assert!(sent < 5_000_000, "Redis sent {sent} bytes");
+}
+
+#[tokio::test]
+async fn an_entry_of_very_many_fields_is_dead_without_being_sent_to_the_worker() {
+    let rig = Rig::start().await;
+    let fields = |id: &str, count, size| {
+        let names = (0..count).map(move |number| (format!("{number:0size$}"), "1".to_owned()));
+        Vec::from_iter(names.chain([("id".to_owned(), id.to_owned())]))
+    };
+    for job in [fields("many", 85_000, 250), fields("long", 3, 500)] {
+        rig.redis::<()>(("XADD", STREAM, "*", job)).await;
+    }
+    let healthy = rig.xadd(&[("payload", "1")]).await;
+    let _worker = rig.worker("--max-payload 1KiB", "cat");
+    assert_has(rig.death("many").await, "the entry has 85001 fields");
+    assert_has(rig.death("long").await, "the fields other than payload: 1509 bytes");
+    rig.success(&healthy, 1).await;
 }

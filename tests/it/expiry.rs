@@ -39,3 +39,16 @@ async fn a_job_that_has_been_read_expires_in_a_paused_queue() {
     }
     rig.audit().await;
 }
+
+#[tokio::test]
+async fn a_duplicate_that_expires_before_it_is_read_leaves_its_original_to_run() {
+    let rig = Rig::start().await;
+    rig.admin.pause(QUEUE).await.unwrap();
+    let id = rig.xadd(&[("id", "a"), ("payload", "1")]).await;
+    rig.run("enqueue q 2 --id a --expires-in 100ms").await.ok();
+    let without_id = rig.run("enqueue q 3 --expires-in 200ms").await.ok().stdout;
+    let _worker = rig.worker("", "cat");
+    assert_eq!(rig.outcome(without_id.trim()).await["state"], "expired");
+    rig.admin.resume(QUEUE).await.unwrap();
+    assert_eq!(rig.success(&id, 1).await, 1);
+}

@@ -28,7 +28,9 @@ for _, answer in ipairs(context.input.answers) do
   local origin, expires_at = answer[1], answer[3]
   local position = expires_at < NOW and use('admission').position()
   local job = position and waiting_job(origin)
-  if job and began(job) == answer[2] then
+  -- An earlier entry that is unread may have its id, and must not be taken for its duplicate.
+  local is_undecided = job and job.id ~= job.origin and not job.record and use('entry_id').before(position, job.entry)
+  if job and not is_undecided and began(job) == answer[2] then
     use('withdraw').finish(job, position, { state = 'expired', reason = 'expires_in ends before the job can start' })
   elseif not position and call('ZSCORE', TIMERS, 'expire:' .. origin) then
     timers.set('expire:' .. origin, expires_at + 1)

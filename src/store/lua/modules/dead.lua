@@ -17,9 +17,11 @@ local function both_ends(text, size)
   return #text > 2 * size and string.sub(text, 1, size) .. string.sub(text, -size) or text
 end
 
--- Errors are alike if they differ only in ids, addresses and numbers other than a status.
+-- Errors are alike if they differ only in ids, addresses and numbers other than a status. What follows an
+-- empty line is a trace, and does not count.
 local function group_of(outcome)
-  local text = both_ends(string.match(outcome, ',"error":"(.*)","attempts":') or '', 300)
+  local text = string.match(outcome, ',"error":"(.*)","attempts":') or ''
+  text = both_ends(string.sub(text, 1, (string.find(text, '\\n\\n', 1, true) or 0) - 1), 300)
   local status = string.match(text, 'HTTP (%d+)') or string.match(text, 'status (%d+)') or ''
   text = string.gsub(text, '%f[%x]%x+%-%x+%-%x+%-%x+%-%x+', '#')
   text = string.gsub(text, '%f[%w._+-][%w._+-]+@[%w.-]+', '#')

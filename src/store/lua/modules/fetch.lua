@@ -6,7 +6,7 @@
 local context, group = use('context'), use('group')
 local call, input, STREAM, GROUP = redis.call, context.input, context.stream, context.group
 
--- `jobs` has {entry, fields, deliveries, group} for each. The last two are left out if they are 1.
+-- `jobs` has {entry, fields, deliveries, group} for each. A new entry has only the first two.
 local fetch = { jobs = {}, bytes = 0 }
 local taken = fetch.jobs
 
@@ -22,24 +22,6 @@ local function measure(fields)
     is_plain = is_plain and (name == 'payload' or name == 'type')
   end
   return bytes, is_plain
-end
-
--- Spoils what would make the worker misjudge an entry that is dead anyway: a copy of Ackline's own
--- fields, and what is too large to be worth sending, which becomes its length.
-local function prepare(fields, job)
-  if fields[1] == '_origin' and fields[3] and not job.record then
-    fields[3] = '_copied'
-  end
-  local bytes = 0
-  for i = job.record and 6 or 2, #fields, 2 do
-    bytes = bytes + #fields[i - 1] + #fields[i]
-    if bytes > 2 * input.max_payload then
-      fields[i - 1] = string.sub(fields[i - 1], 1, 256)
-    end
-    if #fields[i] > input.max_payload or bytes > 2 * input.max_payload then
-      fields[i] = #fields[i] > input.max_payload and #fields[i] or bytes
-    end
-  end
 end
 
 -- Admits entries that are now pending for this worker, and takes as many as it has room for. The rest
@@ -62,8 +44,8 @@ local function deliver(entries, want, were_handed_back)
       if not has_room then
         use('returns').hand_back(entry[1], entry[3] or 1)
       else
-        if size > input.max_payload or entry[2][1] == '_origin' then
-          prepare(entry[2], job or {})
+        if size > input.max_payload or #entry[2] > 2000 or entry[2][1] == '_origin' then
+          entry[2] = use('excess').without(entry[2], job or {}, input.max_payload)
         end
         taken[#taken + 1], fetch.bytes = entry, fetch.bytes + size
       end
