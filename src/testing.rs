@@ -238,7 +238,13 @@ impl Kit {
         job: &Entry,
     ) -> Result<Vec<u8>, Failure> {
         let fence = Fence { entry: job.origin, deliveries: 1 };
-        let attempt = Attempt::new(job.clone(), fence, source.clone(), route.rules.max_output);
+        let attempt = Arc::new(Attempt::new(
+            job.clone(),
+            fence,
+            source.clone(),
+            &route.rules,
+            std::time::Instant::now(),
+        ));
         let output = route.handler.call(Context { attempt: attempt.clone() }).await?;
         for (queue, fields) in attempt.take_follow_ups() {
             self.add(&queue, &fields);

@@ -1,7 +1,7 @@
 //! `ackline dead`.
 
 use super::listing::{self, Matching};
-use super::output::{Items, confirm, jobs, note, progress_bar, row, table};
+use super::output::{Items, confirm, first_line, jobs, note, progress_bar, row, table};
 use super::setup::Setup;
 use crate::{Affected, DeadGroup, Result, Skipped, State};
 
@@ -95,8 +95,8 @@ fn describe(queue: &str, groups: &[DeadGroup]) -> String {
     if groups.is_empty() {
         return format!("Queue {queue} has no dead jobs.");
     }
-    let rows = groups
-        .iter()
-        .map(|group| row([&group.id, &group.count, &group.last_died_at, &group.error]));
+    let rows = groups.iter().map(|group| {
+        row([&group.id, &group.count, &group.last_died_at, &first_line(&group.error)])
+    });
     table([row([&"GROUP", &"JOBS", &"LAST DIED", &"LATEST ERROR"])].into_iter().chain(rows), 140)
 }

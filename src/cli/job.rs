@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::config::Span;
 use super::listing;
-use super::output::{Output, confirm, row, table};
+use super::output::{Output, confirm, first_line, row, table};
 use super::setup::Setup;
 use crate::admin::unknown_job;
 use crate::job::text::escape;
@@ -146,8 +146,20 @@ pub(super) fn show_outcome(outcome: &Outcome, output: Output) -> Result<bool> {
         row([&"state", &outcome.state]),
         row([&"attempts", &outcome.attempts]),
     ];
-    output.show(outcome, || table(head.into_iter().chain(outcome_rows(outcome)), VALUE_WIDTH))?;
+    let summary = table(head.into_iter().chain(outcome_rows(outcome)), VALUE_WIDTH);
+    output.show(outcome, || {
+        Vec::from_iter([summary].into_iter().chain(whole_error(outcome.error.as_deref())))
+            .join("\n\n")
+    })?;
     Ok(outcome.state == State::Succeeded)
+}
+
+/// An error of several lines. They are indented, so that none can pass for a row of a table.
+fn whole_error(error: Option<&str>) -> Option<String> {
+    let lines = error.filter(|error| error.contains('\n'))?.lines();
+    Some(lines.fold("LAST ERROR".to_owned(), |text, line| {
+        format!("{text}\n    {}", line.replace('\t', "    "))
+    }))
 }
 
 fn optional_rows<const N: usize>(values: [(&str, Option<&str>); N]) -> Vec<Vec<String>> {
@@ -164,7 +176,7 @@ fn outcome_rows(outcome: &Outcome) -> Vec<Vec<String>> {
         ("finished", Some(&outcome.finished_at)),
         ("took", Some(&format!("{}ms", outcome.duration_ms))),
         (if outcome.output_truncated { "output (cut)" } else { "output" }, output),
-        ("error", outcome.error.as_deref()),
+        ("error", outcome.error.as_deref().map(first_line)),
     ])
 }
 
@@ -188,12 +200,16 @@ fn describe(job: &JobInfo) -> String {
         sections.push(table([row([&"FIELD", &"VALUE"])].into_iter().chain(fields), VALUE_WIDTH));
     }
     if !job.history.is_empty() {
-        let history = job
-            .history
-            .iter()
-            .map(|past| row([&past.attempt, &past.at, &past.kind, &past.worker, &past.error]));
+        let history = job.history.iter().map(|past| {
+            row([&past.attempt, &past.at, &past.kind, &past.worker, &first_line(&past.error)])
+        });
         let header = row([&"ATTEMPT", &"AT", &"WHAT", &"WORKER", &"ERROR"]);
         sections.push(table([header].into_iter().chain(history), VALUE_WIDTH));
     }
+    let last_error = job
+        .outcome
+        .as_ref()
+        .map_or(job.history.last().map(|past| &past.error), |outcome| outcome.error.as_ref());
+    sections.extend(whole_error(last_error.map(String::as_str)));
     sections.join("\n\n")
 }

@@ -1,6 +1,6 @@
 //! Lists of jobs, for `job list` and `dead list`.
 
-use super::output::{jobs, table, with_cursor};
+use super::output::{first_line, jobs, table, with_cursor};
 use super::setup::Setup;
 use crate::{Filter, JobSummary, Page, Result, State};
 
@@ -83,7 +83,9 @@ fn describe(page: &Page<JobSummary>) -> String {
         ("WORKER", |job| {
             job.worker.clone().filter(|_| job.error.is_none() || job.state == State::Running)
         }),
-        ("ERROR", |job| Some(crate::job::text::shortened(job.error.as_ref()?, ERROR_WIDTH))),
+        ("ERROR", |job| {
+            Some(crate::job::text::shortened(first_line(job.error.as_ref()?), ERROR_WIDTH))
+        }),
     ];
     let used =
         || columns.iter().filter(|(_, cell)| page.items.iter().any(|job| cell(job).is_some()));

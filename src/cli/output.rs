@@ -93,3 +93,8 @@ pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>, width: usize) -
 pub(super) fn row<const N: usize>(cells: [&dyn std::fmt::Display; N]) -> Vec<String> {
     cells.iter().map(ToString::to_string).collect()
 }
+
+/// What a table shows of an error.
+pub(super) fn first_line(error: &str) -> &str {
+    error.lines().next().unwrap_or_default()
+}

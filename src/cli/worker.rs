@@ -15,6 +15,7 @@ use crate::{Admin, Error, Handler, Handlers, Result, Worker};
 
 const EXAMPLES: &str = "Examples:
   ackline worker --queue reports -- python3 report.py
+  ackline worker --queue emails --pool -- python -m ackline myapp.tasks
   ackline worker --queue emails --concurrency 50 --http https://mail.example.com/send
   ackline worker --config ackline.toml";
 
@@ -24,6 +25,9 @@ pub(super) struct Args {
     /// POST each job that no other handler takes to this URL
     #[arg(long, value_name = "URL", env = "ACKLINE_HTTP", hide_env_values = true)]
     http: Option<String>,
+    /// Keep PROGRAM running and send it the jobs, as the Python, Node and PHP libraries expect
+    #[arg(long, requires = "program")]
+    pool: bool,
     #[command(flatten)]
     settings: WorkerSettings,
     /// Run this for each job that no other handler takes, with the payload on stdin
@@ -38,6 +42,7 @@ pub(super) async fn run(
     logging: Logging,
 ) -> Result<bool> {
     let settings = args.settings.or(config.file.worker.clone());
+    let mut pools = settings.pools();
     let catch_all = match (args.http, args.program.is_empty()) {
         (Some(_), false) => {
             return Err(Error::invalid("give either --http or a program, not both"));
@@ -45,10 +50,17 @@ pub(super) async fn run(
         (Some(url), true) => {
             Some(HttpSpec::post_to(&url).map_err(|why| Error::invalid(format!("--http: {why}")))?)
         }
+        (None, false) if args.pool => Some(pools.handler(args.program)?),
         (None, false) => Some(Handler::exec(args.program)?),
         (None, true) => None,
     };
-    let handlers = config.handlers(handlers, catch_all, &settings.policy())?;
+    let handlers = config.handlers(handlers, catch_all, &settings.policy(), &mut pools)?;
+    let (reloads, has_only_pools) = (settings.reload == Some(true), handlers.are_all_pools());
+    if reloads && pools.is_empty() {
+        return Err(Error::invalid(
+            "--reload restarts a pool handler, and the worker has none. Add --pool",
+        ));
+    }
     if handlers.is_empty() {
         return Err(Error::invalid(
             "the worker has no handler. Add -- PROGRAM or --http URL, or declare [handlers] in ackline.toml",
@@ -80,7 +92,12 @@ pub(super) async fn run(
             Role::Worker { control: control.clone(), queues: names, jobs },
         )?;
     }
+    let told = control.clone();
+    pools.start(reloads, move |health| {
+        told.report_pools(health.is_ready, health.takes_jobs || !has_only_pools)
+    });
     let result = worker.run().await;
+    pools.close().await;
     if !control.is_healthy() {
         // Returning would wait for the blocked threads. The pause lets the others clean up.
         std::thread::sleep(Duration::from_millis(50));

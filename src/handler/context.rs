@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,7 +13,9 @@ use crate::error::{Error, Result};
 use crate::job::entry::{Entry, Field};
 use crate::job::name::{EntryId, Queue};
 use crate::job::new::NewJob;
+use crate::job::policy::Rules;
 use crate::job::record::BatchTotals;
+use crate::job::verdict::Stop;
 use crate::store::Store;
 use crate::store::lease::{Fence, Note};
 
@@ -52,7 +55,15 @@ pub(crate) struct Attempt {
     pub fence: Fence,
     pub source: Arc<QueueContext>,
     pub max_output: usize,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub max_attempts: u32,
+    /// When it times out.
+    pub deadline: Instant,
+    /// No worker has had the job before, so it has no checkpoint.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub is_first_delivery: bool,
     pub stop: CancellationToken,
+    pub why_stopped: OnceLock<Stop>,
     pub follow_ups: Mutex<Vec<(Queue, Vec<Field>)>>,
 }
 
@@ -71,16 +82,26 @@ impl Attempt {
         job: Entry,
         fence: Fence,
         source: Arc<QueueContext>,
-        max_output: usize,
-    ) -> Arc<Self> {
-        Arc::new(Self {
+        rules: &Rules,
+        now: Instant,
+    ) -> Self {
+        Self {
+            max_output: rules.max_output,
+            max_attempts: job.max_attempts.unwrap_or(rules.max_attempts),
+            deadline: now + job.timeout.unwrap_or(rules.timeout),
+            is_first_delivery: false,
+            stop: CancellationToken::new(),
+            why_stopped: OnceLock::new(),
+            follow_ups: Mutex::default(),
             job,
             fence,
             source,
-            max_output,
-            stop: CancellationToken::new(),
-            follow_ups: Mutex::default(),
-        })
+        }
+    }
+
+    pub fn ask_to_stop(&self, why: Stop) {
+        _ = self.why_stopped.set(why);
+        self.stop.cancel();
     }
 
     pub fn take_follow_ups(&self) -> Vec<(Queue, Vec<Field>)> {
@@ -178,6 +199,11 @@ impl Context {
     /// The W3C `tracestate` that goes with it.
     pub fn tracestate(&self) -> Option<&str> {
         self.attempt.job.tracestate.as_deref()
+    }
+
+    /// How long this run has until it times out.
+    pub fn time_left(&self) -> Duration {
+        self.attempt.deadline.saturating_duration_since(Instant::now())
     }
 
     /// Whether the handler has been asked to stop. See [`Context::cancelled`].

@@ -4,6 +4,9 @@ mod context;
 mod exec;
 #[cfg(feature = "cli")]
 pub(crate) mod http;
+#[cfg(feature = "cli")]
+pub(crate) mod pool;
+mod program;
 mod redact;
 mod registry;
 
@@ -41,6 +44,8 @@ type Function = dyn Fn(Context) -> BoxFuture<'static, Result<Vec<u8>, Failure>> 
 pub struct Handler {
     function: Arc<Function>,
     policy: Policy,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    is_pool: bool,
 }
 
 impl Handler {
@@ -85,6 +90,7 @@ impl Handler {
         Self {
             function: Arc::new(move |context| Box::pin(function(context))),
             policy: Policy::new(),
+            is_pool: false,
         }
     }
 
@@ -99,8 +105,8 @@ impl Handler {
         if jobs.is_empty() {
             return self;
         }
-        let jobs = Arc::new(jobs);
-        Self::raw(move |context| {
+        let (jobs, is_pool) = (Arc::new(jobs), self.is_pool);
+        let chained = Self::raw(move |context| {
             let (call, jobs) = (self.call(context.clone()), jobs.clone());
             async move {
                 let output = call.await?;
@@ -123,7 +129,8 @@ impl Handler {
                 }
                 Ok(output)
             }
-        })
+        });
+        Self { is_pool, ..chained }
     }
 
     pub(crate) fn call(&self, context: Context) -> BoxFuture<'static, Result<Vec<u8>, Failure>> {

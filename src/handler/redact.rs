@@ -21,6 +21,12 @@ static SECRETS: RwLock<Vec<(String, Regex)>> = RwLock::new(Vec::new());
 /// Makes [`redact`] remove this value, however URLs, JSON or HTML spell each of its characters.
 #[cfg(any(feature = "cli", test))]
 pub(super) fn hide(secret: &str) {
+    // A program's output is logged a line at a time.
+    secret
+        .lines()
+        .map(str::trim)
+        .filter(|line| *line != secret && line.len() >= 4 * MIN_HIDDEN)
+        .for_each(hide);
     let characters: Vec<char> = secret.chars().collect();
     let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
     let size = characters.len().div_ceil(characters.len().div_ceil(PIECE).max(1));

@@ -92,6 +92,11 @@ impl Handlers {
         self.entries.is_empty()
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn are_all_pools(&self) -> bool {
+        self.entries.iter().all(|(_, handler)| handler.is_pool)
+    }
+
     /// The policy of the handler for a type, or of the catch-all.
     #[cfg(feature = "cli")]
     pub(crate) fn policy_of(&mut self, job_type: Option<&str>) -> Option<&mut crate::Policy> {

@@ -115,11 +115,12 @@ impl Case<'_> {
             }
             Ending::Forced => None,
         };
+        let backoff = || Some(self.rules.retry_delay(self.attempt(), self.chance));
         match (stop, failure) {
             (Some(Stop::Timeout), failure) => {
                 let detail = failure.map(|failure| format!(": {failure}")).unwrap_or_default();
                 let error = format!("timed out after {}{detail}", show(self.timeout()));
-                self.fail(SetbackKind::TimedOut, error, true)
+                self.fail(SetbackKind::TimedOut, error, backoff())
             }
             (Some(Stop::Cancelled), _) => {
                 let mut record = self.record();
@@ -128,9 +129,13 @@ impl Case<'_> {
             }
             (Some(Stop::Shutdown | Stop::Lost), _) | (None, None) => Next::HandBack,
             (None, Some(Failure { kind, message })) => match kind {
-                FailureKind::Retry => self.fail(SetbackKind::Failed, message, true),
-                FailureKind::WorkerFault { .. } => self.leave_to_others(message),
-                FailureKind::Permanent => self.fail(SetbackKind::Failed, message, false),
+                FailureKind::Retry => self.fail(SetbackKind::Failed, message, backoff()),
+                FailureKind::RetryIn(delay) => self.fail(SetbackKind::Failed, message, Some(delay)),
+                FailureKind::Interrupted => Next::HandBack,
+                FailureKind::WorkerFault { .. } | FailureKind::Declined => {
+                    self.leave_to_others(message)
+                }
+                FailureKind::Permanent => self.fail(SetbackKind::Failed, message, None),
                 FailureKind::Snooze(delay) => self.snooze(delay, message, false),
                 FailureKind::Throttle(delay) => self.snooze(delay, message, true),
             },
@@ -178,14 +183,15 @@ impl Case<'_> {
         Next::Finish { outcome, record: Record::default() }
     }
 
-    fn fail(&self, kind: SetbackKind, error: String, may_retry: bool) -> Next {
+    /// Without `retry_in`, the job is dead.
+    fn fail(&self, kind: SetbackKind, error: String, retry_in: Option<Duration>) -> Next {
         let mut record = self.record_with(kind, &error);
         (record.attempts, record.throttled) = (self.attempt(), false);
-        if !may_retry || record.attempts >= self.job.max_attempts.unwrap_or(self.rules.max_attempts)
-        {
-            return self.finish(State::Dead, error, record);
+        let max_attempts = self.job.max_attempts.unwrap_or(self.rules.max_attempts);
+        match retry_in.filter(|_| record.attempts < max_attempts) {
+            Some(delay) => self.park(Due::Retry(delay), &error, record),
+            None => self.finish(State::Dead, error, record),
         }
-        self.park(Due::Retry(self.rules.retry_delay(record.attempts, self.chance)), &error, record)
     }
 
     fn snooze(&self, delay: Duration, reason: String, throttled: bool) -> Next {

@@ -35,7 +35,15 @@ pub struct Failure {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum FailureKind {
     Retry,
+    /// A retry after this long, in place of the backoff.
+    RetryIn(Duration),
     Permanent,
+    /// The run was cut short through no fault of the job, which starts again at once.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    Interrupted,
+    /// This worker cannot run the job now, and another one may.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    Declined,
     Snooze(Duration),
     Throttle(Duration),
     /// The handler could not be started, through no fault of the job. A general fault, such as a lack
@@ -49,6 +57,11 @@ impl Failure {
     /// Spends an attempt, and tries again after the backoff if any are left.
     pub fn retry(reason: impl fmt::Display) -> Self {
         Self::new(FailureKind::Retry, reason)
+    }
+
+    /// Spends an attempt, and tries again after `delay` if any are left.
+    pub fn retry_in(delay: Duration, reason: impl fmt::Display) -> Self {
+        Self::new(FailureKind::RetryIn(delay), reason)
     }
 
     /// Gives up: the job is dead, whatever attempts it has left.
@@ -72,7 +85,7 @@ impl Failure {
         Self::new(FailureKind::WorkerFault { is_general: cause.is_some_and(is_exhaustion) }, reason)
     }
 
-    fn new(kind: FailureKind, reason: impl fmt::Display) -> Self {
+    pub(crate) fn new(kind: FailureKind, reason: impl fmt::Display) -> Self {
         Self { kind, message: reason.to_string() }
     }
 
@@ -123,14 +136,17 @@ impl Ending {
     pub fn may_be_outage(&self, stop: Option<Stop>) -> bool {
         match (self, stop) {
             (Self::Returned(Ok(_)), _) => false,
-            (Self::Returned(Err(failure)), None) => failure.kind == FailureKind::Retry,
+            (Self::Returned(Err(failure)), None) => {
+                matches!(failure.kind, FailureKind::Retry | FailureKind::RetryIn(_))
+            }
             (_, stop) => stop == Some(Stop::Timeout),
         }
     }
 }
 
 /// Why a handler was asked to stop. Of several reasons, the last one here counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Stop {
     Shutdown,
     Timeout,

@@ -154,6 +154,8 @@ pub(crate) struct Delivered {
     pub fence: Fence,
     /// For a suspect, how many suspects may run together with it.
     pub group: u32,
+    /// No worker has had this entry before.
+    pub is_new: bool,
     pub entry: RawEntry,
 }
 
@@ -209,7 +211,8 @@ impl Store {
             _ => script.await?,
         };
         let deliver = |Item { entry, deliveries, group }| Delivered {
-            fence: Fence { entry: entry.id, deliveries },
+            fence: Fence { entry: entry.id, deliveries: deliveries.unwrap_or(1) },
+            is_new: deliveries.is_none(),
             group,
             entry,
         };

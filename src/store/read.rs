@@ -23,7 +23,7 @@ impl ToRedisArgs for EntryId {
 /// `{id, fields}` as stream commands give it. A script may add the delivery count, and a suspect's group.
 pub(super) struct Item {
     pub entry: RawEntry,
-    pub deliveries: u32,
+    pub deliveries: Option<u32>,
     pub group: u32,
 }
 
@@ -33,7 +33,7 @@ impl FromRedisValue for Item {
         let mut parts = parts.into_iter();
         let id = EntryId::from_redis_value(parts.next().unwrap_or(Value::Nil))?;
         let entry = raw_entry(id, parts.next().unwrap_or(Value::Nil));
-        let deliveries = parts.next().map_or(Ok(1), u32::from_redis_value)?;
+        let deliveries = parts.next().map(u32::from_redis_value).transpose()?;
         Ok(Self { entry, deliveries, group: parts.next().map_or(Ok(1), u32::from_redis_value)? })
     }
 }
@@ -87,7 +87,7 @@ fn unpack(mut rest: &[u8]) -> Option<Vec<Item>> {
         }
         items.push(Item {
             entry,
-            deliveries: if parts > 2 { read_int(&mut rest).ok()? } else { 1 },
+            deliveries: if parts > 2 { Some(read_int(&mut rest).ok()?) } else { None },
             group: if parts > 3 { read_int(&mut rest).ok()? } else { 1 },
         });
     }

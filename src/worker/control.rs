@@ -32,6 +32,7 @@ struct Vitals {
     status: Status,
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     slots: usize,
+    has_unready_pool: bool,
 }
 
 impl Control {
@@ -78,6 +79,7 @@ impl Control {
             (orders.drain || vitals.status.is_ending, "draining"),
             (!vitals.status.reaches_redis, "Redis is not answering"),
             (vitals.status.is_impaired, "handlers cannot be started"),
+            (vitals.has_unready_pool, "the pool's program is not running"),
             (orders.suspended, "the application is not ready"),
         ];
         faults.into_iter().find_map(|(applies, fault)| applies.then_some(fault))
@@ -94,12 +96,22 @@ impl Control {
         (vitals.status.busy, vitals.slots)
     }
 
+    /// With `takes_jobs` false, the worker has no handler that could run one.
+    #[cfg(feature = "cli")]
+    pub(crate) fn report_pools(&self, are_ready: bool, takes_jobs: bool) {
+        self.vitals().has_unready_pool = !are_ready;
+        self.orders.send_if_modified(|orders| {
+            std::mem::replace(&mut orders.lacks_handlers, !takes_jobs) == takes_jobs
+        });
+    }
+
     pub(super) fn orders(&self) -> watch::Receiver<Orders> {
         self.orders.subscribe()
     }
 
     pub(super) fn publish(&self, now: Instant, status: Status, slots: usize) {
-        *self.vitals() = Vitals { turned_at: Some(now), status, slots };
+        let mut vitals = self.vitals();
+        *vitals = Vitals { turned_at: Some(now), status, slots, ..*vitals };
     }
 
     fn vitals(&self) -> MutexGuard<'_, Vitals> {

@@ -119,10 +119,10 @@ impl Jobs {
         delivered: Delivered,
         direct: Option<bool>,
     ) -> Delivery<Job> {
-        let Delivered { fence, group, entry } = delivered;
+        let Delivered { fence, group, is_new, entry } = delivered;
         let (size, is_plain) = (entry.size(), !entry.needs_admission());
         let plan = match direct.is_none_or(|may_keep| may_keep && is_plain) {
-            true => self.plan(now, partition, fence, entry, size),
+            true => self.plan(now, partition, (fence, is_new), entry, size),
             false => Plan::Settle(Settlement::hand_back(fence)),
         };
         Delivery { fence, group, size, is_plain, plan }
@@ -132,7 +132,7 @@ impl Jobs {
         &self,
         now: Instant,
         partition: PartitionId,
-        fence: Fence,
+        (fence, is_new): (Fence, bool),
         entry: RawEntry,
         size: usize,
     ) -> Plan<Job> {
@@ -167,7 +167,9 @@ impl Jobs {
             (None, None) => case.without_handler(),
             (None, Some(route)) => {
                 let (timeout, route) = (case.timeout(), route.clone());
-                let attempt = Attempt::new(job, fence, source.clone(), rules.max_output);
+                let is_first_delivery = is_new && job.origin == fence.entry;
+                let attempt = Attempt::new(job, fence, source.clone(), rules, now);
+                let attempt = Arc::new(Attempt { is_first_delivery, ..attempt });
                 let job = Job { partition, attempt, route, span, size };
                 return Plan::Run { job, timeout, kill_after: rules.kill_after };
             }
@@ -201,7 +203,7 @@ impl Jobs {
     pub fn ask_to_stop(&mut self, run: RunId, why: Stop) {
         if let Some(run) = self.runs.get_mut(&run) {
             run.stop = Some(why);
-            run.job.attempt.stop.cancel();
+            run.job.attempt.ask_to_stop(why);
         }
     }
 

@@ -24,6 +24,8 @@ use tokio::sync::oneshot;
 pub use control::Control;
 #[cfg(feature = "cli")]
 pub(crate) use observe::{Observer, Subject};
+#[cfg(feature = "cli")]
+pub(crate) use settings::DEFAULT_CONCURRENCY;
 use settings::Options;
 
 use crate::error::{Error, Result};

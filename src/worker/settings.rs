@@ -16,6 +16,8 @@ use crate::store::lease::Owner;
 use crate::store::{Redis, Store};
 use crate::upkeep::Declaration;
 
+pub(crate) const DEFAULT_CONCURRENCY: usize = 16;
+
 const MAX_CONCURRENCY: usize = 100_000;
 const MIN_LEASE: Duration = Duration::from_millis(500);
 const MAX_LEASE: Duration = Duration::from_hours(1);
@@ -46,7 +48,7 @@ impl Default for Options {
         let keep = Retention::default();
         Self {
             queues: Vec::new(),
-            concurrency: 16,
+            concurrency: DEFAULT_CONCURRENCY,
             lease: Duration::from_secs(8),
             grace: Duration::from_secs(25),
             policy: Policy::new(),

@@ -3,19 +3,11 @@
 use ackline::{Job, NewJob};
 use serde_json::json;
 
-use crate::support::process::{Signal, state_of};
+use crate::support::process::{Signal, state_of, wait_dead};
 use crate::support::{QUEUE, Rig, assert_has, until};
 
 /// Ignores SIGTERM, as do its child and its grandchild. All three note their pids.
 const STUBBORN: &str = "trap '' TERM; echo $$ >> pids; sh -c 'sleep 300 & echo $! >> pids; wait' & echo $! >> pids; wait";
-
-/// An orphan is reaped by init, which in a container may never happen.
-async fn wait_dead(pids: &[String]) {
-    until("the processes to end", async || {
-        pids.iter().all(|pid| state_of(pid).is_none_or(|state| state == 'Z'))
-    })
-    .await;
-}
 
 #[tokio::test]
 async fn the_program_gets_the_job_in_its_environment_and_no_shell_reads_it() {

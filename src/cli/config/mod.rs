@@ -21,6 +21,7 @@ use self::source::Source;
 pub(super) use self::values::{Address, QueueChoice, Size, Span};
 use super::global::Global;
 use crate::handler::http::{Fault, Template};
+use crate::handler::pool::Pools;
 use crate::job::name::Queue;
 use crate::job::policy::Rules;
 use crate::{Error, Handler, Handlers, Policy, Redis, Result, Schedule, SharedLimit, Worker};
@@ -154,6 +155,7 @@ impl Config {
         mut handlers: Handlers,
         catch_all: Option<Handler>,
         worker: &Policy,
+        pools: &mut Pools,
     ) -> Result<Handlers> {
         let base = worker.over(&Rules::default())?;
         let overridden = catch_all.is_some();
@@ -170,7 +172,12 @@ impl Config {
             let own = handlers.policy_of(job_type);
             let policy = settings.policy(own.as_deref().unwrap_or(&Policy::new()));
             let rules = policy.over(&base).map_err(|error| at(Fault::new(error)))?;
-            let kinds = [settings.exec.is_some(), settings.http.is_some(), settings.poll.is_some()];
+            let kinds = [
+                settings.exec.is_some(),
+                settings.pool.is_some(),
+                settings.http.is_some(),
+                settings.poll.is_some(),
+            ];
             let follow_ups: Vec<_> = settings
                 .follow_up
                 .iter()
@@ -179,7 +186,7 @@ impl Config {
             match own {
                 Some(_) if !follow_ups.is_empty() => {
                     return Err(at(Fault::new(
-                        "follow_up is for exec, http and poll; a Rust handler calls Context::follow_up",
+                        "follow_up is for exec, pool, http and poll; a Rust handler calls Context::follow_up",
                     )));
                 }
                 Some(own) if !kinds.contains(&true) || (overridden && job_type.is_none()) => {
@@ -187,12 +194,14 @@ impl Config {
                 }
                 Some(_) => {
                     return Err(at(Fault::new(
-                        "this program has a Rust handler for that type; remove exec, http or poll",
+                        "this program has a Rust handler for that type; remove exec, pool, http or poll",
                     )));
                 }
                 None => {
-                    let handler =
-                        build(settings, &rules).map_err(at)?.followed_by(follow_ups).policy(policy);
+                    let handler = build(settings, &rules, pools)
+                        .map_err(at)?
+                        .followed_by(follow_ups)
+                        .policy(policy);
                     handlers = match job_type {
                         Some(job_type) => handlers.handle(job_type, handler),
                         None => handlers.catch_all(handler),
@@ -204,15 +213,18 @@ impl Config {
     }
 }
 
-fn build(settings: &HandlerSettings, rules: &Rules) -> Result<Handler, Fault> {
-    match (&settings.exec, &settings.http, &settings.poll) {
-        (Some(command), None, None) => {
+fn build(settings: &HandlerSettings, rules: &Rules, pools: &mut Pools) -> Result<Handler, Fault> {
+    match (&settings.exec, &settings.pool, &settings.http, &settings.poll) {
+        (Some(command), None, None, None) => {
             Handler::exec(command).map_err(|error| Fault::new(error).under("exec"))
         }
-        (None, Some(http), None) => http.handler().map_err(|fault| fault.under("http")),
-        (None, None, Some(poll)) => {
+        (None, Some(command), None, None) => {
+            pools.handler(command).map_err(|error| Fault::new(error).under("pool"))
+        }
+        (None, None, Some(http), None) => http.handler().map_err(|fault| fault.under("http")),
+        (None, None, None, Some(poll)) => {
             poll.handler(rules.timeout).map_err(|fault| fault.under("poll"))
         }
-        _ => Err(Fault::new("give exactly one of exec, http and poll")),
+        _ => Err(Fault::new("give exactly one of exec, pool, http and poll")),
     }
 }

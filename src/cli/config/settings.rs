@@ -1,10 +1,14 @@
 //! The worker's settings. One declaration gives each its flag, its variable and its key in the file.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 
 use super::flow::FollowUp;
 use super::values::{Address, QueueChoice, Size, Span};
 use crate::handler::http::{HttpSpec, PollSpec};
+use crate::handler::pool::{PoolSettings, Pools};
+use crate::worker::DEFAULT_CONCURRENCY;
 use crate::{Policy, Worker};
 
 /// Declares `WorkerSettings` and `HandlerSettings`, which share the keys of a [`Policy`]. Serde's
@@ -29,6 +33,7 @@ macro_rules! settings {
         #[serde(deny_unknown_fields)]
         pub(super) struct HandlerSettings {
             pub exec: Option<Vec<String>>,
+            pub pool: Option<Vec<String>>,
             pub http: Option<HttpSpec>,
             pub poll: Option<PollSpec>,
             #[serde(default)]
@@ -102,6 +107,19 @@ settings! {
         /// No more jobs are taken while the running ones have this many bytes [default: 64MiB]
         #[arg(long, value_name = "SIZE", env = "ACKLINE_PAYLOAD_MEMORY")]
         payload_memory: Size,
+        /// Replace a pool's process after it has run this many jobs
+        #[arg(long, value_name = "N", env = "ACKLINE_POOL_MAX_JOBS")]
+        pool_max_jobs: std::num::NonZeroU64,
+        /// Replace a pool's process when its resident memory has passed this
+        #[arg(long, value_name = "SIZE", env = "ACKLINE_POOL_MAX_MEMORY")]
+        pool_max_memory: Size,
+        /// How long a pool's process may take to start [default: 60s]
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_POOL_START_TIMEOUT")]
+        pool_start_timeout: Span,
+        /// Replace a pool's processes when a source file under the current folder changes
+        #[arg(long, env = "ACKLINE_RELOAD", value_name = "BOOL", num_args = 0..=1, require_equals = true,
+              default_missing_value = "true", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+        reload: bool,
     }
     policy {
         /// How long an attempt may run before it is asked to stop [default: 5m]
@@ -141,6 +159,15 @@ settings! {
 }
 
 impl WorkerSettings {
+    pub fn pools(&self) -> Pools {
+        Pools::new(PoolSettings {
+            concurrency: self.concurrency.unwrap_or(DEFAULT_CONCURRENCY),
+            max_jobs: self.pool_max_jobs.map(Into::into),
+            max_memory: self.pool_max_memory.map(|size| size.0),
+            start_timeout: self.pool_start_timeout.map_or(Duration::from_mins(1), |span| span.0),
+        })
+    }
+
     pub fn apply(&self, worker: Worker) -> Worker {
         fn set<T>(worker: Worker, value: Option<T>, setter: fn(Worker, T) -> Worker) -> Worker {
             value.into_iter().fold(worker, setter)

@@ -109,7 +109,8 @@ impl HttpSpec {
 impl Endpoint {
     /// `url` is for a check that has none of its own.
     pub fn request(&self, scope: &Scope, url: Option<Url>) -> Result<Request, Failure> {
-        let builder = self.shape.render(&self.client, scope, url)?;
+        let patience = self.timeout.into_iter().fold(scope.context.time_left(), Duration::min);
+        let builder = self.shape.render(&self.client, scope, url, patience)?;
         let builder = self.timeout.into_iter().fold(builder, reqwest::RequestBuilder::timeout);
         builder.build().map_err(|error| {
             Failure::permanent(format!("cannot build the request: {}", error.without_url()))

@@ -1,6 +1,8 @@
 //! Builds the request for one job.
 
 use percent_encoding::{CONTROLS, utf8_percent_encode};
+use std::time::Duration;
+
 use reqwest::header::{CONTENT_TYPE, HOST, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Url};
 
@@ -112,6 +114,7 @@ impl Shape {
         client: &Client,
         scope: &Scope,
         given_url: Option<Url>,
+        timeout: Duration,
     ) -> Result<RequestBuilder, Failure> {
         let method = match &self.method {
             MethodSource::Fixed(method) => method.clone(),
@@ -132,8 +135,11 @@ impl Shape {
         let body =
             self.body.as_ref().filter(|body| takes_payload || !matches!(body, Body::Payload));
         let body = body.map(|body| body.render(scope)).transpose()?;
-        let request =
-            client.request(method, url).headers(self.render_headers(scope, body.as_ref())?);
+        let request = client.request(method, url).headers(self.render_headers(
+            scope,
+            body.as_ref(),
+            timeout,
+        )?);
         Ok(body.into_iter().fold(request, |request, (bytes, _)| request.body(bytes)))
     }
 
@@ -141,6 +147,7 @@ impl Shape {
         &self,
         scope: &Scope,
         body: Option<&(Vec<u8>, &str)>,
+        timeout: Duration,
     ) -> Result<HeaderMap, Failure> {
         let (context, mut headers) = (scope.context, HeaderMap::new());
         let mut set = |name: HeaderName, value: &str| {
@@ -151,9 +158,15 @@ impl Shape {
         };
         let idempotency_key = context.idempotency_key();
         let batch = context.attempt.job.batch_report().map(|report| header_encoded(&report));
+        let (job_type, key) =
+            (context.job_type().map(header_encoded), context.key().map(header_encoded));
         let standard = [
             ("idempotency-key", Some(idempotency_key.as_str())),
             ("ackline-job-id", Some(&header_encoded(context.id()))),
+            ("ackline-job-type", job_type.as_deref()),
+            ("ackline-job-key", key.as_deref()),
+            ("ackline-queue", Some(context.queue())),
+            ("ackline-timeout-ms", Some(&timeout.as_millis().to_string())),
             ("ackline-attempt", Some(&context.attempt().to_string())),
             ("ackline-finished-batch", batch.as_deref()),
             ("traceparent", context.traceparent()),

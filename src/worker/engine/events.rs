@@ -41,6 +41,8 @@ pub(crate) struct Orders {
     pub drain: bool,
     pub stop: bool,
     pub suspended: bool,
+    /// The programs that run its jobs are not running.
+    pub lacks_handlers: bool,
 }
 
 #[derive(Debug)]

@@ -161,7 +161,7 @@ impl<J> Engine<J> {
     fn handle(&mut self, now: Instant, event: Event<J>) {
         match event {
             Event::Ordered(orders) => {
-                self.is_suspended = orders.suspended;
+                self.is_suspended = orders.suspended || orders.lacks_handlers;
                 self.shutdown.obey(now, orders, &self.config, &mut self.actions);
             }
             Event::Woken(id) => self.wake(id),

@@ -145,3 +145,11 @@ pub fn state_of(pid: &str) -> Option<char> {
         Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().expect("running ps");
     String::from_utf8_lossy(&output.stdout).trim().chars().next()
 }
+
+/// An orphan is reaped by init, which in a container may never happen.
+pub async fn wait_dead(pids: &[String]) {
+    until("the processes to end", async || {
+        pids.iter().all(|pid| state_of(pid).is_none_or(|state| state == 'Z'))
+    })
+    .await;
+}

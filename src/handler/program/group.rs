@@ -1,4 +1,4 @@
-//! A program and its descendants, which do not outlive their job.
+//! A program and its descendants, which do not outlive their worker.
 
 use std::io;
 use std::process::ExitStatus;
@@ -20,12 +20,20 @@ static STARTER: LazyLock<mpsc::Sender<Task>> = LazyLock::new(|| {
 });
 
 /// A process group. Dropping it kills whatever is left in it.
-pub(super) struct Group {
+pub(in crate::handler) struct Group {
     leader: Child,
     id: Option<Pid>,
 }
 
 impl Group {
+    /// Like [`Group::spawn`], for a program that does not read its stdin. That pipe is used to have the
+    /// kernel kill the whole group if the worker dies, so it has to be kept open.
+    #[cfg(feature = "cli")]
+    pub async fn spawn_tethered(mut command: Command) -> io::Result<Self> {
+        die_with_stdin(&mut command);
+        Self::spawn(command).await
+    }
+
     pub async fn spawn(mut command: Command) -> io::Result<Self> {
         command.process_group(0).kill_on_drop(true);
         die_with_worker(&mut command);
@@ -97,3 +105,25 @@ fn die_with_worker(command: &mut Command) {
 
 #[cfg(not(target_os = "linux"))]
 fn die_with_worker(_: &mut Command) {}
+
+#[cfg(all(target_os = "linux", feature = "cli"))]
+#[allow(unsafe_code)]
+fn die_with_stdin(command: &mut Command) {
+    const F_SETSIG: i32 = 10;
+    let in_child = || {
+        let settings = [
+            (libc::F_SETOWN, -getpid().as_raw_pid()),
+            (F_SETSIG, libc::SIGKILL),
+            (libc::F_SETFL, libc::O_ASYNC),
+        ];
+        // SAFETY: these commands take a number, and touch no memory.
+        let failed =
+            settings.iter().any(|(name, value)| unsafe { libc::fcntl(0, *name, *value) } < 0);
+        if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+    };
+    // SAFETY: between fork and exec the closure only makes system calls.
+    unsafe { command.pre_exec(in_child) };
+}
+
+#[cfg(all(not(target_os = "linux"), feature = "cli"))]
+fn die_with_stdin(_: &mut Command) {}

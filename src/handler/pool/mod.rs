@@ -1,0 +1,118 @@
+//! The pool handler: long-lived processes that get one job after another over a socket.
+
+mod process;
+mod protocol;
+mod reload;
+mod roster;
+mod run;
+mod supervisor;
+
+use std::ffi::OsString;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use self::supervisor::Pool;
+pub(crate) use self::supervisor::PoolSettings;
+use super::Handler;
+use super::program::Program;
+use crate::error::Result;
+
+/// It comes after the worker's last job, within what is left of its grace.
+const LAST_EXIT: Duration = Duration::from_millis(500);
+
+/// All the pools of one worker. Dropping it kills their processes.
+pub(crate) struct Pools {
+    settings: PoolSettings,
+    pools: Vec<Arc<Pool>>,
+    changes: watch::Sender<()>,
+    tasks: JoinSet<()>,
+}
+
+/// How a worker's pools are.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct PoolHealth {
+    /// Each has started, and has no fault.
+    pub is_ready: bool,
+    /// At least one has a process that takes jobs.
+    pub takes_jobs: bool,
+}
+
+impl Pools {
+    pub fn new(settings: PoolSettings) -> Self {
+        Self {
+            settings,
+            pools: Vec::new(),
+            changes: watch::Sender::default(),
+            tasks: JoinSet::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pools.is_empty()
+    }
+
+    /// Handlers with the same command share a pool. It fails if the program cannot be found.
+    pub fn handler(
+        &mut self,
+        command: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Result<Handler> {
+        let program = Program::new(command)?;
+        let pool =
+            self.pools.iter().find(|pool| pool.program == program).cloned().unwrap_or_else(|| {
+                let pool = Arc::new(Pool::new(program, self.settings, self.changes.clone()));
+                self.pools.push(pool.clone());
+                pool
+            });
+        let handler = Handler::raw(move |context| {
+            let pool = pool.clone();
+            async move { run::run(&pool, &context).await }
+        });
+        Ok(Handler { is_pool: true, ..handler })
+    }
+
+    /// Starts the processes. `report` is called now, and whenever their health may have changed.
+    pub fn start(&mut self, reloads: bool, report: impl Fn(PoolHealth) + Send + 'static) {
+        if reloads {
+            let pools: Vec<Weak<Pool>> = self.pools.iter().map(Arc::downgrade).collect();
+            reload::watch(move || {
+                tracing::info!("a source file has changed, so the pool's processes are replaced");
+                pools.iter().filter_map(Weak::upgrade).map(|pool| pool.reload()).count() > 0
+            });
+        }
+        let (pools, mut changes) = (self.pools.clone(), self.changes.subscribe());
+        report(health(&pools));
+        pools.iter().for_each(|pool| _ = self.tasks.spawn(pool.clone().supervise()));
+        self.tasks.spawn(async move {
+            while changes.changed().await.is_ok() {
+                report(health(&pools));
+            }
+        });
+    }
+
+    /// Lets the programs exit by themselves, if they are quick about it.
+    pub async fn close(mut self) {
+        let mut changes = self.changes.subscribe();
+        for pool in &self.pools {
+            pool.closing.cancel();
+            pool.roster().retire(None);
+        }
+        let exits = changes.wait_for(|()| self.pools.iter().all(|pool| pool.roster().is_empty()));
+        _ = tokio::time::timeout(LAST_EXIT, exits).await;
+        self.tasks.shutdown().await;
+    }
+}
+
+fn health(pools: &[Arc<Pool>]) -> PoolHealth {
+    let each = |pool: &Arc<Pool>| {
+        let roster = pool.roster();
+        (roster.takes_jobs(), roster.has_started && roster.fault.is_none())
+    };
+    let all: Vec<(bool, bool)> = pools.iter().map(each).collect();
+    PoolHealth {
+        is_ready: all.iter().all(|pool| pool.1),
+        takes_jobs: all.iter().any(|pool| pool.0),
+    }
+}

@@ -1,0 +1,181 @@
+//! One process of a pool: starting it, carrying its messages, and finding out how it ended.
+
+use std::os::unix::fs::PermissionsExt;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWriteExt, BufReader, BufWriter};
+use tokio::net::UnixListener;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::process::ChildStdin;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+
+use super::protocol::{self, Hello, Message};
+use super::roster::{Exit, Orders};
+use crate::handler::program::{Group, Program, Transcript, describe, drain, with_headline};
+use crate::job::time::show;
+
+/// How long a program may take to exit after its socket has closed.
+const EXIT_WAIT: Duration = Duration::from_secs(5);
+/// How long its socket and pipes are read after it has exited.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// The operating system's side of a process. Dropping it kills the process.
+struct Child {
+    group: Group,
+    _tether: ChildStdin,
+    /// What it has printed to stderr, and to stdout.
+    printed: [Arc<Mutex<Transcript>>; 2],
+    readers: TaskTracker,
+}
+
+pub(super) struct Process {
+    child: Child,
+    reader: BufReader<OwnedReadHalf>,
+    writer: OwnedWriteHalf,
+    /// The process that has connected, which may be a descendant of the one that was started.
+    pub pid: Option<i32>,
+}
+
+impl Child {
+    async fn spawn(program: &Program, socket: &std::path::Path) -> std::io::Result<Self> {
+        let mut command = program.command();
+        // Python would hold back what it prints, and lose it in a crash.
+        command.env("ACKLINE_SOCKET", socket).env("PYTHONUNBUFFERED", "1");
+        let mut group = Group::spawn_tethered(command).await?;
+        let ((tether, stdout, stderr), readers) = (group.pipes(), TaskTracker::new());
+        let printed = [follow(&readers, stderr, "stderr"), follow(&readers, stdout, "stdout")];
+        readers.close();
+        Ok(Self { group, _tether: tether, printed, readers })
+    }
+
+    /// Kills what is left, and gives `what` with the last thing that the program printed.
+    async fn last_words(self, what: String) -> String {
+        drop(self.group);
+        _ = timeout(LINGER, self.readers.wait()).await;
+        let mut texts = self
+            .printed
+            .iter()
+            .map(|printed| printed.lock().unwrap_or_else(PoisonError::into_inner).text());
+        with_headline(&what, &texts.find(|text| !text.is_empty()).unwrap_or_default())
+    }
+
+    async fn status(&mut self) -> String {
+        self.group.wait().await.map_or_else(|error| error.to_string(), describe)
+    }
+}
+
+fn follow(
+    readers: &TaskTracker,
+    pipe: impl AsyncRead + Unpin + Send + 'static,
+    name: &'static str,
+) -> Arc<Mutex<Transcript>> {
+    let printed = Arc::new(Mutex::new(Transcript::new()));
+    let shared = printed.clone();
+    readers.spawn(async move {
+        let (lock, log) = (
+            || shared.lock().unwrap_or_else(PoisonError::into_inner),
+            |line: &str| tracing::info!(line, "{name}"),
+        );
+        drain(pipe, |chunk| lock().push_lines(chunk, log)).await;
+        lock().flush(log);
+    });
+    printed
+}
+
+/// A socket for one process, in a folder that only this user can enter.
+fn listen() -> std::io::Result<(tempfile::TempDir, std::path::PathBuf, UnixListener)> {
+    let folder = tempfile::Builder::new()
+        .prefix("ackline-")
+        .permissions(PermissionsExt::from_mode(0o700))
+        .tempdir()?;
+    let path = folder.path().join("socket");
+    let listener = UnixListener::bind(&path)?;
+    Ok((folder, path, listener))
+}
+
+impl Process {
+    pub async fn start(program: &Program, patience: Duration) -> Result<(Self, Hello), String> {
+        let name = program.path.display();
+        let (_folder, path, listener) =
+            listen().map_err(|error| format!("cannot make a socket for {name}: {error}. TMPDIR has to name a folder that can be written to"))?;
+        let mut child = Child::spawn(program, &path)
+            .await
+            .map_err(|error| format!("cannot start {name}: {error}"))?;
+        let greeting = async {
+            let (socket, _) = listener.accept().await.map_err(|error| error.to_string())?;
+            let pid = socket.peer_cred().ok().and_then(|peer| peer.pid());
+            let (reader, writer) = socket.into_split();
+            let mut reader = BufReader::new(reader);
+            match protocol::read(&mut reader).await? {
+                Some(message) => Ok::<_, String>((message.into_hello()?, reader, writer, pid)),
+                // Its exit says more.
+                None => std::future::pending().await,
+            }
+        };
+        let why = tokio::select! {
+            biased;
+            greeted = greeting => match greeted {
+                Ok((hello, reader, writer, pid)) => return Ok((Self { child, reader, writer, pid }, hello)),
+                Err(why) => format!("{name} broke the protocol: {why}"),
+            },
+            status = child.status() => format!("{name} ended before it said hello, with {status}"),
+            () = sleep(patience) => format!("{name} did not say hello on ACKLINE_SOCKET within pool_start_timeout ({})", show(patience)),
+        };
+        Err(child.last_words(why).await)
+    }
+
+    /// Sends `lines` to the process and gives its messages to `receive`, until it has ended.
+    pub async fn relay(
+        self,
+        mut lines: UnboundedReceiver<Vec<u8>>,
+        orders: &Orders,
+        mut receive: impl FnMut(Message) -> Result<(), String>,
+    ) -> Exit {
+        let Self { mut child, mut reader, writer, .. } = self;
+        let reading = async {
+            while let Some(message) = protocol::read(&mut reader).await? {
+                receive(message)?;
+            }
+            Ok(())
+        };
+        let writing = async {
+            let (mut writer, mut batch) = (BufWriter::new(writer), Vec::new());
+            while lines.recv_many(&mut batch, 1024).await > 0 {
+                for line in batch.drain(..) {
+                    _ = writer.write_all(&line).await;
+                }
+                _ = writer.flush().await;
+            }
+            drop(writer);
+            sleep(EXIT_WAIT).await;
+        };
+        let mut reading = std::pin::pin!(reading);
+        let read: Result<(), String> = tokio::select! {
+            read = &mut reading => read,
+            // Its last messages may still be in the socket.
+            _ = child.group.wait() => timeout(LINGER, reading).await.unwrap_or(Ok(())),
+            () = writing => return Exit::Killed,
+            () = orders.kill.cancelled() => return Exit::Killed,
+        };
+        if let Err(why) = read {
+            return Exit::BrokeProtocol(format!("the pool's program broke the protocol: {why}"));
+        }
+        orders.is_lost.cancel();
+        match timeout(EXIT_WAIT, child.status()).await {
+            Ok(status) => Exit::Crashed(
+                child.last_words(format!("the pool's process ended with {status}")).await,
+            ),
+            Err(_) => Exit::Crashed("the pool's process closed its socket".to_owned()),
+        }
+    }
+}
+
+/// The memory that a process has resident, where the system says.
+pub(super) fn resident_bytes(pid: i32) -> Option<usize> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    Some(line.split_whitespace().next()?.parse::<usize>().ok()? << 10)
+}

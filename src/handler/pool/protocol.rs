@@ -1,0 +1,268 @@
+//! The messages between a worker and its pool's programs. docs/pool.md describes them.
+
+use std::collections::BTreeMap;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+
+use crate::handler::Context;
+use crate::handler::program::both_ends;
+use crate::handler::redact::{redact, redact_text};
+use crate::job::new::NewJob;
+use crate::job::text::quoted;
+use crate::job::time::{millis, parse_duration};
+use crate::job::verdict::{Failure, Stop};
+
+const MAX_LINE: u64 = 64 << 20;
+const PROTOCOL: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Op {
+    Hello,
+    Done,
+    Fail,
+    Snooze,
+    Progress,
+    Checkpoint,
+    Log,
+}
+
+/// Any message from a program. It is flat, since Serde cannot keep raw JSON inside a tagged enum.
+#[derive(Deserialize)]
+pub(super) struct Message {
+    pub op: Op,
+    pub run: Option<u64>,
+    pub request: Option<u64>,
+    pub value: Option<Box<RawValue>>,
+    protocol: Option<u32>,
+    slots: Option<usize>,
+    types: Option<Vec<String>>,
+    output: Option<Box<RawValue>>,
+    output_base64: Option<String>,
+    follow_ups: Option<Vec<FollowUp>>,
+    error: Option<Thrown>,
+    permanent: Option<bool>,
+    retry_in: Option<String>,
+    delay: Option<String>,
+    reason: Option<String>,
+    throttle: Option<bool>,
+    level: Option<String>,
+    message: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct FollowUp {
+    queue: Option<String>,
+    fields: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Thrown {
+    class: Option<String>,
+    message: Option<String>,
+    trace: Option<String>,
+}
+
+pub(super) struct Hello {
+    pub slots: usize,
+    pub types: Option<Vec<String>>,
+}
+
+/// Gives `None` at the end of the socket, and an error for what breaks the protocol.
+pub(super) async fn read(
+    socket: &mut (impl AsyncBufRead + Unpin),
+) -> Result<Option<Message>, String> {
+    let mut line = Vec::new();
+    while line.trim_ascii().is_empty() {
+        line.clear();
+        // A socket that fails has lost its process, like one that ends.
+        let size =
+            (&mut *socket).take(MAX_LINE + 1).read_until(b'\n', &mut line).await.unwrap_or(0);
+        if !line.ends_with(b"\n") {
+            return if size as u64 > MAX_LINE {
+                Err("a line is over 64 MiB".to_owned())
+            } else {
+                Ok(None)
+            };
+        }
+    }
+    let unreadable = |error| format!("{error} of {}", quoted(&redact(line.clone(), false)));
+    serde_json::from_slice(&line).map(Some).map_err(unreadable).map_err(|why| redact_text(&why))
+}
+
+impl Message {
+    pub fn into_hello(self) -> Result<Hello, String> {
+        match (self.op, self.protocol, self.slots.unwrap_or(1)) {
+            (Op::Hello, Some(PROTOCOL), 0) => Err("its hello has no slots".to_owned()),
+            (Op::Hello, Some(PROTOCOL), slots) => Ok(Hello { slots, types: self.types }),
+            (Op::Hello, ..) => Err(format!(
+                "its hello does not have \"protocol\":{PROTOCOL}, which is all that this worker speaks"
+            )),
+            _ => Err("its first message is not hello".to_owned()),
+        }
+    }
+
+    pub fn ends_run(&self) -> bool {
+        matches!(self.op, Op::Done | Op::Fail | Op::Snooze)
+    }
+
+    /// Writes a `log` message to the worker's log.
+    pub fn log(&self) {
+        let line = redact_text(&both_ends(self.message.as_deref().unwrap_or_default()));
+        match self.level.as_deref() {
+            Some("debug") => tracing::debug!(line, "log"),
+            Some("warn" | "warning") => tracing::warn!(line, "log"),
+            Some("error") => tracing::error!(line, "log"),
+            _ => tracing::info!(line, "log"),
+        }
+    }
+
+    /// What a message that ends a run means for the job.
+    pub fn into_result(self, context: &Context) -> Result<Vec<u8>, Failure> {
+        let duration = |name, text: &str| {
+            parse_duration(text)
+                .map_err(|why| Failure::permanent(format!("the program's {name} {why}")))
+        };
+        match self.op {
+            Op::Done => self.into_output(context),
+            Op::Snooze => {
+                let delay = duration("delay", self.delay.as_deref().unwrap_or_default())?;
+                let reason =
+                    redact_text(self.reason.as_deref().unwrap_or("the handler asked for it"));
+                Err(if self.throttle == Some(true) {
+                    Failure::throttle(delay, reason)
+                } else {
+                    Failure::snooze(delay, reason)
+                })
+            }
+            _ => {
+                let error = self.error.unwrap_or_default().text();
+                Err(match (self.permanent, self.retry_in) {
+                    (Some(true), _) => Failure::permanent(error),
+                    (_, Some(delay)) => Failure::retry_in(duration("retry_in", &delay)?, error),
+                    _ => Failure::retry(error),
+                })
+            }
+        }
+    }
+
+    fn into_output(self, context: &Context) -> Result<Vec<u8>, Failure> {
+        for FollowUp { queue, fields } in self.follow_ups.unwrap_or_default() {
+            let job = fields
+                .into_iter()
+                .fold(NewJob::default(), |job, (name, value)| job.with(&name, value));
+            let added = context.follow_up(queue.as_deref().unwrap_or(context.queue()), job);
+            added.map_err(|error| {
+                Failure::permanent(format!("a follow-up job is refused: {error}"))
+            })?;
+        }
+        let output = match (self.output, self.output_base64) {
+            (_, Some(text)) => BASE64_STANDARD
+                .decode(text)
+                .map_err(|error| Failure::permanent(format!("output_base64: {error}")))?,
+            (json, None) => json.as_deref().map_or("null", RawValue::get).into(),
+        };
+        Ok(redact(output, false))
+    }
+}
+
+impl Thrown {
+    /// The trace follows an empty line, so that dead jobs are grouped without it.
+    fn text(self) -> String {
+        let named: Vec<String> = [self.class, self.message]
+            .into_iter()
+            .flatten()
+            .filter(|part| !part.is_empty())
+            .collect();
+        let headline = if named.is_empty() {
+            "the handler failed".to_owned()
+        } else {
+            redact_text(&named.join(": "))
+        };
+        match self.trace.filter(|trace| !trace.trim().is_empty()) {
+            Some(trace) => format!("{headline}\n\n{}", both_ends(redact_text(&trace).trim_end())),
+            None => headline,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Run<'a> {
+    op: &'static str,
+    run: u64,
+    id: &'a str,
+    #[serde(rename = "type")]
+    job_type: Option<&'a str>,
+    queue: &'a str,
+    attempt: u32,
+    max_attempts: u32,
+    key: Option<&'a str>,
+    idempotency_key: &'a str,
+    meta: BTreeMap<&'a str, &'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload_base64: Option<String>,
+    checkpoint: Option<&'a RawValue>,
+    timeout_ms: u64,
+    batch: Option<&'a str>,
+    finished_batch: Option<serde_json::Value>,
+    traceparent: Option<&'a str>,
+    tracestate: Option<&'a str>,
+}
+
+pub(super) fn run(
+    run: u64,
+    context: &Context,
+    payload: &[u8],
+    checkpoint: Option<&RawValue>,
+) -> Vec<u8> {
+    let json: Option<&RawValue> = serde_json::from_slice(payload).ok();
+    let finished_batch = context.finished_batch().map(|(name, totals)| {
+        let mut report = json!(totals);
+        report["name"] = name.into();
+        report
+    });
+    line(&Run {
+        op: "run",
+        run,
+        id: context.id(),
+        job_type: context.job_type(),
+        queue: context.queue(),
+        attempt: context.attempt(),
+        max_attempts: context.attempt.max_attempts,
+        key: context.key(),
+        idempotency_key: &context.idempotency_key(),
+        meta: context.all_metadata().collect(),
+        payload: json,
+        payload_base64: json.is_none().then(|| BASE64_STANDARD.encode(payload)),
+        checkpoint,
+        timeout_ms: millis(context.time_left()),
+        batch: context.batch(),
+        finished_batch,
+        traceparent: context.traceparent(),
+        tracestate: context.tracestate(),
+    })
+}
+
+pub(super) fn cancel(run: u64, reason: Option<&Stop>) -> Vec<u8> {
+    line(&json!({ "op": "cancel", "run": run, "reason": reason }))
+}
+
+pub(super) fn reply(to: &Message, error: Option<String>) -> Vec<u8> {
+    line(&json!({ "op": "reply", "run": to.run, "request": to.request, "error": error }))
+}
+
+fn line(message: &impl Serialize) -> Vec<u8> {
+    let mut line =
+        serde_json::to_vec(message).expect("messages hold only strings, numbers and JSON");
+    // In JSON, a line break can only be space between values.
+    line.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
+    line.push(b'\n');
+    line
+}
