@@ -1,0 +1,60 @@
+const { Queue } = require("ackline");
+const { createClient, createCluster } = require("redis");
+// The library's own JSON functions, since Node's would round the large integers of a case on their way in and out.
+const { parse, stringify } = require("../../../target/node/node_modules/ackline/dist/json.js");
+
+const address = ([host, port]) => ({ socket: { host, port: Number(port) } });
+const milliseconds = (seconds) => (seconds === undefined ? undefined : seconds * 1000);
+
+async function open(client) {
+  client.on("error", fail);
+  await client.connect();
+  return client;
+}
+
+async function connect({ url, cluster, sentinels, name }) {
+  if (url) return open(createClient({ url }));
+  if (cluster) return open(createCluster({ rootNodes: cluster.map(address) }));
+  // Debian has node-redis 4, which knows nothing of Sentinel. So this asks for the primary itself.
+  const sentinel = await open(createClient(address(sentinels[0])));
+  const primary = await sentinel.sendCommand(["SENTINEL", "GET-MASTER-ADDR-BY-NAME", name]);
+  await sentinel.disconnect();
+  return open(createClient(address(primary)));
+}
+
+function toOptions({ max_attempts, after_batch, reply_to, delay, expires_in, timeout, run_at, ...rest }) {
+  return {
+    ...rest,
+    maxAttempts: max_attempts,
+    afterBatch: after_batch,
+    replyTo: reply_to,
+    delay: milliseconds(delay),
+    expiresIn: milliseconds(expires_in),
+    timeout: milliseconds(timeout),
+    runAt: run_at === undefined ? undefined : new Date(run_at * 1000),
+  };
+}
+
+async function perform({ redis, prefix, action, queue: name, type = null, payload, options = {}, wait_seconds }) {
+  const queue = new Queue(name, await connect(redis), { prefix });
+  const wait = { timeout: milliseconds(wait_seconds) };
+  switch (action) {
+    case "enqueue":
+      return queue.enqueue(type, payload, toOptions(options));
+    case "enqueue_and_wait":
+      return queue.enqueueAndWait(type, payload, { ...toOptions(options), wait });
+    case "wait":
+      return queue.wait(options.id, wait);
+    default:
+      throw new Error(`Unknown action: ${action}`);
+  }
+}
+
+function fail(error) {
+  console.error(error.message);
+  process.exit(1);
+}
+
+perform(parse(process.argv[2]))
+  .then((value) => process.stdout.write(`${stringify(value, "The answer")}\n`, () => process.exit(0)))
+  .catch(fail);

@@ -1,0 +1,74 @@
+const { once } = require("node:events");
+const { appendFileSync, writeFileSync } = require("node:fs");
+const { App, PermanentError, RetryError, Snooze } = require("ackline");
+
+const app = new App();
+
+app.handle("echo", (payload) => payload);
+
+app.handle("describe", (_, job) => ({
+  id: job.id,
+  type: job.type,
+  queue: job.queue,
+  attempt: job.attempt,
+  max_attempts: job.maxAttempts,
+  key: job.key,
+  idempotency_key: job.idempotencyKey,
+  meta: job.meta,
+  batch: job.batch,
+  finished_batch: job.finishedBatch,
+  traceparent: job.traceparent,
+  seconds_left: (job.deadline - Date.now()) / 1000,
+  pid: process.pid,
+}));
+
+app.handle("bytes", (payload) => payload.byteLength);
+
+app.handle("fail", ({ message }) => {
+  throw new Error(message);
+});
+
+app.handle("give_up", ({ message }) => {
+  throw new PermanentError(message);
+});
+
+app.handle("retry_in", ({ seconds }, job) => {
+  if (job.attempt === 1) throw new RetryError("Not yet", { retryIn: seconds * 1000 });
+  return job.attempt;
+});
+
+app.handle("snooze", async ({ seconds }, job) => {
+  if (job.checkpoint !== null) return job.checkpoint;
+  await job.saveCheckpoint({ step: 1 });
+  throw new Snooze(seconds * 1000);
+});
+
+app.handle("wait", async ({ file }, job) => {
+  job.progress({ waiting: true });
+  await once(job.signal, "abort");
+  writeFileSync(file, job.signal.reason.reason);
+  job.signal.throwIfAborted();
+});
+
+app.handle("log", ({ message }, job) => {
+  job.log(`logged ${message}`, "warn");
+  console.log(`printed ${message}`);
+});
+
+app.handle("follow_up", ({ queue, payload, id, fail }, job) => {
+  job.followUp("echo", payload, { queue, id });
+  if (fail) throw new Error("Failed after adding a follow-up");
+});
+
+app.handle("block", ({ file, seconds }) => {
+  appendFileSync(file, `${process.pid}\n`);
+  const end = performance.now() + seconds * 1000;
+  while (performance.now() < end);
+  return true;
+});
+
+app.handle("crash", () => process.kill(process.pid, "SIGKILL"));
+
+app.handle("unencodable", () => () => {});
+
+app.run();

@@ -1,0 +1,115 @@
+import { connect } from "node:net";
+import { checkCount, checkKnown, checkName } from "./checks.js";
+import { Connection } from "./connection.js";
+import { PermanentError } from "./errors.js";
+import type { Job } from "./job.js";
+import type { Dispatch } from "./run.js";
+import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js";
+
+export interface AppOptions {
+  /** How many jobs one process runs at once. The default is 256. Use 1 for handlers that keep the CPU busy. */
+  slots?: number;
+  /** Called when the worker retires this process, after its last job. The process exits once it has finished. */
+  onExit?: () => unknown;
+}
+
+export type Handler<Jobs extends JobTypes<Jobs> = AnyJobs, Type extends TypeOf<Jobs> = TypeOf<Jobs>> = (
+  payload: PayloadOf<Jobs, Type>,
+  job: Job<Jobs>,
+) => OutputOf<Jobs, Type> | PromiseLike<OutputOf<Jobs, Type>>;
+
+export interface HandlerOptions<Payload> {
+  /** Checks the payload, and returns what the handler gets. If it throws, the job is dead. */
+  parse?: (payload: unknown) => Payload | PromiseLike<Payload>;
+}
+
+/** The handlers of a program that `ackline worker --pool` runs. */
+export class App<Jobs extends JobTypes<Jobs> = AnyJobs> {
+  readonly #handlers = new Map<string, Dispatch>();
+  readonly #slots: number;
+  readonly #onExit: AppOptions["onExit"];
+  #running = false;
+
+  constructor(options: AppOptions = {}) {
+    checkKnown(options, ["slots", "onExit"]);
+    this.#slots = checkCount(options.slots ?? 256, "slots");
+    this.#onExit = options.onExit === undefined ? undefined : checkFunction(options.onExit, "onExit");
+  }
+
+  /** Sets the handler of a type. What it returns is the job's output. If it throws, the job is retried. */
+  handle<Type extends TypeOf<Jobs>>(
+    type: Type,
+    handler: Handler<Jobs, Type>,
+    options: HandlerOptions<PayloadOf<Jobs, Type>> = {},
+  ): this {
+    checkName(type, "type");
+    checkKnown(options, ["parse"]);
+    if (this.#running) throw new Error(`The handler for "${type}" was added after run()`);
+    if (this.#handlers.has(type)) throw new Error(`There is already a handler for "${type}"`);
+    const call = checkFunction(handler, "The handler") as Dispatch;
+    const { parse } = options;
+    this.#handlers.set(type, parse === undefined ? call : parsing(checkFunction(parse, "parse"), call));
+    return this;
+  }
+
+  /** Takes jobs from the worker that started this program, and ends the process when the worker lets go of it. */
+  run(): void {
+    if (this.#running) throw new Error("The app is running already");
+    if (this.#handlers.size === 0) throw new Error("The app has no handlers. Call handle() before run()");
+    const path = process.env.ACKLINE_SOCKET;
+    if (!path) {
+      const command = `ackline worker --queue QUEUE --pool -- node ${process.argv[1] ?? "worker.js"}`;
+      quit(`ACKLINE_SOCKET is not set. Start this program through a worker:\n  ${command}`);
+    }
+    this.#running = true;
+
+    const socket = connect(path);
+    const connection = new Connection(socket, this.dispatch);
+    socket.on("error", (error) => quit(`The connection to the worker failed: ${error.message}`));
+    socket.on("end", async () => {
+      // The jobs will be given to another worker, and must not run on here.
+      if (!connection.idle) quit("The worker has gone while jobs were running");
+      await this.#onExit?.();
+      // The application's own connections would keep the process alive.
+      process.exit(0);
+    });
+    connection.send(
+      JSON.stringify({ op: "hello", protocol: 1, slots: this.#slots, types: [...this.#handlers.keys()] }),
+    );
+  }
+
+  /** @internal */
+  readonly dispatch: Dispatch = (payload, job) => {
+    const handlers = this.#handlers;
+    if (job.type === null && handlers.size !== 1) {
+      throw new PermanentError("The job has no type, and this program has several handlers");
+    }
+    const handler = job.type === null ? handlers.values().next().value : handlers.get(job.type);
+    if (!handler) throw new Error(`There is no handler for "${job.type}"`);
+    return handler(payload, job);
+  };
+}
+
+function parsing(parse: (payload: unknown) => unknown, handler: Dispatch): Dispatch {
+  return async (payload, job) => {
+    let parsed: unknown;
+    try {
+      parsed = await parse(payload);
+    } catch (cause) {
+      throw new PermanentError(`The payload is not valid: ${cause instanceof Error ? cause.message : cause}`, {
+        cause,
+      });
+    }
+    return handler(parsed, job);
+  };
+}
+
+function checkFunction<Value>(value: Value, what: string): Value {
+  if (typeof value !== "function") throw new TypeError(`${what} must be a function`);
+  return value;
+}
+
+function quit(message: string): never {
+  console.error(message);
+  process.exit(1);
+}

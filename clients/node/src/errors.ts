@@ -1,0 +1,61 @@
+import { checkDelay, checkKnown } from "./checks.js";
+
+/** Throw it from a handler to make the job dead, with no retry. */
+export class PermanentError extends Error {
+  override name = "PermanentError";
+}
+
+/** Throw it from a handler to fail this attempt, and retry in `retryIn` milliseconds instead of after the backoff. */
+export class RetryError extends Error {
+  override name = "RetryError";
+  readonly retryIn: number;
+
+  constructor(message: string, options: { retryIn: number; cause?: unknown }) {
+    checkKnown(options, ["retryIn", "cause"]);
+    super(message, options);
+    this.retryIn = checkDelay(options.retryIn, "retryIn");
+  }
+}
+
+/**
+ * Throw it from a handler to run the job again in `delay` milliseconds, without spending an attempt.
+ * With `throttle`, the whole queue is held meanwhile.
+ */
+export class Snooze extends Error {
+  override name = "Snooze";
+  readonly delay: number;
+  readonly throttle: boolean;
+
+  constructor(delay: number, options: { reason?: string; throttle?: boolean } = {}) {
+    checkKnown(options, ["reason", "throttle"]);
+    super(options.reason);
+    this.delay = checkDelay(delay, "delay");
+    this.throttle = Boolean(options.throttle);
+  }
+}
+
+export type CancelReason = "timeout" | "cancelled" | "shutdown" | "lost";
+
+/** The `reason` of a job's aborted signal. */
+export class CancelledError extends Error {
+  override name = "CancelledError";
+
+  constructor(readonly reason: CancelReason) {
+    super(`The job was told to stop (${reason})`);
+  }
+}
+
+/** No outcome came in time. The job itself is not affected. */
+export class WaitTimeoutError extends Error {
+  override name = "WaitTimeoutError";
+
+  /** @param id The job's id, or `undefined` if Redis has not confirmed that the job was added. */
+  constructor(
+    readonly id: string | undefined,
+    timeout: number,
+    options?: { cause?: unknown },
+  ) {
+    const what = id === undefined ? "Redis to add the job" : `the outcome of job ${id}`;
+    super(`Timed out after ${timeout} ms waiting for ${what}`, options);
+  }
+}

@@ -1,0 +1,98 @@
+import { checkCount, checkDelay, checkKnown, checkName, checkSpan, checkText } from "./checks.js";
+import { stringify } from "./json.js";
+
+/** Durations are in milliseconds. */
+export interface JobOptions {
+  /** A second job with this id is dropped while the first is unfinished, or has recently succeeded. */
+  id?: string;
+  /** The tenant or entity that `per_key` limits apply to. */
+  key?: string;
+  /** Start no earlier than this long from now. */
+  delay?: number;
+  /** Start no earlier than this. With `delay` too, the later one counts. */
+  runAt?: Date;
+  /** Start no attempt later than this long from now. */
+  expiresIn?: number;
+  maxAttempts?: number;
+  /** How long one attempt may run. */
+  timeout?: number;
+  /** The batch that this job is a member of. */
+  batch?: string;
+  /** Seals that batch, and makes this job its callback. */
+  afterBatch?: string;
+  /** Also append the outcome to the reply stream with this name. */
+  replyTo?: string;
+  traceparent?: string;
+  tracestate?: string;
+  /** Strings that the handler gets as `job.meta`. */
+  meta?: Record<string, string>;
+}
+
+type Encoder = (value: unknown, option: string) => string;
+
+const span: Encoder = (value, option) => `${checkSpan(value, option)}ms`;
+
+const OPTIONS: Record<Exclude<keyof JobOptions, "meta">, [field: string, encode: Encoder]> = {
+  id: ["id", encodeId],
+  key: ["key", checkName],
+  delay: ["delay", (value, option) => `${checkDelay(value, option)}ms`],
+  runAt: ["run_at", encodeDate],
+  expiresIn: ["expires_in", span],
+  maxAttempts: ["max_attempts", (value, option) => String(checkCount(value, option))],
+  timeout: ["timeout", span],
+  batch: ["batch", checkName],
+  afterBatch: ["after_batch", checkName],
+  replyTo: ["reply_to", checkName],
+  traceparent: ["traceparent", checkText],
+  tracestate: ["tracestate", checkText],
+};
+const KNOWN = [...Object.keys(OPTIONS), "meta"];
+const MAX_FIELDS = 1000;
+
+/** @internal The fields that are not metadata. */
+export const RESERVED = new Set(["type", "payload", "encoding", ...Object.values(OPTIONS).map(([field]) => field)]);
+
+/** @internal */
+export type Fields = [name: string, value: string | Buffer][];
+
+/** @internal Checks a job, and returns the fields of its XADD. */
+export function toFields(type: string | null, payload: unknown, options: JobOptions): Fields {
+  checkKnown(options, KNOWN);
+  const fields: Fields = type === null ? [] : [["type", checkName(type, "type")]];
+  fields.push(["payload", payload instanceof Uint8Array ? Buffer.from(payload) : stringify(payload, "The payload")]);
+  for (const [option, value] of Object.entries(options)) {
+    if (value === undefined || option === "meta") continue;
+    const [field, encode] = OPTIONS[option as keyof typeof OPTIONS];
+    fields.push([field, encode(value, option)]);
+  }
+  if (options.meta !== undefined) addMeta(fields, options.meta);
+  return fields;
+}
+
+function addMeta(fields: Fields, meta: unknown): void {
+  if (typeof meta !== "object" || meta === null || Symbol.iterator in meta) {
+    throw new TypeError("meta must be a plain object of strings");
+  }
+  const seen = new Set<string>();
+  for (const [name, value] of Object.entries(meta)) {
+    const lower = checkName(name, "A name in meta").toLowerCase();
+    if (RESERVED.has(lower) || lower.startsWith("_") || lower.startsWith("ackline.")) {
+      throw new TypeError(`The name "${name}" in meta is reserved`);
+    }
+    if (seen.has(lower)) throw new TypeError(`The name "${name}" is in meta twice, since letter case is ignored`);
+    seen.add(lower);
+    fields.push([name, checkText(value, `meta.${name}`)]);
+  }
+  if (fields.length > MAX_FIELDS) throw new RangeError(`A job has at most ${MAX_FIELDS} fields, including its meta`);
+}
+
+function encodeId(value: unknown): string {
+  const id = checkName(value, "id");
+  if (/^\d{13}-\d+$/.test(id)) throw new TypeError("id must not look like the id of a stream entry");
+  return id;
+}
+
+function encodeDate(value: unknown): string {
+  if (value instanceof Date && value.getTime() >= 0 && value.getUTCFullYear() <= 9999) return value.toISOString();
+  throw new TypeError("runAt must be a valid Date, from the year 1970 to 9999");
+}

@@ -1,0 +1,16 @@
+export { App, type AppOptions, type Handler, type HandlerOptions } from "./app.js";
+export {
+  CancelledError,
+  type CancelReason,
+  PermanentError,
+  RetryError,
+  Snooze,
+  WaitTimeoutError,
+} from "./errors.js";
+export type { JobOptions } from "./fields.js";
+export type { FinishedBatch, Job, LogLevel } from "./job.js";
+export type { Outcome } from "./outcome.js";
+export { type NewJob, Queue, type QueueOptions } from "./queue.js";
+export type { RedisClient } from "./redis.js";
+export type { AnyJobs, JobTypes } from "./types.js";
+export type { WaitOptions } from "./wait.js";

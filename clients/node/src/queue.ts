@@ -1,0 +1,95 @@
+import { randomUUID } from "node:crypto";
+import { checkKnown, checkName, checkQueue } from "./checks.js";
+import { type Fields, type JobOptions, toFields } from "./fields.js";
+import { type Outcome, toOutcome } from "./outcome.js";
+import { type RedisClient, type Send, sender } from "./redis.js";
+import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js";
+import { type WaitOptions, waitFor } from "./wait.js";
+
+export interface QueueOptions {
+  /** The workers' `prefix` setting. The default is `ackline`. */
+  prefix?: string;
+}
+
+/** One job for `enqueueMany`. */
+export type NewJob<Jobs extends JobTypes<Jobs> = AnyJobs> = {
+  [Type in TypeOf<Jobs>]: { type: Type; payload: PayloadOf<Jobs, Type> } & JobOptions;
+}[TypeOf<Jobs>];
+
+/** Adds jobs to one queue, and waits for their outcomes. It opens no connection, so there is nothing to close. */
+export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
+  readonly name: string;
+  readonly #stream: string;
+  readonly #send: Send;
+
+  constructor(name: string, redis: RedisClient, options: QueueOptions = {}) {
+    checkKnown(options, ["prefix"]);
+    const prefix = checkName(options.prefix ?? "ackline", "prefix");
+    if (/[{}]/.test(prefix)) throw new TypeError("prefix must not have braces");
+    this.name = checkQueue(name);
+    this.#stream = `${prefix}:{${name}}`;
+    this.#send = sender(redis);
+  }
+
+  /** Adds a job, and returns its id. A `Uint8Array` is sent as it is, and any other payload as JSON. */
+  async enqueue<Type extends TypeOf<Jobs>>(
+    type: Type,
+    payload: PayloadOf<Jobs, Type>,
+    options: JobOptions = {},
+  ): Promise<string> {
+    return this.#add(toFields(type, payload, options), options.id);
+  }
+
+  /**
+   * Adds jobs in one pipeline, and returns their ids. If one is not valid, none is sent.
+   * If Redis fails meanwhile, some may have been added.
+   */
+  async enqueueMany(jobs: Iterable<NewJob<Jobs>>): Promise<string[]> {
+    const checked = Array.from(jobs, ({ type, payload, ...options }) => ({
+      fields: toFields(type, payload, options),
+      id: options.id,
+    }));
+    return Promise.all(checked.map(({ fields, id }) => this.#add(fields, id)));
+  }
+
+  /** Adds a job, and returns its outcome, whether it succeeded or not. */
+  async enqueueAndWait<Type extends TypeOf<Jobs>>(
+    type: Type,
+    payload: PayloadOf<Jobs, Type>,
+    options: Omit<JobOptions, "replyTo"> & { wait?: WaitOptions } = {},
+  ): Promise<Outcome<OutputOf<Jobs, Type>>> {
+    const { wait = {}, ...job }: JobOptions & { wait?: WaitOptions } = options;
+    if (job.replyTo !== undefined) throw new TypeError("enqueueAndWait chooses replyTo itself");
+    const replyTo = randomUUID();
+    const replies = `${this.#stream}:reply:${replyTo}`;
+    const fields = toFields(type, payload, { ...job, replyTo });
+
+    const outcome = await waitFor(
+      wait,
+      () => this.#add(fields, job.id),
+      async () => {
+        const entries = (await this.#send("xrange", replies, "-", "+", "COUNT", "1")) as [unknown, unknown[]][];
+        const reply = entries[0]?.[1].map(String);
+        return reply?.find((_, index) => index % 2 === 1 && reply[index - 1] === "result");
+      },
+    );
+    // The stream expires by itself, so a failure to free it early does no harm.
+    this.#send("del", replies).catch(() => {});
+    return toOutcome(outcome);
+  }
+
+  /** Returns the outcome of the job with this id, once it has one. Outcomes are kept for `result_ttl`. */
+  async wait<Type extends TypeOf<Jobs> = TypeOf<Jobs>>(
+    id: string,
+    options: WaitOptions = {},
+  ): Promise<Outcome<OutputOf<Jobs, Type>>> {
+    const key = `${this.#stream}:result:${checkName(id, "id")}`;
+    const read = async () => (await this.#send("get", key))?.toString();
+    return toOutcome(await waitFor(options, () => id, read));
+  }
+
+  async #add(fields: Fields, id: string | undefined): Promise<string> {
+    const entry = await this.#send("xadd", this.#stream, "*", ...fields.flat());
+    return id ?? String(entry);
+  }
+}

@@ -1,0 +1,104 @@
+const assert = require("node:assert/strict");
+const { test } = require("node:test");
+const { App, CancelledError, PermanentError, Queue, RetryError, Snooze } = require("ackline");
+const { TestKit } = require("ackline/testing");
+
+const runOnce = (handler, options) => new TestKit(new App().handle("t", handler)).run("t", null, options);
+
+test("it records what was enqueued", async () => {
+  const kit = new TestKit();
+  const queue = new Queue("q", kit.redis);
+  const id = await queue.enqueue("t", { a: 1 }, { delay: 1500, meta: { m: "1" } });
+  assert.deepEqual(kit.enqueued, [
+    { id, queue: "q", type: "t", payload: { a: 1 }, meta: { m: "1" }, fields: { delay: "1500ms" } },
+  ]);
+  await assert.rejects(queue.wait(id), /needs an app/);
+});
+
+test("a run shows what the handler did", async () => {
+  const result = await runOnce(
+    async (_, job) => {
+      job.progress(50);
+      job.log("halfway", "warn");
+      await job.saveCheckpoint(job.checkpoint + 1);
+      job.followUp("next", 1, { queue: "other" });
+      return new Date(0);
+    },
+    { checkpoint: 1 },
+  );
+  assert.equal(result.output, "1970-01-01T00:00:00.000Z");
+  assert.deepEqual([result.progress, result.checkpoint], [[50], 2]);
+  assert.deepEqual(result.logs, [{ level: "warn", message: "halfway" }]);
+  assert.deepEqual(
+    result.followUps.map(({ queue, type }) => [queue, type]),
+    [["other", "next"]],
+  );
+});
+
+test("what a handler throws decides the state", async () => {
+  for (const [thrown, expected] of [
+    [new Error("a"), ["retrying", "a", undefined, false]],
+    [undefined, ["retrying", "undefined", undefined, false]],
+    [new PermanentError("a"), ["dead", "a", undefined, false]],
+    [new RetryError("a", { retryIn: 30 }), ["retrying", "a", 30, false]],
+    [new Snooze(40, { reason: "a", throttle: true }), ["snoozed", "a", 40, true]],
+  ]) {
+    const { state, error, delay, throttle } = await runOnce(() => Promise.reject(thrown));
+    assert.deepEqual([state, error, delay, throttle], expected);
+  }
+});
+
+test("an output with no JSON form, or a refused payload, makes the job dead", async () => {
+  const output = await runOnce(() => new Map());
+  assert.deepEqual([output.state, output.error], ["dead", "The output has no JSON form: found a Map"]);
+
+  const kit = new TestKit(new App().handle("t", (url) => url.host, { parse: (text) => new URL(text) }));
+  assert.equal((await kit.run("t", "https://example.com/a")).output, "example.com");
+  const payload = await kit.run("t", "nonsense");
+  assert.equal(payload.state, "dead");
+  assert.match(payload.error, /The payload is not valid/);
+});
+
+test("a signal cancels the job", async () => {
+  const signal = AbortSignal.abort(new CancelledError("shutdown"));
+  assert.equal((await runOnce((_, job) => job.signal.reason.reason, { signal })).output, "shutdown");
+});
+
+test("misuse is refused", async () => {
+  assert.match((await runOnce((_, job) => job.progress("x".repeat(4096)))).error, /larger than 4 KiB/);
+  assert.match((await runOnce((_, job) => job.followUp("t", Buffer.of(1)))).error, /must be JSON/);
+  let ended;
+  await runOnce((_, job) => {
+    ended = job;
+  });
+  assert.throws(() => ended.followUp("t", 1), /after the handler had ended/);
+  assert.throws(() => new App({ concurrency: 2 }), /Unknown option/);
+  assert.throws(() => new App().handle("t", String).handle("t", String), /already a handler/);
+});
+
+test("draining retries, resumes, follows up and ends batches", async () => {
+  const app = new App()
+    .handle("bad", () => Promise.reject(new Error("no")))
+    .handle("member", async (_, job) => {
+      if (job.checkpoint) return job.followUp("bad", null, { batch: "b", maxAttempts: 2 });
+      await job.saveCheckpoint(true);
+      throw new Snooze(60_000);
+    })
+    .handle("callback", (_, job) => job.finishedBatch);
+  const kit = new TestKit(app);
+  const queue = new Queue("q", kit.redis);
+  await queue.enqueue("member", null, { batch: "b" });
+  const id = await queue.enqueue("callback", null, { afterBatch: "b" });
+
+  const runs = (await kit.drain()).map(({ type, state }) => `${type} ${state}`);
+  assert.deepEqual(runs, ["member snoozed", "member succeeded", "bad retrying", "bad dead", "callback succeeded"]);
+  assert.deepEqual((await queue.wait(id)).output, { name: "b", succeeded: 1, dead: 1, cancelled: 0, expired: 0 });
+  assert.equal((await queue.enqueueAndWait("bad", null)).attempts, 15);
+  assert.deepEqual(kit.enqueued, []);
+});
+
+test("draining gives up on a job that never ends", async () => {
+  const kit = new TestKit(new App().handle("t", (_, job) => job.followUp("t", null)));
+  await new Queue("q", kit.redis).enqueue("t", null);
+  await assert.rejects(kit.drain(), /have not ended after 10000 runs/);
+});

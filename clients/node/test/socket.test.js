@@ -1,0 +1,56 @@
+// The test plays the worker here, to send what a real one sends rarely or not yet.
+const assert = require("node:assert/strict");
+const { once } = require("node:events");
+const { createServer } = require("node:net");
+const { createInterface } = require("node:readline");
+const { test } = require("node:test");
+const { Scene } = require("./support.js");
+
+const program = require.resolve("./program.js");
+const timeout = 30_000;
+
+async function start(t) {
+  const scene = new Scene(t);
+  const path = scene.path();
+  const server = createServer().listen(path);
+  t.after(() => server.close());
+  const child = scene.spawn(process.execPath, [program], { ACKLINE_SOCKET: path });
+  const [socket] = await once(server, "connection");
+  const lines = createInterface(socket)[Symbol.asyncIterator]();
+  const receive = async () => JSON.parse((await lines.next()).value);
+  const send = (message) => socket.write(`${JSON.stringify(message)}\n`);
+  return { child, socket, send, receive, hello: await receive() };
+}
+
+test("unknown ops, and messages about ended runs, are ignored", { timeout }, async (t) => {
+  const { hello, send, receive, socket, child } = await start(t);
+  assert.deepEqual([hello.op, hello.protocol, hello.slots, hello.types[0]], ["hello", 1, 8, "echo"]);
+  send({ op: "novel" });
+  send({ op: "cancel", run: 1, reason: "lost" });
+  send({ op: "run", run: 2, type: "echo", payload: 5, novel: true });
+  assert.deepEqual(await receive(), { op: "done", run: 2, output: 5 });
+  socket.end();
+  assert.equal(await child.ended, 0);
+});
+
+test("a refused checkpoint throws in the handler", { timeout }, async (t) => {
+  const { send, receive } = await start(t);
+  send({ op: "run", run: 1, type: "resume", checkpoint: null });
+  send({ op: "reply", run: 1, request: (await receive()).request, error: "the lease is lost" });
+  assert.equal((await receive()).error.message, "The checkpoint failed: the lease is lost");
+});
+
+test("the program exits if the socket closes during a job", { timeout }, async (t) => {
+  const { send, receive, socket, child } = await start(t);
+  send({ op: "run", run: 1, type: "stop" });
+  assert.equal((await receive()).op, "progress");
+  socket.end();
+  assert.equal(await child.ended, 1);
+  assert.doesNotMatch(child.output, /closed down/);
+});
+
+test("without a worker, the program says how to start it", { timeout }, async (t) => {
+  const child = new Scene(t).spawn(process.execPath, [program], { ACKLINE_SOCKET: "" });
+  assert.equal(await child.ended, 1);
+  assert.match(child.output, /ackline worker --queue QUEUE --pool -- node .*program\.js/);
+});

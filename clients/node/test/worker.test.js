@@ -1,0 +1,67 @@
+const assert = require("node:assert/strict");
+const { test } = require("node:test");
+const { Queue } = require("ackline");
+const { Scene, until } = require("./support.js");
+
+test("under a real worker", { timeout: 60_000 }, async (t) => {
+  const scene = new Scene(t);
+  const { url, client } = await scene.redis();
+  const worker = scene.worker(url, require.resolve("./program.js"), "--concurrency", "8");
+  const queue = new Queue("q", client);
+  const wait = { timeout: 20_000 };
+  const run = (type, payload, options) => queue.enqueueAndWait(type, payload, { maxAttempts: 1, wait, ...options });
+
+  await t.test("values survive the round trip", async () => {
+    const payload = {
+      big: [2n ** 64n - 1n, -(2n ** 63n), Number.MAX_SAFE_INTEGER, 0.1234567890123456],
+      text: 'é😀\u2028 \\", 12345678901234567890\n\\',
+      empty: [{}, []],
+      long: "€".repeat(100_000),
+    };
+    assert.deepEqual((await run("echo", payload)).output, payload);
+    assert.deepEqual((await run("echo", Uint8Array.of(255, 0))).output, Buffer.of(255, 0));
+  });
+
+  await t.test("one process runs several jobs at once", async () => {
+    const ids = await queue.enqueueMany(Array(8).fill({ type: "meet", payload: 8 }));
+    const outcomes = await Promise.all(ids.map((id) => queue.wait(id, wait)));
+    assert.equal(new Set(outcomes.map(({ output }) => output)).size, 1);
+    assert.equal(outcomes[0].state, "succeeded");
+  });
+
+  await t.test("a checkpoint outlasts a snooze", async () => {
+    assert.deepEqual((await run("resume", null)).output, { row: 2n ** 60n });
+  });
+
+  await t.test("a follow-up runs", async () => {
+    await run("chain", null);
+    assert.equal((await queue.wait("child", wait)).output, "next");
+  });
+
+  await t.test("a timeout aborts the signal", async () => {
+    assert.equal((await run("stop", null, { timeout: 200 })).output, "timeout");
+  });
+
+  await t.test("a duplicate gets the original's outcome", async () => {
+    await run("echo", "first", { id: "same" });
+    assert.equal((await run("echo", "second", { id: "same" })).output, "first");
+  });
+
+  await t.test("an error that is not valid Unicode is still reported", async () => {
+    const { state, error } = await run("surrogate", null);
+    assert.equal(state, "dead");
+    assert.match(error, /half \ufffd/);
+  });
+
+  await t.test("an output that fits in no line makes the job dead at once", async () => {
+    const { state, error, attempts } = await run("large", 2 ** 26, { maxAttempts: 3 });
+    assert.deepEqual([state, attempts], ["dead", 1]);
+    assert.match(error, /larger than 64 MiB/);
+  });
+
+  await t.test("onExit runs when the worker stops", async () => {
+    worker.kill("SIGTERM");
+    await until(() => worker.output.includes("closed down"));
+    assert.equal(await worker.ended, 0);
+  });
+});
