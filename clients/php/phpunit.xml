@@ -1,0 +1,6 @@
+<?xml version="1.0"?>
+<phpunit bootstrap="tests/autoload.php" cacheResult="false" failOnRisky="true" failOnWarning="true">
+    <testsuite name="Ackline">
+        <directory>tests</directory>
+    </testsuite>
+</phpunit>

@@ -1,0 +1,60 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline\Internal;
+
+use InvalidArgumentException;
+
+/**
+ * Checks values by the worker's rules, so that a mistake is an exception here and not a dead job there.
+ *
+ * @internal
+ */
+final class Field
+{
+    private const LONGEST_SECONDS = 100 * 365 * 86400;
+
+    public static function queue(string $queue): string
+    {
+        if (preg_match('/^[A-Za-z0-9_.-]{1,128}$/D', $queue) !== 1) {
+            throw new InvalidArgumentException("the queue \"$queue\" must be named with 1 to 128 of A-Z a-z 0-9 _ . -");
+        }
+        return $queue;
+    }
+
+    public static function isName(string $value): bool
+    {
+        return strlen($value) <= 256 && preg_match('/^\P{Cc}+$/uD', $value) === 1;
+    }
+
+    public static function name(string $option, ?string $value): ?string
+    {
+        if ($value !== null && !self::isName($value)) {
+            throw new InvalidArgumentException("$option must be 1 to 256 bytes of UTF-8 without control characters");
+        }
+        return $value;
+    }
+
+    public static function isText(string $value): bool
+    {
+        return preg_match('//u', $value) === 1;
+    }
+
+    /** A time in the past means now. */
+    public static function delay(string $option, float $seconds): string
+    {
+        if (!is_finite($seconds) || $seconds > self::LONGEST_SECONDS) {
+            throw new InvalidArgumentException("$option must be a number of seconds, and at most 100 years");
+        }
+        return (int) round(max($seconds, 0) * 1000) . 'ms';
+    }
+
+    public static function limit(string $option, float $seconds): string
+    {
+        if ($seconds < 0.001) {
+            throw new InvalidArgumentException("$option must be at least 0.001 seconds");
+        }
+        return self::delay($option, $seconds);
+    }
+}

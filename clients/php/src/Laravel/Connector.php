@@ -1,0 +1,28 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline\Laravel;
+
+use Illuminate\Queue\Connectors\ConnectorInterface;
+use Illuminate\Redis\RedisManager;
+
+/** @internal */
+final class Connector implements ConnectorInterface
+{
+    public function __construct(private readonly RedisManager $redis)
+    {
+    }
+
+    /** @param array{connection?: string, queue?: string, prefix?: string, after_commit?: bool} $config */
+    public function connect(array $config): AcklineQueue
+    {
+        return new AcklineQueue(
+            $this->redis,
+            $config['connection'] ?? 'default',
+            $config['queue'] ?? 'default',
+            $config['prefix'] ?? 'ackline',
+            (bool) ($config['after_commit'] ?? false),
+        );
+    }
+}

@@ -1,0 +1,137 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline\Laravel;
+
+use Ackline\Job;
+use Ackline\PermanentFailure;
+use Ackline\Snooze;
+use Illuminate\Queue\Worker;
+use Illuminate\Queue\WorkerOptions;
+use Throwable;
+
+/**
+ * One turn of Laravel's own worker loop, so that Laravel alone decides about tries, backoff, events and failed().
+ *
+ * @internal
+ */
+final class JobRunner extends Worker
+{
+    private const PAUSE_SECONDS = 3;
+
+    private ?AcklineJob $acklineJob = null;
+
+    public function __construct(
+        Worker $laravel,
+        private readonly AcklineQueue $acklineQueue,
+        private readonly WorkerOptions $acklineOptions,
+    ) {
+        parent::__construct(
+            $laravel->manager,
+            $laravel->events,
+            $laravel->exceptions,
+            $laravel->isDownForMaintenance,
+            $laravel->resetScope,
+        );
+    }
+
+    public function __invoke(mixed $payload, Job $run): void
+    {
+        if (!is_array($payload) || !is_string($payload['job'] ?? null)) {
+            throw new PermanentFailure('the payload is not that of a Laravel job');
+        }
+        $connection = $this->acklineQueue->getConnectionName();
+        if (!$this->daemonShouldRun($this->acklineOptions, $connection, $run->queue)) {
+            throw new Snooze(self::PAUSE_SECONDS, 'the application is down for maintenance, or paused', throttle: true);
+        }
+        if ($this->resetScope !== null) {
+            ($this->resetScope)();
+        }
+        $job = new AcklineJob($this->acklineQueue->getContainer(), $connection, $run);
+        $failure = $run->attempt > 1 ? $this->notedFailure($run) : null;
+        if ($failure !== null) {
+            throw new PermanentFailure($failure);
+        }
+        $verdict = $job->verdict($this->processWithAlarm($job));
+        if ($verdict !== null) {
+            throw $verdict;
+        }
+    }
+
+    /**
+     * Laravel calls this after a timeout, when it may have failed the job. The worker cannot be told so directly,
+     * because it would send the next job to this dying process, and that job would lose a try.
+     */
+    public function kill($status = 0, ...$rest): never
+    {
+        $job = $this->acklineJob;
+        try {
+            if ($job !== null) {
+                $reason = "{$job->resolveName()} has timed out";
+                file_put_contents('php://stderr', "$reason\n");
+                if ($job->hasFailed()) {
+                    $this->acklineQueue->noteFailure($job->ackline, $reason);
+                }
+            }
+        } finally {
+            parent::kill($status, ...$rest);
+        }
+    }
+
+    /** The alarm also comes before the worker's own timeout, so that Laravel sees every timeout. */
+    protected function timeoutForJob($job, WorkerOptions $options): int
+    {
+        $left = (int) max(1, min($job->ackline->secondsLeft(), 2 ** 31 - 1));
+        $timeout = (int) parent::timeoutForJob($job, $options);
+        return $timeout > 0 ? min($timeout, $left) : $left;
+    }
+
+    private function notedFailure(Job $run): ?string
+    {
+        try {
+            return $this->acklineQueue->notedFailure($run);
+        } catch (Throwable $error) {
+            // The job has not run, so this must not cost it a try.
+            throw new Snooze(self::PAUSE_SECONDS, "Laravel cannot reach Redis: {$error->getMessage()}");
+        }
+    }
+
+    private function processWithAlarm(AcklineJob $job): ?Throwable
+    {
+        $this->acklineJob = $job;
+        $hasAlarm = $this->supportsAsyncSignals();
+        if ($hasAlarm) {
+            pcntl_async_signals(true);
+            $this->registerTimeoutHandler($job, $this->acklineOptions);
+        }
+        try {
+            $this->process($job->getConnectionName(), $job, $this->acklineOptions);
+            return null;
+        } catch (Throwable $error) {
+            $this->afterException($error);
+            return $error;
+        } finally {
+            if ($hasAlarm) {
+                $this->resetTimeoutHandler();
+            }
+            $this->acklineJob = null;
+        }
+    }
+
+    private function afterException(Throwable $error): void
+    {
+        try {
+            $this->exceptions->report($error);
+        } catch (Throwable $unreported) {
+            // A broken log must not change what Laravel has decided about the job.
+            file_put_contents('php://stderr', "Cannot report the job's exception: {$unreported->getMessage()}\n");
+        }
+        // queue:work exits here, to get new connections.
+        if ($this->causedByLostConnection($error)) {
+            foreach ($this->acklineQueue->getContainer()->make('db')->getConnections() as $connection) {
+                $connection->disconnect();
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline\Laravel;
+
+use Ackline\Worker;
+use Illuminate\Console\Command;
+use Illuminate\Queue\Events\JobFailed;
+use Illuminate\Queue\WorkerOptions;
+
+/** @internal */
+final class WorkCommand extends Command
+{
+    public const USAGE = 'Start a worker with: ackline worker --queue default --pool -- php artisan ackline:work';
+
+    /** @var string */
+    protected $signature = 'ackline:work
+        {connection=ackline : The name of the queue connection}
+        {--tries=1 : How often to try a job that does not say so itself, or 0 for no limit}
+        {--backoff=0 : Seconds before a retry, for a job that does not say so itself, such as 5 or 5,60}
+        {--timeout=60 : Seconds that a job may run, if it does not say so itself}
+        {--force : Run jobs even in maintenance mode}';
+
+    /** @var string */
+    protected $description = 'Run jobs for "ackline worker --pool", which starts this command';
+
+    public function handle(): int
+    {
+        $queue = $this->laravel->make('queue')->connection($this->argument('connection'));
+        $problem = match (true) {
+            preg_match('/^\d+$/D', (string) $this->option('tries')) !== 1 => '--tries must be a whole number.',
+            preg_match('/^\d+$/D', (string) $this->option('timeout')) !== 1 => '--timeout must be a whole number.',
+            preg_match('/^\d+(,\d+)*$/D', (string) $this->option('backoff')) !== 1
+                => '--backoff must be whole numbers, separated by commas.',
+            !$queue instanceof AcklineQueue => 'That queue connection does not use the driver "ackline".',
+            !getenv('ACKLINE_SOCKET') => 'ACKLINE_SOCKET is not set. ' . self::USAGE,
+            default => null,
+        };
+        if ($problem !== null) {
+            $this->error($problem);
+            return 1;
+        }
+
+        $this->laravel->make('events')->listen(JobFailed::class, $this->storeFailedJob(...));
+        $runner = new JobRunner($this->laravel->make('queue.worker'), $queue, $this->workerOptions());
+        $runner->setCache($this->laravel->make('cache.store'));
+        (new Worker())->fallback($runner)->run();
+        return $runner->stop();
+    }
+
+    private function workerOptions(): WorkerOptions
+    {
+        return new WorkerOptions(
+            backoff: $this->option('backoff'),
+            timeout: (int) $this->option('timeout'),
+            maxTries: (int) $this->option('tries'),
+            force: (bool) $this->option('force'),
+        );
+    }
+
+    private function storeFailedJob(JobFailed $event): void
+    {
+        $this->laravel->make('queue.failer')
+            ->log($event->connectionName, $event->job->getQueue(), $event->job->getRawBody(), $event->exception);
+    }
+}

@@ -1,0 +1,117 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline;
+
+use Ackline\Internal\Field;
+use Ackline\Internal\Json;
+use DateTimeInterface;
+use InvalidArgumentException;
+use JsonException;
+use stdClass;
+
+/** A job to enqueue. Pass the options by name. Durations are in seconds. */
+final class NewJob
+{
+    /**
+     * @internal
+     * @var array<string, string> The fields of the XADD.
+     */
+    public readonly array $fields;
+
+    /**
+     * @param mixed $payload Anything that json_encode() takes, or Bytes.
+     * @param array<string, string> $meta Fields that the handler gets beside the payload.
+     * @param 'json'|'msgpack'|null $encoding What a payload of Bytes holds.
+     * @throws InvalidArgumentException
+     */
+    public function __construct(
+        public readonly ?string $type,
+        public readonly mixed $payload = new stdClass(),
+        public readonly ?string $id = null,
+        public readonly ?string $key = null,
+        public readonly ?float $delay = null,
+        public readonly ?DateTimeInterface $runAt = null,
+        public readonly ?float $expiresIn = null,
+        public readonly ?float $timeout = null,
+        public readonly ?int $maxAttempts = null,
+        public readonly ?string $batch = null,
+        public readonly ?string $afterBatch = null,
+        public readonly ?string $replyTo = null,
+        public readonly ?string $traceparent = null,
+        public readonly ?string $tracestate = null,
+        public readonly array $meta = [],
+        public readonly ?string $encoding = null,
+    ) {
+        $this->checkOptions();
+        $fields = [
+            'type' => Field::name('type', $type),
+            'payload' => $this->encodePayload(),
+            'encoding' => $encoding,
+            'id' => Field::name('id', $id),
+            'key' => Field::name('key', $key),
+            'delay' => $delay === null ? null : Field::delay('delay', $delay),
+            'run_at' => $runAt?->format(DateTimeInterface::RFC3339_EXTENDED),
+            'expires_in' => $expiresIn === null ? null : Field::limit('expiresIn', $expiresIn),
+            'timeout' => $timeout === null ? null : Field::limit('timeout', $timeout),
+            'max_attempts' => $maxAttempts === null ? null : (string) $maxAttempts,
+            'batch' => Field::name('batch', $batch),
+            'after_batch' => Field::name('afterBatch', $afterBatch),
+            'reply_to' => Field::name('replyTo', $replyTo),
+            'traceparent' => $traceparent,
+            'tracestate' => $tracestate,
+        ];
+        $this->checkMeta($fields);
+        $this->fields = array_filter($fields, is_string(...)) + $meta;
+    }
+
+    private function encodePayload(): string
+    {
+        try {
+            return $this->payload instanceof Bytes ? $this->payload->data : Json::encode($this->payload);
+        } catch (JsonException $error) {
+            throw new InvalidArgumentException("the payload has no JSON form: {$error->getMessage()}", 0, $error);
+        }
+    }
+
+    private function checkOptions(): void
+    {
+        $problem = match (true) {
+            $this->id !== null && preg_match('/^\d{13}-\d+$/D', $this->id) === 1
+                => 'id must not look like a stream entry id',
+            $this->maxAttempts !== null && ($this->maxAttempts < 1 || $this->maxAttempts > 0xFFFFFFFF)
+                => 'maxAttempts must be from 1 to 4294967295',
+            $this->batch !== null && $this->batch === $this->afterBatch
+                => 'a job cannot be both a member and the callback of one batch',
+            $this->traceparent !== null
+                && preg_match('/^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}(-[ -~]*)?$/D', $this->traceparent) !== 1
+                => 'traceparent must be a W3C traceparent',
+            $this->tracestate !== null && !Field::isText($this->tracestate) => 'tracestate must be UTF-8',
+            !in_array($this->encoding, [null, 'json', 'msgpack'], true) => 'encoding must be "json" or "msgpack"',
+            $this->encoding === 'msgpack' && !$this->payload instanceof Bytes
+                => 'a payload in MessagePack must be passed as Bytes',
+            $this->payload instanceof Bytes && $this->payload->data === ''
+                => 'a payload of Bytes must not be empty, since an empty field counts as absent',
+            count($this->meta) > 980 => 'meta must have at most 980 fields',
+            default => null,
+        };
+        if ($problem !== null) {
+            throw new InvalidArgumentException($problem);
+        }
+    }
+
+    /** @param array<string, ?string> $reserved */
+    private function checkMeta(array $reserved): void
+    {
+        foreach ($this->meta as $name => $value) {
+            $name = (string) $name;
+            if (!Field::isName($name) || !is_string($value) || !Field::isText($value)) {
+                throw new InvalidArgumentException('meta must map names to strings, both in UTF-8');
+            }
+            if (array_key_exists(strtolower($name), $reserved) || preg_match('/^(_|ackline\.)/i', $name) === 1) {
+                throw new InvalidArgumentException("meta cannot have a field \"$name\", since that name is reserved");
+            }
+        }
+    }
+}

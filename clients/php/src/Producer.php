@@ -1,0 +1,26 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline;
+
+/** What application code should depend on, so that its tests can pass a Testing\FakeClient. */
+interface Producer
+{
+    /** Returns the job's id. */
+    public function enqueue(string $queue, NewJob $job): string;
+
+    /**
+     * Adds the jobs in order. It is not atomic: after an exception, some may have been added.
+     *
+     * @param iterable<NewJob> $jobs
+     * @return list<string> The jobs' ids.
+     */
+    public function enqueueMany(string $queue, iterable $jobs): array;
+
+    /** @throws WaitTimeout after $timeout seconds. */
+    public function enqueueAndWait(string $queue, NewJob $job, float $timeout): Outcome;
+
+    /** @throws WaitTimeout after $timeout seconds. */
+    public function wait(string $queue, string $id, float $timeout): Outcome;
+}

@@ -1,0 +1,77 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline\Testing;
+
+use Ackline\Bytes;
+use Ackline\Internal\Json;
+use Ackline\Outcome;
+use JsonException;
+
+/** A job that a FakeClient was given, and what has happened to it. */
+final class FakeJob
+{
+    private const OPTIONS = [
+        'type', 'payload', 'encoding', 'id', 'key', 'delay', 'run_at', 'expires_in', 'timeout', 'max_attempts',
+        'batch', 'after_batch', 'reply_to', 'traceparent', 'tracestate',
+    ];
+
+    public readonly ?string $type;
+    /** The payload as a handler would get it, with JSON objects as arrays. */
+    public readonly mixed $payload;
+    /** It is null until the job has ended. */
+    public ?Outcome $outcome = null;
+    /** @var list<mixed> */
+    public array $progress = [];
+    /** @var list<array{level: string, message: string}> */
+    public array $logs = [];
+    /** Set it before draining to test how a job resumes. */
+    public mixed $checkpoint = null;
+    /** Set it before draining to have the job asked to stop. */
+    public ?string $cancelReason = null;
+
+    /**
+     * @internal
+     * @param array<string, string> $fields What the XADD would have held.
+     */
+    public function __construct(
+        public readonly string $queue,
+        public readonly string $id,
+        public readonly array $fields,
+    ) {
+        $this->type = $fields['type'] ?? null;
+        try {
+            $this->payload = Json::decode($fields['payload']);
+        } catch (JsonException) {
+            $this->payload = new Bytes($fields['payload']);
+        }
+    }
+
+    /**
+     * The line with which the worker would start this job.
+     *
+     * @internal
+     * @param array<string, int|string>|null $finishedBatch
+     */
+    public function line(int $attempt, int $maxAttempts, ?array $finishedBatch): string
+    {
+        $message = Json::encode([
+            'op' => 'run',
+            'run' => 1,
+            'id' => $this->id,
+            'queue' => $this->queue,
+            'attempt' => $attempt,
+            'max_attempts' => $maxAttempts,
+            'idempotency_key' => "$this->queue:$this->id",
+            'meta' => array_diff_key($this->fields, array_flip(self::OPTIONS)),
+            'checkpoint' => $this->checkpoint,
+            'timeout_ms' => (int) ($this->fields['timeout'] ?? 300_000),
+            'finished_batch' => $finishedBatch,
+        ] + array_intersect_key($this->fields, array_flip(['type', 'key', 'batch', 'traceparent', 'tracestate'])));
+        $payload = $this->payload instanceof Bytes
+            ? '"payload_base64":"' . base64_encode($this->payload->data) . '"'
+            : '"payload":' . $this->fields['payload'];
+        return substr($message, 0, -1) . ",$payload}";
+    }
+}

@@ -1,0 +1,118 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline;
+
+use Ackline\Internal\Answer;
+use Ackline\Internal\Channel;
+use Ackline\Internal\Field;
+use Ackline\Internal\Handler;
+use Ackline\Internal\Json;
+use Ackline\Internal\Socket;
+use InvalidArgumentException;
+use JsonException;
+use LogicException;
+use RuntimeException;
+use Throwable;
+
+/** Runs jobs, one at a time, in a process that `ackline worker --pool` has started. */
+final class Worker
+{
+    private const FATAL = E_ERROR | E_PARSE | E_CORE_ERROR | E_COMPILE_ERROR | E_USER_ERROR | E_RECOVERABLE_ERROR;
+
+    /** @var array<string, Handler> */
+    private array $handlers = [];
+    private ?Handler $fallback = null;
+
+    /** @param callable $handler It takes the payload and the Job, and returns the job's output. */
+    public function handle(string $type, callable $handler): self
+    {
+        if (isset($this->handlers[Field::name('type', $type)])) {
+            throw new InvalidArgumentException("the type \"$type\" already has a handler");
+        }
+        $this->handlers[$type] = new Handler($handler(...));
+        return $this;
+    }
+
+    /** Sets the handler for all types that have none of their own. */
+    public function fallback(callable $handler): self
+    {
+        if ($this->fallback !== null) {
+            throw new InvalidArgumentException('there is already a fallback handler');
+        }
+        $this->fallback = new Handler($handler(...));
+        return $this;
+    }
+
+    /** Handles jobs until the worker closes the socket. */
+    public function run(): void
+    {
+        if ($this->handlers === [] && $this->fallback === null) {
+            throw new LogicException('there are no handlers; call handle() before run()');
+        }
+        $command = 'php ' . ($_SERVER['argv'][0] ?? 'worker.php');
+        $socket = Socket::connect(getenv('ACKLINE_SOCKET') ?: throw new RuntimeException(
+            "ACKLINE_SOCKET is not set. Start this program with: ackline worker --queue QUEUE --pool -- $command",
+        ));
+        register_shutdown_function(self::printFatalError(...));
+        $types = $this->fallback === null ? ['types' => array_map(strval(...), array_keys($this->handlers))] : [];
+        $socket->send(Json::encode(['op' => 'hello', 'protocol' => 1, 'slots' => 1] + $types));
+        while (($line = $socket->next()) !== null) {
+            $answer = $this->answer($line, $socket);
+            if ($answer !== null) {
+                $socket->send($answer);
+            }
+        }
+    }
+
+    /**
+     * Runs the job in a line from the worker, and returns the line that ends it. Other messages have no answer.
+     *
+     * @internal
+     */
+    public function answer(string $line, Channel $channel): ?string
+    {
+        try {
+            $message = Json::decode($line);
+        } catch (JsonException $error) {
+            // Some valid payloads are beyond PHP, such as very deep ones. They must not take the process down.
+            $run = preg_match('/"run":\s*(\d+)/', $line, $match) === 1 ? (int) $match[1] : throw $error;
+            return Answer::threw($run, new PermanentFailure("PHP cannot decode the payload: {$error->getMessage()}"));
+        }
+        if (($message['op'] ?? null) !== 'run') {
+            return null;
+        }
+        $job = new Job($message, $line, $channel);
+        try {
+            $output = $this->handlerFor($job->type)($job);
+            return Answer::returned($message['run'], $output, $job->followUps());
+        } catch (Throwable $error) {
+            return Answer::threw($message['run'], $error);
+        }
+    }
+
+    private function handlerFor(?string $type): Handler
+    {
+        $only = $type === null && count($this->handlers) === 1 ? current($this->handlers) : null;
+        return $this->handlers[$type ?? ''] ?? $this->fallback ?? $only ?? throw new Snooze(
+            60,
+            $type === null ? 'the job has no type, and there are several handlers' : "no handler for \"$type\"",
+        );
+    }
+
+    /**
+     * The worker records the end of a dead process's output as the job's error, but php.ini may send errors elsewhere.
+     * Answering "fail" instead would have the worker send the next job to this dying process.
+     */
+    private static function printFatalError(): void
+    {
+        // The error may be that memory ran out.
+        ini_set('memory_limit', '-1');
+        $error = error_get_last();
+        if ($error !== null && ($error['type'] & self::FATAL) !== 0) {
+            ['message' => $message, 'file' => $file, 'line' => $line] = $error;
+            file_put_contents('php://stderr', "Fatal error: $message in $file:$line\n");
+        }
+    }
+}

@@ -1,0 +1,121 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline\Tests;
+
+use Ackline\Client;
+use Ackline\NewJob;
+use Ackline\WaitTimeout;
+use Closure;
+use DateTimeImmutable;
+use LogicException;
+use PHPUnit\Framework\TestCase;
+use Predis\Client as Predis;
+use Redis;
+
+final class ClientTest extends TestCase
+{
+    private Rig $rig;
+
+    protected function setUp(): void
+    {
+        $this->rig = new Rig();
+    }
+
+    protected function tearDown(): void
+    {
+        $this->rig->stop();
+    }
+
+    /** Each has every setting that could change a key or a value, or hide an error. */
+    public static function clients(): iterable
+    {
+        yield 'phpredis' => [function (Rig $rig): Redis {
+            $redis = $rig->redis();
+            $redis->setOption(Redis::OPT_PREFIX, 'app:');
+            $redis->setOption(Redis::OPT_SERIALIZER, Redis::SERIALIZER_PHP);
+            $redis->setOption(Redis::OPT_COMPRESSION, Redis::COMPRESSION_LZF);
+            return $redis;
+        }];
+        yield 'Predis' => [
+            fn (Rig $rig) => new Predis(['port' => $rig->port], ['prefix' => 'app:', 'exceptions' => false]),
+        ];
+    }
+
+    /** @dataProvider clients */
+    public function testSendsPlainFieldsAndKeepsTheClientsSettings(Closure $connect): void
+    {
+        $redis = $connect($this->rig);
+        $id = (new Client($redis))->enqueue('emails', new NewJob(
+            'welcome',
+            ['to' => 'Zoë', 'rate' => 1.0],
+            id: 'a',
+            delay: -3,
+            runAt: new DateTimeImmutable('2030-01-02T03:04:05.678+02:00'),
+            timeout: 1.5,
+            meta: ['7' => 'seven'],
+        ));
+        $redis->set('own', 'value');
+
+        self::assertSame('a', $id);
+        self::assertSame([[
+            'type' => 'welcome',
+            'payload' => '{"to":"Zoë","rate":1.0}',
+            'id' => 'a',
+            'delay' => '0ms',
+            'run_at' => '2030-01-02T03:04:05.678+02:00',
+            'timeout' => '1500ms',
+            7 => 'seven',
+        ]], array_values($this->rig->redis()->xRange('ackline:{emails}', '-', '+')));
+        self::assertEqualsCanonicalizing(['ackline:{emails}', 'app:own'], $this->rig->redis()->keys('*'));
+    }
+
+    /** @dataProvider clients */
+    public function testAddsManyInOrder(Closure $connect): void
+    {
+        $jobs = array_map(fn (int $number) => new NewJob('count', $number), range(1, 2001));
+        $ids = (new Client($connect($this->rig), 'other'))->enqueueMany('q', $jobs);
+
+        $entries = $this->rig->redis()->xRange('other:{q}', '-', '+');
+        self::assertSame(array_keys($entries), $ids);
+        self::assertEquals(range(1, 2001), array_column($entries, 'payload'));
+    }
+
+    /** @dataProvider clients */
+    public function testARefusedJobIsAnException(Closure $connect): void
+    {
+        $this->rig->redis()->set('ackline:{q}', 'not a stream');
+        $this->expectExceptionMessage('WRONGTYPE');
+        (new Client($connect($this->rig)))->enqueue('q', new NewJob('a'));
+    }
+
+    /** @dataProvider clients */
+    public function testARefusedPipelineIsAnException(Closure $connect): void
+    {
+        $this->rig->redis()->set('ackline:{q}', 'not a stream');
+        $this->expectExceptionMessage('WRONGTYPE');
+        (new Client($connect($this->rig)))->enqueueMany('q', [new NewJob('a'), new NewJob('b')]);
+    }
+
+    /** @dataProvider clients */
+    public function testAWaitThatTimedOutCanBeResumed(Closure $connect): void
+    {
+        $client = new Client($connect($this->rig));
+        try {
+            $client->enqueueAndWait('default', new NewJob('pid'), 0);
+            self::fail('there is no worker yet');
+        } catch (WaitTimeout $timeout) {
+            $this->rig->startWorker(['php', __DIR__ . '/programs/worker.php']);
+            $pid = $client->wait('default', $timeout->id, 30)->output;
+        }
+        self::assertIsInt($pid);
+        self::assertSame($pid, $client->enqueueAndWait('default', new NewJob('pid'), 30)->output);
+    }
+
+    public function testRefusesAClientInsideATransaction(): void
+    {
+        $this->expectException(LogicException::class);
+        (new Client($this->rig->redis()->multi()))->enqueue('q', new NewJob('a'));
+    }
+}

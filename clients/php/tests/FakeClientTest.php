@@ -1,0 +1,106 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline\Tests;
+
+use Ackline\Bytes;
+use Ackline\Job;
+use Ackline\NewJob;
+use Ackline\Outcome;
+use Ackline\Snooze;
+use Ackline\Testing\FakeClient;
+use Ackline\Worker;
+use Closure;
+use PHPUnit\Framework\TestCase;
+use stdClass;
+
+final class FakeClientTest extends TestCase
+{
+    public static function fittingPayloads(): array
+    {
+        return [
+            [fn (Order $order) => "$order->number $order->note", new Order(7), '7 none'],
+            [fn (stdClass $payload) => json_encode($payload), ['a' => new stdClass(), 'b' => []], '{"a":{},"b":[]}'],
+            [fn (float $number) => $number, 2, 2.0],
+            [fn (?array $nothing) => $nothing, null, null],
+            [fn (int|string $number) => $number, PHP_INT_MAX, PHP_INT_MAX],
+            [fn (int|string $number) => $number, new Bytes('18446744073709551616'), '18446744073709551616'],
+            [fn (Bytes $bytes) => $bytes->data, new Bytes('123'), '123'],
+        ];
+    }
+
+    /** @dataProvider fittingPayloads */
+    public function testConvertsThePayload(Closure $handler, mixed $payload, mixed $output): void
+    {
+        $outcome = self::outcomeOf($handler, $payload);
+        self::assertSame(['succeeded', $output], [$outcome->state, $outcome->output]);
+    }
+
+    public static function hopelessJobs(): array
+    {
+        return [
+            [fn (array $payload) => null, 'text', 'takes array, but the payload is string'],
+            [fn (object $payload) => null, [1], 'takes object'],
+            [fn (Order $order) => null, ['number' => 'seven'], 'does not fit'],
+            [fn (Order $order) => null, ['note' => 'a'], 'does not fit'],
+            [fn () => NAN, null, 'no JSON form'],
+            [fn () => yield, null, 'no JSON form'],
+            [fn () => str_repeat('a', 64 << 20), null, '64 MiB'],
+        ];
+    }
+
+    /** @dataProvider hopelessJobs */
+    public function testFailsPermanently(Closure $handler, mixed $payload, string $error): void
+    {
+        $outcome = self::outcomeOf($handler, $payload);
+        self::assertSame(['dead', 1], [$outcome->state, $outcome->attempts]);
+        self::assertStringContainsString($error, $outcome->error);
+    }
+
+    public function testRetriesATypeErrorInsideTheHandler(): void
+    {
+        $outcome = self::outcomeOf(fn (array $payload) => strlen($payload), []);
+        self::assertSame(['dead', 3], [$outcome->state, $outcome->attempts]);
+    }
+
+    public function testRecordsAndThenDrains(): void
+    {
+        $client = new FakeClient((new Worker())
+            ->handle('import', function (array $payload, Job $job): void {
+                if ($job->checkpoint() === null) {
+                    $job->saveCheckpoint(50);
+                    throw new Snooze(3600);
+                }
+                $job->progress($job->checkpoint());
+                $job->log('imported');
+                $job->followUp(new NewJob('report', $payload), 'reports');
+            })
+            ->handle('report', fn (array $payload, Job $job) => [$job->queue, $job->finishedBatch['succeeded'] ?? 0]));
+        $client->enqueue('q', new NewJob('report', afterBatch: 'all'));
+        $import = new NewJob('import', ['file' => 'a'], id: 'once', batch: 'all');
+        $client->enqueueMany('q', [$import, $import]);
+        [$job] = $client->jobs('import');
+        self::assertSame([['file' => 'a'], null], [$job->payload, $job->outcome]);
+
+        $client->drain();
+
+        self::assertSame([[50], [['level' => 'info', 'message' => 'imported']]], [$job->progress, $job->logs]);
+        $outputs = array_map(fn ($job) => $job->outcome->output, $client->jobs());
+        self::assertSame([['q', 1], null, ['reports', 0]], $outputs);
+    }
+
+    public function testCancels(): void
+    {
+        $client = new FakeClient((new Worker())->handle('a', fn (mixed $payload, Job $job) => $job->sleep(INF)));
+        $id = $client->enqueue('q', new NewJob('a'));
+        $client->jobs()[0]->cancelReason = 'cancelled';
+        self::assertSame('cancelled', $client->wait('q', $id, 1)->state);
+    }
+
+    private static function outcomeOf(Closure $handler, mixed $payload): Outcome
+    {
+        return (new FakeClient((new Worker())->handle('a', $handler)))
+            ->enqueueAndWait('q', new NewJob(null, $payload, maxAttempts: 3), 1);
+    }
+}

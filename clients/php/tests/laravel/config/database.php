@@ -1,0 +1,13 @@
+<?php
+
+declare(strict_types=1);
+
+return [
+    'default' => 'sqlite',
+    'connections' => ['sqlite' => ['driver' => 'sqlite', 'database' => storage_path('database.sqlite')]],
+    'redis' => [
+        'client' => env('REDIS_CLIENT', 'phpredis'),
+        'options' => ['prefix' => 'laravel_database_'],
+        'default' => ['host' => '127.0.0.1', 'port' => env('REDIS_PORT', 6379), 'database' => 0],
+    ],
+];

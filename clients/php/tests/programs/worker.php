@@ -1,0 +1,26 @@
+<?php
+
+declare(strict_types=1);
+
+use Ackline\Bytes;
+use Ackline\Job;
+use Ackline\Worker;
+
+require __DIR__ . '/../autoload.php';
+
+(new Worker())
+    ->handle('pid', fn () => getmypid())
+    ->handle('reverse', fn (Bytes $payload) => new Bytes(strrev($payload->data)))
+    ->handle('exhaust', function (): void {
+        ini_set('memory_limit', '16M');
+        for ($hoard = [];; $hoard = [$hoard]) {
+            continue;
+        }
+    })
+    ->handle('poll', function (mixed $payload, Job $job): string {
+        while ($job->cancelReason() === null) {
+            usleep(1000);
+        }
+        return $job->cancelReason();
+    })
+    ->run();
