@@ -1,0 +1,39 @@
+"""The producer of the conformance cases."""
+
+import dataclasses
+import json
+import sys
+from typing import Any
+
+from redis import Redis, RedisCluster
+from redis.cluster import ClusterNode
+from redis.sentinel import Sentinel
+
+from ackline import Client, NewJob
+
+
+def connect(where: dict[str, Any]) -> Any:
+    if "sentinels" in where:
+        sentinel = Sentinel([tuple(address) for address in where["sentinels"]])
+        return sentinel.master_for(where["name"])
+    if "cluster" in where:
+        return RedisCluster(startup_nodes=[ClusterNode(*address) for address in where["cluster"]])  # type: ignore[no-untyped-call]
+    return Redis.from_url(where["url"])
+
+
+def produce(request: dict[str, Any]) -> object:
+    client = Client(connect(request["redis"]), prefix=request.get("prefix") or "ackline")
+    options, timeout = request.get("options") or {}, request.get("wait_seconds", 30)
+    if request["action"] == "wait":
+        return dataclasses.asdict(client.wait(request["queue"], options["id"], timeout=timeout))
+    job = NewJob(request["queue"], request.get("type"), request.get("payload"), **options)
+    if request["action"] == "enqueue":
+        return client.enqueue(job)
+    return dataclasses.asdict(client.enqueue_and_wait(job, timeout=timeout))
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps(produce(json.loads(sys.argv[1])), default=str))
+    except Exception as error:
+        sys.exit(f"{type(error).__name__}: {error}")

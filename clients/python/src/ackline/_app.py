@@ -1,0 +1,134 @@
+"""An application and its tasks."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack, overload
+
+from . import _values
+from ._arguments import Arguments
+from ._client import AsyncClient, Client
+from ._errors import PermanentError
+from ._job import Job
+from ._new_job import NewJob, Options, option_fields
+
+if TYPE_CHECKING:
+    import redis
+    import redis.asyncio
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class App:
+    """A set of tasks. It needs a Redis client only to enqueue them, and `queue` is where they go by default."""
+
+    def __init__(
+        self,
+        redis: redis.Redis | redis.RedisCluster | None = None,
+        *,
+        async_redis: redis.asyncio.Redis | redis.asyncio.RedisCluster | None = None,
+        queue: str = "default",
+        prefix: str = "ackline",
+    ) -> None:
+        self._queue = _values.queue_name(queue)
+        self._client = None if redis is None else Client(redis, prefix=prefix)
+        self._async_client = None if async_redis is None else AsyncClient(async_redis, prefix=prefix)
+        self._tasks: dict[str, Task[..., Any]] = {}
+
+    @property
+    def client(self) -> Client:
+        """The client that `Task.enqueue` uses."""
+        if self._client is None:
+            raise RuntimeError("this app has no Redis client: create it as App(redis.Redis(...))")
+        return self._client
+
+    @property
+    def async_client(self) -> AsyncClient:
+        """The client that `Task.aenqueue` uses."""
+        if self._async_client is None:
+            raise RuntimeError("this app has no asyncio client: create it as App(async_redis=redis.asyncio.Redis(...))")
+        return self._async_client
+
+    @overload
+    def task(self, function: Callable[P, R], /) -> Task[P, R]: ...
+
+    @overload
+    def task(
+        self, /, *, type: str | None = None, queue: str | None = None, **options: Unpack[Options]
+    ) -> Callable[[Callable[P, R]], Task[P, R]]: ...
+
+    def task(
+        self,
+        function: Callable[P, R] | None = None,
+        /,
+        *,
+        type: str | None = None,
+        queue: str | None = None,
+        **options: Unpack[Options],
+    ) -> Task[P, R] | Callable[[Callable[P, R]], Task[P, R]]:
+        """Make a function the handler of a type, by default its name. The options are its jobs' defaults."""
+
+        def register(function: Callable[P, R]) -> Task[P, R]:
+            task = Task(self, function, function.__name__ if type is None else type).using(queue=queue, **options)
+            if task.type in self._tasks:
+                raise ValueError(f"two tasks have the type {task.type!r}: give one another with @app.task(type=...)")
+            self._tasks[task.type] = task
+            return task
+
+        return register if function is None else register(function)
+
+    def _find(self, type: str | None) -> Task[..., Any]:
+        if type is None:
+            if len(self._tasks) != 1:
+                raise PermanentError(f"the job has no type, and the app has {len(self._tasks)} tasks")
+            return next(iter(self._tasks.values()))
+        if type not in self._tasks:
+            raise LookupError(f"no task has the type {type!r}")
+        return self._tasks[type]
+
+
+class Task(Generic[P, R]):
+    """A function that can run as a job. `App.task` makes it, and calling it runs the function here and now."""
+
+    def __init__(self, app: App, function: Callable[P, R], type: str) -> None:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"{function.__name__} cannot be a task, since it is a generator")
+        functools.update_wrapper(self, function, updated=())
+        self.type = _values.label("type", type)
+        self.queue = app._queue
+        self._app = app
+        self._function = function
+        self._is_async = inspect.iscoroutinefunction(function)
+        self._arguments = Arguments(function)
+        self._options: Options = {}
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._function(*args, **kwargs)
+
+    def using(self, *, queue: str | None = None, **options: Unpack[Options]) -> Task[P, R]:
+        """Return a copy whose jobs have these options."""
+        task = copy.copy(self)
+        task.queue = self.queue if queue is None else _values.queue_name(queue)
+        task._options = self._options | options
+        option_fields(task._options)
+        return task
+
+    def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> NewJob:
+        """Return the job for this call without adding it, for a client or a follow-up."""
+        return NewJob(self.queue, self.type, self._arguments.to_payload(args, kwargs), **self._options)
+
+    def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        """Add a job for this call, and return its id."""
+        return self._app.client.enqueue(self.prepare(*args, **kwargs))
+
+    async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        """The same as `enqueue`, through the app's asyncio client."""
+        return await self._app.async_client.enqueue(self.prepare(*args, **kwargs))
+
+    def _handle(self, job: Job) -> R:
+        args, kwargs = self._arguments.from_run(job._message)
+        return self._function(*args, **kwargs)

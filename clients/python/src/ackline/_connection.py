@@ -1,0 +1,105 @@
+"""The socket to the worker."""
+
+import contextlib
+import itertools
+import os
+import re
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from pydantic_core import from_json
+
+from . import _run, _values
+from ._errors import PermanentError
+from ._job import Job, Message
+
+
+class Connection:
+    """Any thread may write. One at a time may call `receive`."""
+
+    def __init__(self, path: str, start: Callable[[Job], object], wait: Callable[[Future[Message]], Message]) -> None:
+        self.socket = socket.socket(socket.AF_UNIX)
+        # An application may have set a default timeout for all sockets.
+        self.socket.settimeout(None)
+        self.socket.connect(path)
+        self._start = start
+        self._wait = wait
+        self._writing = threading.Lock()
+        self._partial: list[bytes] = []
+        self._jobs: dict[int, Job] = {}
+        self._requests = itertools.count(1)
+        self._replies: dict[int, Future[Message]] = {}
+
+    def send(self, message: Message) -> None:
+        self._write(_values.encode(message))
+
+    def request(self, message: Message) -> Future[Message]:
+        number = next(self._requests)
+        reply = self._replies[number] = Future()
+        # From here it cannot be cancelled, so the reply can always be delivered.
+        reply.set_running_or_notify_cancel()
+        self.send({**message, "request": number})
+        return reply
+
+    def wait(self, reply: Future[Message]) -> Message:
+        return self._wait(reply)
+
+    def finish(self, job: Job, ending: _run.Ending) -> None:
+        del self._jobs[job._run]
+        self._write(ending[0])
+
+    def receive(self) -> bool:
+        """Read once, and act on each whole line. Return False at the end of the socket."""
+        try:
+            data = self.socket.recv(65536)
+        except ConnectionError:
+            data = b""
+        if not data:
+            if self._jobs:
+                _abandon()
+            return False
+        *lines, rest = data.split(b"\n")
+        if lines and self._partial:
+            lines[0] = b"".join([*self._partial, lines[0]])
+            self._partial.clear()
+        if rest:
+            self._partial.append(rest)
+        for line in lines:
+            self._act(line)
+        return True
+
+    def _act(self, line: bytes) -> None:
+        try:
+            message = from_json(line)
+        except ValueError as error:
+            # Payloads pass through the worker untouched, and some valid JSON is beyond the parser's limits.
+            run = re.search(rb'"run":\s*(\d+)', line)
+            if run is None:
+                raise
+            self._write(_run.failed(int(run[1]), PermanentError(f"the payload cannot be read: {error}")))
+            return
+        op = message.get("op")
+        if op == "run":
+            job = self._jobs[message["run"]] = Job(message, self)
+            self._start(job)
+        elif op == "cancel" and (cancelled := self._jobs.get(message["run"])):
+            cancelled._cancel(message["reason"])
+        elif op == "reply" and (reply := self._replies.pop(message["request"], None)):
+            reply.set_result(message)
+
+    def _write(self, line: bytes) -> None:
+        try:
+            with self._writing:
+                self.socket.sendall(line + b"\n")
+        except ConnectionError:
+            _abandon()
+
+
+def _abandon() -> None:
+    """Exit without waiting for the jobs: the worker is gone, so another will run them again."""
+    with contextlib.suppress(OSError, ValueError):
+        print("ackline: the worker has gone, so this process exits", file=sys.stderr, flush=True)
+    os._exit(1)

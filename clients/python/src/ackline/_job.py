@@ -1,0 +1,164 @@
+"""The running job, as its task sees it."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeAlias
+
+from pydantic_core import from_json
+
+from . import _values
+from ._errors import Cancelled, CheckpointError
+from ._new_job import NewJob
+from ._values import Duration
+
+Message: TypeAlias = dict[str, Any]
+CancelReason: TypeAlias = Literal["timeout", "cancelled", "shutdown", "lost"]
+
+# Cancellations are rare, so all jobs share one condition and none pays for making its own.
+_cancellation = threading.Condition()
+
+
+class Link(Protocol):
+    """The way to the worker, or to the test mode."""
+
+    def send(self, message: Message) -> None: ...
+
+    def request(self, message: Message) -> Future[Message]:
+        """Send a message that the worker answers with a reply."""
+
+    def wait(self, reply: Future[Message]) -> Message: ...
+
+
+@dataclass(frozen=True, slots=True)
+class FinishedBatch:
+    """The totals that a batch's callback is told."""
+
+    name: str
+    succeeded: int
+    dead: int
+    cancelled: int
+    expired: int
+
+
+class Job:
+    """One run of a job. A task gets it from `current_job()`."""
+
+    def __init__(self, message: Message, link: Link) -> None:
+        self.id: str = message["id"]
+        self.queue: str = message["queue"]
+        self.type: str | None = message.get("type")
+        self.attempt: int = message["attempt"]
+        self.max_attempts: int = message["max_attempts"]
+        self.idempotency_key: str = message["idempotency_key"]
+        self.key: str | None = message.get("key")
+        self.batch: str | None = message.get("batch")
+        self.traceparent: str | None = message.get("traceparent")
+        self.tracestate: str | None = message.get("tracestate")
+        self.meta: dict[str, str] = message["meta"]
+        self.checkpoint: Any = message.get("checkpoint")
+        self.cancel_reason: CancelReason | None = None
+        self._message = message
+        self._run: int = message["run"]
+        self._link = link
+        self._deadline: float = time.monotonic() + message["timeout_ms"] / 1000
+        self._follow_ups: list[NewJob] = []
+        self._interrupt: Callable[[str], object] | None = None
+        self._ended = False
+
+    @property
+    def finished_batch(self) -> FinishedBatch | None:
+        """The batch's totals, if this job is its callback."""
+        batch = self._message.get("finished_batch")
+        if batch is None:
+            return None
+        return FinishedBatch(batch["name"], batch["succeeded"], batch["dead"], batch["cancelled"], batch["expired"])
+
+    @property
+    def seconds_left(self) -> float:
+        """How long the run has until it is cancelled with the reason "timeout"."""
+        return max(0.0, self._deadline - time.monotonic())
+
+    def raise_if_cancelled(self) -> None:
+        """Raise `Cancelled` if the job should stop. Async tasks are also cancelled in asyncio's usual way."""
+        if self.cancel_reason is not None:
+            raise Cancelled(self.cancel_reason)
+
+    def sleep(self, duration: Duration) -> None:
+        """Sleep in a plain task, but raise `Cancelled` as soon as the job should stop."""
+        seconds = _values.seconds("duration", duration)
+        with _cancellation:
+            _cancellation.wait_for(lambda: self.cancel_reason, seconds)
+        self.raise_if_cancelled()
+
+    def progress(self, value: object) -> None:
+        """Report a value of at most 4 KiB as JSON, which `ackline job show` prints."""
+        self._link.send({"op": "progress", "run": self._run, "value": _bounded("progress", value, 4 << 10)})
+
+    def log(self, message: str, level: int = logging.INFO) -> None:
+        """Write a line to the worker's log, with the job's id. The levels are those of `logging`."""
+        names = ((logging.ERROR, "error"), (logging.WARNING, "warn"), (logging.INFO, "info"))
+        name = next((name for least, name in names if level >= least), "debug")
+        self._link.send({"op": "log", "run": self._run, "level": name, "message": _values.printable(message)})
+
+    def save_checkpoint(self, value: object) -> None:
+        """Save a value of at most 1 MiB as JSON, and return once it is in Redis. None deletes it."""
+        message = self._checkpoint_message(value)
+        self._saved(message, self._link.wait(self._link.request(message)))
+
+    async def asave_checkpoint(self, value: object) -> None:
+        """The same as `save_checkpoint`, for async tasks."""
+        message = self._checkpoint_message(value)
+        self._saved(message, await asyncio.wrap_future(self._link.request(message)))
+
+    def follow_up(self, job: NewJob) -> None:
+        """Add a job in the step that records this one's success. If this run does not succeed, it is dropped."""
+        if self._ended:
+            raise RuntimeError("the job has ended, so it cannot add a follow-up")
+        try:
+            job._data.decode()
+        except UnicodeDecodeError:
+            raise ValueError("a follow-up's payload must be JSON or UTF-8 text") from None
+        self._follow_ups.append(job)
+
+    def _checkpoint_message(self, value: object) -> Message:
+        if self._ended:
+            raise CheckpointError("the job has ended")
+        return {"op": "checkpoint", "run": self._run, "value": _bounded("a checkpoint", value, 1 << 20)}
+
+    def _saved(self, message: Message, reply: Message) -> None:
+        if reply.get("error") is not None:
+            raise CheckpointError(reply["error"])
+        self.checkpoint = message["value"]
+
+    def _cancel(self, reason: CancelReason) -> None:
+        if self.cancel_reason is not None:
+            return
+        with _cancellation:
+            self.cancel_reason = reason
+            _cancellation.notify_all()
+        if self._interrupt is not None:
+            self._interrupt(reason)
+
+
+def _bounded(name: str, value: object, limit: int) -> Any:
+    data = _values.encode(value)
+    if len(data) > limit:
+        raise ValueError(f"{name} is at most {limit} bytes as JSON, but this is {len(data)}")
+    return from_json(data)
+
+
+current: ContextVar[Job] = ContextVar("ackline.job")
+
+
+def current_job() -> Job:
+    """Return the job that the calling task runs for."""
+    try:
+        return current.get()
+    except LookupError:
+        raise RuntimeError("no job is running here. In a test, run the task through ackline.testing") from None

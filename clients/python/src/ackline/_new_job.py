@@ -1,0 +1,139 @@
+"""A job that is yet to be added, and its options as the fields of XADD."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any, TypedDict, Unpack
+
+from pydantic_core import from_json
+
+from . import _values
+from ._values import Duration
+
+
+class Options(TypedDict, total=False):
+    """The options of a job. Durations are seconds or timedeltas, and None leaves an option out."""
+
+    id: str | None
+    key: str | None
+    delay: Duration | None
+    run_at: datetime | float | None
+    expires_in: Duration | None
+    timeout: Duration | None
+    max_attempts: int | None
+    batch: str | None
+    after_batch: str | None
+    reply_to: str | None
+    traceparent: str | None
+    tracestate: str | None
+    meta: Mapping[str, str] | None
+
+
+class NewJob:
+    """A job to enqueue. A payload of bytes is sent as it is, and any other as JSON.
+
+    The options are checked and the payload is encoded here, so later changes to it have no effect.
+    """
+
+    __slots__ = ("_data", "_fields", "_is_json", "options", "queue", "type")
+
+    def __init__(self, queue: str, type: str | None, payload: object = None, **options: Unpack[Options]) -> None:
+        self.queue = _values.queue_name(queue)
+        self.type = type
+        self.options = options
+        self._fields = option_fields(options)
+        if type is not None:
+            self._fields["type"] = _values.label("type", type)
+        if isinstance(payload, bytes | bytearray | memoryview):
+            self._data, self._is_json = bytes(payload), False
+            if not self._data:
+                raise ValueError("a payload of bytes cannot be empty, since an empty field counts as absent")
+        else:
+            try:
+                self._data, self._is_json = _values.encode(payload), True
+            except ValueError as error:
+                raise ValueError(f"the payload has no JSON form: {error}") from None
+
+    @property
+    def payload(self) -> Any:
+        """The payload as it is sent: plain JSON values, or bytes."""
+        return from_json(self._data) if self._is_json else self._data
+
+    def __repr__(self) -> str:
+        return f"<NewJob of type {self.type!r} for the queue {self.queue!r}>"
+
+
+def option_fields(options: Options) -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for name, value in options.items():
+        if name == "meta":
+            fields.update(_meta(options["meta"] or {}))
+        elif name not in _WRITERS:
+            raise TypeError(f"unknown option {name!r}: the options are {', '.join(_WRITERS)} and meta")
+        elif value is not None:
+            fields[name] = _WRITERS[name](name, value)
+    if "batch" in fields and fields["batch"] == fields.get("after_batch"):
+        raise ValueError("a job cannot be a member of the batch that it waits for")
+    return fields
+
+
+def _id(name: str, value: object) -> str:
+    text = _values.label(name, value)
+    if re.fullmatch(r"[0-9]{13}-[0-9]+", text):
+        raise ValueError("id must not look like a stream entry's id")
+    return text
+
+
+def _time(name: str, value: object) -> str:
+    if isinstance(value, datetime):
+        if value.utcoffset() is None:
+            raise ValueError(f"{name} must have a time zone")
+        value = value.timestamp()
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise TypeError(f"{name} must be a datetime or Unix seconds, not {type(value).__name__}")
+    try:
+        return datetime.fromtimestamp(math.ceil(round(value * 1000, 3)) / 1000, UTC).isoformat()
+    except (OverflowError, ValueError, OSError):
+        raise ValueError(f"{name} is out of range for Unix seconds: {value}") from None
+
+
+def _count(name: str, value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value < 2**32:
+        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
+    return str(value)
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+    if not value.encode():
+        raise ValueError(f"{name} cannot be empty")
+    return value
+
+
+def _meta(meta: Mapping[str, str]) -> dict[str, str]:
+    if len(meta) > 1000 - len(_RESERVED):
+        raise ValueError(f"meta has {len(meta)} names, which is more than a job can hold")
+    for name in meta:
+        folded = _text("a name in meta", name).lower()
+        if folded in _RESERVED or folded.startswith(("_", "ackline.")):
+            raise ValueError(f"the name {name!r} is reserved, so it cannot be in meta")
+    return {name: _text(f"meta[{name!r}]", value) for name, value in meta.items()}
+
+
+_WRITERS: dict[str, Callable[[str, object], str]] = {
+    "id": _id,
+    "key": _values.label,
+    "delay": _values.delay,
+    "run_at": _time,
+    "expires_in": _values.span,
+    "timeout": _values.span,
+    "max_attempts": _count,
+    "batch": _values.label,
+    "after_batch": _values.label,
+    "reply_to": _values.label,
+    "traceparent": _text,
+    "tracestate": _text,
+}
+_RESERVED = {*_WRITERS, "type", "payload", "encoding"}

@@ -1,0 +1,103 @@
+"""The two ways in which a process takes jobs: one by one on its main thread, or several on an event loop."""
+
+import asyncio
+import selectors
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Collection
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from ._connection import Connection
+from ._job import Job, Message
+from ._run import Handler, run, run_async
+
+_WATCH_SECONDS = 0.02
+
+
+def serve(path: str, handler: Handler, *, slots: int, types: list[str] | None, async_types: Collection[str]) -> None:
+    hello: Message = {"op": "hello", "protocol": 1, "slots": slots}
+    if types is not None:
+        hello["types"] = types
+    if slots == 1 and not async_types:
+        _serve_inline(path, hello, handler)
+        return
+
+    only_type = types[0] if types and len(types) == 1 else None
+    asyncio.run(_serve_on_loop(path, hello, handler, lambda job: (job.type or only_type) in async_types))
+
+
+def _serve_inline(path: str, hello: Message, handler: Handler) -> None:
+    """The main thread both reads and runs, since handing a job to another thread costs more than a short job."""
+    ready: deque[Job] = deque()
+    reading = threading.Lock()
+
+    def wait(reply: Future[Message]) -> Message:
+        with reading:
+            while not reply.done():
+                if not connection.receive():
+                    raise ConnectionError("the worker has gone")
+        return reply.result()
+
+    def watch() -> None:
+        """Notice cancellations and the end of the socket while the main thread is in a job."""
+        with selectors.DefaultSelector() as selector:
+            selector.register(connection.socket, selectors.EVENT_READ)
+            while True:
+                time.sleep(_WATCH_SECONDS)
+                with reading:
+                    if selector.select(0) and not connection.receive():
+                        return
+
+    connection = Connection(path, ready.append, wait)
+    threading.Thread(target=watch, name="ackline-watch", daemon=True).start()
+    connection.send(hello)
+    while True:
+        with reading:
+            while not ready:
+                if not connection.receive():
+                    return
+        job = ready.popleft()
+        connection.finish(job, run(handler, job))
+
+
+async def _serve_on_loop(path: str, hello: Message, handler: Handler, is_async: Callable[[Job], bool]) -> None:
+    loop = asyncio.get_running_loop()
+    loop_thread = threading.current_thread()
+    closed: asyncio.Future[None] = loop.create_future()
+    # The loop itself holds only weak references to its tasks.
+    tasks: set[asyncio.Task[None]] = set()
+
+    async def on_loop(job: Job) -> None:
+        connection.finish(job, await run_async(handler, job))
+
+    def on_thread(job: Job) -> None:
+        connection.finish(job, run(handler, job))
+
+    def start(job: Job) -> None:
+        if is_async(job):
+            task = loop.create_task(on_loop(job))
+            tasks.add(task)
+            task.add_done_callback(tasks.discard)
+        else:
+            threads.submit(on_thread, job)
+
+    def wait(reply: Future[Message]) -> Message:
+        if threading.current_thread() is loop_thread:
+            raise RuntimeError("this would block the event loop: use `await job.asave_checkpoint(...)`")
+        return reply.result()
+
+    def receive() -> None:
+        try:
+            if connection.receive():
+                return
+            closed.set_result(None)
+        except Exception as error:
+            closed.set_exception(error)
+        loop.remove_reader(connection.socket)
+
+    with ThreadPoolExecutor(hello["slots"], "ackline") as threads:
+        connection = Connection(path, start, wait)
+        loop.add_reader(connection.socket, receive)
+        connection.send(hello)
+        await closed

@@ -1,0 +1,100 @@
+"""Enqueueing and waiting, with each kind of redis-py client."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import redis
+import redis.asyncio
+from conftest import Worker, eventually, free_port, redis_server
+
+from ackline import App, AsyncClient, Client, NewJob
+
+
+def test_options_become_fields(connection):
+    at = datetime(2030, 1, 2, tzinfo=UTC)
+    job = NewJob("q", "t", {"a": "é"}, delay=-1, expires_in=timedelta(minutes=1), timeout=1.1, run_at=at, key=None)
+    id = Client(connection, prefix="a:b").enqueue(job)
+    [(entry_id, fields)] = connection.xrange("a:b:{q}")
+    assert entry_id.decode() == id
+    assert {name.decode(): value.decode() for name, value in fields.items()} == {
+        "type": "t",
+        "payload": '{"a":"é"}',
+        "delay": "0ms",
+        "expires_in": "60000ms",
+        "timeout": "1100ms",
+        "run_at": "2030-01-02T00:00:00+00:00",
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"countdown": 1}, "unknown option 'countdown'"),
+        ({"delay": "5s"}, "delay must be a number"),
+        ({"delay": float("nan")}, "delay must be at most"),
+        ({"timeout": 0}, "timeout must be more than zero"),
+        ({"run_at": datetime(2030, 1, 1)}, "time zone"),
+        ({"id": "1700000000000-0"}, "entry's id"),
+        ({"key": ""}, "key must be 1 to 256"),
+        ({"max_attempts": 0}, "max_attempts"),
+        ({"meta": {"Delay": "1s"}}, "reserved"),
+        ({"meta": {"n": 1}}, "must be a str"),
+        ({"payload": [float("inf")]}, "no JSON form"),
+        ({"queue": "a b"}, "queue's name"),
+    ],
+)
+def test_bad_jobs_are_refused(options, error):
+    with pytest.raises((TypeError, ValueError), match=error):
+        NewJob(**{"queue": "q", "type": "t", **options})
+
+
+def test_the_wrong_kind_of_client_is_refused(connection, port):
+    with pytest.raises(TypeError, match="belongs in Client"):
+        AsyncClient(connection)
+    with pytest.raises(TypeError, match="belongs in AsyncClient"):
+        App(redis.asyncio.Redis(host="127.0.0.1", port=port))
+
+
+def test_waiting_times_out_and_leaves_the_job(client, connection):
+    with pytest.raises(TimeoutError):
+        client.enqueue_and_wait(NewJob("idle", "t", id="a"), timeout=0.01)
+    with pytest.raises(TimeoutError):
+        client.wait("idle", "a", timeout=0.01)
+    assert connection.xlen("ackline:{idle}") == 1
+
+
+def exercise(queue, connect):
+    client = Client(connect(redis))
+    assert client.enqueue_and_wait(NewJob(queue, "echo", 1), timeout=30).output == 1
+    ids = client.enqueue_many(NewJob(queue, "echo", n) for n in range(3))
+    assert [client.wait(queue, id, timeout=30).output for id in ids] == [0, 1, 2]
+
+    async def with_asyncio():
+        connection = connect(redis.asyncio)
+        client = AsyncClient(connection)
+        assert (await client.enqueue_and_wait(NewJob(queue, "echo", 1), timeout=30)).output == 1
+        ids = await client.enqueue_many(NewJob(queue, "echo", n) for n in range(2))
+        ids.append(await client.enqueue(NewJob(queue, "echo", 2)))
+        assert [(await client.wait(queue, id, timeout=30)).output for id in ids] == [0, 1, 2]
+        await connection.aclose()
+
+    asyncio.run(with_asyncio())
+
+
+def test_each_protocol_and_sentinel(port, tmp_path):
+    watch = f"sentinel monitor main 127.0.0.1 {port} 1"
+    with Worker(port, tmp_path).start("tasks") as worker, redis_server(tmp_path, "--sentinel", config=watch) as other:
+        exercise(worker.queue, lambda module: module.from_url(worker.url, protocol=2))
+        exercise(worker.queue, lambda module: module.from_url(worker.url, protocol=3, decode_responses=True))
+        exercise(worker.queue, lambda module: module.Sentinel([("127.0.0.1", other)]).master_for("main"))
+
+
+def test_cluster(tmp_path):
+    config = f"cluster-enabled yes\ncluster-port {free_port()}\ncluster-announce-ip 127.0.0.1"
+    with redis_server(tmp_path, config=config) as port:
+        node = redis.Redis("127.0.0.1", port)
+        node.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+        eventually(lambda: "ok" in str(node.execute_command("CLUSTER", "INFO")))
+        with Worker(port, tmp_path).start("tasks") as worker:
+            exercise(worker.queue, lambda module: module.RedisCluster(host="127.0.0.1", port=port))

@@ -1,0 +1,25 @@
+"""Only mypy reads this. It reports each `type: ignore` below that has no error to ignore."""
+
+from typing import assert_type
+
+from ackline import App
+
+app = App()
+
+
+@app.task
+def add(a: int, b: int) -> int:
+    return a + b
+
+
+@app.task(queue="emails", max_attempts=3)
+async def welcome(to: str) -> None: ...
+
+
+async def calls() -> None:
+    assert_type(add(1, 2), int)
+    assert_type(await welcome.using(delay=1).aenqueue(to="a"), str)
+    add.enqueue(1, "2")  # type: ignore[arg-type]
+    add.using(delay=1).prepare(1)  # type: ignore[call-arg]
+    add.using(countdown=1)  # type: ignore[call-arg]
+    await welcome.aenqueue(to=1)  # type: ignore[arg-type]

@@ -1,0 +1,29 @@
+"""`check` names this file once it has installed the wheel in ACKLINE_INSTALLED."""
+
+import os
+import subprocess
+
+from conftest import running
+
+TASKS = """
+import os
+import redis
+import ackline
+
+app = ackline.App(redis.Redis.from_url(os.environ["ACKLINE_REDIS"]), queue="wheel")
+
+@app.task
+def add(a: int, b: int) -> int:
+    return a + b
+
+if __name__ == "__main__":
+    print(app.client.enqueue_and_wait(add.prepare(1, 2), timeout=30).output)
+"""
+
+
+def test_the_wheel_alone_runs_a_job(port, tmp_path):
+    (tmp_path / "tasks.py").write_text(TASKS)
+    env = {"PATH": f"{os.environ['ACKLINE_INSTALLED']}/bin", "ACKLINE_REDIS": f"redis://127.0.0.1:{port}"}
+    command = ["ackline", "worker", "--queue=wheel", "--concurrency=1", "--pool", "--"]
+    with running([*command, "python", "-m", "ackline", "tasks"], tmp_path / "log", env=env, cwd=tmp_path):
+        assert subprocess.check_output(["python", "tasks.py"], env=env, cwd=tmp_path, timeout=60) == b"3\n"
