@@ -87,6 +87,7 @@ final class LaravelTest extends TestCase
         self::assertSame($journal, Journal::read());
         self::assertSame($failed ? 'dead' : 'succeeded', $outcome->state);
         self::assertSame((int) $failed, DB::table('failed_jobs')->count());
+        self::assertSame([], $this->rig->redis()->keys('ackline-laravel:*'));
     }
 
     public function testTheCommandsOptionsAreTheDefaults(): void
@@ -101,6 +102,24 @@ final class LaravelTest extends TestCase
         $this->work(environment: ['ACKLINE_TIMEOUT' => '2s']);
         self::assertSame('dead', $this->outcomeOf(Queue::push(new Scripted(['hang'])))->state);
         self::assertSame(['1 hang', 'failed MaxAttemptsExceededException'], Journal::read());
+    }
+
+    public function testAJobThatTheWorkerHasToKillStillReachesFailed(): void
+    {
+        $this->work(environment: ['ACKLINE_TIMEOUT' => '2s', 'ACKLINE_KILL_AFTER' => '100ms']);
+        self::assertSame('dead', $this->outcomeOf(Queue::push(new Scripted(['hang past the alarm'])))->state);
+        self::assertSame(['1 hang past the alarm', 'failed MaxAttemptsExceededException'], Journal::read());
+    }
+
+    public function testTheJobAfterATimeoutKeepsItsOnlyTry(): void
+    {
+        Queue::push(new Scripted(['hang'], timeout: 1));
+        $id = Queue::push(new Scripted(['ok']));
+        $this->work(environment: ['REDIS_CLIENT' => 'predis']);
+        $outcome = $this->outcomeOf($id);
+        self::assertSame(['succeeded', 1], [$outcome->state, $outcome->attempts]);
+        $this->rig->until('both have ended', fn () => $this->rig->redis()->xLen('ackline:{default}:dead') === 1);
+        self::assertSame(['1 hang', 'failed MaxAttemptsExceededException', '1 ok'], Journal::read());
     }
 
     public function testDelaysBackoffsAndReleasesAreScheduled(): void

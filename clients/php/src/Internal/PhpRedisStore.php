@@ -63,6 +63,11 @@ final class PhpRedisStore extends Store
         $this->plainly(fn (): mixed => $this->redis->setex($key, $seconds, $value));
     }
 
+    public function delete(string $key): void
+    {
+        $this->plainly(fn (): mixed => $this->redis->del($key));
+    }
+
     /**
      * @template T
      * @param Closure(): T $commands

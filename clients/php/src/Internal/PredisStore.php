@@ -68,6 +68,11 @@ final class PredisStore extends Store
         $this->execute($this->command($key, 'SETEX', $key, (string) $seconds, $value));
     }
 
+    public function delete(string $key): void
+    {
+        $this->execute($this->command($key, 'DEL', $key));
+    }
+
     private function command(string $key, string $name, string ...$arguments): RawCommand
     {
         $command = RawCommand::create($name, ...$arguments);

@@ -21,7 +21,7 @@ abstract class Store
     public static function over(Redis|RedisCluster|ClientInterface $redis, string $prefix): self
     {
         if (preg_match('/^[\w.-]{1,128}(:[\w.-]{1,128})*$/D', $prefix) !== 1) {
-            throw new InvalidArgumentException('the prefix must be names of A-Z a-z 0-9 _ . - with colons between them');
+            throw new InvalidArgumentException('the prefix must be names of A-Z a-z 0-9 _ . - joined by colons');
         }
         $store = $redis instanceof ClientInterface ? new PredisStore($redis) : new PhpRedisStore($redis);
         $store->prefix = $prefix;
@@ -47,4 +47,6 @@ abstract class Store
     abstract public function get(string $key): ?string;
 
     abstract public function set(string $key, string $value, int $seconds): void;
+
+    abstract public function delete(string $key): void;
 }

@@ -115,10 +115,21 @@ final class AcklineQueue extends Queue implements QueueContract
         $store->set($this->noteKey($job, $job->attempt), $reason, self::FAILURE_NOTE_TTL);
     }
 
-    /** @internal */
-    public function notedFailure(Job $job): ?string
+    /**
+     * The note is removed, since `ackline dead retry` uses the same id and attempt numbers again.
+     *
+     * @internal
+     */
+    public function takeFailureNote(Job $job): ?string
     {
-        return $this->withStore(fn (Store $store): ?string => $store->get($this->noteKey($job, $job->attempt - 1)));
+        $key = $this->noteKey($job, $job->attempt - 1);
+        return $this->withStore(function (Store $store) use ($key): ?string {
+            $reason = $store->get($key);
+            if ($reason !== null) {
+                $store->delete($key);
+            }
+            return $reason;
+        });
     }
 
     private function noteKey(Job $job, int $attempt): string

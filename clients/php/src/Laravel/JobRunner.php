@@ -90,7 +90,7 @@ final class JobRunner extends Worker
     private function notedFailure(Job $run): ?string
     {
         try {
-            return $this->acklineQueue->notedFailure($run);
+            return $this->acklineQueue->takeFailureNote($run);
         } catch (Throwable $error) {
             // The job has not run, so this must not cost it a try.
             throw new Snooze(self::PAUSE_SECONDS, "Laravel cannot reach Redis: {$error->getMessage()}");

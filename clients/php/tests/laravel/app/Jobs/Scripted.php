@@ -42,6 +42,7 @@ final class Scripted implements ShouldQueue
             'release for an hour' => $this->release(now()->addHour()),
             'fail' => $this->fail(new RuntimeException('given up')),
             'hang' => sleep(60),
+            'hang past the alarm' => pcntl_signal(SIGALRM, SIG_IGN) && sleep(60),
             'crash' => posix_kill(getmypid(), SIGKILL),
             default => null,
         };
