@@ -90,7 +90,7 @@ def test_how_runs_end(jobs, name, state, error):
     assert error in str(run.exception)
 
 
-@pytest.mark.parametrize("payload", [{}, {"day": "soon"}, {"day": "2030-05-01", "extra": 1}, b"\xff"])
+@pytest.mark.parametrize("payload", [{}, {"day": "soon"}, {"day": "2030-05-01", "self": 1}, b"\xff"])
 def test_a_payload_that_does_not_fit_is_dead(jobs, payload):
     run = jobs.run(NewJob("shop", "notify", payload))
     assert run.state == "dead"

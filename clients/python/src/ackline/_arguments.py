@@ -9,7 +9,7 @@ from inspect import Parameter
 from typing import Any, TypeAlias
 
 import pydantic
-from pydantic_core import ValidationError
+from pydantic_core import ArgsKwargs, ValidationError
 
 from . import _values
 from ._errors import PermanentError
@@ -47,9 +47,9 @@ class Arguments:
             payload = _values.encode(payload)
         try:
             if self._whole:
-                return self.validator(payload)
+                return self.validator(ArgsKwargs((payload,)))
             if payload is None or isinstance(payload, dict):
-                return self.validator(**(payload or {}))
+                return self.validator(ArgsKwargs((), payload))
             problem = f"it must be a JSON object of the arguments, not {type(payload).__name__}"
         except ValidationError as error:
             # Pydantic's own text quotes the input, which may hold secrets.
@@ -57,7 +57,7 @@ class Arguments:
         raise PermanentError(f"the payload does not fit {self._function.__name__}: {problem}")
 
     @functools.cached_property
-    def validator(self) -> Callable[..., Call]:
+    def validator(self) -> Callable[[ArgsKwargs], Call]:
         """Made late, since annotations may name classes that are defined after the task."""
 
         # It stands in for the function, so that a ValidationError inside a task stays an ordinary failure.
@@ -70,7 +70,8 @@ class Arguments:
         ]
         collect.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         collect.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return pydantic.validate_call(collect)
+        schema: Any = collect  # Pydantic takes a function here, which its own annotations leave out.
+        return pydantic.TypeAdapter[Call](schema).validator.validate_python
 
     @functools.cached_property
     def _hints(self) -> dict[str, Any]:

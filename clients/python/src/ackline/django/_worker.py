@@ -93,7 +93,7 @@ class _Attempt:
             values = {f"error:{job.attempt}": [path, _values.printable(traceback.format_exc())]}
             # A run that is interrupted for a deploy or a lost lease does not end the job.
             final = isinstance(error, PermanentError) or job.attempt >= job.max_attempts
-            if final and job.cancel_reason not in ("shutdown", "lost"):
+            if job.cancel_reason == "cancelled" or (final and job.cancel_reason not in ("shutdown", "lost")):
                 self._finish(values, None, succeeded=False)
             else:
                 self._note(values | {"running_until": 0}, PENDING_SECONDS)
