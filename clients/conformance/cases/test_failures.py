@@ -1,0 +1,43 @@
+"""Errors, retries and snoozes."""
+
+import re
+
+USUAL_CLASS = {"python": r"\w*(Error|Exception)", "node": r"\w*Error", "php": r"\w*Exception"}
+
+
+def test_an_exception_is_retried_and_keeps_its_class_and_message(served, language):
+    outcome = served.outcome(served.add("fail", {"message": "no más stock"}, max_attempts=2))
+    assert (outcome["state"], outcome["attempts"]) == ("dead", 2)
+    assert re.search(f"{USUAL_CLASS[language]}: no más stock", outcome["error"])
+
+
+def test_a_permanent_failure_is_not_retried(served):
+    outcome = served.outcome(served.add("give_up", {"message": "no such user"}, max_attempts=5))
+    assert (outcome["state"], outcome["attempts"]) == ("dead", 1)
+    assert "no such user" in outcome["error"]
+
+
+def test_retry_in_replaces_a_longer_backoff(queue, start_worker):
+    start_worker(queue, flags="--concurrency 1 --backoff 1h --max-backoff 1h")
+    assert queue.output(queue.add("retry_in", {"seconds": 0.05})) == 2
+
+
+def test_retry_in_counts_in_seconds(served):
+    job = served.add("retry_in", {"seconds": 3600})
+    assert 3000 < served.seconds_until_due(job, "retrying") <= 3600
+
+
+def test_a_snooze_keeps_the_checkpoint_and_spends_no_attempt(served):
+    outcome = served.outcome(served.add("snooze", {"seconds": 0.05}, max_attempts=1))
+    assert (outcome["state"], outcome["output"], outcome["attempts"]) == ("succeeded", {"step": 1}, 1)
+
+
+def test_a_snooze_counts_in_seconds(served):
+    job = served.add("snooze", {"seconds": 3600})
+    assert 3000 < served.seconds_until_due(job, "retrying") <= 3600
+
+
+def test_an_unknown_type_is_snoozed(served):
+    # With one attempt, a failure would have made it dead.
+    job = served.add("from_a_newer_release", max_attempts=1)
+    assert served.shown_with(job, state="retrying")["attempts"] == 0

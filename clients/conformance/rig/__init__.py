@@ -1,0 +1,1 @@
+"""Starts and observes the real processes that the cases run against."""

@@ -1,0 +1,44 @@
+"""A library's conformance producer, aimed at one queue."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+from typing import Any
+
+from .processes import program
+from .queues import Queue
+from .waiting import PATIENCE
+
+
+class Refused(Exception):
+    """The producer exited with 1. This holds what it printed to stderr."""
+
+
+@dataclass(frozen=True)
+class Producer:
+    language: str
+    queue: Queue
+
+    def enqueue(self, job_type: str, payload: object = None, **options: object) -> Any:
+        return self._call("enqueue", type=job_type, payload=payload, options=options)
+
+    def enqueue_and_wait(
+        self, job_type: str, payload: object = None, wait_seconds: float = PATIENCE, **options: object
+    ) -> Any:
+        return self._call(
+            "enqueue_and_wait", type=job_type, payload=payload, options=options, wait_seconds=wait_seconds
+        )
+
+    def wait(self, job: str, wait_seconds: float = PATIENCE) -> Any:
+        return self._call("wait", options={"id": job}, wait_seconds=wait_seconds)
+
+    def _call(self, action: str, **members: object) -> Any:
+        request = {"redis": self.queue.redis.address, "action": action, "queue": self.queue.name, **members}
+        if self.queue.prefix != Queue.prefix:
+            request["prefix"] = self.queue.prefix
+        command = [program(self.language, "producer"), json.dumps(request)]
+        ended = subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE, check=False)
+        if ended.returncode == 1:
+            raise Refused(ended.stderr)
+        assert ended.returncode == 0, ended
+        return json.loads(ended.stdout)
