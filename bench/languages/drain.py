@@ -1,0 +1,74 @@
+"""Times one contender while it drains a backlog."""
+
+import subprocess
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from contenders import Contender
+from rig import Rig, family, running
+
+# The clock starts once this share has ended, which leaves out the start of the processes.
+WARM_UP = 0.2
+STALL_SECONDS = 60
+
+Backlog = dict[bytes, bytes]
+
+
+class Failed(Exception):
+    """A run whose figures would mean nothing."""
+
+
+@dataclass(frozen=True)
+class Run:
+    rate: float
+    memory: int
+    processes: int
+
+
+def prepare(rig: Rig, contender: Contender) -> Backlog:
+    """Enqueues the jobs, and returns a copy of their keys, since restoring that is far quicker."""
+    rig.client.flushall()
+    contender.fill()
+    if (found := contender.unfinished()) != contender.jobs:
+        raise Failed(f"{contender.name}: enqueued {contender.jobs} jobs, but Redis has {found}")
+    return {key: rig.client.dump(key) for key in rig.client.keys()}  # noqa: SIM118 (not a dict)
+
+
+def drain(rig: Rig, contender: Contender, backlog: Backlog) -> Run:
+    rig.client.flushall()
+    rig.log.write_text("")
+    for key, value in backlog.items():
+        rig.client.restore(key, 0, value)
+
+    with ExitStack() as stack:
+        workers = [
+            stack.enter_context(running(command, contender.variables(), rig.log))
+            for command in contender.commands()
+        ]
+        began, left = _wait_for(contender, workers, int(contender.jobs * (1 - WARM_UP)))
+        if left == 0:
+            raise Failed(f"{contender.name}: the backlog is too small to time; raise --scale")
+        ended, _ = _wait_for(contender, workers, 0)
+        # Reading PSS walks the page tables, so it waits until the clock has stopped.
+        memory = [member.memory_full_info().pss for worker in workers for member in family(worker)]
+
+    if (ran := contender.ran()) != contender.jobs:
+        raise Failed(f"{contender.name}: {ran} of {contender.jobs} jobs ran")
+    return Run(left / (ended - began), sum(memory), len(memory))
+
+
+def _wait_for(contender: Contender, workers: list[subprocess.Popen[bytes]], most: int) -> tuple[float, int]:
+    """Returns when it first saw at most `most` unfinished jobs, and how many those were."""
+    least, moved = contender.jobs, time.monotonic()
+    while True:
+        left, now = contender.unfinished(), time.monotonic()
+        if left <= most:
+            return now, left
+        if left < least:
+            least, moved = left, now
+        if any(worker.poll() is not None for worker in workers):
+            raise Failed(f"{contender.name}: a worker exited with {left} jobs left")
+        if now - moved > STALL_SECONDS:
+            raise Failed(f"{contender.name}: stalled with {left} jobs left")
+        time.sleep(0.01)
