@@ -95,6 +95,6 @@ def test_cluster(tmp_path):
     with redis_server(tmp_path, config=config) as port:
         node = redis.Redis("127.0.0.1", port)
         node.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-        eventually(lambda: "ok" in str(node.execute_command("CLUSTER", "INFO")))
+        eventually(lambda: b"cluster_state:ok" in node.execute_command("CLUSTER", "INFO"))
         with Worker(port, tmp_path).start("tasks") as worker:
             exercise(worker.queue, lambda module: module.RedisCluster(host="127.0.0.1", port=port))
