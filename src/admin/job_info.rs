@@ -45,6 +45,7 @@ pub struct JobInfo {
     pub outcome: Option<Outcome>,
     progress: Option<Box<RawValue>>,
     #[serde(skip)]
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     cuts: Vec<Cut>,
 }
 

@@ -47,7 +47,10 @@ impl Drop for Logging {
 /// Does a last write to stderr, and gives up on it if nobody reads that.
 pub(super) fn without_hanging(write: impl FnOnce() + Send + 'static) {
     let (done, wait) = std::sync::mpsc::channel();
-    _ = std::thread::Builder::new().spawn(move || done.send(write()));
+    _ = std::thread::Builder::new().spawn(move || {
+        write();
+        done.send(())
+    });
     _ = wait.recv_timeout(LAST_LINES_WAIT);
 }
 

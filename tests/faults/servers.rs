@@ -58,7 +58,7 @@ impl Servers {
         } else if topology == Topology::Sentinel {
             replicas[0].follow(port).await;
             let config = format!(
-                "sentinel monitor main 127.0.0.1 {port} 2\nsentinel down-after-milliseconds main 3000\nsentinel failover-timeout main 5000"
+                "sentinel monitor main 127.0.0.1 {port} 2\nsentinel down-after-milliseconds main 6000\nsentinel failover-timeout main 5000"
             );
             for _ in 0..3 {
                 sentinels.push(Local::start_with(&config, &["--sentinel"]).await);

@@ -156,7 +156,7 @@ async fn of_the_jobs_in_a_process_that_crashes_only_the_culprit_spends_an_attemp
 }
 
 #[tokio::test]
-async fn a_process_is_replaced_after_so_many_jobs_or_past_a_size() {
+async fn a_process_is_replaced_after_so_many_jobs_or_past_a_size_or_when_it_asks() {
     let rig = Rig::start().await;
     rig.xadd_numbered(9).await;
     let worker = pool(&rig, "--concurrency 1 --pool-max-jobs 3", 1);
@@ -168,7 +168,11 @@ async fn a_process_is_replaced_after_so_many_jobs_or_past_a_size() {
     let _worker = pool(&rig, "--concurrency 1 --pool-max-memory 64MiB", 1);
     let grown = rig.success(&add(&rig, "grow").await, 1).await;
     until("it to exit", async || rig.lines("exits").contains(&grown.to_string())).await;
-    assert_ne!(rig.success(&add(&rig, "pid").await, 1).await, grown);
+    let successor = rig.success(&add(&rig, "pid").await, 1).await;
+    assert_ne!(successor, grown);
+
+    rig.xadd(&[("type", "send"), ("payload", r#"{"op":"done","retire":true}"#)]).await;
+    assert_ne!(rig.success(&add(&rig, "pid").await, 1).await, successor);
 }
 
 #[cfg(target_os = "linux")]

@@ -39,6 +39,8 @@ pub(super) struct Message {
     pub run: Option<u64>,
     pub request: Option<u64>,
     pub value: Option<Box<RawValue>>,
+    /// The process wants no further job.
+    pub retire: Option<bool>,
     protocol: Option<u32>,
     slots: Option<usize>,
     types: Option<Vec<String>>,

@@ -183,6 +183,9 @@ impl Roster {
         match (message.op, message.run.filter(|run| process.runs.contains_key(run))) {
             (Op::Hello, _) => return Err("it said hello twice".to_owned()),
             (_, Some(run)) if message.ends_run() => {
+                if message.retire == Some(true) {
+                    process.orders.retire.cancel();
+                }
                 if let Some(run) = process.runs.remove(&run) {
                     self.suspects.remove(&run.job);
                     _ = run.news.send(Ok(message));

@@ -11,7 +11,9 @@ use std::process::{ExitStatus, Stdio};
 use tokio::process::Command;
 
 pub(super) use self::group::Group;
-pub(super) use self::transcript::{Transcript, both_ends, drain, with_headline};
+#[cfg(feature = "cli")]
+pub(super) use self::transcript::both_ends;
+pub(super) use self::transcript::{Transcript, drain, with_headline};
 use crate::error::{Error, Result};
 
 #[derive(Debug, PartialEq)]

@@ -15,6 +15,9 @@ use crate::store::settlement::Settlement;
 /// since an entry that was handed back can return with the same one.
 pub(super) type Serial = u64;
 
+/// Runs that have to stop, and why.
+pub(super) type Stops = Vec<(RunId, Stop)>;
+
 struct Lease<J> {
     fence: Fence,
     /// When it was last delivered, or decided about.
@@ -72,10 +75,12 @@ impl<J> Leases<J> {
         self.serial
     }
 
-    pub fn arrive(&mut self, delivery: Delivery<J>) -> Arrival<J> {
+    /// A delivery that `is_stale` may be older than the one that the worker has.
+    pub fn arrive(&mut self, delivery: Delivery<J>, is_stale: bool) -> Arrival<J> {
         let fence = delivery.fence;
         let Some(lease) = self.leases.get(&fence.entry) else { return Arrival::New(delivery) };
         match lease.state {
+            _ if is_stale && fence.deliveries < lease.fence.deliveries => Arrival::Known,
             // A group that was made anew, or a suspect's crash, leaves the fence as it was.
             State::Running(run) if lease.fence == fence => {
                 self.put(fence, State::Running(run));
@@ -114,7 +119,7 @@ impl<J> Leases<J> {
 
     /// Gives the runs that have to stop. What Redis said of a lease is ignored if that lease is newer
     /// than the question.
-    pub fn judge(&mut self, renewal: &Renewal, asked_at: Serial) -> Vec<(RunId, Stop)> {
+    pub fn judge(&mut self, renewal: &Renewal, asked_at: Serial) -> Stops {
         let lost = renewal.lost.iter().map(|entry| (entry, Stop::Lost));
         let cancelled = renewal.cancelled.iter().map(|entry| (entry, Stop::Cancelled));
         let judge = |(entry, why)| {

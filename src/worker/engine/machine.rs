@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use super::dispatch::Dispatch;
 use super::events::{
     Action, Config, Delivery, End, Event, PartitionId, Plan, RunId, Status, Ticket,
 };
 use super::health::Health;
 use super::leases::Arrival;
-use super::pace::BATCH_JOBS;
 use super::partition::{Partition, Room};
-use super::selection::Selection;
 use super::shutdown::Shutdown;
 use super::slots::{Occupant, Slots};
 use crate::job::next::CRASHES_TO_SUSPECT;
@@ -20,10 +19,6 @@ use crate::store::lease::Renewal;
 use crate::store::settlement::Settlement;
 
 const LONGEST_BEAT_GAP: Duration = Duration::from_secs(2);
-/// A fetch keeps the other partitions from the slots that it is to fill, but no longer than this.
-const FETCH_PATIENCE: Duration = Duration::from_millis(500);
-/// The fewest jobs for which a second exchange is sent.
-const MIN_OVERLAP: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
@@ -36,23 +31,14 @@ pub(crate) struct Engine<J> {
     config: Config,
     partitions: Vec<Partition<J>>,
     slots: Slots,
-    selection: Selection,
+    dispatch: Dispatch,
     shutdown: Shutdown,
     health: Health,
     is_suspended: bool,
     timers: BTreeSet<(Instant, PartitionId, Timer)>,
-    // These sets keep a step from visiting partitions that are idle.
-    /// Those that have something to tell Redis, or an exchange on its way.
-    active: BTreeSet<PartitionId>,
-    /// Those that were woken while in the line of idle workers, and have not acted on it.
-    called: BTreeSet<PartitionId>,
-    /// Those that are at a limit which they share with others.
+    /// The partitions that are at a limit which they share with others.
     at_shared_limit: BTreeSet<PartitionId>,
     unreachable: BTreeSet<PartitionId>,
-    /// The one that last asked for jobs.
-    source: PartitionId,
-    /// Until then, no exchange is sent while a job is running.
-    linger_until: Option<Instant>,
     chance: fastrand::Rng,
     actions: Vec<Action<J>>,
 }
@@ -63,17 +49,13 @@ impl<J> Engine<J> {
         Self {
             partitions: all.clone().map(Partition::new).collect(),
             slots: Slots::new(config.concurrency, config.payload_memory),
-            selection: Selection::new(config.weights.clone()),
+            dispatch: Dispatch::new(&config),
             shutdown: Shutdown::new(config.end_at),
             health: Health::default(),
             is_suspended: false,
             timers: all.clone().map(|id| (now, id, Timer::Beat)).collect(),
-            active: BTreeSet::new(),
-            called: BTreeSet::new(),
             at_shared_limit: BTreeSet::new(),
             unreachable: all.collect(),
-            source: 0,
-            linger_until: None,
             chance: fastrand::Rng::with_seed(config.seed),
             actions: Vec::new(),
             config,
@@ -92,10 +74,17 @@ impl<J> Engine<J> {
         self.shutdown.advance(now, &self.config, &mut self.slots, &mut self.actions);
         self.slots.enforce_deadlines(now, &mut self.actions);
         self.run_timers(now);
-        self.linger_until.take_if(|until| *until <= now || self.slots.busy() == 0);
-        if self.linger_until.is_none() {
-            self.exchange(now);
-        }
+        let room = Room {
+            slots: self.free_slots(),
+            bytes: self.slots.free_bytes(),
+            suspects: self.slots.suspects(),
+        };
+        self.dispatch.send(
+            now,
+            &mut self.partitions,
+            (room, self.slots.busy() > 0),
+            &mut self.actions,
+        );
         if self.config.stop_when_empty && self.is_idle() {
             self.shutdown.survey(&mut self.actions);
         }
@@ -103,14 +92,14 @@ impl<J> Engine<J> {
     }
 
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        let patience = self.fetch_deadline(self.source).filter(|at| *at > now);
+        let sending = self.dispatch.next_deadline(now, &self.partitions);
         let timer = self.timers.first().map(|first| first.0);
         let parts = [
             self.slots.next_deadline(),
             self.shutdown.next_deadline(),
             self.health.next_deadline(),
         ];
-        parts.into_iter().chain([timer, patience, self.linger_until]).flatten().min()
+        parts.into_iter().chain([timer, sending]).flatten().min()
     }
 
     pub fn status(&self) -> Status {
@@ -137,15 +126,11 @@ impl<J> Engine<J> {
 
     /// The most events worth handling in one step. After that, it pays to send an exchange.
     pub fn batch_size(&self) -> usize {
-        self.config.concurrency.div_ceil(2).max(MIN_OVERLAP)
+        self.dispatch.batch_size()
     }
 
     fn is_idle(&self) -> bool {
-        let is_quiet = |partition: &Partition<J>| {
-            !partition.has_unsent() && partition.exchanges().in_flight().is_empty()
-        };
-        self.slots.busy() == self.slots.stuck()
-            && self.active.iter().all(|id| is_quiet(&self.partitions[*id]))
+        self.slots.busy() == self.slots.stuck() && self.dispatch.is_quiet(&self.partitions)
     }
 
     /// How many more jobs may start.
@@ -187,9 +172,9 @@ impl<J> Engine<J> {
     }
 
     fn wake(&mut self, id: PartitionId) {
-        self.selection.mark_ready(id);
+        self.dispatch.mark_ready(id);
         if self.partitions[id].is_in_line() {
-            self.called.insert(id);
+            self.dispatch.mark_called(id);
         }
     }
 
@@ -252,7 +237,7 @@ impl<J> Engine<J> {
         settlements: Vec<Settlement>,
     ) {
         self.partitions[id].on_failure(number, settlements);
-        self.selection.mark_ready(id);
+        self.dispatch.mark_ready(id);
         let wait = self.backoff(self.partitions[id].exchanges().failures());
         self.timers.insert((now + wait, id, Timer::Retry));
     }
@@ -275,11 +260,14 @@ impl<J> Engine<J> {
             false => self.at_shared_limit.remove(&id),
         };
         if landing.is_ready == Some(true) {
-            self.selection.mark_ready(id);
+            self.dispatch.mark_ready(id);
         }
         if landing.was_fetch {
-            self.selection.record_starts(id, jobs.len());
-            self.linger_until = self.partitions[id].linger().map(|linger| now + linger);
+            self.dispatch.on_fetched(
+                id,
+                jobs.len(),
+                self.partitions[id].linger().map(|linger| now + linger),
+            );
         }
         self.timers.extend(landing.reopens_in.map(|wait| (now + wait, id, Timer::Reopen)));
         self.actions
@@ -296,13 +284,14 @@ impl<J> Engine<J> {
         delivery: Delivery<J>,
         is_stale: bool,
     ) {
-        let Delivery { fence, group, size, plan, .. } = match self.partitions[id].arrive(delivery) {
-            Arrival::New(delivery) => delivery,
-            Arrival::Displaces(run) => {
-                return self.slots.ask_to_stop(now, run, Stop::Lost, &mut self.actions);
-            }
-            Arrival::Known => return,
-        };
+        let Delivery { fence, group, size, plan, .. } =
+            match self.partitions[id].arrive(delivery, is_stale) {
+                Arrival::New(delivery) => delivery,
+                Arrival::Displaces(run) => {
+                    return self.slots.ask_to_stop(now, run, Stop::Lost, &mut self.actions);
+                }
+                Arrival::Known => return,
+            };
         let group = Some(group).filter(|_| fence.crashes() >= CRASHES_TO_SUSPECT);
         let may_start = !is_stale
             && self.free_slots() > 0
@@ -324,9 +313,9 @@ impl<J> Engine<J> {
         // After a suspect, there may be room for another.
         let is_suspect = settlement.fence.crashes() >= CRASHES_TO_SUSPECT;
         if self.partitions[id].set_aside(settlement) || is_suspect {
-            self.selection.mark_ready(id);
+            self.dispatch.mark_ready(id);
         }
-        self.active.insert(id);
+        self.dispatch.mark_active(id);
     }
 
     fn on_ended(&mut self, now: Instant, run: RunId, end: End) {
@@ -334,9 +323,9 @@ impl<J> Engine<J> {
             return;
         };
         if group.is_some() || self.partitions[id].is_at_limit() {
-            self.selection.mark_ready(id);
+            self.dispatch.mark_ready(id);
         }
-        self.at_shared_limit.iter().for_each(|sibling| self.selection.mark_ready(*sibling));
+        self.at_shared_limit.iter().for_each(|sibling| self.dispatch.mark_ready(*sibling));
         match end {
             End::WorkerFault => self.health.on_fault(now),
             _ => self.health.on_end(run),
@@ -344,7 +333,7 @@ impl<J> Engine<J> {
         match end {
             End::Decided(settlement) if stop != Some(Stop::Lost) => {
                 self.partitions[id].settle(settlement);
-                self.active.insert(id);
+                self.dispatch.mark_active(id);
             }
             End::WorkerFault if stop != Some(Stop::Lost) => {
                 self.set_aside(id, Settlement::hand_back(fence))
@@ -355,88 +344,5 @@ impl<J> Engine<J> {
                 }
             }
         }
-    }
-
-    /// When the other partitions stop waiting for this one's exchanges.
-    fn fetch_deadline(&self, id: PartitionId) -> Option<Instant> {
-        let first = self.partitions[id].exchanges().in_flight().first();
-        first.filter(|_| self.partitions.len() > 1).map(|flight| flight.sent_at + FETCH_PATIENCE)
-    }
-
-    /// Sends the exchanges that there is a reason for. Each partition settles by itself, so that one
-    /// which does not answer holds up no other.
-    fn exchange(&mut self, now: Instant) {
-        let free = self.free_slots();
-        let fetch = self.choose_fetch(now, free);
-        if free == 0 {
-            self.active.extend(&self.called);
-        }
-        // Before the fetch, since they may free slots of a limit that it shares.
-        let Self { partitions, called, actions, .. } = self;
-        self.active.retain(|id| {
-            let partition = &mut partitions[*id];
-            let leaves_line = free == 0 && called.contains(id);
-            let has_news =
-                partition.has_unsent() || partition.exchanges().is_in_doubt() || leaves_line;
-            if has_news
-                && partition.exchanges().is_free()
-                && fetch.is_none_or(|(source, _)| source != *id)
-            {
-                if leaves_line {
-                    called.remove(id);
-                }
-                actions.push(partition.exchange(now, None, leaves_line));
-            }
-            has_news || !partition.exchanges().in_flight().is_empty()
-        });
-        if let Some((id, slots)) = fetch {
-            let room =
-                Room { slots, bytes: self.slots.free_bytes(), suspects: self.slots.suspects() };
-            let action = self.partitions[id].exchange(now, Some(room), false);
-            if matches!(&action, Action::Exchange { request, .. } if request.take.want() > 0) {
-                self.called.remove(&id);
-                // A wake-up that comes while the call is in flight marks it again.
-                if !self.partitions[id].has_backlog() {
-                    self.selection.mark_unready(id);
-                }
-            }
-            self.source = id;
-            self.active.insert(id);
-            self.actions.push(action);
-        }
-    }
-
-    /// The partition to take jobs from now, and for how many slots.
-    fn choose_fetch(&self, now: Instant, free: usize) -> Option<(PartitionId, usize)> {
-        let is_prompt = |id: PartitionId| self.fetch_deadline(id).is_none_or(|at| at > now);
-        let asked = |id: PartitionId| -> usize {
-            self.partitions[id]
-                .exchanges()
-                .in_flight()
-                .iter()
-                .map(|flight| flight.take.want())
-                .sum()
-        };
-        let reserved = if is_prompt(self.source) { asked(self.source) } else { 0 };
-        let free = free.checked_sub(reserved).filter(|free| *free > 0)?;
-        let can_ask =
-            |id: PartitionId| !self.partitions[id].exchanges().is_in_doubt() && is_prompt(id);
-        let (id, share) = self.selection.choose(free, can_ask)?;
-        let partition = &self.partitions[id];
-        // While a backlog is drained, a second exchange lets Redis and this worker be busy at the same
-        // time. Each is for half the slots, and has to be worth its fixed cost.
-        let overlaps = partition.has_backlog()
-            && partition.linger().is_none()
-            && self.config.concurrency >= 2 * MIN_OVERLAP;
-        let slots = if overlaps { share.min(self.batch_size()) } else { share };
-        let may_send = match partition.exchanges().in_flight().len() {
-            0 => reserved == 0,
-            1 => {
-                let worth = (self.config.concurrency / 3).clamp(MIN_OVERLAP, BATCH_JOBS);
-                overlaps && id == self.source && slots >= worth
-            }
-            _ => false,
-        };
-        may_send.then_some((id, slots))
     }
 }

@@ -3,6 +3,7 @@
 //! It does no I/O, reads no clock and knows nothing of what a job is, so that tests can drive it
 //! event by event. `J` is whatever the caller needs to start a job.
 
+mod dispatch;
 mod events;
 mod exchanges;
 mod health;

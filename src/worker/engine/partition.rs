@@ -4,10 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::events::{Action, Delivery, Interest, PartitionId, Plan, RunId, Ticket};
 use super::exchanges::{Exchanges, Flight};
-use super::leases::{Arrival, Leases, Serial};
+use super::leases::{Arrival, Leases, Serial, Stops};
 use super::pace::{BATCH_BYTES, BATCH_JOBS, Haul, Pace};
 use crate::job::name::EntryId;
-use crate::job::verdict::Stop;
 use crate::store::exchange::{Fetch, Gate, Report, Request, Suspects, Take};
 use crate::store::lease::{Beat, Fence, Renewal};
 use crate::store::settlement::Settlement;
@@ -103,8 +102,8 @@ impl<J> Partition<J> {
         self.beat_failures == 0 && !self.exchanges.is_in_doubt()
     }
 
-    pub fn arrive(&mut self, delivery: Delivery<J>) -> Arrival<J> {
-        self.leases.arrive(delivery)
+    pub fn arrive(&mut self, delivery: Delivery<J>, is_stale: bool) -> Arrival<J> {
+        self.leases.arrive(delivery, is_stale)
     }
 
     pub fn start(&mut self, fence: Fence, run: RunId) {
@@ -256,7 +255,7 @@ impl<J> Partition<J> {
 
     /// Gives when the heartbeat was sent, the runs that have to stop, and whether to ask for jobs. That
     /// makes up for a blocking read that has died without a sound, and for watchers that have.
-    pub fn on_renewed(&mut self, renewal: &Renewal) -> Option<(Instant, Vec<(RunId, Stop)>, bool)> {
+    pub fn on_renewed(&mut self, renewal: &Renewal) -> Option<(Instant, Stops, bool)> {
         let (sent_at, serial) = self.beat.take()?;
         self.beat_failures = 0;
         let has_moved = self.is_watcher.is_some_and(|was| was != renewal.is_watcher);

@@ -331,3 +331,12 @@ fn behind_a_busy_redis_the_ends_of_quick_jobs_go_in_one_exchange_and_a_slow_job_
     bench.pass(SECOND / 200);
     assert_eq!(bench.settled(), [(3, false)]);
 }
+
+#[test]
+fn an_old_delivery_that_arrives_after_a_newer_one_stops_nothing() {
+    let mut bench = Bench::new(2, |_| {});
+    bench.deliver([Delivery { fence: Fence { deliveries: 2, ..fence(1) }, ..job(1) }]);
+    bench.pass(8 * SECOND);
+    bench.deliver([job(1)]);
+    assert_eq!((bench.started.len(), bench.stops()), (1, Vec::new()));
+}
