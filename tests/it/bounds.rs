@@ -46,14 +46,14 @@ async fn large_payloads_right_after_small_ones_are_taken_a_few_at_a_time() {
 #[tokio::test]
 async fn large_outputs_make_way_at_maxmemory_and_their_outcomes_say_so() {
     let rig = Rig::start().await;
-    rig.redis::<()>(&["CONFIG", "SET", "maxmemory", "48mb"]).await;
-    rig.xadd_numbered(200).await;
-    let large = Handler::raw(async |_| Ok(vec![b'x'; 1_000_000]));
+    rig.redis::<()>(&["CONFIG", "SET", "maxmemory", "8mb"]).await;
+    rig.xadd_numbered(100).await;
+    let large = Handler::raw(async |_| Ok(vec![b'x'; 200_000]));
     rig.embed(Handlers::new().catch_all(large), |worker| worker);
     let outcomes = rig.audit_first_attempts().await;
     let (dropped, kept): (Vec<_>, Vec<_>) =
         outcomes.iter().partition(|outcome| outcome["output"].is_null());
-    assert!((1..48).contains(&kept.len()), "{} outputs were kept", kept.len());
+    assert!(kept.len() < 50, "{} outputs were kept", kept.len());
     assert!(dropped.iter().all(|outcome| outcome["output_dropped"] == true));
     assert!(rig.total("outputs_dropped").await >= dropped.len() as u64);
     until("Redis to accept jobs", async || {

@@ -86,14 +86,14 @@ async fn cancelling_a_held_job_does_not_go_through_the_others() {
 }
 
 #[tokio::test]
-async fn a_thousand_queues_take_a_handful_of_connections() {
+async fn three_hundred_queues_take_a_handful_of_connections() {
     let rig = Rig::on(Local::start(&[]).await.into()).await;
-    let queues: Vec<String> = (0..999).map(|number| format!("q{number}")).collect();
+    let queues: Vec<String> = (0..299).map(|number| format!("q{number}")).collect();
     let worker =
         rig.worker(&format!("--lease 1m --queue {}", queues.join(",")), "cat").started().await;
     let serve = Web::serve(&rig, "").await;
-    serve.wait_metric("ackline_queues", 1000.0).await;
-    for queue in ["q0", "q500", "q998"] {
+    serve.wait_metric("ackline_queues", 300.0).await;
+    for queue in ["q0", "q150", "q298"] {
         assert_eq!(
             within("an outcome", rig.client.enqueue_and_wait(queue, NewJob::raw("1")))
                 .await

@@ -69,7 +69,10 @@ async fn a_hundred_thousand_distinct_keys_leave_nothing_behind() {
             .policy(ackline::Policy::new().result_ttl(Default::default()))
     });
     rig.audit_totals().await;
-    assert!(rig.redis::<u64>("DBSIZE").await < 10);
+    // Two wake streams and the line of idle workers are among those that any queue may have.
+    let left: Vec<String> = rig.redis(&["KEYS", "*"]).await;
+    let of_others = left.iter().filter(|key| !key.contains(":wake") && !key.ends_with(":idle"));
+    assert!(left.len() < 13 && of_others.count() < 10, "{left:?}");
 }
 
 #[tokio::test]

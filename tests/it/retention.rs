@@ -48,17 +48,19 @@ async fn e14_a_hundred_thousand_jobs_leave_nothing_behind_a_stuck_one() {
         STREAM,
         "ackline:{q}:dead",
         "ackline:{q}:history",
+        "ackline:{q}:idle",
+        "ackline:{q}:wake",
         "ackline:{q}:state",
         "ackline:{q}:stats",
         "ackline:{q}:workers",
     ];
     until("the keys to go", async || {
-        rig.redis::<usize>("DBSIZE").await <= lasting.len()
+        rig.redis::<usize>("DBSIZE").await <= lasting.len() + 1
             && rig
                 .redis::<Vec<String>>(&["KEYS", "*"])
                 .await
                 .iter()
-                .all(|key| lasting.contains(&key.as_str()))
+                .all(|key| lasting.contains(&key.as_str()) || key.starts_with("ackline:{q}:wake:"))
     })
     .await;
     let left: Vec<(String, Vec<String>)> = rig.redis(&["XRANGE", STREAM, "-", "+"]).await;
