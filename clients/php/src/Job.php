@@ -37,6 +37,7 @@ final class Job
     private mixed $checkpoint;
     private ?string $cancelReason = null;
     private int $requests = 0;
+    private bool $retiresProcess = false;
     /** @var list<array{queue: string, fields: array<string, string>}> */
     private array $followUps = [];
 
@@ -152,6 +153,18 @@ final class Job
             throw new InvalidArgumentException("a follow-up's payload must be JSON or UTF-8 text");
         }
         $this->followUps[] = ['queue' => Field::queue($queue ?? $this->queue), 'fields' => $job->fields];
+    }
+
+    /** Has the worker replace this process when the run ends, however it ends. The process gets no further job. */
+    public function retireProcess(): void
+    {
+        $this->retiresProcess = true;
+    }
+
+    /** @internal */
+    public function retiresProcess(): bool
+    {
+        return $this->retiresProcess;
     }
 
     /**

@@ -86,9 +86,9 @@ final class Worker
         $job = new Job($message, $line, $channel);
         try {
             $output = $this->handlerFor($job->type)($job);
-            return Answer::returned($message['run'], $output, $job->followUps());
+            return Answer::returned($message['run'], $output, $job->followUps(), $job->retiresProcess());
         } catch (Throwable $error) {
-            return Answer::threw($message['run'], $error);
+            return Answer::threw($message['run'], $error, $job->retiresProcess());
         }
     }
 
@@ -101,10 +101,7 @@ final class Worker
         );
     }
 
-    /**
-     * The worker records the end of a dead process's output as the job's error, but php.ini may send errors elsewhere.
-     * Answering "fail" instead would have the worker send the next job to this dying process.
-     */
+    /** The worker records a dead process's output as the job's error, but php.ini may send errors elsewhere. */
     private static function printFatalError(): void
     {
         // The error may be that memory ran out.

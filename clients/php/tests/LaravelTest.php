@@ -211,6 +211,41 @@ final class LaravelTest extends TestCase
         self::assertSame(['1 ok'], Journal::read());
     }
 
+    public function testQueueRestartReplacesAnIdleProcessBeforeItsNextJob(): void
+    {
+        $this->work();
+        $before = $this->pidOfAJob();
+        self::assertSame($before, $this->pidOfAJob(delay: 2));
+
+        Artisan::call('queue:restart');
+        $after = $this->pidOfAJob(delay: 2);
+        self::assertNotSame($before, $after);
+        self::assertSame($after, $this->pidOfAJob());
+        $this->rig->until('the old process has exited', fn () => !posix_kill($before, 0));
+    }
+
+    public function testTheCacheIsReadOnceASecondAndItsFailureCostsNoTry(): void
+    {
+        $ids = array_map(fn () => Queue::push(new NoOp()), range(1, 100));
+        $started = microtime(true);
+        $this->work(environment: ['BREAK_CACHE' => '1']);
+        foreach ($ids as $id) {
+            $outcome = $this->outcomeOf($id);
+            self::assertSame(['succeeded', 1], [$outcome->state, $outcome->attempts]);
+        }
+        $reads = count(Journal::read());
+        self::assertGreaterThanOrEqual(2, $reads);
+        self::assertLessThanOrEqual(2 + microtime(true) - $started, $reads);
+    }
+
+    public function testALostConnectionReplacesTheProcess(): void
+    {
+        $this->work();
+        $before = $this->pidOfAJob();
+        self::assertSame('dead', $this->outcomeOf(Queue::push(new Scripted(['lose the database'])))->state);
+        self::assertNotSame($before, $this->pidOfAJob());
+    }
+
     public function testSaysHowToStartIt(): void
     {
         self::assertSame(1, Artisan::call('ackline:work'));
@@ -221,6 +256,14 @@ final class LaravelTest extends TestCase
     {
         $command = ['php', __DIR__ . '/laravel/artisan', 'ackline:work', ...$options];
         $this->rig->startWorker($command, $environment + $this->environment);
+    }
+
+    /** Runs a job that has a single try. */
+    private function pidOfAJob(int $delay = 0): int
+    {
+        $outcome = $this->outcomeOf(Queue::later($delay, new Scripted(['pid'], tries: 1)));
+        self::assertSame(['succeeded', 1], [$outcome->state, $outcome->attempts]);
+        return (int) array_slice(Journal::read(), -1)[0];
     }
 
     private function outcomeOf(string $id): Outcome

@@ -49,6 +49,14 @@ final class WorkerTest extends TestCase
         self::assertSame($pid, self::outcomeOf(new NewJob('pid'))->output);
     }
 
+    public function testAJobCanRetireItsProcess(): void
+    {
+        $retired = self::outcomeOf(new NewJob('retire'));
+        $next = self::outcomeOf(new NewJob('pid', maxAttempts: 1));
+        self::assertSame(['succeeded', 'succeeded'], [$retired->state, $next->state]);
+        self::assertNotSame($retired->output, $next->output);
+    }
+
     public function testBytesTravelBothWays(): void
     {
         self::assertSame("\xfe\0\xff", self::outcomeOf(new NewJob('reverse', new Bytes("\xff\0\xfe")))->output->data);

@@ -21,7 +21,7 @@ final class Answer
     private const MAX_TEXT = 64 * 1024;
 
     /** @param list<array{queue: string, fields: array<string, string>}> $followUps */
-    public static function returned(int $run, mixed $output, array $followUps): string
+    public static function returned(int $run, mixed $output, array $followUps, bool $retire): string
     {
         try {
             $members = $output instanceof Bytes
@@ -33,6 +33,9 @@ final class Answer
         if ($followUps !== []) {
             $members .= ',"follow_ups":' . Json::encode($followUps);
         }
+        if ($retire) {
+            $members .= ',"retire":true';
+        }
         $line = "{\"op\":\"done\",\"run\":$run,$members}";
         if (strlen($line) >= Channel::MAX_LINE) {
             throw new PermanentFailure('the output and the follow-ups are larger than 64 MiB');
@@ -40,10 +43,11 @@ final class Answer
         return $line;
     }
 
-    public static function threw(int $run, Throwable $error): string
+    public static function threw(int $run, Throwable $error, bool $retire = false): string
     {
+        $ending = ['run' => $run] + ($retire ? ['retire' => true] : []);
         if ($error instanceof Snooze) {
-            $snooze = ['op' => 'snooze', 'run' => $run, 'delay' => Field::delay('seconds', $error->seconds)];
+            $snooze = ['op' => 'snooze', ...$ending, 'delay' => Field::delay('seconds', $error->seconds)];
             $reason = $error->getMessage() === '' ? [] : ['reason' => substr($error->getMessage(), 0, self::MAX_TEXT)];
             return Json::encodeLossy($snooze + $reason + ['throttle' => $error->throttle]);
         }
@@ -53,7 +57,7 @@ final class Answer
             default => [],
         };
         $cause = $verdict !== [] && $error->getMessage() === '' ? $error->getPrevious() ?? $error : $error;
-        return Json::encodeLossy(['op' => 'fail', 'run' => $run] + $verdict + ['error' => [
+        return Json::encodeLossy(['op' => 'fail'] + $ending + $verdict + ['error' => [
             'class' => get_debug_type($cause),
             'message' => substr($cause->getMessage(), 0, self::MAX_TEXT),
             'trace' => substr(self::trace($cause), 0, self::MAX_TEXT),

@@ -7,6 +7,7 @@ namespace Ackline\Laravel;
 use Ackline\Job;
 use Ackline\PermanentFailure;
 use Ackline\Snooze;
+use Illuminate\Contracts\Cache\Repository;
 use Illuminate\Queue\Worker;
 use Illuminate\Queue\WorkerOptions;
 use Throwable;
@@ -19,11 +20,15 @@ use Throwable;
 final class JobRunner extends Worker
 {
     private const PAUSE_SECONDS = 3;
+    private const RESTART_CHECK_NANOSECONDS = 1_000_000_000;
 
     private ?AcklineJob $acklineJob = null;
+    private readonly mixed $restartAtStart;
+    private int|float $nextRestartCheck = 0;
 
     public function __construct(
         Worker $laravel,
+        Repository $cache,
         private readonly AcklineQueue $acklineQueue,
         private readonly WorkerOptions $acklineOptions,
     ) {
@@ -34,12 +39,19 @@ final class JobRunner extends Worker
             $laravel->isDownForMaintenance,
             $laravel->resetScope,
         );
+        $this->setCache($cache);
+        $this->restartAtStart = $this->getTimestampOfLastQueueRestart();
     }
 
     public function __invoke(mixed $payload, Job $run): void
     {
         if (!is_array($payload) || !is_string($payload['job'] ?? null)) {
             throw new PermanentFailure('the payload is not that of a Laravel job');
+        }
+        // This comes before the job, so that a process that was idle during a deploy does not run it with old code.
+        if ($this->wasToldToRestart()) {
+            $run->retireProcess();
+            throw new Snooze(0, 'its process is replaced after queue:restart');
         }
         $connection = $this->acklineQueue->getConnectionName();
         if (!$this->daemonShouldRun($this->acklineOptions, $connection, $run->queue)) {
@@ -60,8 +72,8 @@ final class JobRunner extends Worker
     }
 
     /**
-     * Laravel calls this after a timeout, when it may have failed the job. The worker cannot be told so directly,
-     * because it would send the next job to this dying process, and that job would lose a try.
+     * Laravel calls this after a timeout, when it may have failed the job. An answer to the worker would not do,
+     * because the worker retries any failure that comes after its own timeout, and failed() would run again.
      */
     public function kill($status = 0, ...$rest): never
     {
@@ -87,6 +99,22 @@ final class JobRunner extends Worker
         return $timeout > 0 ? min($timeout, $left) : $left;
     }
 
+    private function wasToldToRestart(): bool
+    {
+        if (hrtime(true) < $this->nextRestartCheck) {
+            return false;
+        }
+        try {
+            return $this->queueShouldRestart($this->restartAtStart);
+        } catch (Throwable $error) {
+            // The job may not need the cache, and must not lose a try to it.
+            file_put_contents('php://stderr', "Cannot check for queue:restart: {$error->getMessage()}\n");
+            return false;
+        } finally {
+            $this->nextRestartCheck = hrtime(true) + self::RESTART_CHECK_NANOSECONDS;
+        }
+    }
+
     private function notedFailure(Job $run): ?string
     {
         try {
@@ -109,7 +137,11 @@ final class JobRunner extends Worker
             $this->process($job->getConnectionName(), $job, $this->acklineOptions);
             return null;
         } catch (Throwable $error) {
-            $this->afterException($error);
+            $this->reportSafely($error);
+            // queue:work exits here, to get new connections.
+            if ($this->causedByLostConnection($error)) {
+                $job->ackline->retireProcess();
+            }
             return $error;
         } finally {
             if ($hasAlarm) {
@@ -119,19 +151,13 @@ final class JobRunner extends Worker
         }
     }
 
-    private function afterException(Throwable $error): void
+    private function reportSafely(Throwable $error): void
     {
         try {
             $this->exceptions->report($error);
         } catch (Throwable $unreported) {
             // A broken log must not change what Laravel has decided about the job.
             file_put_contents('php://stderr', "Cannot report the job's exception: {$unreported->getMessage()}\n");
-        }
-        // queue:work exits here, to get new connections.
-        if ($this->causedByLostConnection($error)) {
-            foreach ($this->acklineQueue->getContainer()->make('db')->getConnections() as $connection) {
-                $connection->disconnect();
-            }
         }
     }
 }

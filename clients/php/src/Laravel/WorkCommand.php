@@ -43,8 +43,8 @@ final class WorkCommand extends Command
         }
 
         $this->laravel->make('events')->listen(JobFailed::class, $this->storeFailedJob(...));
-        $runner = new JobRunner($this->laravel->make('queue.worker'), $queue, $this->workerOptions());
-        $runner->setCache($this->laravel->make('cache.store'));
+        $cache = $this->laravel->make('cache.store');
+        $runner = new JobRunner($this->laravel->make('queue.worker'), $cache, $queue, $this->workerOptions());
         (new Worker())->fallback($runner)->run();
         return $runner->stop();
     }

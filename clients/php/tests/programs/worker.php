@@ -10,6 +10,10 @@ require __DIR__ . '/../autoload.php';
 
 (new Worker())
     ->handle('pid', fn () => getmypid())
+    ->handle('retire', function (mixed $payload, Job $job): int {
+        $job->retireProcess();
+        return getmypid();
+    })
     ->handle('reverse', fn (Bytes $payload) => new Bytes(strrev($payload->data)))
     ->handle('exhaust', function (): void {
         ini_set('memory_limit', '16M');

@@ -38,6 +38,8 @@ final class Scripted implements ShouldQueue
         Journal::write("{$this->attempts()} $step");
         match ($step) {
             'throw' => throw new RuntimeException('out of paper'),
+            'lose the database' => throw new RuntimeException('MySQL server has gone away'),
+            'pid' => Journal::write((string) getmypid()),
             'release' => $this->release(),
             'release for an hour' => $this->release(now()->addHour()),
             'fail' => $this->fail(new RuntimeException('given up')),
