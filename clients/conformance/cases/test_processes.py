@@ -1,10 +1,11 @@
 """The life of a pool's processes."""
 
 import os
+import signal
 import subprocess
 
 from rig.processes import program
-from rig.waiting import PATIENCE
+from rig.waiting import PATIENCE, until
 
 
 def test_one_process_serves_many_jobs_and_outlives_their_errors(queue, start_worker):
@@ -52,3 +53,16 @@ def test_a_program_run_by_hand_says_how_to_start_it(language):
     )
     assert ended.returncode != 0
     assert "--pool" in ended.stderr
+
+
+def test_a_job_finishes_when_sigterm_goes_to_every_process(queue, start_worker, tmp_path):
+    # That is how systemd stops a service.
+    worker = start_worker(queue)
+    pid = queue.output(queue.add("describe"))["pid"]
+    file = tmp_path / "starts"
+    job = queue.add("block", {"file": str(file), "seconds": 1}, max_attempts=1)
+    until("the job to start", file.exists)
+    worker.process.terminate()
+    os.kill(pid, signal.SIGTERM)
+    assert queue.output(job) is True
+    assert worker.process.wait(PATIENCE) == 0

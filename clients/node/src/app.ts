@@ -9,7 +9,7 @@ import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js"
 export interface AppOptions {
   /** How many jobs one process runs at once. The default is 256. Use 1 for handlers that keep the CPU busy. */
   slots?: number;
-  /** Called when the worker retires this process, after its last job. The process exits once it has finished. */
+  /** Called after this process's last job. The process then exits, and the worker kills it if that takes long. */
   onExit?: () => unknown;
 }
 
@@ -62,6 +62,9 @@ export class App<Jobs extends JobTypes<Jobs> = AnyJobs> {
       quit(`ACKLINE_SOCKET is not set. Start this program through a worker:\n  ${command}`);
     }
     this.#running = true;
+
+    // systemd sends SIGTERM to every process of a service, and running jobs should still get the worker's grace.
+    process.on("SIGTERM", () => {});
 
     const socket = connect(path);
     const connection = new Connection(socket, this.dispatch);

@@ -56,6 +56,7 @@ final class Worker
             "ACKLINE_SOCKET is not set. Start this program with: ackline worker --queue QUEUE --pool -- $command",
         ));
         register_shutdown_function(self::printFatalError(...));
+        self::leaveStoppingToTheWorker();
         $types = $this->fallback === null ? ['types' => array_map(strval(...), array_keys($this->handlers))] : [];
         $socket->send(Json::encode(['op' => 'hello', 'protocol' => 1, 'slots' => 1] + $types));
         while (($line = $socket->next()) !== null) {
@@ -99,6 +100,15 @@ final class Worker
             60,
             $type === null ? 'the job has no type, and there are several handlers' : "no handler for \"$type\"",
         );
+    }
+
+    /** systemd sends SIGTERM to every process of a service, and running jobs should still get the worker's grace. */
+    private static function leaveStoppingToTheWorker(): void
+    {
+        if (function_exists('pcntl_signal') && pcntl_signal_get_handler(SIGTERM) === SIG_DFL) {
+            // Unlike SIG_IGN, a handler does not pass to the programs that a job starts.
+            pcntl_signal(SIGTERM, static fn () => null);
+        }
     }
 
     /** The worker records a dead process's output as the job's error, but php.ini may send errors elsewhere. */

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -93,6 +94,13 @@ def test_one_process_runs_several_jobs_at_once(client, port, tmp_path, arguments
         ids = client.enqueue_many(NewJob(worker.queue, "meet") for _ in range(3))
         outputs = [client.wait(worker.queue, id, timeout=30).output for id in ids]
     assert outputs == [[outputs[0][0], id] for id in ids]
+
+
+@pytest.mark.parametrize("slots", [1, 2])
+def test_sigterm_still_ends_the_children_of_a_task(client, port, tmp_path, slots):
+    with Worker(port, tmp_path).start("concurrent_tasks:on_threads", f"--slots={slots}") as worker:
+        outcome = client.enqueue_and_wait(NewJob(worker.queue, "terminate_children"), timeout=30)
+    assert outcome.output == [-signal.SIGTERM, -signal.SIGTERM]
 
 
 def test_async_tasks_are_cancelled_throttle_and_cannot_deadlock(client, port, tmp_path):

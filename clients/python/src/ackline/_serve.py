@@ -1,7 +1,9 @@
 """The two ways in which a process takes jobs: one by one on its main thread, or several on an event loop."""
 
 import asyncio
+import os
 import selectors
+import signal
 import threading
 import time
 from collections import deque
@@ -16,6 +18,7 @@ _WATCH_SECONDS = 0.02
 
 
 def serve(path: str, handler: Handler, *, slots: int, types: list[str] | None, async_types: Collection[str]) -> None:
+    _leave_stopping_to_the_worker()
     hello: Message = {"op": "hello", "protocol": 1, "slots": slots}
     if types is not None:
         hello["types"] = types
@@ -25,6 +28,34 @@ def serve(path: str, handler: Handler, *, slots: int, types: list[str] | None, a
 
     only_type = types[0] if types and len(types) == 1 else None
     asyncio.run(_serve_on_loop(path, hello, handler, lambda job: (job.type or only_type) in async_types))
+
+
+def _leave_stopping_to_the_worker() -> None:
+    """systemd sends SIGTERM to every process of a service, and running jobs should still get the worker's grace."""
+    if signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        return
+
+    # Unlike SIG_IGN, a handler does not pass to the programs that a task starts.
+    def carry_on(*_: object) -> None:
+        pass
+
+    # A forked child must get the default back, since multiprocessing ends its children with SIGTERM. The signal is
+    # held back meanwhile, or one that came right after the fork would be lost.
+    forking = threading.local()
+
+    def hold() -> None:
+        forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+
+    def release() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, forking.mask)
+
+    def restore() -> None:
+        if signal.getsignal(signal.SIGTERM) is carry_on:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        release()
+
+    signal.signal(signal.SIGTERM, carry_on)
+    os.register_at_fork(before=hold, after_in_parent=release, after_in_child=restore)
 
 
 def _serve_inline(path: str, hello: Message, handler: Handler) -> None:

@@ -1,6 +1,9 @@
 import asyncio
+import multiprocessing
 import os
+import subprocess
 import threading
+import time
 
 from ackline import App, Snooze, current_job
 
@@ -22,6 +25,17 @@ def meet_on_threads():
     thread_barrier.wait(30)
     current_job().save_checkpoint(current_job().id)
     return [os.getpid(), current_job().checkpoint]
+
+
+@on_threads.task
+def terminate_children():
+    forked = multiprocessing.get_context("fork").Process(target=time.sleep, args=[10])
+    forked.start()
+    forked.terminate()
+    forked.join()
+    with subprocess.Popen(["sleep", "10"]) as started:
+        started.terminate()
+    return [forked.exitcode, started.returncode]
 
 
 @on_loop.task
