@@ -6,6 +6,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import redis
 from conftest import APPS, Worker, eventually
 
 from ackline import NewJob, PermanentError, Retry
@@ -45,6 +46,16 @@ def test_a_result_can_be_fetched_by_its_id(tasks):
     assert result.enqueued_at <= result.started_at
     with pytest.raises(django.tasks.exceptions.TaskResultDoesNotExist):
         tasks.add.get_result("unknown")
+
+
+def test_the_documented_rights_are_enough(tasks, connection, port):
+    rights = ["+xadd", "+get", "+hset", "+hgetall", "+pexpire"]
+    connection.execute_command("ACL", "SETUSER", "shop", "on", ">secret", "~ackline:*", "-@all", *rights)
+    with redis.Redis("127.0.0.1", port, username="shop", password="secret") as limited:
+        backend = type(tasks.add.get_backend())("default", {"OPTIONS": {"REDIS": limited}})
+        id = backend.enqueue(tasks.add, [1, 2], {}).id
+        eventually(lambda: backend.get_result(id).is_finished)
+        assert backend.get_result(id).return_value == 3
 
 
 def test_async_tasks(tasks):
