@@ -2,8 +2,10 @@
 
 import os
 import subprocess
+from importlib.metadata import PathDistribution
+from pathlib import Path
 
-from conftest import running
+from conftest import ROOT, running
 
 TASKS = """
 import os
@@ -27,3 +29,13 @@ def test_the_wheel_alone_runs_a_job(port, tmp_path):
     command = ["ackline", "worker", "--queue=wheel", "--concurrency=1", "--pool", "--"]
     with running([*command, "python", "-m", "ackline", "tasks"], tmp_path / "log", env=env, cwd=tmp_path):
         assert subprocess.check_output(["python", "tasks.py"], env=env, cwd=tmp_path, timeout=60) == b"3\n"
+
+
+def test_the_wheel_has_its_licences_and_its_readme():
+    [folder] = Path(os.environ["ACKLINE_INSTALLED"]).glob("lib/*/site-packages/ackline-*.dist-info")
+    metadata = PathDistribution(folder).metadata
+    assert sorted(metadata.get_all("License-File")) == ["LICENSE-APACHE", "LICENSE-MIT"]
+    for name in metadata.get_all("License-File"):
+        assert (folder / "licenses" / name).read_text() == (ROOT / name).read_text()
+    assert metadata["Description-Content-Type"].startswith("text/markdown")
+    assert metadata["Description"].startswith("# Ackline for Python")
