@@ -34,6 +34,9 @@ mod upkeep;
 mod worker;
 
 #[cfg(feature = "cli")]
+mod text_file;
+
+#[cfg(feature = "cli")]
 mod web;
 
 #[cfg(feature = "cli")]
@@ -47,7 +50,7 @@ mod fuzz;
 
 pub use admin::{
     Admin, DeadCount, Explanation, Finding, HistoryPoint, JobInfo, Page, QueueInfo, Reason,
-    ScheduleInfo, Severity,
+    Running, ScheduleInfo, Severity,
 };
 pub use client::Client;
 pub use error::{Error, ErrorKind, Result};
@@ -55,7 +58,9 @@ pub use handler::{Context, Handler, Handlers};
 pub use job::Job;
 pub use job::filter::Filter;
 pub use job::limits::{Breaker, Limits, Override, SharedLimit};
+pub use job::log::{LogLevel, LogLine};
 pub use job::new::NewJob;
+pub use job::on_dead::OnDead;
 pub use job::outcome::Outcome;
 pub use job::policy::Policy;
 pub use job::rate::Rate;
@@ -65,10 +70,11 @@ pub use job::state::State;
 pub use job::verdict::Failure;
 pub use store::Redis;
 pub use store::batch::BatchInfo;
+pub use store::clearing::Cleared;
 pub use store::dead::{Affected, DeadGroup, Skipped};
 pub use store::enqueue::{Durability, Enqueued};
 pub use store::history::Period;
-pub use store::inspect::Counts;
+pub use store::inspect::{Counts, Status};
 pub use store::job_control::Cancellation;
 pub use store::list::JobSummary;
 pub use store::migrate::Migration;

@@ -243,7 +243,7 @@ impl Kit {
             fence,
             source.clone(),
             &route.rules,
-            std::time::Instant::now(),
+            (job.origin.ms, std::time::Instant::now()),
         ));
         let output = route.handler.call(Context { attempt: attempt.clone() }).await?;
         for (queue, fields) in attempt.take_follow_ups() {

@@ -1,7 +1,7 @@
 //! Finding and listing batches.
 
-use super::{Admin, Page, check_limit};
-use crate::error::{Error, Result};
+use super::{Admin, Page, check_limit, scan_cursor};
+use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::batch::BatchInfo;
 
@@ -20,16 +20,10 @@ impl Admin {
         limit: usize,
     ) -> Result<Page<BatchInfo>> {
         check_limit(limit)?;
-        let cursor = cursor
-            .map_or(Ok(0), str::parse)
-            .map_err(|_| Error::invalid("that is not a cursor of batches"))?;
+        let cursor = scan_cursor(cursor, "batches")?;
         let (next, mut items) =
             self.store.batches(&Queue::new(queue)?, cursor, limit.min(500)).await?;
         items.sort_unstable_by(|a, b| (a.complete, &a.name).cmp(&(b.complete, &b.name)));
-        Ok(Page {
-            searched: items.len() as u64,
-            items,
-            next: (next != 0).then(|| next.to_string()),
-        })
+        Ok(Page::of_scan(items, next))
     }
 }

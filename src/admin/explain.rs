@@ -20,6 +20,7 @@ pub(super) const OVERDUE_MS: u64 = 10_000;
 
 /// One plain answer about a job.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Explanation {
     /// The job's state.
@@ -32,6 +33,7 @@ pub struct Explanation {
 
 /// What a job is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {

@@ -7,15 +7,16 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::job::entry::{Field, RawEntry, reserved_value};
+use crate::job::log::{self, LogLine};
 use crate::job::outcome::Outcome;
 use crate::job::record::Setback;
 use crate::job::state::State;
 use crate::job::time::rfc3339;
 use crate::store::dead::DeadEntry;
-use crate::store::inspect::{Cut, Found};
+use crate::store::inspect::{Cut, Extras, Found};
 
-/// A job as it stands. Times are in RFC 3339. Only the outcome is left of a job that has ended,
-/// unless it is dead.
+/// A job as it stands. Times are in RFC 3339. A job that has ended has its fields only if it is
+/// dead, or its worker [keeps payloads](crate::Worker::keep_payloads).
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct JobInfo {
@@ -43,6 +44,10 @@ pub struct JobInfo {
     pub history: Vec<Setback>,
     /// How it ended.
     pub outcome: Option<Outcome>,
+    /// The newest lines of its log.
+    pub log: Vec<LogLine>,
+    /// Whether older lines were dropped, to stay within `max_log`.
+    pub log_truncated: bool,
     progress: Option<Box<RawValue>>,
     #[serde(skip)]
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
@@ -60,8 +65,22 @@ impl JobInfo {
         self.progress.as_deref().map(RawValue::get)
     }
 
-    pub(super) fn with_cuts(self, cuts: Vec<Cut>) -> Self {
-        Self { cuts, ..self }
+    pub(super) fn new((found, Extras { cuts, log }): (Found, Extras)) -> Self {
+        let (log, log_truncated) = log::read(&log);
+        Self { cuts, log, log_truncated, ..found.into() }
+    }
+
+    /// The size of all the fields that a preview has only the start of.
+    #[cfg(feature = "cli")]
+    pub(crate) fn size_of_cut_fields(&self) -> usize {
+        self.cuts.iter().map(|(_, size)| size).sum()
+    }
+
+    /// Its `key` field, which its outcome has too.
+    #[cfg(feature = "cli")]
+    pub(crate) fn key(&self) -> Option<String> {
+        let own = self.field("key").map(|key| String::from_utf8_lossy(key).into_owned());
+        own.or_else(|| self.outcome.as_ref()?.key.clone())
     }
 
     /// The size of the payload, if a preview has only its start.
@@ -90,6 +109,8 @@ impl JobInfo {
             fields: entry.fields,
             history: record.setbacks(),
             outcome: None,
+            log: Vec::new(),
+            log_truncated: false,
             progress: None,
             cuts: Vec::new(),
         }
@@ -97,7 +118,13 @@ impl JobInfo {
 
     fn ended(outcome: Outcome, entry: RawEntry) -> Self {
         let base = Self::unfinished(entry, outcome.state, 0);
-        Self { id: outcome.id.clone(), attempts: outcome.attempts, outcome: Some(outcome), ..base }
+        Self {
+            id: outcome.id.clone(),
+            job_type: base.job_type.clone().or_else(|| outcome.job_type.clone()),
+            attempts: outcome.attempts,
+            outcome: Some(outcome),
+            ..base
+        }
     }
 }
 
@@ -128,7 +155,7 @@ impl From<Found> for JobInfo {
                 progress: progress.and_then(|json| RawValue::from_string(json).ok()),
                 ..Self::unfinished(entry, State::Running, crashes)
             },
-            Found::Ended(outcome) => Self::ended(outcome, RawEntry::default()),
+            Found::Ended(outcome, entry) => Self::ended(outcome, entry),
             Found::Dead(dead) => dead.into(),
         }
     }

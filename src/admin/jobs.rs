@@ -1,4 +1,4 @@
-//! Finding and listing jobs, and acting on one job.
+//! Finding and listing jobs.
 
 use std::time::{Duration, Instant};
 
@@ -8,15 +8,14 @@ use crate::error::{Error, Result};
 use crate::job::filter::Filter;
 use crate::job::name::{self, Queue};
 use crate::job::state::State;
-use crate::store::dead::Skipped;
-use crate::store::inspect::{Cut, Found};
-use crate::store::job_control::Cancellation;
+use crate::store::inspect::{Extras, Found, Status};
 use crate::store::list::JobSummary;
 
 /// After this long, a search gives what it has.
 pub(super) const SEARCH_TIME: Duration = Duration::from_millis(50);
 /// The bytes of a job's fields that a preview reads.
 const PREVIEW: usize = 1 << 20;
+const STATUSES_AT_ONCE: usize = 200;
 
 impl Admin {
     /// Finds a job. An id that came with a raw XADD is unknown until a worker reaches that entry.
@@ -24,13 +23,39 @@ impl Admin {
     /// Here and in the other calls, the entry id that its producer got names an unfinished or dead job
     /// too, and tells apart jobs that have had the same id.
     pub async fn job(&self, queue: &str, id: &str) -> Result<Option<JobInfo>> {
-        Ok(self.inspect(&Queue::new(queue)?, id, None).await?.map(|(found, _)| found.into()))
+        Ok(self.inspect(&Queue::new(queue)?, id, None).await?.map(JobInfo::new))
     }
 
     /// [`Admin::job`] with only the start of each large field.
     pub(crate) async fn preview(&self, queue: &str, id: &str) -> Result<Option<JobInfo>> {
-        let found = self.inspect(&Queue::new(queue)?, id, Some(PREVIEW)).await?;
-        Ok(found.map(|(found, cuts)| JobInfo::from(found).with_cuts(cuts)))
+        Ok(self.inspect(&Queue::new(queue)?, id, Some(PREVIEW)).await?.map(JobInfo::new))
+    }
+
+    /// [`Admin::preview`] that also searches the entries that no worker has read, for a short time. It
+    /// gives the id that finds the job.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn locate(&self, queue: &str, id: &str) -> Result<Option<(String, JobInfo)>> {
+        if let Some(job) = self.preview(queue, id).await? {
+            return Ok(Some((id.to_owned(), job)));
+        }
+        // A worker may reach it during the search.
+        let id = self.unread_entry(&Queue::new(queue)?, id).await?.unwrap_or(id.to_owned());
+        Ok(self.preview(queue, &id).await?.map(|job| (id, job)))
+    }
+
+    /// The state and progress of some unfinished jobs, for a fraction of the cost of [`Admin::job`].
+    /// It gives `None` for one that has ended or is unknown.
+    pub async fn statuses(
+        &self,
+        queue: &str,
+        ids: &[impl AsRef<str>],
+    ) -> Result<Vec<Option<Status>>> {
+        let (queue, mut all) = (Queue::new(queue)?, Vec::new());
+        for some in ids.chunks(STATUSES_AT_ONCE) {
+            let some: Vec<&str> = some.iter().map(AsRef::as_ref).collect();
+            all.extend(self.store.statuses(&queue, &some).await?);
+        }
+        Ok(all)
     }
 
     async fn inspect(
@@ -38,7 +63,7 @@ impl Admin {
         queue: &Queue,
         id: &str,
         preview: Option<usize>,
-    ) -> Result<Option<(Found, Vec<Cut>)>> {
+    ) -> Result<Option<(Found, Extras)>> {
         check_id(id)?;
         let found =
             self.store.diagnose(queue, self.store.inspect(queue, id, preview).await).await?;
@@ -71,16 +96,14 @@ impl Admin {
     ) -> Result<Option<Found>> {
         let found = self.inspect(queue, id, Some(PREVIEW)).await?.map(|(found, _)| found);
         let is_free = match &found {
-            Some(Found::Ended(outcome)) => past_endings && outcome.state != State::Succeeded,
+            Some(Found::Ended(outcome, _)) => past_endings && outcome.state != State::Succeeded,
             Some(Found::Dead(_)) => past_endings,
             other => other.is_none(),
         };
-        if !is_free || name::job_id(id.as_bytes()).is_err() {
+        if !is_free {
             return Ok(found);
         }
-        let filter = Filter::new().having("id", id.to_owned());
-        let unread = self.search(queue, (State::Waiting, &filter), None, 1).await?.items.pop();
-        match unread.and_then(|job| job.entry_id) {
+        match self.unread_entry(queue, id).await? {
             Some(entry) => {
                 Ok(self.inspect(queue, &entry, Some(PREVIEW)).await?.map(|(found, _)| found))
             }
@@ -88,11 +111,21 @@ impl Admin {
         }
     }
 
+    async fn unread_entry(&self, queue: &Queue, id: &str) -> Result<Option<String>> {
+        if name::job_id(id.as_bytes()).is_err() {
+            return Ok(None);
+        }
+        let filter = Filter::new().having("id", id.to_owned());
+        let unread =
+            self.search(queue, (Some(State::Waiting), &filter), None, 1).await?.items.pop();
+        Ok(unread.and_then(|job| job.entry_id))
+    }
+
     /// Lists up to `limit` of the jobs in one state. `cursor` is the `next` of the page before.
     ///
     /// Waiting and running jobs come in the queue's order, scheduled and retrying ones by when they
     /// are due, held ones in no order, and ended ones newest first. Succeeded, cancelled and expired
-    /// jobs keep neither type nor key, and cannot be filtered.
+    /// jobs are listed for as long as their results are kept.
     pub async fn jobs(
         &self,
         queue: &str,
@@ -101,15 +134,33 @@ impl Admin {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page<JobSummary>> {
+        self.list(queue, (Some(state), filter), cursor, limit).await
+    }
+
+    /// Lists the jobs that have ended in any way and still have their result, like [`Admin::jobs`].
+    pub async fn finished_jobs(
+        &self,
+        queue: &str,
+        filter: &Filter,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page<JobSummary>> {
+        self.list(queue, (None, filter), cursor, limit).await
+    }
+
+    /// Without a state, it lists the finished jobs.
+    pub(crate) async fn list(
+        &self,
+        queue: &str,
+        (state, filter): (Option<State>, &Filter),
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page<JobSummary>> {
         check_limit(limit)?;
         let conditions = filter.check()?;
-        if state != State::Dead && (conditions.group.is_some() || conditions.up_to.is_some()) {
+        if state != Some(State::Dead) && (conditions.group.is_some() || conditions.up_to.is_some())
+        {
             return Err(Error::invalid("only dead jobs are in groups"));
-        }
-        if state != State::Dead && state.is_final() && !conditions.having.is_empty() {
-            return Err(Error::invalid(format!(
-                "only the outcome is kept of {state} jobs, so they cannot be filtered by type or key"
-            )));
         }
         let queue = Queue::new(queue)?;
         self.store.check_queue(&queue).await?;
@@ -119,7 +170,7 @@ impl Admin {
     async fn search(
         &self,
         queue: &Queue,
-        (state, filter): (State, &Filter),
+        (state, filter): (Option<State>, &Filter),
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page<JobSummary>> {
@@ -146,56 +197,6 @@ impl Admin {
                 searched,
                 next,
             });
-        }
-    }
-
-    /// Cancels a job in any unfinished state.
-    pub async fn cancel(&self, queue: &str, id: &str) -> Result<Cancellation> {
-        check_id(id)?;
-        let queue = Queue::new(queue)?;
-        self.store.diagnose(&queue, self.store.cancel(&queue, id, false).await).await
-    }
-
-    /// Runs a scheduled, retrying or dead job now. It fails for a job in any other state.
-    pub async fn retry(&self, queue: &str, id: &str) -> Result<()> {
-        check_id(id)?;
-        if self.store.run_now(&Queue::new(queue)?, id).await? {
-            return Ok(());
-        }
-        match self.preview(queue, id).await?.ok_or_else(|| unknown_job(queue, id))?.state {
-            State::Dead => match self.retry_dead(queue, &[id]).await?.skipped.pop() {
-                Some(Skipped { reason, .. }) => {
-                    Err(Error::conflict(format!("job {id} stays dead: {reason}")))
-                }
-                None => Ok(()),
-            },
-            state => Err(Error::conflict(format!(
-                "the state of job {id} is {state}, and only a scheduled, retrying or dead job can be run now"
-            ))),
-        }
-    }
-
-    /// Deletes a job and its outcome for good. An unfinished one is cancelled first, so that whoever
-    /// waits for it hears. It fails for a running job. A job's id still makes duplicates afterwards.
-    pub async fn delete(&self, queue: &str, id: &str) -> Result<()> {
-        let name = Queue::new(queue)?;
-        let origin =
-            match self.find(&name, id, false).await?.ok_or_else(|| unknown_job(queue, id))? {
-                Found::Ended(_) => return self.store.delete_ended(&name, id, false).await,
-                Found::Dead(dead) => {
-                    return self.store.delete_ended(&name, &dead.origin.to_string(), true).await;
-                }
-                Found::Held(entry)
-                | Found::Scheduled { entry, .. }
-                | Found::Waiting { entry, .. }
-                | Found::Running { entry, .. } => entry.origin(),
-            };
-        match self.store.cancel(&name, &origin.to_string(), true).await? {
-            Cancellation::Cancelled => Ok(()),
-            Cancellation::Stopping => Err(Error::conflict(format!(
-                "job {id} is running. Cancel it, and delete it once it has stopped"
-            ))),
-            _ => Err(Error::conflict(format!("job {id} has just ended. Look at it again"))),
         }
     }
 }

@@ -1,11 +1,13 @@
 //! The operator's API. The command line and the dashboard are built on it.
 
 mod batches;
+mod clearing;
 mod dead;
 mod doctor;
 mod explain;
 mod finding;
 mod history;
+mod job_actions;
 mod job_info;
 mod jobs;
 mod queues;
@@ -16,6 +18,7 @@ mod workers;
 use serde::Serialize;
 
 pub use crate::store::flow::QueueInfo;
+pub use clearing::Running;
 pub use dead::DeadCount;
 pub use explain::{Explanation, Reason};
 pub use finding::{Finding, Severity};
@@ -24,6 +27,8 @@ pub use job_info::JobInfo;
 #[cfg(feature = "cli")]
 pub(crate) use jobs::unknown_job;
 pub use schedules::ScheduleInfo;
+#[cfg(feature = "cli")]
+pub(crate) use schedules::unknown_schedule;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
@@ -59,6 +64,17 @@ pub struct Page<T> {
     pub searched: u64,
     /// The cursor for the next page. `None` at the end of the list.
     pub next: Option<String>,
+}
+
+impl<T> Page<T> {
+    /// `cursor` is that of one of Redis's SCAN commands.
+    fn of_scan(items: Vec<T>, cursor: u64) -> Self {
+        Self {
+            searched: items.len() as u64,
+            items,
+            next: (cursor != 0).then(|| cursor.to_string()),
+        }
+    }
 }
 
 impl From<&Client> for Admin {
@@ -108,4 +124,10 @@ fn check_limit(limit: usize) -> Result<()> {
         1..=MAX_PAGE => Ok(()),
         _ => Err(Error::invalid(format!("the limit must be from 1 to {MAX_PAGE}"))),
     }
+}
+
+fn scan_cursor(cursor: Option<&str>, of: &str) -> Result<u64> {
+    cursor
+        .map_or(Ok(0), str::parse)
+        .map_err(|_| Error::invalid(format!("that is not a cursor of {of}")))
 }

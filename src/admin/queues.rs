@@ -12,6 +12,14 @@ use crate::store::inspect::Counts;
 const QUEUES_AT_ONCE: usize = 8;
 const AUTOSCALER_POLL: std::time::Duration = std::time::Duration::from_secs(5);
 
+impl Counts {
+    /// The unfinished jobs that are not running.
+    #[cfg(feature = "cli")]
+    pub(crate) fn not_started(&self) -> u64 {
+        self.waiting + self.held + self.scheduled + self.retrying
+    }
+}
+
 impl QueueInfo {
     /// What keeps its jobs from starting, in a word or two each.
     #[cfg(feature = "cli")]

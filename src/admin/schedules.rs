@@ -1,17 +1,23 @@
 //! Schedules, as an operator sees and edits them.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use super::Admin;
-use crate::error::Result;
+use super::{Admin, Page, check_limit, scan_cursor};
+use crate::error::{Error, Result};
 use crate::job::name::Queue;
 use crate::job::schedule::Schedule;
-use crate::store::schedule::Stored;
+use crate::job::text::quoted;
+use crate::store::schedule::{Choice, Listed, Stored};
 
 const RUNS_SHOWN: usize = 3;
+/// In one call. Each may have a payload of 64 KiB.
+const MAX_READ: usize = 100;
 
 /// A schedule as Redis holds it.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct ScheduleInfo {
     /// Its name, which is unique in its queue.
@@ -33,6 +39,13 @@ pub struct ScheduleInfo {
     pub no_overlap: bool,
     /// Its next three ticks, in RFC 3339. The first is in the past if no process has fired it.
     pub next_runs: Vec<String>,
+    /// Whether it is paused. It then has no next ticks.
+    pub paused: bool,
+    /// Whether the configuration of a running process declares it.
+    pub declared: bool,
+    /// The fields of its jobs.
+    #[serde(skip)]
+    pub fields: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
 impl Admin {
@@ -40,10 +53,69 @@ impl Admin {
     pub async fn schedules(&self) -> Result<Vec<ScheduleInfo>> {
         let mut all = Vec::new();
         for queue in self.store.queues().await? {
-            let (now, stored) = self.store.schedules(&queue, false).await?;
-            all.extend(stored.into_iter().map(|stored| describe(stored, now)));
+            let (mut cursor, mut of_queue) = (None, BTreeMap::new());
+            while cursor != Some(0) {
+                let page = Choice::Page { cursor: cursor.unwrap_or(0), most: MAX_READ };
+                let listed = self.store.schedules(&queue, page).await?;
+                for stored in listed.schedules {
+                    let key = (stored.tick, stored.plan.name.clone());
+                    of_queue.insert(key, describe(stored, listed.now));
+                }
+                cursor = Some(listed.cursor);
+            }
+            all.extend(of_queue.into_values());
         }
         Ok(all)
+    }
+
+    /// Lists about `limit` of a queue's schedules, in no order. `cursor` is the `next` of the page before.
+    pub async fn schedules_of(
+        &self,
+        queue: &str,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page<ScheduleInfo>> {
+        check_limit(limit)?;
+        let page =
+            Choice::Page { cursor: scan_cursor(cursor, "schedules")?, most: limit.min(MAX_READ) };
+        let Listed { now, schedules, cursor } =
+            self.store.schedules(&Queue::new(queue)?, page).await?;
+        let mut items: Vec<_> = schedules.into_iter().map(|stored| describe(stored, now)).collect();
+        items.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Ok(Page::of_scan(items, cursor))
+    }
+
+    /// Finds one schedule.
+    pub async fn schedule(&self, queue: &str, name: &str) -> Result<Option<ScheduleInfo>> {
+        let mut found = self.store.schedules(&Queue::new(queue)?, Choice::Named(name)).await?;
+        Ok(found.schedules.pop().map(|stored| describe(stored, found.now)))
+    }
+
+    /// Stops a schedule's ticks until it is resumed, even if it is replaced or declared again.
+    pub async fn pause_schedule(&self, queue: &str, name: &str) -> Result<()> {
+        let exists = self.store.set_schedule_paused(&Queue::new(queue)?, name, true).await?;
+        exists.then_some(()).ok_or_else(|| unknown_schedule(queue, name))
+    }
+
+    /// Lets a paused schedule tick again. It does not make up for the ticks that it missed.
+    pub async fn resume_schedule(&self, queue: &str, name: &str) -> Result<()> {
+        let exists = self.store.set_schedule_paused(&Queue::new(queue)?, name, false).await?;
+        exists.then_some(()).ok_or_else(|| unknown_schedule(queue, name))
+    }
+
+    /// [`Admin::put_schedule`], unless a running process declares the name. The edit would then be undone
+    /// at some later deploy. Gives whether the schedule is new.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn edit_schedule(&self, schedule: Schedule) -> Result<bool> {
+        let plan = schedule.into_plan()?;
+        let old = self.schedule(plan.queue.as_str(), &plan.name).await?;
+        if old.as_ref().is_some_and(|old| old.declared) {
+            return Err(Error::conflict(format!(
+                "a running process declares the schedule {}; change it in that configuration",
+                plan.name
+            )));
+        }
+        self.store.put_schedule(&plan).await.map(|()| old.is_none())
     }
 
     /// Adds a schedule, or replaces the one with its name. The workers of its queue fire it, and
@@ -58,8 +130,14 @@ impl Admin {
     }
 }
 
-fn describe(Stored { plan, tick, .. }: Stored, now: u64) -> ScheduleInfo {
-    let ticks = std::iter::successors(Some(tick), |tick| plan.timing.next_after(now.max(*tick)));
+pub(crate) fn unknown_schedule(queue: &str, name: &str) -> Error {
+    Error::not_found(format!("queue {queue} has no schedule {}", quoted(name.as_bytes())))
+}
+
+fn describe(stored: Stored, now: u64) -> ScheduleInfo {
+    let (paused, Stored { plan, tick, is_declared, .. }) = (stored.is_paused(), stored);
+    let first = Some(tick).filter(|_| !paused);
+    let ticks = std::iter::successors(first, |tick| plan.timing.next_after(now.max(*tick)));
     ScheduleInfo {
         next_runs: ticks.take(RUNS_SHOWN).map(|tick| plan.timing.show_tick(tick)).collect(),
         job_type: plan
@@ -74,5 +152,8 @@ fn describe(Stored { plan, tick, .. }: Stored, now: u64) -> ScheduleInfo {
         queue: plan.queue.to_string(),
         no_overlap: plan.no_overlap,
         name: plan.name,
+        declared: is_declared,
+        fields: plan.fields,
+        paused,
     }
 }

@@ -48,7 +48,7 @@ pub(super) struct Selection {
 
 pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
     let (Selection { queue, ids, all, matching }, purge, yes) = match command {
-        Command::List(args) => return listing::run(args, State::Dead, setup).await,
+        Command::List(args) => return listing::run(args, Some(State::Dead), setup).await,
         Command::Groups { queue } => {
             let groups = setup.admin().await?.dead_groups(&queue).await?;
             return setup

@@ -16,11 +16,13 @@ const VALUE_WIDTH: usize = 2000;
 
 pub(super) const EXAMPLES: &str = "Examples:
   ackline job list emails --state retrying --key acme
+  ackline job list emails --state finished --type welcome
   ackline job show emails signup-42
   ackline job explain emails signup-42
   ackline job wait emails signup-42 --timeout 1m --json
   ackline job cancel emails signup-42
   ackline job retry emails signup-42
+  ackline job rerun emails signup-42
   ackline job delete emails signup-42 --yes";
 
 #[derive(clap::Subcommand)]
@@ -29,13 +31,14 @@ pub(super) enum Command {
     List {
         #[command(flatten)]
         list: listing::Args,
-        /// waiting, running, scheduled, retrying, held, dead, succeeded, cancelled or expired
-        #[arg(long, default_value = "waiting")]
-        state: State,
+        /// waiting, running, scheduled, retrying, held, dead, succeeded, cancelled or expired. Or finished, for
+        /// all that have ended
+        #[arg(long, default_value = "waiting", value_parser = State::or_finished)]
+        state: std::option::Option<State>,
     },
     /// Say why a job has not ended yet, or how it did
     Explain(Target),
-    /// Show a job's state, fields, history and outcome
+    /// Show a job's state, fields, history, log and outcome
     Show(Target),
     /// Wait for a job to end, and show its outcome. Exits with 1 unless it succeeded
     Wait {
@@ -49,6 +52,8 @@ pub(super) enum Command {
     Cancel(Target),
     /// Run a scheduled, retrying or dead job now
     Retry(Target),
+    /// Add a copy of a job that has ended. It must be dead, or its worker must keep payloads
+    Rerun(Target),
     /// Delete a job that is not running, and its outcome, for good
     Delete {
         #[command(flatten)]
@@ -93,6 +98,10 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
                     "The job is waiting to run.".to_owned()
                 })
                 .map(|()| true)
+        }
+        Command::Rerun(Target { queue, id }) => {
+            let copy = setup.admin().await?.rerun(&queue, &id).await?;
+            setup.output.show(&copy, || copy.id.clone()).map(|()| true)
         }
         Command::Delete { job: Target { queue, id }, yes } => {
             if !confirm(&format!("Delete job {id} of queue {queue} for good?"), yes)? {
@@ -206,10 +215,22 @@ fn describe(job: &JobInfo) -> String {
         let header = row([&"ATTEMPT", &"AT", &"WHAT", &"WORKER", &"ERROR"]);
         sections.push(table([header].into_iter().chain(history), VALUE_WIDTH));
     }
+    sections.extend(log(job));
     let last_error = job
         .outcome
         .as_ref()
         .map_or(job.history.last().map(|past| &past.error), |outcome| outcome.error.as_ref());
     sections.extend(whole_error(last_error.map(String::as_str)));
     sections.join("\n\n")
+}
+
+fn log(job: &JobInfo) -> Option<String> {
+    let lines = job.log.iter().flat_map(|line| {
+        line.message.lines().map(move |text| {
+            row([&line.attempt, &line.at, &line.level, &text.replace('\t', "    ")])
+        })
+    });
+    let title = if job.log_truncated { "LOG (older lines were dropped)" } else { "LOG" };
+    let header = row([&"ATTEMPT", &"AT", &"LEVEL", &title]);
+    (!job.log.is_empty()).then(|| table([header].into_iter().chain(lines), VALUE_WIDTH))
 }

@@ -50,17 +50,20 @@ impl Matching {
 
 pub(super) async fn run(
     Args { queue, matching, paging }: Args,
-    state: State,
+    state: Option<State>,
     setup: &Setup,
 ) -> Result<bool> {
     let (admin, filter) = (setup.admin().await?, matching.filter());
     let page =
-        admin.jobs(&queue, state, &filter, paging.cursor.as_deref(), paging.limit.into()).await?;
+        admin.list(&queue, (state, &filter), paging.cursor.as_deref(), paging.limit.into()).await?;
     setup.output.show(&page, || {
         let listed = match (&page.items[..], &page.next) {
             ([], Some(_)) => format!("None of the first {} matches.", jobs(page.searched)),
-            ([], None) => format!("Queue {queue} has no {state} jobs to list."),
-            _ => describe(&page),
+            ([], None) => format!(
+                "Queue {queue} has no {} jobs to list.",
+                state.map_or("finished", State::as_str)
+            ),
+            _ => describe(&page, state.is_none()),
         };
         with_cursor(listed, page.next.as_deref())
     })?;
@@ -68,10 +71,11 @@ pub(super) async fn run(
 }
 
 /// Leaves out the columns that no job has a value for.
-fn describe(page: &Page<JobSummary>) -> String {
+fn describe(page: &Page<JobSummary>, with_states: bool) -> String {
     type Cell = fn(&JobSummary) -> Option<String>;
-    let columns: [(&str, Cell); 9] = [
+    let columns: [(&str, Cell); 10] = [
         ("ID", |job| Some(job.id.clone())),
+        ("STATE", if with_states { |job| Some(job.state.to_string()) } else { |_| None }),
         ("TYPE", |job| job.job_type.clone()),
         ("KEY", |job| job.key.clone()),
         ("ATTEMPTS", |job| Some(job.attempts.to_string())),

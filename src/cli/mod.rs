@@ -4,6 +4,7 @@ mod args;
 mod batch;
 mod bench;
 mod bridge;
+mod clearing;
 mod config;
 mod dead;
 mod demo;
@@ -22,7 +23,6 @@ mod schedule;
 mod serve;
 mod setup;
 mod signals;
-mod text_file;
 mod top;
 mod worker;
 

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::clearing;
 use super::output::{Items, note, row, table};
 use super::setup::Setup;
 use crate::job::time::{roughly, show};
@@ -16,7 +17,9 @@ pub(super) const EXAMPLES: &str = "Examples:
   ackline queue pause emails
   ackline queue resume emails
   ackline queue set emails --limit 50 --rate 100/s
-  ackline queue set emails --clear";
+  ackline queue set emails --clear
+  ackline queue clear emails
+  ackline queue delete emails --yes";
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -44,6 +47,10 @@ pub(super) enum Command {
         #[command(flatten)]
         changes: Changes,
     },
+    /// Cancel all of a queue's unfinished jobs. Dead jobs and schedules stay
+    Clear(clearing::Args),
+    /// Delete a queue that has no workers, with its jobs, results, schedules and limits
+    Delete(clearing::Args),
 }
 
 #[derive(clap::Args)]
@@ -124,6 +131,8 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
             let info = admin.queue(&queue).await?;
             return setup.output.show(&info, || describe(&info)).map(|()| true);
         }
+        Command::Clear(args) => return clearing::clear(args, &admin, setup.output).await,
+        Command::Delete(args) => return clearing::delete(args, &admin, setup.output).await,
         Command::Pause { queue } => admin.pause(&queue).await.map(|()| queue)?,
         Command::Resume { queue } => admin.resume(&queue).await.map(|()| queue)?,
         Command::Set { queue, changes } if changes.clear => {

@@ -2,26 +2,90 @@
 
 use super::output::{Items, confirm, row, table};
 use super::setup::Setup;
-use crate::{Error, Result, ScheduleInfo};
+use crate::admin::unknown_schedule;
+use crate::job::time::Span;
+use crate::{Admin, Error, NewJob, Result, Schedule, ScheduleInfo};
 
 pub(super) const EXAMPLES: &str = "Examples:
   ackline schedule list
+  ackline schedule set reports nightly --cron '30 2 * * *' --timezone Europe/Berlin --type report
+  ackline schedule pause reports nightly
+  ackline schedule resume reports nightly
   ackline schedule remove reports nightly";
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// List the schedules that Redis holds, with their next runs
     List,
-    /// Remove a schedule that no configuration declares any more
+    /// Add a schedule, or replace the one with its name
+    Set {
+        #[command(flatten)]
+        schedule: Target,
+        #[command(flatten)]
+        definition: Definition,
+    },
+    /// Stop a schedule's ticks
+    Pause(Target),
+    /// Let a paused schedule tick again. It does not make up for the ticks that it missed
+    Resume(Target),
+    /// Remove a schedule that no configuration declares
     Remove {
-        /// The schedule's queue
-        queue: String,
-        /// Its name
-        name: String,
+        #[command(flatten)]
+        schedule: Target,
         /// Do not ask first
         #[arg(long, short)]
         yes: bool,
     },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Target {
+    /// The schedule's queue
+    queue: String,
+    /// Its name
+    name: String,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Definition {
+    /// A crontab pattern of five fields, or six with seconds first
+    #[arg(long, value_name = "PATTERN", required_unless_present = "every")]
+    cron: Option<String>,
+    /// An interval, such as 15m
+    #[arg(long, value_name = "DURATION", conflicts_with = "cron")]
+    every: Option<Span>,
+    /// The pattern's IANA time zone [default: UTC]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
+    /// Skip a tick while the job of an earlier one is unfinished
+    #[arg(long)]
+    no_overlap: bool,
+    /// The type of its jobs
+    #[arg(long = "type", value_name = "TYPE")]
+    job_type: Option<String>,
+    /// The key of its jobs
+    #[arg(long)]
+    key: Option<String>,
+    /// The payload of its jobs [default: {}]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    payload: Option<String>,
+    /// Start no attempt later than this long after the tick
+    #[arg(long, value_name = "DURATION")]
+    expires_in: Option<Span>,
+}
+
+impl Definition {
+    fn schedule(self, Target { queue, name }: &Target) -> Result<Schedule> {
+        let job = self
+            .job_type
+            .into_iter()
+            .fold(NewJob::raw(self.payload.unwrap_or_default()), NewJob::job_type);
+        let job = self.key.into_iter().fold(job, NewJob::key);
+        let job = self.expires_in.map(|span| span.0).into_iter().fold(job, NewJob::expires_in);
+        let schedule =
+            Schedule::by_one_of(name, (self.cron, self.every.map(|span| span.0)), queue, job)?;
+        Ok(self.timezone.into_iter().fold(schedule, Schedule::timezone).no_overlap(self.no_overlap))
+    }
 }
 
 pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
@@ -31,7 +95,19 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
             let schedules = admin.schedules().await?;
             setup.output.show(&Items { items: &schedules }, || list(&schedules))?;
         }
-        Command::Remove { queue, name, yes } => {
+        Command::Set { schedule, definition } => {
+            admin.edit_schedule(definition.schedule(&schedule)?).await?;
+            show(schedule, &admin, setup).await?;
+        }
+        Command::Pause(schedule) => {
+            admin.pause_schedule(&schedule.queue, &schedule.name).await?;
+            show(schedule, &admin, setup).await?;
+        }
+        Command::Resume(schedule) => {
+            admin.resume_schedule(&schedule.queue, &schedule.name).await?;
+            show(schedule, &admin, setup).await?;
+        }
+        Command::Remove { schedule: Target { queue, name }, yes } => {
             if !confirm(&format!("Remove the schedule {name} of queue {queue}?"), yes)? {
                 return Ok(false);
             }
@@ -46,6 +122,12 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
     Ok(true)
 }
 
+async fn show(Target { queue, name }: Target, admin: &Admin, setup: &Setup) -> Result<()> {
+    let info =
+        admin.schedule(&queue, &name).await?.ok_or_else(|| unknown_schedule(&queue, &name))?;
+    setup.output.show(&info, || list(std::slice::from_ref(&info)))
+}
+
 fn list(schedules: &[ScheduleInfo]) -> String {
     if schedules.is_empty() {
         return "There are no schedules. Those of a config file appear when a worker starts with it.".to_owned();
@@ -56,7 +138,7 @@ fn list(schedules: &[ScheduleInfo]) -> String {
             &info.queue,
             &info.job_type.as_deref().unwrap_or("-"),
             &info.timing,
-            &info.next_runs.join("  "),
+            &if info.paused { "paused".to_owned() } else { info.next_runs.join("  ") },
         ])
     });
     table([row([&"NAME", &"QUEUE", &"TYPE", &"WHEN", &"NEXT RUNS"])].into_iter().chain(rows), 256)

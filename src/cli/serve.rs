@@ -9,13 +9,14 @@ use super::config::{QueueChoice, ServeSettings};
 use super::setup::Setup;
 use super::signals::Signals;
 use crate::web::{self, Role};
-use crate::{Admin, Handlers, Redis, Result, Worker};
+use crate::{Admin, Error, Handlers, Redis, Result, Worker};
 
 const DEFAULT_PORT: u16 = 8080;
 const EXAMPLES: &str = "Examples:
   ackline serve
   ackline serve --listen :8080 --dashboard-password-file password --dashboard-host jobs.example.com
-  ackline serve --read-only --hide-payloads --path-prefix /jobs";
+  ackline serve --read-only --hide-payloads --path-prefix /jobs
+  ackline serve --api-token-file tokens --api-origin https://app.example.com";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -45,11 +46,19 @@ pub(super) async fn serve(
     worker: Worker,
     redis: Redis,
 ) -> Result<Infallible> {
+    let max_payload = worker.payload_limit();
     let (maintenance, (survey, view)) =
         (worker.into_maintenance()?, watch::channel(Default::default()));
     let address = settings
         .listen
         .map_or(SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT)), |address| address.0);
-    web::listen(address, Admin::connect_lazily(redis)?, Role::Serve(view, settings.dashboard()?))?;
+    let (api, dashboard) = (settings.api(&redis, max_payload)?, settings.dashboard()?);
+    if api.is_some() && dashboard.overlaps(web::api::ROOT) {
+        return Err(Error::invalid(format!(
+            "the API is at {}, so that cannot be the path prefix",
+            web::api::ROOT
+        )));
+    }
+    web::listen(address, Admin::connect_lazily(redis)?, Role::Serve(view, dashboard), api)?;
     maintenance.run(survey).await
 }

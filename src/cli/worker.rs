@@ -90,6 +90,7 @@ pub(super) async fn run(
             address.0,
             Admin::connect_lazily(redis)?,
             Role::Worker { control: control.clone(), queues: names, jobs },
+            None,
         )?;
     }
     let told = control.clone();

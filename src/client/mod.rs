@@ -6,6 +6,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use tokio::sync::Semaphore;
+
 use self::replies::Replies;
 use crate::error::{Error, Result};
 use crate::job::entry::{DEFAULT_MAX_PAYLOAD, Field};
@@ -18,6 +20,8 @@ use crate::store::{Redis, Store};
 /// Bounds on one call to Redis.
 const BATCH_JOBS: usize = 500;
 const BATCH_BYTES: usize = 4 << 20;
+/// Each takes a connection. Waits on further queues poll.
+const BLOCKING_READS: usize = 8;
 
 /// Enqueues jobs and waits for them. Clones share their connections.
 ///
@@ -35,6 +39,7 @@ pub struct Client {
     max_payload: usize,
     terms: Terms,
     replies: Arc<Mutex<HashMap<Queue, Weak<Replies>>>>,
+    blocking_reads: Arc<Semaphore>,
     /// Takes the jobs in place of Redis, under the test kit.
     stand_in: Option<Arc<StandIn>>,
 }
@@ -48,24 +53,30 @@ impl Client {
         let store = Store::new(&redis.into())?;
         store.check_server().await?;
         store.check_layout().await?;
-        Ok(Self {
-            store,
-            max_payload: DEFAULT_MAX_PAYLOAD,
-            terms: Terms::default(),
-            replies: Arc::default(),
-            stand_in: None,
-        })
+        Ok(Self::on(store))
     }
 
-    #[cfg(feature = "testing")]
-    pub(crate) fn standing_in(store: Store, stand_in: Arc<StandIn>) -> Self {
+    pub(crate) fn on(store: Store) -> Self {
         Self {
             store,
             max_payload: DEFAULT_MAX_PAYLOAD,
             terms: Terms::default(),
             replies: Arc::default(),
-            stand_in: Some(stand_in),
+            blocking_reads: Arc::new(Semaphore::new(BLOCKING_READS)),
+            stand_in: None,
         }
+    }
+
+    /// For a server with many callers, which starts while Redis is down. All of its
+    /// calls that do not block share one connection to each node.
+    #[cfg(feature = "cli")]
+    pub(crate) fn for_server(redis: &Redis) -> Result<Self> {
+        Ok(Self::on(Store::new(redis)?.unchecked()))
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn standing_in(store: Store, stand_in: Arc<StandIn>) -> Self {
+        Self { stand_in: Some(stand_in), ..Self::on(store) }
     }
 
     /// Refuses payloads of more than this many bytes. Set it as on the workers. Default: 8 MiB.
@@ -116,10 +127,19 @@ impl Client {
         };
         let jobs: Vec<_> =
             jobs.into_iter().map(Into::into).enumerate().map(check).collect::<Result<_>>()?;
+        self.add_all(&queue, &jobs).await
+    }
+
+    /// For jobs that have been checked.
+    pub(crate) async fn add_all(
+        &self,
+        queue: &Queue,
+        jobs: &[Vec<Field>],
+    ) -> Result<Vec<Enqueued>> {
         let mut enqueued = Vec::with_capacity(jobs.len());
         while enqueued.len() < jobs.len() {
             let batch = first_batch(&jobs[enqueued.len()..]);
-            let added = self.add(&queue, batch, None).await.map_err(|error| {
+            let added = self.add(queue, batch, None).await.map_err(|error| {
                 let progress =
                     format!("the first {} of {} jobs were enqueued", enqueued.len(), jobs.len());
                 Error::new(error.kind(), format!("{error} ({progress})"))
@@ -170,7 +190,7 @@ impl Client {
     }
 
     /// Waits for a job's outcome, through any outage and without a time limit. All of a client's
-    /// waits on one queue share one blocking read.
+    /// waits on one queue share one blocking read. Beyond 8 such queues, it polls ten times a second.
     ///
     /// It also waits for an id that it cannot find, since no worker may have reached that job yet.
     pub async fn wait(&self, queue: &str, id: &str) -> Result<Outcome> {
@@ -217,7 +237,7 @@ impl Client {
         }
         let mut all = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(all.get(queue).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let replies = Replies::listen(&self.store, queue);
+            let replies = Replies::listen(&self.store, queue, self.blocking_reads.clone());
             all.retain(|_, replies| replies.strong_count() > 0);
             all.insert(queue.clone(), Arc::downgrade(&replies));
             replies

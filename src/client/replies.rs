@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use tokio::sync::{RwLock, RwLockReadGuard, watch};
+use tokio::sync::{RwLock, RwLockReadGuard, Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::error::Result;
@@ -16,6 +16,7 @@ use crate::store::{Store, reconnect_delays};
 /// Redis forgets a waiter for an unknown job after a minute, and a failover can lose any of them.
 const RENEW: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_millis(100);
 
 type Slot = watch::Sender<Option<Outcome>>;
 
@@ -28,7 +29,7 @@ pub(super) struct Replies {
 }
 
 impl Replies {
-    pub fn listen(store: &Store, queue: &Queue) -> Arc<Self> {
+    pub fn listen(store: &Store, queue: &Queue, blocking_reads: Arc<Semaphore>) -> Arc<Self> {
         let replies = Arc::new(Self {
             name: format!("client-{:032x}", fastrand::u128(..)),
             store: store.clone(),
@@ -36,7 +37,7 @@ impl Replies {
             expected: Mutex::default(),
             delivery: RwLock::new(()),
         });
-        tokio::spawn(deliver(Arc::downgrade(&replies), store.dedicated()));
+        tokio::spawn(deliver(Arc::downgrade(&replies), store.clone(), blocking_reads));
         replies
     }
 
@@ -56,18 +57,25 @@ impl Replies {
 }
 
 /// It ends, and closes its connection, once nobody waits and a read has found nothing.
-async fn deliver(replies: Weak<Replies>, store: Store) {
+async fn deliver(replies: Weak<Replies>, store: Store, blocking_reads: Arc<Semaphore>) {
     let (mut after, mut delays) = (EntryId::default(), reconnect_delays());
-    let mut in_use = None;
+    let (mut in_use, mut permit) = (None, None);
+    let (own, shared) = (store.dedicated(), store.unchecked());
     while let Some(replies) = replies.upgrade() {
         in_use.take();
-        let Ok(outcomes) = store.read_replies(&replies.queue, &replies.name, &mut after).await
+        permit = permit.or_else(|| blocking_reads.try_acquire().ok());
+        let (link, blocks) = if permit.is_some() { (&own, true) } else { (&shared, false) };
+        let Ok(outcomes) =
+            link.read_replies(&replies.queue, &replies.name, &mut after, blocks).await
         else {
             sleep(delays.next().unwrap_or(RETRY)).await;
             continue;
         };
         delays = reconnect_delays();
         if outcomes.is_empty() {
+            if !blocks {
+                sleep(POLL).await;
+            }
             continue;
         }
         in_use = Some(replies.clone());

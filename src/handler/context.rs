@@ -9,10 +9,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
+use super::redact::redact_text;
 use crate::error::{Error, Result};
 use crate::job::entry::{Entry, Field};
+use crate::job::log::{LogLevel, RunLog};
 use crate::job::name::{EntryId, Queue};
 use crate::job::new::NewJob;
+use crate::job::on_dead;
 use crate::job::policy::Rules;
 use crate::job::record::BatchTotals;
 use crate::job::verdict::Stop;
@@ -65,6 +68,7 @@ pub(crate) struct Attempt {
     pub stop: CancellationToken,
     pub why_stopped: OnceLock<Stop>,
     pub follow_ups: Mutex<Vec<(Queue, Vec<Field>)>>,
+    pub log: Mutex<RunLog>,
 }
 
 /// What all the jobs of one worker on one queue have in common.
@@ -78,21 +82,23 @@ pub(crate) struct QueueContext {
 }
 
 impl Attempt {
+    /// `clock` is the time on Redis's clock, and on this process's.
     pub fn new(
         job: Entry,
         fence: Fence,
         source: Arc<QueueContext>,
         rules: &Rules,
-        now: Instant,
+        clock: (u64, Instant),
     ) -> Self {
         Self {
             max_output: rules.max_output,
-            max_attempts: job.max_attempts.unwrap_or(rules.max_attempts),
-            deadline: now + job.timeout.unwrap_or(rules.timeout),
+            max_attempts: rules.max_attempts_of(&job),
+            deadline: clock.1 + rules.timeout_of(&job),
             is_first_delivery: false,
             stop: CancellationToken::new(),
             why_stopped: OnceLock::new(),
             follow_ups: Mutex::default(),
+            log: RunLog::new(job.record.attempts.saturating_add(1), rules.max_log, clock).into(),
             job,
             fence,
             source,
@@ -102,6 +108,15 @@ impl Attempt {
     pub fn ask_to_stop(&self, why: Stop) {
         _ = self.why_stopped.set(why);
         self.stop.cancel();
+    }
+
+    pub fn log(&self) -> MutexGuard<'_, RunLog> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Adds a line to the job's log alone. It must hold no secret.
+    pub fn record(&self, level: LogLevel, message: &str) {
+        self.log().push(Instant::now(), level, message);
     }
 
     pub fn take_follow_ups(&self) -> Vec<(Queue, Vec<Field>)> {
@@ -177,6 +192,8 @@ impl Context {
     /// added exactly once, however often this job runs. A run can have 1,000, of 32 MiB in all.
     pub fn follow_up(&self, queue: &str, job: impl Into<NewJob>) -> Result<()> {
         let job = job.into().or_trace(self.traceparent().zip(self.tracestate().or(Some(""))));
+        let marks = self.attempt.job.on_dead_of.iter();
+        let job = marks.fold(job, |job, queue| job.with(on_dead::MARK, queue.as_str()));
         let added = (Queue::new(queue)?, job.into_fields(self.attempt.source.max_payload)?);
         let mut all = self.attempt.follow_ups.lock().unwrap_or_else(PoisonError::into_inner);
         let fields = all.iter().chain([&added]).flat_map(|(_, fields)| fields);
@@ -217,6 +234,19 @@ impl Context {
     /// Return an error if the work is unfinished. `Ok` always means that the job succeeded.
     pub async fn cancelled(&self) {
         self.attempt.stop.cancelled().await;
+    }
+
+    /// Adds a line to the job's own log, which `ackline job show`, the dashboard and the HTTP API show.
+    /// It goes to the worker's log too.
+    pub fn log(&self, message: impl fmt::Display) {
+        self.log_at(LogLevel::Info, message);
+    }
+
+    /// [`Context::log`] at another level.
+    pub fn log_at(&self, level: LogLevel, message: impl fmt::Display) {
+        let line = redact_text(&message.to_string());
+        trace_line(level, &line);
+        self.attempt.record(level, &line);
     }
 
     /// Reports how far the job has got, for `ackline job show`. At most 4 KiB as JSON.
@@ -271,6 +301,16 @@ impl Context {
             true => Ok(()),
             false => Err(Error::other("this worker no longer holds the job")),
         }
+    }
+}
+
+/// Writes a line of a handler's to the worker's log.
+pub(super) fn trace_line(level: LogLevel, line: &str) {
+    match level {
+        LogLevel::Debug => tracing::debug!(line, "log"),
+        LogLevel::Info => tracing::info!(line, "log"),
+        LogLevel::Warn => tracing::warn!(line, "log"),
+        LogLevel::Error => tracing::error!(line, "log"),
     }
 }
 

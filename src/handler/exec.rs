@@ -13,6 +13,7 @@ use super::program::{Group, Program, Transcript, describe, drain, with_headline}
 use super::redact::{margin, redact};
 use super::{Context, Handler};
 use crate::error::Result;
+use crate::job::log::LogLevel;
 use crate::job::time::millis;
 use crate::job::verdict::Failure;
 
@@ -53,6 +54,7 @@ async fn run(program: &Program, context: &Context) -> Result<Vec<u8>, Failure> {
     let (mut output, mut printed, mut errors, mut lines) =
         (Vec::new(), Transcript::new(), Transcript::new(), 0);
     let mut log = |line: &str| {
+        context.attempt.record(LogLevel::Info, line);
         lines += 1;
         match lines {
             ..=MAX_LOGGED_LINES => tracing::info!(line, "stderr"),

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::name::{self, EntryId};
+use super::on_dead;
 use super::payload::{Encoding, Payload};
 use super::record::Record;
 use super::text::quoted;
@@ -16,7 +17,7 @@ pub(crate) const DEFAULT_MAX_PAYLOAD: usize = 8 << 20;
 pub(crate) const LARGEST_VALUE: usize = 512 << 20;
 const MAX_TRACE: usize = 1024;
 
-const RESERVED: [&str; 15] = [
+const RESERVED: [&str; 16] = [
     "type",
     "payload",
     "encoding",
@@ -32,6 +33,7 @@ const RESERVED: [&str; 15] = [
     "after_batch",
     "traceparent",
     "tracestate",
+    on_dead::MARK,
 ];
 
 pub(crate) type Field = (Vec<u8>, Vec<u8>);
@@ -66,6 +68,8 @@ pub(crate) struct Entry {
     pub tracestate: Option<String>,
     pub record: Record,
     pub reply_to: Option<String>,
+    /// The queue whose `on_dead` added this job, or the one that it follows.
+    pub on_dead_of: Option<String>,
     /// The producer chose its id.
     pub has_own_id: bool,
     /// A field that starts with `ackline.`, and that only a later version knows.
@@ -246,6 +250,7 @@ impl Entry {
                 self.traceparent = read_trace(value).filter(|text| is_traceparent(text))
             }
             "tracestate" => self.tracestate = read_trace(value),
+            on_dead::MARK => self.on_dead_of = Some(label()?),
             _ => {}
         }
         Ok(())

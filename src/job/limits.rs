@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::name::{Queue, check_name};
+use super::on_dead::OnDead;
 use super::rate::Rate;
 use super::time::{millis, show};
 use crate::error::{Error, Result};
@@ -21,6 +22,7 @@ pub(super) const NOT_ZERO: &str = "must be 1 or more; to start nothing, pause th
 /// # Ok::<(), ackline::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 #[must_use]
@@ -41,10 +43,15 @@ pub struct Limits {
     /// declares it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shared: Option<SharedLimit>,
+    /// The job that is added when one of the queue's jobs dies. [`Worker::on_dead`](crate::Worker::on_dead)
+    /// declares it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_dead: Option<OnDead>,
 }
 
 /// After so many failed attempts in a row, the queue is held for a cooldown and then tries one job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 pub struct Breaker {
     failures: u32,
     cooldown_ms: u64,
@@ -52,6 +59,7 @@ pub struct Breaker {
 
 /// One limit on the running jobs of several queues together.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct SharedLimit {
     /// Its name.
@@ -72,6 +80,7 @@ pub struct SharedLimit {
 /// # }
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Override {

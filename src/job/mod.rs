@@ -5,9 +5,11 @@ pub(crate) mod filter;
 #[cfg(feature = "cli")]
 pub(crate) mod json;
 pub(crate) mod limits;
+pub(crate) mod log;
 pub(crate) mod name;
 pub(crate) mod new;
 pub(crate) mod next;
+pub(crate) mod on_dead;
 pub(crate) mod outcome;
 pub(crate) mod payload;
 pub(crate) mod policy;

@@ -137,7 +137,6 @@ impl NewJob {
         self.fields.iter().find(|field| field.0 == name.as_bytes()).map(|field| &field.1[..])
     }
 
-    #[cfg(feature = "testing")]
     pub(crate) fn from_fields(fields: Vec<Field>) -> Self {
         Self { fields, fault: None }
     }

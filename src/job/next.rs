@@ -20,7 +20,7 @@ const MIN_SNOOZE: Duration = Duration::from_millis(10);
 /// Where a job goes from here.
 #[derive(Clone, Debug)]
 pub(crate) enum Next {
-    /// It ends. `record` is kept if it is dead.
+    /// It ends. `record` is kept with the dead job, or in the archive.
     Finish { outcome: Draft, record: Record },
     /// It waits in Redis until `due`.
     Park { due: Due, record: Record },
@@ -168,7 +168,7 @@ impl Case<'_> {
     }
 
     pub fn timeout(&self) -> Duration {
-        self.job.timeout.unwrap_or(self.rules.timeout)
+        self.rules.timeout_of(self.job)
     }
 
     fn attempt(&self) -> u32 {
@@ -180,14 +180,14 @@ impl Case<'_> {
         if self.rules.store_output {
             outcome = outcome.with_output(output, self.rules.max_output);
         }
-        Next::Finish { outcome, record: Record::default() }
+        Next::Finish { outcome, record: self.record() }
     }
 
     /// Without `retry_in`, the job is dead.
     fn fail(&self, kind: SetbackKind, error: String, retry_in: Option<Duration>) -> Next {
         let mut record = self.record_with(kind, &error);
         (record.attempts, record.throttled) = (self.attempt(), false);
-        let max_attempts = self.job.max_attempts.unwrap_or(self.rules.max_attempts);
+        let max_attempts = self.rules.max_attempts_of(self.job);
         match retry_in.filter(|_| record.attempts < max_attempts) {
             Some(delay) => self.park(Due::Retry(delay), &error, record),
             None => self.finish(State::Dead, error, record),

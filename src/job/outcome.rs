@@ -24,6 +24,7 @@ const MAX_OUTPUT_DEPTH: usize = 100;
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Outcome {
     /// The job's id.
@@ -36,7 +37,10 @@ pub struct Outcome {
     /// The job's `key` field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// What the handler returned, if that is text or JSON.
+    #[cfg_attr(feature = "cli", schema(value_type = Value))]
     output: Option<Box<RawValue>>,
+    /// What it returned otherwise.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     output_base64: Option<String>,
     /// Whether the output was cut at `max_output`, or dropped.

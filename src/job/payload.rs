@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 /// Decoding recurses, so nesting must be limited to protect the worker's stack.
 const MAX_DEPTH: usize = 64;
@@ -42,6 +45,15 @@ impl Payload {
         )
         .map_err(|error| format!("payload: not MessagePack that JSON can express: {error}"))?;
         Ok(Cow::Owned(json))
+    }
+
+    /// The member `payload` of a JSON object, or `payload_base64` if it is not JSON.
+    pub fn as_member(&self) -> String {
+        let bytes = self.for_outside().unwrap_or(Cow::Borrowed(&self.bytes));
+        match serde_json::from_slice::<&RawValue>(&bytes) {
+            Ok(json) => format!(r#""payload":{json}"#),
+            Err(_) => format!(r#""payload_base64":"{}""#, BASE64_STANDARD.encode(&bytes)),
+        }
     }
 
     fn msgpack(&self) -> rmp_serde::Deserializer<rmp_serde::decode::ReadRefReader<'_, [u8]>> {

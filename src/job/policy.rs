@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::entry::LARGEST_VALUE;
+use super::entry::{Entry, LARGEST_VALUE};
 use super::time::MAX_DURATION;
 use crate::error::{Error, Result};
 
@@ -27,6 +27,7 @@ pub struct Policy {
     pub(crate) result_ttl: Option<Duration>,
     pub(crate) store_output: Option<bool>,
     pub(crate) max_output: Option<usize>,
+    pub(crate) max_log: Option<usize>,
     pub(crate) hold_queue: Option<bool>,
 }
 
@@ -43,6 +44,7 @@ pub(crate) struct Rules {
     pub result_ttl: Duration,
     pub store_output: bool,
     pub max_output: usize,
+    pub max_log: usize,
     pub hold_queue: bool,
 }
 
@@ -59,6 +61,7 @@ impl Default for Rules {
             result_ttl: Duration::from_hours(1),
             store_output: true,
             max_output: 1 << 20,
+            max_log: 16 << 10,
             hold_queue: true,
         }
     }
@@ -120,6 +123,11 @@ impl Policy {
         Self { max_output: Some(bytes), ..self }
     }
 
+    /// The bytes of a job's log that are stored. Older lines make room, and 0 stores none. Default: 16 KiB.
+    pub fn max_log(self, bytes: usize) -> Self {
+        Self { max_log: Some(bytes), ..self }
+    }
+
     /// Whether [`Failure::throttle`](crate::Failure::throttle) holds the whole queue. Default: true.
     pub fn hold_queue(self, hold: bool) -> Self {
         Self { hold_queue: Some(hold), ..self }
@@ -139,6 +147,7 @@ impl Policy {
             result_ttl: duration(self.result_ttl, base.result_ttl),
             store_output: self.store_output.unwrap_or(base.store_output),
             max_output: self.max_output.unwrap_or(base.max_output),
+            max_log: self.max_log.unwrap_or(base.max_log),
             hold_queue: self.hold_queue.unwrap_or(base.hold_queue),
         };
         let faults = [
@@ -147,6 +156,10 @@ impl Policy {
             (rules.max_crashes == 0, "max_crashes must be 1 or more"),
             // Escaping can make JSON six times as long as the text in it.
             (rules.max_output > LARGEST_VALUE / 8, "max_output must be at most 64 MiB"),
+            (
+                rules.max_log != 0 && !(256..=1 << 20).contains(&rules.max_log),
+                "max_log must be 0, or from 256 bytes to 1 MiB",
+            ),
         ];
         match faults.into_iter().find(|(broken, _)| *broken) {
             Some((_, fault)) => Err(Error::invalid(fault)),
@@ -156,6 +169,14 @@ impl Policy {
 }
 
 impl Rules {
+    pub fn timeout_of(&self, job: &Entry) -> Duration {
+        job.timeout.unwrap_or(self.timeout)
+    }
+
+    pub fn max_attempts_of(&self, job: &Entry) -> u32 {
+        job.max_attempts.unwrap_or(self.max_attempts)
+    }
+
     /// The wait after the `failures`-th failure. `chance`, from 0 to 1, takes up to a quarter off,
     /// so jitter never passes the cap.
     pub fn retry_delay(&self, failures: u32, chance: f64) -> Duration {

@@ -22,6 +22,7 @@ const MAX_PER_MILLISECOND: u64 = 1000;
 /// # Ok::<(), ackline::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[must_use]
 pub struct Rate {
     count: u32,

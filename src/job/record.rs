@@ -84,6 +84,7 @@ impl TryFrom<Members> for Record {
 
 /// How many of a batch's jobs ended in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct BatchTotals {
@@ -99,6 +100,7 @@ pub struct BatchTotals {
 
 /// One run of a job that did not finish it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Setback {
     /// The attempt it happened in, counting from 1.
@@ -117,6 +119,7 @@ pub struct Setback {
 
 /// The sort of a [`Setback`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SetbackKind {
@@ -147,6 +150,10 @@ impl Record {
     /// Those of a kind that this version does not know are left out.
     pub fn setbacks(&self) -> Vec<Setback> {
         self.history.iter().filter_map(|json| json.read().ok()).collect()
+    }
+
+    pub fn has_setbacks(&self) -> bool {
+        !self.history.is_empty()
     }
 
     fn last_setback(&self) -> Option<Setback> {

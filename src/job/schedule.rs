@@ -84,6 +84,21 @@ impl Schedule {
         )
     }
 
+    /// For input that may hold a pattern, an interval, both or neither.
+    #[cfg(feature = "cli")]
+    pub(crate) fn by_one_of(
+        name: &str,
+        timing: (Option<String>, Option<Duration>),
+        queue: &str,
+        job: NewJob,
+    ) -> Result<Self> {
+        match timing {
+            (Some(pattern), None) => Ok(Self::cron(name, pattern, queue, job)),
+            (None, Some(interval)) => Ok(Self::every(name, interval, queue, job)),
+            _ => Err(Error::invalid("give exactly one of cron and every")),
+        }
+    }
+
     fn new(name: String, timing: Timing, queue: String, job: NewJob) -> Self {
         Self { name, queue, timing, job, no_overlap: false }
     }

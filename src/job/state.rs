@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// Where a job stands. The same words appear in Redis, the CLI and the logs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum State {
@@ -41,6 +42,15 @@ impl State {
         Self::Cancelled,
         Self::Expired,
     ];
+
+    /// Reads a state, or `finished` as `None`.
+    #[cfg(feature = "cli")]
+    pub(crate) fn or_finished(name: &str) -> crate::Result<Option<Self>> {
+        let state = (name != "finished").then(|| name.parse()).transpose();
+        state.map_err(|error| {
+            crate::Error::invalid(format!("{error}, and finished stands for all that have ended"))
+        })
+    }
 
     /// Whether the job has ended.
     pub fn is_final(self) -> bool {

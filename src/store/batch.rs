@@ -15,6 +15,7 @@ script!(BATCHES, "no-writes", "batches");
 
 /// A batch, as far as workers have read its jobs.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct BatchInfo {
     /// Its name.

@@ -108,6 +108,7 @@ impl Store {
                 &self.keys.of(queue, &format!("bridge:{}", hash.tag())),
                 EntryId::default(),
                 50,
+                true,
             )
             .await?;
         let read = |item: super::read::Item| {

@@ -89,11 +89,16 @@ impl Store {
 
     /// Saves the round trip that checks a pooled connection, for a call that is repeated if it fails
     /// and does not block.
-    pub(super) fn unchecked(&self) -> Self {
+    pub fn unchecked(&self) -> Self {
         match self.source {
             Source::Pool => Self { source: Source::Own(self.common.clone()), ..self.clone() },
             Source::Own(_) => self.clone(),
         }
+    }
+
+    /// For a call that blocks its connection for a while.
+    pub(super) fn pooled(&self) -> Self {
+        Self { source: Source::Pool, ..self.clone() }
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Self {

@@ -86,6 +86,7 @@ pub(crate) enum Action {
 
 /// What a retry or a purge of dead jobs did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Affected {
     /// How many jobs were retried or purged.
@@ -96,6 +97,7 @@ pub struct Affected {
 
 /// A job that a retry or a purge left as it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Skipped {
     /// The job's id.
@@ -106,6 +108,7 @@ pub struct Skipped {
 
 /// Dead jobs whose errors differ only in ids, addresses and numbers other than a status.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct DeadGroup {
     /// What [`Filter::group`](crate::Filter::group) takes.

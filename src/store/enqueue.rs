@@ -22,6 +22,7 @@ const COPY_WAIT_MS: u64 = 2000;
 
 /// What became of a job that was enqueued.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Enqueued {
     /// The job's id: the one it was given, or else its entry id.
@@ -35,6 +36,7 @@ pub struct Enqueued {
 
 /// What is known of a job's copies, after waiting for replicas or for the AOF.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Durability {
@@ -126,7 +128,7 @@ impl Store {
         }
         let (waits, needed) = terms.waits();
         let in_doubt = AtomicBool::new(false);
-        let link = if waits.is_empty() { self.unchecked() } else { self.clone() };
+        let link = if waits.is_empty() { self.unchecked() } else { self.pooled() };
         let attempt = || {
             call.run_then(&link, &waits)
                 .inspect_err(|error| _ = in_doubt.fetch_or(error.is_transient(), Ordering::Relaxed))

@@ -28,6 +28,9 @@ pub(crate) struct Retention {
     pub dedup_ttl: u64,
     pub dead_ttl: u64,
     pub max_results: u64,
+    pub keep_payloads: bool,
+    /// In bytes.
+    pub max_history: usize,
 }
 
 impl Default for Retention {
@@ -37,6 +40,8 @@ impl Default for Retention {
             dedup_ttl: millis(Duration::from_hours(1)),
             dead_ttl: millis(Duration::from_hours(30 * 24)),
             max_results: 1_000_000,
+            keep_payloads: false,
+            max_history: 32 << 20,
         }
     }
 }

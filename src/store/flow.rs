@@ -45,6 +45,7 @@ impl Declared {
 
 /// A queue as it stands.
 #[derive(Clone, Debug, serde::Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct QueueInfo {
     /// Its name.

@@ -12,8 +12,10 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::job::entry::RawEntry;
 use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
+use crate::job::state::State;
 
 script!(INSPECT, "no-writes", "inspect");
+script!(STATUSES, "no-writes", "statuses");
 script!(TRIMMED, "no-writes", "trimmed");
 script!(CLOCK_STEP, "no-writes", "clock_step");
 script!(COUNTS, "no-writes", "counts");
@@ -21,15 +23,28 @@ script!(COUNTS, "no-writes", "counts");
 #[derive(Debug)]
 pub(crate) enum Found {
     Held(RawEntry),
-    Scheduled { entry: RawEntry, due: Option<u64> },
-    Waiting { entry: RawEntry, crashes: u32 },
-    Running { entry: RawEntry, crashes: u32, worker: String, progress: Option<String> },
-    Ended(Outcome),
+    Scheduled {
+        entry: RawEntry,
+        due: Option<u64>,
+    },
+    Waiting {
+        entry: RawEntry,
+        crashes: u32,
+    },
+    Running {
+        entry: RawEntry,
+        crashes: u32,
+        worker: String,
+        progress: Option<String>,
+    },
+    /// With what the archive has kept of it.
+    Ended(Outcome, RawEntry),
     Dead(DeadEntry),
 }
 
 /// How many jobs a queue has in each state. No job is in two states.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Counts {
     /// Jobs in the stream that no worker holds.
@@ -91,21 +106,50 @@ type Inspected = (
     u32,
     Option<String>,
     Vec<Cut>,
+    Option<String>,
 );
 
 /// The index of one of the producer's fields that a preview has cut, and its whole size.
 pub(crate) type Cut = (usize, usize);
 
+/// What is known of a job beside its place.
+#[derive(Debug)]
+pub(crate) struct Extras {
+    pub cuts: Vec<Cut>,
+    pub log: String,
+}
+
+/// Where an unfinished job stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// Its state.
+    pub state: State,
+    /// What its handler last reported, as JSON text.
+    pub progress_json: Option<String>,
+}
+
 impl Store {
+    /// `None` for a job that has ended or is unknown.
+    pub async fn statuses(&self, queue: &Queue, ids: &[&str]) -> Result<Vec<Option<Status>>> {
+        let call = STATUSES.call(self.keys.stream(queue), &json!({ "ids": ids }));
+        let read = |row: Option<(String, Option<String>)>| {
+            row.and_then(|(state, progress_json)| {
+                Some(Status { state: state.parse().ok()?, progress_json })
+            })
+        };
+        Ok(call.run::<Vec<_>>(self).await?.into_iter().map(read).collect())
+    }
+
     /// With `preview`, only about so many bytes of the job's fields are read.
     pub async fn inspect(
         &self,
         queue: &Queue,
         id: &str,
         preview: Option<usize>,
-    ) -> Result<Option<(Found, Vec<Cut>)>> {
+    ) -> Result<Option<(Found, Extras)>> {
         let call = INSPECT.call(self.keys.stream(queue), &json!({ "id": id, "preview": preview }));
-        let (place, entry, fields, outcome, due, worker, deliveries, progress, cuts): Inspected =
+        let (place, entry, fields, outcome, due, worker, deliveries, progress, cuts, log): Inspected =
             call.run(self).await?;
         let (entry, crashes) = (raw_entry(entry, fields), deliveries.saturating_sub(1));
         let found = match place.as_str() {
@@ -115,11 +159,11 @@ impl Store {
             "running" => {
                 Found::Running { entry, crashes, worker: worker.unwrap_or_default(), progress }
             }
-            "ended" => Found::Ended(Outcome::from_json(&outcome.unwrap_or_default())?),
+            "ended" => Found::Ended(Outcome::from_json(&outcome.unwrap_or_default())?, entry),
             "dead" => Found::Dead(DeadEntry::read(entry)?),
             _ => return Ok(None),
         };
-        Ok(Some((found, cuts)))
+        Ok(Some((found, Extras { cuts, log: log.unwrap_or_default() })))
     }
 
     /// Fails if something other than a stream is in the place of one of the queue's streams.

@@ -9,12 +9,14 @@ use serde_json::json;
 use super::Store;
 use super::script::script;
 use crate::error::Result;
+use crate::job::log::Excerpt;
 use crate::job::name::{EntryId, Queue};
 use crate::job::time::millis;
 
 script!(RENEW, "allow-oom", "renew");
 script!(RELEASE, "allow-oom", "release");
 script!(NOTE, "allow-oom", "note");
+script!(WRITE_LOGS, "", "write_logs");
 
 const RENEW_BATCH: usize = 1000;
 
@@ -151,6 +153,20 @@ impl Store {
         });
         let reply: String = NOTE.call(self.keys.stream(queue), &input).arg(value).run(self).await?;
         Ok(reply == "saved")
+    }
+
+    /// Stores what some running jobs have logged so far. Each comes with its origin.
+    pub async fn write_logs(
+        &self,
+        queue: &Queue,
+        consumer: &str,
+        mut runs: Vec<(Fence, (EntryId, Excerpt))>,
+    ) -> Result<()> {
+        runs.sort_unstable_by_key(|(fence, _)| *fence);
+        let (entries, deliveries, logs): (Vec<_>, Vec<_>, Vec<_>) =
+            runs.into_iter().map(|(fence, log)| (fence.entry, fence.deliveries, log)).collect();
+        let input = json!({ "consumer": consumer, "entries": entries, "deliveries": deliveries, "logs": logs });
+        WRITE_LOGS.call(self.keys.stream(queue), &input).run(self).await
     }
 
     pub async fn read_checkpoint(&self, queue: &Queue, origin: EntryId) -> Result<Option<Vec<u8>>> {

@@ -16,9 +16,9 @@ use crate::job::time::rfc3339;
 script!(LIST, "no-writes", "list");
 script!(AHEAD, "no-writes", "ahead");
 
-/// A job in a list. Times are in RFC 3339. Only the outcome is left of a job that has ended, unless
-/// it is dead.
+/// A job in a list. Times are in RFC 3339.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct JobSummary {
     /// The job's id.
@@ -56,7 +56,8 @@ pub(crate) struct Portion {
 
 #[derive(Serialize)]
 struct Input<'a> {
-    state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state: Option<State>,
     most: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     after: Option<&'a str>,
@@ -69,22 +70,25 @@ type Row =
     (String, String, Option<EntryId>, Bytes, Bytes, Bytes, Bytes, Option<u64>, Option<String>);
 
 impl Store {
+    /// Without a state, it lists the jobs that have a result.
     pub async fn list(
         &self,
         queue: &Queue,
-        (state, conditions): (State, &Conditions),
+        (state, conditions): (Option<State>, &Conditions),
         after: Option<&str>,
         most: usize,
     ) -> Result<Portion> {
-        if let Some(cursor) = after.filter(|cursor| !is_cursor(state, cursor)) {
+        let (kind, like) =
+            (state.map_or("finished", State::as_str), state.unwrap_or(State::Succeeded));
+        if let Some(cursor) = after.filter(|cursor| !is_cursor(like, cursor)) {
             return Err(Error::invalid(format!(
-                "{} is not a cursor of {state} jobs",
+                "{} is not a cursor of {kind} jobs",
                 crate::job::text::quoted(cursor.as_bytes())
             )));
         }
         let call = LIST.call(self.keys.stream(queue), &Input { state, most, after, conditions });
         let (rows, looked_at, next): (Vec<Row>, _, _) = call.run(self).await?;
-        let jobs = rows.into_iter().map(|row| summary(state, row)).collect::<Result<_>>()?;
+        let jobs = rows.into_iter().map(|row| summary(like, row)).collect::<Result<_>>()?;
         Ok(Portion { jobs, looked_at, next })
     }
 
@@ -144,8 +148,11 @@ fn summary(
         error: record.last_error(),
     };
     if let Some(json) = outcome {
-        let Outcome { attempts, worker, error, finished_at, .. } = Outcome::from_json(&json)?;
-        job = JobSummary { attempts, worker, error, finished_at: Some(finished_at), ..job };
+        let Outcome { state, job_type, key, attempts, worker, error, finished_at, .. } =
+            Outcome::from_json(&json)?;
+        let (job_type, key) = (job.job_type.take().or(job_type), job.key.take().or(key));
+        let finished_at = Some(finished_at);
+        job = JobSummary { state, job_type, key, attempts, worker, error, finished_at, ..job };
     }
     Ok((cursor, job))
 }

@@ -117,15 +117,21 @@ impl Store {
         Ok((wait_of(wait), questions.into_iter().map(answer).collect()))
     }
 
-    pub async fn prune(&self, queue: &Queue, keep: Retention, for_worker: bool) -> Result<Pruned> {
+    /// Gives `None` for a queue that has been deleted.
+    pub async fn prune(
+        &self,
+        queue: &Queue,
+        keep: Retention,
+        for_worker: bool,
+    ) -> Result<Option<Pruned>> {
         let input = |full| json!({ "keep": keep, "for_worker": for_worker, "memory_full": full });
-        let (has_more, has_keys, totals) =
+        let reply: Option<_> =
             match PRUNE.call(self.keys.stream(queue), &input(false)).run(self).await {
                 Err(error) if error.kind() == ErrorKind::Full => {
                     PRUNE_WHEN_FULL.call(self.keys.stream(queue), &input(true)).run(self).await?
                 }
                 reply => reply?,
             };
-        Ok(Pruned { has_more, has_keys, totals })
+        Ok(reply.map(|(has_more, has_keys, totals)| Pruned { has_more, has_keys, totals }))
     }
 }

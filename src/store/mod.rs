@@ -4,6 +4,7 @@ mod address;
 pub(crate) mod batch;
 #[cfg(feature = "cli")]
 pub(crate) mod bridge;
+pub(crate) mod clearing;
 mod config;
 mod connection;
 pub(crate) mod dead;

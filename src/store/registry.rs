@@ -14,6 +14,11 @@ impl Store {
         }
     }
 
+    pub async fn unregister(&self, queue: &Queue) -> Result<()> {
+        let key = self.keys.global("queues");
+        self.query(redis::cmd("SREM").arg(&key).arg(queue.as_str()), &key).await
+    }
+
     pub async fn queues(&self) -> Result<Vec<Queue>> {
         let key = self.keys.global("queues");
         let mut names: Vec<String> = self.query(redis::cmd("SMEMBERS").arg(&key), &key).await?;

@@ -12,11 +12,14 @@ use crate::job::time::rfc3339;
 
 script!(DECLARE_SCHEDULES, "allow-oom", "declare_schedules");
 script!(EDIT_SCHEDULE, "allow-oom", "edit_schedule");
+script!(PAUSE_SCHEDULE, "allow-oom", "pause_schedule");
 script!(SCHEDULES, "no-writes", "schedules");
 script!(FIRE, "", "fire");
 
 /// The tick of a schedule that has no more.
 pub(super) const NEVER: u64 = 99_999_999_999_999;
+/// `lua/modules/schedules.lua` holds the same number.
+const PAUSED: u64 = NEVER - 1;
 
 /// All the schedules that a configuration has for one queue, and their hash.
 #[derive(Clone, Debug)]
@@ -38,7 +41,31 @@ impl Plans {
 pub(crate) struct Stored {
     pub plan: Plan,
     pub tick: u64,
+    /// The configuration of a live process has it.
+    pub is_declared: bool,
     definition: String,
+}
+
+impl Stored {
+    pub fn is_paused(&self) -> bool {
+        self.tick == PAUSED
+    }
+}
+
+/// Which of a queue's schedules to read.
+#[derive(Clone, Copy)]
+pub(crate) enum Choice<'a> {
+    Due,
+    Named(&'a str),
+    Page { cursor: u64, most: usize },
+}
+
+pub(crate) struct Listed {
+    /// On Redis's clock.
+    pub now: u64,
+    pub schedules: Vec<Stored>,
+    /// For the next page. It is 0 at the end.
+    pub cursor: u64,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -114,24 +141,51 @@ impl Store {
         }
     }
 
-    /// Gives Redis's time too. A schedule that this version cannot read is left to those that can.
-    pub async fn schedules(&self, queue: &Queue, due_only: bool) -> Result<(u64, Vec<Stored>)> {
-        let call = SCHEDULES.call(self.keys.stream(queue), &json!({ "due_only": due_only }));
-        let (now, rows): (u64, Vec<(String, String, u64)>) = call.run(self).await?;
-        let read = |(name, definition, tick): (String, String, u64)| {
-            Some(Stored {
-                plan: Plan::from_definition(name, queue.clone(), &definition)?,
-                tick,
-                definition,
-            })
+    /// Gives whether there is such a schedule. A resumed one does not make up for the ticks that it missed.
+    pub async fn set_schedule_paused(
+        &self,
+        queue: &Queue,
+        name: &str,
+        paused: bool,
+    ) -> Result<bool> {
+        loop {
+            let Listed { now, schedules, .. } = self.schedules(queue, Choice::Named(name)).await?;
+            let Some(Stored { plan, definition, .. }) = schedules.first() else { return Ok(false) };
+            let mut input = json!({ "name": name });
+            if !paused {
+                input["tick"] = plan.timing.next_after(now).unwrap_or(NEVER).into();
+            }
+            if PAUSE_SCHEDULE
+                .call(self.keys.stream(queue), &input)
+                .arg(definition)
+                .run(self)
+                .await?
+            {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// A schedule that this version cannot read is left to those that can.
+    pub async fn schedules(&self, queue: &Queue, choice: Choice<'_>) -> Result<Listed> {
+        let input = match choice {
+            Choice::Due => json!({}),
+            Choice::Named(name) => json!({ "name": name }),
+            Choice::Page { cursor, most } => json!({ "cursor": cursor.to_string(), "most": most }),
         };
-        Ok((now, rows.into_iter().filter_map(read).collect()))
+        let (now, rows, cursor): (_, Vec<_>, _) =
+            SCHEDULES.call(self.keys.stream(queue), &input).run(self).await?;
+        let read = |(name, definition, tick, is_declared): (String, String, u64, bool)| {
+            let plan = Plan::from_definition(name, queue.clone(), &definition)?;
+            Some(Stored { plan, tick, is_declared, definition })
+        };
+        Ok(Listed { now, schedules: rows.into_iter().filter_map(read).collect(), cursor })
     }
 
     /// Adds one job for all the ticks up to `now`.
     pub async fn fire(
         &self,
-        Stored { plan, tick, definition }: &Stored,
+        Stored { plan, tick, definition, .. }: &Stored,
         now: u64,
     ) -> Result<Fired> {
         let Some(next_tick) = plan.timing.next_after(now) else { return Ok(Fired::Stale) };

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::lease::Fence;
 use crate::job::entry::{Entry, Field};
+use crate::job::log::Excerpt;
 use crate::job::name::{EntryId, Queue};
 use crate::job::next::{Due, Next};
 use crate::job::outcome::Draft;
@@ -16,6 +17,8 @@ use crate::job::time::millis;
 
 /// An output of this size or more is dropped before Redis runs out of memory.
 const LARGE_OUTPUT: usize = 4096;
+/// A larger payload is left out of the job that `on_dead` adds.
+const MAX_REPORTED_PAYLOAD: usize = 256 << 10;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settlement {
@@ -49,6 +52,9 @@ struct Details {
     record: Option<String>,
     excuse: Option<(u64, String)>,
     follow_ups: Vec<(Queue, Vec<Field>)>,
+    log: Option<(EntryId, Excerpt)>,
+    /// Of a dead job, for `on_dead`.
+    payload: Option<String>,
 }
 
 impl Settlement {
@@ -67,12 +73,16 @@ impl Settlement {
         let ttl = millis(result_ttl);
         let (step, details) = match (next, job) {
             (Next::HandBack, _) => return Self::hand_back(fence),
-            (Next::Finish { outcome, .. }, Some(job)) if outcome.state == State::Succeeded => {
-                return Self::success(fence, outcome, ttl, job);
+            (Next::Finish { outcome, record }, Some(job)) if outcome.state == State::Succeeded => {
+                return Self::success(fence, (outcome, &record), ttl, job);
             }
             (Next::Finish { outcome, record }, _) => (
                 Step::Finish { ttl, outcome: outcome.to_json(), state: outcome.state },
                 Details {
+                    payload: job
+                        .filter(|_| outcome.state == State::Dead)
+                        .filter(|job| job.payload.bytes.len() <= MAX_REPORTED_PAYLOAD)
+                        .map(|job| job.payload.as_member()),
                     id: Some(outcome.id),
                     attempts: Some(outcome.attempts),
                     record: Some(record.to_json()),
@@ -84,11 +94,12 @@ impl Settlement {
             }
             (Next::Seal, _) => (Step::Seal, Details::default()),
         };
-        let size = entry_size + details.record.as_ref().map_or(0, String::len);
+        let texts = details.record.iter().chain(&details.payload);
+        let size = entry_size + texts.map(String::len).sum::<usize>();
         Self { fence, step, size, details: Some(Box::new(details)) }
     }
 
-    fn success(fence: Fence, draft: Draft, ttl: u64, job: &Entry) -> Self {
+    fn success(fence: Fence, (draft, record): (Draft, &Record), ttl: u64, job: &Entry) -> Self {
         let outcome = draft.to_json();
         let details = Details {
             origin: Some(job.origin).filter(|origin| *origin != fence.entry),
@@ -98,11 +109,13 @@ impl Settlement {
             reply_to: job.reply_to.clone(),
             batch: job.batch.clone(),
             after_batch: job.after_batch.clone(),
+            record: record.has_setbacks().then(|| record.to_json()),
             short_outcome: (outcome.len() >= LARGE_OUTPUT).then(|| draft.without_output()),
             ..Details::default()
         };
+        let size = outcome.len() + details.record.as_ref().map_or(0, String::len);
         let details = (details != Details::default()).then(|| Box::new(details));
-        Self { fence, size: outcome.len(), step: Step::Succeed { ttl, outcome }, details }
+        Self { fence, size, step: Step::Succeed { ttl, outcome }, details }
     }
 
     /// For a failure: the job waits with this record instead, if the breaker finds the upstream down.
@@ -119,6 +132,19 @@ impl Settlement {
             self.details.get_or_insert_default().follow_ups = jobs;
         }
         self
+    }
+
+    pub fn with_log(mut self, origin: EntryId, log: Option<Excerpt>) -> Self {
+        if let Some(log) = log {
+            self.size += log.size();
+            self.details.get_or_insert_default().log = Some((origin, log));
+        }
+        self
+    }
+
+    /// For a success whose entry Redis has to copy, since its payload is kept.
+    pub fn copying(self, bytes: usize) -> Self {
+        Self { size: self.size + bytes, ..self }
     }
 
     pub fn is_hand_back(&self) -> bool {
@@ -202,6 +228,10 @@ pub(super) struct Columns<'a> {
     excuses: Column<&'a (u64, String)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     follow_ups: Column<Vec<(&'a Queue, usize, usize)>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    logs: Column<&'a (EntryId, Excerpt)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    payloads: Column<&'a str>,
 }
 
 /// The index that the first of these arguments has in the script.
@@ -256,6 +286,8 @@ impl<'a> Columns<'a> {
         put(&mut self.short_outcomes, at, details.short_outcome.as_deref());
         put(&mut self.records, at, details.record.as_deref());
         put(&mut self.excuses, at, details.excuse.as_ref());
+        put(&mut self.logs, at, details.log.as_ref());
+        put(&mut self.payloads, at, details.payload.as_deref());
         let locate = |(queue, fields): &'a (Queue, Vec<Field>)| {
             let first = FIRST_ARG + args.len();
             args.extend(fields.iter().flat_map(|(name, value)| [&name[..], &value[..]]));

@@ -48,15 +48,17 @@ impl Store {
         }
     }
 
-    /// Waits a while for replies after `after`, which it advances. Those before it are deleted.
+    /// Gives the replies after `after`, which it advances. If it `blocks`, it waits a while for one.
+    /// Those before it are deleted.
     pub async fn read_replies(
         &self,
         queue: &Queue,
         name: &str,
         after: &mut EntryId,
+        blocks: bool,
     ) -> Result<Vec<Outcome>> {
         let key = self.keys.of(queue, &format!("reply:{name}"));
-        let items = self.read_after(&key, *after, 500).await?;
+        let items = self.read_after(&key, *after, 500, blocks).await?;
         if let Some(last) = items.last() {
             *after = last.entry.id;
             let next = EntryId { seq: after.seq + 1, ..*after };
@@ -74,9 +76,10 @@ impl Store {
         key: &str,
         after: EntryId,
         count: usize,
+        blocks: bool,
     ) -> Result<Vec<Item>> {
         let mut command = redis::cmd("XREAD");
-        command.arg("COUNT").arg(count).arg("BLOCK").arg(BLOCK.as_millis() as u64);
+        command.arg("COUNT").arg(count).arg(blocks.then_some(("BLOCK", BLOCK.as_millis() as u64)));
         let streams: Streams = self.query(command.arg("STREAMS").arg(key).arg(after), key).await?;
         Ok(streams.into_items())
     }

@@ -55,8 +55,12 @@ impl Service for Pruner {
             Some(totals) => totals,
             None => self.totals.insert(store.counts(queue).await?.totals),
         };
-        let Pruned { has_more, has_keys, totals } =
-            store.prune(queue, self.keep, self.for_worker).await?;
+        let gap = Pause::About((self.lease * 2).min(LONGEST_GAP));
+        let Some(Pruned { has_more, has_keys, totals }) =
+            store.prune(queue, self.keep, self.for_worker).await?
+        else {
+            return Ok(gap);
+        };
         if has_more {
             return Ok(Pause::NONE);
         }
@@ -72,6 +76,6 @@ impl Service for Pruner {
             self.key_cursor = store.rebalance(queue, self.key_cursor.take()).await?;
         }
         store.register(queue).await?;
-        Ok(Pause::About((self.lease * 2).min(LONGEST_GAP)))
+        Ok(gap)
     }
 }

@@ -1,4 +1,4 @@
-//! On a cluster, carries follow-up jobs from a queue's outbox to their own queues.
+//! Carries jobs from a queue's outbox to their own queues.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -14,6 +14,8 @@ use crate::store::Store;
 const PATIENCE: Duration = Duration::from_millis(250);
 /// The follow-ups that one run looks at.
 const BATCH: usize = 100;
+/// Outside a cluster, the outbox gets only the jobs of `on_dead` that Redis has refused.
+const RARELY: Duration = Duration::from_secs(15);
 
 pub(super) struct OutboxRelay {
     store: Store,
@@ -52,7 +54,8 @@ impl Service for OutboxRelay {
                 self.cursor = EntryId::default();
                 self.unanswered.retain(|_, carrying| !carrying.is_finished());
                 let failure = std::mem::take(&mut self.failed).into_values().next();
-                return failure.map_or(Ok(Pause::About(TICK)), Err);
+                let gap = if self.store.is_cluster() { TICK } else { RARELY };
+                return failure.map_or(Ok(Pause::About(gap)), Err);
             };
             let target = follow_up.target.clone();
             self.cursor = follow_up.id();

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
 use crate::store::maintenance::Agenda;
-use crate::store::schedule::Fired;
+use crate::store::schedule::{Choice, Fired, Listed};
 
 pub(super) struct Scheduler {
     pub store: Store,
@@ -25,10 +25,13 @@ impl Service for Scheduler {
         if due_in != Some(Duration::ZERO) {
             return Ok(Pause::until(due_in, TICK));
         }
-        let (now, due) = store.schedules(queue, true).await?;
+        let Listed { now, schedules: due, .. } = store.schedules(queue, Choice::Due).await?;
+        let mut has_fired = false;
         for stored in &due {
             let schedule = stored.plan.name.as_str();
-            match store.fire(stored, now).await? {
+            let fired = store.fire(stored, now).await?;
+            has_fired |= fired != Fired::Stale;
+            match fired {
                 Fired::Added => tracing::info!(%queue, schedule, "a schedule added its job"),
                 Fired::Skipped => {
                     tracing::warn!(%queue, schedule, "a schedule skipped a tick, because its last job is unfinished")
@@ -36,7 +39,7 @@ impl Service for Scheduler {
                 Fired::Stale => {}
             }
         }
-        // Never zero: a schedule that this version cannot read stays due.
-        Ok(Pause::Exactly(Duration::from_millis(50)))
+        // A schedule that this version cannot read stays due.
+        Ok(if has_fired { Pause::NONE } else { Pause::Exactly(Duration::from_millis(50)) })
     }
 }

@@ -1,6 +1,6 @@
 //! Finds every queue and runs its maintenance, for a process that runs no jobs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -60,14 +60,16 @@ impl MaintenanceRunner {
         tracing::info!(redis = self.store.address(), "serve started");
         let mut round = Round {
             tasks: MaintenanceTasks { lease: self.lease, keep: self.keep, for_worker: false },
-            services: ServiceRunner::default(),
+            services: BTreeMap::new(),
+            named: self.named.clone(),
             maintenance_link: link.dedicated_or_shared(),
             scanning: false,
             seen: Sighting::default(),
             survey,
         };
+        let mut declaring = ServiceRunner::default();
         for declarer in declarers {
-            declarer.keep_in_force(&mut round.services, &round.maintenance_link);
+            declarer.keep_in_force(&mut declaring, &round.maintenance_link);
         }
         round.maintain(self.named.clone());
         let mut backoff = RetryBackoff::new("look for queues");
@@ -86,7 +88,8 @@ impl MaintenanceRunner {
 
 struct Round {
     tasks: MaintenanceTasks,
-    services: ServiceRunner,
+    services: BTreeMap<Queue, ServiceRunner>,
+    named: Vec<Queue>,
     /// One connection for all the queues.
     maintenance_link: Store,
     scanning: bool,
@@ -99,7 +102,9 @@ impl Round {
     async fn step(&mut self, link: &Store) -> Result<Duration> {
         if !self.scanning {
             link.migrate().await?;
-            self.maintain(link.queues().await?);
+            let registered = link.queues().await?;
+            self.forget_deleted(link, &registered).await;
+            self.maintain(registered);
         }
         self.scanning = link.sight(&mut self.seen).await?;
         let found = std::mem::take(&mut self.seen.queues);
@@ -124,16 +129,30 @@ impl Round {
         Ok(PASS_GAP)
     }
 
+    /// `registered` is in order.
+    async fn forget_deleted(&mut self, link: &Store, registered: &[Queue]) {
+        let is_missing = |queue: &&Queue| {
+            registered.binary_search(queue).is_err() && !self.named.contains(queue)
+        };
+        for queue in Vec::from_iter(self.services.keys().filter(is_missing).cloned()) {
+            if link.is_deleted(&queue).await.unwrap_or(false) {
+                tracing::info!(%queue, "a queue has been deleted");
+                self.services.remove(&queue);
+                self.survey.send_modify(|survey| survey.queues.retain(|known| *known != queue));
+            }
+        }
+    }
+
     fn maintain(&mut self, queues: Vec<Queue>) {
-        let mut known: BTreeSet<Queue> = self.survey.borrow().queues.iter().cloned().collect();
         for queue in queues {
-            if known.len() == MAX_QUEUES || !known.insert(queue.clone()) {
+            if self.services.len() == MAX_QUEUES || self.services.contains_key(&queue) {
                 continue;
             }
             tracing::info!(%queue, "running maintenance for a queue");
-            self.tasks.start(&mut self.services, &self.maintenance_link, &queue);
+            let services = self.services.entry(queue.clone()).or_default();
+            self.tasks.start(services, &self.maintenance_link, &queue);
             self.survey.send_modify(|survey| survey.queues.push(queue));
-            if known.len() == MAX_QUEUES {
+            if self.services.len() == MAX_QUEUES {
                 tracing::warn!(
                     "{MAX_QUEUES} queues are maintained, which is the limit; any more are left to their workers"
                 );

@@ -25,7 +25,8 @@ pub(crate) struct MaintenanceTasks {
 pub(crate) struct QueueMaintenance {
     promoter: Nudge,
     pruner: Nudge,
-    relay: Option<Nudge>,
+    relay: Nudge,
+    is_cluster: bool,
 }
 
 impl MaintenanceTasks {
@@ -36,7 +37,7 @@ impl MaintenanceTasks {
         queue: &Queue,
     ) -> QueueMaintenance {
         let Self { lease, keep, for_worker } = self;
-        let (is_cluster, store, queue) = (store.is_cluster(), || store.clone(), || queue.clone());
+        let (store, queue) = (|| store.clone(), || queue.clone());
         runner.start(Reclaimer {
             store: store(),
             queue: queue(),
@@ -61,7 +62,8 @@ impl MaintenanceTasks {
                 tick: (lease / 8).min(TICK),
             }),
             pruner: runner.start(pruner),
-            relay: is_cluster.then(|| runner.start(OutboxRelay::new(store(), queue()))),
+            is_cluster: store().is_cluster(),
+            relay: runner.start(OutboxRelay::new(store(), queue())),
         }
     }
 }
@@ -74,7 +76,9 @@ impl QueueMaintenance {
     }
 
     pub fn relay_outbox(&self) {
-        self.relay.iter().for_each(|relay| relay.within(Duration::ZERO));
+        if self.is_cluster {
+            self.relay.within(Duration::ZERO);
+        }
     }
 
     /// Large outputs may have filled Redis, and producers are refused until some are dropped.

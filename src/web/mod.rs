@@ -1,5 +1,6 @@
-//! Probes, metrics, `/scale` and the dashboard, over HTTP.
+//! Probes, metrics, `/scale`, the API and the dashboard, over HTTP.
 
+pub(crate) mod api;
 pub(crate) mod dashboard;
 mod job_metrics;
 mod metrics;
@@ -27,16 +28,25 @@ use crate::error::{Error, ErrorKind, Result};
 /// Longer than any chain of calls to a frozen Redis that one round of maintenance can make.
 const MAINTENANCE_STALL: Duration = Duration::from_secs(60);
 
+const BACKLOG: i32 = 4096;
+
 struct App {
     admin: Admin,
     role: Role,
 }
 
 /// Answers on a thread of its own, so that probes work while handlers block all the others.
-pub(crate) fn listen(address: SocketAddr, admin: Admin, role: Role) -> Result<()> {
+pub(crate) fn listen(
+    address: SocketAddr,
+    admin: Admin,
+    role: Role,
+    api: Option<api::Options>,
+) -> Result<()> {
     let failed =
         move |error: std::io::Error| Error::invalid(format!("cannot listen on {address}: {error}"));
     let listener = std::net::TcpListener::bind(address).map_err(failed)?;
+    // The standard library's backlog of 128 would make a burst of clients wait for a second.
+    rustix::net::listen(&listener, BACKLOG).map_err(|error| failed(error.into()))?;
     listener.set_nonblocking(true).map_err(failed)?;
     let address = listener.local_addr().map_err(failed)?;
     tracing::info!("listening on http://{address}");
@@ -45,13 +55,18 @@ pub(crate) fn listen(address: SocketAddr, admin: Admin, role: Role) -> Result<()
         .route("/healthz", get(healthz))
         .route("/readyz", get(readyz))
         .route("/metrics", get(metrics));
+    let connections = if api.is_some() { server::room_for_many() } else { server::FEW_CONNECTIONS };
+    let mut api = api.map(|options| api::routes(options, connections));
+    api.as_ref()
+        .inspect(|_| tracing::info!(connections, "the API is at http://{address}{}", api::ROOT));
     if let Role::Serve(survey, options) = &role {
+        api = api.or_else(|| (!options.overlaps(api::ROOT)).then(api::routes_when_off));
         let dashboard = dashboard::routes(address, admin.clone(), options.clone(), survey.clone());
         routes = routes.route("/scale/{queue}", get(scale)).fallback_service(dashboard);
     }
-    let routes = routes.with_state(Arc::new(App { admin, role }));
+    let routes = routes.with_state(Arc::new(App { admin, role })).merge(api.unwrap_or_default());
     std::thread::spawn(move || {
-        let serve = server::serve(listener, routes);
+        let serve = server::serve(listener, routes, connections);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let Err(error) = runtime.and_then(|runtime| runtime.block_on(serve));
         tracing::error!("{}", failed(error));

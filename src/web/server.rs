@@ -2,50 +2,106 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use axum::extract::ConnectInfo;
+use axum::Router;
 use axum::serve::Listener;
-use axum::{Extension, Router};
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 /// Well under the usual limit of 1,024 files, which jobs and Redis need too.
-const MAX_CONNECTIONS: usize = 256;
+pub(super) const FEW_CONNECTIONS: usize = 256;
+const MANY_CONNECTIONS: u64 = 10_000;
+/// For Redis, and for the process itself.
+const OTHER_FILES: u64 = 256;
 /// How long a connection may take to send the head of its next request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// After this long a connection takes no further request, and the last one gets as long again. That ends
 /// a client which sends its body or reads the reply slowly.
 const LIFETIME: Duration = Duration::from_secs(60);
+/// What the last request of a trusted connection gets on top of that.
+pub(super) const LONGEST_REPLY: Duration = Duration::from_secs(60 * 60);
+
+/// The other end of a connection. Each of its requests has this as an extension.
+pub(super) struct Peer {
+    pub address: SocketAddr,
+    is_trusted: AtomicBool,
+}
+
+impl Peer {
+    /// For one that has shown a token. It is the last to make room, and its replies may take long.
+    pub fn trust(&self) {
+        self.is_trusted.store(true, Ordering::Relaxed);
+    }
+
+    fn is_trusted(&self) -> bool {
+        self.is_trusted.load(Ordering::Relaxed)
+    }
+}
+
+/// Raises the limit on open files as far as it may, and gives how many connections then fit.
+pub(super) fn room_for_many() -> usize {
+    let (limit, wanted) = (getrlimit(Resource::Nofile), MANY_CONNECTIONS + OTHER_FILES);
+    if limit.current.is_some_and(|current| current < wanted) {
+        _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: Some(wanted.min(limit.maximum.unwrap_or(wanted))), ..limit },
+        );
+    }
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(wanted).min(wanted);
+    FEW_CONNECTIONS.max(files.saturating_sub(OTHER_FILES) as usize)
+}
 
 pub(super) async fn serve(
     listener: std::net::TcpListener,
     routes: Router,
+    most: usize,
 ) -> std::io::Result<Infallible> {
     let (mut listener, mut open) =
-        (TcpListener::from_std(listener)?, VecDeque::<JoinHandle<()>>::new());
+        (TcpListener::from_std(listener)?, VecDeque::<(Arc<Peer>, JoinHandle<()>)>::new());
     loop {
-        let (socket, peer) = Listener::accept(&mut listener).await;
-        open.retain(|connection| !connection.is_finished());
-        // Refusing the newest would let idle connections shut out the probes.
-        if open.len() >= MAX_CONNECTIONS {
-            open.pop_front().inspect(|oldest| oldest.abort());
+        let (socket, address) = Listener::accept(&mut listener).await;
+        if open.len() >= most || open.len().is_multiple_of(64) {
+            open.retain(|(_, connection)| !connection.is_finished());
         }
-        let service = TowerToHyperService::new(routes.clone().layer(Extension(ConnectInfo(peer))));
-        let connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE_TIMEOUT)
-            .serve_connection(TokioIo::new(socket), service);
-        open.push_back(tokio::spawn(async {
-            let mut connection = std::pin::pin!(connection);
-            if timeout(LIFETIME, &mut connection).await.is_err() {
-                connection.as_mut().graceful_shutdown();
-                _ = timeout(LIFETIME, connection).await;
-            }
-        }));
+        // Refusing the newest would let idle connections shut out the probes.
+        if open.len() >= most {
+            let oldest = open.iter().position(|(peer, _)| !peer.is_trusted()).unwrap_or(0);
+            open.remove(oldest).inspect(|(_, connection)| connection.abort());
+        }
+        let peer = Arc::new(Peer { address, is_trusted: false.into() });
+        open.push_back((peer.clone(), tokio::spawn(answer(socket, peer, routes.clone()))));
+    }
+}
+
+async fn answer(socket: TcpStream, peer: Arc<Peer>, routes: Router) {
+    // An event is a small write, which must not wait for the one before it to be acknowledged.
+    _ = socket.set_nodelay(true);
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(peer.clone());
+        routes.call(request)
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .serve_connection(TokioIo::new(socket), service);
+    let mut connection = std::pin::pin!(connection);
+    if timeout(LIFETIME, &mut connection).await.is_err() {
+        connection.as_mut().graceful_shutdown();
+        _ = timeout(
+            if peer.is_trusted() { LIFETIME + LONGEST_REPLY } else { LIFETIME },
+            connection,
+        )
+        .await;
     }
 }

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
-use super::engine::Ticket;
+use super::engine::{PartitionId, Ticket};
 use super::inbox::{Exchanged, Message, Outbox};
 use super::settings::Settings;
+use crate::job::log::Excerpt;
 use crate::job::name::{EntryId, Queue};
 use crate::store::Store;
 use crate::store::exchange::{Consumer, Request, Take};
-use crate::store::lease::{Beat, Release};
+use crate::store::lease::{Beat, Fence, Release};
 use crate::store::settlement::Settlement;
 use crate::store::workers::WorkerInfo;
 use crate::upkeep::relay_outbox;
@@ -100,6 +101,19 @@ impl Calls {
                 .renew(&settings.queues[ticket.partition].0, &settings.owner, &beat, &report)
                 .await;
             Message::Renewed(ticket, Box::new(renewal))
+        });
+    }
+
+    /// A failure costs nothing but a delay, since each settlement carries its run's whole log.
+    pub fn write_logs(&self, partition: PartitionId, logs: Vec<(Fence, (EntryId, Excerpt))>) {
+        if logs.is_empty() {
+            return;
+        }
+        let (link, consumer) = (self.exchanges.clone(), self.consumers[partition].clone());
+        tokio::spawn(async move {
+            if let Err(error) = link.write_logs(&consumer.queue, &consumer.name, logs).await {
+                tracing::debug!("cannot store the logs of running jobs: {error}");
+            }
         });
     }
 

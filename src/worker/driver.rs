@@ -139,8 +139,11 @@ impl Driver {
                         has_sent = true;
                     }
                     Action::Renew { ticket, beat } => {
-                        let report = self.self_report(ticket.partition, !beat.fences.is_empty());
-                        self.calls.renew(ticket, beat, &report);
+                        let (partition, has_jobs) = (ticket.partition, !beat.fences.is_empty());
+                        self.calls.renew(ticket, beat, &self.self_report(partition, has_jobs));
+                        if has_jobs {
+                            self.calls.write_logs(partition, self.jobs.unsaved_logs(partition));
+                        }
                     }
                     Action::Watch { partition, interest } => self.watchers.set(partition, interest),
                     Action::Start { run, job } => {

@@ -16,6 +16,7 @@ use super::report;
 use super::settings::Settings;
 use crate::handler::{Attempt, Context, QueueContext, Route};
 use crate::job::entry::{Entry, RawEntry};
+use crate::job::log::Excerpt;
 use crate::job::name::EntryId;
 use crate::job::next::{Case, Next};
 use crate::job::policy::Rules;
@@ -25,6 +26,9 @@ use crate::store::exchange::{Delivered, Report};
 use crate::store::lease::Fence;
 use crate::store::settlement::Settlement;
 use crate::store::workers::RunningJob;
+
+const LOG_BATCH_JOBS: usize = 500;
+const LOG_BATCH_BYTES: usize = 1 << 20;
 
 /// A job that is ready to start.
 pub(super) struct Job {
@@ -166,9 +170,9 @@ impl Jobs {
             (Some(next), _) => next,
             (None, None) => case.without_handler(),
             (None, Some(route)) => {
-                let (timeout, route) = (case.timeout(), route.clone());
+                let (timeout, route, clock) = (case.timeout(), route.clone(), (case.now, now));
                 let is_first_delivery = is_new && job.origin == fence.entry;
-                let attempt = Attempt::new(job, fence, source.clone(), rules, now);
+                let attempt = Attempt::new(job, fence, source.clone(), rules, clock);
                 let attempt = Arc::new(Attempt { is_first_delivery, ..attempt });
                 let job = Job { partition, attempt, route, span, size };
                 return Plan::Run { job, timeout, kill_after: rules.kill_after };
@@ -263,7 +267,12 @@ impl Jobs {
         self.observe(run.partition, job.job_type.as_deref(), |metrics, job| {
             metrics.decided(job, verdict(&next), Some(ran_for))
         });
-        let settle = |next| Settlement::new(*fence, next, rules.result_ttl, Some(job), run.size);
+        let copied = if succeeded && self.settings.keep.keep_payloads { run.size } else { 0 };
+        let settle = |next| {
+            Settlement::new(*fence, next, rules.result_ttl, Some(job), run.size)
+                .with_log(job.origin, run.attempt.log().excerpt())
+                .copying(copied)
+        };
         if let Some((cooldown, record)) = excuse {
             self.unreported.insert((run.partition, fence.entry), (run.named_span(), next.clone()));
             return settle(next).unless_excused(cooldown, &record);
@@ -274,6 +283,23 @@ impl Jobs {
         } else {
             Vec::new()
         })
+    }
+
+    /// The logs that have grown since they were last stored, as far as one call should carry them.
+    pub fn unsaved_logs(&self, partition: PartitionId) -> Vec<(Fence, (EntryId, Excerpt))> {
+        let mut unsaved: Vec<&Attempt> = (self.runs.values())
+            .filter(|run| run.job.partition == partition && run.job.attempt.log().is_unsaved)
+            .map(|run| &*run.job.attempt)
+            .collect();
+        // So that every run has its turn, if there are more than that.
+        fastrand::shuffle(&mut unsaved);
+        let mut bytes = 0;
+        let take = |attempt: &Attempt| {
+            let log = (bytes < LOG_BATCH_BYTES).then(|| attempt.log().excerpt())??;
+            bytes += log.size();
+            Some((attempt.fence, (attempt.job.origin, log)))
+        };
+        unsaved.into_iter().take(LOG_BATCH_JOBS).map_while(take).collect()
     }
 
     /// A partition's runs that have gone on for longest.

@@ -31,6 +31,7 @@ use settings::Options;
 use crate::error::{Error, Result};
 use crate::handler::Handlers;
 use crate::job::limits::{Limits, SharedLimit};
+use crate::job::on_dead::OnDead;
 use crate::job::policy::Policy;
 use crate::job::schedule::Schedule;
 use crate::store::Redis;
@@ -118,6 +119,20 @@ impl Worker {
         self
     }
 
+    /// Whether a finished job's payload and other fields are kept beside its outcome, so that it can be
+    /// looked at and [run again](crate::Admin::rerun). Default: false.
+    pub fn keep_payloads(mut self, keep: bool) -> Self {
+        self.options.keep_payloads = keep;
+        self
+    }
+
+    /// How many bytes each queue keeps of its finished jobs' logs, setbacks and payloads. The oldest go
+    /// first. Default: 32 MiB.
+    pub fn max_history(mut self, bytes: usize) -> Self {
+        self.options.max_history = bytes;
+        self
+    }
+
     /// A job with a payload of more bytes than this is dead. Default: 8 MiB.
     pub fn max_payload(mut self, bytes: usize) -> Self {
         self.options.max_payload = bytes;
@@ -166,6 +181,13 @@ impl Worker {
         self
     }
 
+    /// Declares, for the whole fleet, the job to add whenever one of a queue's jobs dies. It is
+    /// declared together with that queue's [limits](Worker::limits), and so replaces them.
+    pub fn on_dead(mut self, queue: impl Into<String>, job: OnDead) -> Self {
+        self.options.on_dead.push((queue.into(), job));
+        self
+    }
+
     /// Declares all of this application's schedules. Those that it declared before and that are not
     /// among them are removed, so call this with none to remove the last.
     pub fn schedules(mut self, schedules: impl IntoIterator<Item = Schedule>) -> Self {
@@ -183,6 +205,11 @@ impl Worker {
     #[cfg(feature = "cli")]
     pub(crate) fn into_maintenance(self) -> Result<crate::upkeep::MaintenanceRunner> {
         self.options.into_maintenance(&self.redis)
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn payload_limit(&self) -> usize {
+        self.options.max_payload
     }
 
     /// A handle for stopping the worker and asking after its health.

@@ -8,6 +8,7 @@ use crate::handler::{Handlers, Routes};
 use crate::job::entry::{DEFAULT_MAX_PAYLOAD, LARGEST_VALUE};
 use crate::job::limits::{Limits, SharedLimit};
 use crate::job::name::Queue;
+use crate::job::on_dead::OnDead;
 use crate::job::policy::{Policy, Rules};
 use crate::job::schedule::Schedule;
 use crate::job::time::{MAX_DURATION, millis};
@@ -19,6 +20,7 @@ use crate::upkeep::Declaration;
 pub(crate) const DEFAULT_CONCURRENCY: usize = 16;
 
 const MAX_CONCURRENCY: usize = 100_000;
+const MAX_HISTORY: usize = 1 << 40;
 const MIN_LEASE: Duration = Duration::from_millis(500);
 const MAX_LEASE: Duration = Duration::from_hours(1);
 
@@ -32,6 +34,8 @@ pub(super) struct Options {
     pub dedup_ttl: Duration,
     pub dead_ttl: Duration,
     pub max_results: u64,
+    pub keep_payloads: bool,
+    pub max_history: usize,
     pub max_payload: usize,
     pub payload_memory: usize,
     pub max_time: Option<Duration>,
@@ -39,6 +43,7 @@ pub(super) struct Options {
     pub stop_when_empty: bool,
     pub limits: Vec<(String, Limits)>,
     pub shared_limits: Vec<SharedLimit>,
+    pub on_dead: Vec<(String, OnDead)>,
     pub schedules: Option<Vec<Schedule>>,
     pub observer: Option<std::sync::Arc<dyn super::observe::Observer>>,
 }
@@ -55,6 +60,8 @@ impl Default for Options {
             dedup_ttl: Duration::from_millis(keep.dedup_ttl),
             dead_ttl: Duration::from_millis(keep.dead_ttl),
             max_results: keep.max_results,
+            keep_payloads: keep.keep_payloads,
+            max_history: keep.max_history,
             max_payload: DEFAULT_MAX_PAYLOAD,
             payload_memory: 64 << 20,
             max_time: None,
@@ -62,6 +69,7 @@ impl Default for Options {
             stop_when_empty: false,
             limits: Vec::new(),
             shared_limits: Vec::new(),
+            on_dead: Vec::new(),
             schedules: None,
             observer: None,
         }
@@ -126,6 +134,12 @@ impl Options {
                 "max_payload",
                 "must be from 1 byte to 256 MiB",
             ),
+            (self.max_history <= MAX_HISTORY, "max_history", "must be at most 1 TiB"),
+            (
+                self.max_history > 0 || !self.keep_payloads,
+                "keep_payloads",
+                "needs a max_history of more than 0",
+            ),
             (self.payload_memory > 0, "payload_memory", "must be 1 byte or more"),
             (self.max_jobs != Some(0), "max_jobs", "must be 1 or more"),
             (self.policy.timeout != Some(Duration::ZERO), "timeout", "must be more than 0"),
@@ -177,6 +191,8 @@ impl Options {
             dedup_ttl: millis(self.dedup_ttl),
             dead_ttl: millis(self.dead_ttl),
             max_results: self.max_results,
+            keep_payloads: self.keep_payloads,
+            max_history: self.max_history,
         }
     }
 
@@ -204,6 +220,13 @@ impl Options {
                     )));
                 }
             }
+        }
+        for (queue, job) in &self.on_dead {
+            job.check()
+                .map_err(|error| Error::invalid(format!("queue {queue}: on_dead: {error}")))?;
+            let limits =
+                Declaration::of(&mut all, Queue::new(queue)?).limits.get_or_insert_default();
+            limits.on_dead = Some(job.clone());
         }
         for schedule in self.schedules.iter().flatten() {
             let plan = schedule.clone().into_plan()?;

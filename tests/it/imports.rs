@@ -48,8 +48,8 @@ fn check(folder: &Path) {
 }
 
 #[test]
-fn the_worker_and_the_command_line_have_no_import_cycle() {
-    for folder in ["src/worker", "src/cli"] {
+fn the_worker_the_command_line_and_the_api_have_no_import_cycle() {
+    for folder in ["src/worker", "src/cli", "src/web/api"] {
         check(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder));
     }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::values::Span;
 use crate::job::entry::DEFAULT_MAX_PAYLOAD;
 use crate::job::name::Queue;
-use crate::{Breaker, Limits, NewJob, Rate, Result, Schedule};
+use crate::{Breaker, Limits, NewJob, OnDead, Rate, Result, Schedule};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -17,6 +17,15 @@ pub(super) struct QueueSettings {
     burst: Option<u32>,
     per_key: Option<u32>,
     breaker: Option<BreakerSettings>,
+    on_dead: Option<OnDeadSettings>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OnDeadSettings {
+    queue: Option<String>,
+    #[serde(rename = "type")]
+    job_type: String,
 }
 
 #[derive(Deserialize)]
@@ -83,7 +92,13 @@ impl QueueSettings {
                 .as_ref()
                 .map(|breaker| Breaker::new(breaker.failures, breaker.cooldown.0)),
             shared: None,
+            on_dead: self
+                .on_dead
+                .as_ref()
+                .map(|job| job.queue.iter().fold(OnDead::new(&job.job_type), OnDead::queue)),
         };
+        let mut on_dead = limits.on_dead.iter();
+        on_dead.try_for_each(OnDead::check).map_err(|error| ("on_dead", error.to_string()))?;
         limits.fault().map_or(Ok(limits), Err)
     }
 }
@@ -98,11 +113,9 @@ impl ScheduleSettings {
             self.job_type.iter().fold(NewJob::raw(payload.unwrap_or_default()), NewJob::job_type);
         let job = self.key.iter().fold(job, NewJob::key);
         let job = self.expires_in.map(|span| span.0).into_iter().fold(job, NewJob::expires_in);
-        let schedule = match (&self.cron, self.every) {
-            (Some(pattern), None) => Schedule::cron(name, pattern, &self.queue, job),
-            (None, Some(interval)) => Schedule::every(name, interval.0, &self.queue, job),
-            _ => return Err(("cron", "give exactly one of cron and every".to_owned())),
-        };
+        let timing = (self.cron.clone(), self.every.map(|span| span.0));
+        let schedule = Schedule::by_one_of(name, timing, &self.queue, job)
+            .map_err(|error| ("cron", error.to_string()))?;
         let schedule =
             self.timezone.iter().fold(schedule, Schedule::timezone).no_overlap(self.no_overlap);
         schedule.clone().check().map(|_| schedule).map_err(|(key, error)| (key, error.to_string()))

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
+use axum::http::HeaderValue;
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 
 use super::values::Address;
 use crate::handler::http::secret::{Origin, Outside};
 use crate::job::name::check_name;
-use crate::web::dashboard;
-use crate::{Error, Result};
+use crate::web::{api, dashboard};
+use crate::{Client, Error, Redis, Result};
 
 const PASSWORD: &str = "ACKLINE_DASHBOARD_PASSWORD";
 
@@ -17,7 +18,7 @@ const PASSWORD: &str = "ACKLINE_DASHBOARD_PASSWORD";
 #[derive(Clone, Default, clap::Args, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(in crate::cli) struct ServeSettings {
-    /// Where to serve the dashboard, probes, /metrics and /scale/QUEUE [default: 127.0.0.1:8080]
+    /// Where to serve the dashboard, the API, probes, /metrics and /scale/QUEUE [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR", env = "ACKLINE_LISTEN")]
     pub listen: Option<Address>,
     /// A file with the dashboard's password. ACKLINE_DASHBOARD_PASSWORD can hold it instead. Without
@@ -43,6 +44,18 @@ pub(in crate::cli) struct ServeSettings {
     #[arg(long, env = "ACKLINE_HIDE_PAYLOADS", value_name = "BOOL", num_args = 0..=1, require_equals = true,
         default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     hide_payloads: Option<bool>,
+    /// A file with the HTTP API's tokens, one to a line. It is read again when it changes.
+    /// ACKLINE_API_TOKEN can hold one more. Without either, the API is off
+    #[arg(long, value_name = "FILE", env = "ACKLINE_API_TOKEN_FILE")]
+    api_token_file: Option<PathBuf>,
+    /// An origin whose pages may call the API, such as https://app.example.com
+    #[arg(
+        long = "api-origin",
+        value_name = "ORIGIN",
+        env = "ACKLINE_API_ORIGIN",
+        value_delimiter = ','
+    )]
+    api_origins: Vec<String>,
 }
 
 impl ServeSettings {
@@ -61,6 +74,37 @@ impl ServeSettings {
             path_prefix: self.path_prefix.or(file.path_prefix),
             read_only: self.read_only.or(file.read_only),
             hide_payloads: self.hide_payloads.or(file.hide_payloads),
+            api_token_file: self.api_token_file.or(file.api_token_file),
+            api_origins: if self.api_origins.is_empty() {
+                file.api_origins
+            } else {
+                self.api_origins
+            },
+        }
+    }
+
+    /// `None` if the API is off.
+    pub fn api(&self, redis: &Redis, max_payload: usize) -> Result<Option<api::Options>> {
+        let token = std::env::var_os(api::TOKEN_VARIABLE).unwrap_or_default();
+        let token = token.to_string_lossy();
+        let origins =
+            self.api_origins.iter().map(|origin| origin.trim()).filter(|origin| !origin.is_empty());
+        let origins = origins.map(origin).collect::<Result<Vec<_>>>()?;
+        match api::Tokens::load(
+            Some(token.trim()).filter(|token| !token.is_empty()),
+            self.api_token_file.clone(),
+        )? {
+            Some(tokens) => Ok(Some(api::Options {
+                client: Client::for_server(redis)?,
+                max_payload,
+                tokens,
+                origins,
+            })),
+            None if origins.is_empty() => Ok(None),
+            None => Err(Error::invalid(format!(
+                "--api-origin needs the API, which is off. Set {} or --api-token-file",
+                api::TOKEN_VARIABLE
+            ))),
         }
     }
 
@@ -102,4 +146,18 @@ impl ServeSettings {
 
 fn has_password_variable() -> bool {
     std::env::var_os(PASSWORD).is_some_and(|password| !password.is_empty())
+}
+
+/// In the form that browsers send.
+fn origin(text: &str) -> Result<HeaderValue> {
+    let is_origin = |url: &reqwest::Url| {
+        !text.contains('*') && format!("{}/", url.origin().ascii_serialization()) == url.as_str()
+    };
+    let origin = reqwest::Url::parse(text)
+        .ok()
+        .filter(is_origin)
+        .map(|url| url.origin().ascii_serialization());
+    origin.and_then(|origin| origin.parse().ok()).ok_or_else(|| {
+        Error::invalid("each --api-origin is a scheme and a host, such as https://app.example.com, with no path and no *")
+    })
 }

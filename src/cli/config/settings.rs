@@ -101,6 +101,13 @@ settings! {
         /// How many results each queue keeps [default: 1000000]
         #[arg(long, value_name = "N", env = "ACKLINE_MAX_RESULTS")]
         max_results: u64,
+        /// Keep a finished job's payload beside its outcome, so that it can be shown and run again
+        #[arg(long, env = "ACKLINE_KEEP_PAYLOADS", value_name = "BOOL", num_args = 0..=1, require_equals = true,
+              default_missing_value = "true", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+        keep_payloads: bool,
+        /// How much each queue keeps of its finished jobs' logs, errors and payloads [default: 32MiB]
+        #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_HISTORY")]
+        max_history: Size,
         /// A job with a larger payload is dead [default: 8MiB]
         #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_PAYLOAD")]
         max_payload: Size,
@@ -152,6 +159,9 @@ settings! {
         /// More output than this is cut [default: 1MiB]
         #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_OUTPUT")]
         max_output: Size => |size| size.0,
+        /// How much of a job's log is stored; 0 stores none [default: 16KiB]
+        #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_LOG")]
+        max_log: Size => |size| size.0,
         /// Whether a busy upstream holds the whole queue [default: true]
         #[arg(long, value_name = "BOOL", env = "ACKLINE_HOLD_QUEUE", hide_possible_values = true)]
         hold_queue: bool => |hold| hold,
@@ -182,6 +192,8 @@ impl WorkerSettings {
         let worker = set(worker, time(self.dedup_ttl), Worker::dedup_ttl);
         let worker = set(worker, time(self.dead_ttl), Worker::dead_ttl);
         let worker = set(worker, self.max_results, Worker::max_results);
+        let worker = set(worker, self.keep_payloads, Worker::keep_payloads);
+        let worker = set(worker, self.max_history.map(|size| size.0), Worker::max_history);
         let worker = set(worker, self.payload_memory.map(|size| size.0), Worker::payload_memory);
         set(worker, self.max_payload.map(|size| size.0), Worker::max_payload)
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
-use crate::cli::text_file::decoded;
+use crate::text_file::decoded;
 use crate::{Error, Result};
 
 const MAX_SIZE: u64 = 1 << 20;

@@ -13,11 +13,11 @@ use super::durability::is_confirmed;
 use super::items::{self, Flaw, Item};
 use crate::cli::output::{Output, jobs};
 use crate::cli::signals::Signals;
-use crate::cli::text_file::decoded;
 use crate::client::first_batch;
 use crate::job::entry::Field;
 use crate::job::json;
 use crate::job::name::Queue;
+use crate::text_file::decoded;
 use crate::{Client, Error, NewJob, Result};
 
 /// Jobs read ahead of Redis: this many, or fewer if each may be large.

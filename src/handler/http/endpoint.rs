@@ -1,7 +1,7 @@
 //! One request as the config file declares it, checked and ready to send.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::{Client, Request, Url};
 use serde::Deserialize;
@@ -12,8 +12,10 @@ use super::request::Shape;
 use super::rules::{self, Rule, Step, Then, Verdict};
 use super::template::{Scope, Template};
 use super::transport::{self, Reply};
+use crate::handler::Context;
 use crate::handler::redact::redact;
 use crate::job::json;
+use crate::job::log::LogLevel;
 use crate::job::time::Span;
 use crate::job::verdict::Failure;
 
@@ -117,9 +119,25 @@ impl Endpoint {
         })
     }
 
-    pub async fn send(&self, request: Request, max_output: usize) -> Result<Reply, Failure> {
+    pub async fn send(&self, request: Request, context: &Context) -> Result<Reply, Failure> {
+        let (method, sent_at) = (request.method().clone(), Instant::now());
+        let limit = context.attempt.max_output.max(MIN_REPLY);
         // Boxed, so that the thousands of jobs that are only waiting do not each carry its state.
-        Box::pin(transport::send(&self.client, request, max_output.max(MIN_REPLY))).await
+        let reply = Box::pin(transport::send(&self.client, request, limit)).await;
+        // The URL is left out, since it may hold a secret or a part of the payload.
+        let what = match self.step {
+            Step::Call => "request",
+            Step::Submit => "submit",
+            Step::Check => "check",
+        };
+        let took = sent_at.elapsed().as_millis();
+        let (is_good, answer) = match &reply {
+            Ok(reply) => (reply.status.is_success(), reply.status.to_string()),
+            Err(failure) => (false, failure.to_string()),
+        };
+        let level = if is_good { LogLevel::Info } else { LogLevel::Warn };
+        context.attempt.record(level, &format!("{method} {what}, after {took}ms: {answer}"));
+        reply
     }
 
     pub fn judge(&self, reply: &Reply) -> Verdict {

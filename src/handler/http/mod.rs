@@ -65,7 +65,7 @@ impl HttpSpec {
 
 async fn call(endpoint: &Endpoint, context: &Context) -> Result<Vec<u8>, Failure> {
     let request = endpoint.request(&Scope::new(context, None)?, None)?;
-    let reply = endpoint.send(request, context.attempt.max_output).await?;
+    let reply = endpoint.send(request, context).await?;
     endpoint.judge(&reply).into_result()?;
     endpoint.output(reply)
 }

@@ -224,7 +224,7 @@ impl Poller {
             .zip(self.follows_from.as_ref())
             .map(|(ticket, submit)| same_origin(&submit.url(&scope)?, ticket));
         let request = endpoint.request(&scope, url.transpose()?)?;
-        Ok(endpoint.send(request, context.attempt.max_output).await)
+        Ok(endpoint.send(request, context).await)
     }
 }
 

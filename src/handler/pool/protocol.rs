@@ -10,8 +10,10 @@ use serde_json::value::RawValue;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 use crate::handler::Context;
+use crate::handler::context::trace_line;
 use crate::handler::program::both_ends;
 use crate::handler::redact::{redact, redact_text};
+use crate::job::log::LogLevel;
 use crate::job::new::NewJob;
 use crate::job::text::quoted;
 use crate::job::time::{millis, parse_duration};
@@ -113,15 +115,17 @@ impl Message {
         matches!(self.op, Op::Done | Op::Fail | Op::Snooze)
     }
 
-    /// Writes a `log` message to the worker's log.
-    pub fn log(&self) {
-        let line = redact_text(&both_ends(self.message.as_deref().unwrap_or_default()));
-        match self.level.as_deref() {
-            Some("debug") => tracing::debug!(line, "log"),
-            Some("warn" | "warning") => tracing::warn!(line, "log"),
-            Some("error") => tracing::error!(line, "log"),
-            _ => tracing::info!(line, "log"),
-        }
+    /// Writes a `log` message to the worker's log, and to its job's if it has one.
+    pub fn log(&self, context: Option<&Context>) {
+        let line = both_ends(&redact_text(self.message.as_deref().unwrap_or_default()));
+        let level = match self.level.as_deref() {
+            Some("debug") => LogLevel::Debug,
+            Some("warn" | "warning") => LogLevel::Warn,
+            Some("error") => LogLevel::Error,
+            _ => LogLevel::Info,
+        };
+        trace_line(level, &line);
+        context.inspect(|context| context.attempt.record(level, &line));
     }
 
     /// What a message that ends a run means for the job.

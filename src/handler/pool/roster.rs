@@ -193,7 +193,7 @@ impl Roster {
                 process.close_if_done();
             }
             (_, Some(run)) => _ = process.runs[&run].news.send(Ok(message)),
-            (Op::Log, None) => message.log(),
+            (Op::Log, None) => message.log(None),
             (Op::Progress, None) => {}
             (Op::Checkpoint, None) => {
                 self.send(number, protocol::reply(&message, Some("the run has ended".to_owned())))

@@ -77,7 +77,7 @@ impl Run<'_> {
             };
             match message.op {
                 Op::Progress => progress = Some(message.value),
-                Op::Log => message.log(),
+                Op::Log => message.log(Some(context)),
                 Op::Checkpoint => {
                     let saved = match &message.value {
                         Some(value) => context.save_checkpoint(value).await,

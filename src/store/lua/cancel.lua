@@ -21,7 +21,7 @@ if job then
     return { 'stopping' }
   end
   if input.forget and not job.duplicate_of and not how.is_superseded then
-    call('DEL', use('results').PREFIX .. job.id)
+    call('DEL', use('results').PREFIX .. job.id, use('archive').PREFIX .. job.id)
   end
   return { 'cancelled' }
 elseif input.forget then

@@ -11,7 +11,8 @@ if entry then
   dead.forget(entry)
   context.count('dead_purged')
 end
-local result = use('results').PREFIX .. (entry and entry[2][2] or input.id)
+local id = entry and entry[2][2] or input.id
+local result = use('results').PREFIX .. id
 if not input.dead or entry and redis.call('GET', result) == entry[2][6] then
-  redis.call('DEL', result)
+  redis.call('DEL', result, use('archive').PREFIX .. id)
 end

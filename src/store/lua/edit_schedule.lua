@@ -11,10 +11,9 @@ if ARGV[2] then
   schedules.put(input.name, ARGV[2], input.first_tick)
   return 1
 end
-if call('SISMEMBER', schedules.KEY .. ':declared', input.name) == 1 then
-  if (tonumber(call('HGET', STATE, 'schedules:until')) or 0) >= context.now then
-    return -1
-  end
+if schedules.is_declared(input.name) then
+  return -1
+elseif call('SISMEMBER', schedules.KEY .. ':declared', input.name) == 1 then
   -- So that it comes back with a process that does declare it.
   call('HDEL', STATE, 'schedules:id')
 end

@@ -1,9 +1,9 @@
 -- Says where a job is.
 --
 -- Inputs  id; preview, to get no more than so many bytes of the producer's fields
--- Reply   {place, entry or origin, fields, outcome, due, worker, deliveries, progress, sizes}, where place
---         is 'scheduled', 'held', 'waiting', 'running', 'ended', 'dead' or 'unknown', and sizes has the
---         index and the whole length of each value that was cut
+-- Reply   {place, entry or origin, fields, outcome, due, worker, deliveries, progress, sizes, log}, where
+--         place is 'scheduled', 'held', 'waiting', 'running', 'ended', 'dead' or 'unknown', and sizes has
+--         the index and the whole length of each value that was cut
 
 local context, entry = use('context'), use('entry')
 local call, input, PREFIX = redis.call, context.input, context.prefix
@@ -29,24 +29,32 @@ local function fields_of(job)
   return fields
 end
 
+local function reply(place, id, job, about)
+  local log = about.log or job.origin and call('HGET', use('logs').KEY, job.origin)
+  return { place, id, fields_of(job), about.outcome or false, about.due or false, about.worker or false,
+    about.deliveries or 0, about.progress or false, sizes, log or false }
+end
+
 local job = use('place').find(input.id)
 if not job then
   local outcome, dead = call('GET', use('results').PREFIX .. input.id), use('dead').with_id(input.id)
   if dead and (not outcome or outcome == dead[2][6]) then
-    return { 'dead', dead[1], fields_of(use('dead').describe(dead)), false, false, false, 0, false, sizes }
+    return reply('dead', dead[1], use('dead').describe(dead), {})
   end
   outcome = outcome or use('ids').last_outcome(input.id)
-  return { outcome and 'ended' or 'unknown', '0-0', {}, outcome or false, false, false, 0, false, sizes }
+  local log, fields = use('archive').read(input.id)
+  local kept = { fields = fields or {}, first = 5 }
+  return reply(outcome and 'ended' or 'unknown', '0-0', kept, { outcome = outcome, log = log })
 end
 
 if not job.entry then
   local due = tonumber(call('ZSCORE', PREFIX .. 'scheduled', job.origin))
-  return { due and 'scheduled' or 'held', job.origin, fields_of(job), false, due or false, false, 0, false, sizes }
+  return reply(due and 'scheduled' or 'held', job.origin, job, { due = due })
 end
 
 local row = use('group').row(job.entry)
 if row and not use('group').is_waiting_room(row[2]) then
   local progress = call('HGET', PREFIX .. 'notes', 'progress:' .. job.origin)
-  return { 'running', job.entry, fields_of(job), false, false, row[2], row[4], progress, sizes }
+  return reply('running', job.entry, job, { worker = row[2], deliveries = row[4], progress = progress })
 end
-return { 'waiting', job.entry, fields_of(job), false, false, false, row and row[4] or 0, false, sizes }
+return reply('waiting', job.entry, job, { deliveries = row and row[4] })

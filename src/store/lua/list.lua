@@ -1,7 +1,8 @@
 -- Lists some of the jobs in one state. It looks at a bounded number, so it may find none and
 -- still have more to look at.
 --
--- Inputs  state, most, after (a cursor); having; group and up_to, for dead jobs
+-- Inputs  state, or none for all jobs with a result; most; after (a cursor); having; group and up_to,
+--         for dead jobs
 -- Reply   {rows, how many jobs it looked at, the cursor to go on after}. A row is {cursor, id, origin,
 --         type, key, record, outcome, due, worker}.
 
@@ -115,6 +116,16 @@ local function dead()
   end)
 end
 
+-- An outcome has its state, type and key before its output.
+local function is_listed(outcome)
+  local output_at = string.find(outcome, ',"output":', 1, true)
+  local head = output_at and cjson.decode(string.sub(outcome, 1, output_at - 1) .. '}')
+  for name, value in pairs(head and input.having or NOTHING) do
+    head = head and head[name] == value and head
+  end
+  return head and (not input.state or head.state == input.state)
+end
+
 -- From the index of results, latest expiry first. The cursor is a member's score, its first line, and
 -- how many of its ids are done.
 local function ended()
@@ -129,8 +140,8 @@ local function ended()
       local cursor = table.concat({ batch[2], lines[1], #lines - i + 1 }, '_')
       local result = use('results').PREFIX .. lines[i]
       local outcome = call('PEXPIRETIME', result) == tonumber(batch[2]) and call('GET', result) or ''
-      local is_listed = string.match(outcome, ',"state":"(%a+)"') == input.state
-      if look({ outcome }, is_listed and { cursor, lines[i], false, false, false, false, outcome, false, false }) then
+      local row = is_listed(outcome) and { cursor, lines[i], false, false, false, false, outcome, false, false }
+      if look({ outcome }, row) then
         return cursor
       end
     end
@@ -146,5 +157,5 @@ local WALKS = {
   held = held,
   dead = dead,
 }
-local cursor = (WALKS[input.state] or ended)()
+local cursor = (WALKS[input.state or ''] or ended)()
 return { rows, looked_at, cursor }

@@ -1,13 +1,17 @@
 -- Deletes what has outlived its retention, and keeps the queue's records.
 --
 -- Inputs  keep; for_worker, whose `keep` is saved and goes before anyone else's; memory_full
--- Reply   {1 if there is more to do, 1 if there are keys to rebalance, the queue's totals}
+-- Reply   {1 if there is more to do, 1 if there are keys to rebalance, the queue's totals}, or nil
+--         if the queue has been deleted
 
 local context, group, place, walk = use('context'), use('group'), use('place'), use('walk')
 local call, PREFIX, NOW = redis.call, context.prefix, context.now
 
 local PAGE = 500
 
+if use('tombstone').is_deleted() then
+  return nil
+end
 if context.input.for_worker then
   use('retention').save()
 else
@@ -125,6 +129,9 @@ end
 
 prune_dead()
 prune_outputs()
+if context.has_key('archive') then
+  more = use('archive').trim(not context.input.memory_full and context.input.keep.max_history or 0) or more
+end
 if call('EXISTS', PREFIX .. 'ended', PREFIX .. 'batches', PREFIX .. 'marks') > 0 then
   prune_admission_records()
 end
@@ -134,6 +141,7 @@ sweep('cancels', place.is_unfinished)
 sweep('moved', place.is_unfinished)
 sweep('ids', function(_, origin) return place.is_unfinished(origin) end)
 sweep('notes', function(field) return place.is_unfinished(string.match(field, '[^:]*$')) end)
+sweep('logs', function(origin) return use('dead').entry_of(origin) or place.is_unfinished(origin) end)
 sweep('suspects', group.row)
 use('trimming').notice()
 local totals = call('HGETALL', PREFIX .. 'stats')

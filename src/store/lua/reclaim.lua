@@ -10,6 +10,10 @@ local lease = context.input.lease
 
 local PAGE = 200
 
+if use('tombstone').is_deleted() then
+  return { 'calm', {}, {} }
+end
+
 -- After the clock has stepped back, a lease would last until it has caught up. So each starts anew.
 local function restamp(from)
   local rows = group.pending(from, '+', PAGE)

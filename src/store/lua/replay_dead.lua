@@ -36,7 +36,7 @@ local function act(entry)
     return
   end
   if input.action ~= 'count' then
-    dead.forget(entry)
+    dead.forget(entry, input.action == 'replay')
     context.count(input.action == 'replay' and 'replayed' or 'dead_purged')
   end
   done = done + 1

@@ -1,15 +1,24 @@
--- Lists a queue's schedules: all, or only some of those that are due.
+-- Lists some of a queue's schedules: the one with a name, a page of them, or else some that are due.
 --
--- Inputs  due_only
--- Reply   {now, {name, definition, next tick}...}
+-- Inputs  name; or cursor and most
+-- Reply   {now, {name, definition, next tick, 1 if a live process declares it}..., the next cursor}
 
-local context = use('context')
-local call, due_only, KEY = redis.call, context.input.due_only, use('schedules').KEY
+local context, schedules = use('context'), use('schedules')
+local call, input, KEY = redis.call, context.input, schedules.KEY
+
+local cursor, ticks = '0', nil
+if input.name then
+  local tick = call('ZSCORE', KEY .. ':next', input.name)
+  ticks = tick and { input.name, tick } or {}
+elseif input.cursor then
+  cursor, ticks = unpack(call('ZSCAN', KEY .. ':next', input.cursor, 'COUNT', input.most))
+else
+  ticks = call('ZRANGE', KEY .. ':next', '-inf', context.now, 'BYSCORE', 'LIMIT', 0, 100, 'WITHSCORES')
+end
 
 local rows = {}
-local ticks = call('ZRANGE', KEY .. ':next', '-inf', due_only and context.now or '+inf', 'BYSCORE',
-  'LIMIT', 0, due_only and 100 or 10000, 'WITHSCORES')
 for i = 1, #ticks, 2 do
-  rows[#rows + 1] = { ticks[i], call('HGET', KEY, ticks[i]) or '', tonumber(ticks[i + 1]) }
+  local name, tick = ticks[i], tonumber(ticks[i + 1])
+  rows[#rows + 1] = { name, call('HGET', KEY, name) or '', tick, schedules.is_declared(name) and 1 or 0 }
 end
-return { context.now, rows }
+return { context.now, rows, cursor }

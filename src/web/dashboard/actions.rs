@@ -4,13 +4,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::response::Response;
-use maud::html;
 
 use super::Dashboard;
 use super::frame::{Page, render};
-use super::params::{Params, link};
-use super::widgets::{hidden, text};
-use crate::admin::{Admin, unknown_job};
+use super::params::Params;
+use super::questions::question;
+use super::{pages, schedule_edit};
+use crate::admin::{Admin, Running, unknown_job, unknown_schedule};
 use crate::error::{Error, Result};
 use crate::job::limits::Override;
 use crate::job::rate::Rate;
@@ -23,6 +23,8 @@ struct Done {
     page: &'static str,
     word: &'static str,
     affected: Affected,
+    /// A job that the action has added.
+    added: Option<String>,
 }
 
 pub(super) async fn answer(
@@ -40,14 +42,24 @@ pub(super) async fn answer(
         }
         let done = act(&shared.admin, &form).await;
         log(&form, done.as_ref(), peer, &user);
-        let Done { page, word, affected } = done?;
+        if let (Err(fault), "save_schedule") = (&done, form.get("action")) {
+            return Ok(pages::schedule_form(&shared.options, &form, Some(fault)));
+        }
+        let Done { page, word, affected, added } = done?;
         let (count, skipped) = (affected.count.to_string(), affected.skipped.len().to_string());
-        let kept: &[&str] = if page == "job" { &["queue", "id", "entry"] } else { &["queue"] };
-        Ok(Page::redirect(form.link_keeping(
-            page,
-            kept,
-            &[("done", word), ("count", &count), ("skipped", &skipped)],
-        )))
+        let kept: &[&str] = match page {
+            "job" if added.is_none() => &["queue", "id", "entry"],
+            "schedule" => &["queue", "name"],
+            "" => &[],
+            _ => &["queue"],
+        };
+        let news = [
+            ("id", added.as_deref().unwrap_or_default()),
+            ("done", word),
+            ("count", &count),
+            ("skipped", &skipped),
+        ];
+        Ok(Page::redirect(form.link_keeping(page, kept, &news)))
     });
     let page = acting.await.unwrap_or_else(|error| Err(Error::other(error.to_string())));
     render(
@@ -70,6 +82,14 @@ pub(super) fn news(params: &Params) -> Option<String> {
         "stopping" => "Its worker stops the job within a heartbeat.",
         "marked" => "The job will be cancelled when a worker reaches it.",
         "deleted" => "The job is deleted.",
+        "copied" => "This is a copy of the job, with an id of its own.",
+        "saved" => "The schedule is saved.",
+        "stopped" => "The schedule is paused.",
+        "restarted" => "The schedule is resumed.",
+        "removed" => "The schedule is deleted.",
+        "dropped" => "The queue is deleted.",
+        "cleared" => &format!("Cancelled {}.", jobs(number("count"))),
+        "spared" => &format!("Cancelled {}. Running jobs go on.", jobs(number("count"))),
         "retried" => &format!("Retried {}.", jobs(number("count"))),
         "purged" => &format!("Purged {}.", jobs(number("count"))),
         _ => return None,
@@ -80,59 +100,16 @@ pub(super) fn news(params: &Params) -> Option<String> {
     })
 }
 
-/// The page that asks first, for the actions that destroy something or touch many jobs.
-async fn question(admin: &Admin, form: &Params) -> Result<Option<Page>> {
-    let (queue, action, mut fields) = (form.get("queue"), form.get("action"), form.clone());
-    let count = match action {
-        "delete" | "cancel" => 1,
-        "retry_some" | "purge_some" => form.all("id").count() as u64,
-        "retry_all" | "purge_all" => {
-            let counted = admin.count_dead(queue, &form.filter()).await?;
-            fields.0.push(("up_to".to_owned(), counted.up_to));
-            counted.count
-        }
-        _ => return Ok(None),
-    };
-    if count == 0 {
-        return Err(Error::invalid("no job was chosen, or none matches"));
-    }
-    let (verb, effect) = match action {
-        "cancel" => ("Cancel", "It will not run, or is stopped if it is running."),
-        "delete" => ("Delete", "Its payload, history and outcome are deleted for good."),
-        "retry_some" | "retry_all" => ("Retry", "Each runs again, with fresh attempts."),
-        _ => ("Purge", "Payloads and histories are deleted for good."),
-    };
-    let title = format!("{verb} {}", jobs(count));
-    let back = if action.contains('_') {
-        link("dead", &[("queue", queue)])
-    } else {
-        form.link_keeping("job", &["queue", "id", "entry"], &[])
-    };
-    let body = html! { section.card.confirm {
-        h1 { (title) "?" }
-        p {
-            "On queue " strong { (text(queue)) }
-            @for (name, value) in &form.0 {
-                @if !value.is_empty() && (matches!(&**name, "type" | "key") || name == "id" && !action.contains('_')) { ", with the " (name) " " code { (text(value)) } }
-            }
-            @if form.optional("group").is_some() { ", in the chosen group" }
-            ". " (effect)
-        }
-        form.actions method="post" action="./act" {
-            @for (name, value) in &fields.0 { (hidden(name, value)) }
-            a.button href=(back) { "Go back" }
-            button.primary.danger[verb != "Retry"] name="confirmed" value="yes" { (title) }
-        }
-    } };
-    Ok(Some(Page::new("Queues", title, body)))
-}
-
 async fn act(admin: &Admin, form: &Params) -> Result<Done> {
     let (queue, id, filter) =
         (form.get("queue"), form.optional("entry").unwrap_or(form.get("id")), form.filter());
     let ids: Vec<&str> = form.all("id").collect();
-    let done = |page, word| Done { page, word, affected: Affected::default() };
-    let bulk = |word, affected| Done { page: "dead", word, affected };
+    let done = |page, word| Done { page, word, affected: Affected::default(), added: None };
+    let bulk = |word, affected| Done { affected, ..done("dead", word) };
+    let (name, running) = (
+        form.get("name"),
+        form.optional("cancel_running").map_or(Running::Leave, |_| Running::Cancel),
+    );
     Ok(match form.get("action") {
         "pause" => admin.pause(queue).await.map(|()| done("queue", "paused"))?,
         "resume" => admin.resume(queue).await.map(|()| done("queue", "resumed"))?,
@@ -152,6 +129,31 @@ async fn act(admin: &Admin, form: &Params) -> Result<Done> {
             }
             Cancellation::Unknown => return Err(unknown_job(queue, id)),
         },
+        "rerun" => Done { added: Some(admin.rerun(queue, id).await?.id), ..done("job", "copied") },
+        "clear_queue" => {
+            let cleared = admin.clear_queue(queue, running, drop).await?;
+            let (word, count) = match (running, cleared.running) {
+                (Running::Leave, 1..) => ("spared", cleared.cancelled),
+                (_, stopping) => ("cleared", cleared.cancelled + stopping),
+            };
+            Done { affected: Affected { count, skipped: Vec::new() }, ..done("queue", word) }
+        }
+        "delete_queue" => {
+            admin.delete_queue(queue, running, drop).await.map(|_| done("", "dropped"))?
+        }
+        "save_schedule" => {
+            schedule_edit::save(admin, form).await.map(|()| done("schedule", "saved"))?
+        }
+        "pause_schedule" => {
+            admin.pause_schedule(queue, name).await.map(|()| done("schedule", "stopped"))?
+        }
+        "resume_schedule" => {
+            admin.resume_schedule(queue, name).await.map(|()| done("schedule", "restarted"))?
+        }
+        "remove_schedule" if admin.remove_schedule(queue, name).await? => {
+            done("schedules", "removed")
+        }
+        "remove_schedule" => return Err(unknown_schedule(queue, name)),
         "retry_some" => bulk("retried", admin.retry_dead(queue, &ids).await?),
         "purge_some" => bulk("purged", admin.purge_dead(queue, &ids).await?),
         "retry_all" => bulk("retried", admin.retry_all_dead(queue, &filter, drop).await?),
@@ -196,7 +198,7 @@ fn overrides(form: &Params) -> Result<Vec<Override>> {
 fn log(form: &Params, done: Result<&Done, &Error>, peer: SocketAddr, user: &str) {
     let is_detail = |(name, value): &&(String, String)| {
         !value.is_empty()
-            && !matches!(&**name, "action" | "queue" | "confirmed")
+            && !matches!(&**name, "action" | "queue" | "confirmed" | "payload")
             && !name.ends_with("_was")
     };
     let details: Vec<String> = form
@@ -209,7 +211,7 @@ fn log(form: &Params, done: Result<&Done, &Error>, peer: SocketAddr, user: &str)
     let (action, queue, details) = (form.get("action"), form.get("queue"), details.join(" "));
     match done {
         Ok(Done { page, affected, .. }) => {
-            let count = (*page == "dead").then_some(affected.count);
+            let count = (*page == "dead" || action == "clear_queue").then_some(affected.count);
             tracing::info!(action, queue, details, count, %peer, user, "dashboard action");
             for crate::Skipped { id, reason: why } in affected.skipped.iter().take(100) {
                 tracing::warn!(queue, id, "skipped a dead job: {why}");

@@ -39,6 +39,11 @@ impl Page {
         Self { status: StatusCode::NOT_FOUND, ..Self::new("", title, body) }
     }
 
+    /// The same page, with the status of an error.
+    pub fn failed_with(self, error: Option<&Error>) -> Self {
+        Self { status: error.map_or(self.status, |error| Self::failure(error).status), ..self }
+    }
+
     pub fn failure(error: &Error) -> Self {
         let (status, title) = match error.kind() {
             ErrorKind::Invalid => (StatusCode::BAD_REQUEST, "That cannot be used"),

@@ -9,6 +9,8 @@ mod frame;
 mod guard;
 mod pages;
 mod params;
+mod questions;
+mod schedule_edit;
 mod widgets;
 
 use std::net::SocketAddr;
@@ -17,7 +19,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{ConnectInfo, State};
+use axum::extract::{Extension, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
@@ -25,6 +27,7 @@ use tokio::sync::watch;
 
 use self::frame::Page;
 use self::params::Params;
+use super::server::Peer;
 use crate::admin::Admin;
 use crate::error::{Error, Result};
 use crate::handler::http::secret::Outside;
@@ -46,6 +49,13 @@ pub(crate) struct Options {
     pub hide_payloads: bool,
     /// Empty, or with a slash at its start and none at its end.
     pub prefix: String,
+}
+
+impl Options {
+    /// Whether the pages are at `path`, or below it.
+    pub fn overlaps(&self, path: &str) -> bool {
+        format!("{}/", self.prefix).starts_with(&format!("{path}/"))
+    }
 }
 
 struct Dashboard {
@@ -81,7 +91,7 @@ pub(super) fn routes(
 
 async fn answer(
     State(dashboard): State<Arc<Dashboard>>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Extension(peer): Extension<Arc<Peer>>,
     (method, uri, headers): (Method, Uri, HeaderMap),
     body: Bytes,
 ) -> Response {
@@ -96,7 +106,7 @@ async fn answer(
     let mut response = match (guard::admit(&dashboard, &method, &headers), method, name) {
         (Err(refusal), ..) => refusal.into_response(),
         (Ok(user), Method::POST, "act") => {
-            actions::answer(dashboard, Params::parse(&body), (peer, user)).await
+            actions::answer(dashboard, Params::parse(&body), (peer.address, user)).await
         }
         (Ok(_), Method::GET | Method::HEAD, _) => match ASSETS.iter().find(|asset| asset.0 == name)
         {
@@ -142,6 +152,7 @@ impl Dashboard {
             "dead" => pages::dead(&view).await,
             "batches" => pages::batches(&view).await,
             "workers" => pages::workers(&view).await,
+            "schedule" => pages::schedule(&view).await,
             "schedules" => pages::schedules(&view).await,
             _ => Ok(Page::missing(
                 "There is no such page",

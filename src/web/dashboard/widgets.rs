@@ -20,7 +20,12 @@ pub(super) fn brief(error: &str) -> String {
 }
 
 pub(super) fn lines(value: &str) -> Markup {
-    html! { pre tabindex="0" { (escape(&value.replace("\r\n", "\n").replace('\t', "    "), true)) } }
+    html! { pre tabindex="0" { (multiline(value)) } }
+}
+
+/// Like [`text`], with the line breaks kept.
+pub(super) fn multiline(value: &str) -> String {
+    escape(&value.replace("\r\n", "\n").replace('\t', "    "), true)
 }
 
 pub(super) fn or_dash(value: Option<&str>) -> Markup {
@@ -113,7 +118,10 @@ impl View<'_> {
 
     /// A form of one button, for the queue in the URL.
     pub(super) fn button(&self, action: &str, label: &str, fields: &[(&str, &str)]) -> Markup {
-        let is_destructive = matches!(action, "delete" | "cancel" | "purge_all");
+        let is_destructive = matches!(
+            action,
+            "delete" | "cancel" | "purge_all" | "clear_queue" | "delete_queue" | "remove_schedule"
+        );
         html! { @if !self.options.read_only {
             form method="post" action="./act" {
                 (hidden("queue", self.params.get("queue")))
@@ -123,7 +131,7 @@ impl View<'_> {
         } }
     }
 
-    /// The top of a queue's pages. `current` is "overview", "batches" or a state.
+    /// The top of a queue's pages. `current` is "overview", "recent", "batches" or a state.
     pub(super) fn queue_head(&self, queue: &QueueInfo, current: &str) -> Markup {
         let tab = |name: &str, to: String, count: Option<u64>| {
             html! {
@@ -142,6 +150,7 @@ impl View<'_> {
             }
             nav.tabs aria-label="This queue" {
                 (tab("overview", link("queue", &[("queue", &queue.name)]), None))
+                (tab("recent", link("jobs", &[("queue", &queue.name), ("state", "finished")]), None))
                 @for state in State::ALL { (tab(state.as_str(), state_link(&queue.name, state), count_of(queue, state))) }
                 (tab("batches", link("batches", &[("queue", &queue.name)]), None))
             }

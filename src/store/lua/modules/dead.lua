@@ -50,11 +50,16 @@ function dead.bury(job, outcome, record)
   call('ZINCRBY', DEAD .. ':groups', 1, group)
 end
 
--- The entry of the job with this id that died last, or of the one with this origin.
-function dead.with_id(id)
+-- The entry id of the job with this id that died last, or of the one with this origin.
+function dead.entry_of(id)
   local from, to = '(' .. id .. '\11', '[' .. id .. '\n'
   local member = call('ZRANGE', DEAD .. ':ids', from, to, 'BYLEX', 'REV', 'LIMIT', 0, 1)[1]
-  local entry = member and string.sub(member, #id + 2)
+  return member and string.sub(member, #id + 2)
+end
+
+-- That entry itself.
+function dead.with_id(id)
+  local entry = dead.entry_of(id)
   return entry and call('XRANGE', DEAD, entry, entry)[1]
 end
 
@@ -64,10 +69,14 @@ function dead.describe(entry)
   return { id = fields[2], origin = fields[4], fields = fields, first = dead.HEADER + 1 }
 end
 
-function dead.forget(entry)
+-- A job that `is_replayed` keeps its log.
+function dead.forget(entry, is_replayed)
   local id, fields = entry[1], entry[2]
   local group = fields[10]
   call('XDEL', DEAD, id)
+  if not is_replayed and context.has_key('logs') then
+    call('HDEL', use('logs').KEY, fields[4])
+  end
   call('ZREM', DEAD .. ':ids', fields[2] .. '\n' .. id, fields[4] .. '\n' .. id)
   if call('ZREM', DEAD .. ':by_group', dead.group_member(group, id)) == 1
     and tonumber(call('ZINCRBY', DEAD .. ':groups', -1, group)) <= 0 then

@@ -5,7 +5,8 @@ local context, record = use('context'), use('record')
 local endings = {}
 
 -- `how` has the state, and may have: outcome, or else reason; attempts; record; ttl; boundary, as in
--- finish.lua, or false to leave the id alone; is_superseded, if the id and its result are a later job's.
+-- finish.lua, or false to leave the id alone; is_superseded, if the id and its result are a later job's;
+-- payload, for on_dead.lua.
 function endings.finish(job, how)
   local attempts = how.attempts or record.attempts(how.record or job.record)
   local outcome = how.outcome or use('outcome').of(job, how.state, attempts, how.reason)
@@ -28,11 +29,16 @@ function endings.finish(job, how)
     outcomes = column(not how.is_superseded and outcome),
     ids = column(job.id ~= job.origin and job.id),
     attempts = { attempts },
+    records = column(how.record or job.record),
+    described = job,
     keys = column(job.key),
     reply_tos = column(job.reply_to),
     batches = column(job.batch),
     after_batches = column(job.after_batch),
   })
+  if how.state == 'dead' and use('state').limits.on_dead then
+    use('isolate').or_warn(job.id, 'add the job for on_dead', use('on_dead').notify, job, outcome, how.payload)
+  end
 end
 
 -- `cancels` holds the running jobs that an operator has cancelled: origin -> entry.

@@ -3,8 +3,9 @@
 --   state, ttl     the same for all
 --   entries        in their order. A job that is parked has none, and ends alone.
 --   outcomes       JSON
---   origins, ids, attempts, keys, reply_tos, batches, after_batches, short_outcomes
+--   origins, ids, attempts, keys, reply_tos, batches, after_batches, short_outcomes, records
 --                  each left out if no job has one, and with gaps for the jobs that have none
+--   described      the job, if there is only one and it has been read
 --   boundary       up to which entry their ids make duplicates, if not by the usual rule
 
 local context = use('context')
@@ -12,6 +13,7 @@ local call, PREFIX = redis.call, context.prefix
 
 local finish = {}
 
+-- Gives when the results expire, if there are any.
 local function publish(jobs, ids, has_traces)
   if context.input.memory_full then
     use('outputs').economise(jobs, #ids)
@@ -29,6 +31,7 @@ local function publish(jobs, ids, has_traces)
       use('replies').send(jobs.reply_tos[i], ids[i], outcomes[i], ttl)
     end
   end
+  return expiry
 end
 
 function finish.all(jobs)
@@ -36,9 +39,12 @@ function finish.all(jobs)
   local origins = entries and jobs.origins and use('columns').filled(jobs.origins, entries) or entries or jobs.origins
   local ids = jobs.ids and use('columns').filled(jobs.ids, origins) or origins
   -- Most queues use none of these, and one command finds that out.
-  local has_traces = call('EXISTS', PREFIX .. 'waited', PREFIX .. 'notes', PREFIX .. 'cancels', PREFIX .. 'timers') > 0
-  if jobs.outcomes then
-    publish(jobs, ids, has_traces)
+  local has_traces = call('EXISTS', PREFIX .. 'waited', PREFIX .. 'notes', PREFIX .. 'cancels', PREFIX .. 'timers',
+    PREFIX .. 'logs') > 0
+  local expiry = jobs.outcomes and publish(jobs, ids, has_traces)
+  if (jobs.records or context.input.keep.keep_payloads or has_traces and context.has_key('logs'))
+    and jobs.state ~= 'dead' then
+    use('isolate').or_warn(ids[1], 'keep its history', use('archive').add, jobs, ids, origins, expiry)
   end
   if has_traces or jobs.ids or jobs.keys or jobs.batches or jobs.after_batches or not entries then
     use('ties').cut(jobs, ids, origins, has_traces)

@@ -22,23 +22,16 @@ local function undo(added)
 end
 
 local function add(follow_up, parent_batch, has_left, added)
-  local stream, fields = use('stream').of(follow_up[1]), { unpack(ARGV, follow_up[2], follow_up[3]) }
+  local fields = { unpack(ARGV, follow_up[2], follow_up[3]) }
   for i = 1, has_left and #fields or 0, 2 do
     if fields[i] == 'batch' and fields[i + 1] == parent_batch then
       fields[i + 1] = ''
     end
   end
-  -- On a cluster another queue is out of reach. The outbox relay carries the job over.
-  local is_outbox = context.input.cluster and stream ~= context.stream
-  if is_outbox then
-    stream, fields = context.prefix .. 'outbox', { '_queue', follow_up[1], unpack(fields) }
-  end
-  local kind = call('TYPE', stream).ok
-  if kind ~= 'stream' and kind ~= 'none' then
-    error({ err = 'the key ' .. stream .. ' holds a ' .. kind })
-  end
-  local job = use('entry').describe(call('XADD', stream, '*', unpack(fields)), fields)
-  job.stream, job.is_outbox, added[#added + 1] = stream, is_outbox, job
+  -- On a cluster another queue is out of reach.
+  local stream, entry, written = use('handoff').add(follow_up[1], fields, context.input.cluster)
+  local job = use('entry').describe(entry, written)
+  job.stream, job.is_outbox, added[#added + 1] = stream, written ~= fields, job
   -- Its parent may be the batch's last member, and would close it before this entry is read.
   if job.batch and stream == context.stream then
     use('batches').join(job)

@@ -1,19 +1,31 @@
 -- Schedules.
 --
 --   schedules        hash: name -> definition, which is opaque here but for its first line, the timing
---   schedules:next   sorted set of the names, by their next tick
+--   schedules:next   sorted set of the names, by their next tick, which is PAUSED for one that is paused
 --   schedules:last   hash: name -> the job that it last added
 --   schedules:declared, schedules:owners   sets: the names that came from a configuration, and the
 --                    queues that the workers with that configuration serve
 
-local call, KEY = redis.call, use('context').prefix .. 'schedules'
+local context = use('context')
+local call, KEY = redis.call, context.prefix .. 'schedules'
 
-local schedules = { KEY = KEY }
+local schedules = { KEY = KEY, PAUSED = 99999999999998 }
+
+function schedules.is_paused(name)
+  return tonumber(call('ZSCORE', KEY .. ':next', name)) == schedules.PAUSED
+end
+
+-- Whether the configuration of a live process has it.
+function schedules.is_declared(name)
+  return call('SISMEMBER', KEY .. ':declared', name) == 1
+    and (tonumber(call('HGET', context.prefix .. 'state', 'schedules:until')) or 0) >= context.now
+end
 
 function schedules.put(name, definition, first_tick)
   local old = call('HGET', KEY, name)
   call('HSET', KEY, name, definition)
-  if not old or string.match(old, '^[^\n]*') ~= string.match(definition, '^[^\n]*') then
+  local is_retimed = old and string.match(old, '^[^\n]*') ~= string.match(definition, '^[^\n]*')
+  if not old or is_retimed and not schedules.is_paused(name) then
     call('ZADD', KEY .. ':next', first_tick, name)
   end
 end

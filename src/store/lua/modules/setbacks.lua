@@ -108,7 +108,7 @@ function setbacks.park(settled, report)
   context.count('snoozed', counted.snoozed)
 end
 
--- Columns: outcomes, attempts, records, ids, excuses.
+-- Columns: outcomes, attempts, records, ids, excuses, payloads.
 function setbacks.finish(settled, report)
   for i, id in ipairs(settled.entries) do
     -- If the body was deleted from outside, the outcome is still worth keeping.
@@ -118,6 +118,7 @@ function setbacks.finish(settled, report)
       endings.finish(job, {
         state = settled.state, ttl = settled.ttl, outcome = settled.outcomes[i],
         attempts = settled.attempts and settled.attempts[i] or 1, record = settled.records[i],
+        payload = settled.payloads and settled.payloads[i],
       })
     elseif endings.is_cancelled(job) then
       endings.finish(job, endings.cancellation(job.new_record))

@@ -1,8 +1,8 @@
 -- Applies what a worker has decided about its jobs (store/settlement.rs).
 --
 -- Like settlements come together, as columns (columns.lua). All have a `verb`, `entries` and
--- `deliveries`. The verb 'succeed' has the columns of finish.lua and `follow_ups`, and the others are
--- in setbacks.lua. Outcomes are the arguments from `outcomes_at` on.
+-- `deliveries`, and may have `logs`. The verb 'succeed' has the columns of finish.lua and `follow_ups`, and
+-- the others are in setbacks.lua. Outcomes are the arguments from `outcomes_at` on.
 
 local context, fence = use('context'), use('fence')
 
@@ -40,6 +40,9 @@ function settle.all(settlements, report)
       for i in pairs(lost) do
         table.insert(report.refused, entries[i])
       end
+    end
+    if jobs.logs and not context.input.memory_full then
+      use('logs').write_all(jobs.logs, #entries, lost)
     end
     local held = not lost and jobs or use('columns').without(jobs, lost)
     if held then

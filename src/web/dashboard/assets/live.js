@@ -62,6 +62,7 @@ document.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest
 
 document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+  if (event.target instanceof HTMLTextAreaElement) return;
   event.preventDefault();
   document.getElementById("find")?.focus();
 });

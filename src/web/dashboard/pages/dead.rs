@@ -42,7 +42,7 @@ pub(in crate::web::dashboard) async fn dead(view: &View<'_>) -> Result<Page> {
                 }
             }
         }
-        (listing(view, ("dead", State::Dead), &page))
+        (listing(view, ("dead", Some(State::Dead)), &page))
     };
     Ok(Page::new("Queues", format!("dead jobs of {}", queue.name), body))
 }

@@ -15,7 +15,7 @@ use crate::web::dashboard::View;
 use crate::web::dashboard::frame::Page;
 use crate::web::dashboard::params::link;
 use crate::web::dashboard::widgets::{
-    badge, facts, job_link, lines, queue_link, state_link, table, text,
+    badge, facts, job_link, lines, multiline, queue_link, state_link, table, text,
 };
 
 /// More of a value than this is cut.
@@ -66,6 +66,7 @@ pub(in crate::web::dashboard) async fn job(view: &View<'_>) -> Result<Page> {
             h1.id { (text(&job.id)) } div { (badge(job.state.as_str())) }
             div.actions {
                 @if matches!(job.state, State::Scheduled | State::Retrying | State::Dead) && job.enqueued_at.is_some() { (view.button("retry", "Retry now", &own)) }
+                @if job.state.is_final() && job.state != State::Dead && !job.fields.is_empty() { (view.button("rerun", "Run again", &own)) }
                 @if !job.state.is_final() { (view.button("cancel", "Cancel", &own)) }
                 @if job.state != State::Running { (view.button("delete", "Delete", &own)) }
             }
@@ -73,8 +74,9 @@ pub(in crate::web::dashboard) async fn job(view: &View<'_>) -> Result<Page> {
         p.notice.why { (text(&shortened(&why.text, 600))) }
         div.columns {
             div {
-                @if let Some(progress) = job.progress_json() { (value(view, "Progress", progress.as_bytes(), None)) }
+                @if let Some(json) = job.progress_json() { (progress(view, json)) }
                 @if let Some(outcome) = &job.outcome { (output(view, outcome)) }
+                (log(view, &job))
                 (contents(view, &job))
             }
             div {
@@ -96,7 +98,7 @@ fn details(view: &View<'_>, job: &JobInfo) -> Markup {
         .or(job.outcome.as_ref().and_then(|outcome| outcome.worker.as_deref()));
     facts([
         ("type", plain(job.job_type.as_deref())),
-        ("key", plain(job.field("key").map(String::from_utf8_lossy).as_deref())),
+        ("key", plain(job.key().as_deref())),
         ("attempts", Some(html! { (job.attempts) })),
         ("crashes", (job.crashes > 0).then(|| html! { (job.crashes) })),
         ("worker", plain(worker)),
@@ -120,6 +122,41 @@ fn timeline(view: &View<'_>, job: &JobInfo) -> Markup {
             }
         }
     } }
+}
+
+fn progress(view: &View<'_>, json: &str) -> Markup {
+    html! {
+        @if let Some(percent) = percent_done(json).filter(|_| !view.options.hide_payloads) {
+            label.meter { progress value=(percent) max="100" {} (format!("{percent:.0}%")) }
+        }
+        (value(view, "Progress", json.as_bytes(), None))
+    }
+}
+
+/// Reads `{"percent": 40}` and `{"done": 2, "total": 5}`. A bare number could be a count, a share or a percentage.
+fn percent_done(json: &str) -> Option<f64> {
+    let progress: serde_json::Value = serde_json::from_str(json).ok()?;
+    let share = || Some(100.0 * progress["done"].as_f64()? / progress["total"].as_f64()?);
+    progress["percent"].as_f64().or_else(share).filter(|percent| (0.0..=100.0).contains(percent))
+}
+
+fn log(view: &View<'_>, job: &JobInfo) -> Markup {
+    let several = job.log.iter().any(|line| line.attempt > 1);
+    html! { @if !job.log.is_empty() { section.card {
+        h2 { "Log" @if job.log_truncated { " " small.faint { "older lines were dropped" } } }
+        @if view.options.hide_payloads { p.faint { "Hidden on this dashboard." } } @else {
+            // Reversed twice, so that it starts out scrolled to its newest line.
+            div.log tabindex="0" role="log" aria-label="The job's log" { div {
+                @for attempt in job.log.chunk_by(|a, b| a.attempt == b.attempt) {
+                    @if several { h3 { "Attempt " (attempt[0].attempt) } }
+                    @for line in attempt { p class=(line.level) {
+                        time datetime=(line.at) title=(line.at) { (line.at.get(11..19).unwrap_or_default()) }
+                        b { (line.level) } span { (multiline(&line.message)) }
+                    } }
+                }
+            } }
+        }
+    } } }
 }
 
 fn contents(view: &View<'_>, job: &JobInfo) -> Markup {
@@ -150,7 +187,7 @@ fn contents(view: &View<'_>, job: &JobInfo) -> Markup {
         @if !fields.is_empty() {
             section.card { h2 { "Fields" } (facts(fields.iter().map(|(name, value)| (name.as_str(), Some(html! { (value) }))))) }
         }
-        @if job.fields.is_empty() { p.faint { "Only the outcome is kept of a job that has ended, unless it is dead." } }
+        @if job.fields.is_empty() { p.faint { "The payload of a job that has ended is kept only if it is dead, or its worker has " code { "keep_payloads" } "." } }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The jobs in one state.
+//! The jobs in one state, or all that have ended.
 
 use maud::{Markup, html};
 
@@ -9,23 +9,29 @@ use crate::job::text::jobs as count;
 use crate::store::list::JobSummary;
 use crate::web::dashboard::View;
 use crate::web::dashboard::frame::Page;
-use crate::web::dashboard::widgets::{brief, empty, hidden, job_link, or_dash, table, text};
+use crate::web::dashboard::widgets::{badge, brief, empty, hidden, job_link, or_dash, table, text};
 
 pub(super) const PAGE_SIZE: usize = 50;
 
 pub(in crate::web::dashboard) async fn jobs(view: &View<'_>) -> Result<Page> {
-    let state: State = view.params.optional("state").unwrap_or("waiting").parse()?;
-    let queue = view.admin.queue(view.params.get("queue")).await?;
+    let state = State::or_finished(view.params.optional("state").unwrap_or("waiting"))?;
+    let (queue, name) =
+        (view.admin.queue(view.params.get("queue")).await?, state.map_or("recent", State::as_str));
     let page = view
         .admin
-        .jobs(&queue.name, state, &view.params.filter(), view.params.optional("cursor"), PAGE_SIZE)
+        .list(
+            &queue.name,
+            (state, &view.params.filter()),
+            view.params.optional("cursor"),
+            PAGE_SIZE,
+        )
         .await?;
     let body = html! {
-        (view.queue_head(&queue, state.as_str()))
-        @if !state.is_final() { (filters(view, "jobs")) }
+        (view.queue_head(&queue, name))
+        (filters(view, "jobs"))
         (listing(view, ("jobs", state), &page))
     };
-    Ok(Page::new("Queues", format!("{state} jobs of {}", queue.name), body))
+    Ok(Page::new("Queues", format!("{name} jobs of {}", queue.name), body))
 }
 
 pub(super) fn filters(view: &View<'_>, page: &str) -> Markup {
@@ -46,22 +52,22 @@ pub(super) fn is_filtered(view: &View<'_>) -> bool {
 /// Dead jobs get a box to tick, which belongs to the form `selection`.
 pub(super) fn listing(
     view: &View<'_>,
-    (name, state): (&str, State),
+    (name, state): (&str, Option<State>),
     page: &Listing<JobSummary>,
 ) -> Markup {
     let selectable = name == "dead" && !view.options.read_only;
     let time = match state {
-        State::Scheduled | State::Retrying => "Due",
-        _ if state.is_final() => "Ended",
+        Some(State::Scheduled | State::Retrying) => "Due",
+        _ if state.is_none_or(State::is_final) => "Ended",
         _ => "Added",
     };
-    let has_fields = state == State::Dead || !state.is_final();
     let has_errors = page.items.iter().any(|job| job.error.is_some());
-    let has_worker = matches!(state, State::Running | State::Succeeded);
+    let has_worker = matches!(state, Some(State::Running | State::Succeeded));
     let columns = [
         ("Job", true),
-        ("Type", has_fields),
-        ("Key", has_fields),
+        ("State", state.is_none()),
+        ("Type", true),
+        ("Key", true),
         ("#Attempts", true),
         (time, true),
         ("Worker", has_worker),
@@ -74,7 +80,8 @@ pub(super) fn listing(
             @if selectable { input type="checkbox" form="selection" name="id" value=[&job.entry_id] aria-label={ "Select " (text(&job.id)) }; }
             (job_link(view.params.get("queue"), &job.id, job.entry_id.as_deref().filter(|entry| *entry != job.id).unwrap_or_default()))
         }
-        @if has_fields { td.label { (or_dash(job.job_type.as_deref())) } td.label { (or_dash(job.key.as_deref())) } }
+        @if state.is_none() { td { (badge(job.state.as_str())) } }
+        td.label { (or_dash(job.job_type.as_deref())) } td.label { (or_dash(job.key.as_deref())) }
         td.number { (job.attempts) }
         td { @if let Some(time) = job.finished_at.as_ref().or(job.due_at.as_ref()).or(job.enqueued_at.as_ref()) { (view.when(time)) } }
         @if has_worker { td.id { (or_dash(job.worker.as_deref())) } }
@@ -88,18 +95,20 @@ pub(super) fn listing(
     }
 }
 
-fn nothing(view: &View<'_>, state: State) -> Markup {
+fn nothing(view: &View<'_>, state: Option<State>) -> Markup {
     let advice = match state {
         _ if is_filtered(view) => {
             "None matches. A type or a key must be given whole, in its own letter case."
         }
-        State::Waiting => "Jobs wait here until a worker has a free slot.",
-        State::Running => "Jobs are here while a worker holds their lease.",
-        State::Scheduled => "Jobs with a delay or a run_at wait here, once a worker has read them.",
-        State::Retrying => "Jobs that failed or snoozed wait here for their next attempt.",
-        State::Held => "Jobs wait here behind others with their key, or for their batch.",
-        State::Dead => "Jobs that cannot succeed are kept here, to be retried or purged.",
+        Some(State::Waiting) => "Jobs wait here until a worker has a free slot.",
+        Some(State::Running) => "Jobs are here while a worker holds their lease.",
+        Some(State::Scheduled) => {
+            "Jobs with a delay or a run_at wait here, once a worker has read them."
+        }
+        Some(State::Retrying) => "Jobs that failed or snoozed wait here for their next attempt.",
+        Some(State::Held) => "Jobs wait here behind others with their key, or for their batch.",
+        Some(State::Dead) => "Jobs that cannot succeed are kept here, to be retried or purged.",
         _ => "An outcome is listed for as long as its result is kept.",
     };
-    empty(&format!("No {state} jobs"), html! { (advice) })
+    empty(&format!("No {} jobs", state.map_or("recent", State::as_str)), html! { (advice) })
 }

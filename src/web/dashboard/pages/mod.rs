@@ -1,17 +1,19 @@
 //! One function for each page.
 
 mod dead;
-mod fleet;
 mod job;
 mod jobs;
 mod overview;
 mod queue;
 mod redis;
+mod schedules;
+mod workers;
 
 pub(super) use self::dead::dead;
-pub(super) use self::fleet::{schedules, workers};
 pub(super) use self::job::{find, job};
 pub(super) use self::jobs::jobs;
 pub(super) use self::overview::overview;
 pub(super) use self::queue::{batches, queue};
 pub(super) use self::redis::redis;
+pub(super) use self::schedules::{schedule, schedule_form, schedules};
+pub(super) use self::workers::workers;

@@ -9,6 +9,7 @@ use crate::job::time::roughly;
 use crate::web::dashboard::View;
 use crate::web::dashboard::chart::charts;
 use crate::web::dashboard::frame::Page;
+use crate::web::dashboard::params::link;
 use crate::web::dashboard::widgets::{badge, empty, facts, hidden, table, text};
 
 pub(in crate::web::dashboard) async fn queue(view: &View<'_>) -> Result<Page> {
@@ -37,6 +38,11 @@ pub(in crate::web::dashboard) async fn queue(view: &View<'_>) -> Result<Page> {
                 @if totals.is_empty() { p.faint { "No job has ended yet." } }
                 (facts(totals.iter().map(|(name, total)| (name.as_str(), Some(html! { (total) })))))
             }
+        }
+        div.actions {
+            a.button href=(link("schedules", &[("queue", &queue.name)])) { "Schedules" }
+            (view.button("clear_queue", "Clear the queue", &[]))
+            @if queue.workers == 0 { (view.button("delete_queue", "Delete the queue", &[])) }
         }
     };
     Ok(Page::new("Queues", &queue.name, body))

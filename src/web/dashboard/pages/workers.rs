@@ -1,4 +1,4 @@
-//! The workers, and the schedules.
+//! The live workers.
 
 use maud::{Markup, html};
 
@@ -53,26 +53,4 @@ fn card(worker: &WorkerInfo, jobs_each: usize) -> Markup {
         }
         @if worker.busy > jobs.len() { p.faint { "And " (worker.busy - jobs.len()) " more." } }
     } }
-}
-
-pub(in crate::web::dashboard) async fn schedules(view: &View<'_>) -> Result<Page> {
-    let schedules = view.admin.schedules().await?;
-    let rows = html! { @for schedule in &schedules { tr {
-        th scope="row" { (text(&schedule.name)) }
-        td { (queue_link(&schedule.queue)) }
-        td.label { (or_dash(schedule.job_type.as_deref())) }
-        td { code { (text(&schedule.timing)) } @if schedule.no_overlap { " " (badge("no overlap")) } }
-        td { @for (index, time) in schedule.next_runs.iter().enumerate() { span.faint[index > 0] { @if index > 0 { ", " } (view.when(time)) } } }
-    } } };
-    let body = html! {
-        h1 { "Schedules" }
-        div #schedules data-live {
-            @if schedules.is_empty() {
-                (empty("No schedules", html! { "Declare one under " code { "[schedules.NAME]" } " in ackline.toml. It appears when a process starts with that file." }))
-            } @else {
-                (table("Schedules", &["Name", "Queue", "Type", "When", "Next runs"], rows))
-            }
-        }
-    };
-    Ok(Page::new("Schedules", "Schedules", body))
 }

@@ -7,7 +7,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// Gives UTF-8 without a byte order mark, from UTF-8 or UTF-16. Broken UTF-8 is passed on as it is,
 /// so that the reader can refuse it.
-pub(super) fn decoded(source: impl Read) -> io::Result<impl BufRead> {
+pub(crate) fn decoded(source: impl Read) -> io::Result<impl BufRead> {
     let mut source = BufReader::new(source);
     // Without a mark, UTF-16 shows in the zero byte of an ASCII character.
     let encoding = match source.fill_buf()? {

@@ -1,0 +1,62 @@
+//! Clearing and deleting queues.
+
+use super::Admin;
+use crate::error::{Error, Result};
+use crate::job::name::Queue;
+use crate::job::text::jobs;
+use crate::store::clearing::Cleared;
+
+/// What to do about the jobs that are running when their queue is cleared or deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Running {
+    /// They go on.
+    Leave,
+    /// They are cancelled too.
+    Cancel,
+}
+
+impl Admin {
+    /// Cancels the jobs that a queue has now, a few hundred at a time. No job starts meanwhile. Later
+    /// jobs, dead jobs and schedules stay. `progress` is told from time to time how many have been cancelled.
+    ///
+    /// Whoever waits for one of the jobs is told, and their outcomes are kept for a minute.
+    pub async fn clear_queue(
+        &self,
+        queue: &str,
+        running: Running,
+        progress: impl FnMut(u64),
+    ) -> Result<Cleared> {
+        let queue = Queue::new(queue)?;
+        self.store.check_queue(&queue).await?;
+        let running = if running == Running::Cancel { "cancel" } else { "leave" };
+        self.store.clear(&queue, running, progress).await
+    }
+
+    /// Clears a queue, and then deletes all that is left of it: dead jobs, results, schedules, limits
+    /// and totals. It fails while a worker serves the queue, and with [`Running::Leave`] while a job counts
+    /// as running. Its Redis user needs SCAN and UNLINK.
+    pub async fn delete_queue(
+        &self,
+        queue: &str,
+        running: Running,
+        progress: impl FnMut(u64),
+    ) -> Result<Cleared> {
+        let (info, queue) = (self.queue(queue).await?, Queue::new(queue)?);
+        if info.workers > 0 {
+            return Err(Error::conflict(format!(
+                "queue {queue} has live workers, which would make it anew. Stop them first, or clear the queue instead"
+            )));
+        }
+        if info.counts.running > 0 && running == Running::Leave {
+            return Err(Error::conflict(format!(
+                "queue {queue} has {} whose workers have gone silent, and may still be running them. Cancel running jobs to delete it anyway",
+                jobs(info.counts.running)
+            )));
+        }
+        self.store.check_right_to_drop(&queue).await?;
+        let running = if running == Running::Cancel { "abandoned" } else { "leave" };
+        let cleared = self.store.clear(&queue, running, progress).await?;
+        self.store.drop_queue(&queue).await.map(|()| cleared)
+    }
+}

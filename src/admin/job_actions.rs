@@ -1,0 +1,106 @@
+//! Acting on one job.
+
+use super::Admin;
+use super::jobs::unknown_job;
+use crate::client::{Client, check_id};
+use crate::error::{Error, Result};
+use crate::job::entry::LARGEST_VALUE;
+use crate::job::name::Queue;
+use crate::job::new::NewJob;
+use crate::job::state::State;
+use crate::store::dead::Skipped;
+use crate::store::enqueue::Enqueued;
+use crate::store::inspect::Found;
+use crate::store::job_control::Cancellation;
+
+/// The fields that tie a job to one occasion.
+const NOT_COPIED: [&str; 8] =
+    ["id", "delay", "run_at", "batch", "after_batch", "reply_to", "traceparent", "tracestate"];
+
+impl Admin {
+    /// Cancels a job in any unfinished state.
+    pub async fn cancel(&self, queue: &str, id: &str) -> Result<Cancellation> {
+        check_id(id)?;
+        let queue = Queue::new(queue)?;
+        self.store.diagnose(&queue, self.store.cancel(&queue, id, false).await).await
+    }
+
+    /// Runs a scheduled, retrying or dead job now. It fails for a job in any other state.
+    pub async fn retry(&self, queue: &str, id: &str) -> Result<()> {
+        check_id(id)?;
+        if self.store.run_now(&Queue::new(queue)?, id).await? {
+            return Ok(());
+        }
+        match self.preview(queue, id).await?.ok_or_else(|| unknown_job(queue, id))?.state {
+            State::Dead => match self.retry_dead(queue, &[id]).await?.skipped.pop() {
+                Some(Skipped { reason, .. }) => {
+                    Err(Error::conflict(format!("job {id} stays dead: {reason}")))
+                }
+                None => Ok(()),
+            },
+            state => Err(Error::conflict(format!(
+                "the state of job {id} is {state}, and only a scheduled, retrying or dead job can be run now"
+            ))),
+        }
+    }
+
+    /// Runs a scheduled or retrying job now. It fails for a job in any other state.
+    pub async fn run_now(&self, queue: &str, id: &str) -> Result<()> {
+        check_id(id)?;
+        if self.store.run_now(&Queue::new(queue)?, id).await? {
+            return Ok(());
+        }
+        let state = self.preview(queue, id).await?.ok_or_else(|| unknown_job(queue, id))?.state;
+        Err(Error::conflict(format!(
+            "the state of job {id} is {state}, and only a scheduled or retrying job can be run now"
+        )))
+    }
+
+    /// Adds a copy of a job that has ended, to run now. The copy has an id and an idempotency key of its
+    /// own, and is in no batch. It fails unless the job is dead, or its worker
+    /// [keeps payloads](crate::Worker::keep_payloads).
+    pub async fn rerun(&self, queue: &str, id: &str) -> Result<Enqueued> {
+        let job = self.job(queue, id).await?.ok_or_else(|| unknown_job(queue, id))?;
+        if !job.state.is_final() {
+            return Err(Error::conflict(format!("job {id} has not ended: it is {}", job.state)));
+        }
+        if job.fields.is_empty() {
+            return Err(Error::conflict(format!(
+                "the payload of job {id} is not kept. Workers keep payloads with keep_payloads, within max_history"
+            )));
+        }
+        let is_copied =
+            |name: &[u8]| !NOT_COPIED.iter().any(|own| name.eq_ignore_ascii_case(own.as_bytes()));
+        let mut fields = job.fields;
+        fields.retain(|(name, _)| is_copied(name));
+        let fields = NewJob::from_fields(fields).into_fields(LARGEST_VALUE);
+        let fields = fields.map_err(|error| Error::conflict(error.to_string()))?;
+        let added =
+            Client::on(self.store.clone()).add(&Queue::new(queue)?, &[fields], None).await?;
+        Ok(added.into_iter().next().expect("an enqueue accounts for every job"))
+    }
+
+    /// Deletes a job and its outcome for good. An unfinished one is cancelled first, so that whoever
+    /// waits for it hears. It fails for a running job. A job's id still makes duplicates afterwards.
+    pub async fn delete(&self, queue: &str, id: &str) -> Result<()> {
+        let name = Queue::new(queue)?;
+        let origin =
+            match self.find(&name, id, false).await?.ok_or_else(|| unknown_job(queue, id))? {
+                Found::Ended(..) => return self.store.delete_ended(&name, id, false).await,
+                Found::Dead(dead) => {
+                    return self.store.delete_ended(&name, &dead.origin.to_string(), true).await;
+                }
+                Found::Held(entry)
+                | Found::Scheduled { entry, .. }
+                | Found::Waiting { entry, .. }
+                | Found::Running { entry, .. } => entry.origin(),
+            };
+        match self.store.cancel(&name, &origin.to_string(), true).await? {
+            Cancellation::Cancelled => Ok(()),
+            Cancellation::Stopping => Err(Error::conflict(format!(
+                "job {id} is running. Cancel it, and delete it once it has stopped"
+            ))),
+            _ => Err(Error::conflict(format!("job {id} has just ended. Look at it again"))),
+        }
+    }
+}

@@ -1,0 +1,25 @@
+-- Deletes some of the keys of a queue that has no unfinished job. The first call deletes the stream.
+--
+-- Inputs  is_first
+-- Args    the keys
+-- Reply   nil, or what stands in the way: 'workers', 'outbox' or 'jobs'
+
+local context = use('context')
+local call, PREFIX = redis.call, context.prefix
+
+if call('ZCOUNT', PREFIX .. 'workers', context.now, '+inf') > 0 then
+  return 'workers'
+elseif call('XLEN', PREFIX .. 'outbox') > 0 then
+  return 'outbox'
+elseif call('XLEN', context.stream) + call('HLEN', PREFIX .. 'parked') > 0 then
+  return 'jobs'
+end
+if context.input.is_first then
+  -- Its schedules go with it, before one can add a job.
+  call('UNLINK', context.stream, PREFIX .. 'schedules:next')
+  use('tombstone').set()
+elseif call('EXISTS', context.stream) == 1 then
+  return 'jobs'
+else
+  call('UNLINK', unpack(ARGV, 2))
+end

@@ -1,0 +1,34 @@
+-- The hash `logs` has the log of each unfinished or dead job, by its origin (job/log.rs).
+
+local context = use('context')
+local call = redis.call
+
+local logs = { KEY = context.prefix .. 'logs' }
+
+-- `lines` are all that one run has logged so far. They replace what that run stored before, and follow
+-- as much of the earlier runs' lines as `room` has bytes for.
+local function write(origin, lines, room)
+  local stored = call('HGET', logs.KEY, origin) or ''
+  local run_starts = string.find(stored, string.match(lines, '^[^,]*,'), 1, true)
+  while run_starts and run_starts > 1 and string.byte(stored, run_starts - 1) ~= 10 do
+    run_starts = string.find(stored, string.match(lines, '^[^,]*,'), run_starts + 1, true)
+  end
+  local earlier = string.sub(stored, 1, (run_starts or 0) - 1)
+  if #earlier > room then
+    earlier = string.match(earlier, '\n.*', #earlier - room + 1) or '\n'
+  end
+  call('HSET', logs.KEY, origin, earlier .. lines)
+  context.exists.logs = true
+end
+
+-- `column` has {origin, {lines, room}} for some of `size` jobs, and `skipped` is a set of their indices.
+function logs.write_all(column, size, skipped)
+  for i = 1, size do
+    local log = not (skipped and skipped[i]) and column[i]
+    if log then
+      use('isolate').or_warn(log[1], 'store its log', write, log[1], log[2][1], log[2][2])
+    end
+  end
+end
+
+return logs

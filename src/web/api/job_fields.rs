@@ -1,0 +1,199 @@
+//! A job's fields as JSON, in both directions. A payload passes as text, so no number in it changes.
+
+use std::collections::BTreeMap;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde::de::Error as _;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::openapi::RefOr;
+use utoipa::openapi::schema::{ObjectBuilder, Schema, SchemaType, Type};
+use utoipa::{PartialSchema, ToSchema};
+
+use super::json::present;
+use super::problem::{Problem, Reply};
+use crate::error::Error;
+use crate::job::entry::{Field, reserved_index, reserved_value};
+use crate::job::new::NewJob;
+
+/// A string, or a number exactly as it is written.
+#[derive(PartialEq)]
+pub(super) struct Text(pub String);
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = <&RawValue>::deserialize(deserializer)?.get();
+        match json.as_bytes() {
+            [b'"', ..] => serde_json::from_str(json)
+                .map(Self)
+                .map_err(|_| D::Error::custom("is not valid Unicode")),
+            [b'-' | b'0'..=b'9', ..] => Ok(Self(json.to_owned())),
+            _ => Err(D::Error::custom("expected a string or a number")),
+        }
+    }
+}
+
+impl PartialSchema for Text {
+    fn schema() -> RefOr<Schema> {
+        ObjectBuilder::new().schema_type(SchemaType::from_iter([Type::String, Type::Number])).into()
+    }
+}
+
+impl ToSchema for Text {}
+
+/// A job to add. The members are the fields of an XADD, and `null` is the same as leaving one out.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "a job as a JSON object")]
+#[schema(as = NewJob, examples(json!({"id": "signup-42", "type": "welcome", "payload": {"to": "ada@example.com"}})))]
+pub(super) struct JobBody {
+    /// Any JSON, `null` included. The handler gets its text exactly as it was sent.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Value, required = false)]
+    payload: Option<Box<RawValue>>,
+    /// A payload that is not JSON, in place of `payload`.
+    payload_base64: Option<String>,
+    /// `msgpack`, if that is what `payload_base64` holds.
+    encoding: Option<Text>,
+    /// A job with the id of an unfinished or recently successful one is not added again.
+    id: Option<Text>,
+    /// Picks the handler.
+    r#type: Option<Text>,
+    /// The tenant or entity that the job belongs to.
+    key: Option<Text>,
+    /// Start no earlier than this long from now, such as `90s`.
+    delay: Option<Text>,
+    /// Start no earlier than this, in RFC 3339 or as a Unix time.
+    run_at: Option<Text>,
+    /// Start no attempt later than this long from now, such as `1h`.
+    expires_in: Option<Text>,
+    /// Overrides the handler's number of attempts.
+    max_attempts: Option<Text>,
+    /// Overrides the handler's timeout, such as `5m`.
+    timeout: Option<Text>,
+    /// Also append the outcome to this reply stream.
+    reply_to: Option<Text>,
+    /// The batch that the job is a member of.
+    batch: Option<Text>,
+    /// Seal this batch, and run once its members have ended.
+    after_batch: Option<Text>,
+    /// The W3C trace context.
+    traceparent: Option<Text>,
+    /// The W3C trace state.
+    tracestate: Option<Text>,
+    /// Further fields, which the handler can read beside the payload.
+    meta: Option<BTreeMap<String, Text>>,
+}
+
+impl JobBody {
+    /// The values are checked when the job is added, and [`name_the_field`] reads that error.
+    pub fn into_job(self) -> Reply<NewJob> {
+        let (meta, mut fields) = (self.meta.unwrap_or_default(), Vec::<Field>::with_capacity(2));
+        let payload = match (self.payload, self.payload_base64) {
+            (Some(_), Some(_)) => {
+                return Err(Problem::invalid("payload_base64", "cannot be given beside payload"));
+            }
+            (Some(_), None)
+                if self
+                    .encoding
+                    .as_ref()
+                    .is_some_and(|name| name.0.eq_ignore_ascii_case("msgpack")) =>
+            {
+                return Err(Problem::invalid("encoding", "MessagePack goes in payload_base64"));
+            }
+            (Some(json), None) => Some(Box::<str>::from(json).into_boxed_bytes().into()),
+            (None, Some(text)) => Some(
+                BASE64_STANDARD
+                    .decode(text)
+                    .map_err(|why| Problem::invalid("payload_base64", why))?,
+            ),
+            (None, None) => None,
+        };
+        // Without a payload, a worker would take the metadata for one.
+        let payload = payload
+            .filter(|bytes| !bytes.is_empty())
+            .or_else(|| (!meta.is_empty()).then(|| b"{}".to_vec()));
+        fields.extend(payload.map(|bytes| (b"payload".to_vec(), bytes)));
+        for (name, value) in [
+            ("type", self.r#type),
+            ("encoding", self.encoding),
+            ("id", self.id),
+            ("key", self.key),
+            ("delay", self.delay),
+            ("run_at", self.run_at),
+            ("expires_in", self.expires_in),
+            ("max_attempts", self.max_attempts),
+            ("timeout", self.timeout),
+            ("reply_to", self.reply_to),
+            ("batch", self.batch),
+            ("after_batch", self.after_batch),
+            ("traceparent", self.traceparent),
+            ("tracestate", self.tracestate),
+        ] {
+            match value {
+                Some(Text(value)) if !value.is_empty() => fields.push((name.into(), value.into())),
+                // Tracing libraries write these empty when there is nothing to say.
+                Some(_) if !name.starts_with("trace") => {
+                    return Err(Problem::invalid(name, "is empty. Leave it out, or send null"));
+                }
+                _ => {}
+            }
+        }
+        if meta.len() > MAX_META {
+            return Err(Problem::invalid("meta", format!("has more than {MAX_META} members")));
+        }
+        Ok(meta
+            .into_iter()
+            .fold(NewJob::from_fields(fields), |job, (name, value)| job.metadata(&name, value.0)))
+    }
+}
+
+/// An entry has a limit on its fields too. This one keeps the work before that check small.
+const MAX_META: usize = 500;
+
+/// Turns the error of an invalid job into one about the member that holds the fault.
+pub(super) fn name_the_field(error: &Error) -> Problem {
+    let message = error.to_string();
+    let fault = message.strip_prefix("the job is not valid: ").unwrap_or(&message);
+    match fault.split_once(": ").map(|(name, why)| (name.trim_matches('"'), why)) {
+        Some((name, why)) if reserved_index(name).is_some() => Problem::invalid(name, why),
+        _ => Problem::invalid("meta", fault),
+    }
+}
+
+/// Stored fields, in the form of a [`JobBody`].
+#[derive(Default, Serialize)]
+pub(super) struct Contents {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payload_base64: Option<String>,
+    #[serde(flatten)]
+    pub options: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub meta: BTreeMap<String, String>,
+}
+
+impl Contents {
+    pub fn new(fields: &[Field]) -> Self {
+        let is_msgpack = reserved_value(fields, "encoding")
+            .is_some_and(|name| name.eq_ignore_ascii_case(b"msgpack"));
+        let mut contents = Self::default();
+        for (name, value) in fields {
+            let (name, text) =
+                (String::from_utf8_lossy(name), || String::from_utf8_lossy(value).into_owned());
+            match reserved_index(&name) {
+                None => _ = contents.meta.insert(name.into_owned(), text()),
+                Some(_) if value.is_empty() => {}
+                Some(_) if !name.eq_ignore_ascii_case("payload") => {
+                    _ = contents.options.insert(name.to_ascii_lowercase(), text())
+                }
+                Some(_) => match serde_json::from_slice(value) {
+                    Ok(json) if !is_msgpack => contents.payload = Some(json),
+                    _ => contents.payload_base64 = Some(BASE64_STANDARD.encode(value)),
+                },
+            }
+        }
+        contents
+    }
+}

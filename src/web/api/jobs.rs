@@ -1,0 +1,277 @@
+//! The routes that read jobs and act on them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+
+use super::access::{Access, Change, Read, ReadJob};
+use super::enqueue::created;
+use super::job_fields::Contents;
+use super::job_token::JobToken;
+use super::json::Json;
+use super::lists::{self, Listed};
+use super::problem::{Problem, Reply, patiently};
+use super::tokens::MIN_SIGNING_LENGTH;
+use crate::admin::unknown_job;
+use crate::job::time::{Span, millis, rfc3339};
+use crate::{
+    Cancellation, Enqueued, Explanation, JobInfo, JobSummary, LogLine, Outcome, Setback, State,
+};
+
+const TOKEN_LIFE: Duration = Duration::from_secs(15 * 60);
+const MAX_TOKEN_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A job as it stands. A job token gets none of the optional members, and no worker's name.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Job {
+    id: String,
+    state: State,
+    r#type: Option<String>,
+    key: Option<String>,
+    /// The attempts that it has spent.
+    attempts: u32,
+    enqueued_at: Option<String>,
+    /// When it is next due, if it is scheduled or retrying.
+    due_at: Option<String>,
+    /// What its handler last reported, while it runs.
+    #[schema(value_type = Value)]
+    progress: Option<Box<RawValue>>,
+    /// How it ended.
+    outcome: Option<Outcome>,
+    /// The worker that is running it.
+    worker: Option<String>,
+    /// Its payload, if that is JSON. A job that has ended has one only if it is dead, or with `keep_payloads`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Value, required = false)]
+    payload: Option<Box<RawValue>>,
+    /// Its payload, if that is not JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload_base64: Option<String>,
+    /// The options that it was added with, such as `delay`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    options: Option<BTreeMap<String, String>>,
+    /// Its producer's own fields.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    meta: Option<BTreeMap<String, String>>,
+    /// Its last 20 failures, timeouts, snoozes and crashes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history: Option<Vec<Setback>>,
+    /// The newest lines of its log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    log: Option<Vec<LogLine>>,
+    /// Whether older lines were dropped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    log_truncated: Option<bool>,
+}
+
+impl<Q> Access<ReadJob, Q> {
+    /// Gives the id that finds the job, and the job with only the start of its large fields.
+    pub async fn locate(&self) -> Reply<(String, JobInfo)> {
+        let found = patiently(self.api.admin.locate(self.queue.as_str(), &self.id)).await?;
+        Ok(found.ok_or_else(|| unknown_job(self.queue.as_str(), &self.id))?)
+    }
+
+    /// As much of an outcome as the caller may see.
+    pub fn shown(&self, mut outcome: Outcome) -> Outcome {
+        outcome.worker.take_if(|_| self.caller.job_token.is_some());
+        outcome
+    }
+}
+
+/// Get a job
+///
+/// Needs the scope `read`, or a token for this job.
+#[utoipa::path(get, path = "/api/v1/queues/{queue}/jobs/{id}", tag = "jobs", responses((status = 200, description = "The job, in any state.", body = Job)))]
+pub(super) async fn get_job(access: Access<ReadJob>) -> Reply<Json<Job>> {
+    let ((id, mut job), sees_all) = (access.locate().await?, access.caller.job_token.is_none());
+    if sees_all && job.size_of_cut_fields() > 0 {
+        let whole = patiently(access.api.admin.job(access.queue.as_str(), &id)).await?;
+        job = whole.ok_or_else(|| unknown_job(access.queue.as_str(), &id))?;
+    }
+    let mut contents = if sees_all { Contents::new(&job.fields) } else { Contents::default() };
+    contents.options.retain(|name, _| !matches!(name.as_str(), "id" | "type" | "key"));
+    Ok(Json(Job {
+        key: job.key(),
+        progress: job.progress_json().and_then(|json| RawValue::from_string(json.to_owned()).ok()),
+        id: job.id,
+        state: job.state,
+        r#type: job.job_type,
+        attempts: job.attempts,
+        enqueued_at: job.enqueued_at,
+        due_at: job.due_at,
+        outcome: job.outcome.map(|outcome| access.shown(outcome)),
+        worker: job.worker.filter(|_| sees_all),
+        payload: contents.payload,
+        payload_base64: contents.payload_base64,
+        options: sees_all.then_some(contents.options),
+        meta: sees_all.then_some(contents.meta),
+        history: sees_all.then_some(job.history),
+        log: sees_all.then_some(job.log),
+        log_truncated: sees_all.then_some(job.log_truncated),
+    }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Search {
+    /// A state, or `finished` for all that have ended. The default is `waiting`.
+    #[param(
+        pattern = "^(waiting|running|scheduled|retrying|held|dead|succeeded|cancelled|expired|finished)$"
+    )]
+    state: Option<String>,
+    /// Only jobs of this type.
+    r#type: Option<String>,
+    /// Only jobs with this key.
+    key: Option<String>,
+    /// Only dead jobs in this group of errors.
+    group: Option<String>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+    /// The most to list. The default is 50.
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
+}
+
+/// List jobs
+///
+/// Needs the scope `read`. A search stops after a short time, so a page can be empty and still have a `next`.
+#[utoipa::path(get, path = "/api/v1/queues/{queue}/jobs", tag = "jobs", params(Search), responses((status = 200, description = "A page of jobs.", body = Listed<JobSummary>)))]
+pub(super) async fn list_jobs(
+    Access { api, queue, query, .. }: Access<Read, Search>,
+) -> Reply<Json<Listed<JobSummary>>> {
+    let state = State::or_finished(query.state.as_deref().unwrap_or("waiting"))
+        .map_err(|why| Problem::invalid("state", why))?;
+    if query.group.is_some() && state != Some(State::Dead) {
+        return Err(Problem::invalid("group", "only dead jobs are in groups"));
+    }
+    let filter = lists::filter(query.r#type, query.key, query.group)?;
+    lists::page(api.admin.list(
+        queue.as_str(),
+        (state, &filter),
+        query.cursor.as_deref(),
+        lists::limit(query.limit)?,
+    ))
+    .await
+}
+
+/// Explain a job
+///
+/// Needs the scope `read`.
+#[utoipa::path(get, path = "/api/v1/queues/{queue}/jobs/{id}/explain", tag = "jobs", responses((status = 200, description = "Why it has not ended yet, or how it did.", body = Explanation)))]
+pub(super) async fn explain_job(
+    Access { api, queue, id, .. }: Access<Read>,
+) -> Reply<Json<Explanation>> {
+    patiently(api.admin.explain(queue.as_str(), &id)).await.map(Json)
+}
+
+/// What a cancel did.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Cancelled {
+    /// `cancelled`; `stopping` if it is running; or `marked` if no job with that id has been seen, and a
+    /// waiting entry that has it will not run.
+    result: &'static str,
+}
+
+/// Cancel a job
+///
+/// Needs the scope `admin`. A running job is stopped within a heartbeat, unless it succeeds first.
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/jobs/{id}/cancel", tag = "jobs", responses(
+    (status = 200, description = "The job is cancelled.", body = Cancelled),
+    (status = 202, description = "A worker will cancel it.", body = Cancelled),
+))]
+pub(super) async fn cancel_job(Access { api, queue, id, .. }: Access<Change>) -> Reply {
+    let (status, result) = match patiently(api.admin.cancel(queue.as_str(), &id)).await? {
+        Cancellation::Cancelled | Cancellation::Ended(State::Cancelled) => {
+            (StatusCode::OK, "cancelled")
+        }
+        Cancellation::Stopping => (StatusCode::ACCEPTED, "stopping"),
+        Cancellation::Marked => (StatusCode::ACCEPTED, "marked"),
+        Cancellation::Ended(state) => {
+            return Err(Problem::new(
+                StatusCode::CONFLICT,
+                format!("job {id} has already ended as {state}"),
+            ));
+        }
+        Cancellation::Unknown => return Err(unknown_job(queue.as_str(), &id).into()),
+    };
+    Ok((status, Json(Cancelled { result })).into_response())
+}
+
+/// Retry a job
+///
+/// Needs the scope `admin`. It runs a dead job again with fresh attempts, or a scheduled or retrying one now.
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/jobs/{id}/retry", tag = "jobs", responses((status = 204, description = "The job is waiting to run.")))]
+pub(super) async fn retry_job(Access { api, queue, id, .. }: Access<Change>) -> Reply<StatusCode> {
+    patiently(api.admin.retry(queue.as_str(), &id)).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Run a job now
+///
+/// Needs the scope `admin`. The job must be scheduled or retrying.
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/jobs/{id}/run-now", tag = "jobs", responses((status = 204, description = "The job is waiting to run.")))]
+pub(super) async fn run_job_now(
+    Access { api, queue, id, .. }: Access<Change>,
+) -> Reply<StatusCode> {
+    patiently(api.admin.run_now(queue.as_str(), &id)).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Run a copy of a finished job
+///
+/// Needs the scope `admin`. The job must be dead, or its worker must have `keep_payloads`.
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/jobs/{id}/rerun", tag = "jobs", responses((status = 201, description = "The copy was added.", body = Enqueued)))]
+pub(super) async fn rerun_job(Access { api, queue, id, .. }: Access<Change>) -> Reply {
+    patiently(api.admin.rerun(queue.as_str(), &id)).await.map(|copy| created(&queue, copy))
+}
+
+/// Delete a job
+///
+/// Needs the scope `admin`. The job must not be running.
+#[utoipa::path(delete, path = "/api/v1/queues/{queue}/jobs/{id}", tag = "jobs", responses((status = 204, description = "The job and its outcome are gone.")))]
+pub(super) async fn delete_job(Access { api, queue, id, .. }: Access<Change>) -> Reply<StatusCode> {
+    patiently(api.admin.delete(queue.as_str(), &id)).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct TokenLife {
+    /// How long the token lasts: up to `24h`, and `15m` by default.
+    #[param(value_type = Option<String>, example = "15m")]
+    expires_in: Option<Span>,
+}
+
+/// A token that can only get, wait for and follow one job.
+#[derive(Serialize, ToSchema)]
+pub(super) struct IssuedToken {
+    token: String,
+    expires_at: String,
+}
+
+/// Make a token for one job
+///
+/// Needs the scope `read`. The job need not exist yet.
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/jobs/{id}/token", tag = "jobs", params(TokenLife), responses((status = 200, description = "A token to give to a browser.", body = IssuedToken)))]
+pub(super) async fn create_job_token(
+    Access { caller, queue, id, query, .. }: Access<Read, TokenLife>,
+) -> Reply<Json<IssuedToken>> {
+    let life = query.expires_in.map_or(TOKEN_LIFE, |span| span.0);
+    if life.is_zero() || life > MAX_TOKEN_LIFE {
+        return Err(Problem::invalid("expires_in", "must be more than 0, and at most 24h"));
+    }
+    if !caller.grant.can_sign {
+        return Err(Problem::forbidden(format!(
+            "only a token of {MIN_SIGNING_LENGTH} characters or more can make job tokens, since a shorter one could be guessed from them"
+        )));
+    }
+    let token = JobToken::new(&caller.grant, queue.as_str(), &id, millis(life));
+    Ok(Json(IssuedToken {
+        token: token.sign(&caller.grant),
+        expires_at: rfc3339(token.expires_at),
+    }))
+}

@@ -1,0 +1,241 @@
+//! The routes for queues, their limits and their batches.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::request::Parts;
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+
+use super::access::{self, Access, Caller, Change, NoQuery, Read};
+use super::json::{Body, Json, present};
+use super::lists::{self, Listed, Paging};
+use super::problem::{Problem, Reply, patiently, to_the_end};
+use super::state::Api;
+use crate::job::time::Span;
+use crate::{BatchInfo, Breaker, Cleared, Override, QueueInfo, Rate, Running};
+
+impl<N, Q> Access<N, Q> {
+    async fn info(&self) -> Reply<Json<QueueInfo>> {
+        patiently(self.api.admin.queue(self.queue.as_str())).await.map(Json)
+    }
+
+    /// A shared limit belongs to other queues too.
+    fn check_sharing_queues(&self, info: &QueueInfo) -> Reply<()> {
+        info.declared
+            .shared
+            .iter()
+            .flat_map(|shared| &shared.queues)
+            .try_for_each(|queue| self.caller.check_queue(queue))
+    }
+}
+
+/// List queues
+///
+/// Needs the scope `read`. It lists those that the token is for, and that a worker or `serve` has seen.
+#[utoipa::path(get, path = "/api/v1/queues", tag = "queues", responses((status = 200, description = "The queues, by name.", body = Listed<QueueInfo>)))]
+pub(super) async fn list_queues(
+    State(api): State<Arc<Api>>,
+    caller: Caller,
+    request: Parts,
+) -> Reply<Json<Listed<QueueInfo>>> {
+    caller.check::<Read>()?;
+    let NoQuery {} = access::query(&request)?;
+    let mut items = patiently(api.admin.queues()).await?;
+    items.retain(|queue| caller.grant.has_queue(&queue.name));
+    Ok(Json(Listed { items, next: None }))
+}
+
+/// Get a queue
+///
+/// Needs the scope `read`. The queue need not have been used yet.
+#[utoipa::path(get, path = "/api/v1/queues/{queue}", tag = "queues", responses((status = 200, description = "Its counts and limits.", body = QueueInfo)))]
+pub(super) async fn get_queue(access: Access<Read>) -> Reply<Json<QueueInfo>> {
+    access.info().await
+}
+
+/// Pause a queue
+///
+/// Needs the scope `admin`. Running jobs go on, and jobs can still be added.
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/pause", tag = "queues", responses((status = 200, description = "The queue.", body = QueueInfo)))]
+pub(super) async fn pause_queue(access: Access<Change>) -> Reply<Json<QueueInfo>> {
+    patiently(access.api.admin.pause(access.queue.as_str())).await?;
+    access.info().await
+}
+
+/// Resume a queue
+///
+/// Needs the scope `admin`. It also ends a hold by the upstream or the breaker.
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/resume", tag = "queues", responses((status = 200, description = "The queue.", body = QueueInfo)))]
+pub(super) async fn resume_queue(access: Access<Change>) -> Reply<Json<QueueInfo>> {
+    patiently(access.api.admin.resume(access.queue.as_str())).await?;
+    access.info().await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Confirmation {
+    /// The queue's name again, since this cannot be undone.
+    confirm: String,
+    /// Cancel the running jobs too.
+    cancel_running: Option<bool>,
+}
+
+impl Access<Change, Confirmation> {
+    /// A first call shows whether Redis answers, since the work itself has no time limit.
+    async fn confirmed(&self) -> Reply<Running> {
+        if self.query.confirm != self.queue.as_str() {
+            return Err(Problem::invalid("confirm", "must be the queue's name"));
+        }
+        self.info().await?;
+        Ok(if self.query.cancel_running == Some(true) { Running::Cancel } else { Running::Leave })
+    }
+}
+
+/// Clear a queue
+///
+/// Needs the scope `admin`. It cancels the unfinished jobs. Dead jobs and schedules stay.
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/clear", tag = "queues", params(Confirmation), responses((status = 200, description = "What was cancelled.", body = Cleared)))]
+pub(super) async fn clear_queue(access: Access<Change, Confirmation>) -> Reply<Json<Cleared>> {
+    let (running, Access { api, queue, .. }) = (access.confirmed().await?, access);
+    to_the_end(async move { api.admin.clear_queue(queue.as_str(), running, drop).await })
+        .await
+        .map(Json)
+}
+
+/// Delete a queue
+///
+/// Needs the scope `admin`. It deletes jobs, results, schedules and limits. The queue must have no live worker.
+#[utoipa::path(delete, path = "/api/v1/queues/{queue}", tag = "queues", params(Confirmation), responses((status = 200, description = "What was cancelled.", body = Cleared)))]
+pub(super) async fn delete_queue(access: Access<Change, Confirmation>) -> Reply<Json<Cleared>> {
+    let (running, Access { api, queue, .. }) = (access.confirmed().await?, access);
+    to_the_end(async move { api.admin.delete_queue(queue.as_str(), running, drop).await })
+        .await
+        .map(Json)
+}
+
+/// Limits to override. `null` lifts one, and one that is left out stays as it is.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct LimitChanges {
+    /// The most jobs that run at once.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(minimum = 1)]
+    limit: Option<Option<u32>>,
+    /// How fast jobs start.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(example = "100/s")]
+    rate: Option<Option<String>>,
+    /// How many may start together under that rate.
+    #[schema(minimum = 1)]
+    burst: Option<u32>,
+    /// The most jobs with the same key that run at once.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(minimum = 1)]
+    per_key: Option<Option<u32>>,
+    /// The limit that the queue shares with others.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(minimum = 1)]
+    shared_limit: Option<Option<u32>>,
+    #[serde(default, deserialize_with = "present")]
+    breaker: Option<Option<BreakerChange>>,
+}
+
+/// Holds the queue after so many failed attempts in a row.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct BreakerChange {
+    #[schema(minimum = 1)]
+    failures: u32,
+    #[schema(value_type = String, example = "30s")]
+    cooldown: Span,
+}
+
+impl LimitChanges {
+    fn overrides(self) -> Reply<Vec<Override>> {
+        let rate =
+            self.rate.map(|rate| rate.as_deref().map(str::parse::<Rate>).transpose()).transpose();
+        let rate = rate.map_err(|why| Problem::invalid("rate", why))?;
+        if self.burst.is_some() && rate.flatten().is_none() {
+            return Err(Problem::invalid("burst", "needs a rate"));
+        }
+        let changes = [
+            self.limit.map(Override::Limit),
+            rate.map(|rate| {
+                Override::Rate(rate.map(|rate| self.burst.into_iter().fold(rate, Rate::burst)))
+            }),
+            self.per_key.map(Override::PerKey),
+            self.shared_limit.map(Override::SharedLimit),
+            self.breaker.map(|breaker| {
+                Override::Breaker(breaker.map(|new| Breaker::new(new.failures, new.cooldown.0)))
+            }),
+        ];
+        let checked = |change: Override| {
+            change.fault().map_or(Ok(change), |why| Err(Problem::invalid(change.name(), why)))
+        };
+        changes.into_iter().flatten().map(checked).collect()
+    }
+}
+
+fn is_shared(change: &Override) -> bool {
+    matches!(change, Override::SharedLimit(_))
+}
+
+/// Override a queue's limits
+///
+/// Needs the scope `admin`. They apply at once to all workers, until the overrides are cleared.
+#[utoipa::path(patch, path = "/api/v1/queues/{queue}/limits", tag = "queues", request_body = LimitChanges, responses((status = 200, description = "The queue.", body = QueueInfo)))]
+pub(super) async fn override_limits(access: Access<Change>, body: Body) -> Reply<Json<QueueInfo>> {
+    let changes = body.parse::<LimitChanges>()?.overrides()?;
+    if changes.iter().any(is_shared) {
+        access.check_sharing_queues(&access.info().await?.0)?;
+    }
+    if !changes.is_empty() {
+        let changed =
+            patiently(access.api.admin.override_limits(access.queue.as_str(), &changes)).await;
+        changed.map_err(|problem| problem.about("shared_limit"))?;
+    }
+    access.info().await
+}
+
+/// Go back to the declared limits
+///
+/// Needs the scope `admin`.
+#[utoipa::path(delete, path = "/api/v1/queues/{queue}/limits", tag = "queues", responses((status = 200, description = "The queue.", body = QueueInfo)))]
+pub(super) async fn clear_overrides(access: Access<Change>) -> Reply<Json<QueueInfo>> {
+    let Json(info) = access.info().await?;
+    if info.overrides.iter().any(is_shared) {
+        access.check_sharing_queues(&info)?;
+    }
+    patiently(access.api.admin.clear_overrides(access.queue.as_str())).await?;
+    access.info().await
+}
+
+/// List batches
+///
+/// Needs the scope `read`.
+#[utoipa::path(get, path = "/api/v1/queues/{queue}/batches", tag = "batches", params(Paging), responses((status = 200, description = "A page of batches.", body = Listed<BatchInfo>)))]
+pub(super) async fn list_batches(
+    Access { api, queue, query, .. }: Access<Read, Paging>,
+) -> Reply<Json<Listed<BatchInfo>>> {
+    lists::page(api.admin.batches(
+        queue.as_str(),
+        query.cursor.as_deref(),
+        lists::limit(query.limit)?,
+    ))
+    .await
+}
+
+/// Get a batch
+///
+/// Needs the scope `read`. A batch is unknown until a worker reaches its first job.
+#[utoipa::path(get, path = "/api/v1/queues/{queue}/batches/{name}", tag = "batches", responses((status = 200, description = "How far its jobs are.", body = BatchInfo)))]
+pub(super) async fn get_batch(
+    Access { api, queue, id, .. }: Access<Read>,
+) -> Reply<Json<BatchInfo>> {
+    let batch = patiently(api.admin.batch(queue.as_str(), &id)).await?;
+    batch.map(Json).ok_or_else(|| {
+        Problem::not_found(format!("no worker has seen a batch {id} on queue {queue}"))
+    })
+}

@@ -1,0 +1,100 @@
+//! The page that asks first, for the actions that destroy something or touch many jobs.
+
+use maud::{Markup, html};
+
+use super::frame::Page;
+use super::params::{Params, link};
+use super::widgets::{hidden, text};
+use crate::admin::Admin;
+use crate::error::{Error, Result};
+use crate::job::text::jobs;
+
+struct Question {
+    title: String,
+    explanation: Markup,
+    /// Further inputs of the form.
+    inputs: Markup,
+    back: String,
+}
+
+/// `None` for an action that needs no question.
+pub(super) async fn question(admin: &Admin, form: &Params) -> Result<Option<Page>> {
+    let Question { title, explanation, inputs, back } = match form.get("action") {
+        "delete" | "cancel" | "retry_some" | "purge_some" | "retry_all" | "purge_all" => {
+            about_jobs(admin, form).await?
+        }
+        "clear_queue" | "delete_queue" => about_queue(admin, form).await?,
+        "remove_schedule" => Question {
+            title: "Delete the schedule".to_owned(),
+            explanation: html! { "The schedule " code { (text(form.get("name"))) } " of queue " strong { (text(form.get("queue"))) } " adds no more jobs." },
+            inputs: html! {},
+            back: form.link_keeping("schedule", &["queue", "name"], &[]),
+        },
+        _ => return Ok(None),
+    };
+    let body = html! { section.card.confirm {
+        h1 { (title) "?" }
+        p { (explanation) }
+        form method="post" action="./act" {
+            @for (name, value) in &form.0 { (hidden(name, value)) }
+            (inputs)
+            div.actions {
+                a.button href=(back) { "Go back" }
+                button.primary.danger[!form.get("action").starts_with("retry")] name="confirmed" value="yes" { (title) }
+            }
+        }
+    } };
+    Ok(Some(Page::new("Queues", title, body)))
+}
+
+async fn about_jobs(admin: &Admin, form: &Params) -> Result<Question> {
+    let (queue, action) = (form.get("queue"), form.get("action"));
+    let (count, inputs) = match action {
+        "delete" | "cancel" => (1, html! {}),
+        "retry_some" | "purge_some" => (form.all("id").count() as u64, html! {}),
+        _ => admin
+            .count_dead(queue, &form.filter())
+            .await
+            .map(|counted| (counted.count, hidden("up_to", &counted.up_to)))?,
+    };
+    if count == 0 {
+        return Err(Error::invalid("no job was chosen, or none matches"));
+    }
+    let (verb, effect) = match action {
+        "cancel" => ("Cancel", "It will not run, or is stopped if it is running."),
+        "delete" => ("Delete", "Its payload, history and outcome are deleted for good."),
+        "retry_some" | "retry_all" => ("Retry", "Each runs again, with fresh attempts."),
+        _ => ("Purge", "Payloads and histories are deleted for good."),
+    };
+    let is_bulk = action.contains('_');
+    let explanation = html! {
+        "On queue " strong { (text(queue)) }
+        @for (name, value) in &form.0 {
+            @if !value.is_empty() && (matches!(&**name, "type" | "key") || name == "id" && !is_bulk) { ", with the " (name) " " code { (text(value)) } }
+        }
+        @if form.optional("group").is_some() { ", in the chosen group" }
+        ". " (effect)
+    };
+    let back = if is_bulk {
+        link("dead", &[("queue", queue)])
+    } else {
+        form.link_keeping("job", &["queue", "id", "entry"], &[])
+    };
+    Ok(Question { title: format!("{verb} {}", jobs(count)), explanation, inputs, back })
+}
+
+async fn about_queue(admin: &Admin, form: &Params) -> Result<Question> {
+    let (queue, deletes) = (form.get("queue"), form.get("action") == "delete_queue");
+    let counts = admin.counts(queue).await?;
+    Ok(Question {
+        title: format!("{} the queue", if deletes { "Delete" } else { "Clear" }),
+        explanation: html! {
+            "This cancels " (jobs(counts.not_started())) " waiting to run on queue " strong { (text(queue)) } ". "
+            @if deletes { "Its dead jobs, results, schedules and limits are deleted for good." } @else { "Dead jobs and schedules stay." }
+        },
+        inputs: html! { @if counts.running > 0 {
+            p { label.tick { input type="checkbox" name="cancel_running"; "Also cancel the " (jobs(counts.running)) " now running" } }
+        } },
+        back: link("queue", &[("queue", queue)]),
+    })
+}
