@@ -19,6 +19,8 @@ pub enum Extra {
     Keys,
     /// A line of the log for each job, as at the default level.
     Log,
+    /// With `keep_payloads`.
+    History,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 //!
 //! With `BENCH_WORKER` set, this program is the worker of one of the other queues.
 
+mod api;
 mod chart;
 mod contender;
 mod delay;

@@ -1,5 +1,6 @@
 //! A private Redis, and the processes that work on it.
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -80,6 +81,18 @@ impl Rig {
     }
 
     pub fn worker(&self, contender: &Contender) -> Process {
+        let arguments = systems::ackline::arguments(contender, self.folder.path());
+        Process(self.command(contender).args(arguments).spawn().unwrap())
+    }
+
+    /// `ackline serve`, with the API on.
+    pub fn serve(&self, contender: &Contender, address: SocketAddr, token: &str) -> Process {
+        let mut command = self.command(contender);
+        command.args(["serve", "--listen", &address.to_string()]).env("ACKLINE_API_TOKEN", token);
+        Process(command.spawn().unwrap())
+    }
+
+    fn command(&self, contender: &Contender) -> Command {
         let this = std::env::current_exe().unwrap();
         let mut command = Command::new(match contender.system {
             System::Ackline => this.with_file_name("ackline-worker"),
@@ -87,10 +100,8 @@ impl Rig {
         });
         command.env_clear().env("BENCH_WORKER", serde_json::to_string(contender).unwrap());
         command.env("REDIS_URL", if contender.delayed { &self.delayed_url } else { &self.url });
-        command
-            .args(systems::ackline::arguments(contender, self.folder.path()))
-            .current_dir(&self.folder);
         let log = std::fs::File::create(self.folder.path().join("log")).unwrap();
-        Process(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap())
+        command.current_dir(&self.folder).stdout(Stdio::piped()).stderr(log);
+        command
     }
 }

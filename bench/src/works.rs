@@ -4,9 +4,9 @@ use crate::contender::System::{Ackline, Bare, BullMq, ChasquiMq};
 use crate::contender::{Contender, Extra};
 use crate::race::Race;
 use crate::rig::Rig;
-use crate::{Args, chart, footprint};
+use crate::{Args, api, chart, footprint};
 
-pub const NAMES: [&str; 15] = [
+pub const NAMES: [&str; 16] = [
     "drain",
     "no-results",
     "ten",
@@ -18,6 +18,7 @@ pub const NAMES: [&str; 15] = [
     "1MB",
     "delay",
     "fleet",
+    "api",
     "latency",
     "redis-memory",
     "worker-memory",
@@ -37,6 +38,7 @@ pub fn run(args: Args) {
         .filter(|name| args.works.is_empty() || args.works.iter().any(|chosen| chosen == name))
     {
         match name {
+            "api" => api::run(&mut rig, args.rounds),
             "latency" => footprint::latency(&mut rig, args.rounds),
             "redis-memory" => footprint::redis_memory(&mut rig),
             "worker-memory" => footprint::worker_memory(&mut rig),
@@ -99,6 +101,7 @@ fn race(name: &str) -> Race {
                 ("limit 100", Extra::Limit),
                 ("1,000 keys, 2 each", Extra::Keys),
                 ("logging each job", Extra::Log),
+                ("keeping payloads", Extra::History),
             ]
             .map(|(label, extra)| ackline(label, 100_000, extra))
             .into(),

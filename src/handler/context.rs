@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -67,6 +68,8 @@ pub(crate) struct Attempt {
     pub is_first_delivery: bool,
     pub stop: CancellationToken,
     pub why_stopped: OnceLock<Stop>,
+    /// If it times out, that may not be its own doing, so it spends no attempt.
+    pub is_blameless: AtomicBool,
     pub follow_ups: Mutex<Vec<(Queue, Vec<Field>)>>,
     pub log: Mutex<RunLog>,
 }
@@ -97,6 +100,7 @@ impl Attempt {
             is_first_delivery: false,
             stop: CancellationToken::new(),
             why_stopped: OnceLock::new(),
+            is_blameless: false.into(),
             follow_ups: Mutex::default(),
             log: RunLog::new(job.record.attempts.saturating_add(1), rules.max_log, clock).into(),
             job,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures_util::future::AbortHandle;
@@ -258,6 +259,9 @@ impl Jobs {
         stop: Option<Stop>,
     ) -> Settlement {
         let (Attempt { job, fence, .. }, rules) = (&*run.attempt, &run.route.rules);
+        let stop = stop.filter(|why| {
+            *why != Stop::Timeout || !run.attempt.is_blameless.load(Ordering::Relaxed)
+        });
         let succeeded = matches!(ending, Ending::Returned(Ok(_)));
         let cooldown = self.cooldowns[run.partition].filter(|_| ending.may_be_outage(stop));
         let case = self.case(now, job, rules, *fence, ran_for);

@@ -2,13 +2,13 @@
 
 use std::process::Command;
 
-use ackline::State;
+use ackline::{Context, Failure, Handler, Handlers, NewJob, Schedule, State};
 use fantoccini::key::Key;
 use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 
-use crate::support::every_state::{MARKUP, id_of};
+use crate::support::every_state::{ESCAPES, MARKUP, id_of};
 use crate::support::process::Process;
 use crate::support::web::Web;
 use crate::support::{QUEUE, Rig, assert_has, eventually, has_tool, until};
@@ -185,4 +185,109 @@ async fn an_operator_mends_a_queue_by_keyboard_and_sees_it_change_without_a_relo
     browser.press("Go back", "By error").await;
     let counts = rig.counts().await;
     assert_eq!((counts.dead, counts.waiting), (119, 1235));
+}
+
+#[tokio::test]
+async fn a_jobs_log_and_progress_show_as_they_change_and_it_can_be_run_again() {
+    let rig = Rig::start().await;
+    let Some(browser) = Browser::open(&rig, &[]).await else { return };
+    let (step, steps) = tokio::sync::watch::channel(0);
+    let handler = move |_: Value, context: Context| {
+        let mut steps = steps.clone();
+        async move {
+            for page in 1..=2 {
+                context.log(format!("page {page} {MARKUP} {ESCAPES}"));
+                context.report_progress(&json!({"done": page, "total": 4})).await?;
+                steps.wait_for(|step| *step >= page).await.unwrap();
+            }
+            Ok::<_, Failure>(())
+        }
+    };
+    rig.embed(Handlers::new().catch_all(Handler::new(handler)), |worker| {
+        worker.keep_payloads(true)
+    });
+    rig.xadd(&[("id", "export"), ("type", "pdf"), ("payload", r#"{"kept":true}"#)]).await;
+    rig.wait_state("export", State::Running).await;
+    browser.go("/job?queue=q&id=export").await;
+    for (page, percent) in [(1, "25%"), (2, "50%")] {
+        browser.sees(percent).await;
+        browser.sees(&format!("page {page} <img src=x onerror=")).await;
+        assert_eq!(
+            browser.value("document.querySelectorAll('main img, main script').length").await,
+            0
+        );
+        step.send_replace(page);
+    }
+    browser.sees("Run again").await;
+    browser.press("Run again", "This is a copy").await;
+    browser.sees(r#""kept": true"#).await;
+    rig.wait_total("succeeded", 2).await;
+    browser.go("/queue?queue=q").await;
+    browser.press("recent", "export").await;
+    browser.keys("//input[@name='type']", &("other".to_owned() + &Key::Enter)).await;
+    browser.sees("No recent jobs").await;
+}
+
+#[tokio::test]
+async fn an_operator_edits_a_schedule_and_clears_a_queue() {
+    let rig = Rig::start().await;
+    let Some(browser) = Browser::open(&rig, &[]).await else { return };
+    let payload = "\n</textarea><img src=x>\n1.10";
+    let job = NewJob::raw(payload).metadata("plan", "pro");
+    rig.admin.put_schedule(Schedule::cron("old", "0 0 1 1 *", QUEUE, job)).await.unwrap();
+    browser.go("/schedules").await;
+    browser.press("old", "Next runs").await;
+    browser.keys("//input[@name='timezone']", &("Europe/Berlim".to_owned() + &Key::Enter)).await;
+    browser.sees("not a time zone").await;
+    browser.keys("//input[@name='timezone']", &format!("{}n{}", Key::Backspace, Key::Enter)).await;
+    browser.sees("The schedule is saved.").await;
+    browser.press("Pause", "The schedule is paused.").await;
+    let saved = rig.admin.schedule(QUEUE, "old").await.unwrap().unwrap();
+    assert_eq!((saved.timezone.as_deref(), saved.paused), (Some("Europe/Berlin"), true));
+    assert_eq!(saved.fields, [("plan".into(), "pro".into()), ("payload".into(), payload.into())]);
+    browser.press("Delete", "Delete the schedule?").await;
+    browser.press("Delete the schedule", "The schedule is deleted.").await;
+
+    browser.press("New schedule", "Cron pattern").await;
+    browser.keys("//input[@name='name']", "new").await;
+    browser.keys("//input[@name='every']", &("1000d".to_owned() + &Key::Enter)).await;
+    browser.sees("The schedule is saved.").await;
+    let names: Vec<_> =
+        rig.admin.schedules().await.unwrap().into_iter().map(|schedule| schedule.name).collect();
+    assert_eq!(names, ["new"]);
+
+    rig.xadd_numbered(3).await;
+    browser.go("/queue?queue=q").await;
+    browser.press("Clear the queue", "This cancels 3 jobs").await;
+    assert_eq!(rig.counts().await.waiting, 3);
+    browser.press("Clear the queue", "Cancelled 3 jobs.").await;
+    browser.press("Delete the queue", "for good").await;
+    browser.press("Delete the queue", "The queue is deleted.").await;
+    assert!(rig.admin.schedules().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_page_of_a_listed_origin_follows_a_job_with_a_job_token() {
+    let rig = Rig::start().await;
+    let Some(browser) = Browser::open(&rig, &[]).await else { return };
+    let api = crate::api::Api::start(&rig, &format!("--api-origin {}", browser.web.url)).await;
+    api.expect(201, "POST jobs", r#"{"id": "x", "payload": 42}"#).await;
+    let token = api.expect(200, "POST jobs/x/token", "").await;
+    let url = format!(
+        "{}/api/v1/queues/q/jobs/x/events?access_token={}",
+        api.web.url,
+        token["token"].as_str().unwrap()
+    );
+    browser.go("/healthz").await;
+    browser
+        .value(&format!(
+        "void ['status', 'outcome'].forEach(name => (window.source ??= new EventSource('{url}'))
+            .addEventListener(name, event => document.body.append(name + event.data)))"
+    ))
+        .await;
+    browser.sees(r#"status{"id":"x","state":"waiting""#).await;
+    let _worker = rig.worker("", "cat");
+    browser.sees(r#""output":42"#).await;
+    until("the browser to stop by itself", async || browser.value("source.readyState").await == 2)
+        .await;
 }

@@ -20,6 +20,8 @@ pub fn pages() -> Vec<String> {
         "/batches?queue=q",
         "/workers",
         "/schedules",
+        "/schedule",
+        "/jobs?queue=q&state=finished",
         "/redis",
     ];
     let of_state = |state| {

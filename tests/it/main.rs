@@ -2,12 +2,14 @@
 //! of the table of faults in docs/guarantees.md.
 
 mod access;
+mod api;
 mod backpressure;
 mod batches;
 mod bounds;
 mod bridge;
 mod browser;
 mod cancel;
+mod clearing;
 mod cli;
 mod clock;
 mod cluster;
@@ -29,6 +31,7 @@ mod expiry;
 mod explain;
 mod failover;
 mod fixture;
+mod history;
 mod http;
 mod image;
 mod imports;
@@ -42,6 +45,7 @@ mod lists;
 mod manifests;
 mod metrics;
 mod newer_versions;
+mod on_dead;
 mod outages;
 mod poll;
 mod pool;

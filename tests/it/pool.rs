@@ -131,11 +131,47 @@ async fn a_timeout_cancels_and_then_kills_and_the_neighbours_spend_no_attempt() 
     let neighbour = add(&rig, "gated").await;
     let deaf = rig.xadd(&[("type", "deaf"), ("timeout", "3s"), ("max_attempts", "1")]).await;
     let _worker = pool(&rig, "--concurrency 2 --kill-after 2s", 2);
+    wait_dead(&rig.wait_lines("pids", 2).await).await;
+    assert_eq!(rig.lines("reasons")[0], "timeout");
+    rig.write("go", "");
     assert_has(rig.death(&deaf).await, "timed out");
-    assert_eq!(rig.lines("reasons"), ["timeout"]);
     wait_dead(&rig.lines("pids")).await;
+    rig.success(&neighbour, 1).await;
+}
+
+#[tokio::test]
+async fn a_job_that_blocks_its_process_is_the_only_one_to_time_out() {
+    let rig = Rig::start().await;
+    let _worker = pool(&rig, "--concurrency 2 --kill-after 1s --max-attempts 1", 2);
+    let neighbour = rig.xadd(&[("type", "polite"), ("timeout", "6s")]).await;
+    rig.wait_lines("runs", 1).await;
+    let blocker = rig.xadd(&[("type", "blocking"), ("timeout", "8s")]).await;
+    rig.wait_lines("starts", 2).await;
     rig.write("go", "");
     rig.success(&neighbour, 1).await;
+    assert_has(rig.death(&blocker).await, "timed out");
+}
+
+#[tokio::test]
+async fn waiting_for_a_process_to_start_spends_no_attempt() {
+    let rig = Rig::start().await;
+    rig.write("mode", "slow");
+    rig.xadd_numbered(3).await;
+    let _worker = pool(&rig, "--concurrency 1 --pool-max-jobs 1 --timeout 2s --max-attempts 1", 1);
+    rig.audit_first_attempts().await;
+}
+
+#[tokio::test]
+async fn stdin_is_empty_and_a_crash_is_not_put_down_to_what_an_earlier_job_printed() {
+    let rig = Rig::start().await;
+    let worker = pool(&rig, "--concurrency 1 --max-attempts 1", 1);
+    assert_eq!(rig.success(&add(&rig, "stdin").await, 1).await, 0);
+    add(&rig, "noisy").await;
+    worker.logged("of an earlier job").await;
+    rig.write("crash", "");
+    rig.write("go", "");
+    let error = rig.death(&add(&rig, "crash").await).await;
+    assert!(error.ends_with("about to crash") && !error.contains("earlier"), "{error}");
 }
 
 #[tokio::test]

@@ -29,6 +29,7 @@ pub fn arguments(contender: &Contender, folder: &Path) -> Vec<String> {
     let limits = match contender.extra {
         Extra::Limit => "queues.q.limit = 100",
         Extra::Keys => "queues.q.per_key = 2",
+        Extra::History => "worker.keep_payloads = true",
         _ => "",
     };
     std::fs::write(folder.join("ackline.toml"), limits).unwrap();

@@ -1,5 +1,6 @@
 //! The pool handler: long-lived processes that get one job after another over a socket.
 
+mod printed;
 mod process;
 mod protocol;
 mod reload;

@@ -1,10 +1,9 @@
 //! One process of a pool: starting it, carrying its messages, and finding out how it ended.
 
 use std::os::unix::fs::PermissionsExt;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWriteExt, BufReader, BufWriter};
+use tokio::io::{AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::UnixListener;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::process::ChildStdin;
@@ -12,9 +11,10 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
+use super::printed::Printed;
 use super::protocol::{self, Hello, Message};
 use super::roster::{Exit, Orders};
-use crate::handler::program::{Group, Program, Transcript, describe, drain, with_headline};
+use crate::handler::program::{Group, Program, describe, with_headline};
 use crate::job::time::show;
 
 /// How long a program may take to exit after its socket has closed.
@@ -26,8 +26,7 @@ const LINGER: Duration = Duration::from_secs(1);
 struct Child {
     group: Group,
     _tether: ChildStdin,
-    /// What it has printed to stderr, and to stdout.
-    printed: [Arc<Mutex<Transcript>>; 2],
+    printed: Printed,
     readers: TaskTracker,
 }
 
@@ -46,7 +45,8 @@ impl Child {
         command.env("ACKLINE_SOCKET", socket).env("PYTHONUNBUFFERED", "1");
         let mut group = Group::spawn_tethered(command).await?;
         let ((tether, stdout, stderr), readers) = (group.pipes(), TaskTracker::new());
-        let printed = [follow(&readers, stderr, "stderr"), follow(&readers, stdout, "stdout")];
+        let printed = Printed::default();
+        readers.spawn(printed.clone().follow(stdout, stderr));
         readers.close();
         Ok(Self { group, _tether: tether, printed, readers })
     }
@@ -55,34 +55,12 @@ impl Child {
     async fn last_words(self, what: String) -> String {
         drop(self.group);
         _ = timeout(LINGER, self.readers.wait()).await;
-        let mut texts = self
-            .printed
-            .iter()
-            .map(|printed| printed.lock().unwrap_or_else(PoisonError::into_inner).text());
-        with_headline(&what, &texts.find(|text| !text.is_empty()).unwrap_or_default())
+        with_headline(&what, &self.printed.text())
     }
 
     async fn status(&mut self) -> String {
         self.group.wait().await.map_or_else(|error| error.to_string(), describe)
     }
-}
-
-fn follow(
-    readers: &TaskTracker,
-    pipe: impl AsyncRead + Unpin + Send + 'static,
-    name: &'static str,
-) -> Arc<Mutex<Transcript>> {
-    let printed = Arc::new(Mutex::new(Transcript::new()));
-    let shared = printed.clone();
-    readers.spawn(async move {
-        let (lock, log) = (
-            || shared.lock().unwrap_or_else(PoisonError::into_inner),
-            |line: &str| tracing::info!(line, "{name}"),
-        );
-        drain(pipe, |chunk| lock().push_lines(chunk, log)).await;
-        lock().flush(log);
-    });
-    printed
 }
 
 /// A socket for one process, in a folder that only this user can enter.
@@ -97,6 +75,10 @@ fn listen() -> std::io::Result<(tempfile::TempDir, std::path::PathBuf, UnixListe
 }
 
 impl Process {
+    pub fn printed(&self) -> Printed {
+        self.child.printed.clone()
+    }
+
     pub async fn start(program: &Program, patience: Duration) -> Result<(Self, Hello), String> {
         let name = program.path.display();
         let (_folder, path, listener) =

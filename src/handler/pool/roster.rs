@@ -1,14 +1,18 @@
 //! A pool's processes, and which run is in which. It does no I/O.
 //!
-//! When a process dies with several jobs, any of them may be the culprit. They become suspects, and run
-//! again in a process of their own, the quarantine. Each crash halves how many may run together there.
+//! When a process dies with several jobs, or does not stop one that has timed out, any of them may be the
+//! culprit. They become suspects, and run again in a process of their own, the quarantine. Each crash
+//! halves how many may run together there.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::Ordering;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
+use super::printed::Printed;
 use super::protocol::{self, Hello, Message, Op};
+use crate::handler::Context;
 use crate::job::verdict::{Failure, FailureKind};
 
 /// Suspects that go on to other workers are never heard of again, so all are forgotten at this many.
@@ -41,12 +45,13 @@ struct Process {
     /// Dropping it closes the socket.
     lines: Option<UnboundedSender<Vec<u8>>>,
     orders: Orders,
+    printed: Printed,
     runs: HashMap<u64, Run>,
     started: u64,
 }
 
 struct Run {
-    job: String,
+    job: Context,
     /// For a suspect, how many may run together with it.
     group: Option<usize>,
     news: UnboundedSender<News>,
@@ -117,7 +122,7 @@ impl Roster {
     /// Gives the process's number, and the lines to send to it.
     pub fn add(
         &mut self,
-        hello: Hello,
+        (hello, printed): (Hello, Printed),
         is_quarantine: bool,
         orders: Orders,
     ) -> (u64, UnboundedReceiver<Vec<u8>>) {
@@ -127,6 +132,7 @@ impl Roster {
             is_quarantine,
             lines: Some(lines),
             orders,
+            printed,
             runs: HashMap::new(),
             started: 0,
         };
@@ -136,8 +142,11 @@ impl Roster {
     }
 
     /// Finds a place for a job. `None` means that one will come free.
-    pub fn seat(&mut self, job: &str, job_type: Option<&str>) -> Result<Option<Seat>, Failure> {
-        let group = self.suspects.get(job).copied();
+    pub fn seat(&mut self, job: &Context) -> Result<Option<Seat>, Failure> {
+        let group = self
+            .has_suspects()
+            .then(|| self.suspects.get(&job.idempotency_key()).copied())
+            .flatten();
         let has_quarantine =
             self.processes.values().any(|process| process.is_quarantine && process.takes_jobs());
         let free = self.processes.iter_mut().filter(|(_, process)| process.has_room(group));
@@ -152,7 +161,7 @@ impl Roster {
                 None => Ok(None),
             };
         };
-        if let Some((name, types)) = job_type.zip(process.hello.types.as_ref())
+        if let Some((name, types)) = job.job_type().zip(process.hello.types.as_ref())
             && !types.iter().any(|known| known == name)
         {
             return Err(Failure::new(
@@ -160,9 +169,13 @@ impl Roster {
                 format!("no handler for the type {name:?}"),
             ));
         }
+        // What earlier jobs printed must not pass for the cause of this one's crash.
+        if process.runs.is_empty() {
+            process.printed.forget();
+        }
         let (sender, news) = unbounded_channel();
         self.last_number += 1;
-        process.runs.insert(self.last_number, Run { job: job.to_owned(), group, news: sender });
+        process.runs.insert(self.last_number, Run { job: job.clone(), group, news: sender });
         process.started += 1;
         if self.max_jobs.is_some_and(|max| process.started >= max) {
             process.orders.retire.cancel();
@@ -187,7 +200,9 @@ impl Roster {
                     process.orders.retire.cancel();
                 }
                 if let Some(run) = process.runs.remove(&run) {
-                    self.suspects.remove(&run.job);
+                    if run.group.is_some() {
+                        self.suspects.remove(&run.job.idempotency_key());
+                    }
                     _ = run.news.send(Ok(message));
                 }
                 process.close_if_done();
@@ -209,12 +224,22 @@ impl Roster {
     }
 
     /// Nobody waits for this run any more. If the program is still at it, its process has to die.
-    pub fn abandon(&self, seat: &Seat) {
-        if let Some(process) =
-            self.processes.get(&seat.process).filter(|process| process.runs.contains_key(&seat.run))
+    pub fn abandon(&mut self, seat: &Seat, has_timed_out: bool) {
+        let Some(process) = self
+            .processes
+            .get(&seat.process)
+            .filter(|process| process.runs.contains_key(&seat.run))
+        else {
+            return;
+        };
+        process.orders.retire.cancel();
+        process.orders.kill.cancel();
+        // Another job may be blocking the whole process.
+        for Run { job, .. } in
+            process.runs.values().filter(|_| has_timed_out && process.runs.len() > 1)
         {
-            process.orders.retire.cancel();
-            process.orders.kill.cancel();
+            job.attempt.is_blameless.store(true, Ordering::Relaxed);
+            self.suspects.insert(job.idempotency_key(), process.runs.len() / 2);
         }
     }
 
@@ -236,11 +261,12 @@ impl Roster {
             self.suspects.clear();
         }
         for Run { job, news, .. } in process.runs.into_values() {
+            job.attempt.is_blameless.fetch_or(company > 1, Ordering::Relaxed);
             let interrupted = Failure::new(FailureKind::Interrupted, "its process has ended");
             _ = news.send(Err(match exit {
                 Exit::Crashed(how) if company == 1 => Failure::retry(how),
                 Exit::Crashed(_) => {
-                    self.suspects.insert(job, company / 2);
+                    self.suspects.insert(job.idempotency_key(), company / 2);
                     interrupted
                 }
                 Exit::BrokeProtocol(how) => Failure::cannot_start(None, how),

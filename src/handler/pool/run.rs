@@ -1,22 +1,30 @@
 //! One job's run in a pool.
 
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
 use serde_json::value::RawValue;
+use tokio::time::timeout_at;
 
 use super::protocol::{self, Message, Op};
 use super::roster::Seat;
 use super::supervisor::Pool;
 use crate::handler::Context;
-use crate::job::verdict::{Failure, FailureKind};
+use crate::job::verdict::{Failure, FailureKind, Stop};
+
+const MIN_PATIENCE: Duration = Duration::from_millis(50);
 
 /// If the worker forces the run to stop by dropping this, the process is killed.
 struct Run<'a> {
     pool: &'a Pool,
+    context: &'a Context,
     seat: Seat,
 }
 
 impl Drop for Run<'_> {
     fn drop(&mut self) {
-        self.pool.roster().abandon(&self.seat);
+        let has_timed_out = self.context.attempt.why_stopped.get() == Some(&Stop::Timeout);
+        self.pool.roster().abandon(&self.seat, has_timed_out);
     }
 }
 
@@ -29,24 +37,29 @@ pub(super) async fn run(pool: &Pool, context: &Context) -> Result<Vec<u8>, Failu
             .await
             .map_err(|error| Failure::new(FailureKind::Declined, error))?,
     };
-    let seat = context.attempt.stop.run_until_cancelled(find_seat(pool, context)).await;
-    let mut run = Run {
-        pool,
-        seat: seat.unwrap_or_else(|| Err(Failure::retry("no process of the pool was ready")))?,
-    };
+    let mut run = Run { pool, context, seat: find_seat(pool, context).await? };
     run.send(protocol::run(run.seat.run, context, &payload, checkpoint.as_deref()));
     drop(payload);
-    run.follow(context).await?.into_result(context)
+    run.follow().await?.into_result(context)
 }
 
+/// A job that finds no process within a tenth of its timeout goes back to the queue, and so starts afresh.
 async fn find_seat(pool: &Pool, context: &Context) -> Result<Seat, Failure> {
-    let job = context.idempotency_key();
+    let (attempt, mut give_up_at) = (&context.attempt, None);
     loop {
         let vacancy = pool.vacancy.notified();
-        let seat = pool.roster().seat(&job, context.job_type())?;
-        match seat {
-            Some(seat) => return Ok(seat),
-            None => vacancy.await,
+        if let Some(seat) = pool.roster().seat(context)? {
+            return Ok(seat);
+        }
+        let patience =
+            MIN_PATIENCE.max(attempt.deadline.saturating_duration_since(Instant::now()) / 10);
+        let waiting = timeout_at(
+            *give_up_at.get_or_insert_with(|| (Instant::now() + patience).into()),
+            vacancy,
+        );
+        if attempt.stop.run_until_cancelled(waiting).await.is_none_or(|waited| waited.is_err()) {
+            attempt.is_blameless.store(true, Ordering::Relaxed);
+            return Err(Failure::new(FailureKind::Interrupted, "no process of the pool was ready"));
         }
     }
 }
@@ -57,8 +70,8 @@ impl Run<'_> {
     }
 
     /// Acts on the program's messages, and gives the one that ends the run.
-    async fn follow(&mut self, context: &Context) -> Result<Message, Failure> {
-        let (mut has_cancelled, mut progress) = (false, None);
+    async fn follow(&mut self) -> Result<Message, Failure> {
+        let (context, mut has_cancelled, mut progress) = (self.context, false, None);
         loop {
             // Only the last of several reports is worth a call to Redis.
             if self.seat.news.is_empty()

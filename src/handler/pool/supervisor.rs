@@ -95,8 +95,9 @@ impl Pool {
                 Ok((process, hello)) => {
                     let orders = Orders::default();
                     self.slots.send_replace(hello.slots);
-                    let (number, lines) =
-                        self.change(|roster| roster.add(hello, is_quarantine, orders.clone()));
+                    let (number, lines) = self.change(|roster| {
+                        roster.add((hello, process.printed()), is_quarantine, orders.clone())
+                    });
                     let mut serving =
                         Box::pin(self.clone().serve(process, number, lines, orders.clone()));
                     tokio::select! {

@@ -26,7 +26,7 @@ pub(in crate::handler) struct Group {
 }
 
 impl Group {
-    /// Like [`Group::spawn`], for a program that does not read its stdin. That pipe is used to have the
+    /// Like [`Group::spawn`], for a program that gets no input. The pipe for its stdin is used to have the
     /// kernel kill the whole group if the worker dies, so it has to be kept open.
     #[cfg(feature = "cli")]
     pub async fn spawn_tethered(mut command: Command) -> io::Result<Self> {
@@ -110,16 +110,25 @@ fn die_with_worker(_: &mut Command) {}
 #[allow(unsafe_code)]
 fn die_with_stdin(command: &mut Command) {
     const F_SETSIG: i32 = 10;
+    /// Above the descriptors that shell scripts choose for themselves.
+    const OUT_OF_THE_WAY: i32 = 64;
     let in_child = || {
         let settings = [
             (libc::F_SETOWN, -getpid().as_raw_pid()),
             (F_SETSIG, libc::SIGKILL),
             (libc::F_SETFL, libc::O_ASYNC),
+            (libc::F_DUPFD, OUT_OF_THE_WAY),
         ];
         // SAFETY: these commands take a number, and touch no memory.
         let failed =
             settings.iter().any(|(name, value)| unsafe { libc::fcntl(0, *name, *value) } < 0);
-        if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+        if failed {
+            return Err(io::Error::last_os_error());
+        }
+        // Whatever reads the real stdin, such as ffmpeg, finds its end and does not wait for ever.
+        let nothing =
+            rustix::fs::open(c"/dev/null", rustix::fs::OFlags::CLOEXEC, rustix::fs::Mode::empty())?;
+        Ok(rustix::stdio::dup2_stdin(nothing)?)
     };
     // SAFETY: between fork and exec the closure only makes system calls.
     unsafe { command.pre_exec(in_child) };

@@ -74,6 +74,14 @@ impl Transcript {
         }
     }
 
+    /// Starts the text afresh.
+    #[cfg(feature = "cli")]
+    pub fn forget(&mut self) {
+        self.head.clear();
+        self.tail.clear();
+        self.is_cut = false;
+    }
+
     pub fn text(&self) -> String {
         let tail = Vec::from(self.tail.clone());
         if !self.is_cut {

@@ -231,7 +231,8 @@ pub(super) async fn rerun_job(Access { api, queue, id, .. }: Access<Change>) -> 
 
 /// Delete a job
 ///
-/// Needs the scope `admin`. The job must not be running.
+/// Needs the scope `admin`. The job must not be running. If it succeeded with an id of its own, that fact stays
+/// for `dedup_ttl`, and the id still makes duplicates.
 #[utoipa::path(delete, path = "/api/v1/queues/{queue}/jobs/{id}", tag = "jobs", responses((status = 204, description = "The job and its outcome are gone.")))]
 pub(super) async fn delete_job(Access { api, queue, id, .. }: Access<Change>) -> Reply<StatusCode> {
     patiently(api.admin.delete(queue.as_str(), &id)).await.map(|()| StatusCode::NO_CONTENT)

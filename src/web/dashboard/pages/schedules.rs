@@ -139,7 +139,7 @@ fn values(options: &Options, schedule: &ScheduleInfo) -> Params {
 fn form(values: &Params, is_locked: bool) -> Markup {
     let is_stored = values.optional("stored").is_some();
     let field = |name: &str, label: &str, example: &str| html! { label { (label) input name=(name) value=(values.get(name)) placeholder=(example) autocomplete="off"; } };
-    html! { form.card method="post" action="./act" { fieldset.fields disabled[is_locked] {
+    html! { form.card method=[(!is_locked).then_some("post")] action="./act" { fieldset.fields disabled[is_locked] {
         @if is_stored { @for name in ["stored", "queue", "name"] { (hidden(name, values.get(name))) } } @else {
             (field("queue", "Queue", "")) (field("name", "Name", ""))
         }

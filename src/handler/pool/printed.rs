@@ -1,0 +1,44 @@
+//! What a pool's process prints. Each line goes to the log, and the latest go into the error if it dies.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::process::{ChildStderr, ChildStdout};
+
+use crate::handler::program::{Transcript, drain};
+
+/// Its stderr, and its stdout.
+#[derive(Clone)]
+pub(super) struct Printed(Arc<Mutex<[Transcript; 2]>>);
+
+impl Default for Printed {
+    fn default() -> Self {
+        Self(Arc::new(Mutex::new([Transcript::new(), Transcript::new()])))
+    }
+}
+
+impl Printed {
+    /// Reads both pipes to their ends.
+    pub async fn follow(self, stdout: ChildStdout, stderr: ChildStderr) {
+        let log = |name| move |line: &str| tracing::info!(line, "{name}");
+        tokio::join!(
+            drain(stderr, |chunk| self.lock()[0].push_lines(chunk, log("stderr"))),
+            drain(stdout, |chunk| self.lock()[1].push_lines(chunk, log("stdout"))),
+        );
+        self.lock()
+            .iter_mut()
+            .zip(["stderr", "stdout"])
+            .for_each(|(printed, name)| printed.flush(log(name)));
+    }
+
+    pub fn forget(&self) {
+        self.lock().iter_mut().for_each(Transcript::forget);
+    }
+
+    pub fn text(&self) -> String {
+        self.lock().iter().map(Transcript::text).find(|text| !text.is_empty()).unwrap_or_default()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, [Transcript; 2]> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
