@@ -124,11 +124,12 @@ impl Fleet {
 
     fn spawn(&mut self, slot: usize) -> Worker {
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args(["worker", "--log", "off", "--redis", &self.servers.url(slot)]).env_clear();
+        command.args(["worker", "--log", "warn", "--redis", &self.servers.url(slot)]).env_clear();
         command
             .env("FAULT_RUN_RECORD", self.processes.to_string())
             .current_dir(&self.folder)
-            .stdin(Stdio::null());
+            .stdin(Stdio::null())
+            .stderr(std::fs::File::create(self.folder.path().join(format!("{}.log", self.processes))).unwrap());
         self.processes += 1;
         Worker { child: command.spawn().unwrap(), process: self.processes - 1, impaired_by: None }
     }

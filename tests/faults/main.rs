@@ -72,5 +72,10 @@ async fn main() -> ExitCode {
     }
     let report = audit::audit(&mut fleet, &sent).await;
     println!("seed {}, {:?}\n{report}", args.seed, args.topology);
-    if report.is_sound() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if report.is_sound() {
+        return ExitCode::SUCCESS;
+    }
+    fleet.folder.disable_cleanup(true);
+    println!("The workers' logs and records are in {}.", fleet.folder.path().display());
+    ExitCode::FAILURE
 }

@@ -40,7 +40,7 @@ export interface Job<Jobs extends JobTypes<Jobs> = AnyJobs> {
   saveCheckpoint(value: unknown): Promise<void>;
   /** Reports at most 4 KiB of JSON, which `ackline job show` prints. */
   progress(value: unknown): void;
-  /** Writes to the worker's log, with the job's id. The default level is `info`. */
+  /** Writes to the job's log, and to the worker's. The default level is `info`. */
   log(message: string, level?: LogLevel): void;
   /** Adds a job in the step that records this one's success. The default queue is this job's. */
   followUp<Type extends TypeOf<Jobs>>(

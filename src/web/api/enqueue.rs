@@ -1,5 +1,7 @@
 //! The routes that add jobs.
 
+use std::num::NonZeroU32;
+
 use axum::http::header::LOCATION;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
@@ -25,7 +27,8 @@ const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 #[into_params(parameter_in = Query)]
 pub(super) struct Terms {
     /// Answer 503 if the queue would have more unfinished jobs than this.
-    max_backlog: Option<u64>,
+    #[param(value_type = Option<i64>, minimum = 1, maximum = 4_294_967_295_u32)]
+    max_backlog: Option<NonZeroU32>,
     /// Wait up to 2 seconds until this many replicas have the job. `durability` says whether they do.
     wait_for_replicas: Option<u16>,
     /// Wait up to 2 seconds until Redis has synced the job to its AOF.
@@ -34,7 +37,7 @@ pub(super) struct Terms {
 
 impl Terms {
     fn apply(&self, client: &Client) -> Client {
-        let client = self.max_backlog.into_iter().fold(client.clone(), Client::max_backlog);
+        let client = self.max_backlog.map(|jobs| jobs.get().into()).into_iter().fold(client.clone(), Client::max_backlog);
         client
             .wait_for_replicas(self.wait_for_replicas.unwrap_or(0).into())
             .wait_for_aof(self.wait_for_aof.unwrap_or(false))

@@ -5,7 +5,8 @@ use ackline::{NewJob, Schedule};
 use super::{Api, TOKEN};
 use crate::support::{QUEUE, Rig};
 
-/// Most requests go to the queue, jobs and names that exist. No wait or stream may last.
+/// Most requests go to the queue, jobs and names that exist. No wait or stream may last, and no backlog may
+/// be full, since schemathesis takes every 503 for a fault.
 const CONFIG: &str = r#"
 [dictionaries]
 queues.values = ["q"]
@@ -17,6 +18,8 @@ names.values = ["nightly"]
 "path.id" = { dictionary = "ids", probability = 0.7 }
 "path.name" = { dictionary = "names", probability = 0.7 }
 "query.wait" = "0s"
+"query.max_backlog" = 1000000
+"query.confirm" = "q"
 
 [[operations]]
 include-operation-id = "follow_job"
@@ -51,7 +54,7 @@ async fn no_request_breaks_the_api_or_gets_a_reply_that_the_document_lacks() {
         .args(["--seed", &setting("SEED", "1"), "--max-examples", &setting("EXAMPLES", "10")])
         .args([
             "--phases",
-            &setting("PHASES", "examples,fuzzing"),
+            &setting("PHASES", "examples,coverage,fuzzing"),
             "--generation-database",
             "none",
             "--no-color",

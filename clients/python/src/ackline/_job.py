@@ -101,7 +101,7 @@ class Job:
         self._link.send({"op": "progress", "run": self._run, "value": _bounded("progress", value, 4 << 10)})
 
     def log(self, message: str, level: int = logging.INFO) -> None:
-        """Write a line to the worker's log, with the job's id. The levels are those of `logging`."""
+        """Write a line to the job's log, and to the worker's. The levels are those of `logging`."""
         names = ((logging.ERROR, "error"), (logging.WARNING, "warn"), (logging.INFO, "info"))
         name = next((name for least, name in names if level >= least), "debug")
         self._link.send({"op": "log", "run": self._run, "level": name, "message": _values.printable(message)})
