@@ -43,6 +43,9 @@ impl Admin {
         progress: impl FnMut(u64),
     ) -> Result<Cleared> {
         let (info, queue) = (self.queue(queue).await?, Queue::new(queue)?);
+        if info.counts == Default::default() && !self.store.queues().await?.contains(&queue) {
+            return Err(Error::not_found(format!("there is no queue {queue}")));
+        }
         if info.workers > 0 {
             return Err(Error::conflict(format!(
                 "queue {queue} has live workers, which would make it anew. Stop them first, or clear the queue instead"

@@ -52,7 +52,8 @@ pub(super) async fn serve(
     let address = settings
         .listen
         .map_or(SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT)), |address| address.0);
-    let (api, dashboard) = (settings.api(&redis, max_payload)?, settings.dashboard()?);
+    let api = settings.api(&redis, max_payload)?;
+    let dashboard = settings.dashboard(api.is_some())?;
     if api.is_some() && dashboard.overlaps(web::api::ROOT) {
         return Err(Error::invalid(format!(
             "the API is at {}, so that cannot be the path prefix",

@@ -11,7 +11,8 @@ use crate::job::schedule::Plan;
 use crate::job::time::rfc3339;
 
 script!(DECLARE_SCHEDULES, "allow-oom", "declare_schedules");
-script!(EDIT_SCHEDULE, "allow-oom", "edit_schedule");
+script!(PUT_SCHEDULE, "", "put_schedule");
+script!(REMOVE_SCHEDULE, "allow-oom", "remove_schedule");
 script!(PAUSE_SCHEDULE, "allow-oom", "pause_schedule");
 script!(SCHEDULES, "no-writes", "schedules");
 script!(FIRE, "", "fire");
@@ -121,7 +122,7 @@ impl Store {
     pub async fn put_schedule(&self, plan: &Plan) -> Result<()> {
         let first_tick = plan.timing.next_after(self.now(&plan.queue).await?).unwrap_or(NEVER);
         self.register(&plan.queue).await?;
-        let mut call = EDIT_SCHEDULE.call(
+        let mut call = PUT_SCHEDULE.call(
             self.keys.stream(&plan.queue),
             &json!({ "name": plan.name, "first_tick": first_tick }),
         );
@@ -129,7 +130,7 @@ impl Store {
     }
 
     pub async fn remove_schedule(&self, queue: &Queue, name: &str) -> Result<bool> {
-        match EDIT_SCHEDULE
+        match REMOVE_SCHEDULE
             .call(self.keys.stream(queue), &json!({ "name": name }))
             .run::<i8>(self)
             .await?

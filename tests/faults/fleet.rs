@@ -129,7 +129,10 @@ impl Fleet {
             .env("FAULT_RUN_RECORD", self.processes.to_string())
             .current_dir(&self.folder)
             .stdin(Stdio::null())
-            .stderr(std::fs::File::create(self.folder.path().join(format!("{}.log", self.processes))).unwrap());
+            .stderr(
+                std::fs::File::create(self.folder.path().join(format!("{}.log", self.processes)))
+                    .unwrap(),
+            );
         self.processes += 1;
         Worker { child: command.spawn().unwrap(), process: self.processes - 1, impaired_by: None }
     }

@@ -250,7 +250,11 @@ async fn an_operator_edits_a_schedule_and_clears_a_queue() {
 
     browser.press("New schedule", "Cron pattern").await;
     browser.keys("//input[@name='name']", "new").await;
+    browser.keys("//textarea", "[1").await;
     browser.keys("//input[@name='every']", &("1000d".to_owned() + &Key::Enter)).await;
+    browser.sees("starts like JSON").await;
+    browser.keys("//textarea", "]").await;
+    browser.keys("//input[@name='every']", &Key::Enter).await;
     browser.sees("The schedule is saved.").await;
     let names: Vec<_> =
         rig.admin.schedules().await.unwrap().into_iter().map(|schedule| schedule.name).collect();

@@ -108,7 +108,7 @@ impl ServeSettings {
         }
     }
 
-    pub fn dashboard(self) -> Result<dashboard::Options> {
+    pub fn dashboard(self, is_beside_api: bool) -> Result<dashboard::Options> {
         let variable = has_password_variable().then(|| Origin::Env(PASSWORD.to_owned()));
         let password =
             self.dashboard_password_file.map(Origin::File).or(variable).map(Outside::new);
@@ -137,6 +137,7 @@ impl ServeSettings {
         Ok(dashboard::Options {
             password,
             hosts,
+            is_beside_api,
             prefix,
             read_only: self.read_only.unwrap_or(false),
             hide_payloads: self.hide_payloads.unwrap_or(false),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::StatusCode;
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -26,15 +26,18 @@ pub(super) const TOKEN_PARAMETER: &str = "access_token";
 pub(super) trait Need: Send {
     const SCOPE: Scope;
     const TAKES_JOB_TOKENS: bool = false;
+    const TAKES_A_BODY: bool = false;
 }
 
 pub(super) struct Enqueue;
 pub(super) struct Read;
 pub(super) struct ReadJob;
 pub(super) struct Change;
+pub(super) struct ChangeWithBody;
 
 impl Need for Enqueue {
     const SCOPE: Scope = Scope::Enqueue;
+    const TAKES_A_BODY: bool = true;
 }
 
 impl Need for Read {
@@ -48,6 +51,11 @@ impl Need for ReadJob {
 
 impl Need for Change {
     const SCOPE: Scope = Scope::Admin;
+}
+
+impl Need for ChangeWithBody {
+    const SCOPE: Scope = Scope::Admin;
+    const TAKES_A_BODY: bool = true;
 }
 
 /// The holder of a valid token.
@@ -154,6 +162,14 @@ impl<N: Need, Q: DeserializeOwned + Send> FromRequestParts<Arc<Api>> for Access<
             return Err(Problem::forbidden("the job token is for another job"));
         }
         let query = query(parts)?;
+        let length = || parts.headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse::<usize>().ok();
+        // Some clients send `{}` or `null` when they have nothing to say.
+        if !N::TAKES_A_BODY && length() > Some("null".len()) {
+            return Err(Problem::invalid(
+                "body",
+                "this route takes none. Its parameters go in the query",
+            ));
+        }
         if N::SCOPE == Scope::Admin {
             let peer = parts.extensions.get::<Arc<Peer>>().map(|peer| peer.address.to_string());
             tracing::info!(method = %parts.method, path = parts.uri.path(), token = caller.grant.name, peer, "API action");

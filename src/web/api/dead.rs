@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::access::{Access, Change, Read};
+use super::access::{Access, ChangeWithBody, Read};
 use super::job_fields::Text;
 use super::json::{Body, Json};
 use super::lists::{self, Listed};
@@ -34,7 +34,7 @@ enum Chosen {
 }
 
 /// A first call shows whether Redis answers, since the work itself has no time limit.
-async fn choose(access: &Access<Change>, body: &Body) -> Reply<Chosen> {
+async fn choose(access: &Access<ChangeWithBody>, body: &Body) -> Reply<Chosen> {
     let DeadSelection { ids, all, r#type, key, group } = body.parse()?;
     let filter = lists::filter(r#type, key, group)?;
     let chosen = match (ids, all.unwrap_or(false)) {
@@ -73,7 +73,10 @@ pub(super) async fn list_dead_groups(
 ///
 /// Needs the scope `admin`. Each runs again with fresh attempts.
 #[utoipa::path(post, path = "/api/v1/queues/{queue}/dead/retry", tag = "dead jobs", request_body = DeadSelection, responses((status = 200, description = "What was retried.", body = Affected)))]
-pub(super) async fn retry_dead(access: Access<Change>, body: Body) -> Reply<Json<Affected>> {
+pub(super) async fn retry_dead(
+    access: Access<ChangeWithBody>,
+    body: Body,
+) -> Reply<Json<Affected>> {
     let (chosen, Access { api, queue, .. }) = (choose(&access, &body).await?, access);
     let retry = async move {
         match chosen {
@@ -88,7 +91,10 @@ pub(super) async fn retry_dead(access: Access<Change>, body: Body) -> Reply<Json
 ///
 /// Needs the scope `admin`. They are deleted for good.
 #[utoipa::path(post, path = "/api/v1/queues/{queue}/dead/purge", tag = "dead jobs", request_body = DeadSelection, responses((status = 200, description = "What was deleted.", body = Affected)))]
-pub(super) async fn purge_dead(access: Access<Change>, body: Body) -> Reply<Json<Affected>> {
+pub(super) async fn purge_dead(
+    access: Access<ChangeWithBody>,
+    body: Body,
+) -> Reply<Json<Affected>> {
     let (chosen, Access { api, queue, .. }) = (choose(&access, &body).await?, access);
     let purge = async move {
         match chosen {

@@ -37,7 +37,11 @@ pub(super) struct Terms {
 
 impl Terms {
     fn apply(&self, client: &Client) -> Client {
-        let client = self.max_backlog.map(|jobs| jobs.get().into()).into_iter().fold(client.clone(), Client::max_backlog);
+        let client = self
+            .max_backlog
+            .map(|jobs| jobs.get().into())
+            .into_iter()
+            .fold(client.clone(), Client::max_backlog);
         client
             .wait_for_replicas(self.wait_for_replicas.unwrap_or(0).into())
             .wait_for_aof(self.wait_for_aof.unwrap_or(false))

@@ -78,7 +78,11 @@ impl<Q> Access<ReadJob, Q> {
 
     /// As much of an outcome as the caller may see.
     pub fn shown(&self, mut outcome: Outcome) -> Outcome {
-        outcome.worker.take_if(|_| self.caller.job_token.is_some());
+        if self.caller.job_token.is_some() {
+            outcome.worker = None;
+            // A stack trace follows the first line.
+            outcome.error = outcome.error.and_then(|error| error.lines().next().map(str::to_owned));
+        }
         outcome
     }
 }

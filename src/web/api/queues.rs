@@ -1,5 +1,6 @@
 //! The routes for queues, their limits and their batches.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -7,7 +8,7 @@ use axum::http::request::Parts;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::access::{self, Access, Caller, Change, NoQuery, Read};
+use super::access::{self, Access, Caller, Change, ChangeWithBody, NoQuery, Read};
 use super::json::{Body, Json, present};
 use super::lists::{self, Listed, Paging};
 use super::problem::{Problem, Reply, patiently, to_the_end};
@@ -128,8 +129,8 @@ struct LimitChanges {
     #[schema(example = "100/s")]
     rate: Option<Option<String>>,
     /// How many may start together under that rate.
-    #[schema(minimum = 1)]
-    burst: Option<u32>,
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    burst: Option<NonZeroU32>,
     /// The most jobs with the same key that run at once.
     #[serde(default, deserialize_with = "present")]
     #[schema(minimum = 1)]
@@ -163,7 +164,9 @@ impl LimitChanges {
         let changes = [
             self.limit.map(Override::Limit),
             rate.map(|rate| {
-                Override::Rate(rate.map(|rate| self.burst.into_iter().fold(rate, Rate::burst)))
+                Override::Rate(
+                    rate.map(|rate| self.burst.map(u32::from).into_iter().fold(rate, Rate::burst)),
+                )
             }),
             self.per_key.map(Override::PerKey),
             self.shared_limit.map(Override::SharedLimit),
@@ -186,7 +189,10 @@ fn is_shared(change: &Override) -> bool {
 ///
 /// Needs the scope `admin`. They apply at once to all workers, until the overrides are cleared.
 #[utoipa::path(patch, path = "/api/v1/queues/{queue}/limits", tag = "queues", request_body = LimitChanges, responses((status = 200, description = "The queue.", body = QueueInfo)))]
-pub(super) async fn override_limits(access: Access<Change>, body: Body) -> Reply<Json<QueueInfo>> {
+pub(super) async fn override_limits(
+    access: Access<ChangeWithBody>,
+    body: Body,
+) -> Reply<Json<QueueInfo>> {
     let changes = body.parse::<LimitChanges>()?.overrides()?;
     if changes.iter().any(is_shared) {
         access.check_sharing_queues(&access.info().await?.0)?;

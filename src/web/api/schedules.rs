@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::access::{Access, Change, Read};
+use super::access::{Access, Change, ChangeWithBody, Read};
 use super::job_fields::{Contents, JobBody, name_the_field};
 use super::json::{Body, Json};
 use super::lists::{self, Listed, Paging};
@@ -108,7 +108,7 @@ pub(super) async fn get_schedule(access: Access<Read>) -> Reply<Json<StoredSched
     (status = 200, description = "It was replaced.", body = StoredSchedule),
 ))]
 pub(super) async fn put_schedule(
-    access: Access<Change>,
+    access: Access<ChangeWithBody>,
     body: Body,
 ) -> Reply<(StatusCode, Json<StoredSchedule>)> {
     let schedule = body.parse::<NewSchedule>()?.check(access.queue.as_str(), &access.id)?;

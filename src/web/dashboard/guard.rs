@@ -14,6 +14,7 @@ use super::{Dashboard, Options};
 
 pub(super) const OFF: &str = "the dashboard is off, because it would be open to the network. Set \
     ACKLINE_DASHBOARD_PASSWORD or --dashboard-password-file to turn it on";
+const PROXY_HEADERS: [&str; 4] = ["forwarded", "via", "x-forwarded-for", "x-real-ip"];
 const HEADERS: [(&str, &str); 5] = [
     (
         "content-security-policy",
@@ -44,6 +45,11 @@ pub(super) fn admit(
 ) -> Result<String, Refusal> {
     let require = |holds: bool, why| holds.then_some(()).ok_or(Refusal(StatusCode::FORBIDDEN, why));
     require(*is_on, OFF)?;
+    let is_proxied = PROXY_HEADERS.iter().any(|name| headers.contains_key(*name));
+    require(
+        !(is_proxied && options.is_beside_api && options.password.is_none()),
+        "while the API is on, the dashboard needs a password to be reached through a proxy",
+    )?;
     let host = header(headers, HOST.as_str()).unwrap_or_default();
     require(
         is_own_host(host, options),

@@ -47,6 +47,8 @@ pub(crate) struct Options {
     pub hosts: Vec<String>,
     pub read_only: bool,
     pub hide_payloads: bool,
+    /// The API is on the same port, so a proxy may be letting the world in.
+    pub is_beside_api: bool,
     /// Empty, or with a slash at its start and none at its end.
     pub prefix: String,
 }
@@ -85,6 +87,11 @@ pub(super) fn routes(
     match is_on {
         true => tracing::info!("the dashboard is at http://{address}{}/", options.prefix),
         false => tracing::info!("{}", guard::OFF),
+    }
+    if is_on && options.is_beside_api && options.password.is_none() {
+        tracing::warn!(
+            "the dashboard has no password, so a proxy in front of this port must pass on only /api/v1"
+        );
     }
     Router::new().fallback(answer).with_state(Arc::new(Dashboard { admin, options, survey, is_on }))
 }

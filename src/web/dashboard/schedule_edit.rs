@@ -36,6 +36,12 @@ pub(super) async fn save(admin: &Admin, form: &Params) -> Result<()> {
         .all("payload")
         .take(1)
         .fold(job, |job, text| job.with("payload", text.replace("\r\n", "\n")));
+    let typed = form.get("payload").trim();
+    if typed.starts_with(['{', '['])
+        && let Err(why) = serde_json::from_str::<serde::de::IgnoredAny>(typed)
+    {
+        return Err(Error::invalid(format!("the payload starts like JSON, but is not: {why}")));
+    }
     let every = given("every")
         .map(parse_duration)
         .transpose()

@@ -114,7 +114,10 @@ async fn bad_input_names_its_field_and_stores_nothing() {
         ("GET jobs/a/outcome?wait=30", "", "wait"),
         ("PATCH limits", r#"{"limit": 0}"#, "limit"),
         ("PATCH limits", r#"{"breaker": {"failures": 3}}"#, "breaker.cooldown"),
+        ("PATCH limits", r#"{"rate": "1/s", "burst": 0}"#, "burst"),
         ("POST clear", "", "confirm"),
+        ("POST clear?confirm=q", r#"{"cancel_running": true}"#, "body"),
+        ("POST jobs/a/token", r#"{"expires_in": "10s"}"#, "body"),
         ("POST dead/purge", r#"{"type": "a"}"#, "ids"),
         ("PUT schedules/s", r#"{"cron": "61 * * * *"}"#, "cron"),
         ("PUT schedules/s", r#"{"every": "1h", "job": {"delay": "x"}}"#, "job.delay"),
@@ -246,6 +249,7 @@ async fn a_full_or_unreachable_redis_gives_503_and_a_lost_reply_adds_the_job_onc
 
     rig.redis::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
     join_all([is_refused("POST jobs", "{}"), is_refused("POST bulk", r#"{"jobs": [{}]}"#)]).await;
+    is_refused("PUT schedules/s", r#"{"every": "1h"}"#).await;
     rig.redis::<()>(&["CONFIG", "SET", "maxmemory", "0"]).await;
     proxy.point_at(None);
     join_all([

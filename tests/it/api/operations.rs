@@ -87,6 +87,7 @@ async fn a_queue_is_paused_limited_mended_cleared_and_deleted() {
         json!({"cancelled": 1, "running": 0})
     );
     api.expect(200, "DELETE /queues/q?confirm=q", "").await;
+    api.expect(404, "DELETE /queues/typo?confirm=typo", "").await;
     assert_eq!(api.expect(200, "GET /queues", "").await["items"], json!([]));
 }
 

@@ -115,7 +115,10 @@ async fn tokens_rotate_without_a_restart_and_take_their_job_tokens_and_streams_w
 async fn a_job_token_reads_its_job_without_the_private_parts_on_any_replica_until_it_expires() {
     let rig = Rig::start().await;
     let (api, replica) = (Api::start(&rig, "").await, Api::start(&rig, "").await);
-    let _worker = rig.worker("--keep-payloads", "echo private >&2; echo 42");
+    let _worker = rig.worker(
+        "--keep-payloads",
+        "echo private >&2; echo 42; [ $ACKLINE_JOB_ID = x ] || { echo Error: no >&2; exit 65; }",
+    );
     api.expect(
         200,
         "POST bulk",
@@ -142,6 +145,8 @@ async fn a_job_token_reads_its_job_without_the_private_parts_on_any_replica_unti
     );
 
     let of_other = job_token(&api, TOKEN, "y", "1h").await;
+    assert_has(rig.death("y").await, "private");
+    assert_has(get("jobs/y", &of_other).await.1, r#"Error: no","#);
     let spliced =
         format!("{}.{}", of_other.rsplit_once('.').unwrap().0, token.rsplit_once('.').unwrap().1);
     assert_eq!([get("jobs/y", &spliced).await.0, get("jobs/y", TOKEN).await.0], [401, 401]);
@@ -184,6 +189,9 @@ async fn only_listed_origins_are_allowed() {
         .await
         .unwrap();
     assert_eq!(dashboard.headers().get("access-control-allow-origin"), None);
+    let proxied =
+        open.web.request(reqwest::Method::GET, "/").header("x-forwarded-for", "192.0.2.1");
+    assert_eq!(send(proxied).await.0, 403);
 }
 
 #[tokio::test]

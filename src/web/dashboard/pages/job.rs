@@ -99,7 +99,7 @@ fn details(view: &View<'_>, job: &JobInfo) -> Markup {
     facts([
         ("type", plain(job.job_type.as_deref())),
         ("key", plain(job.key().as_deref())),
-        ("attempts", Some(html! { (job.attempts) })),
+        ("attempts spent", Some(html! { (job.attempts) })),
         ("crashes", (job.crashes > 0).then(|| html! { (job.crashes) })),
         ("worker", plain(worker)),
         ("due", job.due_at.as_deref().map(|time| view.when(time))),
@@ -115,6 +115,7 @@ fn timeline(view: &View<'_>, job: &JobInfo) -> Markup {
         }
         li {
             (badge(job.state.as_str()))
+            @if let Some(worker) = &job.worker { " attempt " (job.attempts + 1) (ran(worker, 0)) }
             @if let Some(outcome) = &job.outcome {
                 " " (view.when(&outcome.finished_at))
                 @if let Some(worker) = &outcome.worker { (ran(worker, outcome.duration_ms)) }

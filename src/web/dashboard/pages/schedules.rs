@@ -123,7 +123,7 @@ fn values(options: &Options, schedule: &ScheduleInfo) -> Params {
         ("queue", Some(schedule.queue.clone())),
         ("name", Some(schedule.name.clone())),
         ("cron", schedule.cron.clone()),
-        ("every", schedule.every_ms.map(|ms| show(Duration::from_millis(ms)))),
+        ("every", schedule.every_ms.map(interval)),
         ("timezone", schedule.timezone.clone()),
         ("no_overlap", schedule.no_overlap.then(|| "on".to_owned())),
         ("type", schedule.job_type.clone()),
@@ -134,6 +134,12 @@ fn values(options: &Options, schedule: &ScheduleInfo) -> Params {
         ),
     ];
     Params(values.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect())
+}
+
+/// As it was probably typed: 45 days are not shown as a month and a bit.
+fn interval(ms: u64) -> String {
+    const DAY: u64 = 24 * 60 * 60 * 1000;
+    if ms.is_multiple_of(DAY) { format!("{}d", ms / DAY) } else { show(Duration::from_millis(ms)) }
 }
 
 fn form(values: &Params, is_locked: bool) -> Markup {

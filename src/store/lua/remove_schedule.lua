@@ -1,16 +1,11 @@
--- An operator adds, changes or removes one schedule.
+-- An operator removes one schedule.
 --
--- Inputs  name, first_tick
--- Args    the definition; none removes the schedule
--- Reply   1 if anything changed, or -1 if a live process declares the schedule to remove
+-- Inputs  name
+-- Reply   1 if there was one, or -1 if a live process declares it
 
 local context, schedules = use('context'), use('schedules')
 local call, input, STATE = redis.call, context.input, context.prefix .. 'state'
 
-if ARGV[2] then
-  schedules.put(input.name, ARGV[2], input.first_tick)
-  return 1
-end
 if schedules.is_declared(input.name) then
   return -1
 elseif call('SISMEMBER', schedules.KEY .. ':declared', input.name) == 1 then
