@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 import selectors
 import signal
 import threading
@@ -83,9 +84,13 @@ def _serve_inline(path: str, hello: Message, handler: Handler) -> None:
     connection = Connection(path, ready.append, wait)
     threading.Thread(target=watch, name="ackline-watch", daemon=True).start()
     connection.send(hello)
+    # A thread that waits in recv() is also woken each time the worker reads, and one in poll() is not.
+    readable = select.poll()
+    readable.register(connection.socket, select.POLLIN)
     while True:
         with reading:
             while not ready:
+                readable.poll()
                 if not connection.receive():
                     return
         job = ready.popleft()
