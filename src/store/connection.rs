@@ -177,7 +177,6 @@ impl Store {
         command: &Cmd,
         then: &[Cmd],
     ) -> RedisResult<Replies> {
-        let mut had_answered = false;
         let replies = match &self.source {
             Source::Pool => {
                 let attempt = async {
@@ -194,7 +193,6 @@ impl Store {
                 let _turn = line.turn().await;
                 let attempt = async {
                     let socket = link.socket(&line, node).await?;
-                    had_answered = socket.has_answered.load(Ordering::Relaxed);
                     self.send_on(&socket, command, then).await
                 };
                 timeout(self.timeout, attempt).await
@@ -202,11 +200,11 @@ impl Store {
         };
         let replies = replies
             .unwrap_or_else(|_| Err(unreachable(format!("no reply within {:?}", self.timeout))));
-        // A connection that is cut says little of its server, and the way round it may be through a node
-        // that is loading or frozen. So the same one is tried once more.
-        let was_cut =
-            had_answered && replies.as_ref().is_err_and(RedisError::is_connection_dropped);
-        if !self.is_sound(&replies) && !was_cut {
+        if self.is_sound(&replies) {
+            node.note_answer();
+        } else if !(replies.as_ref().is_err_and(RedisError::is_connection_dropped)
+            && node.note_cut())
+        {
             self.router.failed(node);
         }
         replies

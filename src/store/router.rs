@@ -18,6 +18,8 @@ use super::socket::Endpoint;
 use crate::error::{Error, Result};
 
 const POOL_SIZE: usize = 16;
+/// For how long a node may cut connections, with no answer between, before another way is tried.
+const CUTS_FORGIVEN: Duration = Duration::from_secs(1);
 /// A primary that the Sentinels have replaced may go on answering, so they are asked this often.
 const ASK_AGAIN: Duration = Duration::from_secs(2);
 /// A call that comes after a longer silence waits for their answer.
@@ -28,6 +30,30 @@ const FAILURES_TO_FORGET: u32 = 10;
 pub(super) struct Node {
     pub host: String,
     pub pool: Pool<Endpoint>,
+    contact: Mutex<Contact>,
+}
+
+#[derive(Clone, Copy)]
+enum Contact {
+    None,
+    Answered,
+    CutSince(Instant),
+}
+
+impl Node {
+    pub fn note_answer(&self) {
+        *self.contact.lock().unwrap_or_else(PoisonError::into_inner) = Contact::Answered;
+    }
+
+    /// Gives whether to stay with this node. A connection that is cut says little of a server that was
+    /// answering, and the way round it may be through a node that is loading or frozen.
+    pub fn note_cut(&self) -> bool {
+        let mut contact = self.contact.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Contact::Answered = *contact {
+            *contact = Contact::CutSince(Instant::now());
+        }
+        matches!(*contact, Contact::CutSince(first) if first.elapsed() < CUTS_FORGIVEN)
+    }
 }
 
 pub(super) struct Router {
@@ -117,7 +143,7 @@ impl Router {
             .max_size(POOL_SIZE)
             .build()
             .map_err(|error| misconfigured(error.to_string()))?;
-        Ok(Node { host: host.to_owned(), pool })
+        Ok(Node { host: host.to_owned(), pool, contact: Mutex::new(Contact::None) })
     }
 
     async fn primary(self: &Arc<Self>) -> RedisResult<String> {

@@ -31,7 +31,6 @@ pub(super) struct Socket {
     unanswered: Arc<AtomicUsize>,
     /// A call on it has failed or was given up, so no later one may use it.
     pub is_spoilt: AtomicBool,
-    pub has_answered: AtomicBool,
     driver: AbortOnDropHandle<()>,
 }
 
@@ -68,13 +67,7 @@ impl Endpoint {
             MultiplexedConnection::new_with_config(self.info.redis_settings(), stream, config)
                 .await?;
         let driver = AbortOnDropHandle::new(tokio::spawn(driver));
-        Ok(Socket {
-            connection,
-            unanswered,
-            is_spoilt: false.into(),
-            has_answered: false.into(),
-            driver,
-        })
+        Ok(Socket { connection, unanswered, is_spoilt: false.into(), driver })
     }
 }
 
@@ -92,10 +85,7 @@ impl Socket {
         self.unanswered.store(0, Relaxed);
         match reply? {
             Value::ServerError(error) => Err(error.into()),
-            value => {
-                self.has_answered.store(true, Relaxed);
-                Ok(value)
-            }
+            value => Ok(value),
         }
     }
 

@@ -131,8 +131,12 @@ impl Servers {
             return replica.call(("REPLICAOF", "127.0.0.1", replication.port())).await;
         }
         primary.kill();
+        // A Sentinel closes the connections of the server that it promotes.
         until("the replica to take over", async || {
-            replica.call::<String>(&["INFO", "replication"]).await.contains("role:master")
+            replica
+                .try_call::<String>(&["INFO", "replication"])
+                .await
+                .is_ok_and(|info| info.contains("role:master"))
         })
         .await;
         std::mem::swap(primary, replica);

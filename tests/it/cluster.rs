@@ -133,3 +133,24 @@ async fn a_running_job_ends_once_when_its_node_dies_and_a_replica_takes_over() {
     }
     assert_eq!(Admin::from(&client).counts("q").await.unwrap().totals["succeeded"], 2);
 }
+
+#[tokio::test]
+async fn a_worker_whose_connections_are_cut_does_not_go_round_by_another_node() {
+    let (rig, nodes) = (Rig::start().await, three_nodes(&[]).await);
+    let _worker = rig.worker(&format!("--redis {}", nodes[0].url()), "cat");
+    let client = Client::connect(nodes[2].url()).await.unwrap();
+    let run =
+        async || within("a job", client.enqueue_and_wait("q", NewJob::raw("1"))).await.unwrap();
+    let detours = async || nodes[0].call::<String>(&["INFO", "commandstats"]).await;
+    run().await;
+    nodes[0].call::<()>(&["CONFIG", "RESETSTAT"]).await;
+    for _ in 0..10 {
+        until("a blocking read to cut", async || {
+            nodes[2].call::<String>(&["CLIENT", "LIST"]).await.contains("flags=b")
+        })
+        .await;
+        nodes[2].call::<()>(&["CLIENT", "KILL", "TYPE", "normal"]).await;
+    }
+    run().await;
+    assert!(!detours().await.contains("cmdstat_xread"), "{}", detours().await);
+}
