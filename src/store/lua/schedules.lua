@@ -6,7 +6,8 @@
 local context, schedules = use('context'), use('schedules')
 local call, input, KEY = redis.call, context.input, schedules.KEY
 
-local cursor, ticks = '0', nil
+local cursor = '0'
+local ticks
 if input.name then
   local tick = call('ZSCORE', KEY .. ':next', input.name)
   ticks = tick and { input.name, tick } or {}

@@ -64,7 +64,8 @@ function archive.add(jobs, ids, origins, expiry)
     local job = keep.keep_payloads and (jobs.described or use('entry').read(jobs.entries[i]))
     if job or logs[i] or record and string.find(record, '"history":', 1, true) then
       local fields = { '_origin', origins[i], '_record', record or use('record').EMPTY }
-      added = added + store(ids[i], expiry, logs[i], job and use('entry').with_given_fields(fields, job) or fields, most)
+      fields = job and use('entry').with_given_fields(fields, job) or fields
+      added = added + store(ids[i], expiry, logs[i], fields, most)
     end
   end
   if added > 0 and call('HINCRBY', STATE, 'archived', added) > most then
