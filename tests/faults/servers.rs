@@ -103,7 +103,15 @@ impl Servers {
             return self.proxies[producer].drop_reply_to("token_ttl");
         }
         for primary in &self.primaries {
-            primary.call::<()>(&["CLIENT", "KILL", "TYPE", "normal"]).await;
+            // A forked child of Redis 7.0 keeps the sockets open. The clients would then hear nothing for
+            // seconds, which is a cut link and not a dropped reply.
+            let info: String = primary.call(&["INFO", "persistence"]).await;
+            if ["rdb_bgsave", "aof_rewrite"]
+                .iter()
+                .all(|fork| info.contains(&format!("{fork}_in_progress:0")))
+            {
+                primary.call::<()>(&["CLIENT", "KILL", "TYPE", "normal"]).await;
+            }
         }
     }
 
