@@ -29,20 +29,17 @@ async fn each_state_lists_just_its_own_job_and_a_bad_cursor_or_filter_is_refused
     for state in STATES {
         let page = rig.admin.jobs(QUEUE, state, &Filter::new(), None, 1).await.unwrap();
         assert_eq!((page.items.len(), &page.items[0].id, page.next), (1, &id_of(state), None));
-        if !state.is_final() || state == State::Dead {
-            assert_eq!(
-                all_ids(&rig, state, &Filter::new().job_type(MARKUP).key(MARKUP), 5).await,
-                [id_of(state)]
-            );
-            assert_eq!(all_ids(&rig, state, &Filter::new().key("other"), 5).await, [""; 0]);
-        }
+        assert_eq!(
+            all_ids(&rig, state, &Filter::new().job_type(MARKUP).key(MARKUP), 5).await,
+            [id_of(state)]
+        );
+        assert_eq!(all_ids(&rig, state, &Filter::new().key("other"), 5).await, [""; 0]);
         for cursor in ["x", "0-0", "1_2_x", "18446744073709551615-18446744073709551615"] {
             rig.run(&format!("job list q --state {state} --cursor {cursor}"))
                 .await
                 .failed(2, "not a cursor");
         }
     }
-    rig.run("job list q --state succeeded --type a").await.failed(2, "cannot be filtered");
     rig.run("job list q --state gone").await.failed(2, "the states are waiting");
     rig.run("dead list q --group nonsense").await.failed(2, "12 hex digits");
     assert_eq!(rig.admin.batches(QUEUE, None, 10).await.unwrap().items[0].name, MARKUP);
