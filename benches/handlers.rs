@@ -19,10 +19,11 @@ const POLL_JOBS: u64 = 5000;
 const ROUNDS: usize = 3;
 
 /// Gives jobs a second, and the worker's peak memory.
-async fn http_jobs(bench: &Bench, api: &str, queue: &str, jobs: u64) -> (f64, f64) {
+async fn http_jobs(bench: &Bench, api: &str, queue: &str, jobs: u64, settings: &str) -> (f64, f64) {
     bench.fill(queue, jobs, job()).await;
     let started = Instant::now();
-    let worker = bench.worker(ACKLINE, queue, SLOTS, &format!("handlers.'*'.http.url = '{api}'"));
+    let config = format!("[handlers.'*']\nhttp.url = '{api}'\n{settings}");
+    let worker = bench.worker(ACKLINE, queue, SLOTS, &config);
     bench.succeeded(queue, jobs).await;
     (jobs as f64 / started.elapsed().as_secs_f64(), worker.peak_mb())
 }
@@ -80,15 +81,18 @@ async fn main() {
         (Bench::start().await, serve(Router::new().route("/", post(async |_: String| ""))).await);
     for round in 0..ROUNDS {
         let floor = bare_requests(&api).await;
-        let (rate, peak) = http_jobs(&bench, &api, &format!("http{round}"), HTTP_JOBS).await;
-        println!(
-            "http: {rate:.0} jobs/s, {:.2} of {floor:.0} bare requests/s; peak {peak:.1} MB",
-            rate / floor
-        );
+        for (name, settings) in [("http", ""), ("http-no-job-log", "max_log = 0")] {
+            let (rate, peak) =
+                http_jobs(&bench, &api, &format!("{name}{round}"), HTTP_JOBS, settings).await;
+            println!(
+                "{name}: {rate:.0} jobs/s, {:.2} of {floor:.0} bare requests/s; peak {peak:.1} MB",
+                rate / floor
+            );
+        }
     }
     println!(
         "http, a tenth of the jobs: peak {:.1} MB",
-        http_jobs(&bench, &api, "short", HTTP_JOBS / 10).await.1
+        http_jobs(&bench, &api, "short", HTTP_JOBS / 10, "").await.1
     );
     println!("poll: {POLL_JOBS} jobs at once; peak {:.1} MB", poll_jobs(&bench).await);
 }
