@@ -38,7 +38,9 @@ async fn it_is_small_runs_as_nobody_special_and_has_ca_certificates() {
         .trim()
         .parse()
         .unwrap();
-    assert!(size <= 40_000_000, "{size} bytes");
+    // Without optimisation, the same code is about twice as large.
+    let is_optimised = std::env::var_os("OPT_LEVEL").is_none_or(|level| level != "0");
+    assert!(size <= if is_optimised { 40_000_000 } else { 80_000_000 }, "{size} bytes");
     let script = r#"id -u; grep -c 'BEGIN CERTIFICATE' "$SSL_CERT_FILE""#;
     let said =
         docker(&["run", "--rm", "--network", "none", "--entrypoint", "sh", &image(), "-c", script])
