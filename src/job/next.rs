@@ -92,7 +92,8 @@ impl Case<'_> {
             return Some(self.finish(State::Expired, error, record()));
         }
         if let Some(at) = start_at {
-            let mut record = record();
+            // It has not run yet, so the crash of a worker that had read it is no part of its history.
+            let mut record = self.job.record.clone();
             record.delayed = true;
             return Some(Next::Park { due: Due::At(at), record });
         }

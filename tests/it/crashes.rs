@@ -221,3 +221,15 @@ async fn a_worker_with_a_long_lease_does_not_delay_the_recovery_of_others_jobs()
     let _quick = rig.worker("--lease 1s", "cat");
     rig.audit_first_attempts().await;
 }
+
+#[tokio::test]
+async fn a_delayed_job_whose_reader_died_is_scheduled_and_has_no_crash_in_its_history() {
+    let rig = Rig::start().await;
+    let id = rig.xadd(&[("delay", "7d")]).await;
+    rig.redis::<()>(&["XGROUP", "CREATE", STREAM, "workers", "0"]).await;
+    rig.redis::<()>(&["XREADGROUP", "GROUP", "workers", "dead", "STREAMS", STREAM, ">"]).await;
+    rig.worker("--lease 1s --stop-when-empty", "cat").exit().await.ok();
+    let job = rig.admin.job(QUEUE, &id).await.unwrap().unwrap();
+    assert_eq!((job.state, job.history.len()), (State::Scheduled, 0));
+    assert_eq!(rig.total("reclaimed").await, 1);
+}
