@@ -32,6 +32,9 @@ class Producer:
     def wait(self, job: str, wait_seconds: float = PATIENCE) -> Any:
         return self._call("wait", options={"id": job}, wait_seconds=wait_seconds)
 
+    def signal(self, job: str, name: str, payload: object = None) -> Any:
+        return self._call("signal", signal=name, payload=payload, options={"id": job})
+
     def _call(self, action: str, **members: object) -> Any:
         request = {"redis": self.queue.redis.address, "action": action, "queue": self.queue.name, **members}
         if self.queue.prefix != Queue.prefix:
