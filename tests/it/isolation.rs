@@ -8,7 +8,7 @@ use crate::support::cluster::{begin_move, move_slot, three_nodes};
 use crate::support::gauge::Gauge;
 use crate::support::local::Local;
 use crate::support::process::Signal;
-use crate::support::{GATED, QUEUE, Rig, assert_has, until, within};
+use crate::support::{GATED, QUEUE, Rig, STREAM, assert_has, until, within};
 
 #[tokio::test]
 async fn a_queue_whose_slot_is_moving_costs_the_workers_other_queues_no_lease() {
@@ -147,4 +147,27 @@ async fn healthy_jobs_that_were_in_two_crashes_still_run_side_by_side() {
     gauge.wait_open(100).await;
     gauge.flow(true);
     rig.audit_first_attempts().await;
+}
+
+#[tokio::test]
+async fn a_dead_workers_suspects_get_one_group_even_if_their_leases_run_out_apart() {
+    let rig = Rig::start().await;
+    let ids = rig.xadd_numbered(20).await;
+    rig.redis::<()>(&["XGROUP", "CREATE", STREAM, "workers", "0"]).await;
+    rig.redis::<()>(&["XREADGROUP", "GROUP", "workers", "gone", "STREAMS", STREAM, ">"]).await;
+    let age = async |ids: &[String], ms: u64| {
+        let claim = ["XCLAIM", STREAM, "workers", "gone", "0"];
+        rig.redis::<()>((&claim, ids, "IDLE", ms, "RETRYCOUNT", 2, "JUSTID")).await;
+    };
+    // Its lease of an hour runs out only when the test says so.
+    rig.redis::<()>(("HSET", format!("{STREAM}:state"), "lease:gone", 3_600_000)).await;
+    age(&ids, 0).await;
+    rig.admin.pause(QUEUE).await.unwrap();
+    let _worker = rig.worker("--lease 1s", "true");
+    for end in [6, 20] {
+        age(&ids[rig.total("reclaimed").await as usize..end], 3_600_000).await;
+        rig.wait_total("reclaimed", end as u64).await;
+    }
+    let groups: Vec<u32> = rig.redis(("HVALS", format!("{STREAM}:suspects"))).await;
+    assert_eq!(groups, [10; 20]);
 }
