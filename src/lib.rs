@@ -49,12 +49,12 @@ pub mod testing;
 mod fuzz;
 
 pub use admin::{
-    Admin, DeadCount, Explanation, Finding, HistoryPoint, JobInfo, Page, QueueInfo, Reason,
-    Running, ScheduleInfo, Severity,
+    Admin, ChildInfo, DeadCount, Explanation, Finding, HistoryPoint, JobInfo, Page, QueueInfo,
+    Reason, Running, ScheduleInfo, Severity, StepInfo, StepKind, StepState, WorkflowInfo,
 };
 pub use client::Client;
 pub use error::{Error, ErrorKind, Result};
-pub use handler::{Context, Handler, Handlers};
+pub use handler::{Context, Handler, Handlers, Workflow};
 pub use job::Job;
 pub use job::filter::Filter;
 pub use job::limits::{Breaker, Limits, Override, SharedLimit};

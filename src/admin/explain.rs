@@ -67,6 +67,14 @@ pub enum Reason {
     Busy,
     /// Only its turn.
     Turn,
+    /// Jobs that it has added as a workflow.
+    Children,
+    /// An operator, to retry a dead step.
+    DeadStep,
+    /// A signal.
+    Signal,
+    /// The end of a durable sleep.
+    Sleep,
 }
 
 type Answer = (Reason, String);
@@ -83,7 +91,9 @@ impl Admin {
                     entry.clone().parse(usize::MAX).ok().filter(|job| !job.record.delayed);
                 (entry.id, delayed.and_then(|job| job.start_at).unwrap_or(0))
             }
-            Found::Scheduled { due, .. } => (EntryId::default(), due.unwrap_or_default()),
+            Found::Scheduled { due, .. } | Found::Suspended { due, .. } => {
+                (EntryId::default(), due.unwrap_or_default())
+            }
             _ => Default::default(),
         };
         let (job, info, workers) =
@@ -102,6 +112,13 @@ impl Admin {
             }
             State::Scheduled | State::Retrying => timed(&job, &workers, due, now),
             State::Held => self.held(&job, &info, &workers).await?,
+            State::Suspended => match self.workflow(queue, id).await? {
+                _ if due > 0 && now > due + OVERDUE_MS && workers.is_empty() => {
+                    timed(&job, &workers, due, now)
+                }
+                Some(workflow) => super::explain_workflow::waits(&workflow),
+                None => (Reason::Turn, "It has just ended.".to_owned()),
+            },
             State::Running => (Reason::Running, running(&job, &workers)),
             _ => (Reason::Ended, ended(&job)),
         };

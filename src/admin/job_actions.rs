@@ -5,7 +5,8 @@ use super::jobs::unknown_job;
 use crate::client::{Client, check_id};
 use crate::error::{Error, Result};
 use crate::job::entry::LARGEST_VALUE;
-use crate::job::name::Queue;
+use crate::job::journal::{PARENT, RESUMED};
+use crate::job::name::{EntryId, Queue};
 use crate::job::new::NewJob;
 use crate::job::state::State;
 use crate::store::dead::Skipped;
@@ -13,16 +14,59 @@ use crate::store::enqueue::Enqueued;
 use crate::store::inspect::Found;
 use crate::store::job_control::Cancellation;
 
+const CANCEL_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
+
 /// The fields that tie a job to one occasion.
-const NOT_COPIED: [&str; 8] =
-    ["id", "delay", "run_at", "batch", "after_batch", "reply_to", "traceparent", "tracestate"];
+const NOT_COPIED: [&str; 10] = [
+    "id",
+    "delay",
+    "run_at",
+    "batch",
+    "after_batch",
+    "reply_to",
+    "traceparent",
+    "tracestate",
+    PARENT,
+    RESUMED,
+];
 
 impl Admin {
-    /// Cancels a job in any unfinished state.
+    /// Cancels a job in any unfinished state. A workflow's children are cancelled with it.
     pub async fn cancel(&self, queue: &str, id: &str) -> Result<Cancellation> {
         check_id(id)?;
         let queue = Queue::new(queue)?;
-        self.store.diagnose(&queue, self.store.cancel(&queue, id, false).await).await
+        let done = self.store.diagnose(&queue, self.store.cancel(&queue, id, false).await).await?;
+        if done == Cancellation::Cancelled {
+            // The outbox relay does whatever this does not, but there may be no worker to run one now.
+            _ = tokio::time::timeout(CANCEL_PATIENCE, self.cancel_children(queue)).await;
+        }
+        Ok(done)
+    }
+
+    async fn cancel_children(&self, queue: Queue) -> Result<()> {
+        let mut senders = vec![queue];
+        while let Some(queue) = senders.pop() {
+            for parcel in self.store.read_outbox(&queue, EntryId::default()).await? {
+                if parcel.is_cancel() {
+                    senders.extend([queue.clone(), parcel.target.clone()]);
+                    self.store.carry(&queue, parcel).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Enqueues a signal, unless its job is known to have ended for good.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn signal(&self, queue: &str, signal: NewJob) -> Result<Enqueued> {
+        let id = String::from_utf8_lossy(signal.field(crate::job::signal::JOB).unwrap_or_default());
+        if let Some(Found::Ended(outcome, _)) = self.find(&Queue::new(queue)?, &id, true).await? {
+            return Err(Error::conflict(format!(
+                "job {id} has already ended as {}",
+                outcome.state
+            )));
+        }
+        Client::on(self.store.clone()).enqueue(queue, signal).await
     }
 
     /// Runs a scheduled, retrying or dead job now. It fails for a job in any other state.
@@ -84,17 +128,13 @@ impl Admin {
     /// waits for it hears. It fails for a running job. A job's id still makes duplicates afterwards.
     pub async fn delete(&self, queue: &str, id: &str) -> Result<()> {
         let name = Queue::new(queue)?;
-        let origin =
-            match self.find(&name, id, false).await?.ok_or_else(|| unknown_job(queue, id))? {
-                Found::Ended(..) => return self.store.delete_ended(&name, id, false).await,
-                Found::Dead(dead) => {
-                    return self.store.delete_ended(&name, &dead.origin.to_string(), true).await;
-                }
-                Found::Held(entry)
-                | Found::Scheduled { entry, .. }
-                | Found::Waiting { entry, .. }
-                | Found::Running { entry, .. } => entry.origin(),
-            };
+        let found = self.find(&name, id, false).await?.ok_or_else(|| unknown_job(queue, id))?;
+        let Some(origin) = found.origin() else {
+            return self.store.delete_ended(&name, id, false).await;
+        };
+        if matches!(found, Found::Dead(_)) {
+            return self.store.delete_ended(&name, &origin.to_string(), true).await;
+        }
         match self.store.cancel(&name, &origin.to_string(), true).await? {
             Cancellation::Cancelled => Ok(()),
             Cancellation::Stopping => Err(Error::conflict(format!(

@@ -33,7 +33,7 @@ pub struct JobInfo {
     pub crashes: u32,
     /// When its producer added it.
     pub enqueued_at: Option<String>,
-    /// When it is next due, if it is scheduled or retrying.
+    /// When it is next due, if it is scheduled or retrying, or suspended with a timer.
     pub due_at: Option<String>,
     /// The worker that is running it.
     pub worker: Option<String>,
@@ -147,6 +147,9 @@ impl From<Found> for JobInfo {
                 let job = Self::unfinished(entry, State::Scheduled, 0);
                 let state = if job.history.is_empty() { State::Scheduled } else { State::Retrying };
                 Self { state, due_at: due.map(rfc3339), ..job }
+            }
+            Found::Suspended { entry, due } => {
+                Self { due_at: due.map(rfc3339), ..Self::unfinished(entry, State::Suspended, 0) }
             }
             Found::Held(entry) => Self::unfinished(entry, State::Held, 0),
             Found::Waiting { entry, crashes } => Self::unfinished(entry, State::Waiting, crashes),

@@ -5,6 +5,7 @@ mod clearing;
 mod dead;
 mod doctor;
 mod explain;
+mod explain_workflow;
 mod finding;
 mod history;
 mod job_actions;
@@ -14,6 +15,8 @@ mod queues;
 mod schedules;
 mod server_checks;
 mod workers;
+mod workflow_info;
+mod workflows;
 
 use serde::Serialize;
 
@@ -29,6 +32,7 @@ pub(crate) use jobs::unknown_job;
 pub use schedules::ScheduleInfo;
 #[cfg(feature = "cli")]
 pub(crate) use schedules::unknown_schedule;
+pub use workflow_info::{ChildInfo, StepInfo, StepKind, StepState, WorkflowInfo};
 
 use crate::client::Client;
 use crate::error::{Error, Result};

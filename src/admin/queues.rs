@@ -16,7 +16,7 @@ impl Counts {
     /// The unfinished jobs that are not running.
     #[cfg(feature = "cli")]
     pub(crate) fn not_started(&self) -> u64 {
-        self.waiting + self.held + self.scheduled + self.retrying
+        self.waiting + self.held + self.scheduled + self.retrying + self.suspended
     }
 }
 

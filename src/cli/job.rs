@@ -1,15 +1,17 @@
 //! `ackline job`.
 
+use serde::Serialize;
 use serde_json::json;
 
 use super::config::Span;
 use super::listing;
 use super::output::{Output, confirm, first_line, row, table};
 use super::setup::Setup;
+use super::tree;
 use crate::admin::unknown_job;
 use crate::job::text::escape;
 use crate::job::time::show;
-use crate::{Cancellation, Error, JobInfo, Outcome, Result, State};
+use crate::{Cancellation, Error, JobInfo, NewJob, Outcome, Result, State, WorkflowInfo};
 
 /// Longer values are cut. `--json` has them whole.
 const VALUE_WIDTH: usize = 2000;
@@ -21,6 +23,7 @@ pub(super) const EXAMPLES: &str = "Examples:
   ackline job explain emails signup-42
   ackline job wait emails signup-42 --timeout 1m --json
   ackline job cancel emails signup-42
+  ackline job signal orders order-42 approved '{\"by\":\"ada\"}'
   ackline job retry emails signup-42
   ackline job rerun emails signup-42
   ackline job delete emails signup-42 --yes";
@@ -31,14 +34,14 @@ pub(super) enum Command {
     List {
         #[command(flatten)]
         list: listing::Args,
-        /// waiting, running, scheduled, retrying, held, dead, succeeded, cancelled or expired. Or finished, for
-        /// all that have ended
+        /// waiting, running, scheduled, retrying, held, suspended, dead, succeeded, cancelled or expired. Or
+        /// finished, for all that have ended
         #[arg(long, default_value = "waiting", value_parser = State::or_finished)]
         state: std::option::Option<State>,
     },
     /// Say why a job has not ended yet, or how it did
     Explain(Target),
-    /// Show a job's state, fields, history, log and outcome
+    /// Show a job's state, fields, history, log and outcome, and a workflow's steps
     Show(Target),
     /// Wait for a job to end, and show its outcome. Exits with 1 unless it succeeded
     Wait {
@@ -50,6 +53,15 @@ pub(super) enum Command {
     },
     /// Cancel a job that has not ended. A running one is stopped within a heartbeat
     Cancel(Target),
+    /// Send a signal to a workflow. It is kept until the workflow waits for it
+    Signal {
+        #[command(flatten)]
+        job: Target,
+        /// The name that the workflow waits for
+        name: String,
+        /// JSON for the workflow. Other text becomes a string [default: {}]
+        payload: Option<String>,
+    },
     /// Run a scheduled, retrying or dead job now
     Retry(Target),
     /// Add a copy of a job that has ended. It must be dead, or its worker must keep payloads
@@ -72,17 +84,26 @@ pub(super) struct Target {
     id: String,
 }
 
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    job: JobInfo,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workflow: Option<WorkflowInfo>,
+}
+
 pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
     match command {
         Command::Show(Target { queue, id }) => {
-            let job = setup
-                .admin()
-                .await?
-                .job(&queue, &id)
-                .await?
-                .ok_or_else(|| unknown_job(&queue, &id))?;
-            setup.output.show(&job, || describe(&job))?;
-            Ok(true)
+            let admin = setup.admin().await?;
+            let job = admin.job(&queue, &id).await?.ok_or_else(|| unknown_job(&queue, &id))?;
+            let shown = Shown { workflow: admin.workflow(&queue, &id).await?, job };
+            setup.output.show(&shown, || describe(&shown)).map(|()| true)
+        }
+        Command::Signal { job: Target { queue, id }, name, payload } => {
+            let signal = NewJob::raw(payload.unwrap_or_default()).into_signal(&id, &name);
+            let sent = setup.admin().await?.signal(&queue, signal).await?;
+            setup.output.show(&sent, || "The signal is sent.".to_owned()).map(|()| true)
         }
         Command::Cancel(job) => cancel(job, setup).await,
         Command::List { list, state } => listing::run(list, state, setup).await,
@@ -189,7 +210,7 @@ fn outcome_rows(outcome: &Outcome) -> Vec<Vec<String>> {
     ])
 }
 
-fn describe(job: &JobInfo) -> String {
+fn describe(Shown { job, workflow }: &Shown) -> String {
     let mut rows = optional_rows([
         ("id", Some(&job.id)),
         ("state", Some(job.state.as_str())),
@@ -202,6 +223,7 @@ fn describe(job: &JobInfo) -> String {
     ]);
     rows.extend(job.outcome.iter().flat_map(outcome_rows));
     let mut sections = vec![table(rows, VALUE_WIDTH)];
+    sections.extend(workflow.as_ref().map(tree::describe));
     if !job.fields.is_empty() {
         let fields = job.fields.iter().map(|(name, value)| {
             row([&String::from_utf8_lossy(name), &String::from_utf8_lossy(value)])

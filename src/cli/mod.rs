@@ -24,6 +24,7 @@ mod serve;
 mod setup;
 mod signals;
 mod top;
+mod tree;
 mod worker;
 
 use std::process::ExitCode;

@@ -6,13 +6,16 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
+use futures_util::task::AtomicWaker;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 use super::redact::redact_text;
+use super::session::{self, MemoryJournals, Session};
 use crate::error::{Error, Result};
 use crate::job::entry::{Entry, Field};
+use crate::job::journal::Suspension;
 use crate::job::log::{LogLevel, RunLog};
 use crate::job::name::{EntryId, Queue};
 use crate::job::new::NewJob;
@@ -72,6 +75,12 @@ pub(crate) struct Attempt {
     pub is_blameless: AtomicBool,
     pub follow_ups: Mutex<Vec<(Queue, Vec<Field>)>>,
     pub log: Mutex<RunLog>,
+    /// The time on Redis's clock, and on this process's.
+    pub clock: (u64, Instant),
+    /// Made when the handler first acts as a workflow.
+    pub session: OnceLock<Box<Session>>,
+    /// Wakes the handler's task to end the run, when a workflow has to wait.
+    pub waker: AtomicWaker,
 }
 
 /// What all the jobs of one worker on one queue have in common.
@@ -82,6 +91,7 @@ pub(crate) struct QueueContext {
     pub max_payload: usize,
     /// Stands in for Redis under the test kit.
     pub notes_in_memory: Option<Mutex<Notes>>,
+    pub journals_in_memory: Option<MemoryJournals>,
 }
 
 impl Attempt {
@@ -103,6 +113,9 @@ impl Attempt {
             is_blameless: false.into(),
             follow_ups: Mutex::default(),
             log: RunLog::new(job.record.attempts.saturating_add(1), rules.max_log, clock).into(),
+            clock,
+            session: OnceLock::new(),
+            waker: AtomicWaker::new(),
             job,
             fence,
             source,
@@ -121,6 +134,26 @@ impl Attempt {
     /// Adds a line to the job's log alone. It must hold no secret.
     pub fn record(&self, level: LogLevel, message: &str) {
         self.log().push(Instant::now(), level, message);
+    }
+
+    /// The time on Redis's clock.
+    pub fn now(&self) -> u64 {
+        self.clock.0 + self.clock.1.elapsed().as_millis() as u64
+    }
+
+    /// Checks a job that this one adds, and passes on its trace and its mark of `on_dead`.
+    pub fn offspring(&self, queue: &str, job: NewJob) -> Result<(Queue, Vec<Field>)> {
+        let Entry { traceparent, tracestate, on_dead_of, .. } = &self.job;
+        let job = job.or_trace(traceparent.as_deref().zip(tracestate.as_deref().or(Some(""))));
+        let job = on_dead_of.iter().fold(job, |job, queue| job.with(on_dead::MARK, queue.as_str()));
+        Ok((Queue::new(queue)?, job.into_fields(self.source.max_payload)?))
+    }
+
+    pub fn take_suspension(&self) -> Suspension {
+        self.session
+            .get()
+            .and_then(|session| session.verdict().suspension.take())
+            .unwrap_or_default()
     }
 
     pub fn take_follow_ups(&self) -> Vec<(Queue, Vec<Field>)> {
@@ -195,10 +228,12 @@ impl Context {
     /// Enqueues a job if this one succeeds, in the same step that records the success. So it is
     /// added exactly once, however often this job runs. A run can have 1,000, of 32 MiB in all.
     pub fn follow_up(&self, queue: &str, job: impl Into<NewJob>) -> Result<()> {
-        let job = job.into().or_trace(self.traceparent().zip(self.tracestate().or(Some(""))));
-        let marks = self.attempt.job.on_dead_of.iter();
-        let job = marks.fold(job, |job, queue| job.with(on_dead::MARK, queue.as_str()));
-        let added = (Queue::new(queue)?, job.into_fields(self.attempt.source.max_payload)?);
+        if session::is_in_step() {
+            return Err(Error::invalid(
+                "a step cannot add a follow-up job, since a later run skips the step. Add it outside",
+            ));
+        }
+        let added = self.attempt.offspring(queue, job.into())?;
         let mut all = self.attempt.follow_ups.lock().unwrap_or_else(PoisonError::into_inner);
         let fields = all.iter().chain([&added]).flat_map(|(_, fields)| fields);
         if all.len() == MAX_FOLLOW_UPS

@@ -1,7 +1,10 @@
 //! The code that runs jobs.
 
 mod context;
+mod durable;
 mod exec;
+#[cfg(feature = "cli")]
+pub(crate) mod graph;
 #[cfg(feature = "cli")]
 pub(crate) mod http;
 #[cfg(feature = "cli")]
@@ -9,9 +12,13 @@ pub(crate) mod pool;
 mod program;
 mod redact;
 mod registry;
+pub(crate) mod session;
+mod signal;
+mod workflow;
 
 use std::fmt;
 use std::sync::Arc;
+use std::task::Poll;
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
@@ -21,6 +28,7 @@ pub use context::Context;
 pub(crate) use context::{Attempt, QueueContext};
 pub use registry::Handlers;
 pub(crate) use registry::{Route, Routes};
+pub use workflow::Workflow;
 
 use crate::job::policy::Policy;
 use crate::job::verdict::Failure;
@@ -45,7 +53,15 @@ pub struct Handler {
     function: Arc<Function>,
     policy: Policy,
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
-    is_pool: bool,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
+enum Kind {
+    Pool,
+    Graph,
+    Other,
 }
 
 impl Handler {
@@ -90,7 +106,7 @@ impl Handler {
         Self {
             function: Arc::new(move |context| Box::pin(function(context))),
             policy: Policy::new(),
-            is_pool: false,
+            kind: Kind::Other,
         }
     }
 
@@ -105,7 +121,7 @@ impl Handler {
         if jobs.is_empty() {
             return self;
         }
-        let (jobs, is_pool) = (Arc::new(jobs), self.is_pool);
+        let (jobs, kind) = (Arc::new(jobs), self.kind);
         let chained = Self::raw(move |context| {
             let (call, jobs) = (self.call(context.clone()), jobs.clone());
             async move {
@@ -130,10 +146,31 @@ impl Handler {
                 Ok(output)
             }
         });
-        Self { is_pool, ..chained }
+        Self { kind, ..chained }
     }
 
-    pub(crate) fn call(&self, context: Context) -> BoxFuture<'static, Result<Vec<u8>, Failure>> {
+    /// Runs a job until the handler returns, or is a workflow that has to wait.
+    pub(crate) async fn run(&self, context: Context) -> Result<Vec<u8>, Failure> {
+        let (attempt, mut call) = (context.attempt.clone(), self.call(context));
+        let returned = std::future::poll_fn(|task| {
+            let poll = call.as_mut().poll(task);
+            if poll.is_pending() {
+                attempt.waker.register(task.waker());
+                if attempt.session.get().is_some_and(|session| session.is_stalled()) {
+                    return Poll::Ready(Err(durable::suspended()));
+                }
+            }
+            poll
+        });
+        let returned = returned.await;
+        drop(call);
+        match attempt.session.get() {
+            Some(session) => Box::pin(durable::conclude(session, returned)).await,
+            None => returned,
+        }
+    }
+
+    fn call(&self, context: Context) -> BoxFuture<'static, Result<Vec<u8>, Failure>> {
         (self.function)(context)
     }
 }

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Context, Handler};
 use crate::error::{Error, Result};
+use crate::job::entry::Entry;
 use crate::job::policy::Rules;
 use crate::job::verdict::Failure;
 use crate::job::{Job, name};
@@ -94,7 +95,7 @@ impl Handlers {
 
     #[cfg(feature = "cli")]
     pub(crate) fn are_all_pools(&self) -> bool {
-        self.entries.iter().all(|(_, handler)| handler.is_pool)
+        self.entries.iter().all(|(_, handler)| handler.kind == super::Kind::Pool)
     }
 
     /// The policy of the handler for a type, or of the catch-all.
@@ -108,7 +109,14 @@ impl Handlers {
         if self.is_empty() {
             return Err(Error::invalid("the worker has no handler"));
         }
-        let mut routes = Routes::default();
+        let built_in = |handler| Arc::new(Route { handler, rules: base.clone() });
+        let mut routes = Routes {
+            by_type: HashMap::new(),
+            catch_all: None,
+            signals: built_in(Handler::raw(super::signal::deliver)),
+            #[cfg(feature = "cli")]
+            graphs: built_in(super::graph::handler(None)),
+        };
         for (job_type, handler) in self.entries {
             let label = job_type.as_ref().map_or("the catch-all handler".to_owned(), |name| {
                 format!("the handler for {name:?}")
@@ -138,10 +146,14 @@ pub(crate) struct Route {
     pub rules: Rules,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Routes {
     by_type: HashMap<String, Arc<Route>>,
     catch_all: Option<Arc<Route>>,
+    signals: Arc<Route>,
+    /// For a running graph whose type has been given another kind of handler since, or none.
+    #[cfg(feature = "cli")]
+    graphs: Arc<Route>,
 }
 
 impl Routes {
@@ -160,7 +172,21 @@ impl Routes {
         self.by_type.contains_key(job_type)
     }
 
-    pub fn find(&self, job_type: Option<&str>) -> Option<&Arc<Route>> {
+    pub fn route_of(&self, job: &Entry) -> Option<&Arc<Route>> {
+        let route = self.find(job.job_type.as_deref());
+        match &job.workflow {
+            Some(_) if job.signal().is_some() => Some(&self.signals),
+            #[cfg(feature = "cli")]
+            Some(fields) if fields.is_graph => route
+                .filter(|route| route.handler.kind == super::Kind::Graph)
+                .or(Some(&self.graphs)),
+            #[cfg(not(feature = "cli"))]
+            Some(fields) if fields.is_graph => None,
+            _ => route,
+        }
+    }
+
+    fn find(&self, job_type: Option<&str>) -> Option<&Arc<Route>> {
         let only = || self.by_type.values().next().filter(|_| self.by_type.len() == 1);
         match job_type {
             Some(job_type) => self.by_type.get(job_type).or(self.catch_all.as_ref()),

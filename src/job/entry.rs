@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::name::{self, EntryId};
-use super::on_dead;
 use super::payload::{Encoding, Payload};
 use super::record::Record;
 use super::text::quoted;
 use super::time::{millis, parse_duration, parse_time};
+use super::{journal, on_dead, signal};
 
 /// Lua can pass only about 8,000 values to a command, and a job must fit in one XADD.
 pub(crate) const MAX_FIELDS: usize = 1000;
@@ -17,7 +17,7 @@ pub(crate) const DEFAULT_MAX_PAYLOAD: usize = 8 << 20;
 pub(crate) const LARGEST_VALUE: usize = 512 << 20;
 const MAX_TRACE: usize = 1024;
 
-const RESERVED: [&str; 16] = [
+const RESERVED: [&str; 20] = [
     "type",
     "payload",
     "encoding",
@@ -34,6 +34,10 @@ const RESERVED: [&str; 16] = [
     "traceparent",
     "tracestate",
     on_dead::MARK,
+    journal::PARENT,
+    journal::RESUMED,
+    signal::NAME,
+    signal::JOB,
 ];
 
 pub(crate) type Field = (Vec<u8>, Vec<u8>);
@@ -70,10 +74,21 @@ pub(crate) struct Entry {
     pub reply_to: Option<String>,
     /// The queue whose `on_dead` added this job, or the one that it follows.
     pub on_dead_of: Option<String>,
+    pub workflow: Option<Box<WorkflowFields>>,
     /// The producer chose its id.
     pub has_own_id: bool,
     /// A field that starts with `ackline.`, and that only a later version knows.
     pub unknown_field: Option<String>,
+}
+
+/// What only workflows, their children and their signals have.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct WorkflowFields {
+    pub parent: Option<journal::Parent>,
+    /// It has been suspended as a graph.
+    pub is_graph: bool,
+    signal: Option<String>,
+    signal_for: Option<String>,
 }
 
 /// An entry that is not a job.
@@ -230,6 +245,16 @@ impl Entry {
         Some(report.to_string())
     }
 
+    pub fn parent(&self) -> Option<&journal::Parent> {
+        self.workflow.as_ref()?.parent.as_ref()
+    }
+
+    /// For a signal, its name and the id of the job that it is for.
+    pub fn signal(&self) -> Option<(&str, &str)> {
+        let fields = self.workflow.as_ref()?;
+        fields.signal.as_deref().zip(fields.signal_for.as_deref())
+    }
+
     fn set(&mut self, name: &str, value: &[u8], reading: &mut Reading) -> Result<(), String> {
         let text = || str::from_utf8(value).map_err(|_| "is not valid UTF-8".to_owned());
         let label = || name::label(value).map(str::to_owned);
@@ -251,6 +276,15 @@ impl Entry {
             }
             "tracestate" => self.tracestate = read_trace(value),
             on_dead::MARK => self.on_dead_of = Some(label()?),
+            journal::PARENT => {
+                let parent = journal::Parent::parse(value).ok_or("is not as Ackline writes it")?;
+                self.workflow.get_or_insert_default().parent = Some(parent);
+            }
+            journal::RESUMED => {
+                self.workflow.get_or_insert_default().is_graph = text()? == journal::GRAPH
+            }
+            signal::NAME => self.workflow.get_or_insert_default().signal = Some(label()?),
+            signal::JOB => self.workflow.get_or_insert_default().signal_for = Some(label()?),
             _ => {}
         }
         Ok(())
@@ -261,6 +295,13 @@ impl Entry {
         self.start_at = self.start_at.max(reading.delay.map(|delay| after(self.origin.ms, delay)));
         if self.batch.is_some() && self.batch == self.after_batch {
             return Err("after_batch: a job cannot wait for the batch that it is in".to_owned());
+        }
+        if self
+            .workflow
+            .as_ref()
+            .is_some_and(|has| has.signal.is_some() != has.signal_for.is_some())
+        {
+            return Err(format!("{}: a signal needs both this and {}", signal::NAME, signal::JOB));
         }
         let run_began = self.record.replayed_at.unwrap_or(self.origin.ms);
         self.expires_at = reading.expires_in.map(|life| after(run_began, life));

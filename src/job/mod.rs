@@ -2,6 +2,7 @@
 
 pub(crate) mod entry;
 pub(crate) mod filter;
+pub(crate) mod journal;
 #[cfg(feature = "cli")]
 pub(crate) mod json;
 pub(crate) mod limits;
@@ -15,7 +16,9 @@ pub(crate) mod payload;
 pub(crate) mod policy;
 pub(crate) mod rate;
 pub(crate) mod record;
+pub(crate) mod replay;
 pub(crate) mod schedule;
+pub(crate) mod signal;
 pub(crate) mod state;
 pub(crate) mod text;
 pub(crate) mod time;

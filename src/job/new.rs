@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::Job;
 use super::entry::{self, Field, RawEntry};
+use super::signal;
 use super::text::quoted;
 use super::time::millis;
 use crate::error::{Error, Result};
@@ -43,6 +44,19 @@ impl NewJob {
     /// A job whose payload is these bytes.
     pub fn raw(payload: impl Into<Vec<u8>>) -> Self {
         Self::default().with("payload", payload)
+    }
+
+    /// A signal for the workflow with this id, to be enqueued on that workflow's queue. It can have
+    /// an `id` of its own and a delay, like any job.
+    pub fn signal(job_id: &str, name: &str, payload: &(impl Serialize + ?Sized)) -> Self {
+        Self::encoded(serde_json::to_vec(payload)).into_signal(job_id, name)
+    }
+
+    pub(crate) fn into_signal(self, job_id: &str, name: &str) -> Self {
+        match job_id.is_empty() || name.is_empty() {
+            true => self.refused("a signal needs a name, and the id of its job".to_owned()),
+            false => self.with(signal::NAME, name).with(signal::JOB, job_id),
+        }
     }
 
     fn encoded(payload: Result<Vec<u8>, impl std::error::Error>) -> Self {

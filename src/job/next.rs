@@ -28,6 +28,8 @@ pub(crate) enum Next {
     HandBack,
     /// It seals its batch, and waits for the members.
     Seal,
+    /// It waits in Redis for its children, a signal or a timer.
+    Suspend { record: Record },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -118,6 +120,14 @@ impl Case<'_> {
         };
         let backoff = || Some(self.rules.retry_delay(self.attempt(), self.chance));
         match (stop, failure) {
+            // Its work is done for now, so only a cancel still matters.
+            (stop, Some(Failure { kind: FailureKind::Suspended, .. }))
+                if stop != Some(Stop::Cancelled) =>
+            {
+                let mut record = self.record();
+                (record.delayed, record.throttled) = (true, false);
+                Next::Suspend { record }
+            }
             (Some(Stop::Timeout), failure) => {
                 let detail = failure.map(|failure| format!(": {failure}")).unwrap_or_default();
                 let error = format!("timed out after {}{detail}", show(self.timeout()));
@@ -132,7 +142,7 @@ impl Case<'_> {
             (None, Some(Failure { kind, message })) => match kind {
                 FailureKind::Retry => self.fail(SetbackKind::Failed, message, backoff()),
                 FailureKind::RetryIn(delay) => self.fail(SetbackKind::Failed, message, Some(delay)),
-                FailureKind::Interrupted => Next::HandBack,
+                FailureKind::Interrupted | FailureKind::Suspended => Next::HandBack,
                 FailureKind::WorkerFault { .. } | FailureKind::Declined => {
                     self.leave_to_others(message)
                 }

@@ -79,6 +79,13 @@ impl Outcome {
         })
     }
 
+    pub(crate) fn into_output_or_base64(self) -> String {
+        match &self.output_base64 {
+            Some(text) => format!("\"{text}\""),
+            None => self.output_json().to_owned(),
+        }
+    }
+
     /// The output, if it was not text.
     pub fn output_binary(&self) -> Option<Vec<u8>> {
         BASE64_STANDARD.decode(self.output_base64.as_ref()?).ok()

@@ -28,15 +28,18 @@ pub enum State {
     Cancelled,
     /// Its `expires_in` passed before it could start.
     Expired,
+    /// It is a workflow that waits for its children, a signal or a timer.
+    Suspended,
 }
 
 impl State {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Waiting,
         Self::Running,
         Self::Scheduled,
         Self::Retrying,
         Self::Held,
+        Self::Suspended,
         Self::Dead,
         Self::Succeeded,
         Self::Cancelled,
@@ -64,6 +67,7 @@ impl State {
             Self::Waiting => "waiting",
             Self::Held => "held",
             Self::Running => "running",
+            Self::Suspended => "suspended",
             Self::Retrying => "retrying",
             Self::Succeeded => "succeeded",
             Self::Dead => "dead",

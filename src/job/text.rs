@@ -61,3 +61,15 @@ pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     }
     text
 }
+
+/// Serde quotes a string that is in the wrong place, and that string may be a secret.
+#[cfg(feature = "cli")]
+pub(crate) fn without_value(message: &str) -> String {
+    match message
+        .strip_prefix("invalid type: string ")
+        .and_then(|rest| rest.rsplit_once(", expected "))
+    {
+        Some((_, expected)) => format!("invalid type: a string, expected {expected}"),
+        None => message.to_owned(),
+    }
+}

@@ -42,8 +42,9 @@ pub(crate) enum FailureKind {
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Interrupted,
     /// This worker cannot run the job now, and another one may.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Declined,
+    /// The run has to wait, and its attempt holds the suspension.
+    Suspended,
     Snooze(Duration),
     Throttle(Duration),
     /// The handler could not be started, through no fault of the job. A general fault, such as a lack

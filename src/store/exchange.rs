@@ -7,10 +7,11 @@ use futures_util::future::join;
 use serde::{Deserialize, Serialize};
 
 use super::Store;
+use super::columns::Columns;
 use super::lease::Fence;
 use super::read::{Item, Items, Streams};
 use super::script::{Script, script};
-use super::settlement::{Columns, Settlement};
+use super::settlement::Settlement;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::entry::RawEntry;
 use crate::job::name::{EntryId, Queue};
@@ -142,6 +143,8 @@ pub(crate) struct Report {
     pub failed: Vec<(String, String)>,
     /// The same for steps that a job ended without.
     pub warnings: Vec<(String, String)>,
+    /// A workflow's parcel has been put in the outbox.
+    pub has_posted: bool,
     /// Set if there is nothing more to take until an entry after this one arrives.
     pub drained_at: Option<EntryId>,
     pub gate: Option<Gate>,

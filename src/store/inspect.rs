@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::Store;
 use super::dead::DeadEntry;
-use super::maintenance::Totals;
 use super::read::raw_entry;
+use super::schedule::NEVER;
 use super::script::script;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::entry::RawEntry;
@@ -27,6 +27,11 @@ pub(crate) enum Found {
         entry: RawEntry,
         due: Option<u64>,
     },
+    Suspended {
+        entry: RawEntry,
+        /// When it resumes in any case.
+        due: Option<u64>,
+    },
     Waiting {
         entry: RawEntry,
         crashes: u32,
@@ -40,6 +45,21 @@ pub(crate) enum Found {
     /// With what the archive has kept of it.
     Ended(Outcome, RawEntry),
     Dead(DeadEntry),
+}
+
+impl Found {
+    /// The origin of a job that may still run.
+    pub fn origin(&self) -> Option<EntryId> {
+        match self {
+            Self::Ended(..) => None,
+            Self::Dead(dead) => Some(dead.origin),
+            Self::Held(entry)
+            | Self::Scheduled { entry, .. }
+            | Self::Suspended { entry, .. }
+            | Self::Waiting { entry, .. }
+            | Self::Running { entry, .. } => Some(entry.origin()),
+        }
+    }
 }
 
 /// How many jobs a queue has in each state. No job is in two states.
@@ -57,6 +77,8 @@ pub struct Counts {
     pub scheduled: u64,
     /// Jobs that have failed or snoozed, and wait for their next run.
     pub retrying: u64,
+    /// Workflows that wait for their children, a signal or a timer.
+    pub suspended: u64,
     /// Those of the scheduled and retrying jobs whose time has come.
     pub due: u64,
     /// Dead jobs that are still kept.
@@ -75,6 +97,7 @@ pub struct Counts {
     /// | `outputs_dropped` | Outputs that made room at `maxmemory` |
     /// | `replies_failed` | Replies whose key was not a stream |
     /// | `ticks_fired`, `ticks_skipped` | Ticks of schedules |
+    /// | `children_lost` | Children of workflows that had vanished, and were added again |
     /// | `bridged` | Items that a bridge moved here |
     pub totals: std::collections::BTreeMap<String, u64>,
 }
@@ -87,7 +110,7 @@ impl Counts {
 
     /// The jobs that have not ended.
     pub fn unfinished(&self) -> u64 {
-        self.waiting + self.running + self.held + self.scheduled + self.retrying
+        self.waiting + self.running + self.held + self.scheduled + self.retrying + self.suspended
     }
 
     /// Attempts that have failed. `take_sample` in `lua/modules/history.lua` has the same sum.
@@ -154,6 +177,7 @@ impl Store {
         let (entry, crashes) = (raw_entry(entry, fields), deliveries.saturating_sub(1));
         let found = match place.as_str() {
             "scheduled" => Found::Scheduled { entry, due },
+            "suspended" => Found::Suspended { entry, due: due.filter(|due| *due < NEVER) },
             "held" => Found::Held(entry),
             "waiting" => Found::Waiting { entry, crashes },
             "running" => {
@@ -200,16 +224,8 @@ impl Store {
     }
 
     pub async fn counts(&self, queue: &Queue) -> Result<Counts> {
-        let (waiting, running, held, scheduled, due, retrying, dead, totals): (
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            Totals,
-        ) = COUNTS.call(self.keys.stream(queue), &json!({})).run(self).await?;
-        Ok(Counts { waiting, running, held, scheduled, due, retrying, dead, totals })
+        let (waiting, running, held, scheduled, due, retrying, suspended, dead, totals) =
+            COUNTS.call(self.keys.stream(queue), &json!({})).run(self).await?;
+        Ok(Counts { waiting, running, held, scheduled, due, retrying, suspended, dead, totals })
     }
 }

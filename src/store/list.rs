@@ -117,7 +117,7 @@ fn is_cursor(state: State, text: &str) -> bool {
         |text: &str| text.len() < 19 && !text.starts_with('+') && text.parse::<u64>().is_ok();
     match (state, &text.split('_').collect::<Vec<_>>()[..]) {
         (State::Waiting | State::Running | State::Dead, [entry]) => is_entry(entry),
-        (State::Scheduled | State::Retrying | State::Held, [place, origin]) => {
+        (State::Scheduled | State::Retrying | State::Held | State::Suspended, [place, origin]) => {
             is_number(place) && EntryId::parse(origin.as_bytes()).is_some()
         }
         (State::Succeeded | State::Cancelled | State::Expired, [expiry, _, done]) => {
@@ -142,7 +142,7 @@ fn summary(
         key: text(key),
         attempts: record.attempts,
         enqueued_at: origin.map(|origin| rfc3339(origin.ms)),
-        due_at: due.map(rfc3339),
+        due_at: due.filter(|due| *due < super::schedule::NEVER).map(rfc3339),
         finished_at: None,
         worker,
         error: record.last_error(),

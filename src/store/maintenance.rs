@@ -95,16 +95,18 @@ impl Store {
         Ok(Reclaimed { urgency, jobs, siblings: siblings.filter(|other| other != queue).collect() })
     }
 
-    /// Takes the expiries that the last call gave. Gives how long until the next timer, and new ones.
+    /// Takes the expiries that the last call gave. Gives how long until the next timer, new ones, and
+    /// whether the outbox has to be relayed.
     pub async fn run_timers(
         &self,
         queue: &Queue,
         keep: Retention,
         answers: &[Expiry],
-    ) -> Result<(Option<Duration>, Vec<Expiry>)> {
+    ) -> Result<(Option<Duration>, Vec<Expiry>, bool)> {
         let call =
             TIMERS.call(self.keys.stream(queue), &json!({ "keep": keep, "answers": answers }));
-        let (wait, questions): (i64, Vec<(String, String, Vec<u8>)>) = call.run(self).await?;
+        let (wait, questions, has_parcels): (i64, Vec<(String, String, Vec<u8>)>, bool) =
+            call.run(self).await?;
         let answer = |(origin, began, text): (String, String, Vec<u8>)| {
             // A job whose `expires_in` is not valid dies when a worker gets it.
             let life =
@@ -114,7 +116,7 @@ impl Store {
                 .map(|(life, began)| began.saturating_add(millis(life)));
             (origin, began, expires_at.unwrap_or(u64::MAX).min(super::schedule::NEVER))
         };
-        Ok((wait_of(wait), questions.into_iter().map(answer).collect()))
+        Ok((wait_of(wait), questions.into_iter().map(answer).collect(), has_parcels))
     }
 
     /// Gives `None` for a queue that has been deleted.

@@ -5,6 +5,7 @@ pub(crate) mod batch;
 #[cfg(feature = "cli")]
 pub(crate) mod bridge;
 pub(crate) mod clearing;
+mod columns;
 mod config;
 mod connection;
 pub(crate) mod dead;
@@ -16,6 +17,7 @@ pub(crate) mod flow;
 pub(crate) mod history;
 pub(crate) mod inspect;
 pub(crate) mod job_control;
+pub(crate) mod journal;
 mod keys;
 pub(crate) mod lease;
 mod link;

@@ -9,6 +9,9 @@ use super::Store;
 use super::linker::link;
 use crate::error::{Error, ErrorKind, Result};
 
+/// The index that the first argument after the inputs has in a script.
+pub(super) const FIRST_ARG: usize = 2;
+
 pub(super) struct Script {
     pub flags: &'static str,
     pub main: &'static str,

@@ -1,12 +1,11 @@
-//! A decision about one job, and the form in which `lua/modules/settle.lua` takes many of them.
+//! A decision about one job.
 
 use std::mem::discriminant;
 use std::time::Duration;
 
-use serde::Serialize;
-
 use super::lease::Fence;
 use crate::job::entry::{Entry, Field};
+use crate::job::journal::{Parent, Suspension};
 use crate::job::log::Excerpt;
 use crate::job::name::{EntryId, Queue};
 use crate::job::next::{Due, Next};
@@ -19,42 +18,47 @@ use crate::job::time::millis;
 const LARGE_OUTPUT: usize = 4096;
 /// A larger payload is left out of the job that `on_dead` adds.
 const MAX_REPORTED_PAYLOAD: usize = 256 << 10;
+/// What a new child counts for in the size of a call, in bytes.
+const CHILD_WEIGHT: usize = 2048;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settlement {
     pub fence: Fence,
-    step: Step,
+    pub(super) step: Step,
     /// The bytes that Redis has to take in or copy for it.
     size: usize,
-    details: Option<Box<Details>>,
+    pub(super) details: Option<Box<Details>>,
 }
 
 #[derive(Clone, Debug)]
-enum Step {
+pub(super) enum Step {
     Succeed { ttl: u64, outcome: Vec<u8> },
     Finish { ttl: u64, outcome: Vec<u8>, state: State },
     Park(Due),
     Seal,
+    Suspend,
     HandBack,
 }
 
 /// What most successes do without. Those that have it spare Redis from reading their entry.
 #[derive(Clone, Debug, Default, PartialEq)]
-struct Details {
-    origin: Option<EntryId>,
-    id: Option<String>,
-    attempts: Option<u32>,
-    key: Option<String>,
-    reply_to: Option<String>,
-    batch: Option<String>,
-    after_batch: Option<String>,
-    short_outcome: Option<String>,
-    record: Option<String>,
-    excuse: Option<(u64, String)>,
-    follow_ups: Vec<(Queue, Vec<Field>)>,
-    log: Option<(EntryId, Excerpt)>,
+pub(super) struct Details {
+    pub origin: Option<EntryId>,
+    pub id: Option<String>,
+    pub attempts: Option<u32>,
+    pub key: Option<String>,
+    pub reply_to: Option<String>,
+    pub batch: Option<String>,
+    pub after_batch: Option<String>,
+    pub parent: Option<String>,
+    pub suspension: Option<Box<Suspension>>,
+    pub short_outcome: Option<String>,
+    pub record: Option<String>,
+    pub excuse: Option<(u64, String)>,
+    pub follow_ups: Vec<(Queue, Vec<Field>)>,
+    pub log: Option<(EntryId, Excerpt)>,
     /// Of a dead job, for `on_dead`.
-    payload: Option<String>,
+    pub payload: Option<String>,
 }
 
 impl Settlement {
@@ -92,6 +96,9 @@ impl Settlement {
             (Next::Park { due, record }, _) => {
                 (Step::Park(due), Details { record: Some(record.to_json()), ..Details::default() })
             }
+            (Next::Suspend { record }, _) => {
+                (Step::Suspend, Details { record: Some(record.to_json()), ..Details::default() })
+            }
             (Next::Seal, _) => (Step::Seal, Details::default()),
         };
         let texts = details.record.iter().chain(&details.payload);
@@ -109,6 +116,7 @@ impl Settlement {
             reply_to: job.reply_to.clone(),
             batch: job.batch.clone(),
             after_batch: job.after_batch.clone(),
+            parent: job.parent().map(Parent::to_string),
             record: record.has_setbacks().then(|| record.to_json()),
             short_outcome: (outcome.len() >= LARGE_OUTPUT).then(|| draft.without_output()),
             ..Details::default()
@@ -131,6 +139,15 @@ impl Settlement {
             self.size += fields.map(|(name, value)| name.len() + value.len()).sum::<usize>();
             self.details.get_or_insert_default().follow_ups = jobs;
         }
+        self
+    }
+
+    /// For a job that is suspended.
+    pub fn with_suspension(mut self, suspension: Suspension) -> Self {
+        // A child costs Redis far more than its bytes, and one call should not add thousands.
+        let children: usize = suspension.writes.children.iter().map(|part| part.jobs.len()).sum();
+        self.size += suspension.writes.bytes + children * CHILD_WEIGHT;
+        self.details.get_or_insert_default().suspension = Some(Box::new(suspension));
         self
     }
 
@@ -160,6 +177,15 @@ impl Settlement {
         if let Step::Park(due) = self.step { Some(due) } else { None }
     }
 
+    pub fn suspension(&self) -> Option<&Suspension> {
+        self.details.as_ref()?.suspension.as_deref()
+    }
+
+    /// When the job resumes at the latest, if it is suspended.
+    pub fn wake_at(&self) -> Option<u64> {
+        self.suspension()?.wake_at
+    }
+
     pub fn has_follow_ups(&self) -> bool {
         self.details.as_ref().is_some_and(|details| !details.follow_ups.is_empty())
     }
@@ -168,14 +194,14 @@ impl Settlement {
         self.details.as_ref().is_some_and(|details| details.short_outcome.is_some())
     }
 
-    fn outcome(&self) -> Option<&[u8]> {
+    pub(super) fn outcome(&self) -> Option<&[u8]> {
         match &self.step {
             Step::Succeed { outcome, .. } | Step::Finish { outcome, .. } => Some(outcome),
             _ => None,
         }
     }
 
-    fn is_like(&self, other: &Self) -> bool {
+    pub(super) fn is_like(&self, other: &Self) -> bool {
         match (&self.step, &other.step) {
             (Step::Succeed { ttl, .. }, Step::Succeed { ttl: theirs, .. }) => ttl == theirs,
             // Each reads its entry, so there is nothing to gain.
@@ -183,134 +209,5 @@ impl Settlement {
             (Step::Park(due), Step::Park(theirs)) => discriminant(due) == discriminant(theirs),
             (step, theirs) => discriminant(step) == discriminant(theirs),
         }
-    }
-}
-
-/// A value for each job that has one. It is left out if none has.
-type Column<T> = Vec<Option<T>>;
-
-/// Like settlements, in the order of their entries.
-#[derive(Default, Serialize)]
-pub(super) struct Columns<'a> {
-    verb: &'static str,
-    entries: Vec<EntryId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    state: Option<State>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    ttl: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    outcomes_at: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cause: Option<&'static str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    times: Column<u64>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    deliveries: Column<u32>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    origins: Column<EntryId>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    ids: Column<&'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    attempts: Column<u32>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    keys: Column<&'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    reply_tos: Column<&'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    batches: Column<&'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    after_batches: Column<&'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    short_outcomes: Column<&'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    records: Column<&'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    excuses: Column<&'a (u64, String)>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    follow_ups: Column<Vec<(&'a Queue, usize, usize)>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    logs: Column<&'a (EntryId, Excerpt)>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    payloads: Column<&'a str>,
-}
-
-/// The index that the first of these arguments has in the script.
-const FIRST_ARG: usize = 2;
-
-impl<'a> Columns<'a> {
-    /// Also gives the arguments that they refer to. Only neighbours are joined, since the breaker
-    /// counts failures in a row.
-    pub fn of(settlements: &'a [Settlement]) -> (Vec<Self>, Vec<&'a [u8]>) {
-        let mut args = Vec::with_capacity(settlements.len());
-        let join = |like: &'a [Settlement]| {
-            let mut like: Vec<&Settlement> = like.iter().collect();
-            like.sort_unstable_by_key(|settlement| settlement.fence.entry);
-            Self::new(&like, &mut args)
-        };
-        (settlements.chunk_by(Settlement::is_like).map(join).collect(), args)
-    }
-
-    fn new(like: &[&'a Settlement], args: &mut Vec<&'a [u8]>) -> Self {
-        let mut columns = match like[0].step {
-            Step::Succeed { ttl, .. } => Self::ending("succeed", State::Succeeded, ttl, args),
-            Step::Finish { ttl, state, .. } => Self::ending("finish", state, ttl, args),
-            Step::Park(due) => Self { verb: "park", cause: Some(cause(due).0), ..Self::default() },
-            Step::Seal => Self { verb: "seal", ..Self::default() },
-            Step::HandBack => Self { verb: "hand_back", ..Self::default() },
-        };
-        columns.entries = like.iter().map(|settlement| settlement.fence.entry).collect();
-        args.extend(like.iter().filter_map(|settlement| settlement.outcome()));
-        for (at, settlement) in like.iter().enumerate() {
-            put(&mut columns.deliveries, at, Some(settlement.fence.deliveries).filter(|n| *n != 1));
-            put(&mut columns.times, at, settlement.due().map(|due| cause(due).1));
-            if let Some(details) = &settlement.details {
-                columns.put_details(at, details, args);
-            }
-        }
-        columns
-    }
-
-    fn ending(verb: &'static str, state: State, ttl: u64, args: &[&[u8]]) -> Self {
-        let outcomes_at = Some(FIRST_ARG + args.len());
-        Self { verb, state: Some(state), ttl: Some(ttl), outcomes_at, ..Self::default() }
-    }
-
-    fn put_details(&mut self, at: usize, details: &'a Details, args: &mut Vec<&'a [u8]>) {
-        put(&mut self.origins, at, details.origin);
-        put(&mut self.ids, at, details.id.as_deref());
-        put(&mut self.attempts, at, details.attempts);
-        put(&mut self.keys, at, details.key.as_deref());
-        put(&mut self.reply_tos, at, details.reply_to.as_deref());
-        put(&mut self.batches, at, details.batch.as_deref());
-        put(&mut self.after_batches, at, details.after_batch.as_deref());
-        put(&mut self.short_outcomes, at, details.short_outcome.as_deref());
-        put(&mut self.records, at, details.record.as_deref());
-        put(&mut self.excuses, at, details.excuse.as_ref());
-        put(&mut self.logs, at, details.log.as_ref());
-        put(&mut self.payloads, at, details.payload.as_deref());
-        let locate = |(queue, fields): &'a (Queue, Vec<Field>)| {
-            let first = FIRST_ARG + args.len();
-            args.extend(fields.iter().flat_map(|(name, value)| [&name[..], &value[..]]));
-            (queue, first, FIRST_ARG + args.len() - 1)
-        };
-        let follow_ups: Vec<_> = details.follow_ups.iter().map(locate).collect();
-        put(&mut self.follow_ups, at, Some(follow_ups).filter(|list| !list.is_empty()));
-    }
-}
-
-fn put<T>(column: &mut Column<T>, at: usize, value: Option<T>) {
-    if value.is_some() {
-        column.resize_with(at, || None);
-        column.push(value);
-    }
-}
-
-/// Why a job is parked, and its time or delay in milliseconds.
-fn cause(due: Due) -> (&'static str, u64) {
-    match due {
-        Due::At(time) => ("delay", time),
-        Due::Retry(delay) => ("retry", millis(delay)),
-        Due::Snooze(delay) => ("snooze", millis(delay)),
-        Due::Throttle(delay) => ("throttle", millis(delay)),
     }
 }

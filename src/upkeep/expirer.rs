@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::runner::{Pause, Service, TICK};
+use super::runner::{Nudge, Pause, Service, TICK};
 use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
@@ -15,6 +15,7 @@ pub(super) struct Expirer {
     pub keep: Retention,
     /// For the next call.
     pub expiries: Vec<Expiry>,
+    pub relay: Nudge,
 }
 
 impl Service for Expirer {
@@ -25,8 +26,12 @@ impl Service for Expirer {
     async fn run_once(&mut self) -> Result<Pause> {
         let mut due_in = self.store.first_due_in(&self.queue, Agenda::Timers).await?;
         if due_in == Some(Duration::ZERO) || !self.expiries.is_empty() {
-            (due_in, self.expiries) =
+            let has_parcels;
+            (due_in, self.expiries, has_parcels) =
                 self.store.run_timers(&self.queue, self.keep, &self.expiries).await?;
+            if has_parcels {
+                self.relay.within(Duration::ZERO);
+            }
         }
         Ok(Pause::until(due_in, TICK))
     }

@@ -1,4 +1,4 @@
-//! Carries jobs from a queue's outbox to their own queues.
+//! Carries what is in a queue's outbox to the queues that it is for.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::store::Store;
 const PATIENCE: Duration = Duration::from_millis(250);
 /// The follow-ups that one run looks at.
 const BATCH: usize = 100;
-/// Outside a cluster, the outbox gets only the jobs of `on_dead` that Redis has refused.
+/// Outside a cluster, the outbox gets only what Redis has refused, and a workflow's parcels have a timer.
 const RARELY: Duration = Duration::from_secs(15);
 
 pub(super) struct OutboxRelay {
@@ -77,5 +77,5 @@ impl Service for OutboxRelay {
 /// One pass, for a worker that is leaving.
 pub(crate) async fn relay_outbox(store: &Store, queue: &Queue) {
     let mut relay = OutboxRelay::new(store.clone(), queue.clone());
-    while store.is_cluster() && matches!(relay.run_once().await, Ok(Pause::Exactly(_))) {}
+    while matches!(relay.run_once().await, Ok(Pause::Exactly(_))) {}
 }

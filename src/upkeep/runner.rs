@@ -45,6 +45,7 @@ pub(crate) struct ServiceRunner {
 }
 
 /// A way to make a service run sooner.
+#[derive(Clone)]
 pub(crate) struct Nudge(mpsc::UnboundedSender<Instant>);
 
 impl Nudge {

@@ -24,6 +24,7 @@ pub(crate) struct MaintenanceTasks {
 /// A way to tell a queue's services of work that this process has made for them.
 pub(crate) struct QueueMaintenance {
     promoter: Nudge,
+    expirer: Nudge,
     pruner: Nudge,
     relay: Nudge,
     is_cluster: bool,
@@ -44,7 +45,14 @@ impl MaintenanceTasks {
             lease,
             covers_siblings: for_worker,
         });
-        runner.start(Expirer { store: store(), queue: queue(), keep, expiries: Vec::new() });
+        let relay = runner.start(OutboxRelay::new(store(), queue()));
+        let expirer = runner.start(Expirer {
+            store: store(),
+            queue: queue(),
+            keep,
+            expiries: Vec::new(),
+            relay: relay.clone(),
+        });
         runner.start(Scheduler { store: store(), queue: queue() });
         let pruner = Pruner {
             store: store(),
@@ -63,7 +71,8 @@ impl MaintenanceTasks {
             }),
             pruner: runner.start(pruner),
             is_cluster: store().is_cluster(),
-            relay: runner.start(OutboxRelay::new(store(), queue())),
+            expirer,
+            relay,
         }
     }
 }
@@ -75,10 +84,20 @@ impl QueueMaintenance {
         }
     }
 
-    pub fn relay_outbox(&self) {
-        if self.is_cluster {
-            self.relay.within(Duration::ZERO);
+    pub fn resume_in(&self, wait: Duration) {
+        if wait < TICK {
+            self.expirer.within(wait);
         }
+    }
+
+    pub fn relay_follow_ups(&self) {
+        if self.is_cluster {
+            self.relay_outbox();
+        }
+    }
+
+    pub fn relay_outbox(&self) {
+        self.relay.within(Duration::ZERO);
     }
 
     /// Large outputs may have filled Redis, and producers are refused until some are dropped.

@@ -76,6 +76,7 @@ impl Page {
                 ("held", counts.held),
                 ("scheduled", counts.scheduled),
                 ("retrying", counts.retrying),
+                ("suspended", counts.suspended),
                 ("dead", counts.dead),
             ];
             states.map(|(state, jobs)| ([name.as_str(), state], jobs as f64))

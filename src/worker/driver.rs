@@ -225,7 +225,13 @@ impl Driver {
         {
             maintenance.promote_in(Duration::from_millis(wait));
         }
+        if let Some(time) = settlements.iter().filter_map(Settlement::wake_at).min() {
+            maintenance.resume_in(Duration::from_millis(time.saturating_sub(report.now)));
+        }
         if settlements.iter().any(Settlement::has_follow_ups) {
+            maintenance.relay_follow_ups();
+        }
+        if report.has_posted {
             maintenance.relay_outbox();
         }
         if settlements.iter().any(Settlement::has_large_output) {

@@ -74,6 +74,7 @@ impl Jobs {
                 store: settings.store.clone(),
                 max_payload: settings.options.max_payload,
                 notes_in_memory: None,
+                journals_in_memory: None,
             })
         };
         Self {
@@ -164,7 +165,7 @@ impl Jobs {
         let span = report::span_if_verbose(&source.queue, &job);
         #[cfg(feature = "otel")]
         let job = crate::trace::join(&span, &source.queue, job);
-        let route = settings.routes.find(job.job_type.as_deref());
+        let route = settings.routes.route_of(&job);
         let rules = route.map_or(&settings.rules, |route| &route.rules);
         let case = self.case(now, &job, rules, fence, Duration::ZERO);
         let next = match (case.instead_of_start(), route) {
@@ -282,6 +283,9 @@ impl Jobs {
             return settle(next).unless_excused(cooldown, &record);
         }
         report::decision(|| run.named_span(), &next);
+        if matches!(next, Next::Suspend { .. }) {
+            return settle(next).with_suspension(run.attempt.take_suspension());
+        }
         settle(next).with_follow_ups(if succeeded {
             run.attempt.take_follow_ups()
         } else {

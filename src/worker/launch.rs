@@ -57,7 +57,7 @@ pub(super) fn launch_all(runtime: &Handle, mut launches: Vec<Launch>) {
 impl Launch {
     async fn run(self) {
         let Self { context, route, span, abort, mut reporter } = self;
-        let call = AssertUnwindSafe(async { route.handler.call(context).await }).catch_unwind();
+        let call = AssertUnwindSafe(async { route.handler.run(context).await }).catch_unwind();
         // The handler is dropped here, so it has cleaned up when its end is reported.
         let returned = Abortable::new(call, abort).instrument(span).await;
         reporter.ending =

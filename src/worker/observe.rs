@@ -29,6 +29,7 @@ pub(super) fn verdict(next: &Next) -> &'static str {
         Next::Park { due: Due::Retry(_), .. } => "retrying",
         Next::Park { .. } => "snoozed",
         Next::Seal => "held",
+        Next::Suspend { .. } => "suspended",
         Next::HandBack => "handed_back",
     }
 }

@@ -11,8 +11,8 @@ use crate::conduct::Conduct;
 use crate::fleet::{Fault, Fleet, Kind};
 use crate::jobs::{QUEUES, Sent};
 use crate::local::Local;
-use crate::runs;
 use crate::servers::Servers;
+use crate::{runs, workflows};
 
 /// The drain is over when nothing has ended for this long.
 const PATIENCE: Duration = Duration::from_secs(25);
@@ -32,6 +32,7 @@ pub struct Report {
     stuck: u64,
     workers_died: usize,
     conduct: Conduct,
+    workflows: workflows::Findings,
 }
 
 pub async fn audit(fleet: &mut Fleet, sent: &[Sent]) -> Report {
@@ -43,6 +44,7 @@ pub async fn audit(fleet: &mut Fleet, sent: &[Sent]) -> Report {
         redis_faults,
         stuck,
         workers_died,
+        workflows: workflows::audit(fleet).await,
         ..Report::default()
     };
     report.account(
@@ -61,7 +63,7 @@ async fn drain(servers: &Servers) -> u64 {
     let (mut least, mut moved_at) = (u64::MAX, Instant::now());
     loop {
         let mut left = 0;
-        for queue in QUEUES {
+        for queue in QUEUES.into_iter().chain([workflows::CHILDREN]) {
             let redis = &servers.primaries[servers.place_of(queue).await];
             let script =
                 "return redis.call('XLEN', KEYS[1]) + redis.call('HLEN', KEYS[1] .. ':parked')";
@@ -170,6 +172,7 @@ impl Report {
                 + self.conduct.early
                 + self.workers_died
                 == 0
+            && self.workflows.is_sound()
             && self.confirmed > 0
             && self.unanswered * 100 < self.accepted
     }
@@ -220,6 +223,11 @@ impl fmt::Display for Report {
                     self.conduct.overshoot[0], self.conduct.overshoot[1]
                 ),
             ),
+            ("workflows", self.workflows.workflows.to_string()),
+            ("  children added twice", self.workflows.children_added_twice.to_string()),
+            ("  stored steps run again", self.workflows.stored_steps_run_again.to_string()),
+            ("  of either, by a failover", self.workflows.repeated_by_failover.to_string()),
+            ("  keys left", self.workflows.keys_left.to_string()),
             ("restart after a kill", seconds(&self.conduct.restarts[0])),
             ("  with Redis well", seconds(&self.conduct.restarts[1])),
         ];

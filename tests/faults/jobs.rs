@@ -56,6 +56,7 @@ fn group(index: u64) -> (&'static str, Vec<NewJob>) {
             6 | 7 => job.key(format!("tenant-{}", tenant_of(number))),
             8 if is_callback(number) => job.after_batch(format!("batch-{index}")),
             8 => job.batch(format!("batch-{index}")),
+            10 if number.is_multiple_of(5) => job.job_type("workflow"),
             _ => job,
         }
     };

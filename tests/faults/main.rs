@@ -20,6 +20,7 @@ mod runs;
 mod servers;
 #[path = "../it/support/wait.rs"]
 mod wait;
+mod workflows;
 
 use std::process::ExitCode;
 use std::time::Duration;

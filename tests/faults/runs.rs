@@ -15,8 +15,9 @@ pub fn now() -> u64 {
 }
 
 pub fn handlers() -> Handlers {
-    let file = Arc::new(std::fs::File::create(std::env::var("FAULT_RUN_RECORD").unwrap()).unwrap());
-    Handlers::new().catch_all(Handler::with_state(file, run))
+    let record = std::env::var("FAULT_RUN_RECORD").unwrap();
+    let file = Arc::new(std::fs::File::create(&record).unwrap());
+    crate::workflows::handlers(Handlers::new().catch_all(Handler::with_state(file, run)), &record)
 }
 
 async fn run(file: Arc<std::fs::File>, number: u64, context: Context) -> Result<u64, Failure> {

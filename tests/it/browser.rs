@@ -295,3 +295,33 @@ async fn a_page_of_a_listed_origin_follows_a_job_with_a_job_token() {
     until("the browser to stop by itself", async || browser.value("source.readyState").await == 2)
         .await;
 }
+
+#[tokio::test]
+async fn a_workflows_graph_shows_live_states_and_a_dead_step_is_retried_from_it() {
+    let rig = Rig::start().await;
+    let Some(browser) = Browser::open(&rig, &[]).await else { return };
+    let config = r#"
+        handlers.flaky.exec = ["sh", "-c", "[ -e mended ] || exit 65"]
+        handlers."*".exec = ["sh", "-c", "until [ -e go ] || [ $ACKLINE_JOB_TYPE != publish ]; do sleep 0.05; done"]
+        [handlers.video.workflow]
+        download = {}
+        thumbnails = { after = ["download"], for_each = "{{ payload }}" }
+        encode = { type = "flaky", after = ["download"] }
+        publish = { after = ["thumbnails", "encode"] }
+        tidy = { on_failure = true }
+    "#;
+    let _worker = rig.configured_worker("", config, &[]);
+    let id = rig.xadd(&[("type", "video"), ("payload", "[1,2,3]")]).await;
+    rig.wait_child(&id, "encode", State::Dead).await;
+    browser.go(&format!("/job?queue=q&id={id}")).await;
+    let nodes =
+        "[...document.querySelectorAll('.graph g')].map(g => g.lastChild.textContent).join()";
+    let shows = async |states| until(states, async || browser.value(nodes).await == states).await;
+    shows("succeeded,dead,succeeded, 3 of 3,pending,pending").await;
+    assert_eq!(browser.value("document.querySelectorAll('.graph path').length").await, 4);
+    rig.write("mended", "");
+    browser.press("Retry", "The step is back in its queue.").await;
+    shows("succeeded,succeeded,succeeded, 3 of 3,running,pending").await;
+    rig.write("go", "");
+    browser.sees("It succeeded").await;
+}

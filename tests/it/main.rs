@@ -62,3 +62,4 @@ mod terminal;
 mod traces;
 mod upgrade;
 mod worker_faults;
+mod workflows;

@@ -8,7 +8,7 @@ use ackline::{Override, State};
 
 use crate::support::gauge::Gauge;
 use crate::support::process::Process;
-use crate::support::{QUEUE, Rig, STREAM, until};
+use crate::support::{QUEUE, Rig, STREAM, assert_has, until};
 
 /// The folder with its binary and its source.
 static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -146,4 +146,33 @@ async fn old_and_new_workers_share_a_queue_under_kills_and_hold_every_limit() {
     for worker in &workers {
         worker.logged("worker started").await;
     }
+}
+
+#[tokio::test]
+async fn the_release_runs_no_part_of_a_workflow_and_a_retry_mends_what_it_refused() {
+    let rig = Rig::start().await;
+    let plain = "handlers.'*'.exec = ['sh', '-c', 'echo $ACKLINE_JOB_TYPE >> runs; cat']\n";
+    let graph = format!("{plain}handlers.w.workflow.step = {{ queue = 'steps' }}");
+    let new = |flags: &str| rig.configured_worker(flags, &graph, &[]);
+    let user = old_acl_user(&rig).await;
+    let parents = new(&user);
+    let id = rig.xadd(&[("type", "w"), ("payload", "7")]).await;
+    let step = rig.wait_child(&id, "step", State::Waiting).await.id.unwrap();
+    parents.terminate().await;
+
+    rig.write("old.toml", plain);
+    let released = old(&rig, "worker --config old.toml --queue q --queue steps");
+    until("the refusal", async || rig.admin.counts("steps").await.unwrap().dead == 1).await;
+    rig.wait_state(&id, State::Suspended).await;
+    released.terminate().await;
+    rig.admin.retry("steps", &step).await.unwrap();
+    rig.run(&format!("worker {user} --queue steps --stop-when-empty")).await.ok();
+
+    let released = old(&rig, "worker --config old.toml --queue q");
+    assert_has(rig.death(&id).await, "does not know that field");
+    released.terminate().await;
+    rig.admin.retry(QUEUE, &id).await.unwrap();
+    let _parents = new(&user);
+    assert_eq!(rig.success(&id, 1).await, serde_json::json!({ "step": 7 }));
+    assert_eq!(rig.lines("runs"), ["step"]);
 }

@@ -7,6 +7,7 @@ mod serve;
 mod settings;
 mod source;
 mod values;
+mod workflows;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ pub(super) use self::settings::WorkerSettings;
 use self::source::Source;
 pub(super) use self::values::{Address, QueueChoice, Size, Span};
 use super::global::Global;
+use crate::handler::graph::{self, Graph};
 use crate::handler::http::{Fault, Template};
 use crate::handler::pool::Pools;
 use crate::job::name::Queue;
@@ -67,6 +69,7 @@ impl Config {
             return Err(config.source.error(&["worker", key], why));
         }
         config.declare(Worker::new("", Handlers::new())).map(drop)?;
+        workflows::check(&config.file.handlers).map_err(|fault| config.source.fault(fault))?;
         Ok(config)
     }
 
@@ -162,13 +165,7 @@ impl Config {
         handlers = catch_all.into_iter().fold(handlers, Handlers::catch_all);
         for (name, settings) in &self.file.handlers {
             let job_type = Some(name.as_str()).filter(|name| *name != CATCH_ALL);
-            let at = |fault: Fault| {
-                let keys: Vec<&str> = ["handlers", name]
-                    .into_iter()
-                    .chain(fault.keys.iter().map(String::as_str))
-                    .collect();
-                self.source.error(&keys, fault.message)
-            };
+            let at = |fault: Fault| self.source.fault(fault.under(name).under("handlers"));
             let own = handlers.policy_of(job_type);
             let policy = settings.policy(own.as_deref().unwrap_or(&Policy::new()));
             let rules = policy.over(&base).map_err(|error| at(Fault::new(error)))?;
@@ -177,6 +174,7 @@ impl Config {
                 settings.pool.is_some(),
                 settings.http.is_some(),
                 settings.poll.is_some(),
+                settings.workflow.is_some(),
             ];
             let follow_ups: Vec<_> = settings
                 .follow_up
@@ -186,7 +184,7 @@ impl Config {
             match own {
                 Some(_) if !follow_ups.is_empty() => {
                     return Err(at(Fault::new(
-                        "follow_up is for exec, pool, http and poll; a Rust handler calls Context::follow_up",
+                        "follow_up is for exec, pool, http, poll and workflow; a Rust handler calls Context::follow_up",
                     )));
                 }
                 Some(own) if !kinds.contains(&true) || (overridden && job_type.is_none()) => {
@@ -194,7 +192,7 @@ impl Config {
                 }
                 Some(_) => {
                     return Err(at(Fault::new(
-                        "this program has a Rust handler for that type; remove exec, pool, http or poll",
+                        "this program has a Rust handler for that type; remove exec, pool, http, poll or workflow",
                     )));
                 }
                 None => {
@@ -214,17 +212,20 @@ impl Config {
 }
 
 fn build(settings: &HandlerSettings, rules: &Rules, pools: &mut Pools) -> Result<Handler, Fault> {
-    match (&settings.exec, &settings.pool, &settings.http, &settings.poll) {
-        (Some(command), None, None, None) => {
+    match (&settings.exec, &settings.pool, &settings.http, &settings.poll, &settings.workflow) {
+        (Some(command), None, None, None, None) => {
             Handler::exec(command).map_err(|error| Fault::new(error).under("exec"))
         }
-        (None, Some(command), None, None) => {
+        (None, Some(command), None, None, None) => {
             pools.handler(command).map_err(|error| Fault::new(error).under("pool"))
         }
-        (None, None, Some(http), None) => http.handler().map_err(|fault| fault.under("http")),
-        (None, None, None, Some(poll)) => {
+        (None, None, Some(http), None, None) => http.handler().map_err(|fault| fault.under("http")),
+        (None, None, None, Some(poll), None) => {
             poll.handler(rules.timeout).map_err(|fault| fault.under("poll"))
         }
-        _ => Err(Fault::new("give exactly one of exec, pool, http and poll")),
+        (None, None, None, None, Some(steps)) => {
+            Ok(graph::handler(Some(Graph::new(steps).map_err(|fault| fault.under("workflow"))?)))
+        }
+        _ => Err(Fault::new("give exactly one of exec, pool, http, poll and workflow")),
     }
 }

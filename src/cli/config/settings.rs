@@ -36,6 +36,7 @@ macro_rules! settings {
             pub pool: Option<Vec<String>>,
             pub http: Option<HttpSpec>,
             pub poll: Option<PollSpec>,
+            pub workflow: Option<crate::handler::graph::Table>,
             #[serde(default)]
             pub follow_up: Vec<FollowUp>,
             $($key: Option<$key_kind>,)*

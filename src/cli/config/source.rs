@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
+use crate::handler::http::Fault;
+use crate::job::text::without_value;
 use crate::text_file::decoded;
 use crate::{Error, Result};
 
@@ -60,19 +62,12 @@ impl Source {
         self.error_at(offset, format!("{}: {message}", keys.join(".")))
     }
 
+    pub fn fault(&self, Fault { keys, message }: Fault) -> Error {
+        self.error(&Vec::from_iter(keys.iter().map(String::as_str)), message)
+    }
+
     fn error_at(&self, offset: usize, message: impl std::fmt::Display) -> Error {
         let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
         Error::invalid(format!("{}, line {line}: {message}", self.path.display()))
-    }
-}
-
-/// Serde quotes a string that is in the wrong place, and that string may be a secret.
-fn without_value(message: &str) -> String {
-    match message
-        .strip_prefix("invalid type: string ")
-        .and_then(|rest| rest.rsplit_once(", expected "))
-    {
-        Some((_, expected)) => format!("invalid type: a string, expected {expected}"),
-        None => message.to_owned(),
     }
 }

@@ -108,12 +108,13 @@ fn describe(Reading { queues, workers, .. }: &Reading, rates: &Rates) -> String 
         let [done, failed] = [0, 1].map(|index| {
             rates.get(name).map_or("-".to_owned(), |rate| format!("{:.1}", rate[index]))
         });
-        let [waiting, running, held, scheduled, retrying, dead] = [
+        let [waiting, running, held, scheduled, retrying, suspended, dead] = [
             counts.waiting,
             counts.running,
             counts.held,
             counts.scheduled,
             counts.retrying,
+            counts.suspended,
             counts.dead,
         ]
         .map(thousands);
@@ -124,6 +125,7 @@ fn describe(Reading { queues, workers, .. }: &Reading, rates: &Rates) -> String 
             &held,
             &scheduled,
             &retrying,
+            &suspended,
             &dead,
             &done,
             &failed,
@@ -156,6 +158,7 @@ fn describe(Reading { queues, workers, .. }: &Reading, rates: &Rates) -> String 
         &"HELD",
         &"SCHEDULED",
         &"RETRYING",
+        &"SUSPENDED",
         &"DEAD",
         &"DONE/S",
         &"FAILED/S",

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::json_template::JsonTemplate;
 use super::template::{Part, Scope, Template};
 use super::url::percent_encoded;
 use crate::job::json;
@@ -26,80 +27,6 @@ impl TryFrom<Value> for Scalar {
             Value::Number(_) | Value::Bool(_) => value.to_string().try_into().map(Self),
             _ => Err("expected a string, a number or a boolean".to_owned()),
         }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "Value")]
-pub(super) enum JsonTemplate {
-    Constant(Value),
-    Text(Template),
-    Array(Vec<Self>),
-    Object(Vec<(String, Self)>),
-}
-
-impl TryFrom<Value> for JsonTemplate {
-    type Error = String;
-
-    fn try_from(value: Value) -> Result<Self, String> {
-        Ok(match value {
-            Value::String(text) => Self::Text(text.try_into()?),
-            Value::Array(items) => {
-                Self::Array(items.into_iter().map(Self::try_from).collect::<Result<_, _>>()?)
-            }
-            Value::Object(members) => {
-                let members =
-                    members.into_iter().map(|(name, value)| Ok((name, value.try_into()?)));
-                Self::Object(members.collect::<Result<_, String>>()?)
-            }
-            constant => Self::Constant(constant),
-        })
-    }
-}
-
-impl JsonTemplate {
-    pub fn check(&self, has_ticket: bool) -> Result<(), String> {
-        match self {
-            Self::Constant(_) => Ok(()),
-            Self::Text(template) => template.check(has_ticket),
-            Self::Array(items) => items.iter().try_for_each(|item| item.check(has_ticket)),
-            Self::Object(members) => {
-                members.iter().try_for_each(|(_, value)| value.check(has_ticket))
-            }
-        }
-    }
-
-    fn render(&self, scope: &Scope) -> Result<String, Failure> {
-        Ok(match self {
-            Self::Constant(value) => value.to_string(),
-            // A string that is just one part of the payload keeps that part's JSON type.
-            Self::Text(template) => match template.only_lookup() {
-                Some(lookup) => match scope.json(lookup) {
-                    Some(json) => json.get().to_owned(),
-                    None => Value::from(scope.find(lookup)?).to_string(),
-                },
-                None => Value::from(template.render(scope, str::to_owned)?).to_string(),
-            },
-            Self::Array(items) => {
-                format!(
-                    "[{}]",
-                    items
-                        .iter()
-                        .map(|item| item.render(scope))
-                        .collect::<Result<Vec<_>, _>>()?
-                        .join(",")
-                )
-            }
-            Self::Object(members) => {
-                let member = |(name, value): &(String, Self)| {
-                    Ok(format!("{}:{}", Value::from(&**name), value.render(scope)?))
-                };
-                format!(
-                    "{{{}}}",
-                    members.iter().map(member).collect::<Result<Vec<_>, Failure>>()?.join(",")
-                )
-            }
-        })
     }
 }
 

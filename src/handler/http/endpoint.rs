@@ -7,7 +7,8 @@ use reqwest::{Client, Request, Url};
 use serde::Deserialize;
 
 use super::Fault;
-use super::body::{Fields, JsonTemplate};
+use super::body::Fields;
+use super::json_template::JsonTemplate;
 use super::request::Shape;
 use super::rules::{self, Rule, Step, Then, Verdict};
 use super::template::{Scope, Template};

@@ -3,13 +3,14 @@
 
 mod body;
 mod endpoint;
+pub(super) mod json_template;
 mod poll;
 mod probe;
 mod request;
 mod rules;
 pub(crate) mod secret;
 mod sign;
-mod template;
+pub(super) mod template;
 mod transport;
 mod url;
 
@@ -37,7 +38,7 @@ impl Fault {
         Self { keys: Vec::new(), message: message.to_string() }
     }
 
-    fn at(key: &str, message: impl ToString) -> Self {
+    pub fn at(key: &str, message: impl ToString) -> Self {
         Self::new(message).under(key)
     }
 

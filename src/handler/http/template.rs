@@ -4,6 +4,7 @@
 //! place where it lands.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -14,7 +15,8 @@ use crate::job::json;
 use crate::job::verdict::Failure;
 
 const NAMES: &str = "payload, payload.MEMBER, meta.NAME, id, type, queue, key, attempt, \
-                     idempotency_key, ticket, env.NAME, var.NAME and file \"PATH\"";
+                     idempotency_key, ticket, env.NAME, var.NAME and file \"PATH\". A workflow \
+                     also has steps.NAME, item, index and error";
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
@@ -30,8 +32,8 @@ pub(super) enum Part {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Lookup {
-    name: String,
+pub(crate) struct Lookup {
+    pub name: String,
     /// Written with a `?`: empty if it is missing, instead of an error.
     optional: bool,
 }
@@ -82,7 +84,7 @@ impl Part {
             Some(("var", variable)) if is_variable(variable) && name == text => {
                 Ok(Self::Outside(Outside::new(Origin::Var(variable.into()))))
             }
-            Some(("payload" | "meta", path))
+            Some(("payload" | "meta" | "steps" | "item", path))
                 if !path.is_empty() && !path.contains(['|', '[', '{']) =>
             {
                 Ok(lookup())
@@ -96,6 +98,9 @@ impl Part {
                 "attempt",
                 "idempotency_key",
                 "ticket",
+                "item",
+                "index",
+                "error",
             ]
             .contains(&name) =>
             {
@@ -109,6 +114,11 @@ impl Part {
 impl Lookup {
     pub fn is_payload(&self) -> bool {
         self.name.starts_with("payload")
+    }
+
+    /// The first word of its name, and the path after that.
+    pub fn split(&self) -> (&str, &str) {
+        self.name.split_once('.').unwrap_or((&self.name, ""))
     }
 }
 
@@ -126,8 +136,21 @@ impl Template {
             Part::Job(lookup) if lookup.name == "ticket" && !has_ticket => {
                 Err("{{ ticket }} exists only in a poll handler's check".to_owned())
             }
+            Part::Job(lookup)
+                if matches!(lookup.split().0, "steps" | "item" | "index" | "error") =>
+            {
+                Err(format!("{{{{ {} }}}} exists only in a workflow's steps", lookup.name))
+            }
             _ => Ok(()),
         })
+    }
+
+    pub(crate) fn lookups(&self) -> impl Iterator<Item = &Lookup> {
+        self.parts.iter().filter_map(|part| if let Part::Job(it) = part { Some(it) } else { None })
+    }
+
+    pub(crate) fn has_secret(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Outside(it) if it.is_secret()))
     }
 
     pub(super) fn depends_on_job(&self) -> bool {
@@ -135,12 +158,12 @@ impl Template {
     }
 
     /// The lookup, if that is all there is.
-    pub(super) fn only_lookup(&self) -> Option<&Lookup> {
+    pub(crate) fn only_lookup(&self) -> Option<&Lookup> {
         if let [Part::Job(lookup)] = &self.parts[..] { Some(lookup) } else { None }
     }
 
     /// The text, with each value passed through `encode`.
-    pub(super) fn render(
+    pub(crate) fn render(
         &self,
         scope: &Scope,
         encode: impl Fn(&str) -> String,
@@ -168,10 +191,12 @@ impl Template {
 }
 
 /// The values that one request can draw on.
-pub(super) struct Scope<'a> {
+pub(crate) struct Scope<'a> {
     pub context: &'a Context,
     pub payload: Cow<'a, [u8]>,
     ticket: Option<&'a str>,
+    /// Values that the caller has looked up already, by their placeholder's name.
+    pub known: HashMap<&'a str, Option<&'a RawValue>>,
 }
 
 impl<'a> Scope<'a> {
@@ -180,11 +205,15 @@ impl<'a> Scope<'a> {
             context,
             payload: context.attempt.job.payload.for_outside().map_err(Failure::permanent)?,
             ticket,
+            known: HashMap::new(),
         })
     }
 
     /// The payload's JSON at `lookup`, if that names the payload or a part of it that is there.
     pub fn json(&self, lookup: &Lookup) -> Option<&RawValue> {
+        if let Some(known) = self.known.get(lookup.name.as_str()) {
+            return *known;
+        }
         json::member(
             serde_json::from_slice(&self.payload).ok()?,
             lookup.name.strip_prefix("payload")?,

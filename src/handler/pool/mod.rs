@@ -6,6 +6,7 @@ mod protocol;
 mod reload;
 mod roster;
 mod run;
+mod steps;
 mod supervisor;
 
 use std::ffi::OsString;
@@ -71,7 +72,7 @@ impl Pools {
             let pool = pool.clone();
             async move { run::run(&pool, &context).await }
         });
-        Ok(Handler { is_pool: true, ..handler })
+        Ok(Handler { kind: super::Kind::Pool, ..handler })
     }
 
     /// Starts the processes. `report` is called now, and whenever their health may have changed.

@@ -11,6 +11,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 use crate::handler::Context;
 use crate::handler::context::trace_line;
+use crate::handler::durable::suspended;
 use crate::handler::program::both_ends;
 use crate::handler::redact::{redact, redact_text};
 use crate::job::log::LogLevel;
@@ -23,7 +24,7 @@ const MAX_LINE: u64 = 64 << 20;
 const PROTOCOL: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Op {
     Hello,
     Done,
@@ -32,6 +33,18 @@ pub(super) enum Op {
     Progress,
     Checkpoint,
     Log,
+    Step,
+    SaveStep,
+    Sleep,
+    Call,
+    WaitForSignal,
+    Suspend,
+}
+
+impl Op {
+    pub fn is_durable(self) -> bool {
+        matches!(self, Self::Step | Self::SaveStep | Self::Sleep | Self::Call | Self::WaitForSignal)
+    }
 }
 
 /// Any message from a program. It is flat, since Serde cannot keep raw JSON inside a tagged enum.
@@ -43,16 +56,20 @@ pub(super) struct Message {
     pub value: Option<Box<RawValue>>,
     /// The process wants no further job.
     pub retire: Option<bool>,
+    pub name: Option<String>,
+    pub step: Option<String>,
+    pub jobs: Option<Vec<JobToAdd>>,
+    pub timeout: Option<String>,
+    pub delay: Option<String>,
     protocol: Option<u32>,
     slots: Option<usize>,
     types: Option<Vec<String>>,
     output: Option<Box<RawValue>>,
     output_base64: Option<String>,
-    follow_ups: Option<Vec<FollowUp>>,
+    follow_ups: Option<Vec<JobToAdd>>,
     error: Option<Thrown>,
     permanent: Option<bool>,
     retry_in: Option<String>,
-    delay: Option<String>,
     reason: Option<String>,
     throttle: Option<bool>,
     level: Option<String>,
@@ -60,9 +77,18 @@ pub(super) struct Message {
 }
 
 #[derive(Deserialize)]
-struct FollowUp {
+pub(super) struct JobToAdd {
     queue: Option<String>,
     fields: BTreeMap<String, String>,
+}
+
+impl JobToAdd {
+    /// With its queue.
+    pub fn into_job(self, context: &Context) -> (String, NewJob) {
+        let fields = self.fields.into_iter();
+        let job = fields.fold(NewJob::default(), |job, (name, value)| job.with(&name, value));
+        (self.queue.unwrap_or_else(|| context.queue().to_owned()), job)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -112,7 +138,7 @@ impl Message {
     }
 
     pub fn ends_run(&self) -> bool {
-        matches!(self.op, Op::Done | Op::Fail | Op::Snooze)
+        matches!(self.op, Op::Done | Op::Fail | Op::Snooze | Op::Suspend)
     }
 
     /// Writes a `log` message to the worker's log, and to its job's if it has one.
@@ -136,6 +162,11 @@ impl Message {
         };
         match self.op {
             Op::Done => self.into_output(context),
+            Op::Suspend => {
+                // Without a session, nothing would notice that there is nothing to wait for.
+                context.attempt.session();
+                Err(suspended())
+            }
             Op::Snooze => {
                 let delay = duration("delay", self.delay.as_deref().unwrap_or_default())?;
                 let reason =
@@ -158,12 +189,9 @@ impl Message {
     }
 
     fn into_output(self, context: &Context) -> Result<Vec<u8>, Failure> {
-        for FollowUp { queue, fields } in self.follow_ups.unwrap_or_default() {
-            let job = fields
-                .into_iter()
-                .fold(NewJob::default(), |job, (name, value)| job.with(&name, value));
-            let added = context.follow_up(queue.as_deref().unwrap_or(context.queue()), job);
-            added.map_err(|error| {
+        for follow_up in self.follow_ups.unwrap_or_default() {
+            let (queue, job) = follow_up.into_job(context);
+            context.follow_up(&queue, job).map_err(|error| {
                 Failure::permanent(format!("a follow-up job is refused: {error}"))
             })?;
         }
@@ -264,7 +292,7 @@ pub(super) fn reply(to: &Message, error: Option<String>) -> Vec<u8> {
     line(&json!({ "op": "reply", "run": to.run, "request": to.request, "error": error }))
 }
 
-fn line(message: &impl Serialize) -> Vec<u8> {
+pub(super) fn line(message: &impl Serialize) -> Vec<u8> {
     let mut line =
         serde_json::to_vec(message).expect("messages hold only strings, numbers and JSON");
     // In JSON, a line break can only be space between values.

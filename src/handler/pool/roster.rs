@@ -210,7 +210,7 @@ impl Roster {
             (_, Some(run)) => _ = process.runs[&run].news.send(Ok(message)),
             (Op::Log, None) => message.log(None),
             (Op::Progress, None) => {}
-            (Op::Checkpoint, None) => {
+            (op, None) if op == Op::Checkpoint || op.is_durable() => {
                 self.send(number, protocol::reply(&message, Some("the run has ended".to_owned())))
             }
             (_, None) => {

@@ -8,6 +8,7 @@ use tokio::time::timeout_at;
 
 use super::protocol::{self, Message, Op};
 use super::roster::Seat;
+use super::steps;
 use super::supervisor::Pool;
 use crate::handler::Context;
 use crate::job::verdict::{Failure, FailureKind, Stop};
@@ -101,6 +102,7 @@ impl Run<'_> {
                         saved.err().map(|error| error.to_string()),
                     ));
                 }
+                op if op.is_durable() => self.send(Box::pin(steps::answer(context, message)).await),
                 _ => return Ok(message),
             }
         }

@@ -2,8 +2,8 @@
 --
 -- Inputs  id; preview, to get no more than so many bytes of the producer's fields
 -- Reply   {place, entry or origin, fields, outcome, due, worker, deliveries, progress, sizes, log}, where
---         place is 'scheduled', 'held', 'waiting', 'running', 'ended', 'dead' or 'unknown', and sizes has
---         the index and the whole length of each value that was cut
+--         place is 'scheduled', 'suspended', 'held', 'waiting', 'running', 'ended', 'dead' or 'unknown', and
+--         sizes has the index and the whole length of each value that was cut
 
 local context, entry = use('context'), use('entry')
 local call, input, PREFIX = redis.call, context.input, context.prefix
@@ -48,6 +48,10 @@ if not job then
 end
 
 if not job.entry then
+  local wake_at = tonumber(call('ZSCORE', PREFIX .. 'suspended', job.origin))
+  if wake_at then
+    return reply('suspended', job.origin, job, { due = wake_at })
+  end
   local due = tonumber(call('ZSCORE', PREFIX .. 'scheduled', job.origin))
   return reply(due and 'scheduled' or 'held', job.origin, job, { due = due })
 end

@@ -87,7 +87,8 @@ end
 -- Held jobs have no order. The cursor is HSCAN's, and the last origin that was taken from that page.
 local function held()
   local scan, after = string.match(input.after or '0_', '^(.*)_(.*)$')
-  while call('HLEN', PREFIX .. 'parked') > call('ZCARD', PREFIX .. 'scheduled') do
+  local suspended = call('ZCARD', PREFIX .. 'suspended')
+  while call('HLEN', PREFIX .. 'parked') > call('ZCARD', PREFIX .. 'scheduled') + suspended do
     local page = call('HSCAN', PREFIX .. 'parked', scan, 'COUNT', walk.PAGE)
     local packed, origins = use('tables').to_map(page[2]), {}
     for origin in pairs(packed) do
@@ -97,7 +98,7 @@ local function held()
     for _, origin in ipairs(origins) do
       local cursor = scan .. '_' .. origin
       local job = not call('ZSCORE', PREFIX .. 'scheduled', origin)
-        and entry.describe(nil, cmsgpack.unpack(packed[origin]))
+        and not call('ZSCORE', PREFIX .. 'suspended', origin) and entry.describe(nil, cmsgpack.unpack(packed[origin]))
       if look({ packed[origin] }, job and row_of(cursor, job)) then
         return cursor
       end
@@ -154,6 +155,7 @@ local WALKS = {
   running = function() return pending(false) end,
   scheduled = timed,
   retrying = timed,
+  suspended = timed,
   held = held,
   dead = dead,
 }

@@ -117,14 +117,22 @@ local function prune_workers()
 end
 
 -- A job that is deleted from outside leaves its index entries behind. A few are checked each time.
-local function sweep(name, is_needed)
+local function sweep(name, is_needed, remove)
   local sample = call('HRANDFIELD', PREFIX .. name, 10, 'WITHVALUES')
   for i = 1, #sample, 2 do
     if not is_needed(sample[i], sample[i + 1]) then
-      call('HDEL', PREFIX .. name, sample[i])
+      if remove then
+        remove(sample[i])
+      else
+        call('HDEL', PREFIX .. name, sample[i])
+      end
       more = true
     end
   end
+end
+
+local function may_run_again(origin)
+  return use('dead').entry_of(origin) or place.is_unfinished(origin)
 end
 
 prune_dead()
@@ -141,7 +149,8 @@ sweep('cancels', place.is_unfinished)
 sweep('moved', place.is_unfinished)
 sweep('ids', function(_, origin) return place.is_unfinished(origin) end)
 sweep('notes', function(field) return place.is_unfinished(string.match(field, '[^:]*$')) end)
-sweep('logs', function(origin) return use('dead').entry_of(origin) or place.is_unfinished(origin) end)
+sweep('logs', may_run_again)
+sweep('journals', may_run_again, function(origin) use('journal').discard({ origin }) end)
 sweep('suspects', group.row)
 use('trimming').notice()
 local totals = call('HGETALL', PREFIX .. 'stats')

@@ -11,7 +11,8 @@ local last_read = group.last_read()
 local function status_of(origin)
   if call('HEXISTS', PREFIX .. 'parked', origin) == 1 then
     return call('ZSCORE', PREFIX .. 'retrying', origin) and 'retrying'
-      or call('ZSCORE', PREFIX .. 'scheduled', origin) and 'scheduled' or 'held'
+      or call('ZSCORE', PREFIX .. 'scheduled', origin) and 'scheduled'
+      or call('ZSCORE', PREFIX .. 'suspended', origin) and 'suspended' or 'held'
   end
   local entry = use('place').entry_of(origin)
   local row = group.row(entry)

@@ -2,14 +2,16 @@
 -- expiry takes two calls: one asks about it, and the next has the answer.
 --
 -- Inputs  keep; answers, each {origin, began, when the job expires}
--- Reply   {ms until there is more to do or -1; questions {origin, began, its expires_in}...}, where
---         began is the time from which the job's expires_in counts
+-- Reply   {ms until there is more to do or -1; questions {origin, began, its expires_in}...; 1 if the
+--         outbox has to be relayed}, where began is the time from which the job's expires_in counts
 
 local context, place, timers = use('context'), use('place'), use('timers')
 local call, TIMERS, NOW = redis.call, context.prefix .. 'timers', context.now
 
 -- Until then a question is left to the process that asked it.
 local ANSWER_WAIT = 2000
+-- The same for the outbox.
+local RELAY_WAIT = 1000
 
 use('retention').use_saved()
 
@@ -37,7 +39,7 @@ for _, answer in ipairs(context.input.answers) do
   end
 end
 
-local questions = {}
+local questions, has_parcels, scans_left = {}, false, 4
 context.bytes = 0
 for _, name in ipairs(call('ZRANGE', TIMERS, '-inf', NOW, 'BYSCORE', 'LIMIT', 0, 200)) do
   local kind, subject = string.match(name, '^(%a+):(.*)$')
@@ -53,6 +55,22 @@ for _, name in ipairs(call('ZRANGE', TIMERS, '-inf', NOW, 'BYSCORE', 'LIMIT', 0,
       timers.set('expire:' .. job.origin, NOW + ANSWER_WAIT)
       questions[#questions + 1] = { job.origin, began(job), string.sub(job.expires_in, 1, 256) }
     end
+  elseif kind == 'resume' then
+    call('ZREM', TIMERS, name)
+    use('suspension').resume_timed()
+  elseif kind == 'erase' or kind == 'inquire' then
+    scans_left = scans_left - 1
+    if scans_left >= 0 then
+      call('ZREM', TIMERS, name)
+      use('isolate').try(kind == 'erase' and use('journal').erase or use('inquiries').ask, subject)
+    end
+  elseif kind == 'relay' then
+    has_parcels = call('XLEN', context.prefix .. 'outbox') > 0
+    if has_parcels then
+      timers.set(name, NOW + RELAY_WAIT)
+    else
+      call('ZREM', TIMERS, name)
+    end
   else
     -- A later version's, for its own processes to find.
     timers.set(name, NOW + ANSWER_WAIT)
@@ -60,4 +78,5 @@ for _, name in ipairs(call('ZRANGE', TIMERS, '-inf', NOW, 'BYSCORE', 'LIMIT', 0,
 end
 
 local next_due = call('ZRANGE', TIMERS, 0, 0, 'WITHSCORES')[2]
-return { questions[1] and 0 or next_due and math.max(next_due - NOW, 0) or -1, questions }
+return { questions[1] and 0 or next_due and math.max(next_due - NOW, 0) or -1, questions,
+  has_parcels and 1 or 0 }

@@ -1,15 +1,19 @@
 //! A model of what the scripts do with one queue, for the engine's simulation. It covers leases, the
-//! waiting rooms, retries, a limit and the line of idle workers. `conformance.rs` keeps it true.
+//! waiting rooms, retries, a limit and the line of idle workers, which `conformance.rs` keeps true, and
+//! the children of workflows.
 
 mod conformance;
+mod families;
 mod line;
 
 use std::collections::BTreeMap;
 
+use self::families::Families;
 use self::line::Line;
 use super::exchange::{Fetch, Gate, Report, Request, Take};
 use super::lease::{Beat, Fence, Release, Renewal};
 use super::settlement::Settlement;
+use crate::job::journal::Suspension;
 use crate::job::name::EntryId;
 use crate::job::next::CRASHES_TO_SUSPECT;
 
@@ -42,6 +46,8 @@ pub(crate) struct Taken {
     pub is_plain: bool,
     /// Unique to this delivery, which a fence is not. Redis has no such number.
     pub tenure: u64,
+    /// What its journal would say: how many of its children are unfinished, if it has had any.
+    pub open_children: Option<usize>,
 }
 
 #[derive(Default)]
@@ -52,6 +58,7 @@ pub(crate) struct Model {
     /// A flaw, for showing that the simulation would notice it.
     pub has_no_fence: bool,
     pub line: Line,
+    pub families: Families,
     /// For each job, how often it has ended.
     pub outcomes: Vec<u32>,
     stream: BTreeMap<EntryId, Entry>,
@@ -78,6 +85,19 @@ impl Model {
         self.append(self.outcomes.len() - 1, true);
     }
 
+    fn suspend(&mut self, job: JobNumber, suspension: &Suspension) {
+        let first = self.outcomes.len();
+        suspension.writes.children.iter().flat_map(|part| &part.jobs).for_each(|_| self.add());
+        self.families.suspend(job, first..self.outcomes.len());
+    }
+
+    fn finish(&mut self, job: JobNumber) {
+        self.outcomes[job] += 1;
+        if let Some(parent) = self.families.report(job) {
+            self.append(parent, false);
+        }
+    }
+
     fn append(&mut self, job: JobNumber, is_plain: bool) {
         self.added.push((job, is_plain));
         let entry =
@@ -89,10 +109,10 @@ impl Model {
         self.added[entry.ms as usize - 1]
     }
 
-    /// The jobs that are in the stream or scheduled, once for each such place.
+    /// The jobs that are in the stream, scheduled or suspended, once for each such place.
     pub fn unfinished(&self) -> impl Iterator<Item = JobNumber> {
         let in_stream = self.stream.keys().map(|entry| self.job_of(*entry).0);
-        in_stream.chain(self.scheduled.iter().map(|(_, job)| *job))
+        in_stream.chain(self.scheduled.iter().map(|(_, job)| *job)).chain(self.families.suspended())
     }
 
     pub fn has_entry_after(&self, entry: EntryId) -> bool {
@@ -125,7 +145,8 @@ impl Model {
         self.tenures += 1;
         (entry.holder, entry.renewed_at, entry.tenure) = (holder, self.now, self.tenures);
         let fence = Fence { entry: id, deliveries: entry.deliveries };
-        Taken { job, fence, group: entry.group, is_plain, tenure: entry.tenure }
+        let open_children = self.families.open_children(job);
+        Taken { job, fence, group: entry.group, is_plain, tenure: entry.tenure, open_children }
     }
 
     fn hand_back(&mut self, id: EntryId) {
@@ -168,9 +189,10 @@ impl Model {
                 has_handed_back = true;
             } else {
                 let job = self.job_of(entry).0;
-                match settlement.due() {
-                    Some(due) => self.scheduled.push((due.time(self.now), job)),
-                    None => self.outcomes[job] += 1,
+                match (settlement.due(), settlement.suspension()) {
+                    (Some(due), _) => self.scheduled.push((due.time(self.now), job)),
+                    (_, Some(suspension)) => self.suspend(job, suspension),
+                    _ => self.finish(job),
                 }
                 self.stream.remove(&entry);
             }

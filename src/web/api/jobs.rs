@@ -36,7 +36,7 @@ pub(super) struct Job {
     /// The attempts that it has spent.
     attempts: u32,
     enqueued_at: Option<String>,
-    /// When it is next due, if it is scheduled or retrying.
+    /// When it is next due, if it is scheduled or retrying, or suspended with a timer.
     due_at: Option<String>,
     /// What its handler last reported, while it runs.
     #[schema(value_type = Value)]
@@ -126,7 +126,7 @@ pub(super) async fn get_job(access: Access<ReadJob>) -> Reply<Json<Job>> {
 pub(super) struct Search {
     /// A state, or `finished` for all that have ended. The default is `waiting`.
     #[param(
-        pattern = "^(waiting|running|scheduled|retrying|held|dead|succeeded|cancelled|expired|finished)$"
+        pattern = "^(waiting|running|scheduled|retrying|held|suspended|dead|succeeded|cancelled|expired|finished)$"
     )]
     state: Option<String>,
     /// Only jobs of this type.

@@ -16,6 +16,7 @@ mod problem;
 mod queues;
 mod schedules;
 mod seats;
+mod signals;
 mod state;
 mod tokens;
 
@@ -58,6 +59,7 @@ pub(super) fn routes(options: Options, connections: usize) -> Router {
         .routes(routes!(jobs::retry_job))
         .routes(routes!(jobs::run_job_now))
         .routes(routes!(jobs::rerun_job))
+        .routes(routes!(signals::send_signal))
         .routes(routes!(jobs::create_job_token))
         .routes(routes!(follow::wait_for_outcome))
         .routes(routes!(follow::follow_job))

@@ -78,6 +78,7 @@ pub(super) fn news(params: &Params) -> Option<String> {
         "resumed" => "The queue is resumed.",
         "limited" => "The limits now apply to every worker.",
         "hastened" => "The job is back in the queue.",
+        "step_retried" => "The step is back in its queue.",
         "cancelled" => "The job is cancelled.",
         "stopping" => "Its worker stops the job within a heartbeat.",
         "marked" => "The job will be cancelled when a worker reaches it.",
@@ -119,6 +120,10 @@ async fn act(admin: &Admin, form: &Params) -> Result<Done> {
             .map(|()| done("queue", "limited"))?,
         "unlimit" => admin.clear_overrides(queue).await.map(|()| done("queue", "limited"))?,
         "retry" => admin.retry(queue, id).await.map(|()| done("job", "hastened"))?,
+        "retry_step" => {
+            admin.retry(form.get("step_queue"), form.get("step_id")).await?;
+            done("job", "step_retried")
+        }
         "delete" => admin.delete(queue, id).await.map(|()| done("queue", "deleted"))?,
         "cancel" => match admin.cancel(queue, id).await? {
             Cancellation::Cancelled => done("job", "cancelled"),

@@ -55,14 +55,18 @@ pub(super) fn facts<'a>(pairs: impl IntoIterator<Item = (&'a str, Option<Markup>
 }
 
 pub(super) fn badge(word: &str) -> Markup {
-    let tone = match word {
+    html! { span class={ "badge " (tone(word)) } { (word) } }
+}
+
+/// The class that colours a state.
+pub(super) fn tone(word: &str) -> &'static str {
+    match word {
         "active" | "succeeded" | "complete" | "ok" => "good",
-        "running" | "sealed" => "busy",
+        "running" | "sealed" | "suspended" => "busy",
         "paused" | "throttled" | "retrying" | "no workers" | "warning" | "snoozed" => "warn",
         "dead" | "breaker open" | "problem" | "failed" | "timed out" | "crashed" => "bad",
         _ => "",
-    };
-    html! { span class={ "badge " (tone) } { (word) } }
+    }
 }
 
 pub(super) fn flags(queue: &QueueInfo) -> Markup {
@@ -95,6 +99,7 @@ pub(super) fn count_of(queue: &QueueInfo, state: State) -> Option<u64> {
         State::Scheduled => Some(counts.scheduled),
         State::Retrying => Some(counts.retrying),
         State::Held => Some(counts.held),
+        State::Suspended => Some(counts.suspended),
         State::Dead => Some(counts.dead),
         _ => None,
     }

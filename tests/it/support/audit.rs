@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::{Rig, STREAM, until};
 
 /// Private keys that hold something only while a job is unfinished.
-const TRANSIENT: [&str; 7] = ["parked", "scheduled", "moved", "ids", "notes", "keys", "cancels"];
+const TRANSIENT: [&str; 9] =
+    ["parked", "scheduled", "moved", "ids", "notes", "keys", "cancels", "journals", "suspended"];
 
 impl Rig {
     pub async fn drained(&self) {

@@ -69,13 +69,27 @@ function dead.describe(entry)
   return { id = fields[2], origin = fields[4], fields = fields, first = dead.HEADER + 1 }
 end
 
--- A job that `is_replayed` keeps its log.
+local function leave_workflows(entry)
+  local job = dead.describe(entry)
+  local parent = use('entry').field(job, 'ackline.parent')
+  if parent then
+    use('reports').send('deleted', { parent }, { job.origin }, { entry[2][6] })
+  end
+  if context.has_key('journals') then
+    use('journal').discard({ job.origin })
+  end
+end
+
+-- A job that `is_replayed` keeps its log and its journal, and its parent goes on waiting.
 function dead.forget(entry, is_replayed)
   local id, fields = entry[1], entry[2]
   local group = fields[10]
   call('XDEL', DEAD, id)
   if not is_replayed and context.has_key('logs') then
     call('HDEL', use('logs').KEY, fields[4])
+  end
+  if not is_replayed then
+    leave_workflows(entry)
   end
   call('ZREM', DEAD .. ':ids', fields[2] .. '\n' .. id, fields[4] .. '\n' .. id)
   if call('ZREM', DEAD .. ':by_group', dead.group_member(group, id)) == 1

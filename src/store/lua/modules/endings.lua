@@ -35,6 +35,7 @@ function endings.finish(job, how)
     reply_tos = column(job.reply_to),
     batches = column(job.batch),
     after_batches = column(job.after_batch),
+    parents = column(not how.is_superseded and job.parent),
   })
   if how.state == 'dead' and use('state').limits.on_dead then
     use('isolate').or_warn(job.id, 'add the job for on_dead', use('on_dead').notify, job, outcome, how.payload)

@@ -8,7 +8,7 @@ local entry = {}
 -- The commonest names are listed too, which spares them the change of case.
 local ROLES = {
   id = 'id', key = 'key', reply_to = 'reply_to', batch = 'batch', after_batch = 'after_batch',
-  expires_in = 'expires_in', payload = false, type = false,
+  expires_in = 'expires_in', ['ackline.parent'] = 'parent', payload = false, type = false,
 }
 
 -- Whether Ackline wrote these fields. A producer's copy of such an entry is not the job it names.
@@ -22,7 +22,7 @@ end
 --   origin             the entry that the producer added
 --   record             JSON of what the job has been through, if Ackline added this entry
 --   id                 the id that the producer chose, or else the origin
---   key, reply_to, batch, after_batch, expires_in   those fields, if present and valid
+--   key, reply_to, batch, after_batch, expires_in, parent   those fields, if present and valid
 function entry.describe(id, fields)
   local job, first = { entry = id, fields = fields, origin = id, id = nil, key = nil }, 1
   if fields[1] == '_origin' and entry.has_own_fields(id, fields) then

@@ -3,7 +3,7 @@
 --   state, ttl     the same for all
 --   entries        in their order. A job that is parked has none, and ends alone.
 --   outcomes       JSON
---   origins, ids, attempts, keys, reply_tos, batches, after_batches, short_outcomes, records
+--   origins, ids, attempts, keys, reply_tos, batches, after_batches, parents, short_outcomes, records
 --                  each left out if no job has one, and with gaps for the jobs that have none
 --   described      the job, if there is only one and it has been read
 --   boundary       up to which entry their ids make duplicates, if not by the usual rule
@@ -40,7 +40,11 @@ function finish.all(jobs)
   local ids = jobs.ids and use('columns').filled(jobs.ids, origins) or origins
   -- Most queues use none of these, and one command finds that out.
   local has_traces = call('EXISTS', PREFIX .. 'waited', PREFIX .. 'notes', PREFIX .. 'cancels', PREFIX .. 'timers',
-    PREFIX .. 'logs') > 0
+    PREFIX .. 'logs', PREFIX .. 'journals') > 0
+  if jobs.parents then
+    -- First, since a full Redis drops outputs from the results.
+    use('reports').send(jobs.state, jobs.parents, origins, jobs.outcomes)
+  end
   local expiry = jobs.outcomes and publish(jobs, ids, has_traces)
   if (jobs.records or context.input.keep.keep_payloads or has_traces and context.has_key('logs'))
     and jobs.state ~= 'dead' then

@@ -10,7 +10,7 @@ function on_dead.notify(job, outcome, payload)
   if use('entry').field(job, 'ackline.on_dead') then
     return
   end
-  local target, queue = use('state').limits.on_dead, string.match(context.stream, '{(.*)}')
+  local target, queue = use('state').limits.on_dead, use('stream').queue()
   local report = string.format('{"queue":"%s","entry_id":"%s",', queue, job.origin)
     .. (payload and payload .. ',' or '') .. string.sub(outcome, 2)
   local fields = { 'type', target.type, 'key', job.key or '', 'ackline.on_dead', queue, 'payload', report }

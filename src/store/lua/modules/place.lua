@@ -1,7 +1,8 @@
 -- Where an unfinished job is. It is known by its origin, and is in one of two places:
 --   the stream    under its origin, or under the entry that the hash `moved` gives
 --   `parked`      a hash of its fields. Either the sorted set `scheduled` holds when it is due, or it
---                 is held behind its key or its batch. `retrying` repeats the scheduled jobs that have run.
+--                 is suspended, or held behind its key or its batch.
+--                 `retrying` repeats the scheduled jobs that have run.
 
 local context, entry = use('context'), use('entry')
 local call, PREFIX = redis.call, context.prefix

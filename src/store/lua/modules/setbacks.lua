@@ -162,6 +162,35 @@ function setbacks.seal(settled)
   end
 end
 
+local function suspend(job, how)
+  use('suspension').suspend(job, how)
+  job.entry = nil
+  release_keys({ job })
+  if context.has_key('notes') then
+    call('HDEL', PREFIX .. 'notes', 'progress:' .. job.origin)
+  end
+  use('suspension').resume_if_due(context.stream, job.origin)
+end
+
+-- Columns: records; suspensions (suspension.lua).
+function setbacks.suspend(settled)
+  local jobs = read(settled)
+  for i = 1, #settled.entries do
+    local job = jobs[i]
+    if not job then
+      context.count('destroyed')
+    elseif endings.is_cancelled(job) then
+      endings.finish(job, endings.cancellation(settled.records[i]))
+    else
+      job.new_record = settled.records[i]
+      local is_suspended, reason = use('isolate').try(suspend, job, settled.suspensions[i])
+      if not is_suspended then
+        endings.finish(job, { state = 'dead', reason = 'it cannot be suspended: ' .. reason })
+      end
+    end
+  end
+end
+
 function setbacks.hand_back(settled)
   for i, id in ipairs(settled.entries) do
     local job = context.has_key('cancels') and entry.read(id)

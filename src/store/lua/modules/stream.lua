@@ -5,6 +5,10 @@ local call, STREAM, GROUP = redis.call, context.stream, context.group
 
 local stream = {}
 
+function stream.queue()
+  return string.match(STREAM, '{(.*)}')
+end
+
 -- The stream of another queue.
 function stream.of(queue)
   return string.match(STREAM, '^[^{]*') .. '{' .. queue .. '}'

@@ -1,4 +1,4 @@
--- What else is recorded of jobs that end (finish.lua): their notes, timers, ids, batches and keys.
+-- What else is recorded of jobs that end (finish.lua): their notes, timers, journals, ids, batches and keys.
 
 local context, columns = use('context'), use('columns')
 
@@ -27,12 +27,16 @@ local function leave_batches(jobs, ids, origins)
   end
 end
 
--- `has_traces` is false if the queue is known to have no notes, cancels or timers.
+-- `has_traces` is false if the queue is known to have no notes, cancels, timers or journals.
 function ties.cut(jobs, ids, origins, has_traces)
   if has_traces then
     forget(origins, 'notes', 'HDEL', 'progress:', 'checkpoint:')
     forget(origins, 'cancels', 'HDEL', '')
     forget(origins, 'timers', 'ZREM', 'expire:')
+    -- A dead workflow that is retried goes on where it was.
+    if jobs.state ~= 'dead' and context.has_key('journals') then
+      use('journal').discard(origins)
+    end
   end
   if jobs.ids and jobs.boundary ~= false then
     local names, their_origins, attempts = columns.having(#origins, jobs.ids, origins, jobs.attempts)

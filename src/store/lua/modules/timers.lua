@@ -1,6 +1,10 @@
 -- The sorted set `timers` holds what has to be looked at later, by when (timers.lua):
 --   expire:ORIGIN   a job that waits, and may pass its expires_in meanwhile
 --   refill:KEY      a key with more held jobs to let through than one call could
+--   resume:         the first of the suspended jobs that has a time
+--   erase:ORIGIN    a finished workflow with more in its journal than one call could delete
+--   inquire:ORIGIN  a workflow with children that have not reported
+--   relay:          a parcel in the outbox
 
 local context = use('context')
 
@@ -11,6 +15,12 @@ local FIRST_LOOK = 500
 
 function timers.set(name, time)
   redis.call('ZADD', context.prefix .. 'timers', time, name)
+  context.exists.timers = true
+end
+
+-- Leaves a timer alone that is due earlier.
+function timers.bring_forward(name, time)
+  redis.call('ZADD', context.prefix .. 'timers', 'LT', time, name)
   context.exists.timers = true
 end
 

@@ -60,7 +60,8 @@ pub(in crate::web::dashboard) async fn job(view: &View<'_>) -> Result<Page> {
             ("entry", entry.or(Some(id).filter(|id| *id != job.id)).unwrap_or_default()),
         ],
     );
-    let body = html! { div #job data-live[!job.state.is_final()] {
+    let workflow = view.admin.workflow(queue, entry.unwrap_or(id)).await?;
+    let body = html! { div #job data-live[!job.state.is_final() || workflow.is_some()] {
         p.crumbs { (queue_link(queue)) " / " a href=(state_link(queue, job.state)) { (job.state) } }
         div.title {
             h1.id { (text(&job.id)) } div { (badge(job.state.as_str())) }
@@ -72,6 +73,7 @@ pub(in crate::web::dashboard) async fn job(view: &View<'_>) -> Result<Page> {
             }
         }
         p.notice.why { (text(&shortened(&why.text, 600))) }
+        @if let Some(workflow) = &workflow { (super::workflow::steps(view, workflow, &own)) }
         div.columns {
             div {
                 @if let Some(json) = job.progress_json() { (progress(view, json)) }

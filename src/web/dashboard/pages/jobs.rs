@@ -107,6 +107,7 @@ fn nothing(view: &View<'_>, state: Option<State>) -> Markup {
         }
         Some(State::Retrying) => "Jobs that failed or snoozed wait here for their next attempt.",
         Some(State::Held) => "Jobs wait here behind others with their key, or for their batch.",
+        Some(State::Suspended) => "Workflows wait here for their children, a signal or a timer.",
         Some(State::Dead) => "Jobs that cannot succeed are kept here, to be retried or purged.",
         _ => "An outcome is listed for as long as its result is kept.",
     };

@@ -8,6 +8,7 @@ mod queue;
 mod redis;
 mod schedules;
 mod workers;
+mod workflow;
 
 pub(super) use self::dead::dead;
 pub(super) use self::job::{find, job};

@@ -14,7 +14,7 @@ use crate::web::dashboard::widgets::{
     count_of, empty, flags, or_dash, queue_link, state_link, table,
 };
 
-const HEADINGS: [&str; 10] = [
+const HEADINGS: [&str; 11] = [
     "Queue",
     "Status",
     "#Waiting",
@@ -22,6 +22,7 @@ const HEADINGS: [&str; 10] = [
     "#Scheduled",
     "#Retrying",
     "#Held",
+    "#Suspended",
     "#Dead",
     "#Oldest waiting",
     "#Workers",

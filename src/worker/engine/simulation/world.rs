@@ -350,8 +350,11 @@ impl World {
     }
 }
 
-/// Each job is in the stream, is scheduled, or has ended once.
+/// Each job is in the stream, is scheduled or suspended, or has ended once.
 fn check_places(queue: &Model) -> Verdict {
+    if let Some(job) = queue.families.added_twice {
+        return Err(format!("the children of job {job} were added twice"));
+    }
     let mut places = queue.outcomes.clone();
     queue.unfinished().for_each(|job| places[job] += 1);
     match places.iter().position(|places| *places != 1) {

@@ -27,23 +27,24 @@
 //! # Ok(()) }
 //! ```
 
+mod running;
+
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use crate::handler::{Attempt, QueueContext, Route};
+use crate::handler::QueueContext;
+use crate::handler::session::MemoryJournals;
 use crate::job::entry::{Entry, Field, LARGEST_VALUE, RawEntry};
 use crate::job::name::{EntryId, Queue};
-use crate::job::next::{Case, Due, Next};
 use crate::job::policy::Rules;
 use crate::job::record::{BatchTotals, Record};
-use crate::job::verdict::Ending;
+use crate::job::signal;
 use crate::store::Store;
-use crate::store::lease::{Fence, Note};
+use crate::store::lease::Note;
 use crate::{
-    Client, Context, Enqueued, Error, Failure, Handlers, Job, NewJob, Outcome, Redis, Result, State,
+    Client, Enqueued, Error, Failure, Handlers, Job, NewJob, Outcome, Redis, Result, State,
 };
 
 const WORKER: &str = "test-kit";
@@ -55,6 +56,7 @@ const NO_REDIS: &str = "unix:///dev/null/test-kit";
 pub struct Kit {
     queues: Arc<Mutex<Queues>>,
     store: Store,
+    journals: MemoryJournals,
 }
 
 #[derive(Default)]
@@ -62,6 +64,8 @@ struct Queues {
     added: u64,
     waiting: HashMap<Queue, VecDeque<RawEntry>>,
     taken_ids: HashSet<(Queue, String)>,
+    /// Workflows that wait for a signal without a timeout, and the time on their clock.
+    suspended: HashMap<Queue, Vec<(Entry, u64)>>,
 }
 
 /// What one call of a handler did.
@@ -93,6 +97,7 @@ impl Kit {
     pub fn new() -> Self {
         Self {
             queues: Arc::default(),
+            journals: MemoryJournals::default(),
             store: Store::new(&Redis::new(NO_REDIS)).expect("the URL is fixed"),
         }
     }
@@ -129,9 +134,9 @@ impl Kit {
         let fields = job.into().into_fields(LARGEST_VALUE)?;
         let job = parse(RawEntry { id: self.lock().next_id(), fields, withheld: None })?;
         let routes = handlers.clone().into_routes(&Rules::default())?;
-        let route = routes.find(job.job_type.as_deref()).ok_or_else(|| no_handler(&job))?;
+        let route = routes.route_of(&job).ok_or_else(|| no_handler(&job))?;
         let source = self.source(Queue::new("test")?);
-        let result = self.call(route, &source, &job).await;
+        let result = self.call(route, &source, &job, job.origin.ms).await.0;
         let note = |note| {
             Some(String::from_utf8_lossy(source.memory()?.get(&(note, job.origin))?).into_owned())
         };
@@ -140,10 +145,18 @@ impl Kit {
 
     /// Runs a queue's jobs one at a time until none is left, those that they enqueue included, and
     /// gives their outcomes. Delays, retries and snoozes take no real time, and no limits apply.
+    ///
+    /// A workflow's sleeps and timeouts take no time either, and `handlers` run its children on any
+    /// queue. It gets the signals that have been enqueued for it. If it waits for another without a
+    /// timeout, it has no outcome yet, and a later call goes on with it.
     pub async fn drain(&self, handlers: &Handlers, queue: &str) -> Result<Vec<Outcome>> {
         let (routes, source) =
             (handlers.clone().into_routes(&Rules::default())?, self.source(Queue::new(queue)?));
         let (mut outcomes, mut batches) = (Vec::new(), HashMap::new());
+        let suspended = self.lock().suspended.remove(&source.queue).unwrap_or_default();
+        for (job, now) in suspended {
+            outcomes.extend(self.run_to_end(&routes, &source, job, now).await?);
+        }
         while let Some(entry) = self.take(&source.queue) {
             let mut job = parse(entry.clone())?;
             if let Some(batch) = &job.after_batch {
@@ -163,8 +176,10 @@ impl Kit {
                     )))?;
             }
             let batch = job.batch.clone();
-            let route = routes.find(job.job_type.as_deref()).ok_or_else(|| no_handler(&job))?;
-            let outcome = self.run_to_end(route, &source, job).await?;
+            let now = job.origin.ms;
+            let Some(outcome) = self.run_to_end(&routes, &source, job, now).await? else {
+                continue;
+            };
             if outcome.state != State::Succeeded {
                 self.lock().taken_ids.remove(&(source.queue.clone(), outcome.id.clone()));
             }
@@ -193,7 +208,10 @@ impl Kit {
     }
 
     fn take(&self, queue: &Queue) -> Option<RawEntry> {
-        self.lock().waiting.get_mut(queue)?.pop_front()
+        let mut queues = self.lock();
+        let waiting = queues.waiting.get_mut(queue)?;
+        // Signals stay until their workflow takes them.
+        waiting.remove(waiting.iter().position(|entry| entry.get(signal::NAME).is_none())?)
     }
 
     fn waiting(&self, queue: &str) -> Result<VecDeque<RawEntry>> {
@@ -207,6 +225,7 @@ impl Kit {
             store: self.store.clone(),
             max_payload: LARGEST_VALUE,
             notes_in_memory: Some(Mutex::default()),
+            journals_in_memory: Some(self.journals.clone()),
         })
     }
 
@@ -228,64 +247,4 @@ fn parse(entry: RawEntry) -> Result<Entry> {
 
 fn no_handler(job: &Entry) -> Error {
     Error::invalid(format!("no handler takes job {}, of type {:?}", job.id, job.job_type))
-}
-
-impl Kit {
-    async fn call(
-        &self,
-        route: &Route,
-        source: &Arc<QueueContext>,
-        job: &Entry,
-    ) -> Result<Vec<u8>, Failure> {
-        let fence = Fence { entry: job.origin, deliveries: 1 };
-        let attempt = Arc::new(Attempt::new(
-            job.clone(),
-            fence,
-            source.clone(),
-            &route.rules,
-            (job.origin.ms, std::time::Instant::now()),
-        ));
-        let output = route.handler.call(Context { attempt: attempt.clone() }).await?;
-        for (queue, fields) in attempt.take_follow_ups() {
-            self.add(&queue, &fields);
-        }
-        Ok(output)
-    }
-
-    /// Makes the same decisions as a worker, on a clock that jumps over every wait.
-    async fn run_to_end(
-        &self,
-        route: &Route,
-        source: &Arc<QueueContext>,
-        mut job: Entry,
-    ) -> Result<Outcome> {
-        let mut now = job.origin.ms;
-        loop {
-            let case = Case {
-                job: &job,
-                rules: &route.rules,
-                crashes: 0,
-                worker: WORKER,
-                now,
-                ran_for: Duration::ZERO,
-                chance: 0.0,
-            };
-            let next = match case.instead_of_start() {
-                Some(next) => next,
-                None => case.after(Ending::Returned(self.call(route, source, &job).await), None),
-            };
-            match next {
-                Next::Finish { outcome, .. } => return Outcome::from_json(&outcome.to_json()),
-                Next::Park { due, record } => {
-                    if let (Due::Retry(_), Some(mut notes)) = (due, source.memory()) {
-                        notes.remove(&(Note::Checkpoint, job.origin));
-                    }
-                    (now, job.record) = (due.time(now), record);
-                }
-                Next::HandBack | Next::Seal => {
-                    return Err(Error::other("the kit has no state for this job"));
-                }
-            }
-        }
-    }
 }

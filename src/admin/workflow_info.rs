@@ -1,0 +1,110 @@
+//! What an operator sees of a workflow.
+
+use serde::Serialize;
+
+use crate::job::state::State;
+
+/// How far a workflow has got.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct WorkflowInfo {
+    /// Whether the config file describes it as a graph.
+    pub is_graph: bool,
+    /// All the steps of a graph. For other workflows, the last 200 that they have come to.
+    pub steps: Vec<StepInfo>,
+    /// How many steps before those are left out.
+    pub earlier_steps: usize,
+}
+
+/// One step of a workflow.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepInfo {
+    /// Its name. A name that a run uses again is followed by a count, as in `page #2`.
+    pub name: String,
+    /// What it does.
+    pub kind: StepKind,
+    /// Where it stands.
+    pub state: StepState,
+    /// In a graph, the steps that it depends on.
+    pub after: Vec<String>,
+    /// Whether the workflow waits for a retry if one of its jobs is dead.
+    pub waits_for_retry: bool,
+    /// When its sleep ends or its wait times out, in RFC 3339.
+    pub due_at: Option<String>,
+    /// How many jobs it has.
+    pub size: usize,
+    /// How many of them have ended.
+    pub ended: usize,
+    /// Its first five jobs, and up to twenty that are dead.
+    pub children: Vec<ChildInfo>,
+}
+
+/// What a step does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StepKind {
+    /// It runs code, and stores the result.
+    Step,
+    /// It sleeps.
+    Sleep,
+    /// It waits for a signal.
+    Signal,
+    /// It runs other jobs. So does each step of a graph.
+    Call,
+    /// It is a graph's clean-up step.
+    CleanUp,
+}
+
+/// Where a step stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StepState {
+    /// The workflow has not come to it.
+    Pending,
+    /// Its condition did not hold.
+    Skipped,
+    /// Some of its jobs have not ended, and none is dead.
+    Running,
+    /// Its time or its signal has not come.
+    Waiting,
+    /// It is done.
+    Succeeded,
+    /// No signal came in time.
+    TimedOut,
+    /// One of its jobs is dead, and can be retried.
+    Dead,
+    /// One of its jobs was cancelled, has expired, or has been deleted.
+    Failed,
+}
+
+/// One of a step's jobs.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ChildInfo {
+    /// Its queue.
+    pub queue: String,
+    /// Its id, unless it is still on its way to that queue.
+    pub id: Option<String>,
+    /// Its state, if its queue knows it.
+    pub state: Option<State>,
+    /// Its own steps, if it is a workflow too.
+    pub workflow: Option<WorkflowInfo>,
+}
+
+impl std::fmt::Display for StepState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Pending => "pending",
+            Self::Skipped => "skipped",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Succeeded => "succeeded",
+            Self::TimedOut => "timed out",
+            Self::Dead => "dead",
+            Self::Failed => "failed",
+        })
+    }
+}

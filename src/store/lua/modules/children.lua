@@ -1,0 +1,120 @@
+-- A workflow's children, from their start to their cancellation. Their outcomes come back through reports.lua.
+--
+-- The hash `children:ORIGIN` has a field "GROUP.INDEX", called a slot, for each. Its value is
+-- "QUEUE ORIGIN", where the origin is missing while the child is in the outbox. Once the child has
+-- ended, " STATE" follows, and its outcome on a second line.
+
+local context, journal, parcels = use('context'), use('journal'), use('parcels')
+local call, STREAM = redis.call, context.stream
+
+local children = {}
+
+-- What a slot counts for in the journal's size.
+local SLOT_BYTES = 64
+local CANCELS_PER_PARCEL = 500
+
+function children.key(stream, origin)
+  return stream .. ':children:' .. origin
+end
+
+-- Adds jobs to a stream, and gives their entry ids. Redis refuses the first or none.
+function children.add_to(stream, jobs)
+  local origins = {}
+  for i, fields in ipairs(jobs) do
+    origins[i] = call('XADD', stream, '*', unpack(fields))
+  end
+  return origins
+end
+
+local function send(origin, queue, slots, jobs)
+  local is_added, origins = parcels.try_directly(queue, children.add_to, jobs)
+  if not is_added then
+    parcels.post(queue, { kind = 'children', parent = origin, slots = slots, jobs = jobs })
+  end
+  local values = {}
+  for i, slot in ipairs(slots) do
+    values[2 * i - 1], values[2 * i] = slot, queue .. ' ' .. (is_added and origins[i] or '')
+  end
+  call('HSET', children.key(STREAM, origin), unpack(values))
+end
+
+-- `part` is at most 1,000 children of one group: group, size, first (an index), and for each child its
+-- queue and its number of values, in `queues` and `lengths`. The values are the arguments from `at` on.
+function children.add(origin, part)
+  local all, at, queues, slots, jobs = {}, part.at, {}, {}, {}
+  for i = 1, #part.queues do
+    all[i] = part.group .. '.' .. part.first + i - 1
+  end
+  local tally = journal.tally(STREAM, origin, part.group)
+  -- An earlier run may have added some of them.
+  local known = call('HMGET', children.key(STREAM, origin), unpack(all))
+  for i, queue in ipairs(part.queues) do
+    if not known[i] then
+      if not jobs[queue] then
+        queues[#queues + 1], slots[queue], jobs[queue] = queue, {}, {}
+      end
+      table.insert(slots[queue], all[i])
+      table.insert(jobs[queue], { unpack(ARGV, at, at + part.lengths[i] - 1) })
+    end
+    at = at + part.lengths[i]
+  end
+  for _, queue in ipairs(queues) do
+    send(origin, queue, slots[queue], jobs[queue])
+    journal.grow(STREAM, origin, SLOT_BYTES * #slots[queue])
+    tally.added = tally.added + #slots[queue]
+  end
+  tally.size = part.size
+  journal.save_tally(STREAM, origin, part.group, tally)
+  use('inquiries').plan(origin)
+end
+
+local function post_cancels(queue, origins)
+  for first = 1, #origins, CANCELS_PER_PARCEL do
+    local last = math.min(first + CANCELS_PER_PARCEL - 1, #origins)
+    parcels.post(queue, { kind = 'cancels', origins = { unpack(origins, first, last) } })
+  end
+end
+
+-- Children from the outbox have reached their queue, and have these origins there.
+function children.arrived(origin, queue, slots, origins)
+  if not journal.bytes(STREAM, origin) then
+    return post_cancels(queue, origins)
+  end
+  local key, values = children.key(STREAM, origin), {}
+  for i, value in ipairs(call('HMGET', key, unpack(slots))) do
+    if value == queue .. ' ' then
+      values[#values + 1] = slots[i]
+      values[#values + 1] = value .. origins[i]
+    end
+  end
+  if values[1] then
+    call('HSET', key, unpack(values))
+  end
+end
+
+-- Forgets some of a finished workflow's children, and cancels those that have not ended. Gives whether
+-- none is left.
+function children.abandon(origin)
+  local key, unfinished, cursor, count = children.key(STREAM, origin), {}, '0', 0
+  repeat
+    local page, slots = call('HSCAN', key, cursor, 'COUNT', 20), {}
+    for i = 1, #page[2], 2 do
+      local queue, child = string.match(page[2][i + 1], '^(%S+) (%S+)$')
+      if queue then
+        unfinished[queue] = unfinished[queue] or {}
+        table.insert(unfinished[queue], child)
+      end
+      slots[#slots + 1], context.bytes = page[2][i], context.bytes + #page[2][i + 1]
+    end
+    if slots[1] then
+      call('HDEL', key, unpack(slots))
+    end
+    cursor, count = page[1], count + #slots
+  until cursor == '0' or count >= 1000 or context.bytes > context.max_bytes
+  for queue, origins in pairs(unfinished) do
+    post_cancels(queue, origins)
+  end
+  return call('EXISTS', key) == 0
+end
+
+return children

@@ -1,0 +1,115 @@
+//! A workflow's steps, on its job's page: a picture of a graph, and a table.
+
+use std::collections::HashMap;
+
+use maud::{Markup, html};
+
+use crate::admin::{ChildInfo, StepInfo, StepKind, WorkflowInfo};
+use crate::job::state::State;
+use crate::job::text::thousands;
+use crate::web::dashboard::View;
+use crate::web::dashboard::params::link;
+use crate::web::dashboard::widgets::{badge, job_link, queue_link, table, text, tone};
+
+/// A step's box, and the distance from one to the next, in pixels.
+const BOX: (usize, usize) = (168, 52);
+const PITCH: (usize, usize) = (220, 68);
+const MAX_LABEL: usize = 18;
+
+/// `own` are the fields that lead back to this page.
+pub(super) fn steps(view: &View<'_>, workflow: &WorkflowInfo, own: &[(&str, &str)]) -> Markup {
+    let rows = html! { @for step in &workflow.steps {
+        tr {
+            th.label scope="row" { (text(&step.name)) @if let Some(kind) = kind(step) { " " small.faint { (kind) } } }
+            td { (badge(&state(step))) @if let Some(time) = &step.due_at { " until " (view.when(time)) } }
+            @if let Some(child) = only_child(step) { (job_cells(view, child, own)) }
+            @else { td colspan="3" { @if step.size > 1 { (share(step)) " have ended" } } }
+        }
+        @for child in step.children.iter().filter(|_| step.size > 1) {
+            tr { td {} td { (badge(child.state.map_or("pending", State::as_str))) } (job_cells(view, child, own)) }
+        }
+    } };
+    html! { section.card #steps {
+        h2 { "Steps" @if workflow.earlier_steps > 0 { " " small.faint { (thousands(workflow.earlier_steps as u64)) " earlier ones are left out" } } }
+        @if workflow.is_graph { (picture(&workflow.steps)) }
+        (table("Steps", &["Step", "State", "Job", "Queue", "Actions"], rows))
+    } }
+}
+
+fn kind(step: &StepInfo) -> Option<&'static str> {
+    match step.kind {
+        StepKind::Sleep => Some("sleep"),
+        StepKind::Signal => Some("signal"),
+        StepKind::CleanUp => Some("clean-up"),
+        StepKind::Step | StepKind::Call => None,
+    }
+}
+
+fn only_child(step: &StepInfo) -> Option<&ChildInfo> {
+    step.children.first().filter(|_| step.size == 1)
+}
+
+fn state(step: &StepInfo) -> String {
+    let live = only_child(step).and_then(|child| child.state);
+    live.map_or(step.state.to_string(), |state| state.to_string())
+}
+
+fn share(step: &StepInfo) -> String {
+    format!("{} of {}", thousands(step.ended as u64), thousands(step.size as u64))
+}
+
+fn job_cells(view: &View<'_>, child: &ChildInfo, own: &[(&str, &str)]) -> Markup {
+    html! {
+        td { @if let Some(id) = &child.id { (job_link(&child.queue, id, "")) } }
+        td { (queue_link(&child.queue)) }
+        td { @if let (Some(id), Some(State::Dead | State::Retrying)) = (&child.id, child.state) {
+            (view.button("retry_step", "Retry", &[own, &[("step_queue", &child.queue), ("step_id", id)]].concat()))
+        } }
+    }
+}
+
+/// Each step stands one column to the right of the last step that it depends on.
+fn picture(steps: &[StepInfo]) -> Markup {
+    let (mut places, mut heights) = (HashMap::<&str, (usize, usize)>::new(), Vec::new());
+    let mut columns = 0;
+    for step in steps {
+        let before = step.after.iter().filter_map(|name| places.get(&**name));
+        let column = match step.kind {
+            StepKind::CleanUp => columns,
+            _ => before.map(|(x, _)| x / PITCH.0 + 1).max().unwrap_or(0),
+        };
+        columns = columns.max(column + usize::from(step.kind != StepKind::CleanUp));
+        heights.resize(heights.len().max(column + 1), 0);
+        places.insert(&step.name, (column * PITCH.0 + 1, heights[column] * PITCH.1 + 1));
+        heights[column] += 1;
+    }
+    let width = heights.len().saturating_sub(1) * PITCH.0 + BOX.0 + 2;
+    let height = heights.iter().max().map_or(0, |most| most - 1) * PITCH.1 + BOX.1 + 2;
+    html! { div.graph tabindex="0" role="group" aria-label="The graph of steps" { svg width=(width) height=(height) {
+        @for step in steps { @for from in step.after.iter().filter_map(|name| places.get(&**name)) {
+            path d=(edge(*from, places[&*step.name])) {}
+        } }
+        @for step in steps {
+            @if let Some(ChildInfo { queue, id: Some(id), .. }) = only_child(step) {
+                a href=(link("job", &[("queue", queue), ("id", id)])) { (node(step, places[&*step.name])) }
+            } @else { (node(step, places[&*step.name])) }
+        }
+    } } }
+}
+
+fn edge(from: (usize, usize), to: (usize, usize)) -> String {
+    let (x, y, end_x, end_y) = (from.0 + BOX.0, from.1 + BOX.1 / 2, to.0, to.1 + BOX.1 / 2);
+    let bend = end_x - (PITCH.0 - BOX.0) / 2;
+    format!("M{x} {y}H{}C{bend} {y} {bend} {end_y} {end_x} {end_y}", end_x - (PITCH.0 - BOX.0))
+}
+
+fn node(step: &StepInfo, (x, y): (usize, usize)) -> Markup {
+    let state = state(step);
+    let start: String = step.name.chars().take(MAX_LABEL).collect();
+    html! { g class=(tone(&state)) {
+        title { (text(&step.name)) }
+        rect.clean-up[step.kind == StepKind::CleanUp] x=(x) y=(y) width=(BOX.0) height=(BOX.1) rx="8" {}
+        text.name x=(x + 12) y=(y + 22) { (text(&start)) @if start != step.name { "…" } }
+        text x=(x + 12) y=(y + 40) { (state) @if step.size > 1 { ", " (share(step)) } }
+    } }
+}

@@ -1,0 +1,91 @@
+//! Workflows on a cluster, and with children that vanish or cannot be added.
+
+use ackline::{Admin, Client, Context, Failure, Handler, Handlers, State, Worker};
+use serde_json::json;
+
+use super::{job, with_leaves};
+use crate::support::cluster::three_nodes;
+use crate::support::{QUEUE, Rig, STREAM, eventually, until, within};
+
+async fn fan_out((job_type, count): (String, u32), context: Context) -> Result<Vec<u32>, Failure> {
+    let jobs = (0..count).map(|number| job(&job_type, number));
+    context.workflow().call_all("parts", "b", jobs).await.into_iter().collect()
+}
+
+fn handlers() -> Handlers {
+    with_leaves(Handler::new(fan_out))
+}
+
+#[tokio::test]
+async fn children_outcomes_and_cancels_cross_the_nodes_of_a_cluster() {
+    let nodes = three_nodes(&[]).await;
+    for queue in [QUEUE, QUEUE, "b", "b"] {
+        tokio::spawn(Worker::new(nodes[1].url(), handlers()).queue(queue).run());
+    }
+    let client = Client::connect(nodes[1].url()).await.unwrap();
+    let admin = Admin::from(&client);
+    let start = async |job_type, count| {
+        client.enqueue(QUEUE, job("workflow", json!([job_type, count]))).await.unwrap().id
+    };
+    let id = start("echo", 1200).await;
+    let outcome = within("the outcome", client.wait(QUEUE, &id)).await.unwrap();
+    assert_eq!(outcome.output::<Vec<u32>>().unwrap(), Vec::from_iter(0..1200));
+    assert_eq!(admin.counts("b").await.unwrap().total("succeeded"), 1200);
+
+    let id = start("hang", 40).await;
+    until("running children", async || admin.counts("b").await.unwrap().running == 32).await;
+    admin.cancel(QUEUE, &id).await.unwrap();
+    until("the cancels", async || admin.counts("b").await.unwrap().total("cancelled") == 40).await;
+
+    // An operator's script does not know that it runs on a cluster.
+    admin.pause("b").await.unwrap();
+    let id = start("echo", 1).await;
+    let child = eventually("the child", async || {
+        admin.workflow(QUEUE, &id).await.unwrap()?.steps.pop()?.children.pop()?.id
+    });
+    admin.cancel("b", &child.await).await.unwrap();
+    assert_eq!(within("the outcome", client.wait(QUEUE, &id)).await.unwrap().state, State::Dead);
+    admin.delete(QUEUE, &id).await.unwrap();
+    for node in &nodes {
+        for pattern in ["*:journal*", "*:children:*", "*:suspended"] {
+            until(pattern, async || node.call::<Vec<String>>(("KEYS", pattern)).await.is_empty())
+                .await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_lost_child_is_added_again_and_a_lost_report_is_fetched() {
+    let rig = Rig::start().await;
+    rig.embed(handlers(), |worker| worker);
+    let id = rig.xadd(&[("payload", r#"["echo",3]"#)]).await;
+    rig.wait_state(&id, State::Suspended).await;
+    let children = rig.admin.workflow(QUEUE, &id).await.unwrap().unwrap().steps.remove(0).children;
+    let [lost, unreported] = [0, 1].map(|index| children[index].id.clone().unwrap());
+    // As after a failover of the children's node, and one of the parent's.
+    rig.redis::<()>(("XDEL", "ackline:{b}", &lost, &unreported)).await;
+    let outcome = json!({ "id": unreported, "state": "succeeded", "output": 41, "attempts": 1, "duration_ms": 0, "finished_at": "" });
+    rig.redis::<()>(("SET", format!("ackline:{{b}}:result:{unreported}"), outcome.to_string()))
+        .await;
+    tokio::spawn(Worker::new(rig.server.url(), handlers()).queue("b").run());
+    rig.redis::<()>(("ZADD", format!("{STREAM}:timers"), "XX", 0, format!("inquire:{id}"))).await;
+    assert_eq!(rig.success(&id, 1).await, json!([0, 41, 2]));
+    assert_eq!(rig.admin.counts("b").await.unwrap().total("succeeded"), 2);
+    assert_eq!(rig.total("children_lost").await, 1);
+}
+
+#[tokio::test]
+async fn children_wait_for_a_broken_queue_and_a_producers_copy_of_one_does_not_report() {
+    let rig = Rig::start().await;
+    rig.redis::<()>(("SET", "ackline:{b}", "not a stream")).await;
+    rig.embed(handlers(), |worker| worker);
+    let id = rig.xadd(&[("payload", r#"["echo",1]"#)]).await;
+    rig.wait_state(&id, State::Suspended).await;
+    let parent = format!("q {id} 0.0 1");
+    let copy = rig.xadd(&[("type", "echo"), ("payload", "666"), ("ackline.parent", &parent)]).await;
+    rig.success(&copy, 1).await;
+    rig.redis::<()>(("DEL", "ackline:{b}")).await;
+    tokio::spawn(Worker::new(rig.server.url(), handlers()).queue("b").run());
+    assert_eq!(rig.success(&id, 1).await, json!([0]));
+    rig.audit_workflows().await;
+}

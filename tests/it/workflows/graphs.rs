@@ -1,0 +1,163 @@
+//! Graphs in ackline.toml, run by the stock binary.
+
+use ackline::{Reason, State};
+use serde_json::json;
+
+use crate::support::process::Process;
+use crate::support::{QUEUE, Rig, assert_has};
+
+/// `flaky` dies until the file `mended` is there, and `gated` waits for the file `go`.
+const LEAVES: &str = r#"
+    [handlers]
+    "*".exec = ["sh", "-c", "echo $ACKLINE_JOB_TYPE >> runs; cat"]
+    flaky.exec = ["sh", "-c", "[ -e mended ] || { echo out of stock >&2; exit 65; }; cat"]
+    gated.exec = ["sh", "-c", "until [ -e go ]; do sleep 0.05; done; echo gated >> runs; cat"]
+"#;
+
+fn worker(rig: &Rig, workflows: &str) -> Process {
+    rig.configured_worker("--queue io --queue cpu", &format!("{LEAVES}\n{workflows}"), &[])
+}
+
+#[tokio::test]
+async fn the_manuals_example_passes_outputs_between_queues_with_their_numbers_untouched() {
+    let rig = Rig::start().await;
+    let manual = include_str!("../../../docs/workflows.md");
+    let example = manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    let download = r#"download.exec = ["echo", '{"path":12345678901234567890123}']"#;
+    let _worker = worker(&rig, &format!("{download}\n{example}"));
+    let id = rig.xadd(&[("type", "video"), ("url", "https://example.com/a.mov")]).await;
+    let output = rig.success(&id, 1).await;
+    assert_eq!(output["publish"]["hd"], output["hd"]);
+    assert_eq!([&output["sd"]["height"], &output["hd"]["height"]], [480, 1080]);
+    assert_has(rig.result(&id).await.unwrap(), r#""hd":{"from":12345678901234567890123,"#);
+    assert_eq!(rig.lines("runs"), ["encode", "encode", "publish"]);
+    for (queue, jobs) in [("io", 1), ("cpu", 2), (QUEUE, 2)] {
+        assert_eq!(rig.admin.counts(queue).await.unwrap().total("succeeded"), jobs);
+    }
+    rig.audit_workflows().await;
+}
+
+#[tokio::test]
+async fn steps_fan_out_in_order_have_conditions_and_can_be_workflows() {
+    let rig = Rig::start().await;
+    let _worker = worker(
+        &rig,
+        r#"
+        [handlers.outer.workflow]
+        split = { payload = "{{ payload.parts }}" }
+        each = { type = "inner", queue = "cpu", after = ["split"], for_each = "{{ steps.split }}", payload = { n = "{{ item.n }}", at = "{{ index }}" } }
+        none = { for_each = "{{ payload.missing? }}" }
+        large = { when = { value = "{{ payload.size }}", equals = 9 }, payload = "large" }
+        small = { unless = "{{ payload.size }}", payload = "small" }
+        join = { after = ["large", "small", "each"], payload = ["{{ steps.large }}", "{{ steps.small }}", "{{ steps.each.1.copy.n }}", "{{ key }}"] }
+        [handlers.inner.workflow]
+        copy = {}
+        "#,
+    );
+    let payload = r#"{"size":"9","parts":[{"n":"c"},{"n":"b"},{"n":"a"}]}"#;
+    let id = rig.xadd(&[("type", "outer"), ("key", "acme"), ("payload", payload)]).await;
+    let output = rig.success(&id, 1).await;
+    let copies =
+        [("c", 0), ("b", 1), ("a", 2)].map(|(n, at)| json!({ "copy": { "n": n, "at": at } }));
+    assert_eq!(output["each"], json!(copies));
+    assert_eq!(
+        [&output["none"], &output["join"]],
+        [&json!([]), &json!(["large", null, "b", "acme"])]
+    );
+
+    let id = rig.xadd(&[("type", "outer"), ("payload", r#"{"size":0,"parts":7}"#)]).await;
+    assert_has(
+        rig.death(&id).await,
+        r#"step "each" cannot start: the value of for_each is not a list"#,
+    );
+    rig.admin.purge_dead(QUEUE, &[&id]).await.unwrap();
+    rig.audit_workflows().await;
+}
+
+#[tokio::test]
+async fn a_dead_step_waits_for_its_retry_and_the_workflow_keeps_its_definition() {
+    let rig = Rig::start().await;
+    let first = worker(
+        &rig,
+        r#"[handlers.order.workflow]
+        reserve = { type = "flaky", queue = "io" }
+        ship = { after = ["reserve"], payload = "as it began" }"#,
+    );
+    let id = rig.xadd(&[("type", "order"), ("id", "order-1"), ("payload", "7")]).await;
+    let step = rig.wait_child(&id, "reserve", State::Dead).await.id.unwrap();
+    let why = rig.admin.explain(QUEUE, &id).await.unwrap();
+    assert_eq!((why.state, why.reason), (State::Suspended, Reason::DeadStep));
+    assert_has(why.text, &format!("`ackline dead retry io {step}`"));
+    let shown = rig.run("job show q order-1").await.ok().stdout;
+    let tree: Vec<String> = (shown.lines().filter(|line| line.contains("─ ")))
+        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect();
+    assert_eq!(tree, [&format!("├─ reserve dead io {step}"), "└─ ship pending after reserve"]);
+    let counts = rig.counts().await;
+    assert_eq!([counts.suspended, counts.held, counts.waiting, counts.running], [1, 0, 0, 0]);
+    assert_has(rig.run("job list q --state suspended").await.ok().stdout, "order-1");
+
+    first.terminate().await;
+    let _without_the_workflow = worker(&rig, "");
+    rig.write("mended", "");
+    rig.run(&format!("dead retry io {step}")).await.ok();
+    assert_eq!(rig.success(&id, 1).await, json!({ "reserve": 7, "ship": "as it began" }));
+    rig.audit_workflows().await;
+}
+
+#[tokio::test]
+async fn a_failed_workflow_lets_running_steps_end_then_cleans_up_and_can_be_retried() {
+    let rig = Rig::start().await;
+    let _worker = worker(
+        &rig,
+        r#"[handlers.order.workflow]
+        charge = { type = "gated" }
+        extra = { type = "flaky", on_dead = "continue" }
+        reserve = { type = "flaky", after = ["extra"], on_dead = "fail" }
+        ship = { after = ["charge", "reserve"] }
+        refund = { type = "note", on_failure = true, payload = ["{{ steps.charge }}", "{{ steps.ship }}", "{{ error }}"] }
+        [handlers.note]
+        exec = ["sh", "-c", "cat > refund; echo refund >> runs"]"#,
+    );
+    let id = rig.xadd(&[("type", "order"), ("payload", "7")]).await;
+    let reserve = rig.wait_child(&id, "reserve", State::Dead).await.id.unwrap();
+    let extra = rig.wait_child(&id, "extra", State::Dead).await.id.unwrap();
+    rig.write("go", "");
+    let error = rig.death(&id).await;
+    assert_has(&error, &format!(r#"step "reserve" (job {reserve} of queue q) is dead"#));
+    assert_eq!(rig.lines("runs"), ["gated", "refund"]);
+    assert_eq!(rig.lines("refund"), [json!([7, null, error]).to_string()]);
+
+    rig.write("mended", "");
+    rig.admin.retry_dead(QUEUE, &[&reserve, &extra]).await.unwrap();
+    rig.success(&reserve, 1).await;
+    rig.success(&extra, 1).await;
+    rig.admin.retry_dead(QUEUE, &[&id]).await.unwrap();
+    // It had gone on without `extra`, and that stays so.
+    assert_eq!(
+        rig.success(&id, 1).await,
+        json!({ "charge": 7, "extra": null, "reserve": 7, "ship": 7 })
+    );
+    assert_eq!(rig.lines("runs"), ["gated", "refund", "ship"]);
+    rig.audit_workflows().await;
+}
+
+#[tokio::test]
+async fn a_workflow_stops_waiting_for_a_dead_step_that_is_purged() {
+    let rig = Rig::start().await;
+    let _worker = worker(&rig, r#"order.workflow.flaky = { queue = "io" }"#);
+    let id = rig.xadd(&[("type", "order")]).await;
+    let step = rig.wait_child(&id, "flaky", State::Dead).await.id.unwrap();
+    rig.admin.purge_dead("io", &[&step]).await.unwrap();
+    assert_has(rig.death(&id).await, "out of stock");
+}
+
+#[tokio::test]
+async fn a_workflow_that_starts_itself_ends_at_the_limit_of_depth() {
+    let rig = Rig::start().await;
+    let _worker =
+        worker(&rig, r#"deep.workflow.deep = { when = "{{ payload }}", on_dead = "fail" }"#);
+    let id = rig.xadd(&[("type", "deep"), ("payload", "true")]).await;
+    assert_has(rig.death(&id).await, "nested more than the limit of 16 deep");
+    assert_eq!(rig.total("dead").await, 17);
+}

@@ -1,0 +1,56 @@
+//! Workflows: graphs from the config file, and durable steps in Rust.
+
+mod faults;
+mod graphs;
+mod kit;
+mod loading;
+mod signals;
+mod steps;
+
+use ackline::{ChildInfo, Context, Failure, Handler, Handlers, NewJob, State};
+use serde_json::Value;
+
+use crate::support::{QUEUE, Rig, eventually, until};
+
+/// The type `echo` gives its payload back, `doomed` dies, and `hang` waits until it is cancelled.
+fn with_leaves(workflow: Handler) -> Handlers {
+    let doomed = async |_: Value, _| Err::<(), _>(Failure::permanent("out of stock"));
+    let hang = async |_: Value, context: Context| {
+        context.cancelled().await;
+        Err::<(), _>(Failure::retry("stopped"))
+    };
+    Handlers::new()
+        .handle("echo", Handler::new(async |payload: Value, _| Ok(payload)))
+        .handle("doomed", Handler::new(doomed))
+        .handle("hang", Handler::new(hang))
+        .catch_all(workflow)
+}
+
+fn job(job_type: &str, payload: impl ToString) -> NewJob {
+    NewJob::raw(payload.to_string()).job_type(job_type)
+}
+
+impl Rig {
+    /// Waits until one of a step's jobs is in this state.
+    pub async fn wait_child(&self, id: &str, step: &str, state: State) -> ChildInfo {
+        eventually(&format!("a job of {step} to be {state}"), async || {
+            let steps = self.admin.workflow(QUEUE, id).await.unwrap()?.steps;
+            let children = steps.into_iter().find(|it| it.name == step)?.children;
+            children.into_iter().find(|child| child.state == Some(state))
+        })
+        .await
+    }
+
+    /// Waits until Redis holds nothing of any workflow, and no job, on any queue.
+    async fn audit_workflows(&self) {
+        const LEFT: &str = "local left = 0
+            for _, name in ipairs({ 'journal*', 'children:*', 'suspended', 'parked', 'moved', 'timers' }) do
+              left = left + #redis.call('KEYS', 'ackline:{*}:' .. name)
+            end
+            for _, pattern in ipairs({ 'ackline:{*}', 'ackline:{*}:outbox' }) do
+              for _, key in ipairs(redis.call('KEYS', pattern)) do left = left + redis.call('XLEN', key) end
+            end
+            return left";
+        until("nothing to be left", async || self.redis::<u64>(("EVAL", LEFT, 0)).await == 0).await;
+    }
+}
