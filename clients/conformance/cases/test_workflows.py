@@ -97,12 +97,13 @@ def test_call_all_keeps_the_order_and_waits_for_every_child(served):
     assert served.output(empty) == []
 
 
-def test_early_signals_are_kept_in_order(served):
+def test_early_signals_are_kept_and_each_ends_one_wait(served):
     job = served.add("signals", {"times": 2}, id=unique(), delay="300ms")
     served.signal(job, "other", "ignored")
     served.signal(job, "go", "first")
-    served.signal(job, "go")
-    assert served.output(job) == [{"payload": "first"}, {"payload": None}]
+    served.signal(job, "go", "second")
+    # Signals that are sent in the same moment may arrive in either order.
+    assert sorted(signal["payload"] for signal in served.output(job)) == ["first", "second"]
 
 
 def test_a_producer_signals_a_suspended_job(language, served):

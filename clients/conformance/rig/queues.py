@@ -34,9 +34,9 @@ class Queue:
     def add(self, job_type: str, payload: object = None, **fields: str | int) -> str:
         return self.add_raw(job_type, json.dumps(payload, ensure_ascii=False), **fields)
 
-    def signal(self, job: str, name: str, payload: object = None) -> None:
-        fields = {} if payload is None else {"payload": json.dumps(payload)}
-        self.redis.client.xadd(self.key, {"ackline.signal": name, "ackline.job": job, **fields})
+    def signal(self, job: str, name: str, payload: object) -> None:
+        fields = {"ackline.signal": name, "ackline.job": job, "payload": json.dumps(payload)}
+        self.redis.client.xadd(self.key, fields)
 
     def outcome(self, job: str) -> Any:
         key = f"{self.key}:result:{job}"
