@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Ackline;
 
 use Ackline\Internal\Field;
+use Ackline\Internal\NewSignal;
 use Ackline\Internal\Store;
 use InvalidArgumentException;
 use Predis\ClientInterface;
@@ -78,6 +79,17 @@ final class Client implements Producer
             usleep(min($pause, $left) * 1000);
         }
         return new Outcome($result);
+    }
+
+    public function signal(
+        string $queue,
+        string $jobId,
+        string $name,
+        mixed $payload = null,
+        ?string $id = null,
+        ?float $delay = null,
+    ): void {
+        $this->store->add($this->store->key($queue), [NewSignal::fields($jobId, $name, $payload, $id, $delay)]);
     }
 
     /**

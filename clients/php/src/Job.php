@@ -5,11 +5,11 @@ declare(strict_types=1);
 namespace Ackline;
 
 use Ackline\Internal\Channel;
-use Ackline\Internal\Field;
 use Ackline\Internal\Json;
+use Ackline\Internal\Run;
 use InvalidArgumentException;
 use JsonException;
-use RuntimeException;
+use LogicException;
 
 /** The job that a handler is running. */
 final class Job
@@ -31,12 +31,12 @@ final class Job
     public readonly ?string $traceparent;
     public readonly ?string $tracestate;
 
-    private readonly int $run;
+    private readonly Run $run;
     private readonly float $deadline;
     private readonly mixed $payload;
     private mixed $checkpoint;
-    private ?string $cancelReason = null;
-    private int $requests = 0;
+    private ?Workflow $workflow = null;
+    private ?string $workflowRefusal = null;
     private bool $retiresProcess = false;
     /** @var list<array{queue: string, fields: array<string, string>}> */
     private array $followUps = [];
@@ -45,9 +45,9 @@ final class Job
      * @internal
      * @param array<string, mixed> $message The decoded $line.
      */
-    public function __construct(array $message, private readonly string $line, private readonly Channel $channel)
+    public function __construct(array $message, private readonly string $line, Channel $channel)
     {
-        $this->run = $message['run'];
+        $this->run = new Run($message['run'], $channel);
         $this->id = $message['id'];
         $this->type = $message['type'] ?? null;
         $this->queue = $message['queue'];
@@ -88,10 +88,10 @@ final class Job
     /** Why the job should stop: "timeout", "cancelled", "shutdown" or "lost". It is null otherwise, and never waits. */
     public function cancelReason(): ?string
     {
-        while ($this->cancelReason === null && $this->receive(0) !== null) {
+        while ($this->run->cancelReason === null && $this->run->receive(0) !== null) {
             continue;
         }
-        return $this->cancelReason;
+        return $this->run->cancelReason;
     }
 
     /** @throws Cancelled */
@@ -107,8 +107,8 @@ final class Job
     public function sleep(float $seconds): void
     {
         $end = self::now() + $seconds;
-        while ($this->cancelReason === null && ($left = $end - self::now()) > 0) {
-            $this->receive(min($left, 60));
+        while ($this->run->cancelReason === null && ($left = $end - self::now()) > 0) {
+            $this->run->receive(min($left, 60));
         }
         $this->throwIfCancelled();
     }
@@ -117,7 +117,7 @@ final class Job
     public function progress(mixed $value): void
     {
         $json = self::encodeWithin('progress', $value, 4 * 1024);
-        $this->channel->send("{\"op\":\"progress\",\"run\":$this->run,\"value\":$json}");
+        $this->run->send('progress', "\"value\":$json");
     }
 
     /** What this attempt last saved, also before a crash, a deploy or a snooze. */
@@ -130,7 +130,7 @@ final class Job
     public function saveCheckpoint(mixed $value): void
     {
         $json = self::encodeWithin('a checkpoint', $value, 1024 * 1024);
-        $this->request('checkpoint', "\"value\":$json");
+        $this->run->request('checkpoint', "\"value\":$json");
         $this->checkpoint = Json::decode($json);
     }
 
@@ -141,24 +141,41 @@ final class Job
             throw new InvalidArgumentException('the level must be "debug", "info", "warn" or "error"');
         }
         $message = substr($message, 0, 1024 * 1024);
-        $this->channel->send(
-            Json::encodeLossy(['op' => 'log', 'run' => $this->run, 'level' => $level, 'message' => $message]),
-        );
+        $this->run->send('log', substr(Json::encodeLossy(['level' => $level, 'message' => $message]), 1, -1));
     }
 
     /** Adds a job in the step that records this one's success. The queue is this job's own by default. */
     public function followUp(NewJob $job, ?string $queue = null): void
     {
-        if (!Field::isText($job->fields['payload'])) {
-            throw new InvalidArgumentException("a follow-up's payload must be JSON or UTF-8 text");
+        $this->workflow?->refuseInsideStep('a follow-up');
+        $this->followUps[] = $job->describe('a follow-up', $queue ?? $this->queue);
+    }
+
+    /** The job's durable steps. */
+    public function workflow(): Workflow
+    {
+        if ($this->workflowRefusal !== null) {
+            throw new LogicException($this->workflowRefusal);
         }
-        $this->followUps[] = ['queue' => Field::queue($queue ?? $this->queue), 'fields' => $job->fields];
+        return $this->workflow ??= new Workflow($this->run, $this->queue);
     }
 
     /** Has the worker replace this process when the run ends, however it ends. The process gets no further job. */
     public function retireProcess(): void
     {
         $this->retiresProcess = true;
+    }
+
+    /** @internal */
+    public function refuseWorkflow(string $reason): void
+    {
+        $this->workflowRefusal = $reason;
+    }
+
+    /** @internal */
+    public function isSuspended(): bool
+    {
+        return $this->run->suspended;
     }
 
     /** @internal */
@@ -174,36 +191,6 @@ final class Job
     public function followUps(): array
     {
         return $this->followUps;
-    }
-
-    /** Sends a request, whose other members are given as JSON, and waits for its reply. */
-    private function request(string $op, string $members): void
-    {
-        $request = ++$this->requests;
-        $this->channel->send("{\"op\":\"$op\",\"run\":$this->run,\"request\":$request,$members}");
-        do {
-            $reply = $this->receive(60);
-        } while (($reply['op'] ?? null) !== 'reply' || $reply['request'] !== $request);
-        if (isset($reply['error'])) {
-            throw new RuntimeException("the $op failed: {$reply['error']}");
-        }
-    }
-
-    /** @return array<string, mixed>|null The next message, which is empty if it was about another run. */
-    private function receive(float $seconds): ?array
-    {
-        $line = $this->channel->receive($seconds);
-        if ($line === null) {
-            return null;
-        }
-        $message = Json::decode($line);
-        if (($message['run'] ?? null) !== $this->run) {
-            return [];
-        }
-        if ($message['op'] === 'cancel') {
-            $this->cancelReason ??= $message['reason'];
-        }
-        return $message;
     }
 
     private static function encodeWithin(string $what, mixed $value, int $limit): string

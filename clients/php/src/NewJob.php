@@ -49,7 +49,7 @@ final class NewJob
             'type' => Field::name('type', $type),
             'payload' => $this->encodePayload(),
             'encoding' => $encoding,
-            'id' => Field::name('id', $id),
+            'id' => Field::id($id),
             'key' => Field::name('key', $key),
             'delay' => $delay === null ? null : Field::delay('delay', $delay),
             'run_at' => $runAt?->format(DateTimeInterface::RFC3339_EXTENDED),
@@ -66,6 +66,20 @@ final class NewJob
         $this->fields = array_filter($fields, is_string(...)) + $meta;
     }
 
+    /**
+     * The job as the pool protocol has it, for a follow-up or a child.
+     *
+     * @internal
+     * @return array{queue: string, fields: array<string, string>}
+     */
+    public function describe(string $role, string $queue): array
+    {
+        if (!Field::isText($this->fields['payload'])) {
+            throw new InvalidArgumentException("$role's payload must be JSON or UTF-8 text");
+        }
+        return ['queue' => Field::queue($queue), 'fields' => $this->fields];
+    }
+
     private function encodePayload(): string
     {
         try {
@@ -78,8 +92,6 @@ final class NewJob
     private function checkOptions(): void
     {
         $problem = match (true) {
-            $this->id !== null && preg_match('/^\d{13}-\d+$/D', $this->id) === 1
-                => 'id must not look like a stream entry id',
             $this->maxAttempts !== null && ($this->maxAttempts < 1 || $this->maxAttempts > 0xFFFFFFFF)
                 => 'maxAttempts must be from 1 to 4294967295',
             $this->batch !== null && $this->batch === $this->afterBatch

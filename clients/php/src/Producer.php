@@ -23,4 +23,20 @@ interface Producer
 
     /** @throws WaitTimeout after $timeout seconds. */
     public function wait(string $queue, string $id, float $timeout): Outcome;
+
+    /**
+     * Sends a signal to a workflow, which keeps it until it waits for that name.
+     *
+     * @param mixed $payload Anything that json_encode() takes.
+     * @param string|null $id The signal's own id, with which a repeat is dropped.
+     * @param float|null $delay In seconds.
+     */
+    public function signal(
+        string $queue,
+        string $jobId,
+        string $name,
+        mixed $payload = null,
+        ?string $id = null,
+        ?float $delay = null,
+    ): void;
 }

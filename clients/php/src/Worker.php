@@ -87,10 +87,16 @@ final class Worker
         $job = new Job($message, $line, $channel);
         try {
             $output = $this->handlerFor($job->type)($job);
-            return Answer::returned($message['run'], $output, $job->followUps(), $job->retiresProcess());
+            if (!$job->isSuspended()) {
+                return Answer::returned($message['run'], $output, $job->followUps(), $job->retiresProcess());
+            }
         } catch (Throwable $error) {
-            return Answer::threw($message['run'], $error, $job->retiresProcess());
+            if (!$job->isSuspended()) {
+                return Answer::threw($message['run'], $error, $job->retiresProcess());
+            }
         }
+        // The handler may have caught Suspended, so what it returned or threw afterwards does not count.
+        return Answer::suspended($message['run'], $job->retiresProcess());
     }
 
     private function handlerFor(?string $type): Handler

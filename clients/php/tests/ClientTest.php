@@ -72,6 +72,20 @@ final class ClientTest extends TestCase
     }
 
     /** @dataProvider clients */
+    public function testASignalIsOnePlainEntry(Closure $connect): void
+    {
+        $client = new Client($connect($this->rig));
+        $client->signal('q', 'order-7', 'paid');
+        $client->signal('q', 'order-7', 'paid', 0, id: 'once', delay: 2);
+
+        $address = ['ackline.signal' => 'paid', 'ackline.job' => 'order-7'];
+        self::assertSame(
+            [$address + ['payload' => 'null'], $address + ['payload' => '0', 'id' => 'once', 'delay' => '2000ms']],
+            array_values($this->rig->redis()->xRange('ackline:{q}', '-', '+')),
+        );
+    }
+
+    /** @dataProvider clients */
     public function testAddsManyInOrder(Closure $connect): void
     {
         $jobs = array_map(fn (int $number) => new NewJob('count', $number), range(1, 2001));

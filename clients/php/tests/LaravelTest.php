@@ -57,6 +57,7 @@ final class LaravelTest extends TestCase
             'tries' => [[['throw'], 'tries' => 3], ['1 throw', '2 throw', '3 throw', $thrown]],
             'a retry succeeds' => [[['throw', 'release', 'ok'], 'tries' => 3], ['1 throw', '2 release', '3 ok']],
             'a release spends a try' => [[['release'], 'tries' => 2], ['1 release', '2 release', $exceeded]],
+            'durable steps are refused' => [[['sleep durably']], ['1 sleep durably', 'failed LogicException']],
             'fail()' => [[['fail'], 'tries' => 5], ['1 fail', $thrown]],
             'maxExceptions' => [
                 [['release', 'throw'], 'tries' => 0, 'maxExceptions' => 2],

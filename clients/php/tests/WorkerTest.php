@@ -57,6 +57,13 @@ final class WorkerTest extends TestCase
         self::assertNotSame($retired->output, $next->output);
     }
 
+    public function testAWorkflowResumesInAnotherProcessWithItsExactResult(): void
+    {
+        [$stored, $pid] = self::outcomeOf(new NewJob('replay', maxAttempts: 1))->output;
+        self::assertSame(['z' => 1.0, 'a' => PHP_INT_MAX], array_slice($stored, 0, 2));
+        self::assertNotSame($pid, $stored['pid']);
+    }
+
     public function testBytesTravelBothWays(): void
     {
         self::assertSame("\xfe\0\xff", self::outcomeOf(new NewJob('reverse', new Bytes("\xff\0\xfe")))->output->data);

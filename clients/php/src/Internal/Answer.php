@@ -43,6 +43,11 @@ final class Answer
         return $line;
     }
 
+    public static function suspended(int $run, bool $retire): string
+    {
+        return Json::encode(['op' => 'suspend', 'run' => $run] + ($retire ? ['retire' => true] : []));
+    }
+
     public static function threw(int $run, Throwable $error, bool $retire = false): string
     {
         $ending = ['run' => $run] + ($retire ? ['retire' => true] : []);

@@ -36,6 +36,14 @@ final class Field
         return $value;
     }
 
+    public static function id(?string $id): ?string
+    {
+        if ($id !== null && preg_match('/^\d{13}-\d+$/D', $id) === 1) {
+            throw new InvalidArgumentException('id must not look like a stream entry id');
+        }
+        return self::name('id', $id);
+    }
+
     public static function isText(string $value): bool
     {
         return preg_match('//u', $value) === 1;

@@ -60,6 +60,8 @@ final class JobRunner extends Worker
         if ($this->resetScope !== null) {
             ($this->resetScope)();
         }
+        // Laravel would catch Suspended, count it as a failure and perhaps call failed().
+        $run->refuseWorkflow('a Laravel job cannot use durable steps; write a handler for Ackline\Worker instead');
         $job = new AcklineJob($this->acklineQueue->getContainer(), $connection, $run);
         $failure = $run->attempt > 1 ? $this->notedFailure($run) : null;
         if ($failure !== null) {

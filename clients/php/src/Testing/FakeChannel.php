@@ -34,6 +34,9 @@ final class FakeChannel implements Channel
         } elseif ($message['op'] === 'checkpoint') {
             $this->job->checkpoint = $message['value'];
             $this->inbox[] = Json::encode(['op' => 'reply', 'run' => 1, 'request' => $message['request']]);
+        } else {
+            $members = $this->job->journal->answer($this->job, $message);
+            $this->inbox[] = "{\"op\":\"reply\",\"run\":1,\"request\":{$message['request']},$members}";
         }
     }
 

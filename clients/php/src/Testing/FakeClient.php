@@ -6,44 +6,49 @@ namespace Ackline\Testing;
 
 use Ackline\Internal\Field;
 use Ackline\Internal\Json;
+use Ackline\Internal\NewSignal;
 use Ackline\NewJob;
 use Ackline\Outcome;
 use Ackline\Producer;
 use Ackline\WaitTimeout;
 use Ackline\Worker;
 use LogicException;
+use stdClass;
 
-/** Records jobs in memory, and runs them on request. It needs no Redis, and skips all delays and backoffs. */
+/** Records jobs in memory, and runs them on request. It needs no Redis, and skips delays, backoffs and sleeps. */
 final class FakeClient implements Producer
 {
     private const MAX_ATTEMPTS = 15;
     private const MAX_SNOOZES = 100;
+    private const MAX_SUSPENSIONS = 1000;
 
     /** @var list<FakeJob> */
     private array $jobs = [];
+    private readonly FakeSignals $signals;
 
     /** @param Worker $worker The handlers. They are needed only to drain or wait. */
     public function __construct(private readonly Worker $worker = new Worker())
     {
+        $this->signals = new FakeSignals();
     }
 
-    /** @return list<FakeJob> Every job so far, including follow-ups and those that have ended. */
+    /** @return list<FakeJob> Every job so far, including follow-ups, children and those that have ended. */
     public function jobs(?string $type = null): array
     {
         return array_values(array_filter($this->jobs, fn (FakeJob $job) => $type === null || $job->type === $type));
     }
 
-    /** Runs every job to its end, with its retries and follow-ups. */
+    /** Runs every job, with its retries, follow-ups and children, until it ends or needs a signal to go on. */
     public function drain(): void
     {
         while (($job = $this->nextJob()) !== null) {
-            $this->finish($job);
+            $this->advance($job);
         }
     }
 
     public function enqueue(string $queue, NewJob $job): string
     {
-        return $this->add(Field::queue($queue), $job->fields);
+        return $this->add(Field::queue($queue), $job->fields)->id;
     }
 
     public function enqueueMany(string $queue, iterable $jobs): array
@@ -62,18 +67,30 @@ final class FakeClient implements Producer
         if (isset($job->fields['after_batch'])) {
             $this->drain();
         }
-        return $job->outcome ?? $this->finish($job);
+        $this->advance($job);
+        return $job->outcome ?? throw new LogicException("the job $id cannot end: {$this->obstacle($job)}");
+    }
+
+    public function signal(
+        string $queue,
+        string $jobId,
+        string $name,
+        mixed $payload = null,
+        ?string $id = null,
+        ?float $delay = null,
+    ): void {
+        $this->signals->add(Field::queue($queue), NewSignal::fields($jobId, $name, $payload, $id, $delay));
     }
 
     /** @param array<string, string> $fields */
-    private function add(string $queue, array $fields): string
+    private function add(string $queue, array $fields): FakeJob
     {
         $id = $fields['id'] ?? sprintf('%013d-0', count($this->jobs) + 1);
-        $earlier = $this->find($queue, $id);
-        if ($earlier === null || $earlier->outcome?->succeeded() === false) {
-            $this->jobs[] = new FakeJob($queue, $id, $fields);
+        $earlier = isset($fields['id']) ? $this->find($queue, $id) : null;
+        if ($earlier !== null && $earlier->outcome?->succeeded() !== false) {
+            return $earlier;
         }
-        return $id;
+        return $this->jobs[] = new FakeJob($queue, $id, $fields, new FakeJournal($this->signals));
     }
 
     private function find(string $queue, string $id): ?FakeJob
@@ -85,11 +102,30 @@ final class FakeClient implements Producer
     private function nextJob(): ?FakeJob
     {
         foreach ($this->jobs as $job) {
-            if ($job->outcome === null && !in_array(null, $this->memberStates($job), true)) {
+            if (
+                $job->outcome === null
+                && !in_array(null, $this->memberStates($job), true)
+                && $this->obstacle($job) === null
+            ) {
                 return $job;
             }
         }
         return null;
+    }
+
+    /** The missing signal, if neither the job nor any of its children can go on without one. */
+    private function obstacle(FakeJob $job): ?string
+    {
+        if ($job->cancelReason !== null) {
+            return null;
+        }
+        $obstacles = array_map($this->obstacle(...), $job->journal->unfinishedChildren());
+        if ($obstacles !== []) {
+            return in_array(null, $obstacles, true) ? null : $obstacles[0];
+        }
+        return $job->awaitedSignal === null || $this->signals->has($job, $job->awaitedSignal)
+            ? null
+            : "the job $job->id waits for the signal \"$job->awaitedSignal\", which has not been sent";
     }
 
     /** @return array<?string> For a batch's callback, how each member ended. */
@@ -113,42 +149,71 @@ final class FakeClient implements Producer
         ] : null;
     }
 
-    private function finish(FakeJob $job): Outcome
+    /** Runs a job and its children until it ends or needs a signal. */
+    private function advance(FakeJob $job): void
     {
-        $maxAttempts = (int) ($job->fields['max_attempts'] ?? self::MAX_ATTEMPTS);
-        $attempt = 1;
-        $snoozes = 0;
-        while (true) {
-            $line = $job->line($attempt, $maxAttempts, $this->finishedBatch($job));
-            $answer = Json::decode((string) $this->worker->answer($line, new FakeChannel($job)), false);
-            if ($answer->op === 'done') {
-                foreach ($answer->follow_ups ?? [] as $followUp) {
-                    $this->add($followUp->queue, (array) $followUp->fields);
-                }
-                $output = array_intersect_key((array) $answer, ['output' => true, 'output_base64' => true]);
-                return self::end($job, 'succeeded', $attempt, $output);
+        $snoozes = $suspensions = 0;
+        while ($job->outcome === null && $this->obstacle($job) === null) {
+            if ($job->cancelReason !== null && ($job->awaitedSignal !== null || $job->journal->children !== [])) {
+                self::cancel($job);
+                return;
             }
-            $error = isset($answer->error) ? "{$answer->error->class}: {$answer->error->message}" : null;
-            if ($job->cancelReason !== null) {
-                return self::end($job, 'cancelled', $attempt, ['error' => $error]);
+            $children = $job->journal->unfinishedChildren();
+            if ($children !== []) {
+                array_map($this->advance(...), $children);
+                continue;
             }
-            if ($answer->op === 'snooze') {
-                if (++$snoozes > self::MAX_SNOOZES) {
-                    throw new LogicException("the job $job->id keeps snoozing: " . ($answer->reason ?? 'no reason'));
-                }
-            } elseif (isset($answer->permanent) || $attempt >= $maxAttempts) {
-                return self::end($job, 'dead', $attempt, ['error' => $error]);
-            } else {
-                $attempt++;
-                $job->checkpoint = null;
+            $answer = $this->run($job);
+            if ($answer->op === 'snooze' && ++$snoozes > self::MAX_SNOOZES) {
+                throw new LogicException("the job $job->id keeps snoozing: " . ($answer->reason ?? 'no reason'));
+            }
+            if ($answer->op === 'suspend' && ++$suspensions > self::MAX_SUSPENSIONS) {
+                throw new LogicException("the job $job->id keeps suspending, and may be in an endless loop");
             }
         }
     }
 
-    /** @param array<string, mixed> $details */
-    private static function end(FakeJob $job, string $state, int $attempts, array $details): Outcome
+    /** Runs the handler once, and applies the message that ends the run, which it returns. */
+    private function run(FakeJob $job): stdClass
     {
-        $job->outcome = new Outcome(Json::encode(compact('state', 'attempts') + ['id' => $job->id] + $details));
-        return $job->outcome;
+        $maxAttempts = (int) ($job->fields['max_attempts'] ?? self::MAX_ATTEMPTS);
+        $job->awaitedSignal = null;
+        $job->journal->startRun();
+        $line = $job->line($maxAttempts, $this->finishedBatch($job));
+        $answer = Json::decode((string) $this->worker->answer($line, new FakeChannel($job)), false);
+        $error = isset($answer->error) ? "{$answer->error->class}: {$answer->error->message}" : $job->journal->refusal;
+        if ($answer->op === 'done') {
+            foreach ($answer->follow_ups ?? [] as $followUp) {
+                $this->add($followUp->queue, (array) $followUp->fields);
+            }
+            $output = array_intersect_key((array) $answer, ['output' => true, 'output_base64' => true]);
+            self::end($job, 'succeeded', $output);
+        } elseif ($job->cancelReason !== null) {
+            self::end($job, 'cancelled', ['error' => $error]);
+        } elseif ($error === null) {
+            foreach ($job->journal->newChildren as $child) {
+                $job->journal->children[] = $this->add($child['queue'], $child['fields']);
+            }
+        } elseif ($answer->op === 'suspend' || isset($answer->permanent) || $job->attempt >= $maxAttempts) {
+            self::end($job, 'dead', ['error' => $error]);
+        } else {
+            $job->attempt++;
+            $job->checkpoint = null;
+        }
+        return $answer;
+    }
+
+    private static function cancel(FakeJob $job): void
+    {
+        self::end($job, 'cancelled', []);
+        array_map(self::cancel(...), $job->journal->unfinishedChildren());
+    }
+
+    /** @param array<string, mixed> $details */
+    private static function end(FakeJob $job, string $state, array $details): void
+    {
+        $job->awaitedSignal = null;
+        $outcome = ['state' => $state, 'attempts' => $job->attempt, 'id' => $job->id];
+        $job->outcome = new Outcome(Json::encode($outcome + $details));
     }
 }

@@ -30,6 +30,10 @@ final class FakeJob
     public mixed $checkpoint = null;
     /** Set it before draining to have the job asked to stop. */
     public ?string $cancelReason = null;
+    /** The name of the signal that the job is suspended for, if it waits with no timeout. */
+    public ?string $awaitedSignal = null;
+    /** @internal */
+    public int $attempt = 1;
 
     /**
      * @internal
@@ -39,6 +43,7 @@ final class FakeJob
         public readonly string $queue,
         public readonly string $id,
         public readonly array $fields,
+        public readonly FakeJournal $journal,
     ) {
         $this->type = $fields['type'] ?? null;
         try {
@@ -54,14 +59,14 @@ final class FakeJob
      * @internal
      * @param array<string, int|string>|null $finishedBatch
      */
-    public function line(int $attempt, int $maxAttempts, ?array $finishedBatch): string
+    public function line(int $maxAttempts, ?array $finishedBatch): string
     {
         $message = Json::encode([
             'op' => 'run',
             'run' => 1,
             'id' => $this->id,
             'queue' => $this->queue,
-            'attempt' => $attempt,
+            'attempt' => $this->attempt,
             'max_attempts' => $maxAttempts,
             'idempotency_key' => "$this->queue:$this->id",
             'meta' => array_diff_key($this->fields, array_flip(self::OPTIONS)),

@@ -27,4 +27,10 @@ require __DIR__ . '/../autoload.php';
         }
         return $job->cancelReason();
     })
+    ->handle('replay', function (mixed $payload, Job $job): array {
+        $value = $job->workflow()->step('value', fn () => ['z' => 1.0, 'a' => PHP_INT_MAX, 'pid' => getmypid()]);
+        $job->retireProcess();
+        $job->workflow()->sleep('nap', 0.2);
+        return [$value, getmypid()];
+    })
     ->run();

@@ -40,6 +40,7 @@ final class Scripted implements ShouldQueue
             'throw' => throw new RuntimeException('out of paper'),
             'lose the database' => throw new RuntimeException('MySQL server has gone away'),
             'pid' => Journal::write((string) getmypid()),
+            'sleep durably' => $this->job->ackline->workflow()->sleep('nap', 60),
             'release' => $this->release(),
             'release for an hour' => $this->release(now()->addHour()),
             'fail' => $this->fail(new RuntimeException('given up')),

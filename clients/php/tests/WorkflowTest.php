@@ -1,0 +1,236 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline\Tests;
+
+use Ackline\Bytes;
+use Ackline\ChildFailed;
+use Ackline\Internal\Channel;
+use Ackline\Job;
+use Ackline\NewJob;
+use Ackline\Outcome;
+use Ackline\PermanentFailure;
+use Ackline\Testing\FakeClient;
+use Ackline\Worker;
+use Ackline\Workflow;
+use Closure;
+use Exception;
+use PHPUnit\Framework\TestCase;
+use RuntimeException;
+use stdClass;
+use Throwable;
+use WeakReference;
+
+final class WorkflowTest extends TestCase
+{
+    /** @var list<mixed> */
+    private array $seen = [];
+
+    public function testARetryRunsOnlyTheStepThatFailed(): void
+    {
+        $outcome = self::outcomeOf(function (Workflow $workflow, Job $job): array {
+            return array_map(fn (int $number) => $workflow->step('same name', function () use ($number, $job): int {
+                $this->seen[] = $number;
+                return $number === 2 && $job->attempt === 1 ? throw new RuntimeException() : $number;
+            }), [1, 2, 3]);
+        });
+        self::assertSame([[1, 2, 3], 2, [1, 2, 2, 3]], [$outcome->output, $outcome->attempts, $this->seen]);
+    }
+
+    public function testTheFirstRunAndAReplayGetTheSameValue(): void
+    {
+        $outcome = self::outcomeOf(function (Workflow $workflow): void {
+            $this->seen[] = $workflow->step('value', fn () => (object) ['rate' => 1.0, 'none' => new stdClass()]);
+            $workflow->sleep('a month', 30 * 86400);
+        });
+        self::assertSame(['succeeded', 1], [$outcome->state, $outcome->attempts]);
+        self::assertSame(array_fill(0, 2, ['rate' => 1.0, 'none' => []]), $this->seen);
+    }
+
+    public static function endingsAfterACatch(): array
+    {
+        return [
+            'a step' => [fn (Workflow $workflow, Closure $undo) => $workflow->step('undo', $undo)],
+            'a return' => [fn () => 'caught'],
+            'a failure' => [fn () => throw new PermanentFailure('caught')],
+        ];
+    }
+
+    /** @dataProvider endingsAfterACatch */
+    public function testCatchingTheSuspensionChangesNothing(Closure $ending): void
+    {
+        $outcome = self::outcomeOf(function (Workflow $workflow) use ($ending): mixed {
+            try {
+                $workflow->sleep('nap', 60);
+                return 'awake';
+            } catch (Exception) {
+                return $this->seen[] = 'an Exception';
+            } catch (Throwable) {
+                return $ending($workflow, fn () => $this->seen[] = 'undone');
+            }
+        });
+        self::assertSame(['awake', 1, []], [$outcome->output, $outcome->attempts, $this->seen]);
+    }
+
+    public function testCallsEachChildOnceOnItsQueue(): void
+    {
+        $client = self::client(fn (Workflow $workflow) => [
+            $workflow->call('one', new NewJob('queue')),
+            $workflow->callAll('many', ['a' => new NewJob('queue'), 'b' => [new NewJob('queue'), 'gpu']], 'cpu'),
+            $workflow->callAll('none', []),
+            $workflow->call('bytes', new NewJob('bytes'))->data === "\xff",
+            get_debug_type($workflow->call('object', new NewJob('object'))),
+            get_debug_type($workflow->call('object', new NewJob('object'), associative: false)),
+        ]);
+        $client->drain();
+        self::assertSame(['q', ['cpu', 'gpu'], [], true, 'array', 'stdClass'], $client->jobs()[0]->outcome->output);
+        self::assertCount(3, $client->jobs('queue'));
+    }
+
+    public function testAFailedCallCarriesEveryOutcome(): void
+    {
+        $outcome = self::outcomeOf(function (Workflow $workflow): array {
+            try {
+                return $workflow->callAll('all', [new NewJob('queue'), new NewJob('fail'), new NewJob('queue')]);
+            } catch (ChildFailed $failed) {
+                return [array_column($failed->outcomes, 'state'), count($failed->failures), $failed->outcome->state];
+            }
+        });
+        self::assertSame([['succeeded', 'dead', 'succeeded'], 1, 'dead'], $outcome->output);
+    }
+
+    public static function unusableOutputs(): array
+    {
+        return [
+            ['"output":"cut","output_truncated":true', 'its output was truncated or dropped'],
+            ['"output":"\ud800"', 'PHP cannot decode'],
+        ];
+    }
+
+    /** @dataProvider unusableOutputs */
+    public function testAnOutputThatCannotBeUsedFailsPermanently(string $members, string $error): void
+    {
+        $channel = $this->createStub(Channel::class);
+        $channel->method('receive')->willReturn('{"op":"reply","run":1,"request":1,"status":"ready","value":['
+            . "{\"id\":\"c\",\"state\":\"succeeded\",\"attempts\":1,$members}]}");
+        $call = fn (Workflow $workflow) => $workflow->call('child', new NewJob('queue'));
+        $line = self::client($call)->jobs()[0]->line(3, null);
+
+        $answer = json_decode(self::worker($call)->answer($line, $channel));
+
+        self::assertTrue($answer->permanent);
+        self::assertStringContainsString($error, $answer->error->message);
+    }
+
+    public static function hopelessWorkflows(): array
+    {
+        $child = new NewJob('queue');
+        return [
+            [fn (Workflow $flow) => $flow->call('child', new NewJob('fail')), 'out of paper'],
+            [fn (Workflow $flow) => $flow->call('child', new NewJob('queue', id: 'a')), 'id or after_batch'],
+            [fn (Workflow $flow) => $flow->call('child', new NewJob('queue', afterBatch: 'a')), 'id or after_batch'],
+            [fn (Workflow $flow) => $flow->step('a', fn () => $flow->sleep('b', 1)), 'inside a step'],
+            [fn (Workflow $flow, Job $job) => $flow->step('a', fn () => $job->followUp($child)), 'inside a step'],
+            [fn (Workflow $flow) => $flow->step('a', fn () => NAN), 'the step "a" has no JSON form'],
+            [fn (Workflow $flow) => $flow->step('a', fn () => str_repeat('a', 64 << 20)), '64 MiB'],
+            [fn (Workflow $flow) => $flow->sleep('', 1), 'a name must be'],
+        ];
+    }
+
+    /** @dataProvider hopelessWorkflows */
+    public function testFailsPermanently(Closure $body, string $error): void
+    {
+        $outcome = self::outcomeOf($body);
+        self::assertSame(['dead', 1], [$outcome->state, $outcome->attempts]);
+        self::assertStringContainsString($error, $outcome->error);
+    }
+
+    public function testSignalsArriveInOrderBeforeAndBetweenDrains(): void
+    {
+        $client = self::client(fn (Workflow $workflow) => [
+            $workflow->waitForSignal('go', 60)->payload,
+            $workflow->waitForSignal('go', 60),
+            $workflow->waitForSignal('go')->payload,
+            $workflow->waitForSignal('go')->payload,
+        ]);
+        [$job] = $client->jobs();
+        $client->signal('q', 'flow', 'go', ['early' => true], id: 'once');
+        $client->signal('q', 'flow', 'go', 'a repeat', id: 'once');
+        $client->signal('q', 'flow', 'other', 'another name');
+        $client->signal('q', 'other', 'go', 'another job');
+        $client->drain();
+        self::assertSame([null, 'go'], [$job->outcome, $job->awaitedSignal]);
+
+        $client->signal('q', 'flow', 'go');
+        $client->signal('q', 'flow', 'go', 4);
+        $client->drain();
+        self::assertSame([[['early' => true], null, null, 4], null], [$job->outcome->output, $job->awaitedSignal]);
+    }
+
+    public function testWaitingNamesTheSignalThatAChildLacks(): void
+    {
+        $this->expectExceptionMessage('waits for the signal "approved"');
+        self::outcomeOf(fn (Workflow $workflow) => $workflow->call('child', new NewJob('approval')));
+    }
+
+    public function testOneChildCanSignalAnother(): void
+    {
+        $children = [new NewJob('approval'), new NewJob('approve')];
+        $worker = self::worker(fn (Workflow $workflow) => $workflow->callAll('both', $children));
+        $client = new FakeClient($worker);
+        $worker->handle('approve', fn () => $client->signal('q', $client->jobs('approval')[0]->id, 'approved', 'yes'));
+        self::assertSame([['payload' => 'yes'], null], $client->enqueueAndWait('q', new NewJob('flow'), 1)->output);
+    }
+
+    public function testCancellingASuspendedJobCancelsItsChildren(): void
+    {
+        $client = self::client(fn (Workflow $workflow) => $workflow->call('child', new NewJob('approval')));
+        $client->drain();
+        $client->jobs()[0]->cancelReason = 'cancelled';
+        $client->drain();
+        self::assertSame(['cancelled', 'cancelled'], array_map(fn ($job) => $job->outcome->state, $client->jobs()));
+    }
+
+    public function testAnEndlessLoopDoesNotHangTheTest(): void
+    {
+        $this->expectExceptionMessage('keeps suspending');
+        self::outcomeOf(function (Workflow $workflow): void {
+            while (true) {
+                $workflow->sleep('a day', 86400);
+            }
+        });
+    }
+
+    public function testTheJobIsFreedWhenItsRunEnds(): void
+    {
+        self::outcomeOf(function (Workflow $workflow, Job $job): void {
+            $this->seen[] = WeakReference::create($job);
+            $workflow->sleep('nap', 1);
+        });
+        self::assertSame([null, null], array_map(fn (WeakReference $job) => $job->get(), $this->seen));
+    }
+
+    private static function worker(Closure $body): Worker
+    {
+        return (new Worker())
+            ->handle('flow', fn (mixed $payload, Job $job) => $body($job->workflow(), $job))
+            ->handle('queue', fn (mixed $payload, Job $job) => $job->queue)
+            ->handle('approval', fn (mixed $payload, Job $job) => $job->workflow()->waitForSignal('approved'))
+            ->handle('bytes', fn () => new Bytes("\xff"))
+            ->handle('object', fn () => new stdClass())
+            ->handle('fail', fn () => throw new RuntimeException('out of paper'));
+    }
+
+    private static function client(Closure $body): FakeClient
+    {
+        $client = new FakeClient(self::worker($body));
+        $client->enqueue('q', new NewJob('flow', id: 'flow', maxAttempts: 3));
+        return $client;
+    }
+
+    private static function outcomeOf(Closure $body): Outcome
+    {
+        return self::client($body)->wait('q', 'flow', 1);
+    }
+}
