@@ -26,6 +26,9 @@ def produce(request: dict[str, Any]) -> object:
     options, timeout = request.get("options") or {}, request.get("wait_seconds", 30)
     if request["action"] == "wait":
         return dataclasses.asdict(client.wait(request["queue"], options["id"], timeout=timeout))
+    if request["action"] == "signal":
+        client.signal(request["queue"], options["id"], request["signal"], request.get("payload"))
+        return None
     job = NewJob(request["queue"], request.get("type"), request.get("payload"), **options)
     if request["action"] == "enqueue":
         return client.enqueue(job)

@@ -5,10 +5,11 @@ import logging
 import os
 import signal
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ackline import App, NewJob, PermanentError, Retry, Snooze, current_job
+from ackline import App, ChildFailed, NewJob, PermanentError, Retry, Snooze, current_job
 
 app = App()
 
@@ -99,3 +100,67 @@ def crash(payload: Any, /) -> None:
 @app.task
 def unencodable(payload: Any, /) -> object:
     return object()
+
+
+def append(file: Path, line: str) -> None:
+    with file.open("a") as lines:
+        print(line, file=lines)
+
+
+@app.task
+def steps(names: list[str], file: Path, fail: bool = False) -> list[Any]:
+    job = current_job()
+
+    def note(name: str) -> dict[str, Any]:
+        append(file, name)
+        return {"name": name, "attempt": job.attempt}
+
+    results = [job.workflow.step(name, partial(note, name)) for name in names]
+    if fail and job.attempt == 1:
+        raise Retry(0)
+    return results
+
+
+@app.task
+def nap(file: Path, seconds: float) -> int:
+    job = current_job()
+    job.workflow.step("before", lambda: append(file, "before"))
+    try:
+        job.workflow.sleep("nap", seconds)
+    except Exception:
+        job.workflow.step("caught", lambda: append(file, "caught"))
+    return job.attempt
+
+
+@app.task
+def call(type: str, payload: Any = None, queue: str | None = None, catch: bool = False) -> dict[str, Any]:
+    job = current_job()
+    try:
+        return {"output": job.workflow.call("child", NewJob(queue or job.queue, type, payload))}
+    except ChildFailed as error:
+        if not catch:
+            raise
+        return {"failed": error.failed[0].state, "error": error.failed[0].error}
+
+
+@app.task
+def call_all(jobs: list[dict[str, Any]]) -> object:
+    job = current_job()
+    try:
+        return job.workflow.call_all(
+            "children", (NewJob(job.queue, each["type"], each.get("payload")) for each in jobs)
+        )
+    except ChildFailed as error:
+        return {"states": [outcome.state for outcome in error.outcomes]}
+
+
+@app.task
+def signals(times: int, seconds: float | None = None) -> list[object]:
+    received = [current_job().workflow.wait_for_signal("go", seconds) for _ in range(times)]
+    return ["timeout" if each is None else {"payload": each.payload} for each in received]
+
+
+@app.task
+def nested(payload: Any, /) -> None:
+    workflow = current_job().workflow
+    workflow.step("outer", lambda: workflow.sleep("inner", 1))

@@ -27,6 +27,21 @@ def test_options_become_fields(connection):
     }
 
 
+def test_a_signal_is_one_entry(client, connection):
+    client.signal("signals", "order-1", "approval", {"by": "é"}, id="once", delay=2)
+    [(_, fields)] = connection.xrange("ackline:{signals}")
+    assert {name.decode(): value.decode() for name, value in fields.items()} == {
+        "ackline.signal": "approval",
+        "ackline.job": "order-1",
+        "payload": '{"by":"é"}',
+        "id": "once",
+        "delay": "2000ms",
+    }
+    # An empty field counts as absent, which would make the entry a job.
+    with pytest.raises(ValueError, match="a signal's name"):
+        client.signal("signals", "order-1", "")
+
+
 @pytest.mark.parametrize(
     ("options", "error"),
     [

@@ -86,6 +86,14 @@ def test_a_running_task_can_be_cancelled(tasks, worker):
     assert finished(result).status == "FAILED"
 
 
+def test_a_suspended_task_is_ready_and_has_no_error(tasks, worker, client):
+    result = tasks.approve.enqueue()
+    eventually(lambda: "suspended" in worker.job("show", result.id))
+    assert tasks.approve.get_result(result.id).status == "READY"
+    client.signal("default", result.id, "approval", "yes")
+    assert (finished(result).return_value, result.attempts, result.errors) == ("yes", 1, [])
+
+
 def test_a_stale_connection_does_not_reach_the_next_job(tasks):
     for _ in range(2):
         result = finished(tasks.break_connection.enqueue())

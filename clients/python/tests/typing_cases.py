@@ -1,8 +1,9 @@
 """Only mypy reads this. It reports each `type: ignore` below that has no error to ignore."""
 
-from typing import assert_type
+from datetime import date
+from typing import Any, assert_type
 
-from ackline import App
+from ackline import App, Signal, Workflow
 
 app = App()
 
@@ -23,3 +24,17 @@ async def calls() -> None:
     add.using(delay=1).prepare(1)  # type: ignore[call-arg]
     add.using(countdown=1)  # type: ignore[call-arg]
     await welcome.aenqueue(to=1)  # type: ignore[arg-type]
+
+
+async def count() -> int:
+    return 1
+
+
+async def steps(workflow: Workflow) -> None:
+    assert_type(workflow.step("a", lambda: add(1, 2)), int)
+    assert_type(workflow.step("a", lambda: "text"), str)
+    assert_type(workflow.step("a", date.today), Any)
+    assert_type(await workflow.astep("a", count), int)
+    assert_type(workflow.wait_for_signal("a"), Signal)
+    assert_type(await workflow.await_for_signal("a", 60), Signal | None)
+    workflow.step("a", add)  # type: ignore[arg-type]

@@ -2,16 +2,19 @@
 
 from ._app import App, Task
 from ._client import AsyncClient, Client
-from ._errors import Cancelled, CheckpointError, PermanentError, Retry, Snooze
+from ._errors import Cancelled, CheckpointError, ChildFailed, PermanentError, Retry, Snooze, Suspended
 from ._job import FinishedBatch, Job, current_job
 from ._new_job import NewJob, Options
 from ._outcome import Outcome
+from ._signal import Signal
+from ._workflow import Workflow
 
 __all__ = [
     "App",
     "AsyncClient",
     "Cancelled",
     "CheckpointError",
+    "ChildFailed",
     "Client",
     "FinishedBatch",
     "Job",
@@ -20,7 +23,10 @@ __all__ = [
     "Outcome",
     "PermanentError",
     "Retry",
+    "Signal",
     "Snooze",
+    "Suspended",
     "Task",
+    "Workflow",
     "current_job",
 ]

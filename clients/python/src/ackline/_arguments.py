@@ -13,7 +13,7 @@ from pydantic_core import ArgsKwargs, ValidationError
 
 from . import _values
 from ._errors import PermanentError
-from ._job import Message
+from ._link import Message
 
 Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from . import _values
 from ._new_job import NewJob
 from ._outcome import Outcome, parse_outcome
+from ._signal import signal_fields
 from ._values import Duration
 
 if TYPE_CHECKING:
@@ -36,6 +37,9 @@ class _Base:
 
     def _add(self, target: Any, job: NewJob, **extra: str) -> Any:
         return target.xadd(self._stream(job.queue), {**job._fields, **extra, "payload": job._data})
+
+    def _signal(self, queue: str, fields: dict[str, str]) -> Any:
+        return self._redis.xadd(self._stream(_values.queue_name(queue)), fields)
 
     def _pipeline(self, jobs: list[NewJob]) -> Any:
         pipeline = self._redis.pipeline(transaction=False)
@@ -77,6 +81,19 @@ class Client(_Base):
                 return outcome
         raise _too_late(id)
 
+    def signal(
+        self,
+        queue: str,
+        job_id: str,
+        name: str,
+        payload: object = None,
+        *,
+        id: str | None = None,
+        delay: Duration | None = None,
+    ) -> None:
+        """Send a signal to a workflow, which keeps it until it waits for it. Of signals with one `id`, one counts."""
+        self._signal(queue, signal_fields(job_id, name, payload, id, delay))
+
     def outcome(self, queue: str, id: str) -> Outcome | None:
         """Return the job's outcome, or None if it has not ended or its result is gone."""
         data = self._redis.get(self._result_key(queue, id))
@@ -117,6 +134,19 @@ class AsyncClient(_Base):
             if outcome := _find_reply(await self._redis.xread({key: 0}, count=1, block=block)):
                 return outcome
         raise _too_late(id)
+
+    async def signal(
+        self,
+        queue: str,
+        job_id: str,
+        name: str,
+        payload: object = None,
+        *,
+        id: str | None = None,
+        delay: Duration | None = None,
+    ) -> None:
+        """Send a signal to a workflow, which keeps it until it waits for it. Of signals with one `id`, one counts."""
+        await self._signal(queue, signal_fields(job_id, name, payload, id, delay))
 
     async def outcome(self, queue: str, id: str) -> Outcome | None:
         """Return the job's outcome, or None if it has not ended or its result is gone."""

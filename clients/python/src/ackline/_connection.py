@@ -14,7 +14,8 @@ from pydantic_core import from_json
 
 from . import _run, _values
 from ._errors import PermanentError
-from ._job import Job, Message
+from ._job import Job
+from ._link import Message
 
 
 class Connection:
@@ -76,6 +77,10 @@ class Connection:
             message = from_json(line)
         except ValueError as error:
             # Payloads pass through the worker untouched, and some valid JSON is beyond the parser's limits.
+            if number := re.match(rb'{"op":"reply","run":\d+,"request":(\d+)', line):
+                unreadable = PermanentError(f"a signal, an output or a stored result cannot be read: {error}")
+                self._replies.pop(int(number[1])).set_exception(unreadable)
+                return
             run = re.search(rb'"run":\s*(\d+)', line)
             if run is None:
                 raise

@@ -1,11 +1,32 @@
 """The exceptions with which a task chooses how its run ends."""
 
 from . import _values
+from ._outcome import Outcome
 from ._values import Duration
 
 
 class PermanentError(Exception):
     """Raise it, or a subclass, to make the job dead without a retry."""
+
+
+class ChildFailed(PermanentError):
+    """A called job did not succeed, or its output was too large to keep. Unless it is caught, the caller is dead.
+
+    `outcomes` has every job of the call in order, and `failed` has those that gave no output.
+    """
+
+    def __init__(self, name: str, outcomes: list[Outcome], failed: list[Outcome]) -> None:
+        super().__init__(name, outcomes, failed)
+        self.name = name
+        self.outcomes = outcomes
+        self.failed = failed
+
+    def __str__(self) -> str:
+        first = self.failed[0]
+        problem = "had its output cut or dropped" if first.state == "succeeded" else f"is {first.state}"
+        count = f" for {len(self.failed)} of {len(self.outcomes)} jobs" if len(self.outcomes) > 1 else ""
+        error = f": {first.error}" if first.error else ""
+        return f"the call {self.name!r} failed{count}: the job {first.id} {problem}{error}"
 
 
 class Retry(Exception):
@@ -27,6 +48,10 @@ class Snooze(Exception):
 
 class Cancelled(BaseException):
     """Raised by `Job.raise_if_cancelled`. Like asyncio's own, it passes through `except Exception`."""
+
+
+class Suspended(BaseException):
+    """Ends the run of a workflow that has to wait. It passes through `except Exception`, and should not be caught."""
 
 
 class CheckpointError(Exception):

@@ -4,35 +4,25 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from pydantic_core import from_json
 
 from . import _values
 from ._errors import Cancelled, CheckpointError
-from ._new_job import NewJob
+from ._link import Link, Message
+from ._new_job import NewJob, WireJob
+from ._requests import Requests
 from ._values import Duration
+from ._workflow import Workflow
 
-Message: TypeAlias = dict[str, Any]
 CancelReason: TypeAlias = Literal["timeout", "cancelled", "shutdown", "lost"]
 
 # Cancellations are rare, so all jobs share one condition and none pays for making its own.
 _cancellation = threading.Condition()
-
-
-class Link(Protocol):
-    """The way to the worker, or to the test mode."""
-
-    def send(self, message: Message) -> None: ...
-
-    def request(self, message: Message) -> Future[Message]:
-        """Send a message that the worker answers with a reply."""
-
-    def wait(self, reply: Future[Message]) -> Message: ...
+_making_workflow = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +38,10 @@ class FinishedBatch:
 
 class Job:
     """One run of a job. A task gets it from `current_job()`."""
+
+    # These are set on a job only when it needs them, so that other jobs pay nothing.
+    _workflow: Workflow | None = None
+    _async_task: asyncio.Task[Any] | None = None
 
     def __init__(self, message: Message, link: Link) -> None:
         self.id: str = message["id"]
@@ -67,8 +61,7 @@ class Job:
         self._run: int = message["run"]
         self._link = link
         self._deadline: float = time.monotonic() + message["timeout_ms"] / 1000
-        self._follow_ups: list[NewJob] = []
-        self._interrupt: Callable[[str], object] | None = None
+        self._follow_ups: list[WireJob] = []
         self._ended = False
 
     @property
@@ -78,6 +71,15 @@ class Job:
         if batch is None:
             return None
         return FinishedBatch(batch["name"], batch["succeeded"], batch["dead"], batch["cancelled"], batch["expired"])
+
+    @property
+    def workflow(self) -> Workflow:
+        """The job's durable steps, sleeps, calls and signals."""
+        with _making_workflow:
+            if self._workflow is None:
+                loop = self._async_task.get_loop() if self._async_task else None
+                self._workflow = Workflow(Requests(self._run, self._link, loop))
+            return self._workflow
 
     @property
     def seconds_left(self) -> float:
@@ -120,11 +122,13 @@ class Job:
         """Add a job in the step that records this one's success. If this run does not succeed, it is dropped."""
         if self._ended:
             raise RuntimeError("the job has ended, so it cannot add a follow-up")
-        try:
-            job._data.decode()
-        except UnicodeDecodeError:
-            raise ValueError("a follow-up's payload must be JSON or UTF-8 text") from None
-        self._follow_ups.append(job)
+        if self._workflow is not None:
+            self._workflow._refuse_inside_step("follow_up")
+        self._follow_ups.append(WireJob(job))
+
+    @property
+    def _suspended(self) -> bool:
+        return self._workflow is not None and self._workflow._requests.suspended
 
     def _checkpoint_message(self, value: object) -> Message:
         if self._ended:
@@ -142,8 +146,8 @@ class Job:
         with _cancellation:
             self.cancel_reason = reason
             _cancellation.notify_all()
-        if self._interrupt is not None:
-            self._interrupt(reason)
+        if self._async_task is not None:
+            self._async_task.cancel(reason)
 
 
 def _bounded(name: str, value: object, limit: int) -> Any:

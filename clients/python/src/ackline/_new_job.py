@@ -64,6 +64,17 @@ class NewJob:
         return f"<NewJob of type {self.type!r} for the queue {self.queue!r}>"
 
 
+class WireJob(dict[str, object]):
+    """A follow-up or a called job as the worker takes it. The test mode takes `job` instead."""
+
+    def __init__(self, job: NewJob) -> None:
+        try:
+            super().__init__(queue=job.queue, fields={**job._fields, "payload": job._data.decode()})
+        except UnicodeDecodeError:
+            raise ValueError("the payload of a follow-up or a called job must be JSON or UTF-8 text") from None
+        self.job = job
+
+
 def option_fields(options: Options) -> dict[str, str]:
     fields: dict[str, str] = {}
     for name, value in options.items():

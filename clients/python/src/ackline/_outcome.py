@@ -28,8 +28,11 @@ _MEMBERS = frozenset(field.name for field in fields(Outcome))
 
 
 def parse_outcome(data: str | bytes) -> Outcome:
-    members = json.loads(data)
-    members["finished_at"] = datetime.fromisoformat(members["finished_at"])
+    return read_outcome(json.loads(data))
+
+
+def read_outcome(members: dict[str, Any]) -> Outcome:
+    members = members | {"finished_at": datetime.fromisoformat(members["finished_at"])}
     if members.get("output_base64") is not None:
         members["output"] = base64.b64decode(members["output_base64"])
     return Outcome(**{name: value for name, value in members.items() if name in _MEMBERS})

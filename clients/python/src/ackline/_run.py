@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import inspect
 import traceback
 from collections.abc import Callable
@@ -9,9 +10,8 @@ from typing import Any, TypeAlias
 
 from . import _values
 from ._errors import PermanentError, Retry, Snooze
-from ._job import Job, Message, current
-
-MAX_LINE = 64 << 20
+from ._job import Job, current
+from ._link import MAX_LINE, Message
 
 Handler: TypeAlias = Callable[[Job], Any]
 Ending: TypeAlias = tuple[bytes, BaseException | None]
@@ -24,9 +24,9 @@ def run(handler: Handler, job: Job) -> Ending:
         if inspect.iscoroutine(output):
             output.close()
             raise PermanentError("the task returned a coroutine: it and its decorators must be `async def`")
-        return _done(job, output), None
+        return _suspend(job) if job._suspended else (_done(job, output), None)
     except BaseException as error:  # Even sys.exit() in a task should cost only its own attempt.
-        return failed(job._run, error), error
+        return _suspend(job) if job._suspended else (failed(job._run, error), error)
     finally:
         job._ended = True
         current.reset(token)
@@ -37,15 +37,25 @@ async def run_async(handler: Handler, job: Job) -> Ending:
     try:
         # A cancel that came before this point had no asyncio task to interrupt.
         job.raise_if_cancelled()
-        if task := asyncio.current_task():
-            job._interrupt = task.cancel
-        return _done(job, await handler(job)), None
+        job._async_task = asyncio.current_task()
+        try:
+            output = await handler(job)
+        finally:
+            # When one branch of a gather raises, the others go on, and their steps should still be saved.
+            if job._workflow is not None and job.cancel_reason is None:
+                with contextlib.suppress(asyncio.CancelledError):
+                    await job._workflow._requests.close()
+        return _suspend(job) if job._suspended else (_done(job, output), None)
     except BaseException as error:
-        return failed(job._run, error), error
+        return _suspend(job) if job._suspended else (failed(job._run, error), error)
     finally:
         job._ended = True
-        job._interrupt = None
+        job._async_task = None
         current.reset(token)
+
+
+def _suspend(job: Job) -> Ending:
+    return _values.encode({"op": "suspend", "run": job._run}), None
 
 
 def _done(job: Job, output: object) -> bytes:
@@ -55,10 +65,7 @@ def _done(job: Job, output: object) -> bytes:
     else:
         message["output"] = output
     if job._follow_ups:
-        message["follow_ups"] = [
-            {"queue": each.queue, "fields": {**each._fields, "payload": each._data.decode()}}
-            for each in job._follow_ups
-        ]
+        message["follow_ups"] = job._follow_ups
     try:
         line = _values.encode(message)
     except ValueError as error:
@@ -68,7 +75,11 @@ def _done(job: Job, output: object) -> bytes:
     return line
 
 
-def failed(run: int, error: BaseException) -> bytes:
+def failed(run: int, raised: BaseException) -> bytes:
+    error = raised
+    # A TaskGroup wraps what its tasks raise, which should not turn a permanent error into one that is retried.
+    while isinstance(error, BaseExceptionGroup) and error.split(PermanentError)[1] is None:
+        error = error.exceptions[0]
     try:
         text = _values.printable(str(error))
     except Exception:
@@ -79,7 +90,7 @@ def failed(run: int, error: BaseException) -> bytes:
         if text:
             message["reason"] = text
     else:
-        trace = _values.printable("".join(traceback.format_exception(error)))
+        trace = _values.printable("".join(traceback.format_exception(raised)))
         message = {
             "op": "fail",
             "run": run,

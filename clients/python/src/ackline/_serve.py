@@ -12,7 +12,8 @@ from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from ._connection import Connection
-from ._job import Job, Message
+from ._job import Job
+from ._link import Message
 from ._run import Handler, run, run_async
 
 _WATCH_SECONDS = 0.02

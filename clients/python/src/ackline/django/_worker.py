@@ -21,7 +21,7 @@ from django.utils.module_loading import autodiscover_modules, import_string
 from redis.exceptions import RedisClusterException, RedisError
 
 from .. import _values
-from .._errors import PermanentError, Snooze
+from .._errors import PermanentError, Snooze, Suspended
 from .._job import Job
 from .._outcome import Outcome
 from ._backend import Backend
@@ -85,6 +85,9 @@ class _Attempt:
         task_started.send_robust(type(self._backend), task_result=result)
         try:
             output = self._invoke([TaskContext(task_result=result)] if self._task.takes_context else [])
+        except Suspended:
+            self._note({"running_until": 0}, PENDING_SECONDS)
+            raise
         except Snooze as snooze:
             self._note({"running_until": 0}, PENDING_SECONDS + max(0, snooze.delay))
             raise
@@ -107,7 +110,12 @@ class _Attempt:
             inspect.signature(self._task.func, follow_wrapped=False).bind(*args, **kwargs)
         except TypeError as error:
             raise PermanentError(f"the payload does not fit {self._task.module_path}: {error}") from None
-        output = self._task.call(*args, **kwargs)
+        try:
+            output = self._task.call(*args, **kwargs)
+        finally:
+            # The run ends as suspended, whatever the task has made of the exception.
+            if self._job._suspended:
+                raise Suspended
         try:
             return normalize_json(output)
         except (TypeError, ValueError) as error:

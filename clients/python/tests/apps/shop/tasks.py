@@ -39,3 +39,8 @@ def break_connection():
     # Django is not told, as when a server drops the connection.
     connection.connection.close()
     return row
+
+
+@task
+def approve():
+    return current_job().workflow.wait_for_signal("approval").payload

@@ -1,0 +1,229 @@
+"""Runs captured jobs in place of a worker."""
+
+import asyncio
+import base64
+import copy
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from pydantic_core import from_json
+
+from .. import _run, _values
+from .._app import App
+from .._errors import PermanentError, Snooze
+from .._job import CancelReason, Job
+from .._link import Message
+from .._new_job import NewJob
+from .._outcome import Outcome
+from ._journal import Journal
+from ._recorder import Recorder, Run
+
+# The defaults of the worker.
+_MAX_ATTEMPTS = 15
+_TIMEOUT_SECONDS = 300
+
+
+class Jobs:
+    """The jobs that `capture` has caught. `enqueued` holds those that have not run yet, in order."""
+
+    def __init__(self, app: App) -> None:
+        self.enqueued: list[NewJob] = []
+        self._app = app
+        self._numbers = itertools.count(1)
+        self._ids: dict[NewJob, str] = {}
+        self._outcomes: dict[tuple[str, str], Outcome] = {}
+        self._batches: Counter[tuple[str, str | None, str]] = Counter()
+        self._journals: dict[tuple[str, str], Journal] = {}
+        self._suspended: dict[tuple[str, str], Run] = {}
+        self._signal_ids: set[tuple[str, str]] = set()
+        self._parents: dict[tuple[str, str], tuple[str, str]] = {}
+
+    def run(
+        self, job: NewJob, *, attempt: int = 1, checkpoint: object = None, cancel_reason: CancelReason | None = None
+    ) -> Run:
+        """Run one job once, whether or not it was enqueued. Its follow-ups join `enqueued`.
+
+        A workflow goes as far as it can. If it has not ended, running the same job again replays its stored steps.
+        """
+        run = self._new_run(job, attempt, checkpoint)
+        for each, running in self._executions(run, cancel_reason):
+            task = self._app._find(running.type)
+            if task._is_async:
+                self._end(each, running, asyncio.run(_run.run_async(task._handle, running)))
+            else:
+                self._end(each, running, _run.run(task._handle, running))
+        return run
+
+    async def arun(
+        self, job: NewJob, *, attempt: int = 1, checkpoint: object = None, cancel_reason: CancelReason | None = None
+    ) -> Run:
+        """The same as `run`, for async tests."""
+        run = self._new_run(job, attempt, checkpoint)
+        for each, running in self._executions(run, cancel_reason):
+            task = self._app._find(running.type)
+            if task._is_async:
+                self._end(each, running, await _run.run_async(task._handle, running))
+            else:
+                self._end(each, running, await asyncio.to_thread(_run.run, task._handle, running))
+        return run
+
+    def drain(self) -> list[Run]:
+        """Run each job once, and those that they add, without waiting for delays. A task's failure is raised."""
+        return [self._checked(self.run(job)) for job in self._pending()]
+
+    async def adrain(self) -> list[Run]:
+        """The same as `drain`, for async tests."""
+        return [self._checked(await self.arun(job)) for job in self._pending()]
+
+    def _checked(self, run: Run) -> Run:
+        # A child's failure is for its parent to handle.
+        if (
+            run.exception is not None
+            and not isinstance(run.exception, Snooze)
+            and (run.job.queue, run.id) not in self._parents
+        ):
+            raise run.exception
+        return run
+
+    def _pending(self) -> Iterator[NewJob]:
+        while self.enqueued:
+            open_batches = {(job.queue, job._fields["batch"]) for job in self.enqueued if "batch" in job._fields}
+            free = (job for job in self.enqueued if (job.queue, job._fields.get("after_batch")) not in open_batches)
+            yield next(free, self.enqueued[0])
+
+    def _add(self, job: NewJob) -> str:
+        id = job._fields.get("id")
+        if id is not None:
+            ended = self._outcomes.get((job.queue, id))
+            if (
+                (ended and ended.state == "succeeded")
+                or self._waiting(job.queue, id)
+                or (job.queue, id) in self._suspended
+            ):
+                return id
+        job = copy.copy(job)  # The same object may be enqueued twice, as two jobs.
+        self._ids[job] = id or f"test-{next(self._numbers)}"
+        self.enqueued.append(job)
+        return self._ids[job]
+
+    def _waiting(self, queue: str, id: str) -> NewJob | None:
+        return next((job for job in self.enqueued if (job.queue, self._ids[job]) == (queue, id)), None)
+
+    def _signal(self, queue: str, fields: dict[str, str]) -> None:
+        if id := fields.get("id"):
+            if (queue, id) in self._signal_ids:
+                return
+            self._signal_ids.add((queue, id))
+        job_id, name = fields["ackline.job"], fields["ackline.signal"]
+        journal = self._journal(queue, job_id)
+        journal.signals[name].append(from_json(fields["payload"]))
+        if name in journal.waiting_for:
+            self._wake(queue, job_id)
+
+    def _wake(self, queue: str, id: str) -> None:
+        if (run := self._suspended.get((queue, id))) and run.job not in self.enqueued:
+            self.enqueued.append(run.job)
+
+    def _journal(self, queue: str, id: str) -> Journal:
+        return self._journals.setdefault((queue, id), Journal(id, self._outcomes))
+
+    def _new_run(self, job: NewJob, attempt: int, checkpoint: object) -> Run:
+        if job in self.enqueued:
+            self.enqueued.remove(job)
+        id = self._ids.get(job) or job._fields.get("id") or f"test-{next(self._numbers)}"
+        if earlier := self._suspended.pop((job.queue, id), None):
+            attempt = max(attempt, earlier.attempt)
+            checkpoint = earlier.checkpoint if checkpoint is None else checkpoint
+        return Run(job=job, id=id, attempt=attempt, checkpoint=from_json(_values.encode(checkpoint)))
+
+    def _executions(self, run: Run, reason: CancelReason | None) -> Iterator[tuple[Run, Job]]:
+        """Yield each job whose task the caller has to execute and `_end`: this one, its children, and its replays."""
+        key = run.job.queue, run.id
+        journal = self._journal(*key)
+        while True:
+            journal.rewind()
+            yield run, self._start(run, journal, reason)
+            if run.state == "failed" and key in self._parents:
+                run.attempt, run.checkpoint = run.attempt + 1, None
+            elif run.state == "suspended" and journal.new_children:
+                while journal.new_children:
+                    id, child = journal.new_children.popleft()
+                    self._ids[child], self._parents[child.queue, id] = id, key
+                    run.children.append(self._new_run(child, 1, None))
+                    yield from self._executions(run.children[-1], None)
+            elif run.state != "suspended" or not any(journal.signals[name] for name in journal.waiting_for):
+                break
+        if run.state == "suspended":
+            run.waiting_for = journal.waiting_for
+            self._suspended[key] = run
+
+    def _start(self, run: Run, journal: Journal, reason: CancelReason | None) -> Job:
+        job, id = run.job, run.id
+        message: Message = {
+            **{name: job._fields.get(name) for name in ("type", "key", "batch", "traceparent", "tracestate")},
+            "run": 1,
+            "id": id,
+            "queue": job.queue,
+            "attempt": run.attempt,
+            "max_attempts": job.options.get("max_attempts") or _MAX_ATTEMPTS,
+            "idempotency_key": f"{job.queue}-{id}",
+            "meta": dict(job.options.get("meta") or {}),
+            "checkpoint": run.checkpoint,
+            "timeout_ms": _values.seconds("timeout", job.options.get("timeout") or _TIMEOUT_SECONDS) * 1000,
+        }
+        try:
+            message["payload"] = from_json(job._data)
+        except ValueError:
+            message["payload_base64"] = base64.b64encode(job._data)
+        if batch := job._fields.get("after_batch"):
+            states = ("succeeded", "dead", "cancelled", "expired")
+            message["finished_batch"] = {"name": batch} | {s: self._batches[job.queue, batch, s] for s in states}
+        running = Job(message, Recorder(run, journal))
+        running.cancel_reason = reason
+        return running
+
+    def _end(self, run: Run, job: Job, ending: _run.Ending) -> None:
+        key = job.queue, job.id
+        if refusal := self._journal(*key).refusal:
+            error = PermanentError(refusal)
+            ending = _run.failed(job._run, error), error
+        message, run.exception = from_json(ending[0]), ending[1]
+        if message["op"] == "done":
+            run.state, run.follow_ups = "succeeded", [each.job for each in job._follow_ups]
+            run.output = message["output"] if "output" in message else base64.b64decode(message["output_base64"])
+            for follow_up in run.follow_ups:
+                self._add(follow_up)
+        elif message["op"] == "snooze":
+            run.state = "snoozed"
+        elif message["op"] == "suspend":
+            run.state = "suspended"
+        else:
+            run.state = "dead" if message["permanent"] or job.attempt >= job.max_attempts else "failed"
+        if run.state == "succeeded" or run.state == "dead":
+            self._batches[job.queue, job.batch, run.state] += 1
+            self._outcomes[key] = Outcome(
+                id=job.id,
+                state=run.state,
+                attempts=job.attempt,
+                finished_at=datetime.now(UTC),
+                output=run.output,
+                error="{class}: {message}".format_map(message["error"]) if "error" in message else None,
+                type=job.type,
+                key=job.key,
+            )
+            self._journals.pop(key)
+            if key in self._parents:
+                self._wake(*self._parents[key])
+        elif job._workflow is not None:
+            # A job that was never enqueued has to keep its id too, or its next run would not find the journal.
+            self._ids[run.job] = job.id
+
+    def _outcome(self, queue: str, id: str, run: Run | None) -> Outcome:
+        if outcome := self._outcomes.get((queue, id)):
+            return outcome
+        if suspended := self._suspended.get((queue, id)):
+            cause = " or ".join(f"the signal {name!r}" for name in suspended.waiting_for) or "a job that it called"
+            raise TimeoutError(f"the job {id} is suspended, and waits for {cause}")
+        raise TimeoutError(f"the job {id} has not ended after one run") from (run.exception if run else None)
