@@ -35,7 +35,17 @@ function toOptions({ max_attempts, after_batch, reply_to, delay, expires_in, tim
   };
 }
 
-async function perform({ redis, prefix, action, queue: name, type = null, payload, options = {}, wait_seconds }) {
+async function perform({
+  redis,
+  prefix,
+  action,
+  queue: name,
+  type = null,
+  payload,
+  options = {},
+  signal,
+  wait_seconds,
+}) {
   const queue = new Queue(name, await connect(redis), { prefix });
   const wait = { timeout: milliseconds(wait_seconds) };
   switch (action) {
@@ -45,6 +55,8 @@ async function perform({ redis, prefix, action, queue: name, type = null, payloa
       return queue.enqueueAndWait(type, payload, { ...toOptions(options), wait });
     case "wait":
       return queue.wait(options.id, wait);
+    case "signal":
+      return queue.signal(options.id, signal, payload);
     default:
       throw new Error(`Unknown action: ${action}`);
   }

@@ -1,6 +1,6 @@
 const { once } = require("node:events");
 const { appendFileSync, writeFileSync } = require("node:fs");
-const { App, PermanentError, RetryError, Snooze } = require("ackline");
+const { App, ChildFailedError, PermanentError, RetryError, Snooze } = require("ackline");
 
 const app = new App();
 
@@ -70,5 +70,56 @@ app.handle("block", ({ file, seconds }) => {
 app.handle("crash", () => process.kill(process.pid, "SIGKILL"));
 
 app.handle("unencodable", () => () => {});
+
+app.handle("steps", async ({ names, file, fail }, { workflow, attempt }) => {
+  const results = [];
+  for (const name of names) {
+    const result = await workflow.step(name, () => {
+      appendFileSync(file, `${name}\n`);
+      return { name, attempt };
+    });
+    results.push(result);
+  }
+  if (fail && attempt === 1) throw new RetryError("Failed after the steps", { retryIn: 0 });
+  return results;
+});
+
+app.handle("nap", async ({ file, seconds }, { workflow, attempt }) => {
+  await workflow.step("before", () => appendFileSync(file, "before\n"));
+  try {
+    await workflow.sleep("nap", seconds * 1000);
+  } catch {
+    await workflow.step("caught", () => appendFileSync(file, "caught\n"));
+  }
+  return attempt;
+});
+
+app.handle("call", async ({ type, payload, queue, catch: catches }, { workflow }) => {
+  try {
+    return { output: await workflow.call("child", { type, payload, queue }) };
+  } catch (thrown) {
+    if (!(catches && thrown instanceof ChildFailedError)) throw thrown;
+    const [{ state, error }] = thrown.outcomes;
+    return { failed: state, error };
+  }
+});
+
+app.handle("call_all", async ({ jobs }, { workflow }) => {
+  try {
+    return await workflow.callAll("children", jobs);
+  } catch (thrown) {
+    if (!(thrown instanceof ChildFailedError)) throw thrown;
+    return { states: thrown.outcomes.map(({ state }) => state) };
+  }
+});
+
+app.handle("signals", async ({ times, seconds }, { workflow }) => {
+  const timeout = typeof seconds === "number" ? seconds * 1000 : undefined;
+  const received = [];
+  while (received.length < times) received.push((await workflow.waitForSignal("go", { timeout })) ?? "timeout");
+  return received;
+});
+
+app.handle("nested", (_, { workflow }) => workflow.step("outer", () => workflow.sleep("inner", 1000)));
 
 app.run();

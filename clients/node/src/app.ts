@@ -1,5 +1,5 @@
 import { connect } from "node:net";
-import { checkCount, checkKnown, checkName } from "./checks.js";
+import { checkCount, checkFunction, checkKnown, checkName } from "./checks.js";
 import { Connection } from "./connection.js";
 import { PermanentError } from "./errors.js";
 import type { Job } from "./job.js";
@@ -105,11 +105,6 @@ function parsing(parse: (payload: unknown) => unknown, handler: Dispatch): Dispa
     }
     return handler(parsed, job);
   };
-}
-
-function checkFunction<Value>(value: Value, what: string): Value {
-  if (typeof value !== "function") throw new TypeError(`${what} must be a function`);
-  return value;
 }
 
 function quit(message: string): never {

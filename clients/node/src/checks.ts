@@ -41,3 +41,8 @@ export function checkSpan(value: unknown, what: string): number {
   if (milliseconds === 0) throw new RangeError(`${what} must be more than 0 milliseconds`);
   return milliseconds;
 }
+
+export function checkFunction<Value>(value: Value, what: string): Value {
+  if (typeof value !== "function") throw new TypeError(`${what} must be a function`);
+  return value;
+}

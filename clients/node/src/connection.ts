@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { parse } from "./json.js";
-import type { RunMessage, WorkerMessage } from "./messages.js";
-import { type Channel, type Dispatch, Run } from "./run.js";
+import type { Channel, Reply, RunMessage, WorkerMessage } from "./messages.js";
+import { type Dispatch, Run } from "./run.js";
 
 const FLUSH_AT = 64 * 1024;
 
@@ -10,7 +10,7 @@ export class Connection implements Channel {
   readonly #socket: Socket;
   readonly #dispatch: Dispatch;
   readonly #runs = new Map<number, Run>();
-  readonly #requests = new Map<number, (error: string | null) => void>();
+  readonly #requests = new Map<number, (reply: Reply) => void>();
   #lastRequest = 0;
   #partialLine = "";
   #unsent = "";
@@ -31,11 +31,13 @@ export class Connection implements Channel {
     this.#flush();
   }
 
-  request(op: string, run: number, value: string): Promise<void> {
+  request(op: string, run: number, members: string): Promise<Reply> {
     const request = ++this.#lastRequest;
     return new Promise((resolve, reject) => {
-      this.#requests.set(request, (error) => (error ? reject(new Error(`The ${op} failed: ${error}`)) : resolve()));
-      this.send(`{"op":"${op}","run":${run},"request":${request},"value":${value}}`);
+      this.#requests.set(request, (reply) =>
+        reply.error ? reject(new Error(`The ${op} failed: ${reply.error}`)) : resolve(reply),
+      );
+      this.send(`{"op":"${op}","run":${run},"request":${request},${members}}`);
     });
   }
 
@@ -59,7 +61,7 @@ export class Connection implements Channel {
         this.#runs.get(message.run)?.cancel(message.reason);
         break;
       case "reply":
-        this.#requests.get(message.request)?.(message.error);
+        this.#requests.get(message.request)?.(message);
         this.#requests.delete(message.request);
         break;
     }
@@ -68,7 +70,7 @@ export class Connection implements Channel {
   #start(message: RunMessage): void {
     const run = new Run(message, this);
     this.#runs.set(message.run, run);
-    void run.perform(this.#dispatch).then((line) => {
+    void run.perform(this.#dispatch, (line) => {
       this.#runs.delete(message.run);
       // The jobs that end in one turn of the event loop share a write.
       if (this.#unsent === "") setImmediate(this.#flush);

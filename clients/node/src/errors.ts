@@ -1,8 +1,29 @@
 import { checkDelay, checkKnown } from "./checks.js";
+import { hasOutput, type Outcome } from "./outcome.js";
 
 /** Throw it from a handler to make the job dead, with no retry. */
 export class PermanentError extends Error {
   override name = "PermanentError";
+}
+
+/** A job that a workflow called did not succeed, or its output was not kept whole. Uncaught, it makes the job dead. */
+export class ChildFailedError extends PermanentError {
+  override name = "ChildFailedError";
+
+  /** @param outcomes Those of all the call's jobs, in order. */
+  constructor(
+    call: string,
+    readonly outcomes: readonly Outcome[],
+  ) {
+    const failed = outcomes.filter((outcome) => !hasOutput(outcome));
+    const count = outcomes.length > 1 ? ` for ${failed.length} of ${outcomes.length} jobs` : "";
+    super(`The call "${call}" failed${count}${failed[0] ? `. ${explain(failed[0])}` : ""}`);
+  }
+}
+
+function explain({ id, state, error }: Outcome): string {
+  if (state === "succeeded") return `The output of job ${id} was cut or dropped`;
+  return `Job ${id} is ${state}${error ? `: ${error}` : ""}`;
 }
 
 /** Throw it from a handler to fail this attempt, and retry in `retryIn` milliseconds instead of after the backoff. */

@@ -1,4 +1,4 @@
-import { checkCount, checkDelay, checkKnown, checkName, checkSpan, checkText } from "./checks.js";
+import { checkCount, checkDelay, checkKnown, checkName, checkQueue, checkSpan, checkText } from "./checks.js";
 import { stringify } from "./json.js";
 
 /** Durations are in milliseconds. */
@@ -27,6 +27,9 @@ export interface JobOptions {
   /** Strings that the handler gets as `job.meta`. */
   meta?: Record<string, string>;
 }
+
+/** `id` makes it safe to send a signal again, and `delay` holds it back. */
+export type SignalOptions = Pick<JobOptions, "id" | "delay">;
 
 type Encoder = (value: unknown, option: string) => string;
 
@@ -67,6 +70,36 @@ export function toFields(type: string | null, payload: unknown, options: JobOpti
   }
   if (options.meta !== undefined) addMeta(fields, options.meta);
   return fields;
+}
+
+/** @internal A follow-up or a child, as the worker takes it. */
+export interface FollowUp {
+  queue: string;
+  fields: Record<string, string>;
+}
+
+/** @internal */
+export function toFollowUp(
+  type: string,
+  payload: unknown,
+  options: JobOptions & { queue?: string },
+  defaultQueue: string,
+): FollowUp {
+  if (payload instanceof Uint8Array) throw new TypeError("A follow-up's or child's payload must be JSON, not bytes");
+  const { queue = defaultQueue, ...rest } = options;
+  const fields = Object.fromEntries(toFields(type, payload, rest)) as Record<string, string>;
+  return { queue: checkQueue(queue), fields };
+}
+
+/** @internal Checks a signal, and returns the fields of its XADD. */
+export function toSignalFields(jobId: string, name: string, payload: unknown, options: SignalOptions): Fields {
+  checkKnown(options, ["id", "delay"]);
+  if (payload instanceof Uint8Array) throw new TypeError("A signal's payload must be JSON, not bytes");
+  return [
+    ["ackline.signal", checkName(name, "The signal's name")],
+    ["ackline.job", checkName(jobId, "The job's id")],
+    ...toFields(null, payload, options),
+  ];
 }
 
 function addMeta(fields: Fields, meta: unknown): void {

@@ -2,15 +2,17 @@ export { App, type AppOptions, type Handler, type HandlerOptions } from "./app.j
 export {
   CancelledError,
   type CancelReason,
+  ChildFailedError,
   PermanentError,
   RetryError,
   Snooze,
   WaitTimeoutError,
 } from "./errors.js";
-export type { JobOptions } from "./fields.js";
+export type { JobOptions, SignalOptions } from "./fields.js";
 export type { FinishedBatch, Job, LogLevel } from "./job.js";
 export type { Outcome } from "./outcome.js";
 export { type NewJob, Queue, type QueueOptions } from "./queue.js";
 export type { RedisClient } from "./redis.js";
 export type { AnyJobs, JobTypes } from "./types.js";
 export type { WaitOptions } from "./wait.js";
+export type { ChildJob, ChildOptions, StepResult, Workflow } from "./workflow.js";

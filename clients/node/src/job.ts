@@ -1,5 +1,6 @@
 import type { JobOptions } from "./fields.js";
 import type { AnyJobs, JobTypes, PayloadOf, TypeOf } from "./types.js";
+import type { Workflow } from "./workflow.js";
 
 export type LogLevel = "debug" | "info" | "warn" | "error";
 
@@ -35,6 +36,8 @@ export interface Job<Jobs extends JobTypes<Jobs> = AnyJobs> {
   readonly signal: AbortSignal;
   /** What this attempt last saved, or `null`. It outlasts a crash, a deploy and a snooze, but not a failure. */
   readonly checkpoint: unknown;
+  /** Durable steps, sleeps, calls of other jobs and waits for signals. */
+  readonly workflow: Workflow<Jobs>;
 
   /** Resolves once the value, at most 1 MiB of JSON, is in Redis. `null` deletes the checkpoint. */
   saveCheckpoint(value: unknown): Promise<void>;

@@ -31,6 +31,13 @@ export function stringify(value: unknown, what: string): string {
   }
 }
 
+/** Like `stringify`, with a limit on the size. */
+export function bounded(value: unknown, what: string, kibibytes: number): string {
+  const json = stringify(value, what);
+  if (Buffer.byteLength(json) > kibibytes * 1024) throw new RangeError(`${what} is larger than ${kibibytes} KiB`);
+  return json;
+}
+
 function replace(key: string, value: unknown): unknown {
   if (typeof value === "bigint") return MARK + value;
   const kind = lossyKind(value);

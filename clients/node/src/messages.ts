@@ -2,6 +2,7 @@
 
 import { inspect, types } from "node:util";
 import { type CancelReason, PermanentError, RetryError, Snooze } from "./errors.js";
+import type { FollowUp } from "./fields.js";
 import type { FinishedBatch } from "./job.js";
 import { stringify } from "./json.js";
 
@@ -26,18 +27,33 @@ export interface RunMessage {
   payload_base64?: string;
 }
 
+export interface Reply {
+  error?: string | null;
+  status?: "ready" | "run" | "suspended";
+  value?: unknown;
+  step?: unknown;
+}
+
 export type WorkerMessage =
   | RunMessage
   | { op: "cancel"; run: number; reason: CancelReason }
-  | { op: "reply"; request: number; error: string | null };
+  | ({ op: "reply"; request: number } & Reply);
 
-export interface FollowUp {
-  queue: string;
-  fields: Record<string, string>;
+/** A run's way to the worker, or to the test kit. */
+export interface Channel {
+  send(line: string): void;
+  /** `members` is the inside of a JSON object. It rejects if the reply has an error. */
+  request(op: string, run: number, members: string): Promise<Reply>;
 }
 
-const MAX_LINE = 64 * 2 ** 20;
+// It leaves room for the members that are added to a request.
+const MAX_LINE = 64 * 2 ** 20 - 128;
 const MAX_TEXT = 2 ** 20;
+
+export function fitsInLine(json: string): boolean {
+  // A character takes at most three bytes, so short lines need no measuring.
+  return json.length * 3 < MAX_LINE || Buffer.byteLength(json) < MAX_LINE;
+}
 
 /** Cuts text to fit in a line, and replaces lone surrogates, which have no form in UTF-8. */
 export function fit(text: unknown): string {
@@ -52,8 +68,7 @@ export function returned(run: number, output: unknown, followUps: FollowUp[] | u
         ? `"output_base64":"${Buffer.from(output).toString("base64")}"`
         : `"output":${stringify(output, "The output")}`;
     const line = `{"op":"done","run":${run},${member}${followUps ? `,"follow_ups":${JSON.stringify(followUps)}` : ""}}`;
-    // A character takes at most three bytes, so short lines need no measuring.
-    if (line.length * 3 < MAX_LINE || Buffer.byteLength(line) < MAX_LINE) return line;
+    if (fitsInLine(line)) return line;
     throw new RangeError("The output and follow-ups are larger than 64 MiB");
   } catch (error) {
     // A retry would repeat the job's effects, and then fail in the same way.

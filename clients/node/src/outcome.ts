@@ -14,7 +14,8 @@ export type Outcome<Output = unknown> = {
   outputTruncated: boolean;
 } & ({ state: "succeeded"; output: Output } | { state: "dead" | "cancelled" | "expired"; output: unknown });
 
-interface Stored extends Pick<Outcome, "id" | "state" | "attempts"> {
+/** @internal */
+export interface StoredOutcome extends Pick<Outcome, "id" | "state" | "attempts"> {
   type?: string;
   key?: string;
   output?: unknown;
@@ -28,7 +29,16 @@ interface Stored extends Pick<Outcome, "id" | "state" | "attempts"> {
 
 /** @internal */
 export function toOutcome<Output>(json: string): Outcome<Output> {
-  const stored = parse(json) as Stored;
+  return fromStored(parse(json) as StoredOutcome);
+}
+
+/** @internal */
+export function hasOutput({ state, outputTruncated }: Outcome): boolean {
+  return state === "succeeded" && !outputTruncated;
+}
+
+/** @internal */
+export function fromStored<Output>(stored: StoredOutcome): Outcome<Output> {
   const { output = null, output_base64 } = stored;
   return {
     id: stored.id,

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { checkKnown, checkName, checkQueue } from "./checks.js";
-import { type Fields, type JobOptions, toFields } from "./fields.js";
+import { type Fields, type JobOptions, type SignalOptions, toFields, toSignalFields } from "./fields.js";
 import { type Outcome, toOutcome } from "./outcome.js";
 import { type RedisClient, type Send, sender } from "./redis.js";
 import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js";
@@ -86,6 +86,11 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
     const key = `${this.#stream}:result:${checkName(id, "id")}`;
     const read = async () => (await this.#send("get", key))?.toString();
     return toOutcome(await waitFor(options, () => id, read));
+  }
+
+  /** Sends a signal to a workflow on this queue. One that comes before the job's `waitForSignal` is kept. */
+  async signal(jobId: string, name: string, payload?: unknown, options: SignalOptions = {}): Promise<void> {
+    await this.#add(toSignalFields(jobId, name, payload, options), options.id);
   }
 
   async #add(fields: Fields, id: string | undefined): Promise<string> {

@@ -1,15 +1,11 @@
-import { checkQueue } from "./checks.js";
 import { CancelledError, type CancelReason } from "./errors.js";
-import { type JobOptions, toFields } from "./fields.js";
+import { type FollowUp, type JobOptions, toFollowUp } from "./fields.js";
 import type { Job, LogLevel } from "./job.js";
-import { stringify } from "./json.js";
-import { type FollowUp, fit, type RunMessage, returned, threw } from "./messages.js";
-
-/** A run's way to the worker, or to the test kit. Values are JSON already. */
-export interface Channel {
-  send(line: string): void;
-  request(op: string, run: number, value: string): Promise<void>;
-}
+import { bounded } from "./json.js";
+import { type Channel, fit, type RunMessage, returned, threw } from "./messages.js";
+import { checkOutsideStep } from "./step-scope.js";
+import type { Workflow } from "./workflow.js";
+import { WorkflowRun } from "./workflow-run.js";
 
 export type Dispatch = (payload: unknown, job: Job) => unknown;
 
@@ -37,7 +33,9 @@ export class Run implements Job {
   // Made on first use, since a controller costs more than all the rest of a short job.
   #controller: AbortController | undefined;
   #followUps: FollowUp[] | undefined;
-  #ended = false;
+  #workflow: WorkflowRun | undefined;
+  /** It is set while the handler runs. */
+  #end: ((line: string) => void) | undefined;
 
   constructor(message: RunMessage, channel: Channel) {
     this.#message = message;
@@ -66,8 +64,13 @@ export class Run implements Job {
     return this.#controller.signal;
   }
 
+  get workflow(): Workflow {
+    this.#workflow ??= new WorkflowRun(this.#message, this.#channel, this.#end);
+    return this.#workflow as Workflow;
+  }
+
   async saveCheckpoint(value: unknown): Promise<void> {
-    await this.#channel.request("checkpoint", this.#message.run, bounded(value, "The checkpoint", 1024));
+    await this.#channel.request("checkpoint", this.#message.run, `"value":${bounded(value, "The checkpoint", 1024)}`);
     this.checkpoint = value ?? null;
   }
 
@@ -81,12 +84,11 @@ export class Run implements Job {
   }
 
   followUp(type: string, payload: unknown, options: JobOptions & { queue?: string } = {}): void {
-    if (this.#ended) throw new Error("followUp was called after the handler had ended. Is an await missing?");
-    if (payload instanceof Uint8Array) throw new TypeError("A follow-up's payload must be JSON, not bytes");
-    const { queue = this.queue, ...rest } = options;
-    const fields = Object.fromEntries(toFields(type, payload, rest)) as Record<string, string>;
+    if (!this.#end) throw new Error("followUp was called after the handler had ended. Is an await missing?");
+    if (this.#workflow) checkOutsideStep(this.#workflow, "followUp");
+    const followUp = toFollowUp(type, payload, options, this.queue);
     this.#followUps ??= [];
-    this.#followUps.push({ queue: checkQueue(queue), fields });
+    this.#followUps.push(followUp);
   }
 
   cancel(reason: CancelReason): void {
@@ -94,22 +96,19 @@ export class Run implements Job {
     this.#controller.abort(new CancelledError(reason));
   }
 
-  /** Calls the handler, and returns the line that ends the run. */
-  async perform(dispatch: Dispatch): Promise<string> {
+  /** Calls the handler, and then `end` with the line that ends the run. If the job suspends, this never settles. */
+  async perform(dispatch: Dispatch, end: (line: string) => void): Promise<void> {
     const { run, payload, payload_base64 } = this.#message;
+    this.#end = end;
+    let line: string;
     try {
       const input = typeof payload_base64 === "string" ? Buffer.from(payload_base64, "base64") : payload;
-      return returned(run, await dispatch(input, this), this.#followUps);
+      line = returned(run, await dispatch(input, this), this.#followUps);
     } catch (thrown) {
-      return threw(run, thrown);
-    } finally {
-      this.#ended = true;
+      line = threw(run, thrown);
     }
+    this.#end = undefined;
+    if (this.#workflow) this.#workflow.finish(line);
+    else end(line);
   }
-}
-
-function bounded(value: unknown, what: string, kibibytes: number): string {
-  const json = stringify(value, what);
-  if (Buffer.byteLength(json) > kibibytes * 1024) throw new RangeError(`${what} is larger than ${kibibytes} KiB`);
-  return json;
 }

@@ -1,69 +1,27 @@
-import { randomUUID } from "node:crypto";
 import type { App } from "./app.js";
 import { checkKnown } from "./checks.js";
-import { CancelledError } from "./errors.js";
-import { RESERVED, toFields } from "./fields.js";
-import type { FinishedBatch, LogLevel } from "./job.js";
-import { parse, stringify } from "./json.js";
-import type { FollowUp, RunMessage } from "./messages.js";
+import { toFields } from "./fields.js";
+import type { FinishedBatch } from "./job.js";
+import { stringify } from "./json.js";
+import { type EnqueuedJob, type SentSignal, toJob } from "./kit/jobs.js";
+import { Journal } from "./kit/journal.js";
+import { perform, type RunOptions, type RunResult } from "./kit/perform.js";
 import type { RedisClient } from "./redis.js";
-import { type Dispatch, Run } from "./run.js";
+import type { Dispatch } from "./run.js";
 import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js";
 
-export interface EnqueuedJob {
-  id: string;
-  queue: string;
-  type: string | null;
-  payload: unknown;
-  meta: Record<string, string>;
-  /** The options as Redis would get them, such as `{ delay: "1500ms" }`. */
-  fields: Record<string, string>;
-}
+export type { EnqueuedJob, RunOptions, RunResult, SentSignal };
 
-/** What one run of a handler did. */
-export interface RunResult<Output = unknown> {
-  id: string;
-  type: string | null;
-  state: "succeeded" | "retrying" | "snoozed" | "dead";
-  output?: Output;
-  /** The error's message, or the reason for a snooze. */
-  error?: string;
-  /** The milliseconds of a `Snooze` or a `RetryError`. */
-  delay?: number;
-  throttle: boolean;
+/** A job, and what lasts from one of its runs to the next. */
+interface Task {
+  readonly job: EnqueuedJob;
+  /** The job at the top of the calls that led to this one, or else the job itself. */
+  readonly root: EnqueuedJob;
+  readonly journal: Journal;
+  attempt: number;
   checkpoint: unknown;
-  progress: unknown[];
-  logs: { level: LogLevel; message: string }[];
-  followUps: EnqueuedJob[];
+  outcome?: string;
 }
-
-export interface RunOptions {
-  attempt?: number;
-  maxAttempts?: number;
-  key?: string;
-  meta?: Record<string, string>;
-  checkpoint?: unknown;
-  finishedBatch?: FinishedBatch;
-  /** Cancels the job. Abort it with a `CancelledError` to choose the reason. */
-  signal?: AbortSignal;
-}
-
-interface Ending {
-  op: "done" | "fail" | "snooze";
-  output?: unknown;
-  output_base64?: string;
-  follow_ups?: FollowUp[];
-  error?: { message: string };
-  permanent?: boolean;
-  retry_in?: string;
-  delay?: string;
-  reason?: string;
-  throttle?: boolean;
-}
-
-// The worker's defaults.
-const MAX_ATTEMPTS = 15;
-const TIMEOUT = "300000ms";
 
 const MAX_RUNS = 10_000;
 
@@ -73,8 +31,10 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
   readonly redis: RedisClient = { sendCommand: (args: [string, string, ...unknown[]]) => this.#command(...args) };
 
   readonly #dispatch: Dispatch | undefined;
-  readonly #waiting: EnqueuedJob[] = [];
+  readonly #waiting: Task[] = [];
+  readonly #suspended: Task[] = [];
   readonly #ended: { job: EnqueuedJob; state: string }[] = [];
+  readonly #signals: SentSignal[] = [];
   /** By key without its prefix. */
   readonly #outcomes = new Map<string, string>();
 
@@ -85,10 +45,18 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
 
   /** The jobs that have not run yet, oldest first. */
   get enqueued(): EnqueuedJob[] {
-    return [...this.#waiting];
+    return this.#waiting.map(({ job }) => job);
   }
 
-  /** Runs a handler once. Its follow-ups are returned, and not enqueued. */
+  /** The signals that no job has received yet, oldest first. */
+  get signals(): SentSignal[] {
+    return [...this.#signals];
+  }
+
+  /**
+   * Runs a handler once. Its follow-ups are returned, and not enqueued.
+   * If it calls other jobs, they run to their ends and it is resumed. The result is then that of its last run.
+   */
   async run<Type extends TypeOf<Jobs>>(
     type: Type,
     payload: PayloadOf<Jobs, Type>,
@@ -96,53 +64,87 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
   ): Promise<RunResult<OutputOf<Jobs, Type>>> {
     checkKnown(options, ["attempt", "maxAttempts", "key", "meta", "checkpoint", "finishedBatch", "signal"]);
     const { maxAttempts, key, meta } = options;
-    const job = toJob("test", toFields(type, payload, { maxAttempts, key, meta }));
-    return (await this.#perform(job, options)) as RunResult<OutputOf<Jobs, Type>>;
+    const task = this.#toTask(toJob("test", toFields(type, payload, { maxAttempts, key, meta })));
+    const childRuns: RunResult[] = [];
+    let result = await this.#perform(task, options);
+    while (result.state === "suspended") {
+      await this.#drain(childRuns, ({ root }) => root === task.job);
+      result.awaitedSignals = task.journal.awaitedSignals;
+      if (!task.journal.canResume) break;
+      result = await this.#perform(task, { ...options, checkpoint: result.checkpoint });
+    }
+    return result as RunResult<OutputOf<Jobs, Type>>;
   }
 
-  /** Runs all jobs and their follow-ups to their ends, one at a time and without delays. Returns every run. */
+  /**
+   * Runs all jobs, their children and their follow-ups to their ends, one at a time and without delays. Returns every
+   * run. A job that waits for a signal with no timeout stays suspended, until a drain after the signal has been sent.
+   */
   async drain(): Promise<RunResult[]> {
     const runs: RunResult[] = [];
-    for (let job = this.#next(); job; job = this.#next()) {
-      const options = { attempt: 1, checkpoint: null as unknown, finishedBatch: this.#totals(job) };
-      for (;;) {
-        if (runs.length === MAX_RUNS) throw new Error(`The jobs have not ended after ${MAX_RUNS} runs`);
-        const result = await this.#perform(job, options);
-        runs.push(result);
-        if (result.state === "succeeded" || result.state === "dead") {
-          this.#end(job, result, options.attempt);
-          break;
-        }
-        options.checkpoint = result.state === "snoozed" ? result.checkpoint : null;
-        if (result.state === "retrying") options.attempt++;
-      }
-    }
+    await this.#drain(runs, () => true);
     return runs;
+  }
+
+  async #drain(runs: RunResult[], chosen: (task: Task) => boolean): Promise<void> {
+    for (let task = this.#next(chosen); task; task = this.#next(chosen)) {
+      const finishedBatch = this.#totals(task.job);
+      let result: RunResult;
+      do {
+        if (runs.length === MAX_RUNS) throw new Error(`The jobs have not ended after ${MAX_RUNS} runs`);
+        result = await this.#perform(task, { attempt: task.attempt, checkpoint: task.checkpoint, finishedBatch });
+        runs.push(result);
+        task.checkpoint = result.state === "retrying" ? null : result.checkpoint;
+        if (result.state === "retrying") task.attempt++;
+      } while (result.state === "retrying" || result.state === "snoozed");
+      if (result.state === "suspended") this.#suspended.push(task);
+      else this.#end(task, result);
+    }
   }
 
   async #command(command: string, key: string, ...rest: unknown[]): Promise<unknown> {
     const local = key.slice(key.indexOf("{"));
-    if (command === "xadd") {
-      const fields = rest.flatMap((name, i): [string, unknown][] => (i % 2 ? [[String(name), rest[i + 1]]] : []));
-      const job = toJob(local.slice(1, -1), fields);
-      this.#waiting.push(job);
-      return job.id;
-    }
+    if (command === "xadd") return this.#append(local.slice(1, -1), rest);
     if (command === "del") return this.#outcomes.delete(local);
+    // The errors are worded as Redis's refusals are, since a wait outlasts any other error.
     await this.drain().catch((cause: Error) => {
-      // Worded as Redis's refusals are, since a wait outlasts any other error.
       throw new Error(`ERR ${cause.message}`, { cause });
     });
     const outcome = this.#outcomes.get(local);
+    const [signal] = this.#suspended.find(({ job }) => outcomeKeys(job).includes(local))?.journal.awaitedSignals ?? [];
+    if (!outcome && signal) throw new Error(`ERR The job waits for the signal "${signal}", which has not been sent`);
     if (command === "get") return outcome;
     return outcome ? [["0-1", ["result", outcome]]] : [];
   }
 
-  #next(): EnqueuedJob | undefined {
+  #append(queue: string, args: unknown[]): string {
+    const fields = args.flatMap((name, i): [string, unknown][] => (i % 2 ? [[String(name), args[i + 1]]] : []));
+    const job = toJob(queue, fields);
+    const { "ackline.signal": name, "ackline.job": jobId } = job.meta;
+    if (name && jobId) this.#signals.push({ queue, jobId, name, payload: job.payload });
+    else this.#enqueue(job);
+    return job.id;
+  }
+
+  #enqueue(job: EnqueuedJob, root?: EnqueuedJob): Task {
+    const task = this.#toTask(job, root);
+    this.#waiting.push(task);
+    return task;
+  }
+
+  #toTask(job: EnqueuedJob, root = job): Task {
+    const journal = new Journal(job, this.#signals, (child) => this.#enqueue(child, root));
+    return { job, root, journal, attempt: 1, checkpoint: null };
+  }
+
+  #next(chosen: (task: Task) => boolean): Task | undefined {
     const held = ({ queue, fields: { after_batch } }: EnqueuedJob) =>
-      after_batch && this.#waiting.some((job) => job.queue === queue && job.fields.batch === after_batch);
-    const index = this.#waiting.findIndex((job) => !held(job));
-    return index === -1 ? undefined : this.#waiting.splice(index, 1)[0];
+      after_batch &&
+      [...this.#waiting, ...this.#suspended].some(({ job }) => job.queue === queue && job.fields.batch === after_batch);
+    return (
+      take(this.#waiting, (task) => chosen(task) && !held(task.job)) ??
+      take(this.#suspended, (task) => chosen(task) && task.journal.canResume)
+    );
   }
 
   #totals({ queue, fields: { after_batch: name } }: EnqueuedJob): FinishedBatch | undefined {
@@ -152,90 +154,28 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
     return { name, succeeded: members.length - dead, dead, cancelled: 0, expired: 0 };
   }
 
-  #end(job: EnqueuedJob, { state, output, error, followUps }: RunResult, attempts: number): void {
-    const { id, type, queue, fields } = job;
+  #end(task: Task, { state, output, error, followUps }: RunResult): void {
+    const { job, attempt: attempts } = task;
+    const { id, type, fields } = job;
     const value = Buffer.isBuffer(output) ? { output_base64: output.toString("base64") } : { output };
     const stored = { id, state, type, key: fields.key, ...value, error, attempts, finished_at: new Date() };
-    const outcome = stringify(stored, "The outcome");
-    this.#outcomes.set(`{${queue}}:result:${id}`, outcome);
-    if (fields.reply_to) this.#outcomes.set(`{${queue}}:reply:${fields.reply_to}`, outcome);
+    task.outcome = stringify(stored, "The outcome");
+    for (const key of outcomeKeys(job)) this.#outcomes.set(key, task.outcome);
     this.#ended.push({ job, state });
-    this.#waiting.push(...followUps);
+    for (const followUp of followUps) this.#enqueue(followUp);
   }
 
-  async #perform(job: EnqueuedJob, options: RunOptions): Promise<RunResult> {
+  #perform({ job, journal }: Task, options: RunOptions): Promise<RunResult> {
     if (!this.#dispatch) throw new Error("The kit needs an app to run jobs");
-    const message = toMessage(job, options);
-    const seen: Pick<RunResult, "checkpoint" | "progress" | "logs"> = {
-      checkpoint: message.checkpoint,
-      progress: [],
-      logs: [],
-    };
-    const run = new Run(message, {
-      send(line) {
-        const { op, value, level, message } = parse(line) as { op: string; value: unknown } & RunResult["logs"][0];
-        if (op === "progress") seen.progress.push(value);
-        else seen.logs.push({ level, message });
-      },
-      async request(_op, _run, value) {
-        seen.checkpoint = parse(value);
-      },
-    });
-
-    const { signal } = options;
-    const cancel = () => run.cancel(signal?.reason instanceof CancelledError ? signal.reason.reason : "cancelled");
-    if (signal?.aborted) cancel();
-    signal?.addEventListener("abort", cancel);
-    const ending = parse(await run.perform(this.#dispatch)) as Ending;
-    signal?.removeEventListener("abort", cancel);
-
-    const failure = ending.permanent || message.attempt >= message.max_attempts ? "dead" : "retrying";
-    const delay = ending.delay ?? ending.retry_in;
-    return {
-      id: job.id,
-      type: job.type,
-      state: ({ done: "succeeded", snooze: "snoozed", fail: failure } as const)[ending.op],
-      output: ending.output_base64 === undefined ? ending.output : Buffer.from(ending.output_base64, "base64"),
-      error: ending.error?.message ?? ending.reason,
-      delay: delay === undefined ? undefined : Number.parseInt(delay, 10),
-      throttle: ending.throttle ?? false,
-      followUps: (ending.follow_ups ?? []).map(({ queue, fields }) => toJob(queue, Object.entries(fields))),
-      ...seen,
-    };
+    return perform(this.#dispatch, job, journal, options);
   }
 }
 
-function toJob(queue: string, entries: [string, unknown][]): EnqueuedJob {
-  const job: EnqueuedJob = { id: randomUUID(), queue, type: null, payload: null, meta: {}, fields: {} };
-  for (const [name, value] of entries) {
-    if (name === "payload") job.payload = typeof value === "string" ? parse(value) : value;
-    else if (name === "id" || name === "type") job[name] = String(value);
-    else (RESERVED.has(name) ? job.fields : job.meta)[name] = String(value);
-  }
-  return job;
+function outcomeKeys({ id, queue, fields: { reply_to } }: EnqueuedJob): string[] {
+  return [`{${queue}}:result:${id}`, ...(reply_to ? [`{${queue}}:reply:${reply_to}`] : [])];
 }
 
-function toMessage({ id, type, queue, payload, meta, fields }: EnqueuedJob, options: RunOptions): RunMessage {
-  return {
-    op: "run",
-    run: 1,
-    id,
-    type,
-    queue,
-    attempt: options.attempt ?? 1,
-    max_attempts: Number(fields.max_attempts ?? MAX_ATTEMPTS),
-    key: fields.key ?? null,
-    idempotency_key: `${queue}:${id}`,
-    meta: { ...meta },
-    batch: fields.batch ?? null,
-    finished_batch: options.finishedBatch ?? null,
-    traceparent: fields.traceparent ?? null,
-    tracestate: fields.tracestate ?? null,
-    timeout_ms: Number.parseInt(fields.timeout ?? TIMEOUT, 10),
-    checkpoint: options.checkpoint ?? null,
-    // A copy, since a handler may change its payload before it fails.
-    ...(Buffer.isBuffer(payload)
-      ? { payload_base64: payload.toString("base64") }
-      : { payload: structuredClone(payload) }),
-  };
+function take(tasks: Task[], matches: (task: Task) => boolean): Task | undefined {
+  const index = tasks.findIndex(matches);
+  return index === -1 ? undefined : tasks.splice(index, 1)[0];
 }

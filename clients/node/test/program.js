@@ -6,6 +6,7 @@ const { App, Snooze } = require("ackline");
 setInterval(() => {}, 1000);
 
 const meeting = [];
+let stepsRun = 0;
 
 new App({ slots: 8, onExit: async () => console.log("closed down") })
   .handle("echo", (payload) => payload)
@@ -29,4 +30,13 @@ new App({ slots: 8, onExit: async () => console.log("closed down") })
     await once(job.signal, "abort");
     return job.signal.reason.reason;
   })
+  .handle("together", (_, { workflow }) =>
+    Promise.all([
+      workflow.sleep("nap", 1),
+      workflow.step("count", () => ++stepsRun),
+      workflow.call("child", { type: "echo", payload: 2n ** 60n }),
+      workflow.waitForSignal("go"),
+    ]),
+  )
+  .handle("parent", (child, { workflow }) => workflow.call("child", child))
   .run();

@@ -40,6 +40,27 @@ test("a refused checkpoint throws in the handler", { timeout }, async (t) => {
   assert.equal((await receive()).error.message, "The checkpoint failed: the lease is lost");
 });
 
+test("a run suspends only once its last request has been answered", { timeout }, async (t) => {
+  const { send, receive } = await start(t);
+  const answer = ({ request }, reply) => send({ op: "reply", run: 1, request, ...reply });
+  send({ op: "run", run: 1, type: "together", queue: "q" });
+  for (const op of ["sleep", "step", "call", "wait_for_signal"]) {
+    const message = await receive();
+    assert.equal(message.op, op);
+    answer(message, op === "step" ? { status: "run", step: "token" } : { status: "suspended" });
+  }
+  const save = await receive();
+  assert.deepEqual([save.op, save.step, save.value], ["save_step", "token", 1]);
+
+  // Two whole jobs give an early `suspend` the time to show up.
+  for (const run of [2, 3]) {
+    send({ op: "run", run, type: "echo", payload: 5 });
+    assert.deepEqual(await receive(), { op: "done", run, output: 5 });
+  }
+  answer(save, { status: "ready", value: null });
+  assert.deepEqual(await receive(), { op: "suspend", run: 1 });
+});
+
 test("the program exits if the socket closes during a job", { timeout }, async (t) => {
   const { send, receive, socket, child } = await start(t);
   send({ op: "run", run: 1, type: "stop" });

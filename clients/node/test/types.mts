@@ -21,6 +21,27 @@ app.handle("welcome", () => "sent");
 // @ts-expect-error: an undeclared type
 app.handle("other", () => {});
 
+app.handle("tidy", async (count, { workflow }) => {
+  const stored: { at: string; tags: string[] } = await workflow.step("a", async () => ({ at: new Date(), tags: [""] }));
+  const welcome = { type: "welcome", payload: { to: stored.at } } as const;
+  const one: { sent: boolean } = await workflow.call("b", { type: "welcome", payload: { to: "a" }, queue: "q" });
+  const pair: [{ sent: boolean }, unknown] = await workflow.callAll("c", [welcome, { type: "tidy", payload: count }]);
+  const many: { sent: boolean }[] = await workflow.callAll(
+    "d",
+    stored.tags.map((to) => ({ type: "welcome", payload: { to } })),
+  );
+  // @ts-expect-error: the payload of another type
+  await workflow.call("e", { type: "welcome", payload: count });
+  // @ts-expect-error: the payload of another type
+  await workflow.callAll("f", [{ type: "welcome", payload: count }]);
+  // @ts-expect-error: a child has no id of its own
+  await workflow.call("g", { type: "tidy", payload: count, id: "mine" });
+  // @ts-expect-error: the wait may time out
+  (await workflow.waitForSignal("h", { timeout: 1 })).payload;
+  const { payload } = await workflow.waitForSignal<{ by: string }>("i");
+  return [one, pair, many, payload.by];
+});
+
 export async function produce(): Promise<boolean | undefined> {
   await new Queue("any", createCluster({ rootNodes: [] })).enqueue("anything", 1);
   const queue = new Queue<Jobs>("emails", createClient());

@@ -38,6 +38,18 @@ test("under a real worker", { timeout: 60_000 }, async (t) => {
     assert.equal((await queue.wait("child", wait)).output, "next");
   });
 
+  await t.test("a workflow sleeps, steps, calls and waits at once", async () => {
+    const id = await queue.enqueue("together", null, { maxAttempts: 1 });
+    await queue.signal(id, "go", "now", { delay: 50 });
+    assert.deepEqual((await queue.wait(id, wait)).output, [null, 1, 2n ** 60n, { payload: "now" }]);
+  });
+
+  await t.test("a child whose output is cut fails the call", async () => {
+    const { state, error } = await run("parent", { type: "large", payload: 2 ** 21 });
+    assert.equal(state, "dead");
+    assert.match(error, /The output of job \S+ was cut or dropped/);
+  });
+
   await t.test("a timeout aborts the signal", async () => {
     assert.equal((await run("stop", null, { timeout: 200 })).output, "timeout");
   });

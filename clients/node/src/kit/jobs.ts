@@ -1,0 +1,30 @@
+import { randomUUID } from "node:crypto";
+import { RESERVED } from "../fields.js";
+import { parse } from "../json.js";
+
+export interface EnqueuedJob {
+  id: string;
+  queue: string;
+  type: string | null;
+  payload: unknown;
+  meta: Record<string, string>;
+  /** The options as Redis would get them, such as `{ delay: "1500ms" }`. */
+  fields: Record<string, string>;
+}
+
+export interface SentSignal {
+  queue: string;
+  jobId: string;
+  name: string;
+  payload: unknown;
+}
+
+export function toJob(queue: string, entries: [string, unknown][]): EnqueuedJob {
+  const job: EnqueuedJob = { id: randomUUID(), queue, type: null, payload: null, meta: {}, fields: {} };
+  for (const [name, value] of entries) {
+    if (name === "payload") job.payload = typeof value === "string" ? parse(value) : value;
+    else if (name === "id" || name === "type") job[name] = String(value);
+    else (RESERVED.has(name) ? job.fields : job.meta)[name] = String(value);
+  }
+  return job;
+}

@@ -1,0 +1,185 @@
+const assert = require("node:assert/strict");
+const { test } = require("node:test");
+const { setImmediate: nextTurn } = require("node:timers/promises");
+const { App, ChildFailedError, PermanentError, Queue } = require("ackline");
+const { TestKit } = require("ackline/testing");
+
+const MONTH = 30 * 86_400_000;
+
+function setUp(handler) {
+  const app = new App()
+    .handle("flow", handler)
+    .handle("double", (number) => number * 2)
+    .handle("approve", async (_, { workflow }) => (await workflow.waitForSignal("go")).payload)
+    .handle("bad", () => Promise.reject(new PermanentError("no")));
+  const kit = new TestKit(app);
+  const drain = async () => (await kit.drain()).map(({ type, state }) => `${type} ${state}`);
+  return { kit, drain, queue: new Queue("q", kit.redis) };
+}
+
+const run = (handler) => setUp((_, job) => handler(job.workflow, job)).kit.run("flow", null);
+
+test("a retry gets the same values from stored steps, and runs the step that threw again", async () => {
+  const calls = [];
+  const seen = [];
+  const { queue } = setUp(async (_, { workflow, attempt }) => {
+    for (const value of [{ at: new Date(0), big: 2n ** 60n }, undefined]) {
+      seen.push(await workflow.step("same", () => calls.push("same") && value));
+    }
+    return workflow.step("flaky", () => (calls.push("flaky") && attempt === 1 ? Promise.reject(new Error("no")) : 7));
+  });
+  const { output, attempts } = await queue.enqueueAndWait("flow", null);
+  assert.deepEqual([output, attempts, calls], [7, 2, ["same", "same", "flaky", "flaky"]]);
+  const values = [{ at: "1970-01-01T00:00:00.000Z", big: 2n ** 60n }, null];
+  assert.deepEqual(seen, [...values, ...values]);
+});
+
+test("a run skips sleeps and timeouts, and runs its children but no other job", async () => {
+  const { kit, queue } = setUp(async (_, { workflow }) => [
+    await workflow.sleep("month", MONTH),
+    await workflow.waitForSignal("go", { timeout: MONTH }),
+    await workflow.call("one", { type: "double", payload: 1, queue: "other" }),
+    await workflow.callAll(
+      "many",
+      [2, 3].map((payload) => ({ type: "double", payload })),
+    ),
+    await workflow.callAll("none", []),
+  ]);
+  await queue.enqueue("double", 9);
+  assert.deepEqual((await kit.run("flow", null)).output, [null, null, 2, [4, 6], []]);
+  assert.equal(kit.enqueued.length, 1);
+});
+
+test("a failed child rejects the call with every outcome, and uncaught makes the job dead", async () => {
+  const jobs = [{ type: "bad" }, { type: "double", payload: 2 }];
+  let caught;
+  await run(async (workflow) => {
+    caught = await workflow.callAll("both", jobs).catch((error) => error);
+  });
+  assert.ok(caught instanceof ChildFailedError);
+  assert.deepEqual(
+    caught.outcomes.map(({ state, output, error }) => `${state} ${output} ${error}`),
+    ["dead null no", "succeeded 4 null"],
+  );
+  const { state, error } = await run((workflow) => workflow.callAll("both", jobs));
+  assert.equal(state, "dead");
+  assert.match(error, /^The call "both" failed for 1 of 2 jobs\. Job \S+ is dead: no$/);
+});
+
+test("signals arrive before and between drains, and a missing one is plain to see", async () => {
+  const { kit, queue, drain } = setUp(async (_, { workflow }) => [
+    await workflow.waitForSignal("go", { timeout: 1000 }),
+    await workflow.waitForSignal("go").catch(() => "swallowed"),
+  ]);
+  await queue.signal("a", "go", 1);
+  await queue.signal("b", "go", 2);
+  await queue.enqueue("flow", null, { id: "a", batch: "all" });
+  await queue.enqueue("double", 1, { afterBatch: "all" });
+  const [{ state, awaitedSignals }, ...others] = await kit.drain();
+  assert.deepEqual([state, awaitedSignals, others], ["suspended", ["go"], []]);
+  await assert.rejects(queue.wait("a"), /waits for the signal "go"/);
+
+  await queue.signal("a", "go");
+  assert.deepEqual(await drain(), ["flow succeeded", "double succeeded"]);
+  const { output, attempts } = await queue.wait("a");
+  assert.deepEqual([output, attempts], [[{ payload: 1 }, { payload: null }], 1]);
+  assert.deepEqual(kit.signals, [{ queue: "q", jobId: "b", name: "go", payload: 2 }]);
+});
+
+test("a parent stays suspended while its child waits for a signal", async () => {
+  const handler = (_, { workflow }) => workflow.call("child", { type: "approve" });
+  const { state, awaitedSignals } = await setUp(handler).kit.run("flow", null);
+  assert.deepEqual([state, awaitedSignals], ["suspended", ["go"]]);
+
+  const { kit, queue } = setUp(handler);
+  const id = await queue.enqueue("flow", null);
+  const [, child] = await kit.drain();
+  await assert.rejects(queue.wait(id), /waits for the signal "go"/);
+  await queue.signal(child.id, "go", "yes");
+  assert.equal((await queue.wait(id)).output, "yes");
+});
+
+test("under Promise.all, steps are stored and calls are made before the job suspends", async () => {
+  const calls = [];
+  const { queue, drain } = setUp((_, { workflow }) => {
+    const slow = (name) => workflow.step(name, () => nextTurn().then(() => nextTurn(calls.push(name))));
+    return Promise.all([
+      workflow.call("first", { type: "double", payload: 5 }),
+      slow("a").then(() => slow("b")),
+      workflow.sleep("nap", 1).then(() => workflow.call("second", { type: "double", payload: 6 })),
+    ]);
+  });
+  const id = await queue.enqueue("flow", null, { id: "a" });
+  assert.deepEqual(await drain(), ["flow suspended", "double succeeded", "double succeeded", "flow succeeded"]);
+  assert.deepEqual((await queue.wait(id)).output, [10, 2, 12]);
+  assert.deepEqual(calls, ["a", "b"]);
+});
+
+test("a rejection beside a suspension is a failure, and the step under way is still stored", async () => {
+  const calls = [];
+  const { queue, drain } = setUp((_, { workflow, attempt }) =>
+    Promise.all([
+      workflow.waitForSignal("go"),
+      workflow
+        .step("slow", () => nextTurn().then(() => calls.push(`slow ${attempt}`)))
+        .then(() => workflow.step("next", () => calls.push(`next ${attempt}`))),
+      workflow.step("flaky", () => assert.notEqual(attempt, 1)),
+    ]),
+  );
+  await queue.enqueue("flow", null);
+  assert.deepEqual(await drain(), ["flow retrying", "flow suspended"]);
+  assert.deepEqual(calls, ["slow 1", "next 2"]);
+});
+
+test("an operation or a follow-up inside a step makes the job dead", async () => {
+  for (const [method, misuse] of Object.entries({
+    "workflow.step": (job) => job.workflow.step("inner", () => 1),
+    "workflow.sleep": (job) => job.workflow.sleep("inner", 1),
+    "workflow.call": (job) => job.workflow.call("inner", { type: "double" }),
+    "workflow.callAll": (job) => job.workflow.callAll("inner", []),
+    "workflow.waitForSignal": (job) => job.workflow.waitForSignal("inner"),
+    followUp: (job) => job.followUp("double", 1),
+  })) {
+    const { state, error } = await run((workflow, job) =>
+      Promise.all([workflow.step("quick", () => 1), workflow.step("outer", () => nextTurn(job).then(misuse))]),
+    );
+    assert.equal(state, "dead");
+    assert.equal(error, `${method} cannot be called inside a step. Move it out of the step "outer"`);
+  }
+});
+
+test("a follow-up beside a step is added once", async () => {
+  const { queue, drain } = setUp(async (_, job) => {
+    const step = job.workflow.step("slow", () => nextTurn().then(nextTurn));
+    await nextTurn();
+    job.followUp("bad", null);
+    await step;
+    await job.workflow.call("child", { type: "double", payload: 1 });
+  });
+  await queue.enqueue("flow", null);
+  assert.deepEqual(await drain(), ["flow suspended", "double succeeded", "flow succeeded", "bad dead"]);
+});
+
+test("workflow misuse is refused", async () => {
+  const forever = async (workflow) => {
+    for (;;) await workflow.sleep("again", MONTH);
+  };
+  for (const [handler, expected, message] of [
+    [(workflow) => workflow.step("a", () => new Map()), "dead", /step "a" has no JSON form/],
+    [(workflow) => workflow.step("a", () => "x".repeat(2 ** 20)), "dead", /larger than 1024 KiB/],
+    [(workflow) => workflow.call("a", { type: "double", id: "mine" }), "dead", /cannot have an id/],
+    [forever, "dead", /has not ended after/],
+    [(workflow) => workflow.step("", () => 1), "retrying", /name must be/],
+    [(workflow) => workflow.step("a", 1), "retrying", /must be a function/],
+    [(workflow) => workflow.sleep("a", "1h"), "retrying", /milliseconds/],
+    [(workflow) => workflow.waitForSignal("a", { within: 1 }), "retrying", /Unknown option/],
+  ]) {
+    const { state, error } = await run(handler);
+    assert.match(error, message);
+    assert.equal(state, expected);
+  }
+  const { queue } = setUp(() => {});
+  await assert.rejects(queue.signal("a", "go", Buffer.of(1)), /must be JSON/);
+  await assert.rejects(queue.signal("a", "go", 1, { key: "k" }), /Unknown option/);
+  await assert.rejects(queue.signal(undefined, "go"), /job's id must be/);
+});
