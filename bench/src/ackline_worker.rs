@@ -4,6 +4,7 @@
 #[expect(dead_code, reason = "a worker only reads its contender")]
 mod contender;
 mod worker;
+mod workflow_handlers;
 
 use ackline::{Context, Handler, Handlers};
 use serde::Serialize;
@@ -17,15 +18,21 @@ struct Done {
 }
 
 async fn work(contender: &Contender) {
+    let instant = Handler::new(async |_: String, _| Ok(Done { ok: true }));
+    let mut handlers = Handlers::new();
     let handler = match contender.handler {
-        contender::Handler::Instant => Handler::new(async |_: String, _| Ok(Done { ok: true })),
+        contender::Handler::Instant => instant,
+        contender::Handler::Workflows => {
+            handlers = workflow_handlers::all(contender.text());
+            instant
+        }
         contender::Handler::Waiting => Handler::raw(|_| std::future::pending()),
         contender::Handler::Timing => Handler::raw(async |context: Context| {
             report_latency(context.payload());
             Ok(Vec::new())
         }),
     };
-    ackline::cli::run(Handlers::new().catch_all(handler)).await;
+    ackline::cli::run(handlers.catch_all(handler)).await;
 }
 
 fn main() {

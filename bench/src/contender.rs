@@ -31,6 +31,8 @@ pub enum Handler {
     Waiting,
     /// Prints how long ago the time in its payload was.
     Timing,
+    /// The workflows of `workflows.rs`, and their children.
+    Workflows,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

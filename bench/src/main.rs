@@ -13,6 +13,7 @@ mod race;
 mod rig;
 mod systems;
 mod worker;
+mod workflows;
 mod works;
 
 use std::path::PathBuf;

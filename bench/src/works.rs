@@ -4,9 +4,9 @@ use crate::contender::System::{Ackline, Bare, BullMq, ChasquiMq};
 use crate::contender::{Contender, Extra};
 use crate::race::Race;
 use crate::rig::Rig;
-use crate::{Args, api, chart, footprint};
+use crate::{Args, api, chart, footprint, workflows};
 
-pub const NAMES: [&str; 16] = [
+pub const NAMES: [&str; 17] = [
     "drain",
     "no-results",
     "ten",
@@ -19,6 +19,7 @@ pub const NAMES: [&str; 16] = [
     "delay",
     "fleet",
     "api",
+    "workflows",
     "latency",
     "redis-memory",
     "worker-memory",
@@ -39,6 +40,7 @@ pub fn run(args: Args) {
     {
         match name {
             "api" => api::run(&mut rig, args.rounds),
+            "workflows" => workflows::run(&mut rig, args.rounds),
             "latency" => footprint::latency(&mut rig, args.rounds),
             "redis-memory" => footprint::redis_memory(&mut rig),
             "worker-memory" => footprint::worker_memory(&mut rig),

@@ -5,7 +5,8 @@
 --         unstarted, how many jobs were taken earlier and did not start;
 --         is_in_line, if it is among the idle workers (wake.lua); leaves_line;
 --         has_read, if it has just read the stream itself, and asks_to_read, if it would like to (direct.lua)
--- Reply   {report, jobs}. The report is a MessagePack map of: now; those of settle.lua; warnings; has_posted (parcels.lua);
+-- Reply   {report, jobs}. The report is a MessagePack map of: now; those of settle.lua; warnings;
+--         has_posted (parcels.lua);
 --         drained_at, the last entry read if there are no more; gate (gate.lua); is_watcher, if the
 --         worker is in line; may_read; cooldown, if there is a breaker; is_shared, if there is a shared limit
 

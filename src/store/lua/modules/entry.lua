@@ -9,6 +9,7 @@ local entry = {}
 local ROLES = {
   id = 'id', key = 'key', reply_to = 'reply_to', batch = 'batch', after_batch = 'after_batch',
   expires_in = 'expires_in', ['ackline.parent'] = 'parent', payload = false, type = false,
+  delay = false, run_at = false,
 }
 
 -- Whether Ackline wrote these fields. A producer's copy of such an entry is not the job it names.

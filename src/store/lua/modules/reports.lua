@@ -4,7 +4,7 @@
 -- It does no harm to repeat a report. The first outcome stands, but that of a dead child gives way to
 -- the outcome of its retry, unless the parent has acted on it and says so with `pinned:GROUP`.
 
-local context, children, journal = use('context'), use('children'), use('journal')
+local children, journal = use('children'), use('journal')
 local call = redis.call
 
 local reports = {}
