@@ -7,6 +7,7 @@ mod chart;
 mod contender;
 mod delay;
 mod footprint;
+mod keys;
 #[path = "../../benches/support/process.rs"]
 mod process;
 mod race;

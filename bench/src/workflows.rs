@@ -25,7 +25,7 @@ pub fn run(rig: &mut Rig, rounds: usize) {
     memory(rig);
 }
 
-fn succeeded(rig: &mut Rig) -> usize {
+pub fn succeeded(rig: &mut Rig) -> usize {
     rig.call::<Option<usize>>(("HGET", format!("{STREAM}:stats"), "succeeded")).unwrap_or(0)
 }
 
@@ -85,7 +85,7 @@ fn latency(rig: &mut Rig, rounds: usize) {
     );
 }
 
-fn print_columns(names: [&str; 3], results: &[[f64; 3]]) {
+pub fn print_columns(names: [&str; 3], results: &[[f64; 3]]) {
     for (column, name) in names.into_iter().enumerate() {
         let [least, median, most] = spread(results.iter().map(|round| round[column]));
         println!("{name:<28}{median:.2} ({least:.2} to {most:.2})");

@@ -4,9 +4,9 @@ use crate::contender::System::{Ackline, Bare, BullMq, ChasquiMq};
 use crate::contender::{Contender, Extra};
 use crate::race::Race;
 use crate::rig::Rig;
-use crate::{Args, api, chart, footprint, workflows};
+use crate::{Args, api, chart, footprint, keys, workflows};
 
-pub const NAMES: [&str; 17] = [
+pub const NAMES: [&str; 18] = [
     "drain",
     "no-results",
     "ten",
@@ -20,6 +20,7 @@ pub const NAMES: [&str; 17] = [
     "fleet",
     "api",
     "workflows",
+    "keys",
     "latency",
     "redis-memory",
     "worker-memory",
@@ -41,6 +42,7 @@ pub fn run(args: Args) {
         match name {
             "api" => api::run(&mut rig, args.rounds),
             "workflows" => workflows::run(&mut rig, args.rounds),
+            "keys" => keys::run(&mut rig, args.rounds),
             "latency" => footprint::latency(&mut rig, args.rounds),
             "redis-memory" => footprint::redis_memory(&mut rig),
             "worker-memory" => footprint::worker_memory(&mut rig),

@@ -75,6 +75,12 @@ pub enum Reason {
     Signal,
     /// The end of a durable sleep.
     Sleep,
+    /// An operator, to resume its key.
+    KeyPaused,
+    /// An operator, to enable its key.
+    KeyDisabled,
+    /// An operator, to retry or purge the dead job that blocks its key.
+    KeyBlocked,
 }
 
 type Answer = (Reason, String);
@@ -224,16 +230,9 @@ impl Admin {
                 ),
             ),
             None => {
-                let most =
-                    queue.limits.per_key.map(|most| format!(", of which {most} may run at once"));
-                (
-                    Reason::Key,
-                    format!(
-                        "It waits behind other jobs with the key {:?}{}.",
-                        text("key").unwrap_or_default(),
-                        most.unwrap_or_default()
-                    ),
-                )
+                let key = text("key").unwrap_or_default();
+                let info = self.store.key_info(&Queue::new(&queue.name)?, &key).await?;
+                super::explain_key::why_held(queue, &info)
             }
         };
         Ok(match standstill(queue, workers) {

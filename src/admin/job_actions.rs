@@ -8,6 +8,7 @@ use crate::job::entry::LARGEST_VALUE;
 use crate::job::journal::{PARENT, RESUMED};
 use crate::job::name::{EntryId, Queue};
 use crate::job::new::NewJob;
+use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 use crate::job::state::State;
 use crate::store::dead::Skipped;
 use crate::store::enqueue::Enqueued;
@@ -17,7 +18,7 @@ use crate::store::job_control::Cancellation;
 const CANCEL_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// The fields that tie a job to one occasion.
-const NOT_COPIED: [&str; 10] = [
+const NOT_COPIED: [&str; 13] = [
     "id",
     "delay",
     "run_at",
@@ -28,6 +29,9 @@ const NOT_COPIED: [&str; 10] = [
     "tracestate",
     PARENT,
     RESUMED,
+    DEBOUNCE,
+    MAX_WAIT,
+    REPLACE,
 ];
 
 impl Admin {

@@ -100,11 +100,7 @@ impl Admin {
     /// Replaces some of the queue's limits until the overrides are cleared. No running job is stopped.
     pub async fn override_limits(&self, queue: &str, changes: &[Override]) -> Result<()> {
         let queue = Queue::new(queue)?;
-        if let Some((change, why)) =
-            changes.iter().find_map(|change| Some((change, change.fault()?)))
-        {
-            return Err(Error::invalid(format!("{}: {why}", change.name())));
-        }
+        self.check_overrides(&queue, changes).await?;
         let shared: Vec<Override> = changes
             .iter()
             .copied()
@@ -123,6 +119,21 @@ impl Admin {
         }
         self.store.override_limits(&queue, changes).await?;
         self.store.rebalance_all(&queue).await
+    }
+
+    pub(super) async fn check_overrides(&self, queue: &Queue, changes: &[Override]) -> Result<()> {
+        if let Some((change, why)) = changes.iter().find_map(|it| Some((it, it.fault()?))) {
+            return Err(Error::invalid(format!("{}: {why}", change.name())));
+        }
+        let is_parallel =
+            |change: &Override| matches!(change, Override::PerKey(most) if *most != Some(1));
+        if changes.iter().any(is_parallel) && self.store.queue_info(queue).await?.declared.ordered {
+            return Err(Error::conflict(format!(
+                "per_key: {}",
+                crate::job::limits::ORDERED_IS_SERIAL
+            )));
+        }
+        Ok(())
     }
 
     /// Goes back to the declared limits.

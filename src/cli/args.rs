@@ -4,7 +4,8 @@ use clap::{Parser, Subcommand};
 
 use super::global::Global;
 use super::{
-    batch, bench, bridge, dead, demo, doctor, enqueue, job, queue, schedule, serve, top, worker,
+    batch, bench, bridge, dead, demo, doctor, enqueue, job, key, queue, schedule, serve, top,
+    worker,
 };
 
 const EXAMPLES: &str = "Examples:
@@ -58,6 +59,9 @@ pub(super) enum Command {
     /// List, pause or limit queues
     #[command(subcommand, after_help = queue::EXAMPLES)]
     Queue(queue::Command),
+    /// List, pause or limit the keys of a queue, or store their endpoints
+    #[command(subcommand, after_help = key::EXAMPLES)]
+    Key(key::Command),
     /// List or remove schedules
     #[command(subcommand, after_help = schedule::EXAMPLES)]
     Schedule(schedule::Command),

@@ -12,6 +12,8 @@ mod doctor;
 mod enqueue;
 mod global;
 mod job;
+mod key;
+mod key_record;
 mod listing;
 mod logging;
 #[cfg(feature = "otel")]
@@ -98,6 +100,7 @@ async fn dispatch(Cli { global, command }: Cli, handlers: Handlers) -> Result<bo
         Command::Enqueue(args) => enqueue::run(*args, &setup()?).await,
         Command::Job(command) => job::run(command, &setup()?).await,
         Command::Queue(command) => queue::run(command, &setup()?).await,
+        Command::Key(command) => key::run(command, &setup()?).await,
         Command::Schedule(command) => schedule::run(command, &setup()?).await,
         Command::Batch(command) => batch::run(command, &setup()?).await,
         Command::Dead(command) => dead::run(command, &setup()?).await,

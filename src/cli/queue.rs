@@ -77,7 +77,7 @@ pub(super) struct Changes {
 }
 
 #[derive(Clone, Copy)]
-struct OrNone<T>(Option<T>);
+pub(super) struct OrNone<T>(pub Option<T>);
 
 impl<T: FromStr<Err: Display>> FromStr for OrNone<T> {
     type Err = String;
@@ -91,16 +91,22 @@ impl<T: FromStr<Err: Display>> FromStr for OrNone<T> {
     }
 }
 
+pub(super) fn rate_override(
+    rate: Option<OrNone<Rate>>,
+    burst: Option<u32>,
+) -> Result<Option<Override>> {
+    if burst.is_some() && rate.is_some_and(|rate| rate.0.is_none()) {
+        return Err(Error::invalid("a burst needs a rate"));
+    }
+    Ok(rate
+        .map(|rate| Override::Rate(rate.0.map(|rate| burst.into_iter().fold(rate, Rate::burst)))))
+}
+
 impl Changes {
     fn overrides(&self) -> Result<Vec<Override>> {
-        if self.burst.is_some() && self.rate.is_some_and(|rate| rate.0.is_none()) {
-            return Err(Error::invalid("a burst needs a rate"));
-        }
         let changes = [
             self.limit.map(|limit| Override::Limit(limit.0)),
-            self.rate.map(|rate| {
-                Override::Rate(rate.0.map(|rate| self.burst.into_iter().fold(rate, Rate::burst)))
-            }),
+            rate_override(self.rate, self.burst)?,
             self.per_key.map(|limit| Override::PerKey(limit.0)),
             self.shared_limit.map(|limit| Override::SharedLimit(limit.0)),
         ];

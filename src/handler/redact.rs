@@ -102,6 +102,28 @@ pub(super) fn redact(bytes: Vec<u8>, cut: bool) -> Vec<u8> {
     clean
 }
 
+/// Removes secrets that only one job knows. There may be too many of those to keep a pattern for each.
+#[cfg(feature = "cli")]
+pub(super) fn redact_these(bytes: Vec<u8>, secrets: &[&str]) -> Vec<u8> {
+    let text = String::from_utf8_lossy(&bytes);
+    // Every spelling keeps the letters and digits, so most replies need no pattern at all.
+    let may_occur = |secret: &&&str| {
+        let mut runs = secret.split(|character: char| !character.is_ascii_alphanumeric());
+        secret.len() >= MIN_HIDDEN && runs.all(|run| text.contains(run))
+    };
+    let patterns: Vec<String> = (secrets.iter().filter(may_occur))
+        .map(|secret| {
+            secret.chars().map(|character| format!("(?:{})", spellings(character))).collect()
+        })
+        .collect();
+    match patterns.is_empty() {
+        true => bytes,
+        // Only a huge secret makes a pattern too large.
+        false => Regex::new(&patterns.join("|"))
+            .map_or(HIDDEN.to_vec(), |pattern| pattern.replace_all(&bytes, HIDDEN).into_owned()),
+    }
+}
+
 pub(super) fn redact_text(text: &str) -> String {
     String::from_utf8_lossy(&redact(text.into(), false)).into_owned()
 }

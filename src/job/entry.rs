@@ -1,13 +1,17 @@
 //! Reads a stream entry, which anyone may have written, into a job.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use super::name::{self, EntryId};
 use super::payload::{Encoding, Payload};
 use super::record::Record;
+use super::replacement::{DEBOUNCE, MAX_WAIT, REPLACE, Replacement};
 use super::text::quoted;
 use super::time::{millis, parse_duration, parse_time};
+use super::values::{
+    is_traceparent, object_of, read_count, read_encoding, read_metadata, read_positive_duration,
+    read_trace,
+};
 use super::{journal, on_dead, signal};
 
 /// Lua can pass only about 8,000 values to a command, and a job must fit in one XADD.
@@ -15,9 +19,8 @@ pub(crate) const MAX_FIELDS: usize = 1000;
 pub(crate) const DEFAULT_MAX_PAYLOAD: usize = 8 << 20;
 /// Redis refuses a longer string by default.
 pub(crate) const LARGEST_VALUE: usize = 512 << 20;
-const MAX_TRACE: usize = 1024;
 
-const RESERVED: [&str; 20] = [
+const RESERVED: [&str; 23] = [
     "type",
     "payload",
     "encoding",
@@ -38,6 +41,9 @@ const RESERVED: [&str; 20] = [
     journal::RESUMED,
     signal::NAME,
     signal::JOB,
+    DEBOUNCE,
+    MAX_WAIT,
+    REPLACE,
 ];
 
 pub(crate) type Field = (Vec<u8>, Vec<u8>);
@@ -74,6 +80,7 @@ pub(crate) struct Entry {
     pub reply_to: Option<String>,
     /// The queue whose `on_dead` added this job, or the one that it follows.
     pub on_dead_of: Option<String>,
+    pub replacement: Option<Replacement>,
     pub workflow: Option<Box<WorkflowFields>>,
     /// The producer chose its id.
     pub has_own_id: bool,
@@ -276,6 +283,16 @@ impl Entry {
             }
             "tracestate" => self.tracestate = read_trace(value),
             on_dead::MARK => self.on_dead_of = Some(label()?),
+            DEBOUNCE | MAX_WAIT => {
+                let (own, time) =
+                    (self.replacement.get_or_insert_default(), read_positive_duration(text()?)?);
+                *if name == DEBOUNCE { &mut own.debounce } else { &mut own.max_wait } = Some(time);
+            }
+            REPLACE => match &value.to_ascii_lowercase()[..] {
+                b"true" | b"1" => _ = self.replacement.get_or_insert_default(),
+                b"false" | b"0" => {}
+                _ => return Err(format!("{} is neither true nor false", quoted(value))),
+            },
             journal::PARENT => {
                 let parent = journal::Parent::parse(value).ok_or("is not as Ackline writes it")?;
                 self.workflow.get_or_insert_default().parent = Some(parent);
@@ -302,6 +319,14 @@ impl Entry {
             .is_some_and(|has| has.signal.is_some() != has.signal_for.is_some())
         {
             return Err(format!("{}: a signal needs both this and {}", signal::NAME, signal::JOB));
+        }
+        if let Some(Replacement { debounce, max_wait }) = self.replacement {
+            let name = if debounce.is_some() { DEBOUNCE } else { REPLACE };
+            if max_wait.is_some() && debounce.is_none() {
+                return Err(format!("{MAX_WAIT}: needs {DEBOUNCE}"));
+            } else if !self.has_own_id || self.after_batch.is_some() {
+                return Err(format!("{name}: needs an id, and cannot go with after_batch"));
+            }
         }
         let run_began = self.record.replayed_at.unwrap_or(self.origin.ms);
         self.expires_at = reading.expires_in.map(|life| after(run_began, life));
@@ -342,62 +367,4 @@ fn check_size(raw: &RawEntry, max_payload: usize) -> Result<(), String> {
         return Err(too_large("the fields other than payload".to_owned(), rest));
     }
     Ok(())
-}
-
-fn read_metadata(fields: Vec<(String, Vec<u8>)>) -> Result<Vec<(String, String)>, String> {
-    let fault = |name: &str, why: &str| format!("{}: {why}", quoted(name.as_bytes()));
-    let mut seen = HashSet::new();
-    for (name, _) in &fields {
-        if name.starts_with('_') {
-            return Err(fault(name, "names that start with _ are Ackline's own"));
-        }
-        if !seen.insert(name) {
-            return Err(fault(name, "appears more than once"));
-        }
-    }
-    let as_text = |(name, value): (String, _)| match String::from_utf8(value) {
-        Ok(value) => Ok((name, value)),
-        Err(_) => Err(fault(&name, "is not valid UTF-8; only payload may hold other bytes")),
-    };
-    fields.into_iter().map(as_text).collect()
-}
-
-fn object_of(fields: &[(String, String)]) -> Vec<u8> {
-    let mut json = Vec::new();
-    let members = fields.iter().map(|(name, value)| (name, value));
-    serde::Serializer::collect_map(&mut serde_json::Serializer::new(&mut json), members)
-        .expect("strings always serialize");
-    json
-}
-
-fn read_encoding(value: &[u8]) -> Result<Encoding, String> {
-    match &value.to_ascii_lowercase()[..] {
-        b"json" => Ok(Encoding::Json),
-        b"msgpack" => Ok(Encoding::Msgpack),
-        _ => Err(format!("{} is neither json nor msgpack", quoted(value))),
-    }
-}
-
-fn read_positive_duration(text: &str) -> Result<Duration, String> {
-    let duration = parse_duration(text)?;
-    if duration.is_zero() {
-        return Err("must be more than 0; leave the field out for the default".to_owned());
-    }
-    Ok(duration)
-}
-
-fn read_count(text: &str) -> Result<u32, String> {
-    let count = text.trim().parse().ok().filter(|count| *count > 0);
-    count.ok_or_else(|| format!("{} is not a whole number from 1 up", quoted(text.as_bytes())))
-}
-
-fn is_traceparent(text: &str) -> bool {
-    let is_hex = |part: &str| part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    text.split('-').take(4).map(|part| if is_hex(part) { part.len() } else { 0 }).eq([2, 32, 16, 2])
-}
-
-/// W3C Trace Context says to ignore a broken value, and tracing is no reason to fail a job.
-fn read_trace(value: &[u8]) -> Option<String> {
-    let usable = value.len() <= MAX_TRACE && value.iter().all(|byte| (b' '..=b'~').contains(byte));
-    usable.then(|| String::from_utf8_lossy(value).into_owned())
 }

@@ -24,6 +24,9 @@ pub(crate) struct Conditions {
     pub group: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub up_to: Option<String>,
+    /// Only jobs that have died after this entry of the dead ones.
+    #[serde(skip)]
+    pub died_after: Option<EntryId>,
 }
 
 impl Filter {
@@ -60,7 +63,7 @@ impl Filter {
     }
 
     pub(crate) fn check(&self) -> Result<&Conditions> {
-        let Conditions { having, group, up_to } = &self.0;
+        let Conditions { having, group, up_to, .. } = &self.0;
         for (field, value) in having {
             name::label(value.as_bytes())
                 .map_err(|why| Error::invalid(format!("the {field} {why}")))?;

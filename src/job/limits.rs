@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::name::{Queue, check_name};
 use super::on_dead::OnDead;
@@ -13,6 +14,7 @@ use super::time::{millis, show};
 use crate::error::{Error, Result};
 
 const MAX_SHARING: usize = 32;
+pub(crate) const ORDERED_IS_SERIAL: &str = "must be 1, since the queue is ordered";
 pub(super) const NOT_ZERO: &str = "must be 1 or more; to start nothing, pause the queue";
 
 /// What a queue's workers may do, all of them together.
@@ -36,6 +38,24 @@ pub struct Limits {
     /// The most jobs with the same `key` that run at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub per_key: Option<u32>,
+    /// How fast the jobs of each `key` start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_key_rate: Option<Rate>,
+    /// Whether a key's jobs run one at a time, and one that is retrying or snoozed keeps its place.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ordered: bool,
+    /// Whether a dead job keeps its place too, until it is retried or purged.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub block_on_dead: bool,
+    /// What back-pressure and the breaker pause.
+    #[serde(skip_serializing_if = "Hold::is_queue")]
+    pub hold: Hold,
+    /// A key whose jobs have only failed for so many milliseconds is disabled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disable_after_ms: Option<u64>,
+    /// The job that is added when a key is disabled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_disabled: Option<OnDead>,
     /// Holds the queue while its upstream is down.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breaker: Option<Breaker>,
@@ -47,6 +67,25 @@ pub struct Limits {
     /// declares it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_dead: Option<OnDead>,
+}
+
+/// What is paused when an upstream is busy or down.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Hold {
+    /// The whole queue.
+    #[default]
+    Queue,
+    /// Only the job's `key`.
+    Key,
+}
+
+impl Hold {
+    fn is_queue(&self) -> bool {
+        *self == Self::Queue
+    }
 }
 
 /// After so many failed attempts in a row, the queue is held for a cooldown and then tries one job.
@@ -106,7 +145,13 @@ impl fmt::Display for Limits {
                 .map(|shared| format!("{} shared as {}", shared.limit, shared.name)),
             self.rate.map(|rate| format!("rate {rate}")),
             self.per_key.map(|limit| format!("{limit} per key")),
+            self.per_key_rate.map(|rate| format!("rate {rate} per key")),
+            self.ordered.then(|| "ordered".to_owned()),
+            self.block_on_dead.then(|| "a dead job blocks its key".to_owned()),
             self.breaker.map(|breaker| format!("breaker at {breaker}")),
+            (self.hold == Hold::Key).then(|| "holds per key".to_owned()),
+            self.disable_after_ms
+                .map(|ms| format!("keys disabled after {}", show(Duration::from_millis(ms)))),
         ];
         let parts: Vec<String> = parts.into_iter().flatten().collect();
         f.pad(&if parts.is_empty() { "none".to_owned() } else { parts.join("; ") })
@@ -139,6 +184,36 @@ impl Limits {
         Self { breaker: Some(breaker), ..self }
     }
 
+    /// Lets the jobs of each `key` start no faster than this.
+    pub fn per_key_rate(self, rate: Rate) -> Self {
+        Self { per_key_rate: Some(rate), ..self }
+    }
+
+    /// Runs each key's jobs one at a time, in their order, through retries, snoozes and crashes.
+    pub fn ordered(self, ordered: bool) -> Self {
+        Self { ordered, ..self }
+    }
+
+    /// On an ordered queue, makes a dead job block its key until it is retried or purged.
+    pub fn block_on_dead(self, block_on_dead: bool) -> Self {
+        Self { block_on_dead, ..self }
+    }
+
+    /// Chooses what back-pressure and the breaker pause.
+    pub fn hold(self, hold: Hold) -> Self {
+        Self { hold, ..self }
+    }
+
+    /// Disables a key whose jobs have failed for this long, with no success between.
+    pub fn disable_after(self, time: Duration) -> Self {
+        Self { disable_after_ms: Some(millis(time)), ..self }
+    }
+
+    /// Adds this job when a key is disabled. Its payload has the `queue`, the `key` and the `reason`.
+    pub fn on_disabled(self, job: OnDead) -> Self {
+        Self { on_disabled: Some(job), ..self }
+    }
+
     pub(crate) fn most_running(&self) -> Option<u32> {
         self.limit.into_iter().chain(self.shared.as_ref().map(|shared| shared.limit)).min()
     }
@@ -165,7 +240,21 @@ impl Limits {
             Override::PerKey(self.per_key),
             Override::Breaker(self.breaker),
         ];
-        changes.into_iter().find_map(|change| Some((change.name(), change.fault()?.to_owned())))
+        let shared = changes.into_iter().map(|change| (change.name(), change.fault()));
+        let is_parallel = self.per_key.is_some_and(|most| most > 1);
+        let own = [
+            ("per_key_rate", self.per_key_rate.and_then(Rate::fault)),
+            ("per_key", (self.ordered && is_parallel).then_some(ORDERED_IS_SERIAL)),
+            (
+                "block_on_dead",
+                (self.block_on_dead && !self.ordered).then_some("needs ordered = true"),
+            ),
+            ("disable_after", (self.disable_after_ms == Some(0)).then_some("must be more than 0")),
+        ];
+        let fault = shared.chain(own).find_map(|(name, why)| Some((name, why?.to_owned())));
+        fault.or_else(|| {
+            Some(("on_disabled", self.on_disabled.as_ref()?.check().err()?.to_string()))
+        })
     }
 }
 
@@ -177,6 +266,19 @@ impl Override {
         Self::Breaker(None),
         Self::SharedLimit(None),
     ];
+
+    /// As a JSON object, by their names.
+    pub(crate) fn to_stored(changes: &[Self]) -> String {
+        let member = |change: &Self| (change.name(), json!(change)[change.name()].take());
+        Value::from_iter(changes.iter().map(member)).to_string()
+    }
+
+    /// One that a later version added is not shown, and still applies.
+    pub(crate) fn from_stored(stored: Map<String, Value>) -> Vec<Self> {
+        let read =
+            |(name, value): (String, Value)| serde_json::from_value(json!({ name: value })).ok();
+        stored.into_iter().filter_map(read).collect()
+    }
 
     pub(crate) fn name(self) -> &'static str {
         match self {

@@ -5,6 +5,7 @@ pub(crate) mod filter;
 pub(crate) mod journal;
 #[cfg(feature = "cli")]
 pub(crate) mod json;
+pub(crate) mod key_record;
 pub(crate) mod limits;
 pub(crate) mod log;
 pub(crate) mod name;
@@ -16,6 +17,7 @@ pub(crate) mod payload;
 pub(crate) mod policy;
 pub(crate) mod rate;
 pub(crate) mod record;
+pub(crate) mod replacement;
 pub(crate) mod replay;
 pub(crate) mod schedule;
 pub(crate) mod signal;
@@ -23,6 +25,7 @@ pub(crate) mod state;
 pub(crate) mod text;
 pub(crate) mod time;
 pub(crate) mod timing;
+mod values;
 pub(crate) mod verdict;
 
 #[cfg(test)]

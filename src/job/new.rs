@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::Job;
 use super::entry::{self, Field, RawEntry};
-use super::signal;
 use super::text::quoted;
 use super::time::millis;
+use super::{replacement, signal};
 use crate::error::{Error, Result};
 
 /// A job to enqueue: the fields of one XADD. They are checked when it is enqueued.
@@ -89,6 +89,21 @@ impl NewJob {
     /// Starts no attempt later than this long after the job is enqueued.
     pub fn expires_in(self, life: Duration) -> Self {
         self.with_duration("expires_in", life)
+    }
+
+    /// Starts the job once no other with its [id](NewJob::id) has been enqueued for this long. Only the last runs.
+    pub fn debounce(self, quiet: Duration) -> Self {
+        self.with_duration(replacement::DEBOUNCE, quiet)
+    }
+
+    /// With [`NewJob::debounce`], starts the job at most this long after the first that it stands for.
+    pub fn max_wait(self, longest: Duration) -> Self {
+        self.with_duration(replacement::MAX_WAIT, longest)
+    }
+
+    /// Makes the job take the place of one with its [id](NewJob::id) that has not started.
+    pub fn replace(self) -> Self {
+        self.with(replacement::REPLACE, "true")
     }
 
     /// Overrides the handler's number of attempts.

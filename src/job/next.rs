@@ -39,12 +39,20 @@ pub(crate) enum Due {
     Snooze(Duration),
     /// A snooze that may hold the whole queue.
     Throttle(Duration),
+    /// It disables its key, and is then held behind that.
+    Disable,
+    /// It takes the place of a waiting job with its id. `max_wait` counts from the first such entry.
+    Replace {
+        at: u64,
+        max_wait: Option<Duration>,
+    },
 }
 
 impl Due {
     pub fn time(self, now: u64) -> u64 {
         match self {
-            Self::At(time) => time,
+            Self::At(time) | Self::Replace { at: time, .. } => time,
+            Self::Disable => now,
             Self::Retry(delay) | Self::Snooze(delay) | Self::Throttle(delay) => {
                 now.saturating_add(millis(delay))
             }
@@ -92,6 +100,15 @@ impl Case<'_> {
         if self.expires_before(start_at.unwrap_or(self.now)) {
             let error = "expires_in ends before the job can start".to_owned();
             return Some(self.finish(State::Expired, error, record()));
+        }
+        if let Some(replacement) = self.job.replacement.filter(|_| !self.job.record.delayed) {
+            let (at, max_wait) = (
+                replacement.due(self.job.origin.ms, self.job.start_at, self.now),
+                replacement.max_wait,
+            );
+            let mut record = self.job.record.clone();
+            record.delayed = true;
+            return Some(Next::Park { due: Due::Replace { at, max_wait }, record });
         }
         if let Some(at) = start_at {
             // It has not run yet, so the crash of a worker that had read it is no part of its history.
@@ -146,7 +163,14 @@ impl Case<'_> {
                 FailureKind::WorkerFault { .. } | FailureKind::Declined => {
                     self.leave_to_others(message)
                 }
-                FailureKind::Permanent => self.fail(SetbackKind::Failed, message, None),
+                FailureKind::DisableKey if self.job.key.is_some() => self.park(
+                    Due::Disable,
+                    &message,
+                    self.record_with(SetbackKind::Snoozed, &message),
+                ),
+                FailureKind::Permanent | FailureKind::DisableKey => {
+                    self.fail(SetbackKind::Failed, message, None)
+                }
                 FailureKind::Snooze(delay) => self.snooze(delay, message, false),
                 FailureKind::Throttle(delay) => self.snooze(delay, message, true),
             },

@@ -1,5 +1,6 @@
 //! How long a job may run, how often it is tried, and what is kept of it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::entry::{Entry, LARGEST_VALUE};
@@ -22,6 +23,7 @@ pub struct Policy {
     pub(crate) max_attempts: Option<u32>,
     pub(crate) backoff: Option<Duration>,
     pub(crate) max_backoff: Option<Duration>,
+    pub(crate) retry_delays: Option<Arc<[Duration]>>,
     pub(crate) max_snooze: Option<Duration>,
     pub(crate) max_crashes: Option<u32>,
     pub(crate) result_ttl: Option<Duration>,
@@ -32,13 +34,15 @@ pub struct Policy {
 }
 
 /// A policy with every gap filled.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Rules {
     pub timeout: Duration,
     pub kill_after: Duration,
     pub max_attempts: u32,
     pub backoff: Duration,
     pub max_backoff: Duration,
+    /// If there are any, they take the place of the backoff.
+    pub retry_delays: Arc<[Duration]>,
     pub max_snooze: Duration,
     pub max_crashes: u32,
     pub result_ttl: Duration,
@@ -56,6 +60,7 @@ impl Default for Rules {
             max_attempts: 15,
             backoff: Duration::from_secs(1),
             max_backoff: Duration::from_mins(10),
+            retry_delays: Arc::default(),
             max_snooze: Duration::from_hours(24),
             max_crashes: 3,
             result_ttl: Duration::from_hours(1),
@@ -98,6 +103,12 @@ impl Policy {
         Self { max_backoff: Some(longest), ..self }
     }
 
+    /// The wait before each retry, in place of the backoff. The job is dead after the last, unless
+    /// `max_attempts` is set too, and then the last wait repeats.
+    pub fn retry_delays(self, delays: impl IntoIterator<Item = Duration>) -> Self {
+        Self { retry_delays: Some(delays.into_iter().collect()), ..self }
+    }
+
     /// How long a job may be snoozed in total before it is dead. Default: 24 hours.
     pub fn max_snooze(self, total: Duration) -> Self {
         Self { max_snooze: Some(total), ..self }
@@ -136,10 +147,15 @@ impl Policy {
     /// This policy, with its gaps filled from `base`.
     pub(crate) fn over(&self, base: &Rules) -> Result<Rules> {
         let duration = |own: Option<Duration>, base| own.unwrap_or(base).min(MAX_DURATION);
+        let listed = self.retry_delays.as_ref().map(|delays| delays.len() as u32 + 1);
+        // A handler's own backoff goes before the worker's list.
+        let has_backoff = self.backoff.or(self.max_backoff).is_some();
+        let inherited = if has_backoff { Arc::default() } else { base.retry_delays.clone() };
         let rules = Rules {
+            retry_delays: self.retry_delays.clone().unwrap_or(inherited),
             timeout: duration(self.timeout, base.timeout),
             kill_after: duration(self.kill_after, base.kill_after),
-            max_attempts: self.max_attempts.unwrap_or(base.max_attempts),
+            max_attempts: self.max_attempts.or(listed).unwrap_or(base.max_attempts),
             backoff: duration(self.backoff, base.backoff),
             max_backoff: duration(self.max_backoff, base.max_backoff),
             max_snooze: duration(self.max_snooze, base.max_snooze),
@@ -153,6 +169,7 @@ impl Policy {
         let faults = [
             (rules.timeout.is_zero(), "timeout must be more than 0"),
             (rules.max_attempts == 0, "max_attempts must be 1 or more"),
+            (listed.is_some() && has_backoff, "give either retry_delays or a backoff"),
             (rules.max_crashes == 0, "max_crashes must be 1 or more"),
             // Escaping can make JSON six times as long as the text in it.
             (rules.max_output > LARGEST_VALUE / 8, "max_output must be at most 64 MiB"),
@@ -180,6 +197,9 @@ impl Rules {
     /// The wait after the `failures`-th failure. `chance`, from 0 to 1, takes up to a quarter off,
     /// so jitter never passes the cap.
     pub fn retry_delay(&self, failures: u32, chance: f64) -> Duration {
+        if let Some(delay) = self.retry_delays.iter().take(failures as usize).next_back() {
+            return *delay.min(&MAX_DURATION);
+        }
         let doubled =
             self.backoff.as_secs_f64() * f64::from(failures.saturating_sub(1).min(64)).exp2();
         let capped = doubled.min(self.max_backoff.as_secs_f64());

@@ -113,6 +113,17 @@ impl<'de> serde::Deserialize<'de> for Span {
     }
 }
 
+/// Reads a time, or a duration that stands for so long ago.
+#[cfg(feature = "cli")]
+pub(crate) fn parse_past(text: &str) -> Result<std::time::SystemTime, String> {
+    use std::time::SystemTime;
+    match (parse_time(text), parse_duration(text)) {
+        (Ok(ms), _) => Ok(SystemTime::UNIX_EPOCH + Duration::from_millis(ms)),
+        (_, Ok(ago)) => Ok(SystemTime::now() - ago),
+        (Err(why), _) => Err(format!("{why}. A duration such as 2h stands for so long ago")),
+    }
+}
+
 /// Takes a bare number too, so that it gets the same answer in a file as in a flag.
 #[cfg(feature = "cli")]
 pub(crate) fn text_or_number<'de, D: serde::Deserializer<'de>>(

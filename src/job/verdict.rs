@@ -47,6 +47,7 @@ pub(crate) enum FailureKind {
     Suspended,
     Snooze(Duration),
     Throttle(Duration),
+    DisableKey,
     /// The handler could not be started, through no fault of the job. A general fault, such as a lack
     /// of file descriptors, keeps the worker from running any job.
     WorkerFault {
@@ -76,9 +77,16 @@ impl Failure {
     }
 
     /// Snoozes the job, and keeps every worker from starting others on its queue for `delay`, or at
-    /// most five minutes. It is for an upstream that says it is busy.
+    /// most five minutes. It is for an upstream that says it is busy. With [`Hold::Key`](crate::Hold::Key),
+    /// only the job's key is held.
     pub fn throttle(delay: Duration, reason: impl fmt::Display) -> Self {
         Self::new(FailureKind::Throttle(delay), reason)
+    }
+
+    /// Disables the job's `key`, for an upstream that is gone. This job spends no attempt, and is held with
+    /// the key's others until an operator resumes the key. A job without a key is dead.
+    pub fn disable_key(reason: impl fmt::Display) -> Self {
+        Self::new(FailureKind::DisableKey, reason)
     }
 
     /// A handler could not be started. `cause` says whether the worker is out of some resource.

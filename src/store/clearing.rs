@@ -7,7 +7,7 @@ use super::Store;
 use super::exchange::Retention;
 use super::script::script;
 use crate::error::{Error, Result};
-use crate::job::name::Queue;
+use crate::job::name::{EntryId, Queue};
 
 script!(CLEAR, "allow-oom", "clear");
 script!(DROP, "allow-oom", "drop");
@@ -28,20 +28,24 @@ struct Input<'a> {
     keep: Retention,
     running: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     up_to: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pass: Option<String>,
 }
 
 impl Store {
-    /// `running` is as `lua/clear.lua` takes it. `progress` is told how many have been cancelled.
+    /// `key`, `up_to` and `running` are as `lua/clear.lua` takes them. `progress` is told how many have been cancelled.
     pub async fn clear(
         &self,
         queue: &Queue,
+        (key, up_to): (Option<&str>, Option<EntryId>),
         running: &str,
         mut progress: impl FnMut(u64),
     ) -> Result<Cleared> {
-        let mut input = Input { keep: Retention::default(), running, up_to: None, pass: None };
+        let up_to = up_to.map(|origin| origin.to_string());
+        let mut input = Input { keep: Retention::default(), running, key, up_to, pass: None };
         let (mut total, mut before_pass) = (Cleared::default(), 0);
         loop {
             let (cancelled, running, up_to, pass): (u64, u64, String, Option<String>) =

@@ -51,6 +51,10 @@ pub(super) struct Columns<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     suspensions: Column<PackedSuspension<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    reasons: Column<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    max_waits: Column<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     short_outcomes: Column<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     records: Column<&'a str>,
@@ -91,6 +95,9 @@ impl<'a> Columns<'a> {
         for (at, settlement) in like.iter().enumerate() {
             put(&mut columns.deliveries, at, Some(settlement.fence.deliveries).filter(|n| *n != 1));
             put(&mut columns.times, at, settlement.due().map(|due| cause(due).1));
+            if let Some(Due::Replace { max_wait, .. }) = settlement.due() {
+                put(&mut columns.max_waits, at, max_wait.map(millis));
+            }
             if let Some(details) = &settlement.details {
                 columns.put_details(at, details, args);
             }
@@ -111,6 +118,7 @@ impl<'a> Columns<'a> {
         put(&mut self.reply_tos, at, details.reply_to.as_deref());
         put(&mut self.batches, at, details.batch.as_deref());
         put(&mut self.after_batches, at, details.after_batch.as_deref());
+        put(&mut self.reasons, at, details.reason.as_deref());
         put(&mut self.parents, at, details.parent.as_deref());
         let suspension = details.suspension.as_ref().map(|it| PackedSuspension::new(it, args));
         put(&mut self.suspensions, at, suspension);
@@ -140,6 +148,8 @@ fn put<T>(column: &mut Column<T>, at: usize, value: Option<T>) {
 fn cause(due: Due) -> (&'static str, u64) {
     match due {
         Due::At(time) => ("delay", time),
+        Due::Replace { at, .. } => ("replace", at),
+        Due::Disable => ("disable", 0),
         Due::Retry(delay) => ("retry", millis(delay)),
         Due::Snooze(delay) => ("snooze", millis(delay)),
         Due::Throttle(delay) => ("throttle", millis(delay)),

@@ -156,7 +156,8 @@ impl Store {
         (id, conditions): (Option<&str>, &Conditions),
         mut progress: impl FnMut(u64),
     ) -> Result<Affected> {
-        let (mut affected, mut after) = (Affected::default(), None);
+        let mut affected = Affected::default();
+        let mut after = conditions.died_after.map(|entry| entry.to_string());
         loop {
             let call =
                 REPLAY_DEAD.call(self.keys.stream(queue), &Input { action, id, after, conditions });

@@ -145,6 +145,8 @@ pub(crate) struct Report {
     pub warnings: Vec<(String, String)>,
     /// A workflow's parcel has been put in the outbox.
     pub has_posted: bool,
+    /// When the first of the timers is due that this call has set.
+    pub timer_at: Option<u64>,
     /// Set if there is nothing more to take until an entry after this one arrives.
     pub drained_at: Option<EntryId>,
     pub gate: Option<Gate>,

@@ -1,6 +1,6 @@
 //! A queue's limits and holds: declaring, overriding and reading them.
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use super::Store;
 use super::inspect::Counts;
@@ -99,15 +99,11 @@ impl Store {
     }
 
     async fn control(&self, queue: &Queue, action: &str, changes: &[Override]) -> Result<()> {
-        let changes: Map<String, Value> = changes
-            .iter()
-            .map(|change| (change.name().to_owned(), json!(change)[change.name()].take()))
-            .collect();
         self.register(queue).await?;
         CONTROL
             .call(
                 self.keys.stream(queue),
-                &json!({ "action": action, "changes": json!(changes).to_string() }),
+                &json!({ "action": action, "changes": Override::to_stored(changes) }),
             )
             .run(self)
             .await
@@ -120,12 +116,8 @@ impl Store {
         let (declared, overrides, paused, throttled_ms, breaker_open, cooldown_ms, ..) = flow;
         let unreadable =
             |error| Error::other(format!("the limits of queue {queue} cannot be read: {error}"));
-        let overrides: Map<String, Value> = serde_json::from_str(&overrides).map_err(unreadable)?;
-        // One that a later version added is not shown, and still applies.
-        let overrides: Vec<Override> = overrides
-            .into_iter()
-            .filter_map(|(name, value)| serde_json::from_value(json!({ name: value })).ok())
-            .collect();
+        let overrides =
+            Override::from_stored(serde_json::from_str(&overrides).map_err(unreadable)?);
         let declared: Limits = serde_json::from_str(&declared).map_err(unreadable)?;
         Ok(QueueInfo {
             name: queue.to_string(),

@@ -90,7 +90,9 @@ pub struct Counts {
     /// | `succeeded`, `dead`, `cancelled`, `expired` | Outcomes |
     /// | `retried`, `snoozed`, `reclaimed` | Runs that were followed by another |
     /// | `duplicates` | Entries that were dropped for their id |
-    /// | `throttled`, `breaker_opened` | Holds of the queue |
+    /// | `superseded` | Jobs that a later entry with their id replaced |
+    /// | `throttled`, `breaker_opened` | Holds of the queue, or of a key |
+    /// | `keys_disabled` | Keys that were disabled |
     /// | `destroyed`, `trimmed` | Jobs and entries that were deleted from outside |
     /// | `dead_pruned`, `dead_purged` | Dead jobs deleted after `dead_ttl`, and by an operator |
     /// | `results_evicted`, `results_shortened` | Results cut short for `max_results`, and for `maxmemory` |

@@ -18,6 +18,7 @@ pub(crate) mod history;
 pub(crate) mod inspect;
 pub(crate) mod job_control;
 pub(crate) mod journal;
+pub(crate) mod key_control;
 mod keys;
 pub(crate) mod lease;
 mod link;

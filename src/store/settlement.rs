@@ -50,6 +50,8 @@ pub(super) struct Details {
     pub reply_to: Option<String>,
     pub batch: Option<String>,
     pub after_batch: Option<String>,
+    /// Why it disables its key.
+    pub reason: Option<String>,
     pub parent: Option<String>,
     pub suspension: Option<Box<Suspension>>,
     pub short_outcome: Option<String>,
@@ -94,7 +96,11 @@ impl Settlement {
                 },
             ),
             (Next::Park { due, record }, _) => {
-                (Step::Park(due), Details { record: Some(record.to_json()), ..Details::default() })
+                let reason = (due == Due::Disable).then(|| record.last_error().unwrap_or_default());
+                (
+                    Step::Park(due),
+                    Details { record: Some(record.to_json()), reason, ..Details::default() },
+                )
             }
             (Next::Suspend { record }, _) => {
                 (Step::Suspend, Details { record: Some(record.to_json()), ..Details::default() })
@@ -177,13 +183,9 @@ impl Settlement {
         if let Step::Park(due) = self.step { Some(due) } else { None }
     }
 
+    #[cfg(test)]
     pub fn suspension(&self) -> Option<&Suspension> {
         self.details.as_ref()?.suspension.as_deref()
-    }
-
-    /// When the job resumes at the latest, if it is suspended.
-    pub fn wake_at(&self) -> Option<u64> {
-        self.suspension()?.wake_at
     }
 
     pub fn has_follow_ups(&self) -> bool {

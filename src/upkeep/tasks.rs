@@ -84,7 +84,7 @@ impl QueueMaintenance {
         }
     }
 
-    pub fn resume_in(&self, wait: Duration) {
+    pub fn run_timers_in(&self, wait: Duration) {
         if wait < TICK {
             self.expirer.within(wait);
         }

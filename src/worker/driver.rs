@@ -225,8 +225,8 @@ impl Driver {
         {
             maintenance.promote_in(Duration::from_millis(wait));
         }
-        if let Some(time) = settlements.iter().filter_map(Settlement::wake_at).min() {
-            maintenance.resume_in(Duration::from_millis(time.saturating_sub(report.now)));
+        if let Some(time) = report.timer_at {
+            maintenance.run_timers_in(Duration::from_millis(time.saturating_sub(report.now)));
         }
         if settlements.iter().any(Settlement::has_follow_ups) {
             maintenance.relay_follow_ups();

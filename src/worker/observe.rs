@@ -25,7 +25,7 @@ pub(crate) trait Observer: Send + Sync + std::fmt::Debug {
 pub(super) fn verdict(next: &Next) -> &'static str {
     match next {
         Next::Finish { outcome, .. } => outcome.state.as_str(),
-        Next::Park { due: Due::At(_), .. } => "scheduled",
+        Next::Park { due: Due::At(_) | Due::Replace { .. }, .. } => "scheduled",
         Next::Park { due: Due::Retry(_), .. } => "retrying",
         Next::Park { .. } => "snoozed",
         Next::Seal => "held",

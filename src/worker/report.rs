@@ -81,7 +81,12 @@ pub(super) fn decision(span: impl FnOnce() -> Span, next: &Next) {
         Next::Park { due, record } => {
             let error = record.last_error();
             match *due {
-                Due::At(time) => debug!(parent: span, "job is scheduled for {}", rfc3339(time)),
+                Due::Disable => {
+                    warn!(parent: span, reason = error, "job has disabled its key, and is held")
+                }
+                Due::At(time) | Due::Replace { at: time, .. } => {
+                    debug!(parent: span, "job is scheduled for {}", rfc3339(time))
+                }
                 Due::Retry(delay) => {
                     warn!(parent: span, error, "job failed, and retries in {}", show(delay))
                 }

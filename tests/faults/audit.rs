@@ -170,6 +170,7 @@ impl Report {
             && self.conduct.overshoot[1]
                 + self.conduct.extra_attempts
                 + self.conduct.early
+                + self.conduct.out_of_order
                 + self.workers_died
                 == 0
             && self.workflows.is_sound()
@@ -215,6 +216,7 @@ impl fmt::Display for Report {
             ),
             ("attempts spent on faults", self.conduct.extra_attempts.to_string()),
             ("started too early", self.conduct.early.to_string()),
+            ("started out of order", self.conduct.out_of_order.to_string()),
             ("workers that died unaided", self.workers_died.to_string()),
             (
                 "limit overshoot",

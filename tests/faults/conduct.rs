@@ -24,6 +24,8 @@ pub struct Conduct {
     pub overshoot: [usize; 2],
     /// Starts before the job's delay was over, or before its batch's members had run.
     pub early: usize,
+    /// Starts on an ordered key before an earlier job of that key had finished.
+    pub out_of_order: usize,
     /// From a kill to the next start of each job that it interrupted. The second leaves out those
     /// that a fault of Redis fell into.
     pub restarts: [Vec<u64>; 2],
@@ -39,6 +41,7 @@ impl Conduct {
             extra_attempts: runs.iter().filter(is_extra).count(),
             overshoot: [overshoot(bounded()), overshoot(bounded().filter(kept_lease))],
             early: early(runs, sent),
+            out_of_order: out_of_order(runs, faults),
             ..Self::default()
         };
         let mut last = HashMap::new();
@@ -104,7 +107,11 @@ fn loss<'a>(run: &Run, faults: &'a [Fault]) -> Option<&'a Fault> {
 fn overshoot<'a>(runs: impl Iterator<Item = &'a Run>) -> usize {
     let mut steps = Vec::new();
     for run in runs {
-        let key = (run.queue == "keyed").then(|| jobs::tenant_of(run.number));
+        let key = match run.queue {
+            "keyed" => (PER_KEY, jobs::tenant_of(run.number)),
+            "ordered" => (1, jobs::ordered_tenant_of(run.number)),
+            _ => (LIMIT, 0),
+        };
         steps.extend([(run.start, 1, key), (run.end.unwrap_or(run.start + 1), -1, key)]);
     }
     steps.sort_unstable();
@@ -112,9 +119,24 @@ fn overshoot<'a>(runs: impl Iterator<Item = &'a Run>) -> usize {
     let excess = steps.into_iter().map(|(_, step, key)| {
         let level: &mut isize = levels.entry(key).or_default();
         *level += step;
-        level.unsigned_abs().saturating_sub(if key.is_some() { PER_KEY } else { LIMIT })
+        level.unsigned_abs().saturating_sub(key.0)
     });
     excess.max().unwrap_or(0)
+}
+
+/// A run that has lost its lease can start late, and a failover can bring back jobs that had finished. So
+/// this leaves out a start that either may explain.
+fn out_of_order(runs: &[Run], faults: &[Fault]) -> usize {
+    let (mut latest, mut seen) = (HashMap::new(), HashMap::new());
+    let is_overtaken = |run: &&Run| {
+        let latest = latest.entry(jobs::ordered_tenant_of(run.number)).or_insert(0);
+        *latest = run.number.max(*latest);
+        let earlier = seen.insert(run.number, *run);
+        let is_excused =
+            |run: &Run| loss(run, faults).is_some_and(|fault| fault.kind != Kind::Kill);
+        run.number < *latest && !is_excused(run) && !earlier.is_some_and(is_excused)
+    };
+    runs.iter().filter(|run| run.queue == "ordered").filter(is_overtaken).count()
 }
 
 fn early(runs: &[Run], sent: &[Sent]) -> usize {

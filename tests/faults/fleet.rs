@@ -63,7 +63,7 @@ impl Fleet {
         let servers = Servers::start(topology, WORKERS + 2).await;
         let folder = tempfile::tempdir().unwrap();
         let config = format!(
-            "[worker]\nconcurrency = 100\nmax_results = 100000000\n[queues]\nplain = {{}}\nchildren = {{}}\nkeyed.per_key = {PER_KEY}\nlimited.limit = {LIMIT}"
+            "[worker]\nconcurrency = 100\nmax_results = 100000000\n[queues]\nplain = {{}}\nchildren = {{}}\nordered = {{ ordered = true, per_key_rate = '50/s', hold = 'key' }}\nkeyed.per_key = {PER_KEY}\nlimited.limit = {LIMIT}"
         );
         std::fs::write(folder.path().join("ackline.toml"), config).unwrap();
         let random = fastrand::Rng::with_seed(seed);

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use crate::runs::now;
 
-pub const QUEUES: [&str; 3] = ["plain", "keyed", "limited"];
+pub const QUEUES: [&str; 4] = ["plain", "keyed", "limited", "ordered"];
 pub const LIMIT: usize = 10;
 pub const PER_KEY: usize = 2;
 const GROUP: u64 = 50;
@@ -22,13 +22,15 @@ pub struct Sent {
 }
 
 const FLAKY: u64 = 2;
+const ORDERED: u64 = 11;
 
 fn kind_of(group: u64) -> u64 {
     group / 2 % 20
 }
 
 pub fn attempts_of(number: u64) -> u32 {
-    if kind_of(number / GROUP) == FLAKY { 2 } else { 1 }
+    let kind = kind_of(number / GROUP);
+    if kind == FLAKY || kind == ORDERED && number.is_multiple_of(49) { 2 } else { 1 }
 }
 
 pub fn delay_of(number: u64) -> Duration {
@@ -37,6 +39,11 @@ pub fn delay_of(number: u64) -> Duration {
 
 pub fn tenant_of(number: u64) -> u64 {
     number % 7
+}
+
+/// Each has its jobs from one producer, so their numbers are in the order in which they were added.
+pub fn ordered_tenant_of(number: u64) -> u64 {
+    number % 25 * 2 + number / GROUP % 2
 }
 
 pub fn is_callback(number: u64) -> bool {
@@ -57,12 +64,17 @@ fn group(index: u64) -> (&'static str, Vec<NewJob>) {
             8 if is_callback(number) => job.after_batch(format!("batch-{index}")),
             8 => job.batch(format!("batch-{index}")),
             10 if number.is_multiple_of(5) => job.job_type("workflow"),
+            ORDERED => {
+                let job_type = if attempts_of(number) > 1 { "flaky" } else { "steady" };
+                job.job_type(job_type).key(format!("tenant-{}", ordered_tenant_of(number)))
+            }
             _ => job,
         }
     };
     let queue = match kind {
         6 | 7 => "keyed",
         9 => "limited",
+        ORDERED => "ordered",
         _ => "plain",
     };
     (queue, (index * GROUP..(index + 1) * GROUP).map(job).collect())

@@ -325,3 +325,24 @@ async fn a_workflows_graph_shows_live_states_and_a_dead_step_is_retried_from_it(
     rig.write("go", "");
     browser.sees("It succeeded").await;
 }
+
+#[tokio::test]
+async fn a_key_is_limited_paused_and_cleared_from_the_dashboard() {
+    let rig = Rig::start().await;
+    let Some(browser) = Browser::open(&rig, &[]).await else { return };
+    rig.write("ackline.toml", "queues.q.per_key = 1");
+    rig.xadd_all(vec![vec![("key", "acme".to_owned())]; 5]).await;
+    let _worker = rig.worker("", crate::support::GATED);
+    until("held jobs", async || rig.counts().await.held == 4).await;
+    browser.go("/keys?queue=q").await;
+    browser.press("acme", "In force: 1 per key").await;
+    browser
+        .keys("//input[@name='per_key']", &format!("{}{}2{}", Key::End, Key::Backspace, Key::Enter))
+        .await;
+    browser.sees("In force: 2 per key").await;
+    rig.wait_running(2).await;
+    browser.press("Pause the key", "The key is paused.").await;
+    browser.press("Clear the key", "This cancels every job").await;
+    browser.press("Clear the key", "Cancelled 3 jobs.").await;
+    browser.press("Resume the key", "The key is resumed.").await;
+}

@@ -82,7 +82,7 @@ async fn a_mistake_is_named_with_its_line() {
         ("[handlers.a]\nhttp.url = 'http://{{ payload.host }}/'".into(), "line 2: handlers.a.http.url: a job's values cannot choose"),
         ("[handlers.a]\nhttp.url = 'http://127.0.0.1:1{{ id }}'".into(), "cannot choose the scheme or the host"),
         ("[handlers.a]\nhttp.url = 'http:///{{ id }}'".into(), "cannot choose the scheme or the host"),
-        ("[handlers.a]\nhttp.url = '{{ payload.url }}'".into(), "cannot choose the scheme or the host"),
+        ("[handlers.a]\nhttp.url = '{{ payload.url }}/x'".into(), "cannot choose the scheme or the host"),
         (http("http.headers.Host = '{{ id }}'"), "line 3: handlers.a.http.headers.Host: a job's values cannot"),
         (http("http.headers.X = '{{ env.NOT_SET }}'"), "line 3: handlers.a.http.headers.X: the variable NOT_SET is not set"),
         (http("http.query.k = '{{ file \"absent\" }}'"), "line 3: handlers.a.http.query.k: cannot read absent"),

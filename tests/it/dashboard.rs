@@ -18,6 +18,8 @@ pub fn pages() -> Vec<String> {
         "/queue?queue=q",
         "/dead?queue=q",
         "/batches?queue=q",
+        "/keys?queue=q",
+        "/key?queue=q&key=%3Cimg%20src%3Dx%3E",
         "/workers",
         "/schedules",
         "/schedule",

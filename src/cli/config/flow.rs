@@ -7,7 +7,8 @@ use serde::Deserialize;
 use super::values::Span;
 use crate::job::entry::DEFAULT_MAX_PAYLOAD;
 use crate::job::name::Queue;
-use crate::{Breaker, Limits, NewJob, OnDead, Rate, Result, Schedule};
+use crate::job::time::millis;
+use crate::{Breaker, Hold, Limits, NewJob, OnDead, Rate, Result, Schedule};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -16,6 +17,16 @@ pub(super) struct QueueSettings {
     rate: Option<String>,
     burst: Option<u32>,
     per_key: Option<u32>,
+    per_key_rate: Option<String>,
+    per_key_burst: Option<u32>,
+    #[serde(default)]
+    ordered: bool,
+    #[serde(default)]
+    block_on_dead: bool,
+    #[serde(default)]
+    hold: Hold,
+    disable_after: Option<Span>,
+    on_disabled: Option<OnDeadSettings>,
     breaker: Option<BreakerSettings>,
     on_dead: Option<OnDeadSettings>,
 }
@@ -72,30 +83,45 @@ pub(super) struct FollowUp {
 /// What is wrong, and under which key.
 type Flaw = (&'static str, String);
 
+/// `keys` are those of the rate and of its burst.
+fn rate(
+    text: Option<&str>,
+    burst: Option<u32>,
+    keys: [&'static str; 2],
+) -> Result<Option<Rate>, Flaw> {
+    let rate =
+        text.map(Rate::from_str).transpose().map_err(|error| (keys[0], error.to_string()))?;
+    if burst.is_some() && rate.is_none() {
+        return Err((keys[1], "a burst needs a rate".to_owned()));
+    }
+    Ok(rate.map(|rate| burst.into_iter().fold(rate, Rate::burst)))
+}
+
+impl OnDeadSettings {
+    fn job(&self) -> OnDead {
+        self.queue.iter().fold(OnDead::new(&self.job_type), OnDead::queue)
+    }
+}
+
 impl QueueSettings {
     pub fn limits(&self) -> Result<Limits, Flaw> {
-        let rate = self
-            .rate
-            .as_deref()
-            .map(Rate::from_str)
-            .transpose()
-            .map_err(|error| ("rate", error.to_string()))?;
-        if self.burst.is_some() && rate.is_none() {
-            return Err(("burst", "a burst needs a rate".to_owned()));
-        }
+        let per_key_keys = ["per_key_rate", "per_key_burst"];
         let limits = Limits {
             limit: self.limit,
-            rate: rate.map(|rate| self.burst.into_iter().fold(rate, Rate::burst)),
+            rate: rate(self.rate.as_deref(), self.burst, ["rate", "burst"])?,
             per_key: self.per_key,
+            per_key_rate: rate(self.per_key_rate.as_deref(), self.per_key_burst, per_key_keys)?,
+            ordered: self.ordered,
+            block_on_dead: self.block_on_dead,
+            hold: self.hold,
+            disable_after_ms: self.disable_after.map(|span| millis(span.0)),
+            on_disabled: self.on_disabled.as_ref().map(OnDeadSettings::job),
             breaker: self
                 .breaker
                 .as_ref()
                 .map(|breaker| Breaker::new(breaker.failures, breaker.cooldown.0)),
             shared: None,
-            on_dead: self
-                .on_dead
-                .as_ref()
-                .map(|job| job.queue.iter().fold(OnDead::new(&job.job_type), OnDead::queue)),
+            on_dead: self.on_dead.as_ref().map(OnDeadSettings::job),
         };
         let mut on_dead = limits.on_dead.iter();
         on_dead.try_for_each(OnDead::check).map_err(|error| ("on_dead", error.to_string()))?;

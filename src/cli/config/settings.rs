@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::flow::FollowUp;
-use super::values::{Address, QueueChoice, Size, Span};
+use super::values::{Address, Delays, QueueChoice, Size, Span};
 use crate::handler::http::{HttpSpec, PollSpec};
 use crate::handler::pool::{PoolSettings, Pools};
 use crate::worker::DEFAULT_CONCURRENCY;
@@ -53,14 +53,14 @@ macro_rules! settings {
             }
 
             pub fn policy(&self) -> Policy {
-                Policy { $($key: self.$key.map($convert),)* }
+                Policy { $($key: self.$key.clone().map($convert),)* }
             }
         }
 
         impl HandlerSettings {
             /// These settings, with the gaps filled from the policy that a handler has in code.
             pub fn policy(&self, own: &Policy) -> Policy {
-                Policy { $($key: self.$key.map($convert).or(own.$key),)* }
+                Policy { $($key: self.$key.clone().map($convert).or(own.$key.clone()),)* }
             }
         }
     };
@@ -145,6 +145,9 @@ settings! {
         /// The longest wait before a retry [default: 10m]
         #[arg(long, value_name = "DURATION", env = "ACKLINE_MAX_BACKOFF")]
         max_backoff: Span => |span| span.0,
+        /// The wait before each retry, in place of the backoff, such as 5s,5m,2h
+        #[arg(long, value_name = "DURATIONS", env = "ACKLINE_RETRY_DELAYS")]
+        retry_delays: Delays => |delays| delays.0.iter().map(|span| span.0).collect(),
         /// How long a job may be snoozed in total [default: 24h]
         #[arg(long, value_name = "DURATION", env = "ACKLINE_MAX_SNOOZE")]
         max_snooze: Span => |span| span.0,

@@ -26,6 +26,19 @@ impl<'de> Deserialize<'de> for Size {
     }
 }
 
+/// A list of durations. A flag or a variable has commas between them.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(transparent)]
+pub(in crate::cli) struct Delays(pub Vec<Span>);
+
+impl FromStr for Delays {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.split(',').map(str::parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
 /// `NAME` or `NAME:WEIGHT`.
 #[derive(Clone, Debug, serde::Deserialize)]
 #[serde(try_from = "String")]

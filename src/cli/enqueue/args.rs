@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::NewJob;
 use crate::cli::config::Size;
+use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 
 const EXAMPLES: &str = r#"Examples:
   ackline enqueue emails '{"to":"ada@example.com"}' --type welcome --wait
@@ -39,6 +40,15 @@ pub(in crate::cli) struct Args {
     /// Start no attempt later than this long from now
     #[arg(long, value_name = "DURATION")]
     pub(super) expires_in: Option<String>,
+    /// Start once no job with this id has been added for this long. Only the last runs
+    #[arg(long, value_name = "DURATION")]
+    pub(super) debounce: Option<String>,
+    /// With --debounce, start at most this long after the first
+    #[arg(long, value_name = "DURATION", requires = "debounce")]
+    pub(super) max_wait: Option<String>,
+    /// Take the place of a job with this id that has not started
+    #[arg(long)]
+    pub(super) replace: bool,
     /// Override the handler's attempts
     #[arg(long, value_name = "N")]
     pub(super) max_attempts: Option<String>,
@@ -93,6 +103,9 @@ impl Args {
             ("delay", &self.delay),
             ("run_at", &self.run_at),
             ("expires_in", &self.expires_in),
+            (DEBOUNCE, &self.debounce),
+            (MAX_WAIT, &self.max_wait),
+            (REPLACE, &self.replace.then(|| "true".to_owned())),
             ("max_attempts", &self.max_attempts),
             ("timeout", &self.timeout),
             ("batch", &self.batch),

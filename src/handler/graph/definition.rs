@@ -150,6 +150,7 @@ impl Step {
                         "it exists only in the payload and key of a step with for_each".to_owned()
                     }
                     "error" if !self.on_failure => "it exists only in a clean-up step".to_owned(),
+                    "record" => "it exists only in an http handler".to_owned(),
                     "ticket" => "it exists only in a poll handler's check".to_owned(),
                     _ => continue,
                 };

@@ -8,9 +8,11 @@ use serde::Deserialize;
 
 use super::Fault;
 use super::body::Fields;
+use super::guard::{Guard, Range};
 use super::json_template::JsonTemplate;
 use super::request::Shape;
 use super::rules::{self, Rule, Step, Then, Verdict};
+use super::sign::Signer;
 use super::template::{Scope, Template};
 use super::transport::{self, Reply};
 use crate::handler::Context;
@@ -37,7 +39,9 @@ pub(crate) struct HttpSpec {
     pub(super) json: Option<JsonTemplate>,
     pub(super) form: Option<Fields>,
     pub(super) form_extra: Option<Template>,
-    pub(super) sign: Option<Template>,
+    pub(super) headers_extra: Option<Template>,
+    pub(super) sign: Option<Signer>,
+    pub(super) allow: Option<Vec<Range>>,
     pub(super) rules: Vec<Rule>,
     pub(super) output: Option<String>,
     pub(super) request_timeout: Option<Span>,
@@ -54,6 +58,9 @@ pub(super) struct Endpoint {
     output: Option<String>,
     timeout: Option<Duration>,
     client: Client,
+    /// For a URL that is a customer's.
+    guard: Option<Guard>,
+    pub uses_record: bool,
 }
 
 impl HttpSpec {
@@ -75,10 +82,22 @@ impl HttpSpec {
                 return Err(Fault::at(key, "must be more than 0"));
             }
         }
+        let (is_customers, uses_record) = (url.is_customers_url(), self.uses_record());
+        if step != Step::Call && (is_customers || uses_record) {
+            return Err(Fault::new(
+                "only an http handler can use a record, or take its whole URL from a job",
+            ));
+        }
+        if self.allow.is_some() && !is_customers {
+            return Err(Fault::at("allow", "only a URL from a record or from a job is checked"));
+        }
+        let guard = is_customers.then(|| Guard::new(self.allow.as_deref().unwrap_or_default()));
+        let last_rules = uses_record.then(Rule::for_webhooks).into_iter().flatten();
         Ok(Endpoint {
+            uses_record,
             step,
             shape,
-            rules: self.rules.clone(),
+            rules: self.rules.iter().cloned().chain(last_rules).collect(),
             output: self.output.clone(),
             timeout: self
                 .request_timeout
@@ -91,8 +110,19 @@ impl HttpSpec {
                 self.ca_file.as_deref().or(submit.ca_file.as_deref()),
                 self.http2.or(submit.http2).unwrap_or(false),
                 uses_tls,
+                guard.clone(),
             )?,
+            guard,
         })
+    }
+
+    fn uses_record(&self) -> bool {
+        let tables = [&self.query, &self.headers].into_iter().chain(&self.form);
+        let templates = (self.url.iter().chain(&self.body).chain(&self.headers_extra))
+            .chain(tables.flat_map(|table| table.values().map(|scalar| &scalar.0)))
+            .chain(self.json.iter().flat_map(JsonTemplate::templates))
+            .chain(self.sign.iter().flat_map(|signer| &signer.0));
+        templates.flat_map(Template::lookups).any(|lookup| lookup.split().0 == "record")
     }
 
     fn check_rules(&self, step: Step) -> Result<(), Fault> {
@@ -115,9 +145,11 @@ impl Endpoint {
         let patience = self.timeout.into_iter().fold(scope.context.time_left(), Duration::min);
         let builder = self.shape.render(&self.client, scope, url, patience)?;
         let builder = self.timeout.into_iter().fold(builder, reqwest::RequestBuilder::timeout);
-        builder.build().map_err(|error| {
+        let request = builder.build().map_err(|error| {
             Failure::permanent(format!("cannot build the request: {}", error.without_url()))
-        })
+        })?;
+        self.guard.iter().try_for_each(|it| it.check(request.url())).map_err(Failure::permanent)?;
+        Ok(request)
     }
 
     pub async fn send(&self, request: Request, context: &Context) -> Result<Reply, Failure> {

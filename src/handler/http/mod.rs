@@ -3,9 +3,11 @@
 
 mod body;
 mod endpoint;
+mod guard;
 pub(super) mod json_template;
 mod poll;
 mod probe;
+mod record;
 mod request;
 mod rules;
 pub(crate) mod secret;
@@ -65,8 +67,15 @@ impl HttpSpec {
 }
 
 async fn call(endpoint: &Endpoint, context: &Context) -> Result<Vec<u8>, Failure> {
-    let request = endpoint.request(&Scope::new(context, None)?, None)?;
-    let reply = endpoint.send(request, context).await?;
+    let record = match endpoint.uses_record {
+        true => Some(Box::pin(record::read(context)).await?),
+        false => None,
+    };
+    let scope = Scope { record: record.as_ref(), ..Scope::new(context, None)? };
+    let request = endpoint.request(&scope, None)?;
+    drop(scope);
+    let mut reply = endpoint.send(request, context).await?;
+    record.inspect(|record| record::hide_secrets(record, &mut reply));
     endpoint.judge(&reply).into_result()?;
     endpoint.output(reply)
 }

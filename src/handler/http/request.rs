@@ -23,6 +23,7 @@ pub(super) struct Shape {
     headers: Vec<(HeaderName, Template)>,
     body: Option<Body>,
     signer: Option<Signer>,
+    has_extra_headers: bool,
 }
 
 #[derive(Debug)]
@@ -100,12 +101,8 @@ impl Shape {
             query: spec.query.clone(),
             headers,
             body,
-            signer: spec
-                .sign
-                .clone()
-                .map(Signer::new)
-                .transpose()
-                .map_err(|why| Fault::at("sign", why))?,
+            signer: spec.sign.clone(),
+            has_extra_headers: spec.headers_extra.is_some(),
         })
     }
 
@@ -173,6 +170,12 @@ impl Shape {
             ("tracestate", context.traceparent().and(context.tracestate())),
             ("content-type", body.map(|body| body.1)),
         ];
+        // First, so that they replace none of the others.
+        for (name, value) in
+            scope.record.filter(|_| self.has_extra_headers).iter().flat_map(|it| &it.headers)
+        {
+            set(name.try_into().map_err(Failure::permanent)?, value)?;
+        }
         for (name, value) in standard {
             value.map_or(Ok(()), |value| set(HeaderName::from_static(name), value))?;
         }
@@ -180,10 +183,8 @@ impl Shape {
             set(name.clone(), &template.render(scope, header_encoded)?)?;
         }
         if let Some(signer) = &self.signer {
-            for (name, value) in signer
-                .headers(&idempotency_key, body.map_or(&[], |body| &body.0))
-                .map_err(Failure::retry)?
-            {
+            let body = body.map_or(&[][..], |body| &body.0);
+            for (name, value) in signer.headers(&idempotency_key, body, scope.record)? {
                 set(HeaderName::from_static(name), &value)?;
             }
         }
@@ -229,6 +230,10 @@ fn check_templates(spec: &HttpSpec, has_ticket: bool) -> Result<(), Fault> {
         for (name, Scalar(template)) in fields.into_iter().flatten() {
             template.check(has_ticket).map_err(|why| Fault::at(name, why).under(key))?;
         }
+    }
+    spec.sign.iter().try_for_each(Signer::check).map_err(|why| Fault::at("sign", why))?;
+    if spec.headers_extra.as_ref().is_some_and(|extra| !extra.is_just("record.headers")) {
+        return Err(Fault::at("headers_extra", "must be \"{{ record.headers }}\""));
     }
     if spec
         .form_extra

@@ -67,6 +67,7 @@ pub(super) enum Then {
     Retry,
     Snooze,
     Permanent,
+    Disable,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -138,6 +139,18 @@ fn texts(value: Value) -> Option<Vec<String>> {
 }
 
 impl Rule {
+    /// The last rules of a handler that uses a record. A customer's endpoint may answer anything while it
+    /// is broken, so only 410 is taken for its last word.
+    pub fn for_webhooks() -> [Self; 2] {
+        let rule = |statuses, then| Self {
+            status: Statuses(statuses),
+            body: Conditions::default(),
+            then,
+            wait: None,
+        };
+        [rule(vec![410..=410], Then::Disable), rule(vec![300..=428, 430..=499], Then::Retry)]
+    }
+
     fn covers(&self, status: StatusCode) -> bool {
         self.status.0.iter().any(|range| range.contains(&status.as_u16()))
     }
@@ -185,6 +198,7 @@ pub(super) fn judge(rules: &[Rule], step: Step, reply: &Reply) -> Verdict {
         (Some(Then::Done), _) => Verdict::Done,
         (Some(Then::Pending), _) => Verdict::Pending,
         (Some(Then::Retry), _) => Verdict::Failed(Failure::retry(reply.describe())),
+        (Some(Then::Disable), _) => Verdict::Failed(Failure::disable_key(reply.describe())),
         (Some(Then::Snooze), _) => snooze(reply.describe()),
         (None, 200..300)
             if checking

@@ -12,10 +12,11 @@ use serde_json::value::RawValue;
 use super::secret::{Origin, Outside};
 use crate::handler::Context;
 use crate::job::json;
+use crate::job::key_record::KeyRecord;
 use crate::job::verdict::Failure;
 
 const NAMES: &str = "payload, payload.MEMBER, meta.NAME, id, type, queue, key, attempt, \
-                     idempotency_key, ticket, env.NAME, var.NAME and file \"PATH\". A workflow \
+                     idempotency_key, ticket, record.url, record.values.NAME, env.NAME, var.NAME and file \"PATH\". A workflow \
                      also has steps.NAME, item, index and error";
 
 #[derive(Clone, Debug, Deserialize)]
@@ -84,6 +85,8 @@ impl Part {
             Some(("var", variable)) if is_variable(variable) && name == text => {
                 Ok(Self::Outside(Outside::new(Origin::Var(variable.into()))))
             }
+            Some(("record", "url" | "secrets" | "headers")) => Ok(lookup()),
+            Some(("record", path)) if path.starts_with("values.") => Ok(lookup()),
             Some(("payload" | "meta" | "steps" | "item", path))
                 if !path.is_empty() && !path.contains(['|', '[', '{']) =>
             {
@@ -141,12 +144,19 @@ impl Template {
             {
                 Err(format!("{{{{ {} }}}} exists only in a workflow's steps", lookup.name))
             }
+            Part::Job(lookup) if matches!(&*lookup.name, "record.secrets" | "record.headers") => {
+                Err("{{ record.secrets }} can only be the whole of sign, and {{ record.headers }} that of headers_extra".to_owned())
+            }
             _ => Ok(()),
         })
     }
 
     pub(crate) fn lookups(&self) -> impl Iterator<Item = &Lookup> {
         self.parts.iter().filter_map(|part| if let Part::Job(it) = part { Some(it) } else { None })
+    }
+
+    pub(super) fn is_just(&self, name: &str) -> bool {
+        self.only_lookup().is_some_and(|lookup| lookup.name == name)
     }
 
     pub(crate) fn has_secret(&self) -> bool {
@@ -194,7 +204,8 @@ impl Template {
 pub(crate) struct Scope<'a> {
     pub context: &'a Context,
     pub payload: Cow<'a, [u8]>,
-    ticket: Option<&'a str>,
+    pub(super) ticket: Option<&'a str>,
+    pub(super) record: Option<&'a KeyRecord>,
     /// Values that the caller has looked up already, by their placeholder's name.
     pub known: HashMap<&'a str, Option<&'a RawValue>>,
 }
@@ -205,6 +216,7 @@ impl<'a> Scope<'a> {
             context,
             payload: context.attempt.job.payload.for_outside().map_err(Failure::permanent)?,
             ticket,
+            record: None,
             known: HashMap::new(),
         })
     }
@@ -232,6 +244,10 @@ impl<'a> Scope<'a> {
             "attempt" => Some(context.attempt().to_string()),
             "idempotency_key" => Some(context.idempotency_key()),
             "ticket" => self.ticket.map(str::to_owned),
+            "record.url" => self.record.and_then(|record| record.url.clone()),
+            name if let Some(name) = name.strip_prefix("record.values.") => {
+                self.record.and_then(|record| record.values.get(name).cloned())
+            }
             name => match name.strip_prefix("meta.") {
                 Some(field) => context.metadata(field).map(str::to_owned),
                 None => self.json(lookup).filter(|value| value.get() != "null").map(json::text),

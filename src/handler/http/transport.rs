@@ -9,6 +9,7 @@ use reqwest::header::{DATE, HeaderMap, HeaderName, LOCATION, RETRY_AFTER};
 use reqwest::{Certificate, Client, Request, StatusCode};
 
 use super::Fault;
+use super::guard::{Guard, Refused};
 use crate::handler::redact::{margin, redact_text};
 use crate::job::text::with_causes;
 use crate::job::time::MAX_DURATION;
@@ -30,6 +31,7 @@ pub(super) fn client(
     ca_file: Option<&Path>,
     http2: bool,
     uses_tls: bool,
+    guard: Option<Guard>,
 ) -> Result<Client, Fault> {
     crate::store::choose_tls_provider();
     let mut builder = Client::builder()
@@ -46,6 +48,13 @@ pub(super) fn client(
     } else if !uses_tls {
         // Plain HTTP has to work on a system without CA certificates.
         builder = builder.tls_certs_only([]);
+    }
+    if let Some(guard) = guard {
+        // Thousands of customers must not each keep many connections open.
+        builder = builder
+            .dns_resolver(guard)
+            .pool_max_idle_per_host(2)
+            .pool_idle_timeout(Duration::from_secs(5));
     }
     if http2 {
         builder = builder.http2_prior_knowledge();
@@ -75,6 +84,9 @@ pub(super) async fn send(
         let error = error.without_url();
         let reason = redact_text(&format!("the request failed: {}", with_causes(&error)));
         let causes = std::iter::successors(error.source(), |&cause| cause.source());
+        if causes.clone().any(|cause| cause.is::<Refused>()) {
+            return Failure::permanent(Refused);
+        }
         let mut causes =
             causes.filter_map(|cause| cause.downcast_ref::<std::io::Error>()).chain(&lack);
         match causes.find(|cause| error.is_connect() && is_exhaustion(cause)) {

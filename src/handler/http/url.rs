@@ -83,7 +83,7 @@ impl Template {
                 }
                 Part::Job(_) if matches!(place, Place::Start | Place::Authority) => {
                     return Err(fail(
-                        "a job's values cannot choose the scheme or the host; put a / before them"
+                        "a job's values cannot choose the scheme or the host; put a / before them, or make one of them the whole URL"
                             .to_owned(),
                     ));
                 }
@@ -116,8 +116,16 @@ impl Template {
         self.url_text(|_| Err("a job's values cannot be used here".to_owned()), |why| why)
     }
 
+    /// Whether the whole URL comes from a record or from the job.
+    pub(super) fn is_customers_url(&self) -> bool {
+        self.only_lookup().is_some_and(|it| matches!(it.split().0, "record" | "payload" | "meta"))
+    }
+
     /// The URL with a stand-in for each of the job's values.
     pub(super) fn sample_url(&self) -> Result<Url, String> {
+        if self.is_customers_url() {
+            return parse("https://x");
+        }
         let text = self.url_text(|_| Ok("x".to_owned()), |why| why)?;
         hide_keys_in(&text, false);
         parse(&text)
@@ -129,6 +137,9 @@ impl Template {
     }
 
     pub(super) fn url(&self, scope: &Scope) -> Result<Url, Failure> {
+        if let Some(lookup) = self.only_lookup().filter(|_| self.is_customers_url()) {
+            return parse(scope.text(lookup)?.trim()).map_err(Failure::permanent);
+        }
         parse(&self.url_text(|lookup| scope.text(lookup), Failure::permanent)?)
             .map_err(Failure::retry)
     }

@@ -69,6 +69,7 @@ pub(super) struct Message {
     follow_ups: Option<Vec<JobToAdd>>,
     error: Option<Thrown>,
     permanent: Option<bool>,
+    disable_key: Option<bool>,
     retry_in: Option<String>,
     reason: Option<String>,
     throttle: Option<bool>,
@@ -180,6 +181,7 @@ impl Message {
             _ => {
                 let error = self.error.unwrap_or_default().text();
                 Err(match (self.permanent, self.retry_in) {
+                    _ if self.disable_key == Some(true) => Failure::disable_key(error),
                     (Some(true), _) => Failure::permanent(error),
                     (_, Some(delay)) => Failure::retry_in(duration("retry_in", &delay)?, error),
                     _ => Failure::retry(error),

@@ -3,6 +3,7 @@
 --
 -- Inputs  keep; running: 'leave', 'cancel' to have their workers stop them, or 'abandoned' to end them here;
 --         up_to, the last origin to cancel; pass, as the last call gave it. The first call has neither.
+--         key, to cancel only that key's jobs
 -- Reply   {how many were cancelled, how many running jobs were seen, up_to, pass or nil at its end}
 
 local context, entry_id = use('context'), use('entry_id')
@@ -23,10 +24,10 @@ end
 local cancelled, running, is_spent = 0, 0, use('walk').allowance(200)
 
 local function visit(job)
-  if entry_id.before(up_to, job.origin) then
+  if entry_id.before(up_to, job.origin) or input.key and job.key ~= input.key then
     return is_spent(job.fields)
   end
-  local how = { state = 'cancelled', reason = 'its queue was cleared' }
+  local how = { state = 'cancelled', reason = input.key and 'its key was cleared' or 'its queue was cleared' }
   how.ttl = math.min(input.keep.result_ttl, OUTCOME_TTL)
   if use('withdraw').finish(job, position, how) then
     cancelled = cancelled + 1
@@ -70,7 +71,7 @@ else
   pass = visit_stream()
 end
 -- Workers would otherwise start the jobs that are next to be cancelled.
-if pass and (cancelled > 0 or not input.up_to) then
+if not input.key and pass and (cancelled > 0 or not input.up_to) then
   call('HSET', STATE, 'hold_until', math.max(use('state').hold_until, context.now + HOLD))
 end
 return { cancelled, running, up_to, pass }

@@ -48,6 +48,9 @@ local function add_any()
       if job.reply_to then
         use('ids').answer_duplicate(job.id, job.duplicate_of, job.reply_to)
       end
+    elseif job.replaces then
+      -- Whoever waits for the id from now on must not get an earlier job's outcome.
+      use('replacing').announce(job)
     elseif job.expires_in then
       use('timers').watch_expiry(job.origin)
     end

@@ -6,7 +6,7 @@
 --         is_in_line, if it is among the idle workers (wake.lua); leaves_line;
 --         has_read, if it has just read the stream itself, and asks_to_read, if it would like to (direct.lua)
 -- Reply   {report, jobs}. The report is a MessagePack map of: now; those of settle.lua; warnings;
---         has_posted (parcels.lua);
+--         has_posted (parcels.lua); timer_at, the first timer that this call has brought forward;
 --         drained_at, the last entry read if there are no more; gate (gate.lua); is_watcher, if the
 --         worker is in line; may_read; cooldown, if there is a breaker; is_shared, if there is a shared limit
 
@@ -63,8 +63,9 @@ if state.is_restricted then
   if settled > (input.want and #use('fetch').jobs or 0) then
     use('wake').limited_workers()
   end
-  report.cooldown = limits.breaker and limits.breaker.cooldown_ms or nil
+  local breaker = limits.breaker or limits.key_breaker
+  report.cooldown = breaker and breaker.cooldown_ms or nil
   report.is_shared = limits.shared and true or nil
 end
-report.warnings, report.has_posted = context.warnings, context.has_posted
+report.warnings, report.has_posted, report.timer_at = context.warnings, context.has_posted, context.timer_at
 return { cmsgpack.pack(report), jobs }

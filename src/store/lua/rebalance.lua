@@ -7,9 +7,15 @@
 local context = use('context')
 local call, PREFIX = redis.call, context.prefix
 
+local function holds_slot(origin)
+  local limits, place = use('state').limits, use('place')
+  return place.is_in_stream(origin) or limits.ordered and place.is_unfinished(origin)
+    or limits.block_on_dead and use('dead').entry_of(origin)
+end
+
 local function rebalance(name)
   for _, origin in ipairs(call('SRANDMEMBER', PREFIX .. 'active:' .. name, 5)) do
-    if not use('place').is_in_stream(origin) then
+    if not holds_slot(origin) then
       call('SREM', PREFIX .. 'active:' .. name, origin)
     end
   end

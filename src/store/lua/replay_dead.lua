@@ -8,6 +8,17 @@ local call, input = redis.call, context.input
 
 local done, skipped = 0, {}
 
+-- On an ordered queue, a job goes before the later ones of its key.
+local function enqueue(job, fields)
+  job.key = use('state').limits.ordered and use('entry').describe(nil, fields).key
+  if not job.key or use('key_limit').has_slot(job.key, job.origin) then
+    return use('place').add_again(job, fields)
+  end
+  call('HSET', context.prefix .. 'parked', job.origin, cmsgpack.pack(fields))
+  use('key_limit').readmit(job)
+  use('key_limit').refill(job.key)
+end
+
 -- Gives the reason if the job has to stay dead.
 local function replay(entry)
   local job, fields, place = dead.describe(entry), entry[2], use('place')
@@ -22,7 +33,7 @@ local function replay(entry)
   end
   local record = use('record').renewed(fields[8], '"attempts":0,"delayed":true,"replayed_at":' .. context.now)
   job.expires_in = use('entry').field(job, 'expires_in')
-  place.add_again(job, place.with_record(job, record))
+  enqueue(job, place.with_record(job, record))
   if job.id ~= job.origin then
     call('HSET', context.prefix .. 'ids', job.id, job.origin)
   end

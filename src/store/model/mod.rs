@@ -1,15 +1,17 @@
 //! A model of what the scripts do with one queue, for the engine's simulation. It covers leases, the
 //! waiting rooms, retries, a limit and the line of idle workers, which `conformance.rs` keeps true, and
-//! the children of workflows.
+//! ordered keys and the children of workflows.
 
 mod conformance;
 mod families;
 mod line;
+mod ordering;
 
 use std::collections::BTreeMap;
 
 use self::families::Families;
 use self::line::Line;
+use self::ordering::Ordering;
 use super::exchange::{Fetch, Gate, Report, Request, Take};
 use super::lease::{Beat, Fence, Release, Renewal};
 use super::settlement::Settlement;
@@ -48,6 +50,8 @@ pub(crate) struct Taken {
     pub tenure: u64,
     /// What its journal would say: how many of its children are unfinished, if it has had any.
     pub open_children: Option<usize>,
+    /// An earlier job of its ordered key has not ended.
+    pub is_out_of_order: bool,
 }
 
 #[derive(Default)]
@@ -59,6 +63,7 @@ pub(crate) struct Model {
     pub has_no_fence: bool,
     pub line: Line,
     pub families: Families,
+    pub ordering: Ordering,
     /// For each job, how often it has ended.
     pub outcomes: Vec<u32>,
     stream: BTreeMap<EntryId, Entry>,
@@ -85,6 +90,13 @@ impl Model {
         self.append(self.outcomes.len() - 1, true);
     }
 
+    pub fn add_ordered(&mut self, key: u8) {
+        self.outcomes.push(0);
+        if self.ordering.admit(self.outcomes.len() - 1, key) {
+            self.append(self.outcomes.len() - 1, false);
+        }
+    }
+
     fn suspend(&mut self, job: JobNumber, suspension: &Suspension) {
         let first = self.outcomes.len();
         suspension.writes.children.iter().flat_map(|part| &part.jobs).for_each(|_| self.add());
@@ -93,6 +105,7 @@ impl Model {
 
     fn finish(&mut self, job: JobNumber) {
         self.outcomes[job] += 1;
+        self.ordering.release(job).into_iter().for_each(|next| self.append(next, false));
         if let Some(parent) = self.families.report(job) {
             self.append(parent, false);
         }
@@ -109,10 +122,13 @@ impl Model {
         self.added[entry.ms as usize - 1]
     }
 
-    /// The jobs that are in the stream, scheduled or suspended, once for each such place.
+    /// The jobs that are in the stream, scheduled, suspended or held, once for each such place.
     pub fn unfinished(&self) -> impl Iterator<Item = JobNumber> {
         let in_stream = self.stream.keys().map(|entry| self.job_of(*entry).0);
-        in_stream.chain(self.scheduled.iter().map(|(_, job)| *job)).chain(self.families.suspended())
+        in_stream
+            .chain(self.scheduled.iter().map(|(_, job)| *job))
+            .chain(self.families.suspended())
+            .chain(self.ordering.held())
     }
 
     pub fn has_entry_after(&self, entry: EntryId) -> bool {
@@ -146,7 +162,16 @@ impl Model {
         (entry.holder, entry.renewed_at, entry.tenure) = (holder, self.now, self.tenures);
         let fence = Fence { entry: id, deliveries: entry.deliveries };
         let open_children = self.families.open_children(job);
-        Taken { job, fence, group: entry.group, is_plain, tenure: entry.tenure, open_children }
+        let is_out_of_order = self.ordering.before(job).any(|earlier| self.outcomes[earlier] == 0);
+        Taken {
+            job,
+            fence,
+            group: entry.group,
+            is_plain,
+            tenure: entry.tenure,
+            open_children,
+            is_out_of_order,
+        }
     }
 
     fn hand_back(&mut self, id: EntryId) {

@@ -16,6 +16,7 @@ use super::problem::{Problem, Reply};
 use crate::error::Error;
 use crate::job::entry::{Field, reserved_index, reserved_value};
 use crate::job::new::NewJob;
+use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 
 /// A string, or a number exactly as it is written.
 #[derive(PartialEq)]
@@ -67,6 +68,15 @@ pub(super) struct JobBody {
     run_at: Option<Text>,
     /// Start no attempt later than this long from now, such as `1h`.
     expires_in: Option<Text>,
+    /// Start once no job with this `id` has been added for this long, such as `5s`. Only the last runs.
+    #[serde(rename = "ackline.debounce")]
+    debounce: Option<Text>,
+    /// With a debounce, start at most this long after the first.
+    #[serde(rename = "ackline.max_wait")]
+    max_wait: Option<Text>,
+    /// Take the place of a job with this `id` that has not started.
+    #[serde(rename = "ackline.replace")]
+    replace: Option<bool>,
     /// Overrides the handler's number of attempts.
     max_attempts: Option<Text>,
     /// Overrides the handler's timeout, such as `5m`.
@@ -122,6 +132,9 @@ impl JobBody {
             ("delay", self.delay),
             ("run_at", self.run_at),
             ("expires_in", self.expires_in),
+            (DEBOUNCE, self.debounce),
+            (MAX_WAIT, self.max_wait),
+            (REPLACE, self.replace.map(|flag| Text(flag.to_string()))),
             ("max_attempts", self.max_attempts),
             ("timeout", self.timeout),
             ("reply_to", self.reply_to),

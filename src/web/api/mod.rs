@@ -9,6 +9,8 @@ mod job_fields;
 mod job_token;
 mod jobs;
 mod json;
+mod keys;
+mod limits;
 mod lists;
 mod openapi;
 mod poller;
@@ -71,6 +73,14 @@ pub(super) fn routes(options: Options, connections: usize) -> Router {
         .routes(routes!(queues::override_limits, queues::clear_overrides))
         .routes(routes!(queues::list_batches))
         .routes(routes!(queues::get_batch))
+        .routes(routes!(keys::list_keys))
+        .routes(routes!(keys::get_key))
+        .routes(routes!(keys::pause_key))
+        .routes(routes!(keys::resume_key))
+        .routes(routes!(keys::clear_key))
+        .routes(routes!(keys::replay_key))
+        .routes(routes!(keys::override_key_limits, keys::clear_key_overrides))
+        .routes(routes!(keys::change_record, keys::delete_record))
         .routes(routes!(dead::list_dead_groups))
         .routes(routes!(dead::retry_dead))
         .routes(routes!(dead::purge_dead))

@@ -65,6 +65,7 @@ fn path_parameter(name: &str) -> Parameter {
     let (description, example, schema) = match name {
         "queue" => ("The queue's name.", "emails", text.pattern(Some("^[A-Za-z0-9_.-]{1,128}$"))),
         "id" => ("The job's id, percent-encoded.", "signup-42", text.max_length(Some(256))),
+        "key" => ("The key, percent-encoded.", "acme", text.max_length(Some(256))),
         _ => ("Its name, percent-encoded.", "nightly", text.max_length(Some(256))),
     };
     ParameterBuilder::new()

@@ -50,6 +50,7 @@ pub(super) async fn answer(
         let kept: &[&str] = match page {
             "job" if added.is_none() => &["queue", "id", "entry"],
             "schedule" => &["queue", "name"],
+            "key" => &["queue", "key"],
             "" => &[],
             _ => &["queue"],
         };
@@ -76,6 +77,8 @@ pub(super) fn news(params: &Params) -> Option<String> {
     let said = match params.get("done") {
         "paused" => "The queue is paused. Running jobs go on.",
         "resumed" => "The queue is resumed.",
+        "key_paused" => "The key is paused. Its running jobs go on.",
+        "key_resumed" => "The key is resumed.",
         "limited" => "The limits now apply to every worker.",
         "hastened" => "The job is back in the queue.",
         "step_retried" => "The step is back in its queue.",
@@ -104,7 +107,7 @@ pub(super) fn news(params: &Params) -> Option<String> {
 async fn act(admin: &Admin, form: &Params) -> Result<Done> {
     let (queue, id, filter) =
         (form.get("queue"), form.optional("entry").unwrap_or(form.get("id")), form.filter());
-    let ids: Vec<&str> = form.all("id").collect();
+    let (ids, key) = (Vec::from_iter(form.all("id")), form.get("key"));
     let done = |page, word| Done { page, word, affected: Affected::default(), added: None };
     let bulk = |word, affected| Done { affected, ..done("dead", word) };
     let (name, running) = (
@@ -119,6 +122,19 @@ async fn act(admin: &Admin, form: &Params) -> Result<Done> {
             .await
             .map(|()| done("queue", "limited"))?,
         "unlimit" => admin.clear_overrides(queue).await.map(|()| done("queue", "limited"))?,
+        "pause_key" => admin.pause_key(queue, key).await.map(|()| done("key", "key_paused"))?,
+        "resume_key" => admin.resume_key(queue, key).await.map(|()| done("key", "key_resumed"))?,
+        "limit_key" => admin
+            .override_key(queue, key, &overrides(form)?)
+            .await
+            .map(|()| done("key", "limited"))?,
+        "unlimit_key" => {
+            admin.clear_key_overrides(queue, key).await.map(|()| done("key", "limited"))?
+        }
+        "clear_key" => {
+            let count = admin.clear_key(queue, key, None, Running::Leave).await?.cancelled;
+            Done { affected: Affected { count, skipped: Vec::new() }, ..done("key", "spared") }
+        }
         "retry" => admin.retry(queue, id).await.map(|()| done("job", "hastened"))?,
         "retry_step" => {
             admin.retry(form.get("step_queue"), form.get("step_id")).await?;

@@ -157,6 +157,8 @@ impl Dashboard {
             "job" => pages::job(&view).await,
             "find" => pages::find(&view).await,
             "dead" => pages::dead(&view).await,
+            "keys" => pages::keys(&view).await,
+            "key" => pages::key(&view).await,
             "batches" => pages::batches(&view).await,
             "workers" => pages::workers(&view).await,
             "schedule" => pages::schedule(&view).await,

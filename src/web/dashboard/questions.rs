@@ -24,6 +24,12 @@ pub(super) async fn question(admin: &Admin, form: &Params) -> Result<Option<Page
             about_jobs(admin, form).await?
         }
         "clear_queue" | "delete_queue" => about_queue(admin, form).await?,
+        "clear_key" => Question {
+            title: "Clear the key".to_owned(),
+            explanation: html! { "This cancels every job with the key " code { (text(form.get("key"))) } " that waits to run on queue " strong { (text(form.get("queue"))) } "." },
+            inputs: html! {},
+            back: form.link_keeping("key", &["queue", "key"], &[]),
+        },
         "remove_schedule" => Question {
             title: "Delete the schedule".to_owned(),
             explanation: html! { "The schedule " code { (text(form.get("name"))) } " of queue " strong { (text(form.get("queue"))) } " adds no more jobs." },

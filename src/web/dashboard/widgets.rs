@@ -64,7 +64,8 @@ pub(super) fn tone(word: &str) -> &'static str {
         "active" | "succeeded" | "complete" | "ok" => "good",
         "running" | "sealed" | "suspended" => "busy",
         "paused" | "throttled" | "retrying" | "no workers" | "warning" | "snoozed" => "warn",
-        "dead" | "breaker open" | "problem" | "failed" | "timed out" | "crashed" => "bad",
+        "dead" | "disabled" | "blocked" | "breaker open" | "problem" | "failed" | "timed out"
+        | "crashed" => "bad",
         _ => "",
     }
 }
@@ -109,6 +110,14 @@ pub(super) fn hidden(name: &str, value: &str) -> Markup {
     html! { input type="hidden" name=(name) value=(value); }
 }
 
+/// An input for a limit. The form also says what it showed, so that only changes count.
+pub(super) fn field(name: &str, label: &str, value: Option<String>) -> Markup {
+    html! {
+        label { (label) input name=(name) value=[&value] placeholder="none" autocomplete="off"; }
+        (hidden(&format!("{name}_was"), value.as_deref().unwrap_or_default()))
+    }
+}
+
 impl View<'_> {
     /// A time in RFC 3339, as so long ago or from now.
     pub(super) fn when(&self, time: &str) -> Markup {
@@ -125,7 +134,13 @@ impl View<'_> {
     pub(super) fn button(&self, action: &str, label: &str, fields: &[(&str, &str)]) -> Markup {
         let is_destructive = matches!(
             action,
-            "delete" | "cancel" | "purge_all" | "clear_queue" | "delete_queue" | "remove_schedule"
+            "delete"
+                | "cancel"
+                | "purge_all"
+                | "clear_queue"
+                | "clear_key"
+                | "delete_queue"
+                | "remove_schedule"
         );
         html! { @if !self.options.read_only {
             form method="post" action="./act" {
@@ -136,7 +151,7 @@ impl View<'_> {
         } }
     }
 
-    /// The top of a queue's pages. `current` is "overview", "recent", "batches" or a state.
+    /// The top of a queue's pages. `current` is "overview", "recent", "keys", "batches" or a state.
     pub(super) fn queue_head(&self, queue: &QueueInfo, current: &str) -> Markup {
         let tab = |name: &str, to: String, count: Option<u64>| {
             html! {
@@ -157,6 +172,7 @@ impl View<'_> {
                 (tab("overview", link("queue", &[("queue", &queue.name)]), None))
                 (tab("recent", link("jobs", &[("queue", &queue.name), ("state", "finished")]), None))
                 @for state in State::ALL { (tab(state.as_str(), state_link(&queue.name, state), count_of(queue, state))) }
+                (tab("keys", link("keys", &[("queue", &queue.name)]), None))
                 (tab("batches", link("batches", &[("queue", &queue.name)]), None))
             }
         } }

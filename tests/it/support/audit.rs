@@ -5,8 +5,18 @@ use serde_json::Value;
 use super::{Rig, STREAM, until};
 
 /// Private keys that hold something only while a job is unfinished.
-const TRANSIENT: [&str; 9] =
-    ["parked", "scheduled", "moved", "ids", "notes", "keys", "cancels", "journals", "suspended"];
+const TRANSIENT: [&str; 10] = [
+    "parked",
+    "scheduled",
+    "moved",
+    "ids",
+    "notes",
+    "keys",
+    "cancels",
+    "journals",
+    "suspended",
+    "lines",
+];
 
 impl Rig {
     pub async fn drained(&self) {
@@ -22,8 +32,10 @@ impl Rig {
         self.drained().await;
         let totals = self.counts().await.totals;
         let total = |name: &str| totals.get(name).copied().unwrap_or(0);
-        let ended: u64 =
-            ["succeeded", "dead", "cancelled", "expired", "duplicates"].map(total).iter().sum();
+        let ended: u64 = ["succeeded", "dead", "cancelled", "expired", "duplicates", "superseded"]
+            .map(total)
+            .iter()
+            .sum();
         assert_eq!(
             ended,
             self.accepted.lock().unwrap().len() as u64 + total("replayed"),

@@ -103,7 +103,7 @@ local function admit_keys(jobs)
   local keyed = {}
   for i = 1, #jobs do
     local job = jobs[i]
-    if job.key and not job.is_gone and not job.fault and #job.fields <= MAX_VALUES then
+    if job.key and not job.is_gone and not job.fault and not job.replaces and #job.fields <= MAX_VALUES then
       keyed[#keyed + 1] = job
     end
   end
@@ -173,7 +173,7 @@ function admission.admit(jobs, were_handed_back)
       call('HSET', STATE, 'admitted', last)
     end
   end
-  if use('state').limits.per_key then
+  if use('state').limits_keys then
     admit_keys(jobs)
   end
   bury_faulty(jobs)

@@ -69,11 +69,15 @@ function dead.describe(entry)
   return { id = fields[2], origin = fields[4], fields = fields, first = dead.HEADER + 1 }
 end
 
-local function leave_workflows(entry)
+local function leave_for_good(entry)
   local job = dead.describe(entry)
   local parent = use('entry').field(job, 'ackline.parent')
   if parent then
     use('reports').send('deleted', { parent }, { job.origin }, { entry[2][6] })
+  end
+  local key = context.has_key('keys') and use('entry').field(job, 'key')
+  if key and use('label').is_valid(key) then
+    use('isolate').try(use('key_limit').release, { key }, { job.origin })
   end
   if context.has_key('journals') then
     use('journal').discard({ job.origin })
@@ -89,7 +93,7 @@ function dead.forget(entry, is_replayed)
     call('HDEL', use('logs').KEY, fields[4])
   end
   if not is_replayed then
-    leave_workflows(entry)
+    leave_for_good(entry)
   end
   call('ZREM', DEAD .. ':ids', fields[2] .. '\n' .. id, fields[4] .. '\n' .. id)
   if call('ZREM', DEAD .. ':by_group', dead.group_member(group, id)) == 1

@@ -9,7 +9,7 @@ local entry = {}
 local ROLES = {
   id = 'id', key = 'key', reply_to = 'reply_to', batch = 'batch', after_batch = 'after_batch',
   expires_in = 'expires_in', ['ackline.parent'] = 'parent', payload = false, type = false,
-  delay = false, run_at = false,
+  delay = false, run_at = false, ['ackline.debounce'] = 'debounce', ['ackline.replace'] = 'replace',
 }
 
 -- Whether Ackline wrote these fields. A producer's copy of such an entry is not the job it names.
@@ -24,6 +24,7 @@ end
 --   record             JSON of what the job has been through, if Ackline added this entry
 --   id                 the id that the producer chose, or else the origin
 --   key, reply_to, batch, after_batch, expires_in, parent   those fields, if present and valid
+--   replaces           it is a new entry that takes the place of a waiting job with its id
 function entry.describe(id, fields)
   local job, first = { entry = id, fields = fields, origin = id, id = nil, key = nil }, 1
   if fields[1] == '_origin' and entry.has_own_fields(id, fields) then
@@ -32,7 +33,7 @@ function entry.describe(id, fields)
   for i = first, #fields, 2 do
     local name = fields[i]
     local role = ROLES[name]
-    if role == nil and #name < 12 then
+    if role == nil and #name <= 16 then
       role = ROLES[string.lower(name)]
     end
     if role and job[role] == nil and fields[i + 1] ~= '' then
@@ -41,6 +42,8 @@ function entry.describe(id, fields)
   end
   if not job.id or is_reserved(job.id) then
     job.id = job.origin
+  elseif (job.debounce or job.replace) and not job.record then
+    job.replaces = job.debounce or job.replace == '1' or string.lower(job.replace) == 'true'
   end
   return job
 end

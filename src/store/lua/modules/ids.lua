@@ -58,7 +58,8 @@ function ids.original_of(job)
   return holder ~= job.origin and original_of(job, holder, call('HGET', ENDED, job.id)), holder
 end
 
--- Gives new entries their ids, in their order. A duplicate gets `duplicate_of` instead.
+-- Gives new entries their ids, in their order. A duplicate gets `duplicate_of` instead. An entry that
+-- replaces another gets its id once a worker has checked it (replacing.lua).
 function ids.claim(jobs)
   local names = {}
   for i = 1, #jobs do
@@ -68,7 +69,9 @@ function ids.claim(jobs)
   local claims, stale_results, claimed, start = {}, {}, {}, use('results').PREFIX
   for i = 1, #jobs do
     local job, id = jobs[i], names[i]
-    if claimed[id] then
+    if job.replaces then
+      job.duplicate_of = nil
+    elseif claimed[id] then
       job.duplicate_of = 'unfinished'
     elseif holders[i] == job.origin then
       claimed[id] = true

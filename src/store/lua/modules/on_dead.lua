@@ -5,20 +5,28 @@ local context, handoff = use('context'), use('handoff')
 
 local on_dead = {}
 
--- `payload` is the dead job's, as a member of a JSON object.
-function on_dead.notify(job, outcome, payload)
-  if use('entry').field(job, 'ackline.on_dead') then
-    return
-  end
-  local target, queue = use('state').limits.on_dead, use('stream').queue()
-  local report = string.format('{"queue":"%s","entry_id":"%s",', queue, job.origin)
-    .. (payload and payload .. ',' or '') .. string.sub(outcome, 2)
-  local fields = { 'type', target.type, 'key', job.key or '', 'ackline.on_dead', queue, 'payload', report }
+-- Adds the job that `target` describes, with a type and perhaps a queue.
+function on_dead.add(target, key, payload)
+  local queue = use('stream').queue()
+  local fields = { 'type', target.type, 'key', key, 'ackline.on_dead', queue, 'payload', payload }
   -- Where Redis refuses the other queue, the job waits in the outbox until that has been mended.
   local to = target.queue or queue
   if context.input.cluster or not use('isolate').try(handoff.add, to, fields) then
     handoff.add(to, fields, true)
   end
+end
+
+-- `payload` is the dead job's, as a member of a JSON object.
+function on_dead.notify(job, outcome, payload)
+  if use('entry').field(job, 'ackline.on_dead') then
+    return
+  end
+  local limits = use('state').limits
+  local report = string.format('{"queue":"%s","entry_id":"%s",', use('stream').queue(), job.origin)
+    .. (payload and payload .. ',' or '') .. string.sub(outcome, 2)
+  -- The news must not wait behind the very job that it is about.
+  local is_blocked = limits.block_on_dead and (limits.on_dead.queue or use('stream').queue()) == use('stream').queue()
+  on_dead.add(limits.on_dead, not is_blocked and job.key or '', report)
 end
 
 return on_dead

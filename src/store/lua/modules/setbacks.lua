@@ -2,7 +2,7 @@
 -- Each function takes the columns of settle.lua.
 
 local context, entry, endings = use('context'), use('entry'), use('endings')
-local call, PREFIX = redis.call, context.prefix
+local call, PREFIX, limits = redis.call, context.prefix, use('state').limits
 
 local setbacks = {}
 
@@ -42,8 +42,8 @@ local function release_keys(jobs)
   end
 end
 
--- Each job has its `due` and its `new_record`.
-local function schedule(jobs)
+-- Each job has its `due` and its `new_record`. With `has_run`, they keep their place on an ordered queue.
+local function schedule(jobs, has_run)
   local scheduled, retrying = {}, {}
   for i, job in ipairs(jobs) do
     scheduled[2 * i - 1], scheduled[2 * i] = job.due, job.origin
@@ -60,14 +60,26 @@ local function schedule(jobs)
     call('ZADD', PREFIX .. 'retrying', unpack(retrying))
   end
   use('place').park(jobs)
-  release_keys(jobs)
+  if not (has_run and limits.ordered) then
+    release_keys(jobs)
+  end
 end
 
--- A failure that an outage could explain has an excuse: the delay and record to use instead, if the
--- breaker finds the upstream down.
+-- Calls a function of key_failures.lua for a job that has a key, and gives its result.
+local function tell_key(job, what, ...)
+  if job.key then
+    local succeeded, result = use('isolate').try(use('key_failures')[what], job.key, ...)
+    return succeeded and result
+  end
+end
+
+-- Counts a failed attempt. One that an outage could explain has an excuse: the delay and record to use
+-- instead, if a breaker finds the upstream down.
 local function is_excused(settled, i, job, report)
   local excuse = settled.excuses and settled.excuses[i]
-  if excuse and use('breaker').failure() then
+  local has_failed = excuse or settled.cause == 'retry' or settled.state == 'dead'
+  local is_down = has_failed and (limits.key_breaker or limits.disable_after_ms) and tell_key(job, 'failure', excuse)
+  if is_down or excuse and use('breaker').failure() then
     job.due, job.new_record, job.has_failed = context.now + excuse[1], excuse[2], true
     report.excused = report.excused or {}
     table.insert(report.excused, job.entry)
@@ -75,9 +87,28 @@ local function is_excused(settled, i, job, report)
   end
 end
 
--- Columns: times, which are absolute for the cause 'delay'; records; excuses.
+-- Does what a job's reason to wait means for other jobs. Gives false if it is not to wait after all.
+local function act_on_cause(settled, i, job)
+  local cause = settled.cause
+  if cause == 'throttle' and limits.hold == 'key' then
+    tell_key(job, 'throttle', settled.times[i])
+  elseif cause == 'throttle' then
+    use('breaker').throttle(job, settled.times[i])
+  elseif cause == 'disable' then
+    tell_key(job, 'disable', settled.reasons[i])
+  elseif cause == 'replace' then
+    return use('replacing').replace(job, settled.max_waits and settled.max_waits[i])
+  elseif cause == 'delay' and job.id ~= job.origin and use('replacing').was_replaced(job) then
+    use('replacing').supersede(job)
+    return false
+  end
+  return true
+end
+
+-- Columns: times, which are absolute for the causes 'delay' and 'replace'; records; excuses; reasons; max_waits.
 function setbacks.park(settled, report)
   local jobs, cause, waiting, counted = read(settled), settled.cause, {}, { retried = 0, snoozed = 0 }
+  local has_run = cause ~= 'delay' and cause ~= 'replace'
   for i = 1, #settled.entries do
     local job, time = jobs[i], settled.times[i]
     if not job then
@@ -85,24 +116,25 @@ function setbacks.park(settled, report)
     elseif is_excused(settled, i, job, report) then
       counted.snoozed = counted.snoozed + 1
     else
-      job.due, job.new_record = cause == 'delay' and time or context.now + time, settled.records[i]
+      job.due, job.new_record = has_run and context.now + time or time, settled.records[i]
       if cause == 'retry' then
         job.has_failed, counted.retried = true, counted.retried + 1
-      elseif cause ~= 'delay' then
+      elseif has_run then
         counted.snoozed = counted.snoozed + 1
       end
-      if cause == 'throttle' then
-        use('breaker').throttle(job, time)
-      end
+      job = act_on_cause(settled, i, job) and job or nil
     end
     if job and endings.is_cancelled(job) then
       endings.finish(job, endings.cancellation(job.new_record))
+    elseif job and cause == 'replace' then
+      -- At once, since the next one may replace it.
+      schedule({ job })
     else
       waiting[#waiting + 1] = job
     end
   end
   if waiting[1] then
-    schedule(waiting)
+    schedule(waiting, has_run)
   end
   context.count('retried', counted.retried)
   context.count('snoozed', counted.snoozed)
@@ -119,11 +151,13 @@ function setbacks.finish(settled, report)
         state = settled.state, ttl = settled.ttl, outcome = settled.outcomes[i],
         attempts = settled.attempts and settled.attempts[i] or 1, record = settled.records[i],
         payload = settled.payloads and settled.payloads[i],
+        -- An invalid replacement leaves the id to the job that has it.
+        is_superseded = job.replaces and (call('HGET', PREFIX .. 'ids', job.id) or job.origin) ~= job.origin,
       })
     elseif endings.is_cancelled(job) then
       endings.finish(job, endings.cancellation(job.new_record))
     else
-      schedule({ job })
+      schedule({ job }, true)
       context.count('snoozed')
     end
   end

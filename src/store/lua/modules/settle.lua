@@ -12,12 +12,19 @@ local function apply(jobs, report)
   if jobs.verb ~= 'succeed' then
     return use('setbacks')[jobs.verb](jobs, report)
   end
+  local limits = use('state').limits
+  -- First, since their keys let the next jobs through as they end.
+  for i = 1, jobs.keys and (limits.key_breaker or limits.disable_after_ms) and #jobs.entries or 0 do
+    if jobs.keys[i] then
+      use('isolate').try(use('key_failures').forget, jobs.keys[i])
+    end
+  end
   if jobs.follow_ups then
     use('follow_ups').finish_parents(jobs, report)
   else
     use('finish').all(jobs)
   end
-  if use('state').limits.breaker then
+  if limits.breaker then
     use('breaker').success()
   end
 end

@@ -5,14 +5,15 @@
 --   paused       set while the queue is paused
 --   hold_until   no job starts before this, because the upstream asked for that
 --   epoch:NAME   the worker's calls from before this epoch are ignored
+--   controls     set while some key has controls (key_state.lua)
 --   direct, pulse, direct_pulse   see direct.lua
 
 local context = use('context')
 
 local fields = redis.call('HMGET', context.prefix .. 'state', 'limits', 'overrides', 'paused', 'hold_until',
-  'epoch:' .. (context.input.consumer or ''), 'direct', 'pulse', 'direct_pulse')
+  'epoch:' .. (context.input.consumer or ''), 'direct', 'pulse', 'direct_pulse', 'controls')
 
--- The limits that apply: limit, rate, per_key, breaker and shared, each absent or false if there is none.
+-- The limits that apply: those of job/limits.rs, each absent or false if there is none.
 local limits = fields[1] and fields[1] ~= '{}' and cjson.decode(fields[1]) or {}
 if fields[2] then
   for name, value in pairs(cjson.decode(fields[2])) do
@@ -24,16 +25,28 @@ if limits.shared and limits.shared_limit ~= nil then
   limits.shared = limits.shared_limit and limits.shared
 end
 
+if limits.ordered then
+  limits.per_key = 1
+end
+if limits.hold == 'key' then
+  limits.key_breaker, limits.breaker = limits.breaker, nil
+end
+
+-- Whether something other than per_key may keep a key's jobs from starting.
+local gates_keys = (limits.per_key_rate or limits.hold == 'key' or fields[9]) and true
 local hold_until = tonumber(fields[4]) or 0
 
 return {
   limits = limits,
   is_declared = fields[1] and true,
+  has_controls = fields[9] and true,
+  gates_keys = gates_keys,
+  limits_keys = gates_keys or limits.per_key and true,
   is_paused = fields[3] and true,
   hold_until = hold_until,
   epoch = tonumber(fields[5]) or 0,
   allows_direct = fields[6] and fields[7] == fields[8],
   -- Whether anything at all may stand between a job and a free slot.
-  is_restricted = (limits.limit or limits.rate or limits.per_key or limits.breaker or limits.shared
+  is_restricted = (limits.limit or limits.rate or limits.per_key or limits.breaker or limits.shared or gates_keys
     or fields[3] or hold_until > context.now or context.input.expects_limits and not fields[1]) and true,
 }

@@ -22,7 +22,8 @@ local function leave_batches(jobs, ids, origins)
       isolate.or_warn(ids[i], 'update its batch', batches.unseal, jobs.after_batches[i], origin)
     end
     if jobs.batches and jobs.batches[i] then
-      isolate.or_warn(ids[i], 'update its batch', batches.leave, jobs.batches[i], origin, jobs.state)
+      isolate.or_warn(ids[i], 'update its batch', batches.leave, jobs.batches[i], origin,
+        jobs.state ~= 'superseded' and jobs.state or nil)
     end
   end
 end
@@ -30,7 +31,7 @@ end
 -- `has_traces` is false if the queue is known to have no notes, cancels, timers or journals.
 function ties.cut(jobs, ids, origins, has_traces)
   if has_traces then
-    forget(origins, 'notes', 'HDEL', 'progress:', 'checkpoint:')
+    forget(origins, 'notes', 'HDEL', 'progress:', 'checkpoint:', 'replaced:')
     forget(origins, 'cancels', 'HDEL', '')
     forget(origins, 'timers', 'ZREM', 'expire:')
     -- A dead workflow that is retried goes on where it was.
@@ -49,7 +50,8 @@ function ties.cut(jobs, ids, origins, has_traces)
     -- First, or its key could let it through.
     use('place').unpark(origins)
   end
-  if jobs.keys and context.has_key('keys') then
+  -- With block_on_dead, a dead job keeps its key's slot until it is retried or purged.
+  if jobs.keys and context.has_key('keys') and not (jobs.state == 'dead' and use('state').limits.block_on_dead) then
     use('key_limit').release(columns.having(#origins, jobs.keys, origins))
   end
 end

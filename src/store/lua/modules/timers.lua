@@ -1,6 +1,6 @@
 -- The sorted set `timers` holds what has to be looked at later, by when (timers.lua):
 --   expire:ORIGIN   a job that waits, and may pass its expires_in meanwhile
---   refill:KEY      a key with more held jobs to let through than one call could
+--   refill:KEY      a key with held jobs that may start then, or more of them than one call could let through
 --   resume:         the first of the suspended jobs that has a time
 --   erase:ORIGIN    a finished workflow with more in its journal than one call could delete
 --   inquire:ORIGIN  a workflow with children that have not reported
@@ -21,6 +21,7 @@ end
 -- Leaves a timer alone that is due earlier.
 function timers.bring_forward(name, time)
   redis.call('ZADD', context.prefix .. 'timers', 'LT', time, name)
+  context.timer_at = math.min(context.timer_at or math.huge, time)
   context.exists.timers = true
 end
 

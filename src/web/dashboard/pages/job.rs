@@ -100,7 +100,12 @@ fn details(view: &View<'_>, job: &JobInfo) -> Markup {
         .or(job.outcome.as_ref().and_then(|outcome| outcome.worker.as_deref()));
     facts([
         ("type", plain(job.job_type.as_deref())),
-        ("key", plain(job.key().as_deref())),
+        (
+            "key",
+            job.key().map(|key| {
+                super::keys::key_link(view.params.get("queue"), &shortened(&key, MAX_FIELD_SHOWN))
+            }),
+        ),
         ("attempts spent", Some(html! { (job.attempts) })),
         ("crashes", (job.crashes > 0).then(|| html! { (job.crashes) })),
         ("worker", plain(worker)),

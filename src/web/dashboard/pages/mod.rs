@@ -3,6 +3,7 @@
 mod dead;
 mod job;
 mod jobs;
+mod keys;
 mod overview;
 mod queue;
 mod redis;
@@ -13,6 +14,7 @@ mod workflow;
 pub(super) use self::dead::dead;
 pub(super) use self::job::{find, job};
 pub(super) use self::jobs::jobs;
+pub(super) use self::keys::{key, keys};
 pub(super) use self::overview::overview;
 pub(super) use self::queue::{batches, queue};
 pub(super) use self::redis::redis;

@@ -10,7 +10,7 @@ use crate::web::dashboard::View;
 use crate::web::dashboard::chart::charts;
 use crate::web::dashboard::frame::Page;
 use crate::web::dashboard::params::link;
-use crate::web::dashboard::widgets::{badge, empty, facts, hidden, table, text};
+use crate::web::dashboard::widgets::{badge, empty, facts, field, hidden, table, text};
 
 pub(in crate::web::dashboard) async fn queue(view: &View<'_>) -> Result<Page> {
     let queue = view.admin.queue(view.params.get("queue")).await?;
@@ -51,12 +51,6 @@ pub(in crate::web::dashboard) async fn queue(view: &View<'_>) -> Result<Page> {
 fn limits(view: &View<'_>, queue: &QueueInfo) -> Markup {
     let (limits, number) =
         (&queue.limits, |value: Option<u32>| value.map(|value| value.to_string()));
-    let field = |name: &str, label: &str, value: Option<String>| {
-        html! {
-            label { (label) input name=(name) value=[&value] placeholder="none" autocomplete="off"; }
-            (hidden(&format!("{name}_was"), value.as_deref().unwrap_or_default()))
-        }
-    };
     html! {
         p { "In force: " strong { (limits) } }
         @if !queue.overrides.is_empty() { p.faint { "The workers' configuration declares: " (queue.declared) } }

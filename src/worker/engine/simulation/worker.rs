@@ -89,6 +89,12 @@ impl Worker {
         if job.1.open_children > Some(0) {
             return Err(format!("job {} resumed before its children had ended", job.1.job));
         }
+        if job.1.is_out_of_order {
+            return Err(format!(
+                "job {} started before an earlier one of its key had ended",
+                job.1.job
+            ));
+        }
         if self.runs.len() >= self.concurrency {
             return Err("a job started without a free slot".to_owned());
         }

@@ -134,7 +134,11 @@ impl World {
         }
         match happening {
             Happening::Add(partition, jobs) => {
-                (0..jobs).for_each(|_| self.queues[partition].add());
+                let (queue, is_ordered) =
+                    (&mut self.queues[partition], jobs < 10 && self.chance.bool());
+                (0..jobs).for_each(|job| {
+                    if is_ordered { queue.add_ordered(job as u8 % 2) } else { queue.add() }
+                });
                 self.to_add -= 1;
             }
             Happening::Blow(blow) => self.strike(blow),
@@ -350,7 +354,7 @@ impl World {
     }
 }
 
-/// Each job is in the stream, is scheduled or suspended, or has ended once.
+/// Each job is in the stream, is scheduled, suspended or held, or has ended once.
 fn check_places(queue: &Model) -> Verdict {
     if let Some(job) = queue.families.added_twice {
         return Err(format!("the children of job {job} were added twice"));

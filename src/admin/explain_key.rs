@@ -1,0 +1,54 @@
+//! Why a job is held behind its key.
+
+use super::Reason;
+use crate::job::limits::{Limits, Override};
+use crate::job::time::roughly;
+use crate::store::flow::QueueInfo;
+use crate::store::key_control::KeyInfo;
+
+pub(super) fn why_held(queue: &QueueInfo, info: &KeyInfo) -> (Reason, String) {
+    let (name, key) = (&queue.name, &info.key);
+    let declared = Limits { rate: queue.limits.per_key_rate, ..queue.limits.clone() };
+    let limits = info.overrides.iter().copied().fold(declared, Limits::with);
+    let limits = if limits.ordered { limits.with(Override::PerKey(Some(1))) } else { limits };
+    let (reason, cause) = match (&info.disabled, &info.blocked_by, limits.rate) {
+        (Some(why), ..) => (
+            Reason::KeyDisabled,
+            format!("is disabled until `ackline key resume`, for this reason: {why}"),
+        ),
+        _ if info.paused => {
+            (Reason::KeyPaused, "is paused, until `ackline key resume`.".to_owned())
+        }
+        (_, Some(job), _) if info.blocked_by_dead => (
+            Reason::KeyBlocked,
+            format!(
+                "is blocked by a dead job, until `ackline dead retry {name} {job}` or a purge."
+            ),
+        ),
+        _ if info.throttled_ms > 0 => (
+            Reason::Throttled,
+            format!(
+                "is held for another {}, because its upstream is busy.",
+                roughly(info.throttled_ms)
+            ),
+        ),
+        _ if info.breaker_open => {
+            (Reason::Breaker, "has an open breaker, because its jobs keep failing.".to_owned())
+        }
+        (_, Some(job), _) => {
+            (Reason::Key, format!("is ordered, and its job {job} is waiting for a retry."))
+        }
+        (.., Some(rate)) if limits.per_key.is_none_or(|most| info.active < most.into()) => {
+            (Reason::Rate, format!("starts jobs at a rate of {rate}."))
+        }
+        _ => {
+            let most = limits.per_key.map(|most| format!(", of which {most} may run at once"));
+            let most = most.unwrap_or_default();
+            return (
+                Reason::Key,
+                format!("It waits behind other jobs with the key {key:?}{most}."),
+            );
+        }
+    };
+    (reason, format!("Its key {key:?} {cause}"))
+}

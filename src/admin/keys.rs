@@ -1,0 +1,159 @@
+//! One tenant of a queue: the jobs that have the same `key`.
+
+use std::time::SystemTime;
+
+use super::{Admin, Page, Running};
+use crate::error::{Error, Result};
+use crate::job::filter::Filter;
+use crate::job::key_record::KeyRecord;
+use crate::job::limits::Override;
+use crate::job::name::{EntryId, Queue, label};
+use crate::job::time::millis;
+use crate::store::clearing::Cleared;
+use crate::store::dead::Affected;
+use crate::store::key_control::{KeyAction, KeyInfo};
+
+const MAX_LISTED: usize = 1000;
+
+impl KeyInfo {
+    /// What keeps its jobs from starting, in a word or two each.
+    #[cfg(feature = "cli")]
+    pub(crate) fn flags(&self) -> Vec<&'static str> {
+        let flags = [
+            (self.paused, "paused"),
+            (self.disabled.is_some(), "disabled"),
+            (self.throttled_ms > 0, "throttled"),
+            (self.breaker_open, "breaker open"),
+            (self.blocked_by_dead, "blocked"),
+        ];
+        flags.into_iter().filter(|(holds, _)| *holds).map(|(_, word)| word).collect()
+    }
+
+    /// Its overrides in words, or nothing.
+    #[cfg(feature = "cli")]
+    pub(crate) fn own_limits(&self) -> String {
+        let describe = |change: &Override| match crate::Limits::new().with(*change) {
+            lifted if lifted == crate::Limits::new() => format!("no {}", change.name()),
+            limits => limits.to_string(),
+        };
+        Vec::from_iter(self.overrides.iter().map(describe)).join("; ")
+    }
+}
+
+fn checked(queue: &str, key: &str) -> Result<Queue> {
+    label(key.as_bytes()).map_err(|why| Error::invalid(format!("the key {why}")))?;
+    Queue::new(queue)
+}
+
+/// The last entry id before a time.
+fn just_before(time: SystemTime) -> EntryId {
+    let ms = millis(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
+    EntryId { ms: ms.saturating_sub(1), seq: u32::MAX.into() }
+}
+
+impl Admin {
+    /// One key's state. The key need not have been used yet.
+    pub async fn key(&self, queue: &str, key: &str) -> Result<KeyInfo> {
+        self.store.key_info(&checked(queue, key)?, key).await
+    }
+
+    /// Up to `limit` of the keys with the most held jobs, and about as many of those that are paused, disabled
+    /// or overridden. Further pages have only such keys.
+    pub async fn keys(
+        &self,
+        queue: &str,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page<KeyInfo>> {
+        let cursor = cursor.map_or(Ok(0), str::parse);
+        let cursor = cursor.map_err(|_| Error::invalid("that is not a cursor of keys"))?;
+        let (mut items, next) =
+            self.store.list_keys(&Queue::new(queue)?, cursor, limit.clamp(1, MAX_LISTED)).await?;
+        items.sort_by(|a, b| (b.held, b.active, &a.key).cmp(&(a.held, a.active, &b.key)));
+        Ok(Page { searched: items.len() as u64, items, next })
+    }
+
+    /// Lets no more of a key's jobs start. Running ones go on, and other keys are not affected.
+    pub async fn pause_key(&self, queue: &str, key: &str) -> Result<()> {
+        self.store.control_key(&checked(queue, key)?, key, KeyAction::Pause, &[]).await
+    }
+
+    /// Ends a key's pause, enables it, ends a hold by its upstream or its breaker, and lets its jobs pass
+    /// a dead one that blocks them.
+    pub async fn resume_key(&self, queue: &str, key: &str) -> Result<()> {
+        self.store.control_key(&checked(queue, key)?, key, KeyAction::Resume, &[]).await
+    }
+
+    /// Gives one key its own [`Override::PerKey`] or [`Override::Rate`], until that is cleared.
+    pub async fn override_key(&self, queue: &str, key: &str, changes: &[Override]) -> Result<()> {
+        let queue = checked(queue, key)?;
+        if !changes.iter().all(|change| matches!(change, Override::PerKey(_) | Override::Rate(_))) {
+            return Err(Error::invalid("a key can have only its own per_key and rate"));
+        }
+        self.check_overrides(&queue, changes).await?;
+        self.store.control_key(&queue, key, KeyAction::Override, changes).await
+    }
+
+    /// Gives a key the queue's limits again.
+    pub async fn clear_key_overrides(&self, queue: &str, key: &str) -> Result<()> {
+        self.store.control_key(&checked(queue, key)?, key, KeyAction::Clear, &[]).await
+    }
+
+    /// Cancels a key's unfinished jobs: all that it has now, or those that were added `before` a time. It
+    /// goes through the whole queue a few hundred jobs at a time, and the key is paused meanwhile.
+    pub async fn clear_key(
+        &self,
+        queue: &str,
+        key: &str,
+        before: Option<SystemTime>,
+        running: Running,
+    ) -> Result<Cleared> {
+        let queue = checked(queue, key)?;
+        let was_paused = self.store.key_info(&queue, key).await?.paused;
+        self.store.control_key(&queue, key, KeyAction::Pause, &[]).await?;
+        let running = if running == Running::Cancel { "cancel" } else { "leave" };
+        let cleared =
+            self.store.clear(&queue, (Some(key), before.map(just_before)), running, drop).await;
+        let action = if was_paused { KeyAction::Pause } else { KeyAction::Unpause };
+        self.store.control_key(&queue, key, action, &[]).await.and(cleared)
+    }
+
+    /// Retries a key's jobs that have died since a time, and then [resumes](Admin::resume_key) it.
+    pub async fn replay_key(&self, queue: &str, key: &str, since: SystemTime) -> Result<Affected> {
+        let mut filter = Filter::new().key(key);
+        filter.0.died_after = Some(just_before(since));
+        let replayed = self.retry_all_dead(queue, &filter, drop).await?;
+        self.resume_key(queue, key).await.map(|()| replayed)
+    }
+
+    /// Stores a key's record, in place of any that it has.
+    pub async fn set_key_record(&self, queue: &str, key: &str, record: KeyRecord) -> Result<()> {
+        self.change_key_record(queue, key, |old| KeyRecord {
+            unknown: old.unknown,
+            ..record.clone()
+        })
+        .await
+    }
+
+    /// Changes a key's record, or makes one. `change` is called again if someone else has changed it meanwhile.
+    pub async fn change_key_record(
+        &self,
+        queue: &str,
+        key: &str,
+        mut change: impl FnMut(KeyRecord) -> KeyRecord,
+    ) -> Result<()> {
+        let check = |old: Option<KeyRecord>| {
+            let record = change(old.unwrap_or_default());
+            match record.fault() {
+                Some((name, why)) => Err(Error::invalid(format!("{name}: {why}"))),
+                None => Ok(Some(record)),
+            }
+        };
+        self.store.change_record(&checked(queue, key)?, key, check).await
+    }
+
+    /// Deletes a key's record.
+    pub async fn delete_key_record(&self, queue: &str, key: &str) -> Result<()> {
+        self.store.change_record(&checked(queue, key)?, key, |_| Ok(None)).await
+    }
+}

@@ -1,0 +1,109 @@
+//! Entries that take the place of a waiting job.
+
+use std::time::Duration;
+
+use ackline::{NewJob, State};
+
+use crate::api::Api;
+use crate::support::{GATED, QUEUE, Rig, STREAM, assert_has, eventually, ms_of, until, within};
+
+const RECORD: &str = "tee -a runs; echo >> runs";
+
+fn entry(payload: impl ToString, more: &[(&'static str, &str)]) -> Vec<(&'static str, String)> {
+    let more = more.iter().map(|(name, value)| (*name, value.to_string()));
+    [("id", "x".to_owned()), ("payload", payload.to_string())].into_iter().chain(more).collect()
+}
+
+#[tokio::test]
+async fn a_burst_runs_once_with_its_last_payload_and_everyone_gets_that_outcome() {
+    let rig = Rig::start().await;
+    let fields = [("ackline.debounce", "1h"), ("key", "k"), ("batch", "b")];
+    rig.xadd_all([entry(0, &[&fields[..], &[("reply_to", "first")]].concat())]).await;
+    rig.xadd_all((1..300).map(|number| entry(number, &fields))).await;
+    rig.write("ackline.toml", "queues.q.per_key = 1");
+    let _workers = [(); 3].map(|()| rig.worker("", RECORD));
+    rig.wait_total("superseded", 299).await;
+    rig.xadd(&[("after_batch", "b"), ("id", "callback")]).await;
+    rig.wait_state("callback", State::Held).await;
+
+    let (began, last) = (rig.now().await, NewJob::raw("300").id(rig.accept("x")).batch("b"));
+    let last = rig.client.enqueue(QUEUE, last.debounce(Duration::from_millis(300))).await.unwrap();
+    let outcome = within("the outcome", rig.client.wait(QUEUE, "x")).await.unwrap();
+    assert_eq!((last.duplicate, outcome.output_json()), (false, "300"));
+    assert!(ms_of(&outcome.finished_at.into()) >= began + 300);
+    let replies: redis::Value =
+        rig.redis(("XRANGE", format!("{STREAM}:reply:first"), "-", "+")).await;
+    assert_has(format!("{replies:?}").replace('\\', ""), r#""output":300"#);
+    assert_eq!(rig.success("callback", 1).await["succeeded"], 1);
+    rig.audit_totals().await;
+    assert_eq!((rig.lines("runs").len(), rig.total("superseded").await), (2, 300));
+}
+
+#[tokio::test]
+async fn an_entry_after_the_start_or_the_success_makes_a_new_run() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("", GATED);
+    for (runs, payload) in [(1, "1"), (2, "2")] {
+        rig.xadd_all([entry(payload, &[("Ackline.Debounce", "10ms")])]).await;
+        rig.wait_lines("runs", runs).await;
+    }
+    rig.write("go", "");
+    rig.wait_total("succeeded", 2).await;
+    rig.run("enqueue q 3 --id x --debounce 10ms").await.ok();
+    assert_eq!(rig.success(&rig.accept("x"), 1).await, 3);
+    rig.audit_totals().await;
+}
+
+#[tokio::test]
+async fn a_steady_stream_runs_after_its_longest_wait() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("", RECORD);
+    let (began, fields) =
+        (rig.now().await, [("ackline.debounce", "1h"), ("ackline.max_wait", "600ms")]);
+    until("a run", async || {
+        rig.xadd_all([entry(1, &fields)]).await;
+        !rig.lines("runs").is_empty()
+    })
+    .await;
+    assert!(rig.now().await >= began + 600);
+    rig.audit_totals().await;
+    assert!(rig.total("superseded").await > 0);
+}
+
+#[tokio::test]
+async fn a_delayed_jobs_payload_and_time_are_replaced_unless_the_new_entry_is_invalid() {
+    let rig = Rig::start().await;
+    let (api, _worker) = (Api::start(&rig, "").await, rig.worker("", RECORD));
+    rig.xadd_all([
+        entry(1, &[("delay", "1h")]),
+        entry(2, &[("delay", "2h"), ("ackline.replace", "TRUE")]),
+    ])
+    .await;
+    rig.wait_total("superseded", 1).await;
+    rig.xadd_all([entry(3, &[("delay", "soon"), ("ackline.replace", "1")])]).await;
+    rig.wait_total("dead", 1).await;
+    let job = rig.wait_state("x", State::Scheduled).await;
+    assert_eq!((job.field("payload"), rig.result("x").await), (Some(&b"2"[..]), None));
+    assert_eq!(ms_of(&job.due_at.into()) - ms_of(&job.enqueued_at.into()), 7_200_000);
+
+    api.expect(201, "POST jobs", r#"{"id":"x","payload":4,"ackline.replace":true}"#).await;
+    assert_eq!(rig.success(&rig.accept("x"), 1).await, 4);
+    let refusal = api.expect(400, "POST jobs", r#"{"ackline.debounce":"5s"}"#).await;
+    assert_eq!(refusal["field"], "ackline.debounce");
+    rig.audit_totals().await;
+    assert_eq!(rig.lines("runs"), ["4"]);
+}
+
+#[tokio::test]
+async fn a_delayed_job_is_replaced_even_while_another_worker_is_setting_it_aside() {
+    let rig = Rig::start().await;
+    rig.xadd_all([entry(1, &[("delay", "1h")])]).await;
+    rig.redis::<()>(&["XGROUP", "CREATE", STREAM, "workers", "0"]).await;
+    rig.redis::<()>(&["XREADGROUP", "GROUP", "workers", "gone", "STREAMS", STREAM, ">"]).await;
+    rig.redis::<()>(("HSET", format!("{STREAM}:state"), "admitted", "0-0")).await;
+    rig.xadd_all([entry(2, &[("delay", "1h"), ("ackline.replace", "true")])]).await;
+    let _worker = rig.worker("--lease 1s", RECORD);
+    rig.wait_total("superseded", 1).await;
+    let job = eventually("the job", async || rig.admin.job(QUEUE, "x").await.unwrap()).await;
+    assert_eq!((job.field("payload"), rig.counts().await.unfinished()), (Some(&b"2"[..]), 1));
+}
