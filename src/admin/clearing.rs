@@ -30,7 +30,9 @@ impl Admin {
         let queue = Queue::new(queue)?;
         self.store.check_queue(&queue).await?;
         let running = if running == Running::Cancel { "cancel" } else { "leave" };
-        self.store.clear(&queue, running, progress).await
+        let cleared = self.store.clear(&queue, running, progress).await?;
+        self.carry_parcels(&queue).await;
+        Ok(cleared)
     }
 
     /// Clears a queue, and then deletes all that is left of it: dead jobs, results, schedules, limits
@@ -60,6 +62,7 @@ impl Admin {
         self.store.check_right_to_drop(&queue).await?;
         let running = if running == Running::Cancel { "abandoned" } else { "leave" };
         let cleared = self.store.clear(&queue, running, progress).await?;
+        self.carry_parcels(&queue).await;
         self.store.drop_queue(&queue).await.map(|()| cleared)
     }
 }

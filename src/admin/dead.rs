@@ -94,7 +94,13 @@ impl Admin {
         if conditions.up_to.is_none() {
             conditions.up_to = Some(self.newest_dead(queue).await?);
         }
-        self.store.replay_dead(&Queue::new(queue)?, action, (None, &conditions), progress).await
+        let queue = Queue::new(queue)?;
+        let affected =
+            self.store.replay_dead(&queue, action, (None, &conditions), progress).await?;
+        if !matches!(action, Action::Count) {
+            self.carry_parcels(&queue).await;
+        }
+        Ok(affected)
     }
 
     async fn revive_each(
@@ -119,6 +125,7 @@ impl Admin {
             total.count += affected.count;
             total.skipped.extend(affected.skipped);
         }
+        self.carry_parcels(&queue).await;
         Ok(total)
     }
 }

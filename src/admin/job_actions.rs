@@ -6,15 +6,13 @@ use crate::client::{Client, check_id};
 use crate::error::{Error, Result};
 use crate::job::entry::LARGEST_VALUE;
 use crate::job::journal::{PARENT, RESUMED};
-use crate::job::name::{EntryId, Queue};
+use crate::job::name::Queue;
 use crate::job::new::NewJob;
 use crate::job::state::State;
 use crate::store::dead::Skipped;
 use crate::store::enqueue::Enqueued;
 use crate::store::inspect::Found;
 use crate::store::job_control::Cancellation;
-
-const CANCEL_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// The fields that tie a job to one occasion.
 const NOT_COPIED: [&str; 10] = [
@@ -36,24 +34,8 @@ impl Admin {
         check_id(id)?;
         let queue = Queue::new(queue)?;
         let done = self.store.diagnose(&queue, self.store.cancel(&queue, id, false).await).await?;
-        if done == Cancellation::Cancelled {
-            // The outbox relay does whatever this does not, but there may be no worker to run one now.
-            _ = tokio::time::timeout(CANCEL_PATIENCE, self.cancel_children(queue)).await;
-        }
+        self.carry_parcels(&queue).await;
         Ok(done)
-    }
-
-    async fn cancel_children(&self, queue: Queue) -> Result<()> {
-        let mut senders = vec![queue];
-        while let Some(queue) = senders.pop() {
-            for parcel in self.store.read_outbox(&queue, EntryId::default()).await? {
-                if parcel.is_cancel() {
-                    senders.extend([queue.clone(), parcel.target.clone()]);
-                    self.store.carry(&queue, parcel).await?;
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Enqueues a signal, unless its job is known to have ended for good.
@@ -133,9 +115,13 @@ impl Admin {
             return self.store.delete_ended(&name, id, false).await;
         };
         if matches!(found, Found::Dead(_)) {
-            return self.store.delete_ended(&name, &origin.to_string(), true).await;
+            self.store.delete_ended(&name, &origin.to_string(), true).await?;
+            self.carry_parcels(&name).await;
+            return Ok(());
         }
-        match self.store.cancel(&name, &origin.to_string(), true).await? {
+        let done = self.store.cancel(&name, &origin.to_string(), true).await?;
+        self.carry_parcels(&name).await;
+        match done {
             Cancellation::Cancelled => Ok(()),
             Cancellation::Stopping => Err(Error::conflict(format!(
                 "job {id} is running. Cancel it, and delete it once it has stopped"

@@ -11,6 +11,7 @@ mod history;
 mod job_actions;
 mod job_info;
 mod jobs;
+mod parcels;
 mod queues;
 mod schedules;
 mod server_checks;

@@ -73,9 +73,12 @@ impl Admin {
             let (Ok(queue), mut state) = (Queue::new(&child.queue), child.state) else { continue };
             let (origin, mut workflow) = (EntryId::parse(child.id.as_bytes()), None);
             if let (Some(origin), None | Some(State::Dead)) = (origin, state) {
-                // A dead one may be on its retry. Trouble with its queue leaves its state unknown.
-                let status = self.store.statuses(&queue, &[&child.id]).await.unwrap_or_default();
-                state = status.into_iter().flatten().next().map(|it| it.state).or(state);
+                if state.is_none() {
+                    // Trouble with its queue leaves its state unknown.
+                    let status =
+                        self.store.statuses(&queue, &[&child.id]).await.unwrap_or_default();
+                    state = status.into_iter().flatten().next().map(|it| it.state);
+                }
                 if *nested > 0 && matches!(state, Some(State::Suspended | State::Dead)) {
                     *nested -= 1;
                     workflow = self.describe_workflow(queue, origin, nested).await.ok().flatten();

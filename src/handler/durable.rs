@@ -8,7 +8,9 @@ use std::time::Duration;
 use super::context::Attempt;
 use super::session::Session;
 use crate::error::Error;
-use crate::job::journal::{Child, Group, MAX_DEPTH, PARENT, Parent, Slot, Tally};
+use crate::job::entry::{Field, reserved_value};
+use crate::job::journal::{Child, Group, MAX_DEPTH, PARENT, Parent, Tally};
+use crate::job::name::Queue;
 use crate::job::new::NewJob;
 use crate::job::replay::{Replay, Signal, Step, Until};
 use crate::job::verdict::{Failure, FailureKind};
@@ -139,43 +141,41 @@ impl OpenJournal<'_> {
         Ok(())
     }
 
-    /// Adds those of a group's children that no earlier run has added. The last thousand go with the
-    /// suspension, and any before them go ahead of it, since one script does a bounded amount of work.
+    /// Adds those of a group's children that no earlier run has added. A few go with the suspension. More go
+    /// ahead of it, since one script does a bounded amount of work, and a full Redis has to be able to refuse them.
     pub async fn add_children(
         &mut self,
         name: &str,
         jobs: Vec<(String, NewJob)>,
     ) -> Result<Group, Failure> {
         let (attempt, size) = (self.attempt, jobs.len());
-        let group = self.replay.open_group(name, size).map_err(Failure::permanent)?;
         let depth = attempt.job.parent().map_or(0, |parent| parent.depth).saturating_add(1);
         if depth > MAX_DEPTH && size > 0 {
             let error = format!("workflows are nested more than the limit of {MAX_DEPTH} deep");
             return Err(Failure::permanent(error));
         }
-        let check = |(slot, (queue, job)): (Slot, (String, NewJob))| {
-            let refused = |why: &dyn std::fmt::Display| {
+        // If only some are missing, Redis skips those that it has.
+        let is_added = self.replay.journal.group(name).is_some_and(|it| it.tally.added == size);
+        let check = |(index, job)| {
+            check_child(attempt, job).map_err(|why| {
                 let name = name.split('\t').next().unwrap_or_default();
-                Failure::permanent(format!("job {} of {name:?} is refused: {why}", slot.index + 1))
-            };
-            let (own_queue, origin) = (attempt.source.queue.clone(), attempt.job.origin);
-            let parent = Parent { queue: own_queue, origin, slot, depth }.to_string();
-            let child = attempt.offspring(&queue, job.with(PARENT, parent));
-            let child = child.map_err(|error| refused(&error))?;
-            // As a duplicate, or a second callback, it would be dropped without a report.
-            let has = |field: &&str| crate::job::entry::reserved_value(&child.1, field).is_some();
-            match ["id", "after_batch"].into_iter().find(has) {
-                Some(field) => Err(refused(&format!("a child cannot have the field {field}"))),
-                None => Ok((slot, child)),
-            }
+                Failure::permanent(format!("job {} of {name:?} is refused: {why}", index + 1))
+            })
         };
-        // Redis skips those that it has, if only some are missing.
-        let unadded = group.slots().zip(jobs).filter(|_| group.tally.added < size);
-        for (slot, child) in unadded.map(check).collect::<Result<Vec<_>, _>>()? {
+        let unadded = jobs.into_iter().enumerate().filter(|_| !is_added);
+        let children: Vec<_> = unadded.map(check).collect::<Result<_, _>>()?;
+        let group = self.replay.open_group(name, size).map_err(Failure::permanent)?;
+        for (slot, (queue, mut fields)) in group.slots().zip(children) {
             if self.replay.pending.writes.is_full() {
                 self.flush().await?;
             }
-            self.replay.add_child(slot, size, child);
+            let (own_queue, origin) = (attempt.source.queue.clone(), attempt.job.origin);
+            let parent = Parent { queue: own_queue, origin, slot, depth };
+            fields.push((PARENT.into(), parent.to_string().into()));
+            self.replay.add_child(slot, size, (queue, fields));
+        }
+        if self.replay.pending.writes.is_bulky() {
+            self.flush().await?;
         }
         self.replay.journal.set_tally(group.number, Tally { added: size, ..group.tally });
         Ok(group)
@@ -195,6 +195,19 @@ impl OpenJournal<'_> {
             true => Err(declined(Error::other("a child's outcome is missing"))),
             false => Ok(children),
         }
+    }
+}
+
+fn check_child(
+    attempt: &Attempt,
+    (queue, job): (String, NewJob),
+) -> Result<(Queue, Vec<Field>), String> {
+    let child = attempt.offspring(&queue, job).map_err(|error| error.to_string())?;
+    // As a duplicate, or a second callback, it would be dropped without a report.
+    let has = |field: &&str| reserved_value(&child.1, field).is_some();
+    match ["id", "after_batch", PARENT].into_iter().find(has) {
+        Some(field) => Err(format!("a child cannot have the field {field}")),
+        None => Ok(child),
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) async fn deliver(context: Context) -> Result<Vec<u8>, Failure> {
             Ok(br#"{"delivered":false}"#.to_vec())
         }
         Delivery::JobIsUnknown => {
-            let wait = Duration::from_millis((job.record.snoozed_ms / 4).clamp(250, 60_000));
+            let wait = Duration::from_millis((job.record.snoozed_ms / 60).clamp(250, 60_000));
             Err(Failure::snooze(
                 wait,
                 format!("the signal {name:?} waits for a job with the id {id:?}"),

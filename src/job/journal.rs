@@ -231,9 +231,16 @@ pub(crate) struct Writes {
     pub records: Vec<(String, String)>,
     pub children: Vec<NewChildren>,
     pub bytes: usize,
+    /// What the children take in Redis.
+    pub child_bytes: usize,
 }
 
 impl Writes {
+    /// Whether it has more children than a full Redis should have to take.
+    pub fn is_bulky(&self) -> bool {
+        self.child_bytes > 64 << 10
+    }
+
     pub fn is_full(&self) -> bool {
         self.bytes >= BYTES_AT_ONCE
             || self.children.iter().map(|part| part.jobs.len()).sum::<usize>() >= CHILDREN_AT_ONCE

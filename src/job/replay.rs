@@ -12,6 +12,9 @@ use super::name::{Queue, label};
 use super::text::{quoted, thousands};
 use super::time::{MAX_DURATION, millis};
 
+/// What Redis needs for a child beside its fields.
+const SLOT_BYTES: usize = 64;
+
 /// An error is the reason why the job is dead.
 type Result<T> = std::result::Result<T, String>;
 
@@ -192,7 +195,9 @@ impl Replay {
 
     pub fn add_child(&mut self, slot: Slot, group_size: usize, job: (Queue, Vec<Field>)) {
         let writes = &mut self.pending.writes;
-        writes.bytes += job.1.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+        let size: usize = job.1.iter().map(|(name, value)| name.len() + value.len()).sum();
+        (writes.bytes, writes.child_bytes) =
+            (writes.bytes + size, writes.child_bytes + size + SLOT_BYTES);
         match writes.children.last_mut().filter(|part| part.first.group == slot.group) {
             Some(part) => part.jobs.push(job),
             None => writes.children.push(NewChildren { first: slot, group_size, jobs: vec![job] }),

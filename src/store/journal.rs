@@ -170,7 +170,7 @@ impl Store {
         }
         let (Fence { entry, deliveries }, cluster, mut args) = (fence, self.is_cluster(), vec![]);
         let has_step = writes.records.iter().any(|(field, _)| field.starts_with("step:"));
-        let script = if writes.is_full() && !has_step { &WRITE_IN_BULK } else { &WRITE_JOURNAL };
+        let script = if writes.is_bulky() && !has_step { &WRITE_IN_BULK } else { &WRITE_JOURNAL };
         let writes = PackedWrites::new(writes, &mut args);
         let input = Input { consumer, entry, deliveries, origin, cluster, writes };
         let mut call = script.call(self.keys.stream(queue), &input);

@@ -47,6 +47,7 @@ const MODULES: &[(&str, &str)] = modules![
     "on_dead",
     "outcome",
     "outputs",
+    "owned",
     "parcels",
     "place",
     "pulse",

@@ -36,9 +36,9 @@ impl FollowUp {
         self.entry.id
     }
 
-    /// Whether it cancels the children of a workflow that has ended.
-    pub fn is_cancel(&self) -> bool {
-        self.entry.get("_kind") == Some(b"cancels")
+    /// Whether it belongs to a workflow.
+    pub fn is_parcel(&self) -> bool {
+        self.entry.get("_to").is_some()
     }
 }
 

@@ -31,9 +31,7 @@ pub(super) async fn run(
     journal.replay.pending.is_graph = true;
     let mut run = Run { graph: &graph, context: &context, journal, values: Values::default() };
     // A workflow that has failed stays so, whatever is retried meanwhile, until it is retried itself.
-    let retry = context.attempt.job.record.replayed_at.map(|time| format!("\t{time}"));
-    let retry = retry.unwrap_or_default();
-    let failure = format!("graph:failure{retry}");
+    let failure = format!("graph:failure\t{}", context.attempt.job.record.replayed_at.unwrap_or(0));
     if run.journal.replay.journal.record(&failure).is_none() {
         match run.advance().await {
             Err(error) if error.is_permanent() => {
@@ -44,7 +42,7 @@ pub(super) async fn run(
         }
     }
     let error = run.journal.replay.journal.record(&failure).map(|(_, json)| json.to_owned());
-    Err(run.clean_up(serde_json::from_str(&error.unwrap_or_default())?, &retry).await?)
+    Err(run.clean_up(serde_json::from_str(&error.unwrap_or_default())?).await?)
 }
 
 /// A later version may have stored keys that this one does not know.
@@ -175,16 +173,21 @@ impl Run<'_> {
     }
 
     /// Lets the steps that have started end, and then runs the clean-up steps. Gives how this run ends.
-    async fn clean_up(&mut self, mut error: String, retry: &str) -> Result<Failure, Failure> {
+    async fn clean_up(&mut self, mut error: String) -> Result<Failure, Failure> {
         self.journal.replay.pending.waits.clear();
         self.values = Values { error: Some(to_raw_value(&error)?), ..Values::default() };
         let (cleaners, others): (Vec<&Step>, Vec<&Step>) =
             self.graph.steps.iter().partition(|step| step.on_failure);
+        let mut successes = 0;
         for step in others {
             let Some(group) = self.group(&step.name) else { continue };
             if group.tally.added < group.tally.size {
-                self.start(step, &step.name).await?;
+                match self.start(step, &step.name).await {
+                    Err(failure) if failure.is_permanent() => continue,
+                    other => other?,
+                }
             }
+            successes += group.tally.ended - group.tally.failed;
             if !group.tally.has_ended() {
                 self.journal.replay.wait_for(group, Until::Ended);
             }
@@ -193,7 +196,8 @@ impl Run<'_> {
             return Ok(suspended());
         }
         for step in cleaners {
-            let name = format!("{}{retry}", step.name);
+            // A workflow that is retried and fails again cleans up again only if it has got further.
+            let name = format!("{}\t{successes}", step.name);
             if self.group(&name).is_none_or(|group| group.tally.added < group.tally.size) {
                 match self.start(step, &name).await {
                     Err(failure) if failure.is_permanent() => {

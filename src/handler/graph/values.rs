@@ -68,6 +68,8 @@ impl Values {
         }
         let Some(list) = &step.for_each else { return Ok(Some(vec![job(step, &scope, None)?])) };
         let list = json_of(list, &scope)?;
+        // The fields of a plain XADD are text.
+        let list = serde_json::from_str(&list).unwrap_or(list);
         let items: Option<Vec<&RawValue>> = serde_json::from_str(&list)
             .map_err(|_| Failure::permanent("the value of for_each is not a list"))?;
         let items = items.unwrap_or_default();

@@ -48,7 +48,7 @@ elseif parcel.kind == 'report' then
 elseif parcel.kind == 'inquiry' then
   use('inquiries').answer(parcel)
 elseif parcel.kind == 'lost' then
-  use('inquiries').forget(parcel)
+  use('inquiries').forget(context.stream, parcel)
 else
   return redis.error_reply('ERR a later version of Ackline wrote this parcel')
 end

@@ -26,6 +26,7 @@ local function replay(entry)
   if job.id ~= job.origin then
     call('HSET', context.prefix .. 'ids', job.id, job.origin)
   end
+  use('reports').send('retried', { use('entry').field(job, 'ackline.parent') }, { job.origin }, { '' })
   call('DEL', use('results').PREFIX .. job.id)
 end
 

@@ -33,7 +33,9 @@ for _, answer in ipairs(context.input.answers) do
   -- An earlier entry that is unread may have its id, and must not be taken for its duplicate.
   local is_undecided = job and job.id ~= job.origin and not job.record and use('entry_id').before(position, job.entry)
   if job and not is_undecided and began(job) == answer[2] then
-    use('withdraw').finish(job, position, { state = 'expired', reason = 'expires_in ends before the job can start' })
+    local has_started = use('entry').field(job, 'ackline.resumed')
+    local reason = 'expires_in ends before the ' .. (has_started and 'workflow can go on' or 'job can start')
+    use('withdraw').finish(job, position, { state = 'expired', reason = reason })
   elseif not position and call('ZSCORE', TIMERS, 'expire:' .. origin) then
     timers.set('expire:' .. origin, expires_at + 1)
   end
@@ -58,11 +60,14 @@ for _, name in ipairs(call('ZRANGE', TIMERS, '-inf', NOW, 'BYSCORE', 'LIMIT', 0,
   elseif kind == 'resume' then
     call('ZREM', TIMERS, name)
     use('suspension').resume_timed()
-  elseif kind == 'erase' or kind == 'inquire' then
+  elseif kind == 'inquire' then
+    call('ZREM', TIMERS, name)
+    use('inquiries').ask_due()
+  elseif kind == 'erase' then
     scans_left = scans_left - 1
     if scans_left >= 0 then
       call('ZREM', TIMERS, name)
-      use('isolate').try(kind == 'erase' and use('journal').erase or use('inquiries').ask, subject)
+      use('isolate').try(use('journal').erase, subject)
     end
   elseif kind == 'relay' then
     has_parcels = call('XLEN', context.prefix .. 'outbox') > 0

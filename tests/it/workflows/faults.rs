@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{job, with_leaves};
 use crate::support::cluster::three_nodes;
-use crate::support::{QUEUE, Rig, STREAM, eventually, until, within};
+use crate::support::{QUEUE, Rig, assert_has, eventually, until, within};
 
 async fn fan_out((job_type, count): (String, u32), context: Context) -> Result<Vec<u32>, Failure> {
     let jobs = (0..count).map(|number| job(&job_type, number));
@@ -68,7 +68,7 @@ async fn a_lost_child_is_added_again_and_a_lost_report_is_fetched() {
     rig.redis::<()>(("SET", format!("ackline:{{b}}:result:{unreported}"), outcome.to_string()))
         .await;
     tokio::spawn(Worker::new(rig.server.url(), handlers()).queue("b").run());
-    rig.redis::<()>(("ZADD", format!("{STREAM}:timers"), "XX", 0, format!("inquire:{id}"))).await;
+    rig.inquire_now(&id).await;
     assert_eq!(rig.success(&id, 1).await, json!([0, 41, 2]));
     assert_eq!(rig.admin.counts("b").await.unwrap().total("succeeded"), 2);
     assert_eq!(rig.total("children_lost").await, 1);
@@ -88,4 +88,26 @@ async fn children_wait_for_a_broken_queue_and_a_producers_copy_of_one_does_not_r
     tokio::spawn(Worker::new(rig.server.url(), handlers()).queue("b").run());
     assert_eq!(rig.success(&id, 1).await, json!([0]));
     rig.audit_workflows().await;
+}
+
+#[tokio::test]
+async fn a_full_redis_takes_no_large_fan_out_and_the_parent_waits_for_room() {
+    let rig = Rig::start().await;
+    let id = rig.xadd(&[("payload", r#"["echo",2000]"#)]).await;
+    rig.redis::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
+    rig.embed(handlers(), |worker| worker.queue("b"));
+    assert_has(&rig.wait_state(&id, State::Retrying).await.history[0].error, "out of reach");
+    assert_eq!(rig.admin.counts("b").await.unwrap().total("succeeded"), 0);
+    rig.redis::<()>(&["CONFIG", "SET", "maxmemory", "0"]).await;
+    assert_eq!(rig.success(&id, 1).await[1999], 1999);
+}
+
+#[tokio::test]
+async fn deleting_a_queue_that_has_no_worker_cancels_its_workflows_children() {
+    let rig = Rig::start().await;
+    let worker = Worker::new(rig.server.url(), handlers()).queue(QUEUE).stop_when_empty(true);
+    rig.xadd_all(vec![vec![("payload", r#"["echo",1]"#.to_owned())]; 9]).await;
+    within("the worker", worker.run()).await.unwrap();
+    rig.admin.delete_queue(QUEUE, ackline::Running::Leave, drop).await.unwrap();
+    assert_eq!(rig.admin.counts("b").await.unwrap().total("cancelled"), 9);
 }

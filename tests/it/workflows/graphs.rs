@@ -4,7 +4,7 @@ use ackline::{Reason, State};
 use serde_json::json;
 
 use crate::support::process::Process;
-use crate::support::{QUEUE, Rig, assert_has};
+use crate::support::{QUEUE, Rig, assert_has, until};
 
 /// `flaky` dies until the file `mended` is there, and `gated` waits for the file `go`.
 const LEAVES: &str = r#"
@@ -128,11 +128,11 @@ async fn a_failed_workflow_lets_running_steps_end_then_cleans_up_and_can_be_retr
     assert_eq!(rig.lines("runs"), ["gated", "refund"]);
     assert_eq!(rig.lines("refund"), [json!([7, null, error]).to_string()]);
 
+    rig.admin.retry(QUEUE, &id).await.unwrap();
+    rig.death(&id).await;
     rig.write("mended", "");
-    rig.admin.retry_dead(QUEUE, &[&reserve, &extra]).await.unwrap();
-    rig.success(&reserve, 1).await;
+    rig.run("dead retry q --all").await.ok();
     rig.success(&extra, 1).await;
-    rig.admin.retry_dead(QUEUE, &[&id]).await.unwrap();
     // It had gone on without `extra`, and that stays so.
     assert_eq!(
         rig.success(&id, 1).await,
@@ -143,13 +143,42 @@ async fn a_failed_workflow_lets_running_steps_end_then_cleans_up_and_can_be_retr
 }
 
 #[tokio::test]
-async fn a_workflow_stops_waiting_for_a_dead_step_that_is_purged() {
+async fn a_workflow_follows_its_dead_step_through_a_purge_a_retry_and_a_disappearance() {
     let rig = Rig::start().await;
     let _worker = worker(&rig, r#"order.workflow.flaky = { queue = "io" }"#);
-    let id = rig.xadd(&[("type", "order")]).await;
-    let step = rig.wait_child(&id, "flaky", State::Dead).await.id.unwrap();
-    rig.admin.purge_dead("io", &[&step]).await.unwrap();
-    assert_has(rig.death(&id).await, "out of stock");
+    let ids = rig.xadd_all(vec![vec![("type", "order".to_owned())]; 3]).await;
+    let mut steps = Vec::new();
+    for id in &ids {
+        steps.push(rig.wait_child(id, "flaky", State::Dead).await.id.unwrap());
+    }
+    rig.admin.purge_dead("io", &[&steps[0]]).await.unwrap();
+    assert_has(rig.death(&ids[0]).await, "out of stock");
+
+    rig.admin.pause("io").await.unwrap();
+    rig.admin.retry("io", &steps[1]).await.unwrap();
+    rig.admin.cancel(QUEUE, &ids[1]).await.unwrap();
+    until("the cancel", async || rig.admin.counts("io").await.unwrap().total("cancelled") == 1)
+        .await;
+
+    let result = format!("ackline:{{io}}:result:{}", steps[2]);
+    rig.redis::<()>(("DEL", "ackline:{io}:dead", result)).await;
+    rig.inquire_now(&ids[2]).await;
+    assert_has(rig.death(&ids[2]).await, "out of stock");
+}
+
+#[tokio::test]
+async fn a_step_that_is_no_valid_job_fails_the_workflow_with_its_clean_up() {
+    let rig = Rig::start().await;
+    let _worker = worker(
+        &rig,
+        r#"[handlers.order.workflow]
+        charge = { for_each = "{{ payload.list }}" }
+        ship = { after = ["charge"], key = "{{ payload.k }}" }
+        refund = { on_failure = true }"#,
+    );
+    let id = rig.xadd(&[("type", "order"), ("list", "[1]"), ("k", &"k".repeat(300))]).await;
+    assert_has(rig.death(&id).await, r#"job 1 of "ship" is refused"#);
+    assert_eq!(rig.lines("runs"), ["charge", "refund"]);
 }
 
 #[tokio::test]

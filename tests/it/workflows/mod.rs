@@ -10,7 +10,7 @@ mod steps;
 use ackline::{ChildInfo, Context, Failure, Handler, Handlers, NewJob, State};
 use serde_json::Value;
 
-use crate::support::{QUEUE, Rig, eventually, until};
+use crate::support::{QUEUE, Rig, STREAM, eventually, until};
 
 /// The type `echo` gives its payload back, `doomed` dies, and `hang` waits until it is cancelled.
 fn with_leaves(workflow: Handler) -> Handlers {
@@ -41,10 +41,20 @@ impl Rig {
         .await
     }
 
+    /// Makes a workflow ask after its children without the usual wait.
+    async fn inquire_now(&self, id: &str) {
+        for (key, member) in [("inquiries", id), ("timers", "inquire:")] {
+            assert!(
+                self.redis::<bool>(("ZADD", format!("{STREAM}:{key}"), "XX", "CH", 0, member))
+                    .await
+            );
+        }
+    }
+
     /// Waits until Redis holds nothing of any workflow, and no job, on any queue.
     async fn audit_workflows(&self) {
         const LEFT: &str = "local left = 0
-            for _, name in ipairs({ 'journal*', 'children:*', 'suspended', 'parked', 'moved', 'timers' }) do
+            for _, name in ipairs({ 'journal*', 'children:*', 'suspended', 'parked', 'moved', 'inquiries' }) do
               left = left + #redis.call('KEYS', 'ackline:{*}:' .. name)
             end
             for _, pattern in ipairs({ 'ackline:{*}', 'ackline:{*}:outbox' }) do

@@ -65,7 +65,7 @@ function children.add(origin, part)
   end
   tally.size = part.size
   journal.save_tally(STREAM, origin, part.group, tally)
-  use('inquiries').plan(origin)
+  use('inquiries').plan(origin, STREAM)
 end
 
 local function post_cancels(queue, origins)
@@ -99,8 +99,9 @@ function children.abandon(origin)
   repeat
     local page, slots = call('HSCAN', key, cursor, 'COUNT', 20), {}
     for i = 1, #page[2], 2 do
-      local queue, child = string.match(page[2][i + 1], '^(%S+) (%S+)$')
-      if queue then
+      local queue, child, state = string.match(page[2][i + 1], '^(%S+) (%S+) ?(%a*)')
+      -- A dead one may be on its retry.
+      if state == '' or state == 'dead' then
         unfinished[queue] = unfinished[queue] or {}
         table.insert(unfinished[queue], child)
       end

@@ -1,7 +1,7 @@
 -- Asking after children that have not reported. On a cluster, a failover can lose a child or its report
 -- while the parent's node keeps waiting, and anywhere a child can be deleted from outside.
 --
--- The timer `inquire:ORIGIN` sends the question to the children's queue. The answer is a report like any
+-- The sorted set `inquiries` has the workflows by when they ask next. The answer is a report like any
 -- other, or says that the child is lost, and then its parent resumes and adds it again.
 
 local context, children, journal, parcels = use('context'), use('children'), use('journal'), use('parcels')
@@ -11,15 +11,22 @@ local inquiries = {}
 
 local SOONEST, LATEST = 10000, 3600000
 local MAX_ASKED, MAX_SCANNED = 50, 1000
+-- However many workflows wait, only so many of a queue's ask in so many milliseconds.
+local ASKERS, PAUSE = 5, 100
 
--- The older a workflow is, the more rarely it asks.
-function inquiries.plan(origin)
+local function ask_at(stream, origin, time)
+  call('ZADD', stream .. ':inquiries', time, origin)
+  call('ZADD', stream .. ':timers', 'LT', time, 'inquire:')
+end
+
+-- The older a workflow is, the more rarely it asks. `stream` is that of its queue.
+function inquiries.plan(origin, stream)
   local age = context.now - use('entry_id').time(origin)
-  use('timers').set('inquire:' .. origin, context.now + math.min(math.max(math.floor(age / 4), SOONEST), LATEST))
+  ask_at(stream, origin, context.now + math.min(math.max(math.floor(age / 4), SOONEST), LATEST))
 end
 
 -- Asks after some of a workflow's children. The field `inquired` of its journal says where to go on.
-function inquiries.ask(origin)
+local function ask(origin)
   local key, own = journal.key(STREAM, origin), use('stream').queue()
   if not journal.bytes(STREAM, origin) then
     return
@@ -45,9 +52,22 @@ function inquiries.ask(origin)
     parcels.post(queue, question)
   end
   if not is_open and cursor ~= '0' then
-    use('timers').set('inquire:' .. origin, context.now + 100)
+    ask_at(STREAM, origin, context.now)
   elseif is_open or start ~= '0' then
-    inquiries.plan(origin)
+    inquiries.plan(origin, STREAM)
+  end
+end
+
+-- Sets the timer for the next ones.
+function inquiries.ask_due()
+  local key = STREAM .. ':inquiries'
+  for _, origin in ipairs(call('ZRANGE', key, '-inf', context.now, 'BYSCORE', 'LIMIT', 0, ASKERS)) do
+    call('ZREM', key, origin)
+    use('isolate').try(ask, origin)
+  end
+  local next_due = call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
+  if next_due then
+    use('timers').set('inquire:', math.max(next_due, context.now + PAUSE))
   end
 end
 
@@ -69,26 +89,31 @@ function inquiries.answer(question)
       end
     end
   end
-  if lost.children[1] then
-    -- Behind any report that is still in the outbox.
+  -- It must not overtake a report that is still in the outbox.
+  if lost.children[1] and not (call('XLEN', STREAM .. ':outbox') == 0
+    and parcels.try_directly(question.from, inquiries.forget, lost)) then
     parcels.post(question.from, lost)
   end
 end
 
--- On the parent's queue.
-function inquiries.forget(lost)
-  local key = children.key(STREAM, lost.parent)
-  for _, child in ipairs(journal.bytes(STREAM, lost.parent) and lost.children or {}) do
+-- `stream` is that of the parent's queue.
+function inquiries.forget(stream, lost)
+  local key = children.key(stream, lost.parent)
+  for _, child in ipairs(journal.bytes(stream, lost.parent) and lost.children or {}) do
     local slot, group = child[1], string.match(child[1], '^%d+')
-    if call('HGET', key, slot) == lost.queue .. ' ' .. child[2] then
-      local tally = journal.tally(STREAM, lost.parent, group)
+    local head, outcome = string.match(call('HGET', key, slot) or '', '^([^\n]*)\n?(.*)$')
+    if head == lost.queue .. ' ' .. child[2] then
+      local tally = journal.tally(stream, lost.parent, group)
       tally.added = tally.added - 1
-      journal.save_tally(STREAM, lost.parent, group, tally)
+      journal.save_tally(stream, lost.parent, group, tally)
       call('HDEL', key, slot)
-      context.count('children_lost')
+      call('HINCRBY', stream .. ':stats', 'children_lost', 1)
+    elseif head == lost.queue .. ' ' .. child[2] .. ' dead' then
+      use('reports').apply(stream, { queue = lost.queue, parent = lost.parent, group = group, state = 'deleted',
+        slots = { slot }, origins = { child[2] }, outcomes = { outcome } })
     end
   end
-  use('suspension').resume_if_due(STREAM, lost.parent)
+  use('suspension').resume_if_due(stream, lost.parent)
 end
 
 return inquiries

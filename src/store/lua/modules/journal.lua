@@ -73,7 +73,7 @@ function journal.discard(origins)
     if sizes[i] then
       call('HDEL', context.prefix .. 'journals', origin)
       call('ZREM', context.prefix .. 'suspended', origin)
-      call('ZREM', context.prefix .. 'timers', 'inquire:' .. origin)
+      call('ZREM', context.prefix .. 'inquiries', origin)
       use('isolate').or_warn(origin, 'delete its journal', journal.erase, origin)
     end
   end

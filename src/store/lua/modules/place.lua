@@ -11,6 +11,10 @@ local place = {}
 
 -- The fields with which a job is parked, or added to the stream again.
 function place.with_record(job, record)
+  -- A table that is made at its full size is much faster, but only so many values can be unpacked.
+  if #job.fields <= 200 then
+    return { '_origin', job.origin, '_record', record, unpack(job.fields, entry.first_given(job)) }
+  end
   return entry.with_given_fields({ '_origin', job.origin, '_record', record }, job)
 end
 

@@ -2,12 +2,15 @@
 -- "QUEUE ORIGIN GROUP.INDEX DEPTH".
 --
 -- It does no harm to repeat a report. The first outcome stands, but that of a dead child gives way to
--- the outcome of its retry, unless the parent has acted on it and says so with `pinned:GROUP`.
+-- its retry, unless the parent has acted on it and says so with `pinned:GROUP`.
 
 local children, journal = use('children'), use('journal')
 local call = redis.call
 
 local reports = {}
+
+-- The state of a dead child that runs again.
+local RETRIED = 'retried'
 
 local function count(tally, state, step)
   tally.ended = tally.ended + step
@@ -36,7 +39,7 @@ function reports.apply(stream, report)
         call('HDEL', key, 'dead:' .. slot)
         added = added - #value + string.find(value, '\n', 1, true)
       end
-      count(tally, state, 1)
+      count(tally, state, state == RETRIED and 0 or 1)
       if state == 'dead' then
         call('HSET', key, 'dead:' .. slot, '')
       end
@@ -44,8 +47,9 @@ function reports.apply(stream, report)
         is_full, outcome = true, ''
       end
       added = added + #outcome
+      local ending = state == RETRIED and '' or ' ' .. state .. '\n' .. outcome
       values[#values + 1] = slot
-      values[#values + 1] = queue .. ' ' .. report.origins[i] .. ' ' .. state .. '\n' .. outcome
+      values[#values + 1] = queue .. ' ' .. report.origins[i] .. ending
     end
   end
   if values[1] then
@@ -56,7 +60,9 @@ function reports.apply(stream, report)
   if is_full then
     call('HSET', key, 'overflow', '1')
   end
-  if is_full or tally.ended == tally.size then
+  if state == RETRIED then
+    use('inquiries').plan(parent, stream)
+  elseif is_full or tally.ended == tally.size then
     use('suspension').resume_if_due(stream, parent)
   end
 end

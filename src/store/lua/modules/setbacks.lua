@@ -6,30 +6,6 @@ local call, PREFIX = redis.call, context.prefix
 
 local setbacks = {}
 
--- The jobs, by the index of their entries. One that was deleted from outside is left out.
-local function read(settled)
-  local entries, jobs, at = settled.entries, {}, 1
-  local function fetch(first, last, deliveries)
-    local args = { unpack(entries, first, last) }
-    args[#args + 1] = 'RETRYCOUNT'
-    args[#args + 1] = deliveries
-    -- Unlike XRANGE, it gets just these. It forgets those that are gone.
-    for _, found in ipairs(call('XCLAIM', context.stream, context.group, context.input.consumer, '0', unpack(args))) do
-      while entries[at] ~= found[1] do
-        at = at + 1
-      end
-      jobs[at] = entry.describe(found[1], found[2])
-    end
-  end
-  if not settled.deliveries then
-    fetch(1, #entries, 1)
-  end
-  for i = 1, settled.deliveries and #entries or 0 do
-    fetch(i, i, settled.deliveries[i] or 1)
-  end
-  return jobs
-end
-
 local function release_keys(jobs)
   local names, origins = {}, {}
   for _, job in ipairs(jobs) do
@@ -77,7 +53,8 @@ end
 
 -- Columns: times, which are absolute for the cause 'delay'; records; excuses.
 function setbacks.park(settled, report)
-  local jobs, cause, waiting, counted = read(settled), settled.cause, {}, { retried = 0, snoozed = 0 }
+  local jobs, cause = use('owned').read(settled), settled.cause
+  local waiting, counted = {}, { retried = 0, snoozed = 0 }
   for i = 1, #settled.entries do
     local job, time = jobs[i], settled.times[i]
     if not job then
@@ -146,7 +123,7 @@ end
 
 -- Valid jobs with `after_batch`, read for the first time.
 function setbacks.seal(settled)
-  local jobs = read(settled)
+  local jobs = use('owned').read(settled)
   for i = 1, #settled.entries do
     local job = jobs[i]
     if not job then
@@ -174,7 +151,7 @@ end
 
 -- Columns: records; suspensions (suspension.lua).
 function setbacks.suspend(settled)
-  local jobs = read(settled)
+  local jobs = use('owned').read(settled)
   for i = 1, #settled.entries do
     local job = jobs[i]
     if not job then

@@ -3,7 +3,7 @@
 --   refill:KEY      a key with more held jobs to let through than one call could
 --   resume:         the first of the suspended jobs that has a time
 --   erase:ORIGIN    a finished workflow with more in its journal than one call could delete
---   inquire:ORIGIN  a workflow with children that have not reported
+--   inquire:        the first of the workflows that ask after their children
 --   relay:          a parcel in the outbox
 
 local context = use('context')
