@@ -13,6 +13,7 @@ mod job_actions;
 mod job_info;
 mod jobs;
 mod keys;
+mod parcels;
 mod queues;
 mod schedules;
 mod server_checks;

@@ -50,6 +50,7 @@ const MODULES: &[(&str, &str)] = modules![
     "on_dead",
     "outcome",
     "outputs",
+    "owned",
     "pacing",
     "parcels",
     "place",
