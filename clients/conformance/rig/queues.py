@@ -58,6 +58,10 @@ class Queue:
         command = self.command("--json", "job", action, self.name, job)
         return json.loads(subprocess.check_output(command, timeout=PATIENCE))
 
+    def shown_key(self, key: str) -> Any:
+        command = self.command("key", "show", self.name, key, "--json")
+        return json.loads(subprocess.check_output(command, timeout=PATIENCE))
+
     def shown_with(self, job: str, **wanted: object) -> Any:
         """Waits until `ackline job show` has these members, and returns all that it has."""
 

@@ -22,7 +22,8 @@ async function connect({ url, cluster, sentinels, name }) {
   return open(createClient(address(primary)));
 }
 
-function toOptions({ max_attempts, after_batch, reply_to, delay, expires_in, timeout, run_at, ...rest }) {
+function toOptions(options) {
+  const { max_attempts, after_batch, reply_to, delay, expires_in, timeout, run_at, max_wait, ...rest } = options;
   return {
     ...rest,
     maxAttempts: max_attempts,
@@ -31,6 +32,8 @@ function toOptions({ max_attempts, after_batch, reply_to, delay, expires_in, tim
     delay: milliseconds(delay),
     expiresIn: milliseconds(expires_in),
     timeout: milliseconds(timeout),
+    debounce: milliseconds(options.debounce),
+    maxWait: milliseconds(max_wait),
     runAt: run_at === undefined ? undefined : new Date(run_at * 1000),
   };
 }

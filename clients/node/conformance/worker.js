@@ -1,6 +1,6 @@
 const { once } = require("node:events");
 const { appendFileSync, writeFileSync } = require("node:fs");
-const { App, ChildFailedError, PermanentError, RetryError, Snooze } = require("ackline");
+const { App, ChildFailedError, DisableKeyError, PermanentError, RetryError, Snooze } = require("ackline");
 
 const app = new App();
 
@@ -30,6 +30,10 @@ app.handle("fail", ({ message }) => {
 
 app.handle("give_up", ({ message }) => {
   throw new PermanentError(message);
+});
+
+app.handle("disable", ({ message }) => {
+  throw new DisableKeyError(message);
 });
 
 app.handle("retry_in", ({ seconds }, job) => {

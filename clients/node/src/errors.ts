@@ -55,6 +55,14 @@ export class Snooze extends Error {
   }
 }
 
+/**
+ * Throw it from a handler to disable the job's key, which holds its jobs until it is resumed.
+ * A job without a key is dead.
+ */
+export class DisableKeyError extends Error {
+  override name = "DisableKeyError";
+}
+
 export type CancelReason = "timeout" | "cancelled" | "shutdown" | "lost";
 
 /** The `reason` of a job's aborted signal. */

@@ -16,6 +16,12 @@ export interface JobOptions {
   maxAttempts?: number;
   /** How long one attempt may run. */
   timeout?: number;
+  /** Start once no job with this `id` has been added for this long. Only the last one runs. */
+  debounce?: number;
+  /** With `debounce`, start at most this long after the first of those jobs. */
+  maxWait?: number;
+  /** Take the place of the job with this `id`, if that has not started. */
+  replace?: boolean;
   /** The batch that this job is a member of. */
   batch?: string;
   /** Seals that batch, and makes this job its callback. */
@@ -31,7 +37,8 @@ export interface JobOptions {
 /** `id` makes it safe to send a signal again, and `delay` holds it back. */
 export type SignalOptions = Pick<JobOptions, "id" | "delay">;
 
-type Encoder = (value: unknown, option: string) => string;
+/** `undefined` leaves the field out. */
+type Encoder = (value: unknown, option: string) => string | undefined;
 
 const span: Encoder = (value, option) => `${checkSpan(value, option)}ms`;
 
@@ -43,6 +50,9 @@ const OPTIONS: Record<Exclude<keyof JobOptions, "meta">, [field: string, encode:
   expiresIn: ["expires_in", span],
   maxAttempts: ["max_attempts", (value, option) => String(checkCount(value, option))],
   timeout: ["timeout", span],
+  debounce: ["ackline.debounce", span],
+  maxWait: ["ackline.max_wait", span],
+  replace: ["ackline.replace", encodeFlag],
   batch: ["batch", checkName],
   afterBatch: ["after_batch", checkName],
   replyTo: ["reply_to", checkName],
@@ -66,8 +76,10 @@ export function toFields(type: string | null, payload: unknown, options: JobOpti
   for (const [option, value] of Object.entries(options)) {
     if (value === undefined || option === "meta") continue;
     const [field, encode] = OPTIONS[option as keyof typeof OPTIONS];
-    fields.push([field, encode(value, option)]);
+    const text = encode(value, option);
+    if (text !== undefined) fields.push([field, text]);
   }
+  checkReplacement(options);
   if (options.meta !== undefined) addMeta(fields, options.meta);
   return fields;
 }
@@ -102,6 +114,14 @@ export function toSignalFields(jobId: string, name: string, payload: unknown, op
   ];
 }
 
+function checkReplacement({ id, afterBatch, debounce, maxWait, replace }: JobOptions): void {
+  if (maxWait !== undefined && debounce === undefined) throw new TypeError("maxWait needs debounce");
+  if (debounce === undefined && !replace) return;
+  const option = debounce === undefined ? "replace" : "debounce";
+  if (id === undefined) throw new TypeError(`${option} needs an id, which names the job to take the place of`);
+  if (afterBatch !== undefined) throw new TypeError(`${option} cannot go with afterBatch`);
+}
+
 function addMeta(fields: Fields, meta: unknown): void {
   if (typeof meta !== "object" || meta === null || Symbol.iterator in meta) {
     throw new TypeError("meta must be a plain object of strings");
@@ -123,6 +143,11 @@ function encodeId(value: unknown): string {
   const id = checkName(value, "id");
   if (/^\d{13}-\d+$/.test(id)) throw new TypeError("id must not look like the id of a stream entry");
   return id;
+}
+
+function encodeFlag(value: unknown, option: string): string | undefined {
+  if (typeof value !== "boolean") throw new TypeError(`${option} must be true or false`);
+  return value ? "true" : undefined;
 }
 
 function encodeDate(value: unknown): string {

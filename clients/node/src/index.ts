@@ -3,6 +3,7 @@ export {
   CancelledError,
   type CancelReason,
   ChildFailedError,
+  DisableKeyError,
   PermanentError,
   RetryError,
   Snooze,

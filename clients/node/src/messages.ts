@@ -1,7 +1,7 @@
 // The messages of docs/pool.md.
 
 import { inspect, types } from "node:util";
-import { type CancelReason, PermanentError, RetryError, Snooze } from "./errors.js";
+import { type CancelReason, DisableKeyError, PermanentError, RetryError, Snooze } from "./errors.js";
 import type { FollowUp } from "./fields.js";
 import type { FinishedBatch } from "./job.js";
 import { stringify } from "./json.js";
@@ -81,6 +81,9 @@ export function threw(run: number, thrown: unknown): string {
   if (thrown instanceof Snooze) {
     const reason = thrown.message ? fit(thrown.message) : undefined;
     return JSON.stringify({ op: "snooze", run, delay: `${thrown.delay}ms`, reason, throttle: thrown.throttle });
+  }
+  if (thrown instanceof DisableKeyError) {
+    return JSON.stringify({ op: "fail", run, disable_key: true, error: { ...describe(thrown), trace: undefined } });
   }
   return JSON.stringify({
     op: "fail",

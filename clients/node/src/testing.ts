@@ -33,10 +33,13 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
   readonly #dispatch: Dispatch | undefined;
   readonly #waiting: Task[] = [];
   readonly #suspended: Task[] = [];
+  readonly #held: Task[] = [];
   readonly #ended: { job: EnqueuedJob; state: string }[] = [];
   readonly #signals: SentSignal[] = [];
   /** By key without its prefix. */
   readonly #outcomes = new Map<string, string>();
+  /** The keys that a job's outcome also goes to, for the jobs that it has taken the place of. */
+  readonly #inheritedKeys = new WeakMap<EnqueuedJob, string[]>();
 
   /** Without an app, the kit only records. */
   constructor(app?: App<Jobs>) {
@@ -98,6 +101,7 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
         if (result.state === "retrying") task.attempt++;
       } while (result.state === "retrying" || result.state === "snoozed");
       if (result.state === "suspended") this.#suspended.push(task);
+      else if (result.state === "held") this.#held.push(task);
       else this.#end(task, result);
     }
   }
@@ -111,7 +115,10 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
       throw new Error(`ERR ${cause.message}`, { cause });
     });
     const outcome = this.#outcomes.get(local);
-    const [signal] = this.#suspended.find(({ job }) => outcomeKeys(job).includes(local))?.journal.awaitedSignals ?? [];
+    const isAwaited = (job: EnqueuedJob) => this.#outcomeKeys(job).includes(local);
+    const held = this.#held.find(({ root }) => isAwaited(root))?.job;
+    if (!outcome && held) throw new Error(`ERR The job ${held.id} is held, since it has disabled its key`);
+    const [signal] = this.#suspended.find(({ job }) => isAwaited(job))?.journal.awaitedSignals ?? [];
     if (!outcome && signal) throw new Error(`ERR The job waits for the signal "${signal}", which has not been sent`);
     if (command === "get") return outcome;
     return outcome ? [["0-1", ["result", outcome]]] : [];
@@ -127,9 +134,22 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
   }
 
   #enqueue(job: EnqueuedJob, root?: EnqueuedJob): Task {
+    if (job.fields["ackline.debounce"] || job.fields["ackline.replace"]) this.#makeWayFor(job);
     const task = this.#toTask(job, root);
     this.#waiting.push(task);
     return task;
+  }
+
+  #makeWayFor(job: EnqueuedJob): void {
+    const earlier = take(this.#waiting, ({ job: { queue, id } }) => queue === job.queue && id === job.id);
+    if (earlier) this.#inheritedKeys.set(job, this.#outcomeKeys(earlier.job));
+    this.#outcomes.delete(resultKey(job));
+  }
+
+  #outcomeKeys(job: EnqueuedJob): string[] {
+    const { reply_to } = job.fields;
+    const replies = reply_to ? [`{${job.queue}}:reply:${reply_to}`] : [];
+    return [...new Set([resultKey(job), ...replies, ...(this.#inheritedKeys.get(job) ?? [])])];
   }
 
   #toTask(job: EnqueuedJob, root = job): Task {
@@ -138,11 +158,13 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
   }
 
   #next(chosen: (task: Task) => boolean): Task | undefined {
-    const held = ({ queue, fields: { after_batch } }: EnqueuedJob) =>
+    const awaitsBatch = ({ queue, fields: { after_batch } }: EnqueuedJob) =>
       after_batch &&
-      [...this.#waiting, ...this.#suspended].some(({ job }) => job.queue === queue && job.fields.batch === after_batch);
+      [...this.#waiting, ...this.#suspended, ...this.#held].some(
+        ({ job }) => job.queue === queue && job.fields.batch === after_batch,
+      );
     return (
-      take(this.#waiting, (task) => chosen(task) && !held(task.job)) ??
+      take(this.#waiting, (task) => chosen(task) && !awaitsBatch(task.job)) ??
       take(this.#suspended, (task) => chosen(task) && task.journal.canResume)
     );
   }
@@ -160,7 +182,7 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
     const value = Buffer.isBuffer(output) ? { output_base64: output.toString("base64") } : { output };
     const stored = { id, state, type, key: fields.key, ...value, error, attempts, finished_at: new Date() };
     task.outcome = stringify(stored, "The outcome");
-    for (const key of outcomeKeys(job)) this.#outcomes.set(key, task.outcome);
+    for (const key of this.#outcomeKeys(job)) this.#outcomes.set(key, task.outcome);
     this.#ended.push({ job, state });
     for (const followUp of followUps) this.#enqueue(followUp);
   }
@@ -171,8 +193,8 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
   }
 }
 
-function outcomeKeys({ id, queue, fields: { reply_to } }: EnqueuedJob): string[] {
-  return [`{${queue}}:result:${id}`, ...(reply_to ? [`{${queue}}:reply:${reply_to}`] : [])];
+function resultKey({ id, queue }: EnqueuedJob): string {
+  return `{${queue}}:result:${id}`;
 }
 
 function take(tasks: Task[], matches: (task: Task) => boolean): Task | undefined {

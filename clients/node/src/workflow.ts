@@ -2,7 +2,9 @@ import type { JobOptions } from "./fields.js";
 import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js";
 
 /** The default queue is the parent's. */
-export type ChildOptions = Omit<JobOptions, "id" | "afterBatch"> & { queue?: string };
+export type ChildOptions = Omit<JobOptions, "id" | "afterBatch" | "debounce" | "maxWait" | "replace"> & {
+  queue?: string;
+};
 
 /** One job for `call` or `callAll`. */
 export type ChildJob<Jobs extends JobTypes<Jobs> = AnyJobs> = {

@@ -1,6 +1,6 @@
 const assert = require("node:assert/strict");
 const { test } = require("node:test");
-const { App, CancelledError, PermanentError, Queue, RetryError, Snooze } = require("ackline");
+const { App, CancelledError, DisableKeyError, PermanentError, Queue, RetryError, Snooze } = require("ackline");
 const { TestKit } = require("ackline/testing");
 
 const runOnce = (handler, options) => new TestKit(new App().handle("t", handler)).run("t", null, options);
@@ -40,6 +40,7 @@ test("what a handler throws decides the state", async () => {
     [new Error("a"), ["retrying", "a", undefined, false]],
     [undefined, ["retrying", "undefined", undefined, false]],
     [new PermanentError("a"), ["dead", "a", undefined, false]],
+    [new DisableKeyError("a"), ["dead", "a", undefined, false]],
     [new RetryError("a", { retryIn: 30 }), ["retrying", "a", 30, false]],
     [new Snooze(40, { reason: "a", throttle: true }), ["snoozed", "a", 40, true]],
   ]) {
@@ -95,6 +96,38 @@ test("draining retries, resumes, follows up and ends batches", async () => {
   assert.deepEqual((await queue.wait(id)).output, { name: "b", succeeded: 1, dead: 1, cancelled: 0, expired: 0 });
   assert.equal((await queue.enqueueAndWait("bad", null)).attempts, 15);
   assert.deepEqual(kit.enqueued, []);
+});
+
+test("a debounced or replacing job takes the place of an unstarted one", async () => {
+  const app = new App()
+    .handle("echo", (payload) => payload)
+    .handle("first", (_, job) => job.followUp("echo", 3, { id: "a", replace: true }));
+  const kit = new TestKit(app);
+  const queue = new Queue("q", kit.redis);
+  await queue.enqueue("first", null);
+  await queue.enqueue("echo", 1, { id: "a", delay: 60_000 });
+  await queue.enqueue("echo", 2, { id: "a", debounce: 5000 });
+  const outputs = (await kit.drain()).map(({ output }) => output);
+  assert.deepEqual(outputs, [null, 3]);
+
+  const waits = [4, 5].map((payload) => queue.enqueueAndWait("echo", payload, { id: "a", debounce: 5000 }));
+  const awaited = (await Promise.all(waits)).map(({ output }) => output);
+  assert.deepEqual(awaited, [5, 5]);
+  await assert.rejects(queue.enqueue("echo", 6, { id: "a", replace: "false" }), /replace must be true or false/);
+});
+
+test("a job that disables its key is held, and keeps its batch and its parent waiting", async () => {
+  const app = new App()
+    .handle("deliver", () => Promise.reject(new DisableKeyError("gone")))
+    .handle("parent", (_, job) => job.workflow.call("child", { type: "deliver", payload: null, key: "acme" }));
+  const kit = new TestKit(app);
+  const queue = new Queue("q", kit.redis);
+  const id = await queue.enqueue("deliver", null, { key: "acme", batch: "b", maxAttempts: 1 });
+  await queue.enqueue("parent", null, { afterBatch: "b" });
+  const runs = (await kit.drain()).map(({ state, error }) => [state, error]);
+  assert.deepEqual(runs, [["held", "gone"]]);
+  await assert.rejects(queue.wait(id), /has disabled its key/);
+  await assert.rejects(queue.enqueueAndWait("parent", null), /has disabled its key/);
 });
 
 test("draining gives up on a job that never ends", async () => {

@@ -24,6 +24,9 @@ final class NewJob
      * @param mixed $payload Anything that json_encode() takes, or Bytes.
      * @param array<string, string> $meta Fields that the handler gets beside the payload.
      * @param 'json'|'msgpack'|null $encoding What a payload of Bytes holds.
+     * @param float|null $debounce Start once no job with this id has been added for this long. Only the last one runs.
+     * @param float|null $maxWait With $debounce, start at most this long after the first of those jobs.
+     * @param bool $replace Take the place of the job with this id, if that has not started.
      * @throws InvalidArgumentException
      */
     public function __construct(
@@ -43,8 +46,12 @@ final class NewJob
         public readonly ?string $tracestate = null,
         public readonly array $meta = [],
         public readonly ?string $encoding = null,
+        public readonly ?float $debounce = null,
+        public readonly ?float $maxWait = null,
+        public readonly bool $replace = false,
     ) {
         $this->checkOptions();
+        $this->checkReplacement();
         $fields = [
             'type' => Field::name('type', $type),
             'payload' => $this->encodePayload(),
@@ -61,6 +68,9 @@ final class NewJob
             'reply_to' => Field::name('replyTo', $replyTo),
             'traceparent' => $traceparent,
             'tracestate' => $tracestate,
+            'ackline.debounce' => $debounce === null ? null : Field::limit('debounce', $debounce),
+            'ackline.max_wait' => $maxWait === null ? null : Field::limit('maxWait', $maxWait),
+            'ackline.replace' => $replace ? 'true' : null,
         ];
         $this->checkMeta($fields);
         $this->fields = array_filter($fields, is_string(...)) + $meta;
@@ -106,6 +116,21 @@ final class NewJob
             $this->payload instanceof Bytes && $this->payload->data === ''
                 => 'a payload of Bytes must not be empty, since an empty field counts as absent',
             count($this->meta) > 980 => 'meta must have at most 980 fields',
+            default => null,
+        };
+        if ($problem !== null) {
+            throw new InvalidArgumentException($problem);
+        }
+    }
+
+    private function checkReplacement(): void
+    {
+        $option = $this->debounce === null ? 'replace' : 'debounce';
+        $problem = match (true) {
+            $this->maxWait !== null && $this->debounce === null => 'maxWait needs debounce',
+            $this->debounce === null && !$this->replace => null,
+            $this->id === null => "$option needs an id, which names the job to take the place of",
+            $this->afterBatch !== null => "$option cannot go with afterBatch",
             default => null,
         };
         if ($problem !== null) {

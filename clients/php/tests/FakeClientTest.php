@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Ackline\Tests;
 
 use Ackline\Bytes;
+use Ackline\DisableKey;
 use Ackline\Job;
 use Ackline\NewJob;
 use Ackline\Outcome;
@@ -44,6 +45,7 @@ final class FakeClientTest extends TestCase
             [fn (object $payload) => null, [1], 'takes object'],
             [fn (Order $order) => null, ['number' => 'seven'], 'does not fit'],
             [fn (Order $order) => null, ['note' => 'a'], 'does not fit'],
+            [fn () => throw new DisableKey('gone'), null, 'gone'],
             [fn () => NAN, null, 'no JSON form'],
             [fn () => yield, null, 'no JSON form'],
             [fn () => str_repeat('a', 64 << 20), null, '64 MiB'],
@@ -88,6 +90,33 @@ final class FakeClientTest extends TestCase
         self::assertSame([[50], [['level' => 'info', 'message' => 'imported']]], [$job->progress, $job->logs]);
         $outputs = array_map(fn ($job) => $job->outcome->output, $client->jobs());
         self::assertSame([['q', 1], null, ['reports', 0]], $outputs);
+    }
+
+    public function testReplacesAnUnstartedJob(): void
+    {
+        $client = new FakeClient((new Worker())
+            ->handle('echo', fn (int $number, Job $job) => [$number, $job->meta])
+            ->handle('first', fn ($payload, Job $job) => $job->followUp(new NewJob('echo', 3, 'a', replace: true))));
+        $client->enqueue('q', new NewJob('first'));
+        $client->enqueue('q', new NewJob('echo', 1, id: 'a', delay: 60));
+        $client->enqueue('q', new NewJob('echo', 2, id: 'a', debounce: 5));
+        $client->drain();
+        self::assertSame([[3, []]], array_map(fn ($job) => $job->outcome->output, $client->jobs('echo')));
+
+        $again = new NewJob('echo', 4, id: 'a', debounce: 5, maxWait: 60);
+        self::assertSame([4, []], $client->enqueueAndWait('q', $again, 1)->output);
+        self::assertCount(2, $client->jobs('echo'));
+    }
+
+    public function testHoldsAJobThatDisablesItsKey(): void
+    {
+        $client = new FakeClient((new Worker())->handle('a', fn () => throw new DisableKey('gone')));
+        $id = $client->enqueue('q', new NewJob('a', key: 'acme', maxAttempts: 1));
+        $client->drain();
+        [$job] = $client->jobs();
+        self::assertSame([null, DisableKey::class . ': gone'], [$job->outcome, $job->heldReason]);
+        $this->expectExceptionMessage('has disabled its key');
+        $client->wait('q', $id, 1);
     }
 
     public function testCancels(): void

@@ -22,6 +22,8 @@ final class NewJobTest extends TestCase
             [['timeout' => 0], 'timeout must be'],
             [['expiresIn' => 1e12], '100 years'],
             [['maxAttempts' => 0], 'maxAttempts'],
+            [['id' => 'a', 'debounce' => 0], 'debounce must be'],
+            [['id' => 'a', 'debounce' => 1, 'maxWait' => 0], 'maxWait must be'],
             [['traceparent' => 'abc'], 'traceparent'],
             [['meta' => ['Delay' => '1s']], 'reserved'],
             [['meta' => ['_id' => 'a']], 'reserved'],

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ackline import App, ChildFailed, NewJob, PermanentError, Retry, Snooze, current_job
+from ackline import App, ChildFailed, DisableKey, NewJob, PermanentError, Retry, Snooze, current_job
 
 app = App()
 
@@ -40,6 +40,11 @@ def fail(message: str) -> None:
 @app.task
 def give_up(message: str) -> None:
     raise PermanentError(message)
+
+
+@app.task
+def disable(message: str) -> None:
+    raise DisableKey(message)
 
 
 @app.task

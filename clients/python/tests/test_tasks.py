@@ -7,7 +7,7 @@ from datetime import date
 import pydantic
 import pytest
 
-from ackline import App, Cancelled, FinishedBatch, NewJob, current_job, testing
+from ackline import App, Cancelled, DisableKey, FinishedBatch, NewJob, current_job, testing
 
 app = App(queue="shop")
 
@@ -44,6 +44,16 @@ def evaluate(name: str) -> object:
         "progress": lambda: current_job().progress("x" * 5000),
         "batch": lambda: current_job().finished_batch == FinishedBatch("b", 1, 0, 0, 0),
     }[name]()
+
+
+@app.task(debounce=5)
+def reindex(year: int) -> object:
+    return current_job().workflow.call("year", notify.prepare(date(year, 1, 1)))
+
+
+@app.task
+def deliver(grouped: bool = False) -> None:
+    raise ExceptionGroup("branches", [DisableKey("gone")]) if grouped else DisableKey("gone")
 
 
 ORDER = Order(date(2030, 5, 1))
@@ -119,9 +129,46 @@ def test_waiting_runs_the_job(jobs):
     assert app.client.enqueue_and_wait(notify.prepare(ORDER.day), timeout=1).output == 2030
 
 
+def test_a_debounced_job_takes_the_place_of_an_unstarted_one(jobs):
+    task = reindex.using(id="one")
+    task.enqueue(2030)
+    task.enqueue(2031)
+    assert [run.output for run in jobs.drain()] == [2031]
+    task.enqueue(2032)
+    assert app.client.outcome("shop", "one") is None
+    assert app.client.enqueue_and_wait(task.prepare(2033), timeout=1).output == 2033
+    assert jobs.enqueued == []
+
+
+@pytest.mark.parametrize(("replace", "year"), [(True, 2031), (False, 2030)])
+def test_a_follow_up_can_replace_a_job(replace, year):
+    local = App(queue="shop")
+    local.task(type="notify")(lambda day: day)
+    later = notify.using(id="one", replace=replace).prepare(date(2031, 1, 1))
+    first = local.task(type="first")(lambda: current_job().follow_up(later))
+    with testing.capture(local) as jobs:
+        first.enqueue()
+        local.client.enqueue(notify.using(id="one").prepare(ORDER.day))
+        assert [run.output[:4] for run in jobs.drain()[1:]] == [str(year)]
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_job_that_disables_its_key_is_held(jobs, grouped):
+    task = deliver.using(key="acme", max_attempts=1)
+    task.enqueue(grouped)
+    assert [run.state for run in jobs.drain()] == ["held"]
+    with pytest.raises(TimeoutError, match="disabled its key"):
+        app.client.enqueue_and_wait(task.prepare(grouped), timeout=1)
+    assert jobs.run(deliver.prepare(grouped)).state == "dead"
+
+
 def test_mistakes_are_refused_early():
     with pytest.raises(TypeError, match="missing a required argument"):
         bill.prepare()
+    with pytest.raises(ValueError, match="debounce needs an id"):
+        reindex.prepare(2030)
+    with pytest.raises(TypeError, match="replace must be a bool"):
+        bill.using(replace="false")
     with pytest.raises(ValueError, match="two tasks"):
         app.task(type="bill")(lambda: None)
     with pytest.raises(TypeError, match="must have names"):

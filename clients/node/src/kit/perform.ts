@@ -11,7 +11,8 @@ import type { Journal, Request } from "./journal.js";
 export interface RunResult<Output = unknown> {
   id: string;
   type: string | null;
-  state: "succeeded" | "retrying" | "snoozed" | "suspended" | "dead";
+  /** A job is `held` once it has disabled its key. */
+  state: "succeeded" | "retrying" | "snoozed" | "suspended" | "held" | "dead";
   output?: Output;
   /** The error's message, or the reason for a snooze. */
   error?: string;
@@ -44,6 +45,7 @@ interface Ending {
   follow_ups?: FollowUp[];
   error?: { message: string };
   permanent?: boolean;
+  disable_key?: boolean;
   retry_in?: string;
   delay?: string;
   reason?: string;
@@ -91,7 +93,7 @@ export async function perform(
 
   const { refusal } = journal;
   const ending = (refusal ? { op: "fail", permanent: true, error: { message: refusal } } : parse(line)) as Ending;
-  const failure = ending.permanent || message.attempt >= message.max_attempts ? "dead" : "retrying";
+  const failure = stateAfterFailure(ending, message);
   const delay = ending.delay ?? ending.retry_in;
   return {
     id: job.id,
@@ -105,6 +107,11 @@ export async function perform(
     awaitedSignals: ending.op === "suspend" ? journal.awaitedSignals : [],
     ...seen,
   };
+}
+
+function stateAfterFailure(ending: Ending, { key, attempt, max_attempts }: RunMessage): RunResult["state"] {
+  if (ending.disable_key) return key === null ? "dead" : "held";
+  return ending.permanent || attempt >= max_attempts ? "dead" : "retrying";
 }
 
 function toMessage({ id, type, queue, payload, meta, fields }: EnqueuedJob, options: RunOptions): RunMessage {

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Ackline\Internal;
 
 use Ackline\Bytes;
+use Ackline\DisableKey;
 use Ackline\PermanentFailure;
 use Ackline\RetryIn;
 use Ackline\Snooze;
@@ -58,14 +59,16 @@ final class Answer
         }
         $verdict = match (true) {
             $error instanceof PermanentFailure => ['permanent' => true],
+            $error instanceof DisableKey => ['disable_key' => true],
             $error instanceof RetryIn => ['retry_in' => Field::delay('seconds', $error->seconds)],
             default => [],
         };
         $cause = $verdict !== [] && $error->getMessage() === '' ? $error->getPrevious() ?? $error : $error;
+        $trace = $error instanceof DisableKey ? [] : ['trace' => substr(self::trace($cause), 0, self::MAX_TEXT)];
         return Json::encodeLossy(['op' => 'fail'] + $ending + $verdict + ['error' => [
             'class' => get_debug_type($cause),
             'message' => substr($cause->getMessage(), 0, self::MAX_TEXT),
-            'trace' => substr(self::trace($cause), 0, self::MAX_TEXT),
+            ...$trace,
         ]]);
     }
 

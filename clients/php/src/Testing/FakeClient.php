@@ -32,13 +32,13 @@ final class FakeClient implements Producer
         $this->signals = new FakeSignals();
     }
 
-    /** @return list<FakeJob> Every job so far, including follow-ups, children and those that have ended. */
+    /** @return list<FakeJob> Every job that was not superseded, including follow-ups, children and ended ones. */
     public function jobs(?string $type = null): array
     {
         return array_values(array_filter($this->jobs, fn (FakeJob $job) => $type === null || $job->type === $type));
     }
 
-    /** Runs every job, with its retries, follow-ups and children, until it ends or needs a signal to go on. */
+    /** Runs every job, with its retries, follow-ups and children, until it ends, is held or needs a signal. */
     public function drain(): void
     {
         while (($job = $this->nextJob()) !== null) {
@@ -87,7 +87,9 @@ final class FakeClient implements Producer
     {
         $id = $fields['id'] ?? sprintf('%013d-0', count($this->jobs) + 1);
         $earlier = isset($fields['id']) ? $this->find($queue, $id) : null;
-        if ($earlier !== null && $earlier->outcome?->succeeded() !== false) {
+        if (isset($fields['ackline.debounce']) || isset($fields['ackline.replace'])) {
+            $this->jobs = array_values(array_filter($this->jobs, fn ($job) => $job !== $earlier || $job->started));
+        } elseif ($earlier !== null && $earlier->outcome?->succeeded() !== false) {
             return $earlier;
         }
         return $this->jobs[] = new FakeJob($queue, $id, $fields, new FakeJournal($this->signals));
@@ -113,11 +115,14 @@ final class FakeClient implements Producer
         return null;
     }
 
-    /** The missing signal, if neither the job nor any of its children can go on without one. */
+    /** The missing signal or the disabled key, if neither the job nor any of its children can go on. */
     private function obstacle(FakeJob $job): ?string
     {
         if ($job->cancelReason !== null) {
             return null;
+        }
+        if ($job->heldReason !== null) {
+            return "the job $job->id is held, since it has disabled its key: $job->heldReason";
         }
         $obstacles = array_map($this->obstacle(...), $job->journal->unfinishedChildren());
         if ($obstacles !== []) {
@@ -149,12 +154,13 @@ final class FakeClient implements Producer
         ] : null;
     }
 
-    /** Runs a job and its children until it ends or needs a signal. */
+    /** Runs a job and its children until it ends, is held or needs a signal. */
     private function advance(FakeJob $job): void
     {
         $snoozes = $suspensions = 0;
         while ($job->outcome === null && $this->obstacle($job) === null) {
-            if ($job->cancelReason !== null && ($job->awaitedSignal !== null || $job->journal->children !== [])) {
+            $waits = $job->awaitedSignal !== null || $job->heldReason !== null || $job->journal->children !== [];
+            if ($job->cancelReason !== null && $waits) {
                 self::cancel($job);
                 return;
             }
@@ -178,10 +184,12 @@ final class FakeClient implements Producer
     {
         $maxAttempts = (int) ($job->fields['max_attempts'] ?? self::MAX_ATTEMPTS);
         $job->awaitedSignal = null;
+        $job->started = true;
         $job->journal->startRun();
         $line = $job->line($maxAttempts, $this->finishedBatch($job));
         $answer = Json::decode((string) $this->worker->answer($line, new FakeChannel($job)), false);
         $error = isset($answer->error) ? "{$answer->error->class}: {$answer->error->message}" : $job->journal->refusal;
+        $isFinal = isset($answer->permanent) || isset($answer->disable_key) || $job->attempt >= $maxAttempts;
         if ($answer->op === 'done') {
             foreach ($answer->follow_ups ?? [] as $followUp) {
                 $this->add($followUp->queue, (array) $followUp->fields);
@@ -194,7 +202,9 @@ final class FakeClient implements Producer
             foreach ($job->journal->newChildren as $child) {
                 $job->journal->children[] = $this->add($child['queue'], $child['fields']);
             }
-        } elseif ($answer->op === 'suspend' || isset($answer->permanent) || $job->attempt >= $maxAttempts) {
+        } elseif (isset($answer->disable_key, $job->fields['key'])) {
+            $job->heldReason = $error;
+        } elseif ($answer->op === 'suspend' || $isFinal) {
             self::end($job, 'dead', ['error' => $error]);
         } else {
             $job->attempt++;
@@ -212,7 +222,7 @@ final class FakeClient implements Producer
     /** @param array<string, mixed> $details */
     private static function end(FakeJob $job, string $state, array $details): void
     {
-        $job->awaitedSignal = null;
+        $job->awaitedSignal = $job->heldReason = null;
         $outcome = ['state' => $state, 'attempts' => $job->attempt, 'id' => $job->id];
         $job->outcome = new Outcome(Json::encode($outcome + $details));
     }

@@ -15,6 +15,7 @@ final class FakeJob
     private const OPTIONS = [
         'type', 'payload', 'encoding', 'id', 'key', 'delay', 'run_at', 'expires_in', 'timeout', 'max_attempts',
         'batch', 'after_batch', 'reply_to', 'traceparent', 'tracestate',
+        'ackline.debounce', 'ackline.max_wait', 'ackline.replace',
     ];
 
     public readonly ?string $type;
@@ -32,8 +33,12 @@ final class FakeJob
     public ?string $cancelReason = null;
     /** The name of the signal that the job is suspended for, if it waits with no timeout. */
     public ?string $awaitedSignal = null;
+    /** The error with which the job has disabled its key. It is then held, and has no outcome. */
+    public ?string $heldReason = null;
     /** @internal */
     public int $attempt = 1;
+    /** @internal */
+    public bool $started = false;
 
     /**
      * @internal

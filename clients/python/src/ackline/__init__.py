@@ -2,7 +2,7 @@
 
 from ._app import App, Task
 from ._client import AsyncClient, Client
-from ._errors import Cancelled, CheckpointError, ChildFailed, PermanentError, Retry, Snooze, Suspended
+from ._errors import Cancelled, CheckpointError, ChildFailed, DisableKey, PermanentError, Retry, Snooze, Suspended
 from ._job import FinishedBatch, Job, current_job
 from ._new_job import NewJob, Options
 from ._outcome import Outcome
@@ -16,6 +16,7 @@ __all__ = [
     "CheckpointError",
     "ChildFailed",
     "Client",
+    "DisableKey",
     "FinishedBatch",
     "Job",
     "NewJob",

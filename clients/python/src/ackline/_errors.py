@@ -46,6 +46,10 @@ class Snooze(Exception):
         self.throttle = throttle
 
 
+class DisableKey(Exception):
+    """Raise it to disable the job's key, which holds its jobs until it is resumed. A job without a key is dead."""
+
+
 class Cancelled(BaseException):
     """Raised by `Job.raise_if_cancelled`. Like asyncio's own, it passes through `except Exception`."""
 

@@ -22,6 +22,9 @@ class Options(TypedDict, total=False):
     expires_in: Duration | None
     timeout: Duration | None
     max_attempts: int | None
+    debounce: Duration | None
+    max_wait: Duration | None
+    replace: bool | None
     batch: str | None
     after_batch: str | None
     reply_to: str | None
@@ -43,6 +46,7 @@ class NewJob:
         self.type = type
         self.options = options
         self._fields = option_fields(options)
+        _check_replacement(self._fields)
         if type is not None:
             self._fields["type"] = _values.label("type", type)
         if isinstance(payload, bytes | bytearray | memoryview):
@@ -59,6 +63,10 @@ class NewJob:
     def payload(self) -> Any:
         """The payload as it is sent: plain JSON values, or bytes."""
         return from_json(self._data) if self._is_json else self._data
+
+    @property
+    def _replaces(self) -> bool:
+        return "ackline.debounce" in self._fields or "ackline.replace" in self._fields
 
     def __repr__(self) -> str:
         return f"<NewJob of type {self.type!r} for the queue {self.queue!r}>"
@@ -82,11 +90,22 @@ def option_fields(options: Options) -> dict[str, str]:
             fields.update(_meta(options["meta"] or {}))
         elif name not in _WRITERS:
             raise TypeError(f"unknown option {name!r}: the options are {', '.join(_WRITERS)} and meta")
-        elif value is not None:
-            fields[name] = _WRITERS[name](name, value)
+        elif value is not None and (text := _WRITERS[name](name, value)):
+            fields[_FIELD_NAMES.get(name, name)] = text
     if "batch" in fields and fields["batch"] == fields.get("after_batch"):
         raise ValueError("a job cannot be a member of the batch that it waits for")
     return fields
+
+
+def _check_replacement(fields: dict[str, str]) -> None:
+    # This is not in option_fields, since a task's defaults can have `debounce` and leave the id to `using`.
+    if "ackline.max_wait" in fields and "ackline.debounce" not in fields:
+        raise ValueError("max_wait needs debounce")
+    for name in ("debounce", "replace"):
+        if _FIELD_NAMES[name] in fields and "id" not in fields:
+            raise ValueError(f"{name} needs an id, which names the job to take the place of")
+        if _FIELD_NAMES[name] in fields and "after_batch" in fields:
+            raise ValueError(f"{name} cannot go with after_batch")
 
 
 def _id(name: str, value: object) -> str:
@@ -115,6 +134,12 @@ def _count(name: str, value: object) -> str:
     return str(value)
 
 
+def _flag(name: str, value: object) -> str | None:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be a bool, not {type(value).__name__}")
+    return "true" if value else None
+
+
 def _text(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{name} must be a str, not {type(value).__name__}")
@@ -133,7 +158,7 @@ def _meta(meta: Mapping[str, str]) -> dict[str, str]:
     return {name: _text(f"meta[{name!r}]", value) for name, value in meta.items()}
 
 
-_WRITERS: dict[str, Callable[[str, object], str]] = {
+_WRITERS: dict[str, Callable[[str, object], str | None]] = {
     "id": _id,
     "key": _values.label,
     "delay": _values.delay,
@@ -141,10 +166,14 @@ _WRITERS: dict[str, Callable[[str, object], str]] = {
     "expires_in": _values.span,
     "timeout": _values.span,
     "max_attempts": _count,
+    "debounce": _values.span,
+    "max_wait": _values.span,
+    "replace": _flag,
     "batch": _values.label,
     "after_batch": _values.label,
     "reply_to": _values.label,
     "traceparent": _text,
     "tracestate": _text,
 }
-_RESERVED = {*_WRITERS, "type", "payload", "encoding"}
+_FIELD_NAMES = {name: f"ackline.{name}" for name in ("debounce", "max_wait", "replace")}
+_RESERVED = {*(_FIELD_NAMES.get(name, name) for name in _WRITERS), "type", "payload", "encoding"}

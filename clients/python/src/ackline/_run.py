@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from . import _values
-from ._errors import PermanentError, Retry, Snooze
+from ._errors import DisableKey, PermanentError, Retry, Snooze
 from ._job import Job, current
 from ._link import MAX_LINE, Message
 
@@ -78,7 +78,7 @@ def _done(job: Job, output: object) -> bytes:
 def failed(run: int, raised: BaseException) -> bytes:
     error = raised
     # A TaskGroup wraps what its tasks raise, which should not turn a permanent error into one that is retried.
-    while isinstance(error, BaseExceptionGroup) and error.split(PermanentError)[1] is None:
+    while isinstance(error, BaseExceptionGroup) and error.split((PermanentError, DisableKey))[1] is None:
         error = error.exceptions[0]
     try:
         text = _values.printable(str(error))
@@ -89,6 +89,9 @@ def failed(run: int, raised: BaseException) -> bytes:
         message = {"op": "snooze", "run": run, "delay": _values.delay("delay", error.delay), "throttle": error.throttle}
         if text:
             message["reason"] = text
+    elif isinstance(error, DisableKey):
+        reason = {"class": type(error).__name__, "message": text}
+        message = {"op": "fail", "run": run, "disable_key": True, "error": reason}
     else:
         trace = _values.printable("".join(traceback.format_exception(raised)))
         message = {

@@ -21,7 +21,7 @@ from django.utils.module_loading import autodiscover_modules, import_string
 from redis.exceptions import RedisClusterException, RedisError
 
 from .. import _values
-from .._errors import PermanentError, Snooze, Suspended
+from .._errors import DisableKey, PermanentError, Snooze, Suspended
 from .._job import Job
 from .._outcome import Outcome
 from ._backend import Backend
@@ -94,8 +94,11 @@ class _Attempt:
         except BaseException as error:
             path = f"{type(error).__module__}.{type(error).__qualname__}"
             values = {f"error:{job.attempt}": [path, _values.printable(traceback.format_exc())]}
+            if isinstance(error, DisableKey):
+                final = job.key is None
+            else:
+                final = isinstance(error, PermanentError) or job.attempt >= job.max_attempts
             # A run that is interrupted for a deploy or a lost lease does not end the job.
-            final = isinstance(error, PermanentError) or job.attempt >= job.max_attempts
             if job.cancel_reason == "cancelled" or (final and job.cancel_reason not in ("shutdown", "lost")):
                 self._finish(values, None, succeeded=False)
             else:

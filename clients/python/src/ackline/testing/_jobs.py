@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from .. import _run, _values
 from .._app import App
-from .._errors import PermanentError, Snooze
+from .._errors import PermanentError
 from .._job import CancelReason, Job
 from .._link import Message
 from .._new_job import NewJob
@@ -81,7 +81,7 @@ class Jobs:
         # A child's failure is for its parent to handle.
         if (
             run.exception is not None
-            and not isinstance(run.exception, Snooze)
+            and run.state not in ("snoozed", "held")
             and (run.job.queue, run.id) not in self._parents
         ):
             raise run.exception
@@ -95,7 +95,9 @@ class Jobs:
 
     def _add(self, job: NewJob) -> str:
         id = job._fields.get("id")
-        if id is not None:
+        if id is not None and job._replaces:
+            self._make_way(job.queue, id)
+        elif id is not None:
             ended = self._outcomes.get((job.queue, id))
             if (
                 (ended and ended.state == "succeeded")
@@ -107,6 +109,16 @@ class Jobs:
         self._ids[job] = id or f"test-{next(self._numbers)}"
         self.enqueued.append(job)
         return self._ids[job]
+
+    def _make_way(self, queue: str, id: str) -> None:
+        """Forget the earlier job with this id. Signals that it has not started to take are left for its successor."""
+        key = queue, id
+        if earlier := self._waiting(queue, id):
+            self.enqueued.remove(earlier)
+        self._outcomes.pop(key, None)
+        self._suspended.pop(key, None)
+        if self._journal(queue, id).started:
+            del self._journals[key]
 
     def _waiting(self, queue: str, id: str) -> NewJob | None:
         return next((job for job in self.enqueued if (job.queue, self._ids[job]) == (queue, id)), None)
@@ -133,6 +145,9 @@ class Jobs:
         if job in self.enqueued:
             self.enqueued.remove(job)
         id = self._ids.get(job) or job._fields.get("id") or f"test-{next(self._numbers)}"
+        if job._replaces:
+            # The earlier job may have added this one, and then ended.
+            self._outcomes.pop((job.queue, id), None)
         if earlier := self._suspended.pop((job.queue, id), None):
             attempt = max(attempt, earlier.attempt)
             checkpoint = earlier.checkpoint if checkpoint is None else checkpoint
@@ -199,6 +214,8 @@ class Jobs:
             run.state = "snoozed"
         elif message["op"] == "suspend":
             run.state = "suspended"
+        elif "disable_key" in message:
+            run.state = "dead" if job.key is None else "held"
         else:
             run.state = "dead" if message["permanent"] or job.attempt >= job.max_attempts else "failed"
         if run.state == "succeeded" or run.state == "dead":
@@ -213,7 +230,7 @@ class Jobs:
                 type=job.type,
                 key=job.key,
             )
-            self._journals.pop(key)
+            self._journals.pop(key, None)
             if key in self._parents:
                 self._wake(*self._parents[key])
         elif job._workflow is not None:
@@ -226,4 +243,6 @@ class Jobs:
         if suspended := self._suspended.get((queue, id)):
             cause = " or ".join(f"the signal {name!r}" for name in suspended.waiting_for) or "a job that it called"
             raise TimeoutError(f"the job {id} is suspended, and waits for {cause}")
+        if run and run.state == "held":
+            raise TimeoutError(f"the job {id} is held, since it has disabled its key") from run.exception
         raise TimeoutError(f"the job {id} has not ended after one run") from (run.exception if run else None)

@@ -23,6 +23,7 @@ class Journal:
         self.new_children: deque[tuple[str, NewJob]] = deque()
         self.waiting_for: list[str] = []
         self.refusal: str | None = None
+        self.started = False
         self._id = id
         self._outcomes = outcomes
         self._values: dict[_Use, Any] = {}
@@ -31,6 +32,7 @@ class Journal:
         self._uses: Counter[tuple[str, str]] = Counter()
 
     def rewind(self) -> None:
+        self.started = True
         self._uses.clear()
         self.waiting_for = []
 
@@ -70,6 +72,8 @@ class Journal:
     def _add_child(self, job: NewJob) -> tuple[str, str]:
         self._children += 1
         id = f"{self._id}.{self._children}"
+        # An earlier job with the parent's id may have had a child with this one.
+        self._outcomes.pop((job.queue, id), None)
         self.new_children.append((id, job))
         return job.queue, id
 

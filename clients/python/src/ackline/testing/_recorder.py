@@ -13,6 +13,8 @@ from ._journal import Journal
 class Run:
     """What one run of a job did. A run that has `failed` would be retried, and a `dead` one would not.
 
+    One that is `held` has disabled its key.
+
     A workflow's run includes its calls, whose runs are in `children`. It is left `suspended` only if it cannot go on:
     it is `waiting_for` signals of these names, or a child has not ended.
     """
@@ -20,7 +22,7 @@ class Run:
     job: NewJob
     id: str = ""
     attempt: int = 1
-    state: Literal["succeeded", "failed", "dead", "snoozed", "suspended"] = "failed"
+    state: Literal["succeeded", "failed", "dead", "snoozed", "suspended", "held"] = "failed"
     output: Any = None
     exception: BaseException | None = None
     checkpoint: Any = None
