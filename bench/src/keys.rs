@@ -16,7 +16,8 @@ const BACKLOG: usize = 100_000;
 fn rate(rig: &mut Rig, keys: usize, backlog: usize) -> f64 {
     rig.empty();
     let contender = Contender { extra: Extra::Keys, ..Contender::new(System::Ackline, 0) };
-    let (_worker, payload) = (rig.worker(&contender), serde_json::to_vec(&contender.text()).unwrap());
+    let (_worker, payload) =
+        (rig.worker(&contender), serde_json::to_vec(&contender.text()).unwrap());
     let job = |key: String| NewJob::raw(&payload[..]).key(key);
     rig.runtime.block_on(async {
         let client = Client::connect(&*rig.url).await.unwrap();
@@ -29,7 +30,10 @@ fn rate(rig: &mut Rig, keys: usize, backlog: usize) -> f64 {
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
         }
         admin.pause(QUEUE).await.unwrap();
-        client.enqueue_all(QUEUE, (0..JOBS).map(|n| job(format!("tenant-{}", n % keys)))).await.unwrap();
+        client
+            .enqueue_all(QUEUE, (0..JOBS).map(|n| job(format!("tenant-{}", n % keys))))
+            .await
+            .unwrap();
         admin.resume(QUEUE).await.unwrap();
     });
     let started = Instant::now();

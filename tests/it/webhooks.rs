@@ -47,10 +47,10 @@ async fn the_example_signs_with_each_secret_of_a_rotation_and_shows_none_of_them
     rig.write("secret.txt", format!("\u{feff}{OLD}\r\n"));
     rig.write("headers.txt", "Authorization: Bearer customers-token\r\n\r\n");
     let url = format!("{}/hooks/path-with-a-secret", mock.url);
-    let stored = rig.run(&format!(
+    let store = format!(
         "key record q acme --url {url} --secret-file secret.txt --headers-file headers.txt"
-    ));
-    let mut shown = vec![stored.await.ok().stdout];
+    );
+    let mut shown = vec![rig.run(&store).await.ok().stdout];
     for (change, verifies) in [
         (json!({}), [true, false]),
         (json!({ "add_secret": NEW }), [true, true]),

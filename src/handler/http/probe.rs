@@ -17,7 +17,7 @@ impl Probe {
     pub fn new(url: &str) -> Result<Self, String> {
         let template = Template::try_from(url.to_owned())?;
         let url = template.fixed().and_then(|_| template.sample_url())?;
-        let client = transport::client(TIMEOUT, None, false, url.scheme() == "https");
+        let client = transport::client(TIMEOUT, None, false, url.scheme() == "https", None);
         Ok(Self { client: client.map_err(|fault| fault.message)?, url })
     }
 

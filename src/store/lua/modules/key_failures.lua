@@ -60,7 +60,7 @@ function key_failures.forget(name, and_hold)
     call('HDEL', key, 'failures', 'failing_since', 'open_until', and_hold and 'hold_until' or 'failures')
     own.failures, own.failing_since, own.open_until = 0, 0, 0
     own.hold_until = and_hold and 0 or own.hold_until
-    call('PEXPIRE', key, math.max(math.ceil(math.max(own.hold_until, own.rate_at / 1000) - NOW), 1))
+    call('PEXPIRE', key, math.max(math.ceil(key_state.time_left(name)), 1))
   end
 end
 

@@ -2,8 +2,9 @@
 --
 --   controls   hash: key -> JSON of what lasts until an operator changes it: paused, disabled, and
 --              `overrides` of per_key and rate, where a null lifts the limit
---   key:KEY    hash that expires when it no longer matters: rate_at and rate_interval, as in rate.lua;
---              hold_until; failures (in a row), failing_since and open_until (key_failures.lua)
+--   key:KEY    hash that expires when it no longer matters: started_at, of its last start, and how many
+--              intervals of its rate were `used` then (pacing.lua); hold_until;
+--              failures (in a row), failing_since and open_until (key_failures.lua)
 
 local context, state = use('context'), use('state')
 local call, NOW, limits = redis.call, context.now, state.limits
@@ -59,7 +60,7 @@ end
 -- The numbers in the key's hash. A missing one is 0.
 function key_state.of(name)
   if not loaded[name] then
-    local names = { 'rate_at', 'rate_interval', 'hold_until', 'failures', 'failing_since', 'open_until' }
+    local names = { 'started_at', 'used', 'hold_until', 'failures', 'failing_since', 'open_until' }
     loaded[name] = {}
     for i, value in ipairs(call('HMGET', key_state.PREFIX .. name, unpack(names))) do
       loaded[name][names[i]] = tonumber(value) or 0
@@ -89,9 +90,7 @@ local function pace(name)
   local rate = limit_of(name, 'rate', limits.per_key_rate)
   if rate then
     local own, burst, interval = key_state.of(name), use('pacing').of(rate)
-    -- What was used under a slower rate counts as the same number of starts under this one.
-    local ratio = own.rate_interval > 0 and math.min(interval / own.rate_interval, 1) or 1
-    return burst, interval, math.max(own.rate_at - context.now_us, 0) * ratio
+    return burst, interval, math.max(own.used * interval - math.max(context.now_us - own.started_at, 0), 0)
   end
 end
 
@@ -118,12 +117,18 @@ function key_state.allowance(name)
   return most
 end
 
+-- For how many more milliseconds the key's hash matters, apart from its failures.
+function key_state.time_left(name)
+  local _, _, used = pace(name)
+  return math.max(key_state.of(name).hold_until - NOW, (used or 0) / 1000)
+end
+
 -- Counts a start. Gives whether that has used up something that only time gives back.
 function key_state.spend(name)
   local burst, interval, used = pace(name)
   if burst then
     used = math.ceil(used + interval)
-    key_state.save(name, used / 1000, { rate_at = context.now_us + used, rate_interval = interval })
+    key_state.save(name, used / 1000, { started_at = context.now_us, used = used / interval })
   end
   local is_probe = key_state.is_breaker_open(name)
   if is_probe then
