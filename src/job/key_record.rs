@@ -111,7 +111,9 @@ impl KeyRecord {
             _ if name.is_empty() || !name.bytes().all(is_token) => {
                 Some("a name is not valid".into())
             }
-            _ if FRAMING.contains(&&**name) => Some(format!("a record cannot set {name}")),
+            _ if FRAMING.contains(&&**name) || name.starts_with("ackline-") => {
+                Some(format!("a record cannot set {name}"))
+            }
             _ if !value.bytes().all(|byte| (b' '..=b'~').contains(&byte)) => {
                 Some(format!("the value of {name} must be printable ASCII"))
             }

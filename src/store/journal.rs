@@ -38,7 +38,7 @@ pub(crate) enum Delivery {
     JournalIsFull,
 }
 
-/// [`Writes`], as `lua/modules/journal.lua` takes them.
+/// [`Writes`], as `lua/modules/workflow.lua` takes them.
 #[derive(Serialize)]
 struct PackedWrites<'a> {
     records: &'a [(String, String)],

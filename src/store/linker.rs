@@ -78,6 +78,7 @@ const MODULES: &[(&str, &str)] = modules![
     "wake",
     "walk",
     "withdraw",
+    "workflow",
 ];
 
 /// The modules that a source names.

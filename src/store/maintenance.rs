@@ -105,8 +105,7 @@ impl Store {
     ) -> Result<(Option<Duration>, Vec<Expiry>, bool)> {
         let call =
             TIMERS.call(self.keys.stream(queue), &json!({ "keep": keep, "answers": answers }));
-        let (wait, questions, has_parcels): (i64, Vec<(String, String, Vec<u8>)>, bool) =
-            call.run(self).await?;
+        let (wait, questions, has_parcels): (i64, Vec<_>, bool) = call.run(self).await?;
         let answer = |(origin, began, text): (String, String, Vec<u8>)| {
             // A job whose `expires_in` is not valid dies when a worker gets it.
             let life =

@@ -107,3 +107,42 @@ async fn a_delayed_job_is_replaced_even_while_another_worker_is_setting_it_aside
     let job = eventually("the job", async || rig.admin.job(QUEUE, "x").await.unwrap()).await;
     assert_eq!((job.field("payload"), rig.counts().await.unfinished()), (Some(&b"2"[..]), 1));
 }
+
+#[tokio::test]
+async fn an_old_payload_never_runs_after_a_new_one() {
+    let (rig, debounce) = (Rig::start().await, [("ackline.debounce", "10ms")]);
+    rig.xadd_all([entry(1, &debounce)]).await;
+    rig.redis::<()>(&["XGROUP", "CREATE", STREAM, "workers", "0"]).await;
+    rig.redis::<()>(&["XREADGROUP", "GROUP", "workers", "gone", "STREAMS", STREAM, ">"]).await;
+    rig.xadd_all([entry(2, &debounce)]).await;
+    let _worker = rig.worker("--lease 1s --backoff 1h", "n=$(cat); echo $n >> runs; [ $n != 3 ]");
+    rig.drained().await;
+    rig.xadd_all([entry(3, &debounce)]).await;
+    rig.wait_state("x", State::Retrying).await;
+    rig.xadd_all([entry(4, &debounce)]).await;
+    rig.audit_totals().await;
+    assert_eq!(rig.lines("runs"), ["2", "3", "4"]);
+}
+
+#[tokio::test]
+async fn a_run_that_has_a_successor_leaves_the_outcome_to_it() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("", GATED);
+    rig.xadd_all([entry(1, &[])]).await;
+    rig.wait_lines("runs", 1).await;
+    rig.xadd_all([entry(2, &[("ackline.debounce", "1h")])]).await;
+    rig.wait_state("x", State::Scheduled).await;
+    rig.write("go", "");
+    rig.wait_total("succeeded", 1).await;
+    assert_eq!(rig.result("x").await, None);
+
+    rig.admin.pause(QUEUE).await.unwrap();
+    rig.xadd_all([entry(3, &[("ackline.replace", "true")])]).await;
+    rig.admin.cancel(QUEUE, "x").await.unwrap();
+    rig.admin.resume(QUEUE).await.unwrap();
+    rig.audit_totals().await;
+    assert_eq!(
+        (rig.lines("runs").len(), &rig.outcome("x").await["state"]),
+        (1, &"cancelled".into())
+    );
+}

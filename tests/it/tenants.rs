@@ -257,3 +257,33 @@ async fn a_key_can_have_its_own_concurrency() {
     rig.audit_first_attempts().await;
     assert_eq!([gauge.peak("large"), gauge.peak("small")], [4, 2]);
 }
+
+#[tokio::test]
+async fn a_resumed_keys_backlog_does_not_fill_the_stream() {
+    let rig = Rig::start().await;
+    rig.admin.pause_key(QUEUE, "large").await.unwrap();
+    rig.add_keyed("large", 0..500).await;
+    let _worker = rig.worker("--concurrency 1", crate::support::GATED);
+    until("all to be held", async || rig.counts().await.held == 500).await;
+    rig.admin.resume_key(QUEUE, "large").await.unwrap();
+    rig.wait_running(1).await;
+    // Lifting a limit looks at every key again.
+    rig.admin.clear_overrides(QUEUE).await.unwrap();
+    assert_eq!(rig.counts().await.held, 400);
+}
+
+#[tokio::test]
+async fn a_delay_costs_no_start_and_resuming_an_ordered_key_ends_its_backoff() {
+    let rig = Rig::start().await;
+    let limits = Limits::new().ordered(true).per_key_rate("1/h".parse().unwrap());
+    let id = rig.xadd(&[("key", "k"), ("payload", "0"), ("delay", "300ms")]).await;
+    fleet(
+        &rig,
+        limits,
+        |_, before| if before == 0 { Err(Failure::retry_in(HOUR, "down")) } else { Ok(()) },
+    );
+    rig.wait_state(&id, State::Retrying).await;
+    rig.run("key set q k --rate none").await.ok();
+    rig.admin.resume_key(QUEUE, "k").await.unwrap();
+    rig.success(&id, 2).await;
+}

@@ -59,7 +59,7 @@ async fn the_example_signs_with_each_secret_of_a_rotation_and_shows_none_of_them
         shown
             .push(api.expect(200, "PATCH keys/acme/record", &change.to_string()).await.to_string());
         let id = rig.xadd(&[("key", "acme"), ("payload", r#"{"n":1}"#)]).await;
-        assert_eq!(rig.success(&id, 1).await, "/hooks/[redacted] Bearer [redacted]");
+        assert_eq!(rig.success(&id, 1).await, "[redacted] [redacted]");
         let seen = mock.seen().pop().unwrap();
         let verified = [OLD, NEW]
             .map(|it| Webhook::new(it).unwrap().verify(&seen.body, &seen.headers).is_ok());

@@ -4,7 +4,7 @@
 -- Reply   nothing
 
 local context, key_limit, key_state = use('context'), use('key_limit'), use('key_state')
-local input = context.input
+local call, input = redis.call, context.input
 
 key_state.change_controls(input.key, function(own)
   if input.action == 'pause' then
@@ -26,9 +26,13 @@ end)
 if input.action == 'resume' then
   use('key_failures').forget(input.key, true)
   local active = context.prefix .. 'active:' .. input.key
-  for _, origin in ipairs(use('state').limits.block_on_dead and redis.call('SRANDMEMBER', active, 100) or {}) do
-    if not use('place').is_unfinished(origin) then
-      redis.call('SREM', active, origin)
+  for _, origin in ipairs(use('state').limits.ordered and call('SRANDMEMBER', active, 100) or {}) do
+    if call('ZREM', context.prefix .. 'scheduled', origin) == 1 then
+      call('ZREM', context.prefix .. 'retrying', origin)
+      key_limit.readmit({ key = input.key, origin = origin })
+    end
+    if not use('place').is_in_stream(origin) then
+      call('SREM', active, origin)
     end
   end
 end

@@ -88,6 +88,16 @@ local function prune_admission_records()
   prune_marks(position, is_end)
 end
 
+local function prune_replaced()
+  if context.has_key('replaced') then
+    local oldest = group.pending('-', '+', 1)[1]
+    local ids = due_in('replaced', oldest and use('entry_id').time(oldest[1]) or NOW)
+    if ids[1] then
+      call('ZREM', PREFIX .. 'replaced', unpack(ids))
+    end
+  end
+end
+
 local function prune_waiters()
   for _, id in ipairs(due_in('waited', NOW)) do
     local origin = call('HGET', PREFIX .. 'ids', id) or use('entry_id').is_valid(id) and id
@@ -143,6 +153,10 @@ end
 if call('EXISTS', PREFIX .. 'ended', PREFIX .. 'batches', PREFIX .. 'marks') > 0 then
   prune_admission_records()
 end
+if call('EXISTS', PREFIX .. 'controls', PREFIX .. 'lines') == 0 then
+  call('HDEL', PREFIX .. 'state', 'controls')
+end
+prune_replaced()
 prune_waiters()
 prune_workers()
 sweep('cancels', place.is_unfinished)
@@ -150,7 +164,7 @@ sweep('moved', place.is_unfinished)
 sweep('ids', function(_, origin) return place.is_unfinished(origin) end)
 sweep('notes', function(field) return place.is_unfinished(string.match(field, '[^:]*$')) end)
 sweep('logs', may_run_again)
-sweep('journals', may_run_again, function(origin) use('journal').discard({ origin }) end)
+sweep('journals', may_run_again, function(origin) use('workflow').discard({ origin }) end)
 sweep('suspects', group.row)
 use('trimming').notice()
 local totals = call('HGETALL', PREFIX .. 'stats')

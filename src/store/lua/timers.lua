@@ -67,7 +67,7 @@ for _, name in ipairs(call('ZRANGE', TIMERS, '-inf', NOW, 'BYSCORE', 'LIMIT', 0,
     scans_left = scans_left - 1
     if scans_left >= 0 then
       call('ZREM', TIMERS, name)
-      use('isolate').try(use('journal').erase, subject)
+      use('isolate').try(use('workflow').erase, subject)
     end
   elseif kind == 'relay' then
     has_parcels = call('XLEN', context.prefix .. 'outbox') > 0

@@ -1,6 +1,6 @@
 -- Adds to a running job's journal, if the worker still holds the job.
 --
--- Inputs  consumer, entry, deliveries, origin, cluster; writes (modules/journal.lua)
+-- Inputs  consumer, entry, deliveries, origin, cluster; writes (modules/workflow.lua)
 -- Args    the fields of its children
 -- Reply   1 if it did
 
@@ -9,5 +9,5 @@ local input = use('context').input
 if use('fence').lost(input.consumer, { input.entry }, { input.deliveries }) then
   return 0
 end
-use('journal').write(input.origin, input.writes)
+use('workflow').write(input.origin, input.writes)
 return 1

@@ -71,6 +71,8 @@ pub(crate) struct Model {
     added: Vec<(JobNumber, bool)>,
     scheduled: Vec<(u64, JobNumber)>,
     epochs: BTreeMap<Name, u64>,
+    /// The most suspects that each worker has been found with.
+    companies: BTreeMap<Name, u32>,
     tenures: u64,
     allows_direct: bool,
     is_starved: bool,
@@ -331,13 +333,17 @@ impl Model {
             }
             _ => None,
         };
-        let (expired, mut company): (Vec<_>, _) =
-            (self.stream.iter().filter_map(expired).collect(), BTreeMap::new());
+        let expired: Vec<_> = self.stream.iter().filter_map(expired).collect();
         for (id, owner) in &expired {
             let will_be_suspect = |id: &EntryId| is_suspect(self.stream[id].deliveries + 1);
-            let count =
-                || self.held_by(Holder::Worker(*owner)).filter(will_be_suspect).count() as u32;
-            let company = will_be_suspect(id).then(|| *company.entry(*owner).or_insert_with(count));
+            let count = self.held_by(Holder::Worker(*owner)).filter(will_be_suspect).count() as u32;
+            let company = will_be_suspect(id).then(|| {
+                *self
+                    .companies
+                    .entry(*owner)
+                    .and_modify(|most| *most = count.max(*most))
+                    .or_insert(count)
+            });
             let entry = self.stream.get_mut(id).unwrap();
             let before = Some(entry.group).filter(|_| is_suspect(entry.deliveries));
             entry.deliveries += u32::from(before.is_none_or(|group| group == 1));

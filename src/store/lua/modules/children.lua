@@ -65,7 +65,7 @@ function children.add(origin, part)
   end
   tally.size = part.size
   journal.save_tally(STREAM, origin, part.group, tally)
-  use('inquiries').plan(origin, STREAM)
+  journal.plan_inquiry(STREAM, origin)
 end
 
 local function post_cancels(queue, origins)

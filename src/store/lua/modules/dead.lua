@@ -80,7 +80,7 @@ local function leave_for_good(entry)
     use('isolate').try(use('key_limit').release, { key }, { job.origin })
   end
   if context.has_key('journals') then
-    use('journal').discard({ job.origin })
+    use('workflow').discard({ job.origin })
   end
 end
 

@@ -17,6 +17,12 @@ function entry_id.time(entry)
   return tonumber(string.match(entry, '^%d+'))
 end
 
+-- A score for a sorted set. It keeps the order of the first 2,048 entries of each millisecond.
+function entry_id.score(entry)
+  local time, sequence = string.match(entry, '^(%d+)%-(%d+)$')
+  return time + math.min(sequence + 0, 2047) / 2048
+end
+
 function entry_id.before(a, b)
   local a_time, b_time = entry_id.time(a), entry_id.time(b)
   if a_time ~= b_time then

@@ -14,10 +14,7 @@ local call, PREFIX = redis.call, context.prefix
 local finish = {}
 
 -- Gives when the results expire, if there are any.
-local function publish(jobs, ids, has_traces)
-  if context.input.memory_full then
-    use('outputs').economise(jobs, #ids)
-  end
+local function store(jobs, ids, has_traces)
   local ttl, outcomes = jobs.ttl, jobs.outcomes
   local expiry = ttl > 0 and use('results').store(ids, outcomes, ttl, not jobs.ids)
   if expiry and jobs.short_outcomes then
@@ -26,12 +23,40 @@ local function publish(jobs, ids, has_traces)
   if has_traces and context.has_key('waited') then
     use('replies').tell_waiters(ids, outcomes, ttl)
   end
+  return expiry
+end
+
+-- The jobs whose indices are in the set `outrun` answer only their own reply_to.
+local function publish(jobs, ids, has_traces, outrun)
+  if context.input.memory_full then
+    use('outputs').economise(jobs, #ids)
+  end
+  local shown = not outrun and jobs or use('columns').without({
+    entries = ids, ids = ids, ttl = jobs.ttl, outcomes = jobs.outcomes, short_outcomes = jobs.short_outcomes,
+  }, outrun)
+  local expiry = shown and store(shown, outrun and shown.ids or ids, has_traces)
   for i = 1, jobs.reply_tos and #ids or 0 do
     if jobs.reply_tos[i] then
-      use('replies').send(jobs.reply_tos[i], ids[i], outcomes[i], ttl)
+      use('replies').send(jobs.reply_tos[i], ids[i], jobs.outcomes[i], jobs.ttl)
     end
   end
   return expiry
+end
+
+-- Which of these jobs leave the result, and those who wait for the id, to a successor
+-- (replacing.lua): a set of indices, or nil.
+local function find_outrun(origins)
+  local fields, found = {}, nil
+  for i, origin in ipairs(origins) do
+    fields[i] = 'replaced:' .. origin
+  end
+  for i, note in ipairs(call('HMGET', PREFIX .. 'notes', unpack(fields))) do
+    if note == 'quietly' then
+      found = found or {}
+      found[i] = true
+    end
+  end
+  return found
 end
 
 function finish.all(jobs)
@@ -45,7 +70,8 @@ function finish.all(jobs)
     -- First, since a full Redis drops outputs from the results.
     use('reports').send(jobs.state, jobs.parents, origins, jobs.outcomes)
   end
-  local expiry = jobs.outcomes and publish(jobs, ids, has_traces)
+  local outrun = has_traces and jobs.ids and jobs.outcomes and context.has_key('notes') and find_outrun(origins)
+  local expiry = jobs.outcomes and publish(jobs, ids, has_traces, outrun)
   if (jobs.records or context.input.keep.keep_payloads or has_traces and context.has_key('logs'))
     and jobs.state ~= 'dead' then
     use('isolate').or_warn(ids[1], 'keep its history', use('archive').add, jobs, ids, origins, expiry)

@@ -9,21 +9,9 @@ local call, STREAM = redis.call, context.stream
 
 local inquiries = {}
 
-local SOONEST, LATEST = 10000, 3600000
 local MAX_ASKED, MAX_SCANNED = 50, 1000
 -- However many workflows wait, only so many of a queue's ask in so many milliseconds.
 local ASKERS, PAUSE = 5, 100
-
-local function ask_at(stream, origin, time)
-  call('ZADD', stream .. ':inquiries', time, origin)
-  call('ZADD', stream .. ':timers', 'LT', time, 'inquire:')
-end
-
--- The older a workflow is, the more rarely it asks. `stream` is that of its queue.
-function inquiries.plan(origin, stream)
-  local age = context.now - use('entry_id').time(origin)
-  ask_at(stream, origin, context.now + math.min(math.max(math.floor(age / 4), SOONEST), LATEST))
-end
 
 -- Asks after some of a workflow's children. The field `inquired` of its journal says where to go on.
 local function ask(origin)
@@ -52,9 +40,9 @@ local function ask(origin)
     parcels.post(queue, question)
   end
   if not is_open and cursor ~= '0' then
-    ask_at(STREAM, origin, context.now)
+    journal.inquire_at(STREAM, origin, context.now)
   elseif is_open or start ~= '0' then
-    inquiries.plan(origin, STREAM)
+    journal.plan_inquiry(STREAM, origin)
   end
 end
 

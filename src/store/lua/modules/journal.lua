@@ -12,6 +12,8 @@ local call = redis.call
 -- job/journal.rs holds the same number.
 local journal = { MAX_BYTES = 67108864 }
 
+local SOONEST_INQUIRY, LATEST_INQUIRY = 10000, 3600000
+
 function journal.key(stream, origin)
   return stream .. ':journal:' .. origin
 end
@@ -38,45 +40,17 @@ function journal.save_tally(stream, origin, group, tally)
   call('HSET', journal.key(stream, origin), 'tally:' .. group, text)
 end
 
--- Applies what a run has to write: `records`, each {field, value}, and `children` (children.lua). It
--- does no harm to apply the same twice.
-function journal.write(origin, writes)
-  local key, bytes = journal.key(context.stream, origin), 0
-  for _, record in ipairs(writes.records) do
-    bytes = bytes + call('HSETNX', key, record[1], record[2]) * (#record[1] + #record[2])
-  end
-  journal.grow(context.stream, origin, bytes)
-  for _, children in ipairs(writes.children) do
-    use('children').add(origin, children)
-  end
+-- For inquiries.lua.
+function journal.inquire_at(stream, origin, time)
+  call('ZADD', stream .. ':inquiries', time, origin)
+  call('ZADD', stream .. ':timers', 'LT', time, 'inquire:')
 end
 
--- Deletes a part of a journal that is no longer needed, and leaves a timer for the rest.
-function journal.erase(origin)
-  local key = journal.key(context.stream, origin)
-  local is_done = use('children').abandon(origin)
-  if is_done and call('HLEN', key) > 2000 then
-    call('HDEL', key, unpack(call('HRANDFIELD', key, 2000)))
-    is_done = false
-  end
-  if is_done then
-    call('DEL', key)
-  else
-    use('timers').set('erase:' .. origin, context.now)
-  end
-end
-
--- For jobs of this queue that will never run again. Their unfinished children are cancelled.
-function journal.discard(origins)
-  local sizes = call('HMGET', context.prefix .. 'journals', unpack(origins))
-  for i, origin in ipairs(origins) do
-    if sizes[i] then
-      call('HDEL', context.prefix .. 'journals', origin)
-      call('ZREM', context.prefix .. 'suspended', origin)
-      call('ZREM', context.prefix .. 'inquiries', origin)
-      use('isolate').or_warn(origin, 'delete its journal', journal.erase, origin)
-    end
-  end
+-- The older a workflow is, the more rarely it asks.
+function journal.plan_inquiry(stream, origin)
+  local age = context.now - use('entry_id').time(origin)
+  local wait = math.min(math.max(math.floor(age / 4), SOONEST_INQUIRY), LATEST_INQUIRY)
+  journal.inquire_at(stream, origin, context.now + wait)
 end
 
 return journal

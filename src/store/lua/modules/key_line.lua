@@ -19,8 +19,7 @@ function key_line.count(name, change)
 end
 
 function key_line.put_in_front(name, origin)
-  local time, sequence = string.match(origin, '^(%d+)%-(%d+)$')
-  return call('ZADD', key_line.FRONT .. name, time + math.min(sequence + 0, 2047) / 2048, origin)
+  return call('ZADD', key_line.FRONT .. name, use('entry_id').score(origin), origin)
 end
 
 -- Takes the first origin out of the line. Gives nil if it is empty, and whether it came from the front.

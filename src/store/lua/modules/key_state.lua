@@ -38,9 +38,6 @@ function key_state.change_controls(name, change)
     state.has_controls, state.gates_keys, state.limits_keys, state.is_restricted = true, true, true, true
   else
     call('HDEL', key_state.CONTROLS, name)
-    if call('EXISTS', key_state.CONTROLS) == 0 then
-      call('HDEL', context.prefix .. 'state', 'controls')
-    end
   end
   controls[name] = own
 end
@@ -136,6 +133,14 @@ function key_state.spend(name)
     key_state.save(name, limits.key_breaker.cooldown_ms, { open_until = NOW + limits.key_breaker.cooldown_ms })
   end
   return burst or is_probe
+end
+
+-- For a job that was counted as a start, and then did not start.
+function key_state.give_back(name)
+  local burst, interval, used = pace(name)
+  if burst then
+    key_state.save(name, 1, { started_at = context.now_us, used = math.max(used / interval - 1, 0) })
+  end
 end
 
 return key_state

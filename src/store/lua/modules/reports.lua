@@ -61,7 +61,7 @@ function reports.apply(stream, report)
     call('HSET', key, 'overflow', '1')
   end
   if state == RETRIED then
-    use('inquiries').plan(parent, stream)
+    journal.plan_inquiry(stream, parent)
   elseif is_full or tally.ended == tally.size then
     use('suspension').resume_if_due(stream, parent)
   end

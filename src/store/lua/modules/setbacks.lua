@@ -74,11 +74,10 @@ local function act_on_cause(settled, i, job)
     tell_key(job, 'disable', settled.reasons[i])
   elseif cause == 'replace' then
     return use('replacing').replace(job, settled.max_waits and settled.max_waits[i])
-  elseif cause == 'delay' and job.id ~= job.origin and use('replacing').was_replaced(job) then
-    use('replacing').supersede(job)
-    return false
+  elseif cause == 'delay' and job.key and use('state').gates_keys then
+    use('isolate').try(use('key_state').give_back, job.key)
   end
-  return true
+  return not (job.id ~= job.origin and context.has_key('notes') and use('replacing').supersede_if_replaced(job))
 end
 
 -- Columns: times, which are absolute for the causes 'delay' and 'replace'; records; excuses; reasons; max_waits.

@@ -5,7 +5,7 @@
 --   paused       set while the queue is paused
 --   hold_until   no job starts before this, because the upstream asked for that
 --   epoch:NAME   the worker's calls from before this epoch are ignored
---   controls     set while some key has controls (key_state.lua)
+--   controls     set while some key has controls (key_state.lua), and until the jobs that they held are through
 --   direct, pulse, direct_pulse   see direct.lua
 
 local context = use('context')

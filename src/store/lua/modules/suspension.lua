@@ -67,9 +67,9 @@ function suspension.resume_timed()
   end
 end
 
--- `job` is running, and has its `new_record`. `how` has: writes (journal.lua); waits; wake_at; mark.
+-- `job` is running, and has its `new_record`. `how` has: writes (workflow.lua); waits; wake_at; mark.
 function suspension.suspend(job, how)
-  journal.write(job.origin, how.writes)
+  use('workflow').write(job.origin, how.writes)
   call('HSET', journal.key(context.stream, job.origin), 'waits', table.concat(how.waits, '\n'))
   if not use('entry').field(job, MARK) then
     table.insert(job.fields, MARK)

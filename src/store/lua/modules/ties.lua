@@ -36,7 +36,7 @@ function ties.cut(jobs, ids, origins, has_traces)
     forget(origins, 'timers', 'ZREM', 'expire:')
     -- A dead workflow that is retried goes on where it was.
     if jobs.state ~= 'dead' and context.has_key('journals') then
-      use('journal').discard(origins)
+      use('workflow').discard(origins)
     end
   end
   if jobs.ids and jobs.boundary ~= false then
