@@ -77,7 +77,7 @@ async fn a_mistake_is_named_with_its_line() {
         ("[worker]\nconcurrency = 0".into(), "line 2: worker.concurrency: must be from 1"),
         ("\n[queues.'a b']".into(), "line 2: \"a b\" is not a valid queue name"),
         ("\n\nnot toml".into(), "line 3: "),
-        ("\n[handlers.a]\ntimeout = '1s'".into(), "line 2: handlers.a: give exactly one of exec, pool, http and poll"),
+        ("\n[handlers.a]\ntimeout = '1s'".into(), "line 2: handlers.a: give exactly one of exec, pool, http, poll and workflow"),
         ("[handlers.a]\n\nexec = ['no-such-program']".into(), "line 3: handlers.a.exec: cannot run"),
         ("[handlers.a]\nhttp.url = 'http://{{ payload.host }}/'".into(), "line 2: handlers.a.http.url: a job's values cannot choose"),
         ("[handlers.a]\nhttp.url = 'http://127.0.0.1:1{{ id }}'".into(), "cannot choose the scheme or the host"),

@@ -23,7 +23,7 @@ if job then
   if input.forget and not job.duplicate_of and not how.is_superseded then
     call('DEL', use('results').PREFIX .. job.id, use('archive').PREFIX .. job.id)
   end
-  if not is_end and not input.forget and job.id ~= job.origin then
+  if not is_end and not input.forget and input.id ~= job.origin then
     -- An entry that has not been read may be its replacement.
     call('HSET', context.prefix .. 'marks', job.id, use('backlog').last_added())
   end
