@@ -23,11 +23,14 @@ pub(super) struct Changes {
     /// Replace its headers with the lines "Name: value" of this file, or - for stdin
     #[arg(long, value_name = "FILE")]
     headers_file: Option<PathBuf>,
+    /// Remove its headers
+    #[arg(long, conflicts_with = "headers_file")]
+    no_headers: bool,
     /// Set a value that is no secret, for {{ record.values.NAME }}. An empty one is removed
     #[arg(long = "value", value_name = "NAME=VALUE", value_parser = pair)]
     values: Vec<(String, String)>,
     /// Delete the record
-    #[arg(long, conflicts_with_all = ["url", "secret_file", "keep_secrets", "headers_file", "values"])]
+    #[arg(long, conflicts_with_all = ["url", "secret_file", "keep_secrets", "headers_file", "no_headers", "values"])]
     delete: bool,
 }
 
@@ -44,7 +47,12 @@ fn read(path: &Path) -> Result<String> {
 }
 
 fn headers(text: &str) -> Result<KeyRecord> {
-    let mut lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+    if text.trim().is_empty() {
+        return Err(Error::invalid("the file of headers is empty. --no-headers removes them all"));
+    }
+    let text = text.replace("\r\n", "\n");
+    let mut lines =
+        text.split(['\r', '\n']).enumerate().filter(|(_, line)| !line.trim().is_empty());
     lines.try_fold(KeyRecord::new(), |record, (index, line)| {
         let missing =
             || Error::invalid(format!("line {} of the headers is not \"Name: value\"", index + 1));
@@ -68,6 +76,7 @@ impl Changes {
         }
         let secret = self.secret_file.as_deref().map(read).transpose()?;
         let headers = self.headers_file.as_deref().map(|path| headers(&read(path)?)).transpose()?;
+        let headers = headers.or(self.no_headers.then(KeyRecord::new));
         let change = |record: KeyRecord| {
             let record =
                 secret.iter().fold(self.url.iter().fold(record, KeyRecord::url), KeyRecord::secret);

@@ -148,7 +148,7 @@ impl Kit {
     ///
     /// A workflow's sleeps and timeouts take no time either, and `handlers` run its children on any
     /// queue. It gets the signals that have been enqueued for it. If it waits for another without a
-    /// timeout, it has no outcome yet, and a later call goes on with it.
+    /// timeout, it has no outcome yet, and a later call goes on with it. A job that disables its key has none either.
     pub async fn drain(&self, handlers: &Handlers, queue: &str) -> Result<Vec<Outcome>> {
         let (routes, source) =
             (handlers.clone().into_routes(&Rules::default())?, self.source(Queue::new(queue)?));
@@ -200,7 +200,12 @@ impl Kit {
         let mut queues = self.lock();
         let entry = RawEntry { id: queues.next_id(), fields: fields.to_vec(), withheld: None };
         let id = entry.job_id();
-        let duplicate = !queues.taken_ids.insert((queue.clone(), id.clone()));
+        let replaces = parse(entry.clone()).is_ok_and(|job| job.replacement.is_some());
+        let duplicate = !queues.taken_ids.insert((queue.clone(), id.clone())) && !replaces;
+        if let Some(waiting) = queues.waiting.get_mut(queue).filter(|_| replaces) {
+            waiting
+                .retain(|earlier| earlier.job_id() != id || earlier.get("after_batch").is_some());
+        }
         if !duplicate {
             queues.waiting.entry(queue.clone()).or_default().push_back(entry);
         }

@@ -32,7 +32,8 @@ impl Kit {
         (result, attempt.take_suspension())
     }
 
-    /// Makes the same decisions as a worker. Gives `None` for a workflow that waits for a signal.
+    /// Makes the same decisions as a worker. Gives `None` for a workflow that waits for a signal, and
+    /// for a job that disables its key.
     pub(super) async fn run_to_end(
         &self,
         routes: &Routes,
@@ -63,6 +64,7 @@ impl Kit {
                 Next::Finish { outcome, .. } => {
                     return Outcome::from_json(&outcome.to_json()).map(Some);
                 }
+                Next::Park { due: Due::Disable, .. } => return Ok(None),
                 Next::Park { due, record } => {
                     if let (Due::Retry(_), Some(mut notes)) = (due, source.memory()) {
                         notes.remove(&(Note::Checkpoint, job.origin));
@@ -104,7 +106,7 @@ impl Kit {
                     self.run_to_end(routes, &self.source(queue.clone()), job, now).await?;
                 let outcome = outcome.ok_or_else(|| {
                     Error::invalid(
-                        "a child waits for a signal without a timeout; test it by itself",
+                        "a child waits for a signal without a timeout, or disables its key; test it by itself",
                     )
                 })?;
                 failed += usize::from(outcome.state != State::Succeeded);

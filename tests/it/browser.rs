@@ -317,11 +317,11 @@ async fn a_workflows_graph_shows_live_states_and_a_dead_step_is_retried_from_it(
     let nodes =
         "[...document.querySelectorAll('.graph g')].map(g => g.lastChild.textContent).join()";
     let shows = async |states| until(states, async || browser.value(nodes).await == states).await;
-    shows("succeeded,dead,succeeded, 3 of 3,pending,pending").await;
+    shows("succeeded,dead,succeeded, 3/3 ended,pending,pending").await;
     assert_eq!(browser.value("document.querySelectorAll('.graph path').length").await, 4);
     rig.write("mended", "");
     browser.press("Retry", "The step is back in its queue.").await;
-    shows("succeeded,succeeded,succeeded, 3 of 3,running,pending").await;
+    shows("succeeded,succeeded,succeeded, 3/3 ended,running,pending").await;
     rig.write("go", "");
     browser.sees("It succeeded").await;
 }

@@ -80,3 +80,19 @@ async fn a_drain_runs_follow_ups_and_then_the_callback_of_their_batch() {
     assert_eq!(outcomes[1].output_json(), r#""child""#);
     assert_eq!(outcomes[2].output::<ackline::BatchTotals>().unwrap().succeeded, 2);
 }
+
+#[tokio::test]
+async fn only_the_last_debounced_job_runs_and_one_that_disables_its_key_has_no_outcome() {
+    let kit = Kit::new();
+    for number in 1..=3 {
+        let job = NewJob::raw(number.to_string()).id("x").debounce(Duration::from_hours(1));
+        assert!(!kit.client().enqueue("q", job).await.unwrap().duplicate);
+    }
+    kit.client().enqueue("q", NewJob::raw("0").key("gone")).await.unwrap();
+    let handler = Handler::new(async |number: u32, _| match number {
+        0 => Err(Failure::disable_key("HTTP 410")),
+        _ => Ok(number),
+    });
+    let outcomes = kit.drain(&Handlers::new().catch_all(handler), "q").await.unwrap();
+    assert_eq!(Vec::from_iter(outcomes.iter().map(|it| it.output_json())), ["3"]);
+}

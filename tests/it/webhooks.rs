@@ -86,6 +86,12 @@ async fn the_example_signs_with_each_secret_of_a_rotation_and_shows_none_of_them
     for secret in [&OLD[6..], &NEW[6..], "customers-token", "path-with-a-secret"] {
         assert!(shown.iter().all(|text| !text.contains(secret)), "{secret} is shown");
     }
+    rig.write("headers.txt", "");
+    rig.run("key record q acme --headers-file headers.txt").await.failed(2, "is empty");
+    assert_eq!(
+        rig.run("key record q acme --no-headers --json").await.ok().json()["record"]["headers"],
+        json!([])
+    );
     api.expect(200, "DELETE keys/acme/record", "").await;
     assert_has(rig.death(&rig.xadd(&[("key", "acme")]).await).await, "has no record");
 }

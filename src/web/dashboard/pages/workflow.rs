@@ -110,6 +110,6 @@ fn node(step: &StepInfo, (x, y): (usize, usize)) -> Markup {
         title { (text(&step.name)) }
         rect.clean-up[step.kind == StepKind::CleanUp] x=(x) y=(y) width=(BOX.0) height=(BOX.1) rx="8" {}
         text.name x=(x + 12) y=(y + 22) { (text(&start)) @if start != step.name { "…" } }
-        text x=(x + 12) y=(y + 40) { (state) @if step.size > 1 { ", " (share(step)) } }
+        text x=(x + 12) y=(y + 40) { (state) @if step.size > 1 { ", " (step.ended) "/" (step.size) " ended" } }
     } }
 }
