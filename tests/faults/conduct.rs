@@ -131,10 +131,10 @@ fn out_of_order(runs: &[Run], faults: &[Fault]) -> usize {
     let is_overtaken = |run: &&Run| {
         let latest = latest.entry(jobs::ordered_tenant_of(run.number)).or_insert(0);
         *latest = run.number.max(*latest);
-        let earlier = seen.insert(run.number, *run);
+        let earlier = seen.insert(run.number, **run);
         let is_excused =
             |run: &Run| loss(run, faults).is_some_and(|fault| fault.kind != Kind::Kill);
-        run.number < *latest && !is_excused(run) && !earlier.is_some_and(is_excused)
+        run.number < *latest && !is_excused(run) && !earlier.as_ref().is_some_and(is_excused)
     };
     runs.iter().filter(|run| run.queue == "ordered").filter(is_overtaken).count()
 }
