@@ -43,6 +43,23 @@ impl PartialSchema for Text {
 
 impl ToSchema for Text {}
 
+/// A boolean, or its text, which is how a stored job has it.
+#[derive(Deserialize, ToSchema)]
+#[serde(untagged, expecting = "expected true or false")]
+enum Flag {
+    Boolean(bool),
+    Text(String),
+}
+
+impl Flag {
+    fn into_text(self) -> Text {
+        match self {
+            Self::Boolean(value) => Text(value.to_string()),
+            Self::Text(text) => Text(text),
+        }
+    }
+}
+
 /// A job to add. The members are the fields of an XADD, and `null` is the same as leaving one out.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a job as a JSON object")]
@@ -76,7 +93,7 @@ pub(super) struct JobBody {
     max_wait: Option<Text>,
     /// Take the place of a job with this `id` that has not started.
     #[serde(rename = "ackline.replace")]
-    replace: Option<bool>,
+    replace: Option<Flag>,
     /// Overrides the handler's number of attempts.
     max_attempts: Option<Text>,
     /// Overrides the handler's timeout, such as `5m`.
@@ -134,7 +151,7 @@ impl JobBody {
             ("expires_in", self.expires_in),
             (DEBOUNCE, self.debounce),
             (MAX_WAIT, self.max_wait),
-            (REPLACE, self.replace.map(|flag| Text(flag.to_string()))),
+            (REPLACE, self.replace.map(Flag::into_text)),
             ("max_attempts", self.max_attempts),
             ("timeout", self.timeout),
             ("reply_to", self.reply_to),

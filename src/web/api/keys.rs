@@ -149,6 +149,7 @@ struct RecordChanges {
     /// A signing secret to put before those that it has.
     add_secret: Option<String>,
     /// Drop all but the newest so many secrets.
+    #[schema(maximum = 255)]
     keep_secrets: Option<u8>,
     /// All of its headers.
     headers: Option<BTreeMap<String, String>>,

@@ -16,22 +16,22 @@ use crate::{Breaker, Override, Rate};
 pub(super) struct LimitChanges {
     /// The most jobs that run at once.
     #[serde(default, deserialize_with = "present")]
-    #[schema(minimum = 1)]
+    #[schema(value_type = Option<i64>, minimum = 1, maximum = 4_294_967_295_u32)]
     limit: Option<Option<u32>>,
     /// How fast jobs start.
     #[serde(default, deserialize_with = "present")]
     #[schema(example = "100/s")]
     rate: Option<Option<String>>,
     /// How many may start together under that rate.
-    #[schema(value_type = Option<u32>, minimum = 1)]
+    #[schema(value_type = Option<i64>, minimum = 1, maximum = 4_294_967_295_u32)]
     burst: Option<NonZeroU32>,
     /// The most jobs with the same key that run at once.
     #[serde(default, deserialize_with = "present")]
-    #[schema(minimum = 1)]
+    #[schema(value_type = Option<i64>, minimum = 1, maximum = 4_294_967_295_u32)]
     per_key: Option<Option<u32>>,
     /// The limit that the queue shares with others.
     #[serde(default, deserialize_with = "present")]
-    #[schema(minimum = 1)]
+    #[schema(value_type = Option<i64>, minimum = 1, maximum = 4_294_967_295_u32)]
     shared_limit: Option<Option<u32>>,
     #[serde(default, deserialize_with = "present")]
     breaker: Option<Option<BreakerChange>>,
@@ -41,7 +41,7 @@ pub(super) struct LimitChanges {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct BreakerChange {
-    #[schema(minimum = 1)]
+    #[schema(value_type = i64, minimum = 1, maximum = 4_294_967_295_u32)]
     failures: u32,
     #[schema(value_type = String, example = "30s")]
     cooldown: Span,
@@ -81,14 +81,14 @@ impl LimitChanges {
 pub(super) struct KeyLimitChanges {
     /// The most of its jobs that run at once.
     #[serde(default, deserialize_with = "present")]
-    #[schema(minimum = 1)]
+    #[schema(value_type = Option<i64>, minimum = 1, maximum = 4_294_967_295_u32)]
     per_key: Option<Option<u32>>,
     /// How fast its jobs start.
     #[serde(default, deserialize_with = "present")]
     #[schema(example = "10/s")]
     rate: Option<Option<String>>,
     /// How many may start together under that rate.
-    #[schema(value_type = Option<u32>, minimum = 1)]
+    #[schema(value_type = Option<i64>, minimum = 1, maximum = 4_294_967_295_u32)]
     burst: Option<NonZeroU32>,
 }
 
