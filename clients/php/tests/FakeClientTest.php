@@ -92,6 +92,15 @@ final class FakeClientTest extends TestCase
         self::assertSame([['q', 1], null, ['reports', 0]], $outputs);
     }
 
+    public function testEnqueuesEveryJobOfAGeneratorThatRepeatsAKey(): void
+    {
+        $jobs = (function () {
+            yield 'acme' => new NewJob('a', id: 'first');
+            yield 'acme' => new NewJob('a', id: 'second');
+        })();
+        self::assertSame(['first', 'second'], (new FakeClient())->enqueueMany('q', $jobs));
+    }
+
     public function testReplacesAnUnstartedJob(): void
     {
         $client = new FakeClient((new Worker())

@@ -53,7 +53,8 @@ final class FakeClient implements Producer
 
     public function enqueueMany(string $queue, iterable $jobs): array
     {
-        return array_map(fn (NewJob $job): string => $this->enqueue($queue, $job), array_values([...$jobs]));
+        $list = is_array($jobs) ? array_values($jobs) : iterator_to_array($jobs, false);
+        return array_map(fn (NewJob $job): string => $this->enqueue($queue, $job), $list);
     }
 
     public function enqueueAndWait(string $queue, NewJob $job, float $timeout): Outcome
