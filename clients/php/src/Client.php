@@ -40,7 +40,9 @@ final class Client implements Producer
         // Everything is collected first, so that a bad job is noticed before any is sent.
         $entries = array_map(static fn (NewJob $job): array => $job->fields, self::toList($jobs));
         $ids = [];
-        foreach (array_chunk($entries, self::PIPELINE_LENGTH) as $chunk) {
+        /** @var list<non-empty-list<array<string, string>>> $chunks */
+        $chunks = array_chunk($entries, self::PIPELINE_LENGTH);
+        foreach ($chunks as $chunk) {
             foreach ($this->store->add($key, $chunk) as $index => $entryId) {
                 $ids[] = $chunk[$index]['id'] ?? $entryId;
             }
@@ -78,6 +80,7 @@ final class Client implements Producer
             }
             usleep(min($pause, $left) * 1000);
         }
+        // @mago-expect analysis:no-value Mago loses what the loop's condition has assigned.
         return new Outcome($result);
     }
 

@@ -11,7 +11,11 @@ use InvalidArgumentException;
 use JsonException;
 use LogicException;
 
-/** The job that a handler is running. */
+/**
+ * The job that a handler is running.
+ *
+ * @phpstan-import-type RunMessage from Channel
+ */
 final class Job
 {
     public readonly string $id;
@@ -43,7 +47,7 @@ final class Job
 
     /**
      * @internal
-     * @param array<string, mixed> $message The decoded $line.
+     * @param RunMessage $message The decoded $line.
      */
     public function __construct(array $message, private readonly string $line, Channel $channel)
     {
@@ -62,6 +66,7 @@ final class Job
         $this->tracestate = $message['tracestate'] ?? null;
         $this->checkpoint = $message['checkpoint'] ?? null;
         $this->deadline = self::now() + $message['timeout_ms'] / 1000;
+        // @mago-expect analysis:possibly-false-argument Only strict decoding can fail.
         $this->payload = isset($message['payload_base64'])
             ? new Bytes(base64_decode($message['payload_base64']))
             : $message['payload'] ?? null;
@@ -73,7 +78,7 @@ final class Job
         try {
             return $associative || !is_array($this->payload)
                 ? $this->payload
-                : Json::decode($this->line, false)->payload;
+                : Json::member($this->line, 'payload');
         } catch (JsonException $error) {
             throw new PermanentFailure("the payload cannot be decoded into objects: {$error->getMessage()}");
         }

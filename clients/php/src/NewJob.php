@@ -141,7 +141,9 @@ final class NewJob
     /** @param array<string, ?string> $reserved */
     private function checkMeta(array $reserved): void
     {
-        foreach ($this->meta as $name => $value) {
+        /** @var array<array-key, mixed> $meta Nothing has enforced its documented type yet. */
+        $meta = $this->meta;
+        foreach ($meta as $name => $value) {
             $name = (string) $name;
             if (!Field::isName($name) || !is_string($value) || !Field::isText($value)) {
                 throw new InvalidArgumentException('meta must map names to strings, both in UTF-8');

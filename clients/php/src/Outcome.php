@@ -24,11 +24,17 @@ final class Outcome
      */
     public function __construct(public readonly string $json)
     {
+        /**
+         * @var array{
+         *     id: string, state: string, attempts: int, error?: ?string,
+         *     output?: mixed, output_base64?: string, output_truncated?: bool,
+         * } $outcome
+         */
         $outcome = Json::decode($json);
         $this->id = $outcome['id'];
         $this->state = $outcome['state'];
         $this->output = isset($outcome['output_base64'])
-            ? new Bytes(base64_decode($outcome['output_base64']))
+            ? new Bytes((string) base64_decode($outcome['output_base64']))
             : $outcome['output'] ?? null;
         $this->outputTruncated = $outcome['output_truncated'] ?? false;
         $this->error = $outcome['error'] ?? null;

@@ -16,7 +16,11 @@ use LogicException;
 use RuntimeException;
 use Throwable;
 
-/** Runs jobs, one at a time, in a process that `ackline worker --pool` has started. */
+/**
+ * Runs jobs, one at a time, in a process that `ackline worker --pool` has started.
+ *
+ * @phpstan-import-type RunMessage from Channel
+ */
 final class Worker
 {
     private const FATAL = E_ERROR | E_PARSE | E_CORE_ERROR | E_COMPILE_ERROR | E_USER_ERROR | E_RECOVERABLE_ERROR;
@@ -75,6 +79,7 @@ final class Worker
     public function answer(string $line, Channel $channel): ?string
     {
         try {
+            /** @var array<string, mixed> $message */
             $message = Json::decode($line);
         } catch (JsonException $error) {
             // Some valid payloads are beyond PHP, such as very deep ones. They must not take the process down.
@@ -84,6 +89,7 @@ final class Worker
         if (($message['op'] ?? null) !== 'run') {
             return null;
         }
+        /** @var RunMessage $message */
         $job = new Job($message, $line, $channel);
         try {
             $output = $this->handlerFor($job->type)($job);
@@ -101,6 +107,7 @@ final class Worker
 
     private function handlerFor(?string $type): Handler
     {
+        /** @var Handler|null $only */
         $only = $type === null && count($this->handlers) === 1 ? current($this->handlers) : null;
         return $this->handlers[$type ?? ''] ?? $this->fallback ?? $only ?? throw new Snooze(
             60,
@@ -111,7 +118,9 @@ final class Worker
     /** systemd sends SIGTERM to every process of a service, and running jobs should still get the worker's grace. */
     private static function leaveStoppingToTheWorker(): void
     {
-        if (function_exists('pcntl_signal') && pcntl_signal_get_handler(SIGTERM) === SIG_DFL) {
+        /** @var callable|int|null $handler */
+        $handler = function_exists('pcntl_signal') ? pcntl_signal_get_handler(SIGTERM) : null;
+        if ($handler === SIG_DFL) {
             // Unlike SIG_IGN, a handler does not pass to the programs that a job starts.
             pcntl_signal(SIGTERM, static fn () => null);
         }

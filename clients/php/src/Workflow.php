@@ -8,12 +8,15 @@ use Ackline\Internal\Field;
 use Ackline\Internal\Json;
 use Ackline\Internal\Run;
 use JsonException;
+use stdClass;
 
 /**
  * A job's durable steps. Whenever the job resumes or is retried, its handler starts from the top, and each operation
  * that has finished returns its stored result. Any method throws Suspended when the job has to wait.
  *
  * Durations are in seconds, and $associative is that of json_decode().
+ *
+ * @phpstan-import-type Reply from Run
  */
 final class Workflow
 {
@@ -33,7 +36,7 @@ final class Workflow
     public function step(string $name, callable $function): mixed
     {
         $reply = $this->ask('step', ['name' => $name]);
-        if ($reply['status'] === 'ready') {
+        if (($reply['status'] ?? null) === 'ready') {
             return $reply['value'] ?? null;
         }
         $this->runningStep = $name;
@@ -43,7 +46,7 @@ final class Workflow
             $this->runningStep = null;
         }
         $json = self::encode("the result of the step \"$name\"", $result);
-        $this->request('save_step', '"step":' . Json::encode($reply['step']) . ",\"value\":$json");
+        $this->request('save_step', '"step":' . Json::encode($reply['step'] ?? null) . ",\"value\":$json");
         return Json::decode($json);
     }
 
@@ -77,6 +80,7 @@ final class Workflow
             [$child, $itsQueue] = is_array($job) ? $job : [$job, $queue ?? $this->queue];
             $children[] = $child->describe('a called job', $itsQueue);
         }
+        /** @var list<stdClass> $values */
         $values = self::valueWithObjects($this->ask('call', ['name' => $name, 'jobs' => $children]));
         $outcomes = $outputs = $failures = [];
         foreach ($values as $value) {
@@ -97,7 +101,9 @@ final class Workflow
         if (!isset($reply['value'])) {
             return null;
         }
-        return new Signal($associative ? $reply['value']['payload'] : self::valueWithObjects($reply)->payload);
+        /** @var array{payload: mixed}|stdClass $signal */
+        $signal = $associative ? $reply['value'] : self::valueWithObjects($reply);
+        return new Signal(is_array($signal) ? $signal['payload'] : $signal->payload);
     }
 
     /**
@@ -114,7 +120,7 @@ final class Workflow
 
     /**
      * @param array<string, mixed> $members
-     * @return array<string, mixed>
+     * @return Reply
      */
     private function ask(string $op, array $members): array
     {
@@ -122,18 +128,18 @@ final class Workflow
         return $this->request($op, substr(self::encode("the $op", $members), 1, -1));
     }
 
-    /** @return array<string, mixed> */
+    /** @return Reply */
     private function request(string $op, string $members): array
     {
-        $reply = $this->run->suspended ? [] : $this->run->request($op, $members);
-        return $this->run->suspended ? throw new Suspended() : $reply;
+        $reply = $this->run->suspended ? null : $this->run->request($op, $members);
+        return $reply === null || $this->run->suspended ? throw new Suspended() : $reply;
     }
 
-    /** @param array<string, mixed> $reply */
+    /** @param Reply $reply */
     private static function valueWithObjects(array $reply): mixed
     {
         try {
-            return Json::decode($reply['line'], false)->value;
+            return Json::member($reply['line'], 'value');
         } catch (JsonException $error) {
             throw new PermanentFailure("an output or signal cannot be decoded into objects: {$error->getMessage()}");
         }

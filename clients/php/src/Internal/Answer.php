@@ -77,6 +77,7 @@ final class Answer
     {
         $lines = ["at {$error->getFile()}:{$error->getLine()}"];
         foreach ($error->getTrace() as $index => $frame) {
+            /** @var array{file?: string, line?: int, class?: string, type?: string, function: string} $frame */
             $place = isset($frame['file'], $frame['line']) ? "{$frame['file']}:{$frame['line']}" : '[internal]';
             $lines[] = "#$index $place " . ($frame['class'] ?? '') . ($frame['type'] ?? '') . "{$frame['function']}()";
         }

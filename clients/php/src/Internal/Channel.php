@@ -8,6 +8,13 @@ namespace Ackline\Internal;
  * The lines between a running job and the worker, without their line ends.
  *
  * @internal
+ *
+ * @phpstan-type RunMessage array{
+ *     op: 'run', run: int, id: string, queue: string, attempt: int, max_attempts: int, idempotency_key: string,
+ *     type?: ?string, key?: ?string, batch?: ?string, traceparent?: ?string, tracestate?: ?string,
+ *     payload?: mixed, payload_base64?: string, meta: array<string, string>, checkpoint?: mixed, timeout_ms: int,
+ *     finished_batch?: ?array{name: string, succeeded: int, dead: int, cancelled: int, expired: int},
+ * }
  */
 interface Channel
 {

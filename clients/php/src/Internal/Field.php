@@ -28,6 +28,7 @@ final class Field
         return strlen($value) <= 256 && preg_match('/^\P{Cc}+$/uD', $value) === 1;
     }
 
+    /** @return ($value is string ? string : null) */
     public static function name(string $option, ?string $value): ?string
     {
         if ($value !== null && !self::isName($value)) {

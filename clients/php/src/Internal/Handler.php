@@ -78,6 +78,7 @@ final class Handler
     private static function construct(string $class, array $payload): object
     {
         try {
+            // @mago-expect analysis:unknown-class-instantiation The handler's signature names the class.
             return new $class(...$payload);
         } catch (Error $error) {
             throw new PermanentFailure("the payload does not fit $class: {$error->getMessage()}");

@@ -7,6 +7,7 @@ namespace Ackline\Internal;
 use Closure;
 use Generator;
 use JsonException;
+use stdClass;
 
 /** @internal */
 final class Json
@@ -21,6 +22,7 @@ final class Json
         if ($value instanceof Closure || $value instanceof Generator) {
             throw new JsonException('a ' . $value::class . ' cannot be encoded');
         }
+        /** @var string */
         return json_encode($value, self::FLAGS);
     }
 
@@ -31,6 +33,7 @@ final class Json
      */
     public static function encodeLossy(array $message): string
     {
+        /** @var string */
         return json_encode($message, self::FLAGS | JSON_INVALID_UTF8_SUBSTITUTE);
     }
 
@@ -38,5 +41,17 @@ final class Json
     public static function decode(string $json, bool $associative = true): mixed
     {
         return json_decode($json, $associative, 512, JSON_THROW_ON_ERROR | JSON_BIGINT_AS_STRING);
+    }
+
+    /**
+     * One member of a JSON object, with the objects in it as stdClass.
+     *
+     * @throws JsonException
+     */
+    public static function member(string $json, string $name): mixed
+    {
+        /** @var stdClass $object */
+        $object = self::decode($json, false);
+        return get_object_vars($object)[$name];
     }
 }

@@ -37,18 +37,21 @@ final class PhpRedisStore extends Store
             if (!is_array($ids) || count(array_filter($ids, is_string(...))) !== count($entries)) {
                 throw new RedisException($this->redis->getLastError() ?? 'Redis did not confirm the job');
             }
+            /** @var list<string> */
             return $ids;
         });
     }
 
     public function firstReply(string $key, int $milliseconds): ?string
     {
+        /** @var array<string, non-empty-array<string, array{result: string}>>|false $streams */
         $streams = $this->plainly(fn (): mixed => $this->redis->xRead([$key => '0'], 1, $milliseconds));
-        return isset($streams[$key]) ? current($streams[$key])['result'] : null;
+        return isset($streams[$key]) ? array_values($streams[$key])[0]['result'] : null;
     }
 
     public function length(string $key): int
     {
+        /** @var int */
         return $this->plainly(fn (): mixed => $this->redis->xLen($key));
     }
 
@@ -80,6 +83,7 @@ final class PhpRedisStore extends Store
         }
         $saved = [];
         foreach (self::PLAIN as $option => $plain) {
+            /** @var int $option */
             $value = $this->redis->getOption($option) ?? $plain;
             if ($value !== $plain) {
                 $saved[$option] = $value;
@@ -90,8 +94,8 @@ final class PhpRedisStore extends Store
             $this->redis->clearLastError();
             $result = $commands();
             // For most errors from Redis, phpredis returns false and does not throw.
-            if ($result === false && $this->redis->getLastError() !== null) {
-                throw new RedisException($this->redis->getLastError());
+            if ($result === false && ($error = $this->redis->getLastError()) !== null) {
+                throw new RedisException($error);
             }
             return $result;
         } finally {

@@ -6,6 +6,7 @@ namespace Ackline\Internal;
 
 use Predis\ClientInterface;
 use Predis\Command\RawCommand;
+use Predis\Pipeline\Pipeline;
 use Predis\Response\ErrorInterface;
 use Predis\Response\ServerException;
 
@@ -32,34 +33,43 @@ final class PredisStore extends Store
         }
         // A pipeline does not follow a cluster's redirections.
         if (count($commands) === 1 || $this->isCluster()) {
+            /** @var list<string> */
             return array_map($this->execute(...), $commands);
         }
+        // @mago-expect analysis:non-documented-method Predis's client has it, but its interface does not say so.
+        /** @var Pipeline $pipeline */
         $pipeline = $this->redis->pipeline();
         foreach ($commands as $command) {
             $pipeline->executeCommand($command);
         }
+        /** @var list<string> */
         return array_map(self::check(...), $pipeline->execute());
     }
 
     public function firstReply(string $key, int $milliseconds): ?string
     {
         $read = $this->command($key, 'XREAD', 'COUNT', '1', 'BLOCK', (string) $milliseconds, 'STREAMS', $key, '0');
+        /** @var array<array-key, array>|null $streams */
         $streams = $this->execute($read);
         if (!$streams) {
             return null;
         }
         // RESP3 gives a map of the streams, and RESP2 a list of pairs.
-        [[, $fields]] = $streams[$key] ?? $streams[0][1];
+        /** @var non-empty-list<array{string, list<string>}> $entries */
+        $entries = $streams[$key] ?? $streams[0][1];
+        [[, $fields]] = $entries;
         return array_column(array_chunk($fields, 2), 1, 0)['result'];
     }
 
     public function length(string $key): int
     {
+        /** @var int */
         return $this->execute($this->command($key, 'XLEN', $key));
     }
 
     public function get(string $key): ?string
     {
+        /** @var string|null */
         return $this->execute($this->command($key, 'GET', $key));
     }
 
@@ -75,9 +85,12 @@ final class PredisStore extends Store
 
     private function command(string $key, string $name, string ...$arguments): RawCommand
     {
+        /** @var RawCommand $command */
         $command = RawCommand::create($name, ...$arguments);
         if ($this->isCluster()) {
-            $command->setSlot($this->redis->getConnection()->getClusterStrategy()->getSlotByKey($key));
+            /** @var \Predis\Connection\Aggregate\RedisCluster $cluster As Predis 1 names it. */
+            $cluster = $this->redis->getConnection();
+            $command->setSlot($cluster->getClusterStrategy()->getSlotByKey($key));
         }
         return $command;
     }

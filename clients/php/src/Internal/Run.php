@@ -13,6 +13,11 @@ use RuntimeException;
  * because a reference cycle would keep large payloads in memory until PHP's collector runs.
  *
  * @internal
+ *
+ * @phpstan-type Reply array{
+ *     op: 'reply', run: int, request: int, line: string, error?: ?string,
+ *     status?: 'ready'|'run'|'suspended', value?: mixed, step?: mixed,
+ * }
  */
 final class Run
 {
@@ -38,7 +43,7 @@ final class Run
     /**
      * Sends a request, and waits for its reply.
      *
-     * @return array<string, mixed> The reply, as from receive().
+     * @return Reply
      */
     public function request(string $op, string $members): array
     {
@@ -46,7 +51,8 @@ final class Run
         $this->send($op, "\"request\":$request,$members");
         do {
             $reply = $this->receive(60);
-        } while (($reply['op'] ?? null) !== 'reply' || $reply['request'] !== $request);
+        } while (($reply['op'] ?? null) !== 'reply' || ($reply['request'] ?? null) !== $request);
+        /** @var Reply $reply */
         if (isset($reply['error'])) {
             throw new RuntimeException("the $op failed: {$reply['error']}");
         }
@@ -62,6 +68,7 @@ final class Run
             return null;
         }
         try {
+            /** @var array{op: string, run?: int, ...<string, mixed>} $message */
             $message = Json::decode($line);
         } catch (JsonException $error) {
             // A retry would be given the same stored value.
@@ -71,6 +78,7 @@ final class Run
             return [];
         }
         if ($message['op'] === 'cancel') {
+            /** @var array{op: 'cancel', run: int, reason: string} $message */
             $this->cancelReason ??= $message['reason'];
         }
         return ['line' => $line] + $message;

@@ -18,7 +18,7 @@ final class Socket implements Channel
     {
         $stream = @stream_socket_client("unix://$path", $code, $reason, 10);
         if ($stream === false) {
-            throw new RuntimeException("cannot connect to the worker's socket $path: $reason", $code);
+            throw new RuntimeException("cannot connect to the worker's socket $path: $reason", (int) $code);
         }
         // Otherwise default_socket_timeout would end a process that has been idle for a minute.
         stream_set_timeout($stream, -1);

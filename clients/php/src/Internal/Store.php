@@ -16,7 +16,7 @@ use RedisCluster;
  */
 abstract class Store
 {
-    private string $prefix;
+    protected string $prefix;
 
     public static function over(Redis|RedisCluster|ClientInterface $redis, string $prefix): self
     {

@@ -44,6 +44,7 @@ final class AcklineJob extends BaseJob implements JobContract
      */
     public function payload(): array
     {
+        /** @var array<string, mixed> */
         return $this->ackline->payload();
     }
 

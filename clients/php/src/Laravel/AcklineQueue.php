@@ -11,10 +11,16 @@ use Ackline\Internal\Store;
 use Ackline\Job;
 use Ackline\NewJob;
 use Closure;
+use DateInterval;
+use DateTimeInterface;
 use Illuminate\Contracts\Queue\Queue as QueueContract;
 use Illuminate\Queue\Queue;
+use Illuminate\Redis\Connections\Connection;
 use Illuminate\Redis\RedisManager;
 use LogicException;
+use Predis\ClientInterface;
+use Redis;
+use RedisCluster;
 use RedisClusterException;
 use RedisException;
 
@@ -51,11 +57,13 @@ final class AcklineQueue extends Queue implements QueueContract
         return $this->later(null, $job, $data, $queue);
     }
 
+    /** @param DateTimeInterface|DateInterval|int|null $delay */
     public function later($delay, $job, $data = '', $queue = null): mixed
     {
         $queue = $this->getQueue($queue);
         return $this->enqueueUsing(
             $job,
+            // @mago-expect analysis:too-many-arguments Later versions of Laravel take the delay.
             $this->createPayload($job, $queue, $data, $delay),
             $queue,
             $delay,
@@ -66,14 +74,18 @@ final class AcklineQueue extends Queue implements QueueContract
     public function bulk($jobs, $data = '', $queue = null): void
     {
         foreach ((array) $jobs as $job) {
-            $this->later($job->delay ?? null, $job, $data, $queue);
+            /** @var object|string $job */
+            /** @var DateTimeInterface|DateInterval|int|null $delay */
+            $delay = is_object($job) ? $job->delay ?? null : null;
+            $this->later($delay, $job, $data, $queue);
         }
     }
 
     /**
      * Laravel's uuid is not used as the job's id, since `queue:retry` sends it again, and a duplicate would be dropped.
      *
-     * @param array{delay?: \DateTimeInterface|\DateInterval|int|null} $options
+     * @param array{delay?: DateTimeInterface|DateInterval|int|null} $options
+     * @mago-expect analysis:incompatible-parameter-type Each driver has its own options.
      */
     public function pushRaw($payload, $queue = null, array $options = []): string
     {
@@ -111,7 +123,7 @@ final class AcklineQueue extends Queue implements QueueContract
     public function noteFailure(Job $job, string $reason): void
     {
         // This is called from a signal handler, which may have interrupted a command on the shared connection.
-        $store = Store::over($this->redis->resolve($this->connection)->client(), $this->prefix);
+        $store = $this->storeOver($this->redis->resolve($this->connection));
         $store->set($this->noteKey($job, $job->attempt), $reason, self::FAILURE_NOTE_TTL);
     }
 
@@ -137,6 +149,13 @@ final class AcklineQueue extends Queue implements QueueContract
         return "$this->prefix-laravel:failed:$job->queue:$job->id:$attempt";
     }
 
+    private function storeOver(Connection $connection): Store
+    {
+        /** @var Redis|RedisCluster|ClientInterface $client */
+        $client = $connection->client();
+        return Store::over($client, $this->prefix);
+    }
+
     /**
      * @template T
      * @param Closure(Store): T $command
@@ -145,7 +164,7 @@ final class AcklineQueue extends Queue implements QueueContract
     private function withStore(Closure $command): mixed
     {
         try {
-            return $command(Store::over($this->redis->connection($this->connection)->client(), $this->prefix));
+            return $command($this->storeOver($this->redis->connection($this->connection)));
         } catch (RedisException | RedisClusterException $error) {
             // A phpredis client that has once failed to reconnect stays broken, and this process may live for long.
             $this->redis->purge($this->connection);

@@ -14,9 +14,9 @@ final class Connector implements ConnectorInterface
     {
     }
 
-    /** @param array{connection?: string, queue?: string, prefix?: string, after_commit?: bool} $config */
     public function connect(array $config): AcklineQueue
     {
+        /** @var array{connection?: string, queue?: string, prefix?: string, after_commit?: scalar} $config */
         return new AcklineQueue(
             $this->redis,
             $config['connection'] ?? 'default',

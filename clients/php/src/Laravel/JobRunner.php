@@ -23,6 +23,7 @@ final class JobRunner extends Worker
     private const RESTART_CHECK_NANOSECONDS = 1_000_000_000;
 
     private ?AcklineJob $acklineJob = null;
+    /** @var int|null */
     private readonly mixed $restartAtStart;
     private int|float $nextRestartCheck = 0;
 
@@ -57,6 +58,7 @@ final class JobRunner extends Worker
         if (!$this->daemonShouldRun($this->acklineOptions, $connection, $run->queue)) {
             throw new Snooze(self::PAUSE_SECONDS, 'the application is down for maintenance, or paused', throttle: true);
         }
+        // @mago-expect analysis:redundant-comparison,redundant-condition Laravel's docblock leaves out null.
         if ($this->resetScope !== null) {
             ($this->resetScope)();
         }
@@ -76,6 +78,8 @@ final class JobRunner extends Worker
     /**
      * Laravel calls this after a timeout, when it may have failed the job. An answer to the worker would not do,
      * because the worker retries any failure that comes after its own timeout, and failed() would run again.
+     *
+     * @mago-expect analysis:incompatible-parameter-count $rest is optional, and is for later versions of Laravel.
      */
     public function kill($status = 0, ...$rest): never
     {
@@ -96,6 +100,7 @@ final class JobRunner extends Worker
     /** The alarm also comes before the worker's own timeout, so that Laravel sees every timeout. */
     protected function timeoutForJob($job, WorkerOptions $options): int
     {
+        /** @var AcklineJob $job */
         $left = (int) max(1, min($job->ackline->secondsLeft(), 2 ** 31 - 1));
         $timeout = (int) parent::timeoutForJob($job, $options);
         return $timeout > 0 ? min($timeout, $left) : $left;

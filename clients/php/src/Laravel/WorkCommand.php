@@ -6,7 +6,12 @@ namespace Ackline\Laravel;
 
 use Ackline\Worker;
 use Illuminate\Console\Command;
+use Illuminate\Contracts\Cache\Repository;
+use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Queue\Events\JobFailed;
+use Illuminate\Queue\Failed\FailedJobProviderInterface;
+use Illuminate\Queue\QueueManager;
+use Illuminate\Queue\Worker as LaravelWorker;
 use Illuminate\Queue\WorkerOptions;
 
 /** @internal */
@@ -27,11 +32,15 @@ final class WorkCommand extends Command
 
     public function handle(): int
     {
-        $queue = $this->laravel->make('queue')->connection($this->argument('connection'));
+        /** @var QueueManager $manager */
+        $manager = $this->laravel->make('queue');
+        /** @var string $connection */
+        $connection = $this->argument('connection');
+        $queue = $manager->connection($connection);
         $problem = match (true) {
-            preg_match('/^\d+$/D', (string) $this->option('tries')) !== 1 => '--tries must be a whole number.',
-            preg_match('/^\d+$/D', (string) $this->option('timeout')) !== 1 => '--timeout must be a whole number.',
-            preg_match('/^\d+(,\d+)*$/D', (string) $this->option('backoff')) !== 1
+            preg_match('/^\d+$/D', $this->text('tries')) !== 1 => '--tries must be a whole number.',
+            preg_match('/^\d+$/D', $this->text('timeout')) !== 1 => '--timeout must be a whole number.',
+            preg_match('/^\d+(,\d+)*$/D', $this->text('backoff')) !== 1
                 => '--backoff must be whole numbers, separated by commas.',
             !$queue instanceof AcklineQueue => 'That queue connection does not use the driver "ackline".',
             !getenv('ACKLINE_SOCKET') => 'ACKLINE_SOCKET is not set. ' . self::USAGE,
@@ -42,9 +51,15 @@ final class WorkCommand extends Command
             return 1;
         }
 
-        $this->laravel->make('events')->listen(JobFailed::class, $this->storeFailedJob(...));
+        /** @var Dispatcher $events */
+        $events = $this->laravel->make('events');
+        $events->listen(JobFailed::class, $this->storeFailedJob(...));
+        /** @var Repository $cache */
         $cache = $this->laravel->make('cache.store');
-        $runner = new JobRunner($this->laravel->make('queue.worker'), $cache, $queue, $this->workerOptions());
+        /** @var LaravelWorker $worker */
+        $worker = $this->laravel->make('queue.worker');
+        /** @var AcklineQueue $queue */
+        $runner = new JobRunner($worker, $cache, $queue, $this->workerOptions());
         (new Worker())->fallback($runner)->run();
         return $runner->stop();
     }
@@ -52,16 +67,25 @@ final class WorkCommand extends Command
     private function workerOptions(): WorkerOptions
     {
         return new WorkerOptions(
-            backoff: $this->option('backoff'),
+            // @mago-expect analysis:invalid-argument Laravel documents an int, but splits this at its commas.
+            backoff: $this->text('backoff'),
             timeout: (int) $this->option('timeout'),
             maxTries: (int) $this->option('tries'),
             force: (bool) $this->option('force'),
         );
     }
 
+    private function text(string $option): string
+    {
+        /** @var string|int|null $value */
+        $value = $this->option($option);
+        return (string) $value;
+    }
+
     private function storeFailedJob(JobFailed $event): void
     {
-        $this->laravel->make('queue.failer')
-            ->log($event->connectionName, $event->job->getQueue(), $event->job->getRawBody(), $event->exception);
+        /** @var FailedJobProviderInterface $failer */
+        $failer = $this->laravel->make('queue.failer');
+        $failer->log($event->connectionName, $event->job->getQueue(), $event->job->getRawBody(), $event->exception);
     }
 }

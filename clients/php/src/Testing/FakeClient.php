@@ -15,7 +15,15 @@ use Ackline\Worker;
 use LogicException;
 use stdClass;
 
-/** Records jobs in memory, and runs them on request. It needs no Redis, and skips delays, backoffs and sleeps. */
+/**
+ * Records jobs in memory, and runs them on request. It needs no Redis, and skips delays, backoffs and sleeps.
+ *
+ * @phpstan-type Ending array{
+ *     op: 'done'|'fail'|'snooze'|'suspend', output?: mixed, output_base64?: string, reason?: string,
+ *     follow_ups?: list<object{queue: string, fields: stdClass}>,
+ *     error?: object{class: string, message: string}, permanent?: true, disable_key?: true,
+ * }
+ */
 final class FakeClient implements Producer
 {
     private const MAX_ATTEMPTS = 15;
@@ -171,31 +179,42 @@ final class FakeClient implements Producer
                 continue;
             }
             $answer = $this->run($job);
-            if ($answer->op === 'snooze' && ++$snoozes > self::MAX_SNOOZES) {
-                throw new LogicException("the job $job->id keeps snoozing: " . ($answer->reason ?? 'no reason'));
+            if ($answer['op'] === 'snooze' && ++$snoozes > self::MAX_SNOOZES) {
+                throw new LogicException("the job $job->id keeps snoozing: " . ($answer['reason'] ?? 'no reason'));
             }
-            if ($answer->op === 'suspend' && ++$suspensions > self::MAX_SUSPENSIONS) {
+            if ($answer['op'] === 'suspend' && ++$suspensions > self::MAX_SUSPENSIONS) {
                 throw new LogicException("the job $job->id keeps suspending, and may be in an endless loop");
             }
         }
     }
 
-    /** Runs the handler once, and applies the message that ends the run, which it returns. */
-    private function run(FakeJob $job): stdClass
+    /**
+     * Runs the handler once, and applies the message that ends the run.
+     *
+     * @return Ending That message.
+     */
+    private function run(FakeJob $job): array
     {
         $maxAttempts = (int) ($job->fields['max_attempts'] ?? self::MAX_ATTEMPTS);
         $job->awaitedSignal = null;
         $job->started = true;
         $job->journal->startRun();
         $line = $job->line($maxAttempts, $this->finishedBatch($job));
-        $answer = Json::decode((string) $this->worker->answer($line, new FakeChannel($job)), false);
-        $error = isset($answer->error) ? "{$answer->error->class}: {$answer->error->message}" : $job->journal->refusal;
-        $isFinal = isset($answer->permanent) || isset($answer->disable_key) || $job->attempt >= $maxAttempts;
-        if ($answer->op === 'done') {
-            foreach ($answer->follow_ups ?? [] as $followUp) {
-                $this->add($followUp->queue, (array) $followUp->fields);
+        /** @var stdClass $message */
+        $message = Json::decode((string) $this->worker->answer($line, new FakeChannel($job)), false);
+        /** @var Ending $answer */
+        $answer = (array) $message;
+        $error = isset($answer['error'])
+            ? "{$answer['error']->class}: {$answer['error']->message}"
+            : $job->journal->refusal;
+        $isFinal = isset($answer['permanent']) || isset($answer['disable_key']) || $job->attempt >= $maxAttempts;
+        if ($answer['op'] === 'done') {
+            foreach ($answer['follow_ups'] ?? [] as $followUp) {
+                /** @var array<string, string> $fields */
+                $fields = (array) $followUp->fields;
+                $this->add($followUp->queue, $fields);
             }
-            $output = array_intersect_key((array) $answer, ['output' => true, 'output_base64' => true]);
+            $output = array_intersect_key($answer, ['output' => true, 'output_base64' => true]);
             self::end($job, 'succeeded', $output);
         } elseif ($job->cancelReason !== null) {
             self::end($job, 'cancelled', ['error' => $error]);
@@ -203,9 +222,9 @@ final class FakeClient implements Producer
             foreach ($job->journal->newChildren as $child) {
                 $job->journal->children[] = $this->add($child['queue'], $child['fields']);
             }
-        } elseif (isset($answer->disable_key, $job->fields['key'])) {
+        } elseif (isset($answer['disable_key'], $job->fields['key'])) {
             $job->heldReason = $error;
-        } elseif ($answer->op === 'suspend' || $isFinal) {
+        } elseif ($answer['op'] === 'suspend' || $isFinal) {
             self::end($job, 'dead', ['error' => $error]);
         } else {
             $job->attempt++;

@@ -6,12 +6,19 @@ namespace Ackline\Testing;
 
 use Ackline\Internal\Field;
 use Ackline\Internal\Json;
+use LogicException;
 
 /**
  * Answers one job's workflow requests as the worker would. Timers fire at once, but they still suspend the job, so
  * that a test sees the handler start again from the top.
  *
  * @internal
+ *
+ * @phpstan-type StepRequest array{
+ *     op: 'step'|'sleep'|'call'|'wait_for_signal', request: int, name: string, timeout?: string,
+ *     jobs?: list<array{queue: string, fields: array<string, string>}>,
+ * }
+ * @phpstan-type SaveRequest array{op: 'save_step', request: int, step: string, value: mixed}
  */
 final class FakeJournal
 {
@@ -43,7 +50,10 @@ final class FakeJournal
     public function startRun(): void
     {
         if ($this->pendingCall !== null) {
-            $outcomes = array_map(fn (FakeJob $child): string => $child->outcome->json, $this->children);
+            $outcomes = array_map(
+                fn (FakeJob $child) => $child->outcome->json ?? throw new LogicException('a child has not ended'),
+                $this->children,
+            );
             $this->results[$this->pendingCall] = '[' . implode(',', $outcomes) . ']';
         }
         $this->pendingCall = null;
@@ -51,12 +61,13 @@ final class FakeJournal
     }
 
     /**
-     * @param array<string, mixed> $request
+     * @param StepRequest|SaveRequest $request
      * @return string The reply's status and what goes with it, as members of JSON.
      */
     public function answer(FakeJob $job, array $request): string
     {
         if ($request['op'] === 'save_step') {
+            /** @var SaveRequest $request */
             $this->results[$request['step']] = Json::encode($request['value']);
             return self::ready('null');
         }
@@ -70,7 +81,7 @@ final class FakeJournal
         return isset($this->results[$key]) ? self::ready($this->results[$key]) : match ($request['op']) {
             'step' => '"status":"run","step":' . Json::encode($key),
             'sleep' => $this->fireTimer($key),
-            'call' => $this->call($key, $request['jobs']),
+            'call' => $this->call($key, $request['jobs'] ?? []),
             'wait_for_signal' => $this->waitForSignal($key, $job, $request['name'], isset($request['timeout'])),
         };
     }
@@ -105,7 +116,7 @@ final class FakeJournal
         return self::SUSPENDED;
     }
 
-    /** @param array<string, mixed> $request */
+    /** @param StepRequest $request */
     private static function problemWith(array $request): ?string
     {
         foreach ($request['jobs'] ?? [] as ['fields' => $fields]) {
