@@ -165,7 +165,7 @@ class QueueWork(Laravel):
     connection = "redis"
 
     def commands(self) -> list[list[str]]:
-        return [[*ARTISAN, "queue:work", "--quiet", "--sleep=1"]] * self.processes
+        return [[*ARTISAN, "queue:work", "--quiet", "--sleep=0.1"]] * self.processes
 
     def unfinished(self) -> int:
         script = "return redis.call('LLEN', KEYS[1]) + redis.call('ZCARD', KEYS[2])"

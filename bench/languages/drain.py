@@ -6,11 +6,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from contenders import Contender
-from rig import Rig, family, running
+from rig import Rig, cpu_seconds, family, running
 
-# The clock starts once this share has ended, which leaves out the start of the processes.
+# The clock starts once this share has ended, by when every process has found the backlog.
 WARM_UP = 0.2
 STALL_SECONDS = 60
+# The processes have started once they use less than this share of a core together, for so many seconds.
+IDLE_SHARE, IDLE_SECONDS = 0.2, 0.5
 
 Backlog = dict[bytes, bytes]
 
@@ -38,14 +40,15 @@ def prepare(rig: Rig, contender: Contender) -> Backlog:
 def drain(rig: Rig, contender: Contender, backlog: Backlog) -> Run:
     rig.client.flushall()
     rig.log.write_text("")
-    for key, value in backlog.items():
-        rig.client.restore(key, 0, value)
 
     with ExitStack() as stack:
         workers = [
             stack.enter_context(running(command, contender.variables(), rig.log))
             for command in contender.commands()
         ]
+        _wait_until_idle(contender, workers)
+        for key, value in backlog.items():
+            rig.client.restore(key, 0, value, replace=True)
         began, left = _wait_for(contender, workers, int(contender.jobs * (1 - WARM_UP)))
         if left == 0:
             raise Failed(f"{contender.name}: the backlog is too small to time; raise --scale")
@@ -56,6 +59,17 @@ def drain(rig: Rig, contender: Contender, backlog: Backlog) -> Run:
     if (ran := contender.ran()) != contender.jobs:
         raise Failed(f"{contender.name}: {ran} of {contender.jobs} jobs ran")
     return Run(left / (ended - began), sum(memory), len(memory))
+
+
+def _wait_until_idle(contender: Contender, workers: list[subprocess.Popen[bytes]]) -> None:
+    """The first process could otherwise end the warm-up while the others still load their code."""
+    used, deadline = 0.0, time.monotonic() + STALL_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(IDLE_SECONDS)
+        before, used = used, sum(map(cpu_seconds, workers))
+        if 0 <= used - before < IDLE_SHARE * IDLE_SECONDS:
+            return
+    raise Failed(f"{contender.name}: its processes stay busy without jobs")
 
 
 def _wait_for(contender: Contender, workers: list[subprocess.Popen[bytes]], most: int) -> tuple[float, int]:

@@ -61,6 +61,14 @@ def family(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
     return [parent, *parent.children(recursive=True)]
 
 
+def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
+    total = 0.0
+    for member in family(process):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(member.cpu_times()[:4])
+    return total
+
+
 @contextmanager
 def start(server: str) -> Iterator[Rig]:
     with socket.socket() as probe:
