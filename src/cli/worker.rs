@@ -4,14 +4,16 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::Handle;
 
 use super::config::{Config, WorkerSettings};
 use super::logging::Logging;
 use super::setup::Setup;
 use super::{deletion_cost, readiness, signals};
 use crate::handler::http::HttpSpec;
-use crate::handler::pool::Pools;
+use crate::handler::pool::{PoolHealth, Pools};
 use crate::web::{self, JobMetrics, Role};
+use crate::worker::Work;
 use crate::{Admin, Error, Handler, Handlers, Redis, Result, Worker};
 
 const EXAMPLES: &str = "Examples:
@@ -123,11 +125,17 @@ pub(super) async fn run(
         )?;
     }
     let told = control.clone();
-    pools.start(reloads, move |health| {
+    let report = move |health: PoolHealth| {
         told.report_pools(health.is_ready, health.takes_jobs || !has_only_pools)
-    });
-    let result = worker.run().await;
-    pools.close().await;
+    };
+    let handlers_runtime = Handle::current();
+    let with_pools = async move |work: Work| {
+        pools.start(&handlers_runtime, reloads, report);
+        let result = work.await;
+        pools.close().await;
+        result
+    };
+    let result = worker.run_within(Box::new(|work| Box::pin(with_pools(work)))).await;
     if !control.is_healthy() {
         // Returning would wait for the blocked threads. The pause lets the others clean up.
         std::thread::sleep(Duration::from_millis(50));

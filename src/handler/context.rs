@@ -76,6 +76,8 @@ pub(crate) struct Attempt {
     pub why_stopped: OnceLock<Stop>,
     /// If it times out, that may not be its own doing, so it spends no attempt.
     pub is_blameless: AtomicBool,
+    /// A pool's run has work to do that could hold up the engine's thread.
+    pub is_heavy: AtomicBool,
     pub follow_ups: Mutex<Vec<(Queue, Vec<Field>)>>,
     pub log: Mutex<RunLog>,
     /// The time on Redis's clock, and on this process's.
@@ -116,6 +118,7 @@ impl Attempt {
             stop: CancellationToken::new(),
             why_stopped: OnceLock::new(),
             is_blameless: false.into(),
+            is_heavy: false.into(),
             follow_ups: Mutex::default(),
             log: RunLog::new(job.record.attempts.saturating_add(1), rules.max_log, clock).into(),
             clock,

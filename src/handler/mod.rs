@@ -155,6 +155,10 @@ impl Handler {
         Self { kind, ..chained }
     }
 
+    pub(crate) fn is_pool(&self) -> bool {
+        self.kind == Kind::Pool
+    }
+
     /// Runs a job until the handler returns, or is a workflow that has to wait.
     pub(crate) async fn run(&self, context: Context) -> Result<Vec<u8>, Failure> {
         let (attempt, mut call) = (context.attempt.clone(), self.call(context));

@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::task::Poll;
 
 use futures_util::FutureExt;
 use futures_util::future::{AbortRegistration, Abortable};
@@ -45,6 +47,12 @@ impl Drop for EndReporter {
 
 /// Waking the handlers' runtime from another thread is slow, so it is done once for all the new runs.
 pub(super) fn launch_all(runtime: &Handle, mut launches: Vec<Launch>) {
+    // A pool's run mostly passes on two short lines, which costs less than a change of thread would.
+    for launch in launches.extract_if(.., |launch| launch.route.handler.is_pool()) {
+        let attempt = launch.context.attempt.clone();
+        let is_heavy = move || attempt.is_heavy.load(Ordering::Relaxed);
+        spawn_here_until(is_heavy, runtime.clone(), launch.run());
+    }
     let Some(last) = launches.pop() else { return };
     runtime.spawn(async {
         if launches.is_empty() {
@@ -52,6 +60,24 @@ pub(super) fn launch_all(runtime: &Handle, mut launches: Vec<Launch>) {
         }
         launches.into_iter().chain([last]).for_each(|launch| _ = tokio::spawn(launch.run()));
     });
+}
+
+/// The task moves to `runtime` when it first waits while `has_to_move` is true.
+fn spawn_here_until(
+    has_to_move: impl Fn() -> bool + Send + 'static,
+    runtime: Handle,
+    task: impl Future<Output = ()> + Send + 'static,
+) {
+    let mut task = Some(Box::pin(task));
+    tokio::spawn(std::future::poll_fn(move |waker| {
+        if task.as_mut().is_none_or(|task| task.poll_unpin(waker).is_ready()) {
+            return Poll::Ready(());
+        }
+        match task.take_if(|_| has_to_move()) {
+            Some(task) => Poll::Ready(drop(runtime.spawn(task))),
+            None => Poll::Pending,
+        }
+    }));
 }
 
 impl Launch {
@@ -71,4 +97,37 @@ fn panicked(panic: Box<dyn Any + Send>) -> Ending {
         .copied()
         .or_else(|| panic.downcast_ref::<String>().map(String::as_str));
     Ending::Panicked(text.unwrap_or("(no message)").to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+    use std::thread;
+
+    use tokio::task::yield_now;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_stays_on_this_thread_until_it_has_to_move() {
+        let other = tokio::runtime::Runtime::new().unwrap();
+        let (flag, (sender, seen)) =
+            (Arc::new(AtomicBool::new(false)), tokio::sync::oneshot::channel());
+        let has_to_move = flag.clone();
+        spawn_here_until(
+            move || has_to_move.load(Ordering::Relaxed),
+            other.handle().clone(),
+            async move {
+                yield_now().await;
+                let before = thread::current().id();
+                flag.store(true, Ordering::Relaxed);
+                yield_now().await;
+                _ = sender.send((before, thread::current().id()));
+            },
+        );
+        let (before, after) = seen.await.unwrap();
+        other.shutdown_background();
+        assert_eq!(before, thread::current().id());
+        assert_ne!(after, before);
+    }
 }

@@ -1,6 +1,6 @@
 //! The worker: takes jobs, runs them, and records how they ended.
 //!
-//! The engine decides, and the driver does the I/O. They have a thread to themselves, so handlers
+//! The engine decides, and the driver does the I/O. Their thread runs none of the user's code, so handlers
 //! that block every thread of their runtime stop neither heartbeats nor timeouts.
 
 mod calls;
@@ -18,6 +18,7 @@ mod watch;
 
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
@@ -35,6 +36,10 @@ use crate::job::on_dead::OnDead;
 use crate::job::policy::Policy;
 use crate::job::schedule::Schedule;
 use crate::store::Redis;
+
+/// All that a worker does, from its start to its end.
+pub(crate) type Work = LocalBoxFuture<'static, Result<()>>;
+type Wrap = Box<dyn FnOnce(Work) -> Work + Send>;
 
 /// Runs handlers on the jobs of some queues.
 ///
@@ -230,8 +235,13 @@ impl Worker {
     /// It waits for a Redis that is down, at the start and later. It fails on settings that cannot
     /// work. Dropping the future is the same as [`Control::stop`].
     pub async fn run(self) -> Result<()> {
+        self.run_within(Box::new(|work| work)).await
+    }
+
+    /// Like [`Worker::run`], inside a future that `wrap` makes on the engine's thread. That is where pools run.
+    pub(crate) async fn run_within(self, wrap: Wrap) -> Result<()> {
         let _stop_if_dropped = self.control.stop_on_drop();
-        let ended = self.start()?;
+        let ended = self.start(wrap)?;
         ended.await.unwrap_or_else(|_| Err(Error::other("the worker's own loop panicked")))
     }
 
@@ -248,7 +258,7 @@ impl Worker {
     }
 
     /// It is not async, so that the engine is compiled here and not in the program that awaits it.
-    fn start(self) -> Result<oneshot::Receiver<Result<()>>> {
+    fn start(self, wrap: Wrap) -> Result<oneshot::Receiver<Result<()>>> {
         let settings = self.options.check(&self.redis, self.handlers)?;
         let (handlers_runtime, control) = (Handle::current(), self.control);
         let (sender, ended) = oneshot::channel();
@@ -258,7 +268,8 @@ impl Worker {
             let _logging = tracing::dispatcher::set_default(&logging);
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             _ = sender.send(runtime.map_err(no_thread).and_then(|runtime| {
-                let result = runtime.block_on(start::work(settings, control, handlers_runtime));
+                let work = Box::pin(start::work(settings, control, handlers_runtime));
+                let result = runtime.block_on(wrap(work));
                 // A name lookup that hangs must not hold up the exit.
                 runtime.shutdown_background();
                 result

@@ -68,6 +68,19 @@ async fn a_run_has_the_job_and_only_the_workers_user_can_reach_the_socket() {
 }
 
 #[tokio::test]
+async fn long_lines_pass_both_ways_and_so_does_one_that_comes_with_the_hello() {
+    let rig = Rig::start().await;
+    rig.write("mode", "hasty");
+    let worker = pool(&rig, "--concurrency 1", 1);
+    worker.logged("behind the hello").await;
+    for size in [10, 20_000, 10] {
+        let message = json!({"op": "done", "output": "é".repeat(size)});
+        let id = rig.xadd(&[("type", "send"), ("payload", &message.to_string())]).await;
+        assert_eq!(rig.success(&id, 1).await, message["output"]);
+    }
+}
+
+#[tokio::test]
 async fn each_ending_of_a_run_has_its_effect() {
     let rig = Rig::start().await;
     let _worker = pool(&rig, "--concurrency 1", 1);

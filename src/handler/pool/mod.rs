@@ -13,6 +13,7 @@ use std::ffi::OsString;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -75,8 +76,14 @@ impl Pools {
         Ok(Handler { kind: super::Kind::Pool, ..handler })
     }
 
-    /// Starts the processes. `report` is called now, and whenever their health may have changed.
-    pub fn start(&mut self, reloads: bool, report: impl Fn(PoolHealth) + Send + 'static) {
+    /// Starts the processes. Their messages are relayed by the caller's runtime, and what may be slow is left
+    /// to `starter`. `report` is called now, and whenever their health may have changed.
+    pub fn start(
+        &mut self,
+        starter: &Handle,
+        reloads: bool,
+        report: impl Fn(PoolHealth) + Send + 'static,
+    ) {
         if reloads {
             let pools: Vec<Weak<Pool>> = self.pools.iter().map(Arc::downgrade).collect();
             reload::watch(move || {
@@ -86,7 +93,7 @@ impl Pools {
         }
         let (pools, mut changes) = (self.pools.clone(), self.changes.subscribe());
         report(health(&pools));
-        pools.iter().for_each(|pool| _ = self.tasks.spawn(pool.clone().supervise()));
+        pools.iter().for_each(|pool| _ = self.tasks.spawn(pool.clone().supervise(starter.clone())));
         self.tasks.spawn(async move {
             while changes.changed().await.is_ok() {
                 report(health(&pools));

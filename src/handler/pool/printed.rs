@@ -1,18 +1,24 @@
 //! What a pool's process prints. Each line goes to the log, and the latest go into the error if it dies.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::process::{ChildStderr, ChildStdout};
 
 use crate::handler::program::{Transcript, drain};
 
-/// Its stderr, and its stdout.
 #[derive(Clone)]
-pub(super) struct Printed(Arc<Mutex<[Transcript; 2]>>);
+pub(super) struct Printed {
+    /// Its stderr, and its stdout.
+    transcripts: Arc<Mutex<[Transcript; 2]>>,
+    /// The engine's thread sets this, since it must not wait for the lock while lines are logged.
+    is_forgotten: Arc<AtomicBool>,
+}
 
 impl Default for Printed {
     fn default() -> Self {
-        Self(Arc::new(Mutex::new([Transcript::new(), Transcript::new()])))
+        let transcripts = Arc::new(Mutex::new([Transcript::new(), Transcript::new()]));
+        Self { transcripts, is_forgotten: Arc::default() }
     }
 }
 
@@ -31,7 +37,7 @@ impl Printed {
     }
 
     pub fn forget(&self) {
-        self.lock().iter_mut().for_each(Transcript::forget);
+        self.is_forgotten.store(true, Ordering::Relaxed);
     }
 
     pub fn text(&self) -> String {
@@ -39,6 +45,10 @@ impl Printed {
     }
 
     fn lock(&self) -> MutexGuard<'_, [Transcript; 2]> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut transcripts = self.transcripts.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.is_forgotten.swap(false, Ordering::Relaxed) {
+            transcripts.iter_mut().for_each(Transcript::forget);
+        }
+        transcripts
     }
 }

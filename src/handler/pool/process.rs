@@ -1,15 +1,15 @@
 //! One process of a pool: starting it, carrying its messages, and finding out how it ended.
 
+use std::io::Cursor;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use tokio::io::{AsyncWriteExt, BufReader, BufWriter};
-use tokio::net::UnixListener;
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
+use tokio::net::{UnixListener, UnixStream};
 use tokio::process::ChildStdin;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{sleep, timeout};
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::printed::Printed;
 use super::protocol::{self, Hello, Message};
@@ -32,8 +32,10 @@ struct Child {
 
 pub(super) struct Process {
     child: Child,
-    reader: BufReader<OwnedReadHalf>,
-    writer: OwnedWriteHalf,
+    /// It is on no runtime, so that the one which relays its messages is the one to be woken for them.
+    socket: std::os::unix::net::UnixStream,
+    /// What came behind its hello.
+    unread: Vec<u8>,
     /// The process that has connected, which may be a descendant of the one that was started.
     pub pid: Option<i32>,
 }
@@ -89,18 +91,19 @@ impl Process {
         let greeting = async {
             let (socket, _) = listener.accept().await.map_err(|error| error.to_string())?;
             let pid = socket.peer_cred().ok().and_then(|peer| peer.pid());
-            let (reader, writer) = socket.into_split();
-            let mut reader = BufReader::new(reader);
-            match protocol::read(&mut reader).await? {
-                Some(message) => Ok::<_, String>((message.into_hello()?, reader, writer, pid)),
+            let mut reader = BufReader::new(socket);
+            let Some(message) = protocol::read(&mut reader).await? else {
                 // Its exit says more.
-                None => std::future::pending().await,
-            }
+                return std::future::pending().await;
+            };
+            let unread = reader.buffer().to_vec();
+            let socket = reader.into_inner().into_std().map_err(|error| error.to_string())?;
+            Ok::<_, String>((message.into_hello()?, socket, unread, pid))
         };
         let why = tokio::select! {
             biased;
             greeted = greeting => match greeted {
-                Ok((hello, reader, writer, pid)) => return Ok((Self { child, reader, writer, pid }, hello)),
+                Ok((hello, socket, unread, pid)) => return Ok((Self { child, socket, unread, pid }, hello)),
                 Err(why) => format!("{name} broke the protocol: {why}"),
             },
             status = child.status() => format!("{name} ended before it said hello, with {status}"),
@@ -114,16 +117,21 @@ impl Process {
         self,
         mut lines: UnboundedReceiver<Vec<u8>>,
         orders: &Orders,
-        mut receive: impl FnMut(Message) -> Result<(), String>,
+        mut receive: impl FnMut(Message) -> Result<(), String> + Send + 'static,
     ) -> Exit {
-        let Self { mut child, mut reader, writer, .. } = self;
-        let reading = async {
+        let Self { mut child, socket, unread, .. } = self;
+        let (reader, writer) = match UnixStream::from_std(socket) {
+            Ok(socket) => socket.into_split(),
+            Err(error) => return Exit::BrokeProtocol(format!("cannot watch a socket: {error}")),
+        };
+        let reading = async move {
+            let mut reader = BufReader::new(Cursor::new(unread).chain(reader));
             while let Some(message) = protocol::read(&mut reader).await? {
                 receive(message)?;
             }
             Ok(())
         };
-        let writing = async {
+        let writing = async move {
             let (mut writer, mut batch) = (BufWriter::with_capacity(64 << 10, writer), Vec::new());
             while lines.recv_many(&mut batch, 1024).await > 0 {
                 for line in batch.drain(..) {
@@ -134,15 +142,18 @@ impl Process {
             drop(writer);
             sleep(EXIT_WAIT).await;
         };
-        let mut reading = std::pin::pin!(reading);
-        let read: Result<(), String> = tokio::select! {
+        // As tasks, so that a line wakes nothing else.
+        let mut reading = AbortOnDropHandle::new(tokio::spawn(reading));
+        let mut writing = AbortOnDropHandle::new(tokio::spawn(writing));
+        let read = tokio::select! {
             read = &mut reading => read,
             // Its last messages may still be in the socket.
-            _ = child.group.wait() => timeout(LINGER, reading).await.unwrap_or(Ok(())),
-            () = writing => return Exit::Killed,
+            _ = child.group.wait() => timeout(LINGER, reading).await.unwrap_or(Ok(Ok(()))),
+            _ = &mut writing => return Exit::Killed,
             () = orders.kill.cancelled() => return Exit::Killed,
         };
-        if let Err(why) = read {
+        drop(writing);
+        if let Err(why) = read.unwrap_or_else(|panic| Err(panic.to_string())) {
             return Exit::BrokeProtocol(format!("the pool's program broke the protocol: {why}"));
         }
         orders.is_lost.cancel();

@@ -21,6 +21,8 @@ use crate::job::time::{millis, parse_delay};
 use crate::job::verdict::{Failure, Stop};
 
 const MAX_LINE: u64 = 64 << 20;
+/// What is longer is not worked on by the engine's thread.
+pub(super) const SHORT_LINE: usize = 16 << 10;
 const PROTOCOL: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -51,6 +53,8 @@ impl Op {
 #[derive(Deserialize)]
 pub(super) struct Message {
     pub op: Op,
+    #[serde(skip)]
+    pub is_long: bool,
     pub run: Option<u64>,
     pub request: Option<u64>,
     pub value: Option<Box<RawValue>>,
@@ -111,6 +115,8 @@ pub(super) async fn read(
     let mut line = Vec::new();
     while line.trim_ascii().is_empty() {
         line.clear();
+        // Lines that are in the buffer already would not make this task give way to others.
+        tokio::task::coop::consume_budget().await;
         // A socket that fails has lost its process, like one that ends.
         let size =
             (&mut *socket).take(MAX_LINE + 1).read_until(b'\n', &mut line).await.unwrap_or(0);
@@ -122,8 +128,20 @@ pub(super) async fn read(
             };
         }
     }
-    let unreadable = |error| format!("{error} of {}", quoted(&redact(line.clone(), false)));
-    serde_json::from_slice(&line).map(Some).map_err(unreadable).map_err(|why| redact_text(&why))
+    if line.len() <= SHORT_LINE {
+        return parse(&line).map(Some);
+    }
+    let parsing = tokio::task::spawn_blocking(move || parse(&line));
+    parsing.await.map_err(|error| error.to_string())?.map(Some)
+}
+
+fn parse(line: &[u8]) -> Result<Message, String> {
+    let unreadable =
+        |error| redact_text(&format!("{error} of {}", quoted(&redact(line.to_vec(), false))));
+    let mut message: Message = serde_json::from_slice(line).map_err(unreadable)?;
+    message.is_long = line.len() > SHORT_LINE;
+    message.message = message.message.map(|text| both_ends(&redact_text(&text)));
+    Ok(message)
 }
 
 impl Message {
@@ -144,15 +162,15 @@ impl Message {
 
     /// Writes a `log` message to the worker's log, and to its job's if it has one.
     pub fn log(&self, context: Option<&Context>) {
-        let line = both_ends(&redact_text(self.message.as_deref().unwrap_or_default()));
+        let line = self.message.as_deref().unwrap_or_default();
         let level = match self.level.as_deref() {
             Some("debug") => LogLevel::Debug,
             Some("warn" | "warning") => LogLevel::Warn,
             Some("error") => LogLevel::Error,
             _ => LogLevel::Info,
         };
-        trace_line(level, &line);
-        context.inspect(|context| context.attempt.record(level, &line));
+        trace_line(level, line);
+        context.inspect(|context| context.attempt.record(level, line));
     }
 
     /// What a message that ends a run means for the job.

@@ -31,6 +31,9 @@ impl Drop for Run<'_> {
 
 /// Every job pays for the size of this future, so what few jobs need is boxed.
 pub(super) async fn run(pool: &Pool, context: &Context) -> Result<Vec<u8>, Failure> {
+    if !context.attempt.is_first_delivery || context.payload().len() > protocol::SHORT_LINE {
+        leave_engine_thread(context).await;
+    }
     let payload = context.attempt.job.payload.for_outside().map_err(Failure::permanent)?;
     let checkpoint: Option<Box<RawValue>> = match context.attempt.is_first_delivery {
         true => None,
@@ -45,6 +48,13 @@ pub(super) async fn run(pool: &Pool, context: &Context) -> Result<Vec<u8>, Failu
         Ok(message) => message.into_result(context),
         Err(crash) if context.is_cancelled() => Err(crash),
         Err(crash) => Err(Box::pin(context.attempt.source.stop_notice.excuse(crash, true)).await),
+    }
+}
+
+/// A run starts on the engine's thread (`worker/launch.rs`), which must stay free for heartbeats.
+async fn leave_engine_thread(context: &Context) {
+    if !context.attempt.is_heavy.swap(true, Ordering::Relaxed) {
+        tokio::task::yield_now().await;
     }
 }
 
@@ -93,6 +103,9 @@ impl Run<'_> {
                     continue;
                 }
             };
+            if message.is_long || !message.ends_run() {
+                leave_engine_thread(context).await;
+            }
             match message.op {
                 Op::Progress => progress = Some(message.value),
                 Op::Log => message.log(Some(context)),

@@ -3,12 +3,15 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::process::{Process, resident_bytes};
+use super::protocol::{Hello, Message};
 use super::roster::{Exit, Orders, Roster};
 use crate::handler::program::Program;
 
@@ -65,16 +68,16 @@ impl Pool {
     }
 
     /// Starts one process, and then as many more as its hello shows to be needed.
-    pub async fn supervise(self: Arc<Self>) {
+    pub async fn supervise(self: Arc<Self>, starter: Handle) {
         let (mut keepers, mut wanted, mut has_quarantine) = (JoinSet::new(), 1, false);
         let mut changes = self.changes.subscribe();
         loop {
             while keepers.len() < wanted + usize::from(has_quarantine) {
-                keepers.spawn(self.clone().keep_one(false));
+                keepers.spawn(self.clone().keep_one(starter.clone(), false));
             }
             if !has_quarantine && self.roster().has_suspects() {
                 has_quarantine = true;
-                keepers.spawn(self.clone().keep_one(true));
+                keepers.spawn(self.clone().keep_one(starter.clone(), true));
             }
             _ = changes.changed().await;
             let slots = *self.slots.borrow();
@@ -82,14 +85,20 @@ impl Pool {
         }
     }
 
+    /// What the process prints is also read on `starter`.
+    async fn start_one(self: Arc<Self>, starter: &Handle) -> Result<(Process, Hello), String> {
+        let start = async move { Process::start(&self.program, self.settings.start_timeout).await };
+        AbortOnDropHandle::new(starter.spawn(start)).await.map_err(|error| error.to_string())?
+    }
+
     /// Keeps one process that takes jobs.
-    async fn keep_one(self: Arc<Self>, is_quarantine: bool) {
+    async fn keep_one(self: Arc<Self>, starter: Handle, is_quarantine: bool) {
         let (mut pause, mut reloads, mut retiring) =
             (PAUSE.0, self.reloads.subscribe(), JoinSet::new());
         while !self.closing.is_cancelled() {
             reloads.mark_unchanged();
             while retiring.try_join_next().is_some() {}
-            let fault = match Process::start(&self.program, self.settings.start_timeout).await {
+            let fault = match self.clone().start_one(&starter).await {
                 // It may have read the source before the change.
                 Ok(_) if reloads.has_changed().unwrap_or(false) => None,
                 Ok((process, hello)) => {
@@ -136,11 +145,12 @@ impl Pool {
     ) -> Option<String> {
         let (pid, started) = (process.pid, Instant::now());
         tracing::debug!(pid, "a process of the pool is ready");
-        let receive = |message: super::protocol::Message| {
+        let pool = self.clone();
+        let receive = move |message: Message| {
             let frees_slot = message.ends_run();
-            self.roster().receive(number, message).inspect(|()| {
+            pool.roster().receive(number, message).inspect(|()| {
                 if frees_slot {
-                    self.vacancy.notify_waiters()
+                    pool.vacancy.notify_waiters()
                 }
             })
         };
