@@ -62,14 +62,23 @@ pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     text
 }
 
-/// Serde quotes a string that is in the wrong place, and that string may be a secret.
+/// Serde quotes a string that is in the wrong place, and that string may be a secret. It also names types
+/// as Rust does.
 #[cfg(feature = "cli")]
 pub(crate) fn without_value(message: &str) -> String {
-    match message
-        .strip_prefix("invalid type: string ")
-        .and_then(|rest| rest.rsplit_once(", expected "))
-    {
-        Some((_, expected)) => format!("invalid type: a string, expected {expected}"),
-        None => message.to_owned(),
-    }
+    let parts = message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid "));
+    let Some((found, expected)) = parts else { return message.to_owned() };
+    let is_string = found.starts_with("invalid type: string ");
+    let expected = match expected {
+        "u8" | "u16" | "u32" | "u64" | "usize" if is_string => "a whole number, without quotes",
+        "u8" => "a whole number from 0 to 255",
+        "u16" => "a whole number from 0 to 65535",
+        "u32" => "a whole number from 0 to 4294967295",
+        "u64" | "usize" => "a whole number that is not negative",
+        "f32" | "f64" => "a number",
+        "a boolean" => "true or false, without quotes",
+        "a sequence" => "a list in square brackets",
+        other => other,
+    };
+    format!("{}, expected {expected}", if is_string { "invalid type: a string" } else { found })
 }
