@@ -13,6 +13,8 @@ WARM_UP = 0.2
 STALL_SECONDS = 60
 # The processes have started once they use less than this share of a core together, for so many seconds.
 IDLE_SHARE, IDLE_SECONDS = 0.2, 0.5
+# Each `queue:work` polls, so many of them are allowed more.
+POLLING_SHARE = 0.012
 
 Backlog = dict[bytes, bytes]
 
@@ -63,11 +65,12 @@ def drain(rig: Rig, contender: Contender, backlog: Backlog) -> Run:
 
 def _wait_until_idle(contender: Contender, workers: list[subprocess.Popen[bytes]]) -> None:
     """The first process could otherwise end the warm-up while the others still load their code."""
+    share = max(IDLE_SHARE, POLLING_SHARE * len(workers))
     used, deadline = 0.0, time.monotonic() + STALL_SECONDS
     while time.monotonic() < deadline:
         time.sleep(IDLE_SECONDS)
         before, used = used, sum(map(cpu_seconds, workers))
-        if 0 <= used - before < IDLE_SHARE * IDLE_SECONDS:
+        if 0 <= used - before < share * IDLE_SECONDS:
             return
     raise Failed(f"{contender.name}: its processes stay busy without jobs")
 

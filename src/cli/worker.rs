@@ -151,7 +151,7 @@ pub(super) async fn run(
 /// A job can hold a socket or several pipes, and the usual soft limit is 1,024 files.
 fn allow_files(concurrency: usize) {
     let (limit, needed) =
-        (getrlimit(Resource::Nofile), (concurrency as u64).saturating_mul(4).saturating_add(256));
+        (getrlimit(Resource::Nofile), (concurrency as u64).saturating_mul(8).saturating_add(256));
     if limit.current.is_some_and(|current| current < needed) {
         let current = Some(limit.maximum.map_or(needed, |maximum| maximum.min(needed)));
         _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });

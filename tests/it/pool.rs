@@ -226,6 +226,16 @@ async fn a_process_is_replaced_after_so_many_jobs_or_past_a_size_or_when_it_asks
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
+async fn an_exit_is_noticed_behind_an_open_socket_and_the_last_line_counts_however_long() {
+    let rig = Rig::start().await;
+    let _worker = pool(&rig, "--concurrency 1 --max-attempts 1", 1);
+    let last = rig.xadd(&[("type", "last"), ("payload", "30000000")]).await;
+    assert_eq!(rig.success(&last, 1).await, 1);
+    assert_has(rig.death(&add(&rig, "orphaning").await).await, "exit status 3");
+    wait_dead(&rig.lines("pids")).await;
+}
+
+#[tokio::test]
 async fn no_process_outlives_a_killed_worker_even_behind_a_wrapper() {
     let rig = Rig::start().await;
     add(&rig, "deaf").await;

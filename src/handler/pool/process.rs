@@ -1,6 +1,7 @@
 //! One process of a pool: starting it, carrying its messages, and finding out how it ended.
 
 use std::io::Cursor;
+use std::net::Shutdown;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
@@ -120,7 +121,7 @@ impl Process {
         mut receive: impl FnMut(Message) -> Result<(), String> + Send + 'static,
     ) -> Exit {
         let Self { mut child, socket, unread, .. } = self;
-        let (reader, writer) = match UnixStream::from_std(socket) {
+        let (reader, writer) = match socket.try_clone().and_then(UnixStream::from_std) {
             Ok(socket) => socket.into_split(),
             Err(error) => return Exit::BrokeProtocol(format!("cannot watch a socket: {error}")),
         };
@@ -145,10 +146,16 @@ impl Process {
         // As tasks, so that a line wakes nothing else.
         let mut reading = AbortOnDropHandle::new(tokio::spawn(reading));
         let mut writing = AbortOnDropHandle::new(tokio::spawn(writing));
+        // A descendant may keep the socket open. Whatever has arrived is still read, however long that takes.
+        let end_reading = async {
+            _ = child.group.wait().await;
+            sleep(LINGER).await;
+            _ = socket.shutdown(Shutdown::Read);
+            std::future::pending().await
+        };
         let read = tokio::select! {
             read = &mut reading => read,
-            // Its last messages may still be in the socket.
-            _ = child.group.wait() => timeout(LINGER, reading).await.unwrap_or(Ok(Ok(()))),
+            never = end_reading => never,
             _ = &mut writing => return Exit::Killed,
             () = orders.kill.cancelled() => return Exit::Killed,
         };

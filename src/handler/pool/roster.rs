@@ -42,6 +42,8 @@ pub(super) struct Orders {
 struct Process {
     hello: Hello,
     is_quarantine: bool,
+    /// Its runs have been made suspects. Thousands of them may time out at once.
+    is_suspected: bool,
     /// Dropping it closes the socket.
     lines: Option<UnboundedSender<Vec<u8>>>,
     orders: Orders,
@@ -130,6 +132,7 @@ impl Roster {
         let process = Process {
             hello,
             is_quarantine,
+            is_suspected: false,
             lines: Some(lines),
             orders,
             printed,
@@ -227,17 +230,21 @@ impl Roster {
     pub fn abandon(&mut self, seat: &Seat, has_timed_out: bool) {
         let Some(process) = self
             .processes
-            .get(&seat.process)
+            .get_mut(&seat.process)
             .filter(|process| process.runs.contains_key(&seat.run))
         else {
             return;
         };
         process.orders.retire.cancel();
         process.orders.kill.cancel();
-        // Another job may be blocking the whole process.
-        for Run { job, .. } in
-            process.runs.values().filter(|_| has_timed_out && process.runs.len() > 1)
+        if !has_timed_out
+            || process.runs.len() == 1
+            || std::mem::replace(&mut process.is_suspected, true)
         {
+            return;
+        }
+        // Another job may be blocking the whole process.
+        for Run { job, .. } in process.runs.values() {
             job.attempt.is_blameless.store(true, Ordering::Relaxed);
             self.suspects.insert(job.idempotency_key(), process.runs.len() / 2);
         }

@@ -66,6 +66,8 @@ async fn find_seat(pool: &Pool, context: &Context) -> Result<Seat, Failure> {
         if let Some(seat) = pool.roster().seat(context)? {
             return Ok(seat);
         }
+        // All who wait are woken for each place.
+        leave_engine_thread(context).await;
         let patience =
             MIN_PATIENCE.max(attempt.deadline.saturating_duration_since(Instant::now()) / 10);
         let waiting = timeout_at(

@@ -10,7 +10,10 @@ async fn a_mistake_in_a_graph_is_refused_with_its_place_in_the_file() {
     for (step, message) in [
         (r#"b = { after = ["a", "c"] }"#, "b.after: the steps form a cycle: b after c after b"),
         (r#"b = { after = ["z"] }"#, r#"b.after: there is no step "z""#),
-        (r#"b = { after = "a" }"#, "b.after: invalid type: a string, expected a list in square brackets"),
+        (
+            r#"b = { after = "a" }"#,
+            "b.after: invalid type: a string, expected a list in square brackets",
+        ),
         (r#"b = { afer = ["a"] }"#, "b.afer: unknown field `afer`"),
         (
             r#"b = { payload = "{{ steps.a }}" }"#,
