@@ -58,7 +58,6 @@ type Function = dyn Fn(Context) -> BoxFuture<'static, Result<Vec<u8>, Failure>> 
 pub struct Handler {
     function: Arc<Function>,
     policy: Policy,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     kind: Kind,
 }
 

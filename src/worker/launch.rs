@@ -73,10 +73,9 @@ fn spawn_here_until(
         if task.as_mut().is_none_or(|task| task.poll_unpin(waker).is_ready()) {
             return Poll::Ready(());
         }
-        match task.take_if(|_| has_to_move()) {
-            Some(task) => Poll::Ready(drop(runtime.spawn(task))),
-            None => Poll::Pending,
-        }
+        let Some(task) = task.take_if(|_| has_to_move()) else { return Poll::Pending };
+        runtime.spawn(task);
+        Poll::Ready(())
     }));
 }
 
