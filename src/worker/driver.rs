@@ -159,6 +159,7 @@ impl Driver {
                         self.events
                             .extend(self.jobs.give_up(now, run).map(|end| Event::Ended(run, end)));
                     }
+                    Action::Discard(partition, entry) => self.jobs.note_discarded(partition, entry),
                     Action::Survey => self.calls.survey(),
                     Action::Announce(why) => tracing::info!("taking no more jobs: {why}"),
                 }

@@ -106,8 +106,7 @@ impl Jobs {
                 report::failure(&span, &next, report.excused.contains(&entry));
             }
             if !were_resent && !settlement.is_hand_back() && report.refused.contains(&entry) {
-                self.observe(partition, None, |metrics, job| metrics.lost(job.queue));
-                tracing::warn!(%queue, %entry, "discarded an outcome, because this worker had lost the job");
+                self.note_discarded(partition, entry);
             }
         }
         for (id, error) in &report.failed {
@@ -116,6 +115,12 @@ impl Jobs {
         for (id, error) in &report.warnings {
             tracing::error!(%queue, id, error, "a job has ended, but Redis refused a part of that");
         }
+    }
+
+    pub fn note_discarded(&self, partition: PartitionId, entry: EntryId) {
+        let queue = &self.sources[partition].queue;
+        self.observe(partition, None, |metrics, job| metrics.lost(job.queue));
+        tracing::warn!(%queue, %entry, "discarded an outcome, because this worker had lost the job");
     }
 
     /// `direct` says, for an entry that no script has seen, whether the worker may keep such entries.

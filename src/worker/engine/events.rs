@@ -127,6 +127,8 @@ pub(crate) enum Action<J> {
     Abort(RunId),
     /// The handler cannot be stopped. The run has to be ended without it.
     GiveUp(RunId),
+    /// An outcome is not sent, because the same step has shown that the job was lost.
+    Discard(PartitionId, EntryId),
     Survey,
     /// No more jobs are taken, for this reason.
     Announce(String),

@@ -338,7 +338,10 @@ impl<J> Engine<J> {
             End::WorkerFault if stop != Some(Stop::Lost) => {
                 self.set_aside(id, Settlement::hand_back(fence))
             }
-            _ => {
+            end => {
+                if matches!(end, End::Decided(_)) {
+                    self.actions.push(Action::Discard(id, fence.entry));
+                }
                 if let Some(delivery) = self.partitions[id].forget(fence.entry) {
                     self.on_delivery(now, id, delivery, false);
                 }

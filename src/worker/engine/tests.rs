@@ -182,6 +182,21 @@ fn a_lost_job_is_stopped_and_its_outcome_is_never_sent() {
 }
 
 #[test]
+fn an_outcome_that_comes_together_with_the_loss_of_its_job_is_reported_as_discarded() {
+    let mut bench = Bench::new(1, |_| {});
+    bench.renew(&[]);
+    bench.deliver([job(1)]);
+    bench.pass(2 * SECOND);
+    let renewal = Some(Renewal { lost: vec![fence(1).entry], ..Renewal::default() });
+    let events =
+        [Event::Renewed { ticket: bench.beats[0].0, renewal }, Event::Ended(1, decided(1))];
+    let discarded =
+        |action| if let Action::Discard(0, entry) = action { Some(entry) } else { None };
+    let actions = bench.engine.step(bench.now, events);
+    assert_eq!(Vec::from_iter(actions.into_iter().filter_map(discarded)), [fence(1).entry]);
+}
+
+#[test]
 fn an_entry_that_is_delivered_again_starts_only_when_its_old_run_has_ended() {
     let mut bench = Bench::new(2, |_| {});
     bench.deliver([job(1)]);

@@ -342,7 +342,7 @@ impl World {
             }
             Action::Abort(run) => self.perhaps_return(name, run),
             Action::GiveUp(run) => return Ok(worker.give_up(run, &mut self.chance)),
-            Action::Survey | Action::Announce(_) => {}
+            Action::Survey | Action::Announce(_) | Action::Discard(..) => {}
         }
         Ok(None)
     }
