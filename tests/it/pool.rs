@@ -235,6 +235,7 @@ async fn an_exit_is_noticed_behind_an_open_socket_and_the_last_line_counts_howev
     wait_dead(&rig.lines("pids")).await;
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn no_process_outlives_a_killed_worker_even_behind_a_wrapper() {
     let rig = Rig::start().await;
