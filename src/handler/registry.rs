@@ -140,7 +140,7 @@ impl Handlers {
 
     #[cfg(feature = "cli")]
     pub(crate) fn are_all_pools(&self) -> bool {
-        self.entries.iter().all(|(_, handler)| handler.kind == super::Kind::Pool)
+        self.entries.iter().all(|(_, handler)| handler.is_pool())
     }
 
     /// The policy of the handler for a type, or of the catch-all.

@@ -96,10 +96,13 @@ final class Client implements Producer
     }
 
     /**
+     * A generator may repeat a key, so the keys are dropped.
+     *
+     * @internal
      * @param iterable<NewJob> $jobs
      * @return list<NewJob>
      */
-    private static function toList(iterable $jobs): array
+    public static function toList(iterable $jobs): array
     {
         return is_array($jobs) ? array_values($jobs) : iterator_to_array($jobs, false);
     }

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Ackline\Testing;
 
+use Ackline\Client;
 use Ackline\Internal\Field;
 use Ackline\Internal\Json;
 use Ackline\Internal\NewSignal;
@@ -61,8 +62,7 @@ final class FakeClient implements Producer
 
     public function enqueueMany(string $queue, iterable $jobs): array
     {
-        $list = is_array($jobs) ? array_values($jobs) : iterator_to_array($jobs, false);
-        return array_map(fn (NewJob $job): string => $this->enqueue($queue, $job), $list);
+        return array_map(fn (NewJob $job): string => $this->enqueue($queue, $job), Client::toList($jobs));
     }
 
     public function enqueueAndWait(string $queue, NewJob $job, float $timeout): Outcome
