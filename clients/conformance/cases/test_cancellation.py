@@ -30,6 +30,12 @@ def test_a_timeout_arrives_and_spends_an_attempt(served, file):
     assert (outcome["state"], outcome["attempts"]) == ("dead", 1)
 
 
+def test_a_checkpoint_outlasts_a_timeout(served):
+    outcome = served.outcome(served.add("checkpoint_then_hang", timeout="1s", max_attempts=5))
+    assert (outcome["state"], outcome["output"]) == ("succeeded", {"step": 1})
+    assert outcome["attempts"] > 1
+
+
 def test_a_shutdown_arrives_and_the_job_is_kept(queue, start_worker, file):
     job = queue.add("wait", {"file": str(file)}, max_attempts=1)
     worker = start_worker(queue, flags="--concurrency 1 --grace 2s")

@@ -11,6 +11,15 @@ def test_an_exception_is_retried_and_keeps_its_class_and_message(served, languag
     assert re.search(f"{USUAL_CLASS[language]}: no más stock", outcome["error"])
 
 
+def test_an_error_keeps_its_causes(served):
+    error = served.outcome(served.add("wrapped", max_attempts=1))["error"]
+    headline, trace = error.split("\n\n", 1)
+    assert headline.endswith(": outer")
+    # With a class before it, a message is not just a quoted line of the program.
+    for message in ("middle", "inner"):
+        assert re.search(rf"(Error|Exception): {message}\b", trace), trace
+
+
 def test_a_permanent_failure_is_not_retried(served):
     outcome = served.outcome(served.add("give_up", {"message": "no such user"}, max_attempts=5))
     assert (outcome["state"], outcome["attempts"]) == ("dead", 1)

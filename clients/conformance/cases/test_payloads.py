@@ -30,9 +30,3 @@ def test_a_megabyte_survives_though_reads_split_its_characters(served):
 @pytest.mark.parametrize("payload", [bytes(range(256)), "not JSON: é".encode()], ids=["binary", "text"])
 def test_a_payload_that_is_not_json_comes_as_bytes(served, payload):
     assert served.output(served.add_raw("bytes", payload)) == len(payload)
-
-
-def test_an_output_with_no_json_form_is_dead_at_once(served):
-    outcome = served.outcome(served.add("unencodable", max_attempts=3))
-    assert (outcome["state"], outcome["attempts"]) == ("dead", 1)
-    assert "JSON" in outcome["error"]

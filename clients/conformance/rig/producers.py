@@ -1,6 +1,7 @@
 """A library's conformance producer, aimed at one queue."""
 
 import json
+import os
 import subprocess
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 from .processes import program
 from .queues import Queue
 from .waiting import PATIENCE
+
+SETTINGS = ("ACKLINE_REDIS", "ACKLINE_SENTINEL", "ACKLINE_PREFIX", "REDIS_URL")
 
 
 class Refused(Exception):
@@ -18,6 +21,8 @@ class Refused(Exception):
 class Producer:
     language: str
     queue: Queue
+    variables: dict[str, str] | None = None
+    """If there are any, they are all that the producer is told about Redis and the prefix."""
 
     def enqueue(self, job_type: str, payload: object = None, **options: object) -> Any:
         return self._call("enqueue", type=job_type, payload=payload, options=options)
@@ -37,10 +42,16 @@ class Producer:
 
     def _call(self, action: str, **members: object) -> Any:
         request = {"redis": self.queue.redis.address, "action": action, "queue": self.queue.name, **members}
-        if self.queue.prefix != Queue.prefix:
+        if self.variables is not None:
+            request["redis"] = {"env": True}
+        elif self.queue.prefix != Queue.prefix:
             request["prefix"] = self.queue.prefix
         command = [program(self.language, "producer"), json.dumps(request)]
-        ended = subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE, check=False)
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(SETTINGS)}
+        variables = inherited | (self.variables or {})
+        ended = subprocess.run(
+            command, env=variables, capture_output=True, text=True, timeout=2 * PATIENCE, check=False
+        )
         if ended.returncode == 1:
             raise Refused(ended.stderr)
         assert ended.returncode == 0, ended

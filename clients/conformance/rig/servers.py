@@ -4,11 +4,12 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import redis
 from redis.backoff import NoBackoff
@@ -19,6 +20,9 @@ from .waiting import until
 
 HOST = "127.0.0.1"
 SLOTS = 16384
+# It has what a URL would have to escape.
+PASSWORD = "hunter2 @/:#%41"
+SENTINEL_PASSWORD = "hunter3"
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,15 @@ class Deployment:
     address: dict[str, Any]
     """How a library's producer is told about it."""
     client: Any
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """A primary and its Sentinel, which each ask for their own password."""
+
+    deployment: Deployment
+    primary_port: int
+    sentinel_port: int
 
 
 @cache
@@ -49,9 +62,12 @@ def _ask(port: int, *command: str | int) -> Any:
 
 
 def _answers(port: int) -> bool:
-    with suppress(redis.ConnectionError):
+    try:
         return bool(_ask(port, "PING"))
-    return False
+    except redis.AuthenticationError:
+        return True
+    except redis.ConnectionError:
+        return False
 
 
 @contextmanager
@@ -80,6 +96,18 @@ def sentinel() -> Iterator[Deployment]:
     ):
         address = {"sentinels": [[HOST, port]], "name": "jobs"}
         yield Deployment(f"redis+sentinel://{HOST}:{port}/jobs", address, client)
+
+
+@contextmanager
+def guarded() -> Iterator[Guarded]:
+    with _server(f'save ""\nrequirepass "{PASSWORD}"') as primary:
+        watch = f'sentinel monitor jobs {HOST} {primary} 1\nsentinel auth-pass jobs "{PASSWORD}"'
+        with (
+            _server(f"requirepass {SENTINEL_PASSWORD}\n{watch}", "--sentinel") as port,
+            redis.Redis(HOST, primary, password=PASSWORD, decode_responses=True) as client,
+        ):
+            url = f"redis://:{quote(PASSWORD, safe='')}@{HOST}:{primary}"
+            yield Guarded(Deployment(url, {"url": url}, client), primary, port)
 
 
 @contextmanager
