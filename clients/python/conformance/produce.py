@@ -9,7 +9,7 @@ from redis import Redis, RedisCluster
 from redis.cluster import ClusterNode
 from redis.sentinel import Sentinel
 
-from ackline import Client, NewJob
+from ackline import Client, NewJob, Outcome, OutputError
 
 
 def connect(where: dict[str, Any]) -> Any:
@@ -21,18 +21,27 @@ def connect(where: dict[str, Any]) -> Any:
     return Redis.from_url(where["url"])
 
 
+def describe(outcome: Outcome) -> dict[str, object]:
+    members = {each.name: getattr(outcome, each.name) for each in dataclasses.fields(outcome) if each.name != "output"}
+    try:
+        return members | {"output": outcome.output}
+    except OutputError as error:
+        return members | {"output_unreadable": str(error)}
+
+
 def produce(request: dict[str, Any]) -> object:
-    client = Client(connect(request["redis"]), prefix=request.get("prefix") or "ackline")
+    where, prefix = request["redis"], request.get("prefix")
+    client = Client.from_env(prefix=prefix) if where.get("env") else Client(connect(where), prefix=prefix)
     options, timeout = request.get("options") or {}, request.get("wait_seconds", 30)
     if request["action"] == "wait":
-        return dataclasses.asdict(client.wait(request["queue"], options["id"], timeout=timeout))
+        return describe(client.wait(request["queue"], options["id"], timeout=timeout))
     if request["action"] == "signal":
         client.signal(request["queue"], options["id"], request["signal"], request.get("payload"))
         return None
     job = NewJob(request["queue"], request.get("type"), request.get("payload"), **options)
     if request["action"] == "enqueue":
         return client.enqueue(job)
-    return dataclasses.asdict(client.enqueue_and_wait(job, timeout=timeout))
+    return describe(client.enqueue_and_wait(job, timeout=timeout))
 
 
 if __name__ == "__main__":

@@ -27,6 +27,36 @@ def describe(payload: Any, /) -> dict[str, Any]:
     return {name: getattr(job, name) for name in names.split()} | {"finished_batch": batch, "pid": os.getpid()}
 
 
+@app.task(max_attempts=2, timeout=3600)
+def declared(payload: Any, /) -> dict[str, Any]:
+    return describe(payload)
+
+
+@app.task
+def large(bytes: int) -> list[str]:
+    return ["x" * bytes]
+
+
+@app.task
+def wrapped(payload: Any, /) -> None:
+    try:
+        try:
+            raise OSError("inner")
+        except OSError as inner:
+            raise LookupError("middle") from inner
+    except LookupError as middle:
+        raise RuntimeError("outer") from middle
+
+
+@app.task
+def checkpoint_then_hang(payload: Any, /) -> Any:
+    job = current_job()
+    if job.checkpoint is None:
+        job.save_checkpoint({"step": 1})
+        job.sleep(3600)
+    return job.checkpoint
+
+
 @app.task(type="bytes")
 def count_bytes(payload: bytes, /) -> int:
     return len(payload)

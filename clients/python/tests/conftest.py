@@ -82,7 +82,7 @@ class Worker:
         self.queue = uuid.uuid4().hex
         self.log = folder / "worker.log"
         self.url = f"redis://127.0.0.1:{port}"
-        paths = [APPS, ROOT / "clients/python/src", ROOT / "clients/python/conformance"]
+        paths = [APPS, APPS.parent, ROOT / "clients/python/src", ROOT / "clients/python/conformance"]
         self.env = os.environ | {"ACKLINE_REDIS": self.url, "PYTHONPATH": os.pathsep.join(map(str, paths))}
 
     @contextlib.contextmanager

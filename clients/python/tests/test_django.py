@@ -3,13 +3,15 @@
 import asyncio
 import importlib
 import json
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import redis
-from conftest import APPS, Worker, eventually
+from conftest import APPS, Worker, eventually, free_port, redis_server
 
-from ackline import NewJob, PermanentError, Retry
+from ackline import EncodeError, NewJob, OutputError, PermanentError, Retry
 
 django = pytest.importorskip("django", minversion="6.0")
 
@@ -76,7 +78,100 @@ def test_attempts_and_errors(tasks):
     assert [error.exception_class for error in result.errors] == [Retry]
     result = finished(tasks.give_up.enqueue())
     assert (result.status, [error.exception_class for error in result.errors]) == ("FAILED", [PermanentError])
-    assert "does not fit" in finished(tasks.add.enqueue(1)).errors[0].traceback
+
+
+def test_what_would_not_arrive_is_refused(tasks):
+    class Colour(django.db.models.TextChoices):
+        RED = "red"
+
+    with pytest.raises(TypeError, match="missing a required argument"):
+        tasks.add.enqueue(1)
+    for value, path in (({1: "a"}, "kwargs.b"), ([(1, 2)], "kwargs.b[0]"), ({"raw": b"a"}, "kwargs.b.raw")):
+        with pytest.raises(EncodeError) as refusal:
+            tasks.add.enqueue(1, b=value)
+        assert refusal.value.path == path
+    assert finished(tasks.add.enqueue(Colour.RED, "!")).return_value == "red!"
+
+
+def test_an_unknown_argument_is_snoozed_and_a_missing_one_is_dead(worker, client):
+    for call, name in (({"args": [1, 2], "kwargs": {"c": 3}}, "c"), ({"args": [1, 2, 3]}, "args[2]")):
+        id = client.enqueue(NewJob("default", "shop.tasks.add", call, max_attempts=1))
+        eventually(lambda id=id, name=name: f"does not know the argument {name}" in worker.job("show", id))
+        assert client.outcome("default", id) is None
+    assert "does not fit" in client.enqueue_and_wait(NewJob("default", "shop.tasks.add"), timeout=30).error
+
+
+@pytest.mark.parametrize(("kind", "reason"), [("large", "max_output"), ("set", "output.tags")])
+def test_a_return_value_that_was_not_stored_cannot_be_read(tasks, kind, reason):
+    result = finished(tasks.unstorable.enqueue(kind))
+    assert (result.status, result.attempts) == ("SUCCESSFUL", 1)
+    assert result.id in repr(result)
+    with pytest.raises(OutputError, match=reason):
+        _ = result.return_value
+
+
+def test_declared_options_hold(tasks):
+    assert finished(tasks.limits.enqueue()).return_value == [2, 6]
+
+
+def test_a_task_leaves_no_language_or_time_zone_but_keeps_its_caches(tasks):
+    first, second = (finished(tasks.activate.enqueue()).return_value for _ in range(2))
+    assert first == second
+    assert first[0] == "en-us"
+
+
+def test_a_forked_child_does_not_end_the_task(tasks):
+    result = finished(tasks.fork.enqueue())
+    assert (result.return_value, result.errors) == (3, [])
+
+
+def test_a_plain_wrapper_around_an_async_task(tasks):
+    assert finished(tasks.wrapped.enqueue(1)).return_value == 2
+
+
+def test_a_backend_that_cannot_reach_redis_stops_the_start(worker):
+    env = worker.env | {"ACKLINE_REDIS": f"redis://:hunter2@127.0.0.1:{free_port()}", "ACKLINE_SOCKET": "unused"}
+    command = [sys.executable, "-m", "ackline", "--django", "shop.settings"]
+    ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 1
+    assert "cannot use Redis" in ended.stderr
+    assert "hunter2" not in ended.stderr
+
+
+@pytest.fixture
+def apart(tasks, worker, tmp_path):
+    """A backend and a worker with a Redis of their own, which has a password."""
+    with redis_server(tmp_path, config='save ""') as port, redis.Redis("127.0.0.1", port) as connection:
+        connection.config_set("requirepass", "hunter2")
+        with redis.Redis("127.0.0.1", port, password="hunter2") as connection:
+            own = Worker(port, tmp_path)
+            own.queue = "default"
+            own.env |= {"SHOP_DATABASE": worker.env["SHOP_DATABASE"], "ACKLINE_REDIS_PASSWORD": "hunter2"}
+            yield type(tasks.add.get_backend())("default", {"OPTIONS": {"REDIS": connection}}), connection, own
+
+
+def test_a_task_waits_until_its_record_can_be_written(tasks, apart):
+    backend, connection, worker = apart
+    id = backend.enqueue(tasks.flaky, [], {}).id
+    key = f"ackline:django:{id}"
+    connection.rename(key, "aside")
+    connection.set(key, "not a hash")
+    with worker.start("--django", "shop.settings"):
+        eventually(lambda: "was not started" in worker.log.read_text())
+        connection.rename("aside", key)
+        eventually(lambda: backend.get_result(id).is_finished)
+    result = backend.get_result(id)
+    assert (result.return_value, result.attempts, len(result.errors)) == ([2, id], 2, 1)
+
+
+def test_a_full_redis_drains_with_the_right_results(tasks, apart):
+    backend, connection, worker = apart
+    id = backend.enqueue(tasks.flaky, [], {}).id
+    connection.config_set("maxmemory", 1)
+    with worker.start("--django", "shop.settings"):
+        eventually(lambda: backend.get_result(id).is_finished)
+    result = backend.get_result(id)
+    assert (result.status, result.attempts, len(result.errors)) == ("SUCCESSFUL", 2, 1)
 
 
 def test_a_running_task_can_be_cancelled(tasks, worker):

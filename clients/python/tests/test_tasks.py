@@ -7,7 +7,7 @@ from datetime import date
 import pydantic
 import pytest
 
-from ackline import App, Cancelled, DisableKey, FinishedBatch, NewJob, current_job, testing
+from ackline import App, Cancelled, DisableKey, FinishedBatch, NewJob, OutputError, Retry, current_job, testing
 
 app = App(queue="shop")
 
@@ -17,7 +17,7 @@ def bill(order: "Order", *, copies: int = 1) -> str:
     job = current_job()
     job.progress({"of": copies})
     job.log("billing")
-    job.save_checkpoint((order.day, job.checkpoint))
+    job.save_checkpoint((order.day, job.checkpoint), as_type=tuple[date, int | None])
     job.raise_if_cancelled()
     job.follow_up(notify.prepare(order.day))
     return f"{order.day:%B} x{copies}"
@@ -38,6 +38,8 @@ def evaluate(name: str) -> object:
     return {
         "nan": lambda: float("nan"),
         "huge": lambda: "x" * (64 << 20),
+        "large": lambda: ["x" * (1 << 20)],
+        "generator": lambda: (n for n in range(3)),
         "coroutine": lambda: asyncio.sleep(0),
         "invalid": lambda: pydantic.TypeAdapter(int).validate_python("x"),
         "surrogate": lambda: exit("\udcff"),
@@ -69,7 +71,7 @@ def test_jobs_are_recorded_and_drained(jobs):
     for _ in range(2):
         assert bill.using(id="one", delay=60).enqueue(ORDER, copies=2) == "one"
     [job] = jobs.enqueued
-    assert (job.queue, job.type, job.options) == ("shop", "bill", {"max_attempts": 3, "id": "one", "delay": 60})
+    assert (job.queue, job.type, job.options) == ("shop", "bill", {"id": "one", "delay": 60})
     assert job.payload == {"order": {"day": "2030-05-01"}, "copies": 2}
     first, second = jobs.drain()
     assert (first.output, first.progress, first.logs, second.output) == ("May x2", [{"of": 2}], ["billing"], 2030)
@@ -85,8 +87,7 @@ def test_a_cancelled_run_keeps_its_checkpoint_and_drops_its_follow_ups(jobs):
 @pytest.mark.parametrize(
     ("name", "state", "error"),
     [
-        ("nan", "dead", "no JSON form"),
-        ("huge", "dead", "64 MiB"),
+        ("generator", "dead", "return a list"),
         ("coroutine", "dead", "async def"),
         ("invalid", "failed", "valid integer"),
         ("surrogate", "failed", "\udcff"),
@@ -100,11 +101,54 @@ def test_how_runs_end(jobs, name, state, error):
     assert error in str(run.exception)
 
 
-@pytest.mark.parametrize("payload", [{}, {"day": "soon"}, {"day": "2030-05-01", "self": 1}, b"\xff"])
+@pytest.mark.parametrize("payload", [{}, {"day": "soon"}, b"\xff"])
 def test_a_payload_that_does_not_fit_is_dead(jobs, payload):
     run = jobs.run(NewJob("shop", "notify", payload))
     assert run.state == "dead"
     assert "does not fit notify" in str(run.exception)
+
+
+@pytest.mark.parametrize(("name", "reason"), [("nan", "output is NaN"), ("huge", "64 MiB"), ("large", "max_output")])
+def test_work_that_is_done_succeeds_without_its_output(jobs, name, reason):
+    id = evaluate.enqueue(name)
+    [run] = jobs.drain()
+    for ended in (run, app.client.outcome("shop", id)):
+        assert ended.state == "succeeded"
+        assert reason in ended.output_error
+        assert reason in repr(ended)
+        with pytest.raises(OutputError, match=reason):
+            _ = ended.output
+
+
+def test_an_unknown_argument_is_snoozed(jobs):
+    run = jobs.run(NewJob("shop", "notify", {"day": "2030-05-01", "self": 1}))
+    assert (run.state, str(run.exception)) == ("snoozed", "notify does not know the argument self")
+
+
+def test_declared_options_hold_for_any_producer_unless_the_job_has_its_own():
+    local = App()
+
+    @local.task(max_attempts=2, timeout=3600, result_ttl=0)
+    def limits():
+        return [current_job().max_attempts, round(current_job().seconds_left / 600)]
+
+    with testing.capture(local) as jobs:
+        assert jobs.run(NewJob("default", "limits", id="a")).output == [2, 6]
+        assert jobs.run(limits.using(max_attempts=4, timeout=7200).prepare()).output == [4, 12]
+        assert local.client.outcome("default", "a") is None
+
+
+def test_a_failure_that_the_task_reports_clears_its_checkpoint():
+    local = App()
+
+    @local.task
+    def flaky():
+        current_job().save_checkpoint(1)
+        raise Retry(0)
+
+    with testing.capture(local) as jobs:
+        assert jobs.run(flaky.prepare()).checkpoint is None
+        assert jobs.run(flaky.prepare(), cancel_reason="timeout").checkpoint == 1
 
 
 def test_drain_raises_what_a_task_raises(jobs):
@@ -169,6 +213,12 @@ def test_mistakes_are_refused_early():
         reindex.prepare(2030)
     with pytest.raises(TypeError, match="replace must be a bool"):
         bill.using(replace="false")
+    with pytest.raises(TypeError, match=r"declare it in @app\.task"):
+        bill.using(backoff=1)
+    with pytest.raises(ValueError, match="backoff cannot be negative"):
+        app.task(backoff=-1)
+    with pytest.raises(ValueError, match="max_crashes must be a whole number"):
+        app.task(max_crashes=0)
     with pytest.raises(ValueError, match="two tasks"):
         app.task(type="bill")(lambda: None)
     with pytest.raises(TypeError, match="must have names"):

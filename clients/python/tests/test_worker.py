@@ -53,7 +53,6 @@ def test_a_task_sees_its_job(call):
         ("give_up", {"message": "no such user"}, "no such user"),
         ("retry_in", {"seconds": "hunter2"}, "seconds: Input should be a valid number"),
         ("retry_in", [1], "must be a JSON object"),
-        ("unencodable", None, "no JSON form"),
         ("echo", b'"\\ud800"', "cannot be read"),
     ],
 )
@@ -71,7 +70,7 @@ def test_a_retry_spends_an_attempt_and_a_snooze_does_not(call):
 
 
 def test_a_plain_task_reports_progress_and_hears_a_cancel(client, worker, tmp_path):
-    id = client.enqueue(NewJob(worker.queue, "wait", {"file": tmp_path / "reason"}, id="long"))
+    id = client.enqueue(NewJob(worker.queue, "wait", {"file": str(tmp_path / "reason")}, id="long"))
     eventually(lambda: any("progress" in line.lower() for line in worker.job("show", id).splitlines()))
     worker.job("cancel", id)
     assert client.wait(worker.queue, id, timeout=30).state == "cancelled"

@@ -20,12 +20,12 @@ def effect(name, result=None):
 @app.task
 def order(fail: bool = False):
     job = current_job()
-    charge = job.workflow.step("charge", effect("charge", (date(2030, 5, 1), {1: []})))
-    charge.append("changed")
+    charge = job.workflow.step("charge", effect("charge", [date(2030, 5, 1)]), as_type=list[date])
+    charge.append(date.max)
     job.workflow.sleep("cool off", timedelta(days=30))
     if fail and job.attempt == 1:
         job.workflow.step("flaky", lambda: 1 / 0)
-    return [charge, job.workflow.call_all("double", [double.prepare(n) for n in (1, 2)])]
+    return [[str(day) for day in charge], job.workflow.call_all("double", [double.prepare(n) for n in (1, 2)])]
 
 
 @app.task(max_attempts=3)
@@ -70,7 +70,7 @@ def perform(name: str):
     }[name]()
 
 
-ORDERED = [["2030-05-01", {"1": []}, "changed"], [2, 4]]
+ORDERED = [["2030-05-01", "9999-12-31"], [2, 4]]
 
 
 @pytest.fixture

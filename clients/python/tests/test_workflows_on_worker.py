@@ -30,7 +30,7 @@ def test_a_step_under_way_is_saved_before_a_suspension(client, worker, tmp_path,
             await AsyncClient(connection).signal(worker.queue, id, "go", "yes")
 
     file = tmp_path / "notes"
-    id = client.enqueue(NewJob(worker.queue, "side_by_side", {"file": file, "style": style}, max_attempts=1))
+    id = client.enqueue(NewJob(worker.queue, "side_by_side", {"file": str(file), "style": style}, max_attempts=1))
     eventually(lambda: "suspended" in worker.job("show", id))
     assert file.read_text() == "started\nfinished\n"
     asyncio.run(signal())
@@ -39,7 +39,7 @@ def test_a_step_under_way_is_saved_before_a_suspension(client, worker, tmp_path,
 
 
 def test_a_step_under_way_is_saved_when_its_sibling_fails(call, tmp_path):
-    outcome = call("fail_beside_a_step", {"file": tmp_path / "notes"})
+    outcome = call("fail_beside_a_step", {"file": str(tmp_path / "notes")})
     assert (outcome.output, outcome.attempts) == (["finished", None], 2)
     assert (tmp_path / "notes").read_text() == "started\nfinished\n"
 
@@ -54,7 +54,7 @@ def test_a_failed_child_in_a_task_group_is_still_permanent(call):
 def test_an_output_that_was_cut_is_not_returned(call):
     outcome = call("call_in_a_group", {"type": "oversized"})
     assert outcome.state == "dead"
-    assert "had its output cut" in outcome.error
+    assert "max_output" in outcome.error
 
 
 def test_a_child_with_an_id_is_refused(call):
@@ -68,7 +68,7 @@ def test_a_plain_operation_cannot_block_the_loop(call):
 
 
 def test_a_signal_that_cannot_be_read_makes_only_its_job_dead(client, connection, call, worker, tmp_path):
-    id = client.enqueue(NewJob(worker.queue, "side_by_side", {"file": tmp_path / "notes", "style": "gather"}))
+    id = client.enqueue(NewJob(worker.queue, "side_by_side", {"file": str(tmp_path / "notes"), "style": "gather"}))
     fields = {"ackline.signal": "go", "ackline.job": id, "payload": "9" * 5000}
     connection.xadd(f"ackline:{{{worker.queue}}}", fields)
     outcome = client.wait(worker.queue, id, timeout=30)

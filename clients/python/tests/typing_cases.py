@@ -1,7 +1,7 @@
 """Only mypy reads this. It reports each `type: ignore` below that has no error to ignore."""
 
 from datetime import date
-from typing import Any, assert_type
+from typing import assert_type
 
 from ackline import App, Signal, Workflow
 
@@ -13,7 +13,7 @@ def add(a: int, b: int) -> int:
     return a + b
 
 
-@app.task(queue="emails", max_attempts=3)
+@app.task(queue="emails", max_attempts=3, backoff=5)
 async def welcome(to: str) -> None: ...
 
 
@@ -22,6 +22,7 @@ async def calls() -> None:
     assert_type(await welcome.using(delay=1).aenqueue(to="a"), str)
     add.enqueue(1, "2")  # type: ignore[arg-type]
     add.using(delay=1).prepare(1)  # type: ignore[call-arg]
+    add.using(backoff=1)  # type: ignore[call-arg]
     add.using(countdown=1)  # type: ignore[call-arg]
     await welcome.aenqueue(to=1)  # type: ignore[arg-type]
 
@@ -33,7 +34,7 @@ async def count() -> int:
 async def steps(workflow: Workflow) -> None:
     assert_type(workflow.step("a", lambda: add(1, 2)), int)
     assert_type(workflow.step("a", lambda: "text"), str)
-    assert_type(workflow.step("a", date.today), Any)
+    assert_type(workflow.step("a", date.today, as_type=date), date)
     assert_type(await workflow.astep("a", count), int)
     assert_type(workflow.wait_for_signal("a"), Signal)
     assert_type(await workflow.await_for_signal("a", 60), Signal | None)

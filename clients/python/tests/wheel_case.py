@@ -8,11 +8,9 @@ from pathlib import Path
 from conftest import ROOT, running
 
 TASKS = """
-import os
-import redis
 import ackline
 
-app = ackline.App(redis.Redis.from_url(os.environ["ACKLINE_REDIS"]), queue="wheel")
+app = ackline.App.from_env(queue="wheel")
 
 @app.task
 def add(a: int, b: int) -> int:

@@ -1,11 +1,13 @@
 """Enqueue and handle Ackline jobs."""
 
-from ._app import App, Task
+from ._app import App, Task, TaskOptions
+from ._bulk import EnqueueError
 from ._client import AsyncClient, Client
+from ._codec import EncodeError
 from ._errors import Cancelled, CheckpointError, ChildFailed, DisableKey, PermanentError, Retry, Snooze, Suspended
 from ._job import FinishedBatch, Job, current_job
 from ._new_job import NewJob, Options
-from ._outcome import Outcome
+from ._outcome import Outcome, OutputError
 from ._signal import Signal
 from ._workflow import Workflow
 
@@ -17,17 +19,21 @@ __all__ = [
     "ChildFailed",
     "Client",
     "DisableKey",
+    "EncodeError",
+    "EnqueueError",
     "FinishedBatch",
     "Job",
     "NewJob",
     "Options",
     "Outcome",
+    "OutputError",
     "PermanentError",
     "Retry",
     "Signal",
     "Snooze",
     "Suspended",
     "Task",
+    "TaskOptions",
     "Workflow",
     "current_job",
 ]

@@ -9,6 +9,7 @@ import sys
 
 from ._app import App
 from ._serve import serve
+from ._signature import Style
 
 _ASYNC_SLOTS = 100
 
@@ -42,14 +43,21 @@ def main() -> None:
         os.environ["DJANGO_SETTINGS_MODULE"] = options.django
         from .django._worker import handle, set_up
 
-        set_up()
-        serve(path, handle, slots=options.slots or 1, types=None, async_types=())
+        serve(path, handle, {"slots": options.slots or 1, "options": set_up()}, {})
         return
 
     app = _load(options.app)
-    async_types = {type for type, task in app._tasks.items() if task._is_async}
-    slots = options.slots or (_ASYNC_SLOTS if len(async_types) == len(app._tasks) else 1)
-    serve(path, lambda job: app._find(job.type)._handle(job), slots=slots, types=[*app._tasks], async_types=async_types)
+    tasks = app._tasks.values()
+    styles: dict[str | None, Style] = {task.type: task._style for task in tasks}
+    if len(tasks) == 1:
+        [styles[None]] = styles.values()
+    hello = {
+        "slots": options.slots or (_ASYNC_SLOTS if set(styles.values()) == {Style.ASYNC} else 1),
+        "types": [task.type for task in tasks],
+        "raw": [task.type for task in tasks if task._arguments.is_raw],
+        "options": {task.type: task._declared for task in tasks if task._declared},
+    }
+    serve(path, lambda job: app._find(job.type)._handle(job), hello, styles)
 
 
 def _load(target: str) -> App:
@@ -65,9 +73,9 @@ def _load(target: str) -> App:
     for task in app._tasks.values():
         # An annotation that cannot be used should stop the start, and not spend the attempts of jobs.
         try:
-            _ = task._arguments.validator
-        except Exception as error:
-            sys.exit(f"The annotations of the task {task.type} cannot be used to read a payload: {error}")
+            _ = task._arguments.codec, task._output_codec()
+        except TypeError as error:
+            sys.exit(f"The task {task.type} cannot run, since {error}")
     return app
 
 

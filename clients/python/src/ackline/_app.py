@@ -6,11 +6,13 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack, cast, overload
 
-from . import _values
+from . import _signature, _values
 from ._arguments import Arguments
 from ._client import AsyncClient, Client
+from ._codec import PLAIN, Codec, result_codec
+from ._declaration import DECLARABLE, WorkerOptions, declare
 from ._errors import PermanentError
 from ._job import Job
 from ._new_job import NewJob, Options, option_fields
@@ -23,6 +25,10 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class TaskOptions(Options, WorkerOptions, total=False):
+    """The options of `App.task`."""
+
+
 class App:
     """A set of tasks. It needs a Redis client only to enqueue them, and `queue` is where they go by default."""
 
@@ -32,25 +38,34 @@ class App:
         *,
         async_redis: redis.asyncio.Redis | redis.asyncio.RedisCluster | None = None,
         queue: str = "default",
-        prefix: str = "ackline",
+        prefix: str | None = None,
     ) -> None:
         self._queue = _values.queue_name(queue)
-        self._client = None if redis is None else Client(redis, prefix=prefix)
-        self._async_client = None if async_redis is None else AsyncClient(async_redis, prefix=prefix)
         self._tasks: dict[str, Task[..., Any]] = {}
+        self._use(
+            None if redis is None else Client(redis, prefix=prefix),
+            None if async_redis is None else AsyncClient(async_redis, prefix=prefix),
+        )
+
+    @classmethod
+    def from_env(cls, *, queue: str = "default", prefix: str | None = None) -> Self:
+        """Return an app with both clients, for the Redis that the worker's variables describe."""
+        app = cls(queue=queue)
+        app._use(Client.from_env(prefix=prefix), AsyncClient.from_env(prefix=prefix))
+        return app
 
     @property
     def client(self) -> Client:
         """The client that `Task.enqueue` uses."""
         if self._client is None:
-            raise RuntimeError("this app has no Redis client: create it as App(redis.Redis(...))")
+            raise RuntimeError("this app has no Redis client: create it with App.from_env(), or as App(redis)")
         return self._client
 
     @property
     def async_client(self) -> AsyncClient:
         """The client that `Task.aenqueue` uses."""
         if self._async_client is None:
-            raise RuntimeError("this app has no asyncio client: create it as App(async_redis=redis.asyncio.Redis(...))")
+            raise RuntimeError("this app has no asyncio client: create it with App.from_env(), or with async_redis")
         return self._async_client
 
     @overload
@@ -58,7 +73,7 @@ class App:
 
     @overload
     def task(
-        self, /, *, type: str | None = None, queue: str | None = None, **options: Unpack[Options]
+        self, /, *, type: str | None = None, queue: str | None = None, **options: Unpack[TaskOptions]
     ) -> Callable[[Callable[P, R]], Task[P, R]]: ...
 
     def task(
@@ -68,18 +83,34 @@ class App:
         *,
         type: str | None = None,
         queue: str | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[TaskOptions],
     ) -> Task[P, R] | Callable[[Callable[P, R]], Task[P, R]]:
-        """Make a function the handler of a type, by default its name. The options are its jobs' defaults."""
+        """Make a function the handler of a type, by default its name.
+
+        The worker applies the options for timeouts, retries and expiry to the jobs of every producer. The others, such
+        as `key` and `delay`, are defaults for the jobs that this task enqueues.
+        """
+        declared = declare({name: value for name, value in options.items() if name in DECLARABLE})
+        defaults = cast(Options, {name: value for name, value in options.items() if name not in DECLARABLE})
 
         def register(function: Callable[P, R]) -> Task[P, R]:
-            task = Task(self, function, function.__name__ if type is None else type).using(queue=queue, **options)
+            task = Task(self, function, function.__name__ if type is None else type, declared)
+            task = task.using(queue=queue, **defaults)
             if task.type in self._tasks:
                 raise ValueError(f"two tasks have the type {task.type!r}: give one another with @app.task(type=...)")
             self._tasks[task.type] = task
             return task
 
         return register if function is None else register(function)
+
+    def _use(self, client: Client | None, async_client: AsyncClient | None) -> None:
+        self._client, self._async_client = client, async_client
+        for each in filter(None, (client, async_client)):
+            each._output_codecs = self._output_codec
+
+    def _output_codec(self, type: str | None) -> Codec:
+        task = self._tasks.get(type or "")
+        return PLAIN if task is None else task._output_codec()
 
     def _find(self, type: str | None) -> Task[..., Any]:
         if type is None:
@@ -94,7 +125,7 @@ class App:
 class Task(Generic[P, R]):
     """A function that can run as a job. `App.task` makes it, and calling it runs the function here and now."""
 
-    def __init__(self, app: App, function: Callable[P, R], type: str) -> None:
+    def __init__(self, app: App, function: Callable[P, R], type: str, declared: dict[str, str | int]) -> None:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"{function.__name__} cannot be a task, since it is a generator")
         functools.update_wrapper(self, function, updated=())
@@ -102,7 +133,10 @@ class Task(Generic[P, R]):
         self.queue = app._queue
         self._app = app
         self._function = function
-        self._is_async = inspect.iscoroutinefunction(function)
+        self._style = _signature.style(function)
+        self._declared = declared
+        # It is made late, since the annotation may name a class that is defined after the task.
+        self._output_codec = functools.cache(functools.partial(result_codec, function))
         self._arguments = Arguments(function)
         self._options: Options = {}
 
@@ -119,7 +153,9 @@ class Task(Generic[P, R]):
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> NewJob:
         """Return the job for this call without adding it, for a client or a follow-up."""
-        return NewJob(self.queue, self.type, self._arguments.to_payload(args, kwargs), **self._options)
+        job = NewJob(self.queue, self.type, self._arguments.to_payload(args, kwargs), **self._options)
+        job._output_codec = self._output_codec()
+        return job
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """Add a job for this call, and return its id."""
@@ -130,5 +166,6 @@ class Task(Generic[P, R]):
         return await self._app.async_client.enqueue(self.prepare(*args, **kwargs))
 
     def _handle(self, job: Job) -> R:
-        args, kwargs = self._arguments.from_run(job._message)
+        job._output_codec = self._output_codec()
+        args, kwargs = self._arguments.from_job(job)
         return self._function(*args, **kwargs)

@@ -2,18 +2,21 @@
 
 import base64
 import functools
-import inspect
-import typing
+import json
 from collections.abc import Callable
-from inspect import Parameter
+from decimal import Decimal
+from inspect import Parameter, Signature
 from typing import Any, TypeAlias
 
 import pydantic
-from pydantic_core import ArgsKwargs, ValidationError
+from pydantic_core import from_json
 
-from . import _values
-from ._errors import PermanentError
-from ._link import Message
+from . import _signature, _values
+from ._codec import DecodeError, EncodeError, hints, notes
+from ._codec.arguments import ArgumentsCodec
+from ._errors import PermanentError, unknown_arguments
+from ._job import Job
+from ._new_job import Payload
 
 Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -23,60 +26,126 @@ class Arguments:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._signature = inspect.signature(function)
-        kinds = [parameter.kind for parameter in self._signature.parameters.values()]
-        self._whole = kinds == [Parameter.POSITIONAL_ONLY]
-        if not self._whole and {Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL} & set(kinds):
+        self._name = getattr(function, "__name__", type(function).__name__)
+        self._declared = _signature.call_signature(function)
+        self._whole = _signature.takes_whole_payload(self._declared)
+        self._by_position = _signature.takes_no_keywords(function)
+        kinds = {parameter.kind for parameter in self._declared.parameters.values()}
+        if not self._whole and {Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL} & kinds:
             raise TypeError(
-                f"{function.__name__} cannot be a task: its parameters must have names that a payload can use, "
+                f"{self._name} cannot be a task: its parameters must have names that a payload can use, "
                 "or it must have a single positional-only one that takes the whole payload"
             )
 
-    def to_payload(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
-        bound = self._signature.bind(*args, **kwargs)
+    def to_payload(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Payload:
+        codec, bound = self.codec, self._signature.bind(*args, **kwargs)
+        if not self._whole:
+            data, taken = codec.encode_with_notes(
+                dict(zip(self._signature.parameters, args, strict=False)) | kwargs, ""
+            )
+            return Payload(data, notes=taken)
+        bound.apply_defaults()
+        [(name, value)] = bound.arguments.items()
+        if isinstance(value, bytes | bytearray | memoryview):
+            if not self.is_raw:
+                if _may_be_json(bytes(value)):
+                    raise EncodeError(name, "is bytes that would be read as JSON. Annotate it as just `bytes`")
+                codec.check(bytes(value), bytes(value), name)
+            return Payload(bytes(value), is_json=False)
+        if self.is_raw:
+            raise EncodeError(name, f"has the type {type(value).__name__}, and would arrive as bytes. Encode it first")
+        data, taken = codec.encode_with_notes(value, name)
+        return Payload(data, notes=taken)
+
+    def from_job(self, job: Job) -> Call:
+        payload = self._payload(job)
         if self._whole:
-            bound.apply_defaults()
-            return bound.args[0]
-        return dict(zip(self._signature.parameters, args, strict=False)) | kwargs
-
-    def from_run(self, message: Message) -> Call:
-        payload = message.get("payload")
-        if message.get("payload_base64") is not None:
-            payload = base64.b64decode(message["payload_base64"])
-        elif self._takes_bytes:
-            payload = _values.encode(payload)
-        try:
-            if self._whole:
-                return self.validator(ArgsKwargs((payload,)))
-            if payload is None or isinstance(payload, dict):
-                return self.validator(ArgsKwargs((), payload))
+            return (self._decode(payload, job, next(iter(self._declared.parameters))),), {}
+        if payload is not None and not isinstance(payload, dict):
             problem = f"it must be a JSON object of the arguments, not {type(payload).__name__}"
-        except ValidationError as error:
-            # Pydantic's own text quotes the input, which may hold secrets.
-            problem = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise PermanentError(f"the payload does not fit {self._function.__name__}: {problem}")
+            raise PermanentError(f"the payload does not fit {self._name}: {problem}")
+        kwargs = self._decode(payload or {}, job, "")
+        if self._by_position:
+            bound = self._signature.bind(**kwargs)
+            return bound.args, bound.kwargs
+        return (), kwargs
+
+    def _payload(self, job: Job) -> Any:
+        if (encoded := job._message.get("payload_base64")) is not None:
+            return base64.b64decode(encoded)
+        if self.is_raw:
+            # The worker cannot tell that a job without a type is for this task.
+            return _values.encode(job._message.get("payload"))
+        if self.codec.has_decimals:
+            return json.loads(job._line, parse_float=_number).get("payload")
+        return job._message.get("payload")
+
+    def _decode(self, payload: Any, job: Job, name: str) -> Any:
+        try:
+            value = self.codec.decode(payload, name)
+        except DecodeError as error:
+            if error.unknown:
+                raise unknown_arguments(self._name, error.unknown) from None
+            raise PermanentError(f"the payload does not fit {self._name}: {error}") from None
+        return value if job._notes is None else notes.apply(value, from_json(job._notes))
+
+    # These are made late, since annotations may name classes that are defined after the task.
 
     @functools.cached_property
-    def validator(self) -> Callable[[ArgsKwargs], Call]:
-        """Made late, since annotations may name classes that are defined after the task."""
+    def codec(self) -> ArgumentsCodec:
+        try:
+            return ArgumentsCodec(list(self._signature.parameters.values()), whole=self._whole)
+        except Exception as error:
+            raise TypeError(f"the annotations of {self._name} cannot be used for a payload: {error}") from error
 
-        # It stands in for the function, so that a ValidationError inside a task stays an ordinary failure.
-        def collect(*args: Any, **kwargs: Any) -> Call:
-            return args, kwargs
+    @functools.cached_property
+    def is_raw(self) -> bool:
+        """Whether the function takes the payload's bytes."""
+        return self._whole and next(iter(self._signature.parameters.values())).annotation is bytes
 
+    @functools.cached_property
+    def _signature(self) -> Signature:
         parameters = [
-            parameter.replace(annotation=self._hints.get(name, Any))
-            for name, parameter in self._signature.parameters.items()
+            parameter.replace(annotation=hints.evaluate(self._function, parameter.annotation))
+            for parameter in self._declared.parameters.values()
         ]
-        collect.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        collect.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        schema: Any = collect  # Pydantic takes a function here, which its own annotations leave out.
-        return pydantic.TypeAdapter[Call](schema).validator.validate_python
+        if hasattr(self._function, "__wrapped__") and not self._whole:
+            # What no payload can hold, such as a database session, is for the wrapper to supply.
+            parameters = [each for each in parameters if not _is_opaque(each)]
+        return Signature(parameters)
 
-    @functools.cached_property
-    def _hints(self) -> dict[str, Any]:
-        return typing.get_type_hints(self._function, include_extras=True)
 
-    @functools.cached_property
-    def _takes_bytes(self) -> bool:
-        return self._whole and self._hints.get(next(iter(self._signature.parameters))) is bytes
+def _is_opaque(parameter: Parameter) -> bool:
+    try:
+        ArgumentsCodec([parameter], whole=False)
+    except pydantic.PydanticSchemaGenerationError:
+        return True
+    return False
+
+
+def _may_be_json(data: bytes) -> bool:
+    try:
+        json.loads(data, parse_int=str)
+    except ValueError:
+        return False
+    except RecursionError:
+        pass
+    return True
+
+
+class _LongNumber(float):
+    """A number with more digits than a float holds. Pydantic makes a Decimal from the `str` of a float."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _number(text: str) -> float:
+    number = float(text)
+    if Decimal(repr(number)) == Decimal(text):
+        return number
+    long = _LongNumber(text)
+    long.text = text
+    return long

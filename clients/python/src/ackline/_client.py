@@ -8,11 +8,12 @@ import math
 import time
 import uuid
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from . import _values
+from ._bulk import Bulk
 from ._new_job import NewJob
-from ._outcome import Outcome, parse_outcome
+from ._outcome import Outcome, OutputCodecs, parse_outcome, plain_outputs
 from ._signal import signal_fields
 from ._values import Duration
 
@@ -20,14 +21,30 @@ if TYPE_CHECKING:
     import redis
     import redis.asyncio
 
+    from ._redis.server import Server
+
 # Each blocking read is short, so that it ends before the socket timeout of the user's client.
 _BLOCK_SECONDS = 0.25
 
 
 class _Base:
-    def __init__(self, redis: Any, prefix: str) -> None:
+    # A client from `from_env` has this in place of a redis-py client, until its first use.
+    _server: Server
+
+    def __init__(self, redis: Any, prefix: str | None) -> None:
         self._redis = redis
         self._prefix = _values.key_prefix(prefix)
+        self._output_codecs: OutputCodecs = plain_outputs
+
+    @classmethod
+    def from_env(cls, *, prefix: str | None = None) -> Self:
+        """Return a client for the Redis that the worker's variables describe. It connects when it is first used."""
+        from ._redis.server import Server  # A process that only runs jobs never loads redis-py.
+
+        client = cls.__new__(cls)
+        _Base.__init__(client, None, prefix)
+        client._server = Server()
+        return client
 
     def _stream(self, queue: str) -> str:
         return f"{self._prefix}:{{{queue}}}"
@@ -38,14 +55,15 @@ class _Base:
     def _add(self, target: Any, job: NewJob, **extra: str) -> Any:
         return target.xadd(self._stream(job.queue), {**job._fields, **extra, "payload": job._data})
 
-    def _signal(self, queue: str, fields: dict[str, str]) -> Any:
-        return self._redis.xadd(self._stream(_values.queue_name(queue)), fields)
-
-    def _pipeline(self, jobs: list[NewJob]) -> Any:
-        pipeline = self._redis.pipeline(transaction=False)
+    def _send_chunk(self, redis: Any, jobs: list[NewJob]) -> Any:
+        pipeline = redis.pipeline(transaction=False)
         for job in jobs:
             self._add(pipeline, job)
-        return pipeline
+        return pipeline.execute(raise_on_error=False)
+
+    def _read(self, data: str | bytes, job: NewJob | None = None) -> Outcome:
+        codec = None if job is None else job._output_codec
+        return parse_outcome(data, self._output_codecs if codec is None else lambda _: codec)
 
     def _new_reply(self, job: NewJob) -> tuple[str, str]:
         if "reply_to" in job._fields:
@@ -57,28 +75,41 @@ class _Base:
 class Client(_Base):
     """Adds jobs and waits for them, through a `Redis` (also one from `Sentinel.master_for`) or a `RedisCluster`."""
 
-    def __init__(self, redis: redis.Redis | redis.RedisCluster, *, prefix: str = "ackline") -> None:
+    def __init__(self, redis: redis.Redis | redis.RedisCluster, *, prefix: str | None = None) -> None:
         if _is_async(redis):
             raise TypeError("this is a client of redis.asyncio, which belongs in AsyncClient or App(async_redis=...)")
         super().__init__(redis, prefix)
 
+    @property
+    def redis(self) -> Any:
+        """The redis-py client."""
+        if self._redis is None:
+            self._redis = self._server.connect()
+        return self._redis
+
     def enqueue(self, job: NewJob) -> str:
         """Add the job, and return its id."""
-        return _job_id(job, self._add(self._redis, job))
+        return job._id(self._add(self.redis, job))
 
     def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
-        """Add the jobs in one pipeline, and return their ids. After an error, some may have been added."""
-        jobs = list(jobs)
-        return list(map(_job_id, jobs, self._pipeline(jobs).execute()))
+        """Add the jobs in pipelined chunks, and return their ids. An `EnqueueError` says which were added."""
+        bulk, redis = Bulk(jobs), self.redis
+        for chunk in bulk.chunks():
+            try:
+                replies = self._send_chunk(redis, chunk)
+            except Exception as error:
+                replies = [error] * len(chunk)
+            bulk.record(replies)
+        return bulk.ids
 
     def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         """Add the job, and return its outcome in whatever state. After a TimeoutError, the job still runs."""
         deadline = _deadline(timeout)
         name, key = self._new_reply(job)
-        id = _job_id(job, self._add(self._redis, job, reply_to=name))
+        id = job._id(self._add(self.redis, job, reply_to=name))
         for block in _blocks(deadline):
-            if outcome := _find_reply(self._redis.xread({key: 0}, count=1, block=block)):
-                return outcome
+            if data := _find_reply(self.redis.xread({key: 0}, count=1, block=block)):
+                return self._read(data, job)
         raise _too_late(id)
 
     def signal(
@@ -88,16 +119,17 @@ class Client(_Base):
         name: str,
         payload: object = None,
         *,
+        as_type: object = None,
         id: str | None = None,
         delay: Duration | None = None,
     ) -> None:
         """Send a signal to a workflow, which keeps it until it waits for it. Of signals with one `id`, one counts."""
-        self._signal(queue, signal_fields(job_id, name, payload, id, delay))
+        self._signal(_values.queue_name(queue), signal_fields(job_id, name, payload, as_type, id, delay))
 
     def outcome(self, queue: str, id: str) -> Outcome | None:
         """Return the job's outcome, or None if it has not ended or its result is gone."""
-        data = self._redis.get(self._result_key(queue, id))
-        return None if data is None else parse_outcome(data)
+        data = self.redis.get(self._result_key(queue, id))
+        return None if data is None else self._read(data)
 
     def wait(self, queue: str, id: str, *, timeout: Duration) -> Outcome:
         """Poll for the job's outcome, and raise TimeoutError if there is none in time."""
@@ -107,32 +139,52 @@ class Client(_Base):
                 return outcome
         raise _too_late(id)
 
+    def _signal(self, queue: str, fields: dict[str, str]) -> None:
+        self.redis.xadd(self._stream(queue), fields)
+
 
 class AsyncClient(_Base):
     """The same as `Client`, for the clients of `redis.asyncio`."""
 
-    def __init__(self, redis: redis.asyncio.Redis | redis.asyncio.RedisCluster, *, prefix: str = "ackline") -> None:
+    def __init__(self, redis: redis.asyncio.Redis | redis.asyncio.RedisCluster, *, prefix: str | None = None) -> None:
         if not _is_async(redis):
             raise TypeError("this is not a client of redis.asyncio, so it belongs in Client or App(redis=...)")
         super().__init__(redis, prefix)
 
+    async def get_redis(self) -> Any:
+        """Return the redis-py client."""
+        if self._redis is None:
+            connected = await self._server.aconnect()
+            if self._redis is None:
+                self._redis = connected
+            else:
+                await connected.aclose()
+        return self._redis
+
     async def enqueue(self, job: NewJob) -> str:
         """Add the job, and return its id."""
-        return _job_id(job, await self._add(self._redis, job))
+        return job._id(await self._add(await self.get_redis(), job))
 
     async def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
-        """Add the jobs in one pipeline, and return their ids. After an error, some may have been added."""
-        jobs = list(jobs)
-        return list(map(_job_id, jobs, await self._pipeline(jobs).execute()))
+        """Add the jobs in pipelined chunks, and return their ids. An `EnqueueError` says which were added."""
+        bulk, redis = Bulk(jobs), await self.get_redis()
+        for chunk in bulk.chunks():
+            try:
+                replies = await self._send_chunk(redis, chunk)
+            except Exception as error:
+                replies = [error] * len(chunk)
+            bulk.record(replies)
+        return bulk.ids
 
     async def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         """Add the job, and return its outcome in whatever state. After a TimeoutError, the job still runs."""
         deadline = _deadline(timeout)
         name, key = self._new_reply(job)
-        id = _job_id(job, await self._add(self._redis, job, reply_to=name))
+        redis = await self.get_redis()
+        id = job._id(await self._add(redis, job, reply_to=name))
         for block in _blocks(deadline):
-            if outcome := _find_reply(await self._redis.xread({key: 0}, count=1, block=block)):
-                return outcome
+            if data := _find_reply(await redis.xread({key: 0}, count=1, block=block)):
+                return self._read(data, job)
         raise _too_late(id)
 
     async def signal(
@@ -142,16 +194,17 @@ class AsyncClient(_Base):
         name: str,
         payload: object = None,
         *,
+        as_type: object = None,
         id: str | None = None,
         delay: Duration | None = None,
     ) -> None:
         """Send a signal to a workflow, which keeps it until it waits for it. Of signals with one `id`, one counts."""
-        await self._signal(queue, signal_fields(job_id, name, payload, id, delay))
+        await self._signal(_values.queue_name(queue), signal_fields(job_id, name, payload, as_type, id, delay))
 
     async def outcome(self, queue: str, id: str) -> Outcome | None:
         """Return the job's outcome, or None if it has not ended or its result is gone."""
-        data = await self._redis.get(self._result_key(queue, id))
-        return None if data is None else parse_outcome(data)
+        data = await (await self.get_redis()).get(self._result_key(queue, id))
+        return None if data is None else self._read(data)
 
     async def wait(self, queue: str, id: str, *, timeout: Duration) -> Outcome:
         """Poll for the job's outcome, and raise TimeoutError if there is none in time."""
@@ -161,15 +214,14 @@ class AsyncClient(_Base):
                 return outcome
         raise _too_late(id)
 
+    async def _signal(self, queue: str, fields: dict[str, str]) -> None:
+        await (await self.get_redis()).xadd(self._stream(queue), fields)
+
 
 def _is_async(redis: Any) -> bool:
     if not hasattr(redis, "xadd"):
         raise TypeError(f"expected a redis-py client such as Redis.from_url(...), not {type(redis).__name__}")
     return inspect.iscoroutinefunction(redis.execute_command)
-
-
-def _job_id(job: NewJob, entry_id: str | bytes) -> str:
-    return job._fields.get("id") or (entry_id.decode() if isinstance(entry_id, bytes) else entry_id)
 
 
 def _deadline(timeout: Duration) -> float:
@@ -193,11 +245,11 @@ def _pauses(deadline: float) -> Iterator[float]:
         pause = min(pause * 2, 0.25)
 
 
-def _find_reply(response: object) -> Outcome | None:
+def _find_reply(response: object) -> Any:
     # redis-py nests the entries of XREAD differently for each protocol, and for some of its versions.
     if isinstance(response, dict):
         if data := response.get(b"result") or response.get("result"):
-            return parse_outcome(data)
+            return data
         response = list(response.values())
     if isinstance(response, list | tuple):
         return next(filter(None, map(_find_reply, response)), None)

@@ -33,9 +33,16 @@ class Connection:
         self._jobs: dict[int, Job] = {}
         self._requests = itertools.count(1)
         self._replies: dict[int, Future[Message]] = {}
+        self._is_forked = False
+        os.register_at_fork(after_in_child=self._disown)
 
     def send(self, message: Message) -> None:
-        self._write(_values.encode(message))
+        if not self._is_forked:
+            self._write(_values.encode(message))
+        elif message["op"] == "log":
+            print(message["message"], file=sys.stderr)
+        else:
+            raise RuntimeError("a process that a task has forked cannot act for the job: leave that to its parent")
 
     def request(self, message: Message) -> Future[Message]:
         number = next(self._requests)
@@ -72,6 +79,10 @@ class Connection:
             self._act(line)
         return True
 
+    def _disown(self) -> None:
+        self._is_forked = True
+        self.socket.close()
+
     def _act(self, line: bytes) -> None:
         try:
             message = from_json(line)
@@ -88,7 +99,7 @@ class Connection:
             return
         op = message.get("op")
         if op == "run":
-            job = self._jobs[message["run"]] = Job(message, self)
+            job = self._jobs[message["run"]] = Job(message, line, self)
             self._start(job)
         elif op == "cancel" and (cancelled := self._jobs.get(message["run"])):
             cancelled._cancel(message["reason"])

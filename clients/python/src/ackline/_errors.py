@@ -1,7 +1,7 @@
 """The exceptions with which a task chooses how its run ends."""
 
 from . import _values
-from ._outcome import Outcome
+from ._outcome import Outcome, Unreadable
 from ._values import Duration
 
 
@@ -10,7 +10,7 @@ class PermanentError(Exception):
 
 
 class ChildFailed(PermanentError):
-    """A called job did not succeed, or its output was too large to keep. Unless it is caught, the caller is dead.
+    """A called job did not succeed, or its output cannot be read. Unless it is caught, the caller is dead.
 
     `outcomes` has every job of the call in order, and `failed` has those that gave no output.
     """
@@ -23,10 +23,12 @@ class ChildFailed(PermanentError):
 
     def __str__(self) -> str:
         first = self.failed[0]
-        problem = "had its output cut or dropped" if first.state == "succeeded" else f"is {first.state}"
+        problem = f"the job {first.id} is {first.state}"
+        if isinstance(first._output, Unreadable):
+            problem = first._output.reason
         count = f" for {len(self.failed)} of {len(self.outcomes)} jobs" if len(self.outcomes) > 1 else ""
         error = f": {first.error}" if first.error else ""
-        return f"the call {self.name!r} failed{count}: the job {first.id} {problem}{error}"
+        return f"the call {self.name!r} failed{count}: {problem}{error}"
 
 
 class Retry(Exception):
@@ -60,3 +62,8 @@ class Suspended(BaseException):
 
 class CheckpointError(Exception):
     """The checkpoint was not saved."""
+
+
+def unknown_arguments(task: str, names: list[str]) -> Snooze:
+    """As with an unknown type, a newer version that knows them may be rolling out."""
+    return Snooze(5, _values.printable(f"{task} does not know the argument {', '.join(names)}", 1000))

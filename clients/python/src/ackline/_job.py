@@ -1,6 +1,7 @@
 """The running job, as its task sees it."""
 
 import asyncio
+import copy
 import logging
 import threading
 import time
@@ -11,7 +12,8 @@ from typing import Any, Literal, TypeAlias
 from pydantic_core import from_json
 
 from . import _values
-from ._errors import Cancelled, CheckpointError
+from ._codec import PLAIN, Codec, DecodeError, codec_for, notes
+from ._errors import Cancelled, CheckpointError, PermanentError
 from ._link import Link, Message
 from ._new_job import NewJob, WireJob
 from ._requests import Requests
@@ -42,8 +44,9 @@ class Job:
     # These are set on a job only when it needs them, so that other jobs pay nothing.
     _workflow: Workflow | None = None
     _async_task: asyncio.Task[Any] | None = None
+    _output_codec: Codec = PLAIN
 
-    def __init__(self, message: Message, link: Link) -> None:
+    def __init__(self, message: Message, line: bytes, link: Link) -> None:
         self.id: str = message["id"]
         self.queue: str = message["queue"]
         self.type: str | None = message.get("type")
@@ -58,6 +61,8 @@ class Job:
         self.checkpoint: Any = message.get("checkpoint")
         self.cancel_reason: CancelReason | None = None
         self._message = message
+        self._line = line
+        self._notes = self.meta.pop(notes.FIELD, None)
         self._run: int = message["run"]
         self._link = link
         self._deadline: float = time.monotonic() + message["timeout_ms"] / 1000
@@ -100,7 +105,8 @@ class Job:
 
     def progress(self, value: object) -> None:
         """Report a value of at most 4 KiB as JSON, which `ackline job show` prints."""
-        self._link.send({"op": "progress", "run": self._run, "value": _bounded("progress", value, 4 << 10)})
+        shown = _bounded("progress", _values.encode(value), 4 << 10)
+        self._link.send({"op": "progress", "run": self._run, "value": shown})
 
     def log(self, message: str, level: int = logging.INFO) -> None:
         """Write a line to the job's log, and to the worker's. The levels are those of `logging`."""
@@ -108,14 +114,23 @@ class Job:
         name = next((name for least, name in names if level >= least), "debug")
         self._link.send({"op": "log", "run": self._run, "level": name, "message": _values.printable(message)})
 
-    def save_checkpoint(self, value: object) -> None:
+    def load_checkpoint(self, *, as_type: object = None) -> Any:
+        """Return the checkpoint as the type with which it was saved, or None if there is none."""
+        if self.checkpoint is None:
+            return None
+        try:
+            return codec_for(as_type).decode(copy.deepcopy(self.checkpoint), "checkpoint")
+        except DecodeError as error:
+            raise PermanentError(f"the checkpoint does not fit its type: {error}") from None
+
+    def save_checkpoint(self, value: object, *, as_type: object = None) -> None:
         """Save a value of at most 1 MiB as JSON, and return once it is in Redis. None deletes it."""
-        message = self._checkpoint_message(value)
+        message = self._checkpoint_message(value, as_type)
         self._saved(message, self._link.wait(self._link.request(message)))
 
-    async def asave_checkpoint(self, value: object) -> None:
+    async def asave_checkpoint(self, value: object, *, as_type: object = None) -> None:
         """The same as `save_checkpoint`, for async tasks."""
-        message = self._checkpoint_message(value)
+        message = self._checkpoint_message(value, as_type)
         self._saved(message, await asyncio.wrap_future(self._link.request(message)))
 
     def follow_up(self, job: NewJob) -> None:
@@ -130,10 +145,11 @@ class Job:
     def _suspended(self) -> bool:
         return self._workflow is not None and self._workflow._requests.suspended
 
-    def _checkpoint_message(self, value: object) -> Message:
+    def _checkpoint_message(self, value: object, as_type: object) -> Message:
         if self._ended:
             raise CheckpointError("the job has ended")
-        return {"op": "checkpoint", "run": self._run, "value": _bounded("a checkpoint", value, 1 << 20)}
+        data = b"null" if value is None else codec_for(as_type).encode(value, "checkpoint")
+        return {"op": "checkpoint", "run": self._run, "value": _bounded("a checkpoint", data, 1 << 20)}
 
     def _saved(self, message: Message, reply: Message) -> None:
         if reply.get("error") is not None:
@@ -150,8 +166,7 @@ class Job:
             self._async_task.cancel(reason)
 
 
-def _bounded(name: str, value: object, limit: int) -> Any:
-    data = _values.encode(value)
+def _bounded(name: str, data: bytes, limit: int) -> Any:
     if len(data) > limit:
         raise ValueError(f"{name} is at most {limit} bytes as JSON, but this is {len(data)}")
     return from_json(data)

@@ -1,15 +1,21 @@
 """A job that is yet to be added, and its options as the fields of XADD."""
 
+import base64
 import math
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import Any, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from pydantic_core import from_json
 
 from . import _values
+from ._codec import Codec, notes
+from ._codec.codec import plain_codec
+from ._declaration import DECLARABLE
 from ._values import Duration
+
+_UNTYPED = plain_codec("Use plain JSON values, or `prepare` a task whose annotation declares the type")
 
 
 class Options(TypedDict, total=False):
@@ -33,13 +39,21 @@ class Options(TypedDict, total=False):
     meta: Mapping[str, str] | None
 
 
+class Payload(NamedTuple):
+    """A payload that a task has encoded already."""
+
+    data: bytes
+    is_json: bool = True
+    notes: str | None = None
+
+
 class NewJob:
-    """A job to enqueue. A payload of bytes is sent as it is, and any other as JSON.
+    """A job to enqueue. A payload of bytes is sent as it is, and any other must be plain JSON values.
 
     The options are checked and the payload is encoded here, so later changes to it have no effect.
     """
 
-    __slots__ = ("_data", "_fields", "_is_json", "options", "queue", "type")
+    __slots__ = ("_data", "_fields", "_is_json", "_output_codec", "options", "queue", "type")
 
     def __init__(self, queue: str, type: str | None, payload: object = None, **options: Unpack[Options]) -> None:
         self.queue = _values.queue_name(queue)
@@ -50,14 +64,15 @@ class NewJob:
         if type is not None:
             self._fields["type"] = _values.label("type", type)
         if isinstance(payload, bytes | bytearray | memoryview):
-            self._data, self._is_json = bytes(payload), False
-            if not self._data:
-                raise ValueError("a payload of bytes cannot be empty, since an empty field counts as absent")
-        else:
-            try:
-                self._data, self._is_json = _values.encode(payload), True
-            except ValueError as error:
-                raise ValueError(f"the payload has no JSON form: {error}") from None
+            payload = Payload(bytes(payload), is_json=False)
+        elif not isinstance(payload, Payload):
+            payload = Payload(_UNTYPED.encode(payload, "payload"))
+        self._data, self._is_json, taken = payload
+        if not self._data:
+            raise ValueError("a payload of bytes cannot be empty, since an empty field counts as absent")
+        if taken is not None:
+            self._fields[notes.FIELD] = taken
+        self._output_codec: Codec | None = None
 
     @property
     def payload(self) -> Any:
@@ -67,6 +82,9 @@ class NewJob:
     @property
     def _replaces(self) -> bool:
         return "ackline.debounce" in self._fields or "ackline.replace" in self._fields
+
+    def _id(self, entry_id: str | bytes) -> str:
+        return self._fields.get("id") or (entry_id.decode() if isinstance(entry_id, bytes) else entry_id)
 
     def __repr__(self) -> str:
         return f"<NewJob of type {self.type!r} for the queue {self.queue!r}>"
@@ -79,7 +97,7 @@ class WireJob(dict[str, object]):
         try:
             super().__init__(queue=job.queue, fields={**job._fields, "payload": job._data.decode()})
         except UnicodeDecodeError:
-            raise ValueError("the payload of a follow-up or a called job must be JSON or UTF-8 text") from None
+            super().__init__(queue=job.queue, fields=job._fields, payload_base64=base64.b64encode(job._data).decode())
         self.job = job
 
 
@@ -88,6 +106,8 @@ def option_fields(options: Options) -> dict[str, str]:
     for name, value in options.items():
         if name == "meta":
             fields.update(_meta(options["meta"] or {}))
+        elif name in DECLARABLE and name not in _WRITERS:
+            raise TypeError(f"{name} is not an option of one job: declare it in @app.task(...)")
         elif name not in _WRITERS:
             raise TypeError(f"unknown option {name!r}: the options are {', '.join(_WRITERS)} and meta")
         elif value is not None and (text := _WRITERS[name](name, value)):
@@ -129,9 +149,7 @@ def _time(name: str, value: object) -> str:
 
 
 def _count(name: str, value: object) -> str:
-    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value < 2**32:
-        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
-    return str(value)
+    return str(_values.count(name, value))
 
 
 def _flag(name: str, value: object) -> str | None:
@@ -176,4 +194,4 @@ _WRITERS: dict[str, Callable[[str, object], str | None]] = {
     "tracestate": _text,
 }
 _FIELD_NAMES = {name: f"ackline.{name}" for name in ("debounce", "max_wait", "replace")}
-_RESERVED = {*(_FIELD_NAMES.get(name, name) for name in _WRITERS), "type", "payload", "encoding"}
+_RESERVED = {*(_FIELD_NAMES.get(name, name) for name in _WRITERS), "type", "payload", "encoding", notes.FIELD}

@@ -4,43 +4,53 @@ import asyncio
 import base64
 import contextlib
 import inspect
-import traceback
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, TypeAlias
 
-from . import _values
+from . import _forks, _values
+from ._codec import OUTPUT, Codec, EncodeError
+from ._context import job_scope
 from ._errors import DisableKey, PermanentError, Retry, Snooze
 from ._job import Job, current
 from ._link import MAX_LINE, Message
+from ._trace import format_trace, message_of
 
 Handler: TypeAlias = Callable[[Job], Any]
 Ending: TypeAlias = tuple[bytes, BaseException | None]
+# Runs a coroutine on the event loop, and waits for it.
+OnLoop: TypeAlias = Callable[[Coroutine[Any, Any, Ending]], Ending]
 
 
-def run(handler: Handler, job: Job) -> Ending:
-    token = current.set(job)
+def run(handler: Handler, job: Job, on_loop: OnLoop | None = None) -> Ending:
+    """The caller gives each job its own context. `on_loop` is for a plain wrapper around an async function."""
+    current.set(job)
     try:
-        output = handler(job)
-        if inspect.iscoroutine(output):
-            output.close()
-            raise PermanentError("the task returned a coroutine: it and its decorators must be `async def`")
+        with job_scope():
+            output = _forks.call(handler, job)
+            if on_loop is not None and inspect.isawaitable(output):
+                return on_loop(run_async(lambda _: output, job))
         return _suspend(job) if job._suspended else (_done(job, output), None)
     except BaseException as error:  # Even sys.exit() in a task should cost only its own attempt.
         return _suspend(job) if job._suspended else (failed(job._run, error), error)
     finally:
         job._ended = True
-        current.reset(token)
 
 
 async def run_async(handler: Handler, job: Job) -> Ending:
-    token = current.set(job)
+    current.set(job)
+    generation = _forks.generation
     try:
+        job._async_task = asyncio.current_task()
         # A cancel that came before this point had no asyncio task to interrupt.
         job.raise_if_cancelled()
-        job._async_task = asyncio.current_task()
         try:
-            output = await handler(job)
+            with job_scope():
+                output = await handler(job)
+        except BaseException as error:
+            _forks.exit_if_forked(generation, error)
+            raise
         finally:
+            _forks.exit_if_forked(generation, None)
             # When one branch of a gather raises, the others go on, and their steps should still be saved.
             if job._workflow is not None and job.cancel_reason is None:
                 with contextlib.suppress(asyncio.CancelledError):
@@ -51,55 +61,70 @@ async def run_async(handler: Handler, job: Job) -> Ending:
     finally:
         job._ended = True
         job._async_task = None
-        current.reset(token)
 
 
 def _suspend(job: Job) -> Ending:
     return _values.encode({"op": "suspend", "run": job._run}), None
 
 
-def _done(job: Job, output: object) -> bytes:
-    message: Message = {"op": "done", "run": job._run}
+def encode_output(output: object, codec: Codec) -> bytes:
+    """Return the member of `done` that holds the output, or raise EncodeError."""
     if isinstance(output, bytes | bytearray):
-        message["output_base64"] = base64.b64encode(output).decode()
-    else:
-        message["output"] = output
-    if job._follow_ups:
-        message["follow_ups"] = job._follow_ups
+        codec.check(bytes(output), bytes(output), "output")
+        return b'"output_base64":"%b"' % base64.b64encode(output)
     try:
-        line = _values.encode(message)
-    except ValueError as error:
-        raise PermanentError(f"the output has no JSON form: {error}") from None
-    if len(line) >= MAX_LINE:
-        raise PermanentError(f"the output and follow-ups are {len(line)} bytes, which is over the limit of 64 MiB")
-    return line
+        return b'"output":%b' % codec.encode(output, "output", OUTPUT)
+    except EncodeError:
+        # With these, it is not just the output that is missing: the work has not been done.
+        if inspect.iscoroutine(output):
+            output.close()
+            raise PermanentError("the task returned a coroutine: make it `async def`, and await that") from None
+        if isinstance(output, Iterator | AsyncIterator):
+            raise PermanentError("the task returned an iterator, which nothing would run: return a list") from None
+        raise
+
+
+def _done(job: Job, output: object) -> bytes:
+    start = b'{"op":"done","run":%d,' % job._run
+    if job._follow_ups:
+        start += b'"follow_ups":%b,' % _values.encode(job._follow_ups)
+    try:
+        member = encode_output(output, job._output_codec)
+        if len(start) + len(member) >= MAX_LINE - 1:
+            raise EncodeError("output", f"is {len(member)} bytes, which is over the limit of 64 MiB")
+    except EncodeError as error:
+        member = b'"output_error":%b' % _values.encode(_values.printable(str(error)))
+        if len(start) + len(member) >= MAX_LINE - 1:
+            raise PermanentError(f"the follow-ups are {len(start)} bytes, which is over the limit of 64 MiB") from None
+    return b"%b%b}" % (start, member)
 
 
 def failed(run: int, raised: BaseException) -> bytes:
-    error = raised
-    # A TaskGroup wraps what its tasks raise, which should not turn a permanent error into one that is retried.
-    while isinstance(error, BaseExceptionGroup) and error.split((PermanentError, DisableKey))[1] is None:
-        error = error.exceptions[0]
-    try:
-        text = _values.printable(str(error))
-    except Exception:
-        text = "the exception's __str__ failed"
+    error = deciding_error(raised)
+    text = message_of(error)
     message: Message
     if isinstance(error, Snooze):
         message = {"op": "snooze", "run": run, "delay": _values.delay("delay", error.delay), "throttle": error.throttle}
         if text:
             message["reason"] = text
-    elif isinstance(error, DisableKey):
-        reason = {"class": type(error).__name__, "message": text}
-        message = {"op": "fail", "run": run, "disable_key": True, "error": reason}
+        return _values.encode(message)
+    message = {"op": "fail", "run": run, "error": {"class": type(error).__name__, "message": text}}
+    # The error is also the reason that a disabled key shows, so it has a trace only for the errors inside it.
+    if not isinstance(raised, DisableKey) or raised.__cause__ or raised.__context__:
+        message["error"]["trace"] = format_trace(raised)
+    if isinstance(error, DisableKey):
+        message["disable_key"] = True
     else:
-        trace = _values.printable("".join(traceback.format_exception(raised)))
-        message = {
-            "op": "fail",
-            "run": run,
-            "permanent": isinstance(error, PermanentError),
-            "error": {"class": type(error).__name__, "message": text, "trace": trace},
-        }
-        if isinstance(error, Retry):
-            message["retry_in"] = _values.delay("delay", error.delay)
+        message["permanent"] = isinstance(error, PermanentError)
+    if isinstance(error, Retry):
+        message["retry_in"] = _values.delay("delay", error.delay)
     return _values.encode(message)
+
+
+def deciding_error(error: BaseException) -> BaseException:
+    """A TaskGroup wraps what its tasks raise, which should not change how the job ends."""
+    while isinstance(error, BaseExceptionGroup):
+        if all(error.split(kind)[1] is not None for kind in ((PermanentError, DisableKey), Snooze, Retry)):
+            break
+        error = error.exceptions[0]
+    return error

@@ -8,28 +8,31 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
+from . import _forks, _strays
 from ._connection import Connection
+from ._context import Baseline
 from ._job import Job
 from ._link import Message
-from ._run import Handler, run, run_async
+from ._run import Ending, Handler, run, run_async
+from ._signature import Style
 
 _WATCH_SECONDS = 0.02
 
 
-def serve(path: str, handler: Handler, *, slots: int, types: list[str] | None, async_types: Collection[str]) -> None:
+def serve(path: str, handler: Handler, hello: Message, styles: Mapping[str | None, Style]) -> None:
+    """Say hello with these members, and run jobs. A type that is not in `styles` is plain."""
     _leave_stopping_to_the_worker()
-    hello: Message = {"op": "hello", "protocol": 1, "slots": slots}
-    if types is not None:
-        hello["types"] = types
-    if slots == 1 and not async_types:
+    _strays.watch_threads()
+    hello = {"op": "hello", "protocol": 1, **hello}
+    if hello["slots"] == 1 and set(styles.values()) <= {Style.PLAIN}:
         _serve_inline(path, hello, handler)
         return
-
-    only_type = types[0] if types and len(types) == 1 else None
-    asyncio.run(_serve_on_loop(path, hello, handler, lambda job: (job.type or only_type) in async_types))
+    with asyncio.Runner() as runner:
+        _strays.LoopWatch(runner.get_loop()).run(_serve_on_loop(path, hello, handler, styles))
 
 
 def _leave_stopping_to_the_worker() -> None:
@@ -64,6 +67,7 @@ def _serve_inline(path: str, hello: Message, handler: Handler) -> None:
     """The main thread both reads and runs, since handing a job to another thread costs more than a short job."""
     ready: deque[Job] = deque()
     reading = threading.Lock()
+    baseline, owns_alarm = Baseline(), _strays.has_alarm()
 
     def wait(reply: Future[Message]) -> Message:
         with reading:
@@ -95,12 +99,16 @@ def _serve_inline(path: str, hello: Message, handler: Handler) -> None:
                 if not connection.receive():
                     return
         job = ready.popleft()
-        connection.finish(job, run(handler, job))
+        ending = baseline.fresh().run(run, handler, job)
+        if not owns_alarm:
+            _strays.cancel_alarm(job)
+        connection.finish(job, ending)
 
 
-async def _serve_on_loop(path: str, hello: Message, handler: Handler, is_async: Callable[[Job], bool]) -> None:
+async def _serve_on_loop(path: str, hello: Message, handler: Handler, styles: Mapping[str | None, Style]) -> None:
     loop = asyncio.get_running_loop()
     loop_thread = threading.current_thread()
+    baseline = Baseline()
     closed: asyncio.Future[None] = loop.create_future()
     # The loop itself holds only weak references to its tasks.
     tasks: set[asyncio.Task[None]] = set()
@@ -108,16 +116,29 @@ async def _serve_on_loop(path: str, hello: Message, handler: Handler, is_async: 
     async def on_loop(job: Job) -> None:
         connection.finish(job, await run_async(handler, job))
 
-    def on_thread(job: Job) -> None:
-        connection.finish(job, run(handler, job))
+    def hand_to_loop(rest: Coroutine[Any, Any, Ending]) -> Ending:
+        return asyncio.run_coroutine_threadsafe(rest, loop).result()
+
+    def on_thread(job: Job, style: Style | None) -> None:
+        connection.finish(
+            job, baseline.fresh().run(run, handler, job, hand_to_loop if style is Style.WRAPPED else None)
+        )
 
     def start(job: Job) -> None:
-        if is_async(job):
-            task = loop.create_task(on_loop(job))
+        style = styles.get(job.type)
+        if style is Style.ASYNC:
+            task = loop.create_task(on_loop(job), context=baseline.fresh())
             tasks.add(task)
             task.add_done_callback(tasks.discard)
         else:
-            threads.submit(on_thread, job)
+            threads.submit(on_thread, job, style)
+
+    def stop_in_child() -> None:
+        """A forked child that gets back to the loop would go on with every job of its parent."""
+        if threading.current_thread() is loop_thread:
+            # asyncio has no public way to get ahead of the callbacks that are ready.
+            getattr(loop, "_ready", []).clear()
+            loop.call_soon(_forks.exit_child, None)
 
     def wait(reply: Future[Message]) -> Message:
         if threading.current_thread() is loop_thread:
@@ -135,6 +156,7 @@ async def _serve_on_loop(path: str, hello: Message, handler: Handler, is_async: 
 
     with ThreadPoolExecutor(hello["slots"], "ackline") as threads:
         connection = Connection(path, start, wait)
+        os.register_at_fork(after_in_child=stop_in_child)
         loop.add_reader(connection.socket, receive)
         connection.send(hello)
         await closed

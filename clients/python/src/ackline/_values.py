@@ -1,6 +1,7 @@
 """How values are written for Redis and for the worker."""
 
 import math
+import os
 import re
 from datetime import timedelta
 from typing import TypeAlias
@@ -15,7 +16,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def encode(value: object) -> bytes:
-    """Return the value as JSON, or raise ValueError."""
+    """Return a message, or a value that is only for display, as JSON. Other values go through a codec."""
     data = to_json(value, by_alias=True)
     # Pydantic writes these words although JSON has none. Only parsing tells them from text in a string.
     if b"NaN" in data or b"Infinity" in data:
@@ -55,6 +56,12 @@ def span(name: str, value: object) -> str:
     return written
 
 
+def count(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value < 2**32:
+        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
+    return value
+
+
 def label(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{name} must be a str, not {type(value).__name__}")
@@ -69,7 +76,17 @@ def queue_name(value: str) -> str:
     return value
 
 
-def key_prefix(value: str) -> str:
+def variable(name: str) -> str | None:
+    """Read a variable as the worker does: without the quotes that Docker's --env-file keeps, and as unset if empty."""
+    value = os.environ.get(name, "").strip()
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
+        value = value[1:-1]
+    return value or None
+
+
+def key_prefix(value: str | None) -> str:
+    if value is None:
+        value = variable("ACKLINE_PREFIX") or "ackline"
     if not all(_NAME.fullmatch(part) for part in value.split(":")):
         raise ValueError("a prefix must be names of A-Z a-z 0-9 _ . -, joined by colons")
     return value

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import time
 import uuid
 from datetime import UTC, datetime
@@ -12,23 +14,39 @@ from django.core.exceptions import ImproperlyConfigured
 from django.tasks import Task, TaskResult, TaskResultStatus
 from django.tasks.backends.base import BaseTaskBackend
 from django.tasks.base import TaskError
-from django.tasks.exceptions import TaskResultDoesNotExist
+from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist
 from django.tasks.signals import task_enqueued
-from django.utils.json import normalize_json
 from django.utils.module_loading import import_string
+from pydantic_core import from_json
 
 from .. import _values
 from .._client import Client
-from .._new_job import NewJob
-from .._outcome import Outcome
+from .._codec.codec import plain_codec
+from .._declaration import declare
+from .._new_job import NewJob, Payload
+from .._outcome import Outcome, readable
 from ._records import PENDING_SECONDS, Records, numbered
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
+# Django's results hold only JSON, so annotations cannot bring other types through.
+# A member of TextChoices is what a model's field holds until it is read again, and it equals its value.
+JSON = plain_codec("Django's tasks take and return only plain JSON values, so convert it", subclasses=True)
+
+
+class _Result(TaskResult):  # type: ignore[type-arg]
+    __slots__ = ()
+
+    @property
+    def return_value(self) -> Any:
+        """As in Django, but it raises `ackline.OutputError` if the value was not stored."""
+        return readable(super().return_value)
+
+
 class Backend(BaseTaskBackend):
-    """Its OPTIONS are REDIS (a redis-py client), and PREFIX and RESULT_TTL, which should match the worker's."""
+    """Its OPTIONS are REDIS (a redis-py client), PREFIX, RESULT_TTL and TASK_OPTIONS. All are optional."""
 
     supports_defer = True
     supports_async_task = True
@@ -36,24 +54,29 @@ class Backend(BaseTaskBackend):
 
     def __init__(self, alias: str, params: dict[str, Any]) -> None:
         super().__init__(alias, params)
-        if unknown := self.options.keys() - {"REDIS", "PREFIX", "RESULT_TTL"}:
+        if unknown := self.options.keys() - {"REDIS", "PREFIX", "RESULT_TTL", "TASK_OPTIONS"}:
             raise ImproperlyConfigured(f"TASKS[{alias!r}] has unknown OPTIONS: {', '.join(sorted(unknown))}")
-        if "REDIS" not in self.options:
-            raise ImproperlyConfigured(f"TASKS[{alias!r}] needs a redis-py client as REDIS in its OPTIONS")
-        prefix = self.options.get("PREFIX", "ackline")
+        redis, prefix = self.options.get("REDIS"), self.options.get("PREFIX")
         try:
-            self._client = Client(self.options["REDIS"], prefix=prefix)
+            self._client = _client_from_env(prefix) if redis is None else Client(redis, prefix=prefix)
             self._result_ttl = _values.seconds("RESULT_TTL", self.options.get("RESULT_TTL", 3600))
+            self._declared = {path: declare(each) for path, each in self.options.get("TASK_OPTIONS", {}).items()}
         except (TypeError, ValueError) as error:
             raise ImproperlyConfigured(f"TASKS[{alias!r}]: {error}") from None
-        self._records = Records(self.options["REDIS"], prefix)
+        self._records = Records(self._client)
 
     def enqueue(self, task: Task[P, R], args: Any, kwargs: Any) -> TaskResult[P, R]:
         self.validate_task(task)
+        if not isinstance(import_string(task.module_path), Task):
+            raise InvalidTask(f"a worker would not find this task, since {task.module_path} is not a Task")
+        context = [None] if task.takes_context else []
+        inspect.signature(task.func, follow_wrapped=False).bind(*context, *args, **kwargs)
         id, now = uuid.uuid4().hex, time.time()
-        call = {"args": normalize_json(args), "kwargs": normalize_json(kwargs)}
+        data = JSON.encode({"args": list(args), "kwargs": dict(kwargs)}, "")
+        call = from_json(data)
         run_at = task.run_after.timestamp() if task.run_after else None
-        job = NewJob(task.queue_name, task.module_path, call, id=id, run_at=run_at, meta={"django_backend": self.alias})
+        meta = {"django_backend": self.alias}
+        job = NewJob(task.queue_name, task.module_path, Payload(data), id=id, run_at=run_at, meta=meta)
         record = {"task": task.module_path, "queue": job.queue, "run_at": run_at, "enqueued_at": now, **call}
         # The record comes first, so that an error here means that no job was added.
         self._records.write(id, record, PENDING_SECONDS + max(0, (run_at or now) - now))
@@ -71,6 +94,11 @@ class Backend(BaseTaskBackend):
         )
         return self._result(task, result_id, record, self._client.outcome(record["queue"], result_id))
 
+    def _keep_seconds(self, path: str) -> float:
+        """How long the worker keeps the outcomes of a task."""
+        declared = self.options.get("TASK_OPTIONS", {}).get(path, {}).get("result_ttl")
+        return self._result_ttl if declared is None else _values.seconds("result_ttl", declared)
+
     def _result(self, task: Task[P, R], id: str, record: dict[str, Any], outcome: Outcome | None) -> TaskResult[P, R]:
         starts = numbered(record, "start")
         errors = [TaskError(exception_class_path=path, traceback=trace) for path, trace in numbered(record, "error")]
@@ -85,7 +113,7 @@ class Backend(BaseTaskBackend):
                 # The task raised nothing: its process died, or the job was cancelled or expired.
                 reason = outcome.error or f"the job is {outcome.state}"
                 errors.append(TaskError(exception_class_path="ackline.PermanentError", traceback=reason))
-        result: TaskResult[P, R] = TaskResult(
+        result: TaskResult[P, R] = _Result(
             task=task,
             id=id,
             status=status,
@@ -100,8 +128,14 @@ class Backend(BaseTaskBackend):
             worker_ids=[worker for _, worker in starts],
         )
         if outcome is not None:
-            object.__setattr__(result, "_return_value", outcome.output)
+            object.__setattr__(result, "_return_value", outcome._output)
         return result
+
+
+@functools.cache
+def _client_from_env(prefix: str | None) -> Client:
+    """Django makes a backend for each thread and each context, and they should share their connections."""
+    return Client.from_env(prefix=prefix)
 
 
 def _time(seconds: float | None) -> datetime | None:

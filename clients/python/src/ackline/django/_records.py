@@ -3,30 +3,51 @@
 import json
 from typing import Any
 
+from redis.exceptions import OutOfMemoryError
+
+from .._client import Client
 from .._values import encode
 
 # How long a record waits for its job to run. It matches how long the worker keeps dead jobs.
 PENDING_SECONDS = 30 * 86400
 
+# Running jobs is what empties a full Redis, so their records are written past its limit, as the worker's own are.
+_WRITE_WHEN_FULL = """#!lua flags=allow-oom
+redis.call("HSET", KEYS[1], unpack(ARGV, 2))
+redis.call("PEXPIRE", KEYS[1], ARGV[1])
+"""
+
 
 class Records:
-    """Each record is a Redis hash of JSON values. The job itself never depends on it."""
+    """Each record is a Redis hash of JSON values."""
 
-    def __init__(self, redis: Any, prefix: str) -> None:
-        self._redis = redis
-        self._prefix = f"{prefix}:django:"
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._prefix = f"{client._prefix}:django:"
 
     def write(self, id: str, values: dict[str, Any], keep_seconds: float) -> dict[str, Any]:
         """Add the values, and return the whole record."""
-        pipeline = self._redis.pipeline(transaction=False)
+        pipeline = self._client.redis.pipeline(transaction=False)
         if values:
             pipeline.hset(self._prefix + id, mapping={name: encode(value) for name, value in values.items()})
         pipeline.pexpire(self._prefix + id, int(keep_seconds * 1000))
         pipeline.hgetall(self._prefix + id)
-        return _parse(pipeline.execute()[-1])
+        replies = pipeline.execute(raise_on_error=False)
+        # redis-py's own error would quote the command, and so the task's arguments.
+        if error := next((reply for reply in replies if isinstance(reply, Exception)), None):
+            raise error
+        return _parse(replies[-1])
+
+    def write_even_if_full(self, id: str, values: dict[str, Any], keep_seconds: float) -> dict[str, Any]:
+        try:
+            return self.write(id, values, keep_seconds)
+        except OutOfMemoryError:
+            pairs = [part for name, value in values.items() for part in (name, encode(value))]
+            self._client.redis.eval(_WRITE_WHEN_FULL, 1, self._prefix + id, int(keep_seconds * 1000), *pairs)
+            return self.read(id)
 
     def read(self, id: str) -> dict[str, Any]:
-        return _parse(self._redis.hgetall(self._prefix + id))
+        return _parse(self._client.redis.hgetall(self._prefix + id))
 
 
 def _parse(fields: dict[Any, Any]) -> dict[str, Any]:

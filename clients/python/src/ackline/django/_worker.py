@@ -6,38 +6,67 @@ import inspect
 import logging
 import os
 import socket
+import threading
 import time
-import traceback
+from collections.abc import Awaitable
 from datetime import UTC, datetime
+from inspect import Parameter
 from typing import Any
 
 import django
+from asgiref.sync import async_to_sync
+from django.core.cache import caches, close_caches
 from django.core.exceptions import ImproperlyConfigured
 from django.db import close_old_connections, reset_queries
 from django.tasks import Task, TaskContext, task_backends
 from django.tasks.signals import task_finished, task_started
-from django.utils.json import normalize_json
 from django.utils.module_loading import autodiscover_modules, import_string
 from redis.exceptions import RedisClusterException, RedisError
 
-from .. import _values
-from .._errors import DisableKey, PermanentError, Snooze, Suspended
+from .. import _forks
+from .._codec import EncodeError
+from .._errors import DisableKey, PermanentError, Snooze, Suspended, unknown_arguments
 from .._job import Job
-from .._outcome import Outcome
-from ._backend import Backend
+from .._outcome import Outcome, Unreadable
+from .._run import deciding_error, encode_output
+from .._trace import format_trace
+from ._backend import JSON, Backend
 from ._records import PENDING_SECONDS
 
+_REDIS_ERRORS = (RedisError, RedisClusterException)
+_thread = threading.local()
 
-def set_up() -> None:
+
+def set_up() -> dict[str, dict[str, str | int]]:
+    """Load the project, and return the options that it declares for each task.
+
+    What is wrong here should stop the start, and not fail jobs.
+    """
     django.setup()
-    if not any(isinstance(backend, Backend) for backend in task_backends.all()):
+    backends = [backend for backend in task_backends.all() if isinstance(backend, Backend)]
+    if not backends:
         raise ImproperlyConfigured("no backend in the setting TASKS is ackline.django.Backend")
-    # A module that cannot be imported should stop the start, and not fail jobs.
     autodiscover_modules("tasks")
+    options: dict[str, dict[str, str | int]] = {}
+    for backend in backends:
+        try:
+            backend._records.read("start-up")
+        except _REDIS_ERRORS as error:
+            raise ImproperlyConfigured(f"TASKS[{backend.alias!r}] cannot use Redis: {error}") from None
+        for path, declared in backend._declared.items():
+            if not isinstance(import_string(path), Task):
+                raise ImproperlyConfigured(f"TASK_OPTIONS names {path}, which is not a Django task")
+            if options.setdefault(path, declared) != declared:
+                raise ImproperlyConfigured(f"two backends have different TASK_OPTIONS for {path}")
+    return options
 
 
 def handle(job: Job) -> Any:
     task = _find(job)
+    job._output_codec = JSON
+    # Django keeps its caches in the context, which is new for each job. Their connections should outlast it.
+    for alias, cache in getattr(_thread, "caches", {}).items():
+        caches[alias] = cache
     # Django does the same around each request.
     reset_queries()
     close_old_connections()
@@ -45,6 +74,8 @@ def handle(job: Job) -> Any:
         return _Attempt(job, task).run()
     finally:
         close_old_connections()
+        close_caches()
+        _thread.caches = {alias: caches[alias] for alias in caches if hasattr(caches._connections, alias)}  # type: ignore[attr-defined]
 
 
 def _find(job: Job) -> Task[..., Any]:
@@ -78,22 +109,24 @@ class _Attempt:
         self._record: dict[str, Any] = {}
 
     def run(self) -> Any:
-        job, now = self._job, time.time()
-        start = [now, f"{socket.gethostname()}-{os.getpid()}"]
-        self._note({f"start:{job.attempt}": start, "running_until": now + job.seconds_left}, PENDING_SECONDS)
+        job, problem = self._job, self._check_call()
+        self._start()
         result = self._backend._result(self._task, job.id, self._record | self._call, None)
         task_started.send_robust(type(self._backend), task_result=result)
         try:
-            output = self._invoke([TaskContext(task_result=result)] if self._task.takes_context else [])
+            if problem is not None:
+                raise PermanentError(f"the payload does not fit {self._task.module_path}: {problem}")
+            output, stored = self._invoke([TaskContext(task_result=result)] if self._task.takes_context else [])
         except Suspended:
             self._note({"running_until": 0}, PENDING_SECONDS)
             raise
-        except Snooze as snooze:
-            self._note({"running_until": 0}, PENDING_SECONDS + max(0, snooze.delay))
-            raise
-        except BaseException as error:
-            path = f"{type(error).__module__}.{type(error).__qualname__}"
-            values = {f"error:{job.attempt}": [path, _values.printable(traceback.format_exc())]}
+        except BaseException as raised:
+            error = deciding_error(raised)
+            if isinstance(error, Snooze):
+                self._note({"running_until": 0}, PENDING_SECONDS + max(0, error.delay))
+                raise
+            path = f"{type(raised).__module__}.{type(raised).__qualname__}"
+            values = {f"error:{job.attempt}": [path, format_trace(raised)]}
             if isinstance(error, DisableKey):
                 final = job.key is None
             else:
@@ -104,29 +137,59 @@ class _Attempt:
             else:
                 self._note(values | {"running_until": 0}, PENDING_SECONDS)
             raise
-        self._finish({}, output, succeeded=True)
+        self._finish({}, stored, succeeded=True)
         return output
 
-    def _invoke(self, context: list[Any]) -> Any:
-        args, kwargs = [*context, *self._call["args"]], self._call["kwargs"]
+    def _check_call(self) -> str | None:
+        """Return why the arguments do not fit the task. Snooze if it is that the task does not know some."""
+        signature = inspect.signature(self._task.func, follow_wrapped=False)
+        args, kwargs = [None] * self._task.takes_context + self._call["args"], self._call["kwargs"]
         try:
-            inspect.signature(self._task.func, follow_wrapped=False).bind(*args, **kwargs)
+            signature.bind(*args, **kwargs)
         except TypeError as error:
-            raise PermanentError(f"the payload does not fit {self._task.module_path}: {error}") from None
+            kinds = [parameter.kind for parameter in signature.parameters.values()]
+            unknown: list[str] = []
+            if Parameter.VAR_POSITIONAL not in kinds:
+                places = sum(kind < Parameter.VAR_POSITIONAL for kind in kinds)
+                unknown += [f"args[{index - self._task.takes_context}]" for index in range(places, len(args))]
+            if Parameter.VAR_KEYWORD not in kinds:
+                unknown += [name for name in kwargs if name not in signature.parameters]
+            if unknown:
+                raise unknown_arguments(self._task.module_path, unknown) from None
+            return str(error)
+        return None
+
+    def _start(self) -> None:
+        job, now = self._job, time.time()
+        start = [now, f"{socket.gethostname()}-{os.getpid()}"]
+        values = {f"start:{job.attempt}": start, "running_until": now + job.seconds_left}
         try:
-            output = self._task.call(*args, **kwargs)
+            self._record = self._backend._records.write_even_if_full(job.id, values, PENDING_SECONDS)
+        except _REDIS_ERRORS as error:
+            # Without its record, the task and its result would be told the wrong attempt, status and errors.
+            reason = f"the task was not started, since its backend cannot use Redis: {error}"
+            job.log(reason, logging.ERROR)
+            raise Snooze(5, reason) from None
+
+    def _invoke(self, context: list[Any]) -> tuple[Any, Any]:
+        """Return what the task returns, and what its result gives for that."""
+        try:
+            output = _forks.call(self._task.call, *context, *self._call["args"], **self._call["kwargs"])
+            if inspect.isawaitable(output):  # A plain wrapper around an async function
+                output = async_to_sync(_awaited)(output)
         finally:
             # The run ends as suspended, whatever the task has made of the exception.
             if self._job._suspended:
                 raise Suspended
         try:
-            return normalize_json(output)
-        except (TypeError, ValueError) as error:
-            raise PermanentError(f"the output has no JSON form: {error}") from None
+            encode_output(output, JSON)
+        except EncodeError as error:
+            return output, Unreadable(f"the output of the job {self._job.id} was not stored: {error}")
+        return output, output
 
     def _finish(self, values: dict[str, Any], output: Any, *, succeeded: bool) -> None:
         job = self._job
-        self._note(values, self._backend._result_ttl)
+        self._note(values, self._backend._keep_seconds(self._task.module_path))
         outcome = Outcome(
             id=job.id,
             state="succeeded" if succeeded else "dead",
@@ -138,9 +201,22 @@ class _Attempt:
         task_finished.send_robust(type(self._backend), task_result=result)
 
     def _note(self, values: dict[str, Any], keep_seconds: float) -> None:
+        """Update the record. Work that was done must not be repeated for its sake, so wait for Redis if need be."""
         self._record |= values
-        try:
-            self._record |= self._backend._records.write(self._job.id, values, keep_seconds)
-        except (RedisError, RedisClusterException) as error:
-            # Work that was done must not be repeated for the sake of its record.
-            self._job.log(f"the task's record was not updated: {error}", logging.WARNING)
+        pause = 0.05
+        while True:
+            try:
+                self._record |= self._backend._records.write_even_if_full(self._job.id, values, keep_seconds)
+                return
+            except _REDIS_ERRORS as error:
+                if self._job.cancel_reason is not None:
+                    self._job.log(f"the task's record was not updated: {error}", logging.ERROR)
+                    return
+                if pause == 0.05:
+                    self._job.log(f"waiting for Redis, to update the task's record: {error}", logging.WARNING)
+            time.sleep(pause)
+            pause = min(pause * 2, 1)
+
+
+async def _awaited(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable

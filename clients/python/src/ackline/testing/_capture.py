@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 
-from .. import _values
 from .._app import App
+from .._bulk import Bulk
 from .._client import AsyncClient, Client
 from .._new_job import NewJob
 from .._outcome import Outcome
@@ -13,9 +13,12 @@ from ._jobs import Jobs
 
 
 @contextlib.contextmanager
-def capture(app: App) -> Iterator[Jobs]:
-    """Within the block, the app's clients record jobs in place of sending them. Waiting for a job runs it."""
-    jobs = Jobs(app)
+def capture(app: App, *, max_output: int = 1 << 20) -> Iterator[Jobs]:
+    """Within the block, the app's clients record jobs in place of sending them. Waiting for a job runs it.
+
+    `max_output` is the worker's setting, in bytes.
+    """
+    jobs = Jobs(app, max_output)
     clients = app._client, app._async_client
     app._client, app._async_client = _Client(jobs), _AsyncClient(jobs)
     try:
@@ -32,20 +35,20 @@ class _Client(Client):
         return self._jobs._add(job)
 
     def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
-        return [self._jobs._add(job) for job in jobs]
+        return [self._jobs._add(job) for chunk in Bulk(jobs).chunks() for job in chunk]
 
     def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         return self.wait(job.queue, self.enqueue(job), timeout=timeout)
 
     def outcome(self, queue: str, id: str) -> Outcome | None:
-        return self._jobs._outcomes.get((queue, id))
+        return self._jobs._stored_outcome(queue, id)
 
     def wait(self, queue: str, id: str, *, timeout: Duration) -> Outcome:
         job = self._jobs._waiting(queue, id)
         return self._jobs._outcome(queue, id, self._jobs.run(job) if job else None)
 
     def _signal(self, queue: str, fields: dict[str, str]) -> None:
-        self._jobs._signal(_values.queue_name(queue), fields)
+        self._jobs._signal(queue, fields)
 
 
 class _AsyncClient(AsyncClient):
@@ -56,17 +59,17 @@ class _AsyncClient(AsyncClient):
         return self._jobs._add(job)
 
     async def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
-        return [self._jobs._add(job) for job in jobs]
+        return [self._jobs._add(job) for chunk in Bulk(jobs).chunks() for job in chunk]
 
     async def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         return await self.wait(job.queue, await self.enqueue(job), timeout=timeout)
 
     async def outcome(self, queue: str, id: str) -> Outcome | None:
-        return self._jobs._outcomes.get((queue, id))
+        return self._jobs._stored_outcome(queue, id)
 
     async def wait(self, queue: str, id: str, *, timeout: Duration) -> Outcome:
         job = self._jobs._waiting(queue, id)
         return self._jobs._outcome(queue, id, await self._jobs.arun(job) if job else None)
 
     async def _signal(self, queue: str, fields: dict[str, str]) -> None:
-        self._jobs._signal(_values.queue_name(queue), fields)
+        self._jobs._signal(queue, fields)

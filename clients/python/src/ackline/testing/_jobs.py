@@ -2,38 +2,47 @@
 
 import asyncio
 import base64
+import contextlib
 import copy
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from datetime import UTC, datetime
+from typing import Any
 
 from pydantic_core import from_json
 
 from .. import _run, _values
 from .._app import App
+from .._codec import codec_for, notes
+from .._context import Baseline
 from .._errors import PermanentError
 from .._job import CancelReason, Job
 from .._link import Message
 from .._new_job import NewJob
-from .._outcome import Outcome
+from .._outcome import Outcome, read_outcome
+from .._signature import Style
 from ._journal import Journal
 from ._recorder import Recorder, Run
 
 # The defaults of the worker.
 _MAX_ATTEMPTS = 15
-_TIMEOUT_SECONDS = 300
+_TIMEOUT = "300000ms"
 
 
 class Jobs:
     """The jobs that `capture` has caught. `enqueued` holds those that have not run yet, in order."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, max_output: int) -> None:
         self.enqueued: list[NewJob] = []
         self._app = app
+        self._max_output = max_output
+        # As under a worker, a job sees neither what its producer has set since then, nor what another job has.
+        self._baseline = Baseline()
         self._numbers = itertools.count(1)
         self._ids: dict[NewJob, str] = {}
-        self._outcomes: dict[tuple[str, str], Outcome] = {}
+        # They are kept as the worker stores them.
+        self._outcomes: dict[tuple[str, str], Message] = {}
         self._batches: Counter[tuple[str, str | None, str]] = Counter()
         self._journals: dict[tuple[str, str], Journal] = {}
         self._suspended: dict[tuple[str, str], Run] = {}
@@ -41,7 +50,12 @@ class Jobs:
         self._parents: dict[tuple[str, str], tuple[str, str]] = {}
 
     def run(
-        self, job: NewJob, *, attempt: int = 1, checkpoint: object = None, cancel_reason: CancelReason | None = None
+        self,
+        job: NewJob,
+        *,
+        attempt: int = 1,
+        checkpoint: object = None,
+        cancel_reason: CancelReason | None = None,
     ) -> Run:
         """Run one job once, whether or not it was enqueued. Its follow-ups join `enqueued`.
 
@@ -50,23 +64,37 @@ class Jobs:
         run = self._new_run(job, attempt, checkpoint)
         for each, running in self._executions(run, cancel_reason):
             task = self._app._find(running.type)
-            if task._is_async:
-                self._end(each, running, asyncio.run(_run.run_async(task._handle, running)))
+            if task._style is Style.ASYNC:
+                ending = self._baseline.fresh().run(asyncio.run, _run.run_async(task._handle, running))
             else:
-                self._end(each, running, _run.run(task._handle, running))
+                on_loop = asyncio.run if task._style is Style.WRAPPED else None
+                ending = self._baseline.fresh().run(_run.run, task._handle, running, on_loop)
+            self._end(each, running, ending)
         return run
 
     async def arun(
-        self, job: NewJob, *, attempt: int = 1, checkpoint: object = None, cancel_reason: CancelReason | None = None
+        self,
+        job: NewJob,
+        *,
+        attempt: int = 1,
+        checkpoint: object = None,
+        cancel_reason: CancelReason | None = None,
     ) -> Run:
         """The same as `run`, for async tests."""
-        run = self._new_run(job, attempt, checkpoint)
+        run, loop = self._new_run(job, attempt, checkpoint), asyncio.get_running_loop()
+
+        def hand_to_loop(rest: Coroutine[Any, Any, _run.Ending]) -> _run.Ending:
+            return asyncio.run_coroutine_threadsafe(rest, loop).result()
+
         for each, running in self._executions(run, cancel_reason):
             task = self._app._find(running.type)
-            if task._is_async:
-                self._end(each, running, await _run.run_async(task._handle, running))
+            context = self._baseline.fresh()
+            if task._style is Style.ASYNC:
+                ending = await loop.create_task(_run.run_async(task._handle, running), context=context)
             else:
-                self._end(each, running, await asyncio.to_thread(_run.run, task._handle, running))
+                on_loop = hand_to_loop if task._style is Style.WRAPPED else None
+                ending = await asyncio.to_thread(context.run, _run.run, task._handle, running, on_loop)
+            self._end(each, running, ending)
         return run
 
     def drain(self) -> list[Run]:
@@ -100,7 +128,7 @@ class Jobs:
         elif id is not None:
             ended = self._outcomes.get((job.queue, id))
             if (
-                (ended and ended.state == "succeeded")
+                (ended and ended["state"] == "succeeded")
                 or self._waiting(job.queue, id)
                 or (job.queue, id) in self._suspended
             ):
@@ -151,7 +179,9 @@ class Jobs:
         if earlier := self._suspended.pop((job.queue, id), None):
             attempt = max(attempt, earlier.attempt)
             checkpoint = earlier.checkpoint if checkpoint is None else checkpoint
-        return Run(job=job, id=id, attempt=attempt, checkpoint=from_json(_values.encode(checkpoint)))
+        # The test gives it as the task would save it, so its own type stands in for `as_type`.
+        saved = codec_for(type(checkpoint)).encode(checkpoint, "checkpoint")
+        return Run(job=job, id=id, attempt=attempt, checkpoint=from_json(saved))
 
     def _executions(self, run: Run, reason: CancelReason | None) -> Iterator[tuple[Run, Job]]:
         """Yield each job whose task the caller has to execute and `_end`: this one, its children, and its replays."""
@@ -161,7 +191,7 @@ class Jobs:
             journal.rewind()
             yield run, self._start(run, journal, reason)
             if run.state == "failed" and key in self._parents:
-                run.attempt, run.checkpoint = run.attempt + 1, None
+                run.attempt += 1
             elif run.state == "suspended" and journal.new_children:
                 while journal.new_children:
                     id, child = journal.new_children.popleft()
@@ -176,26 +206,29 @@ class Jobs:
 
     def _start(self, run: Run, journal: Journal, reason: CancelReason | None) -> Job:
         job, id = run.job, run.id
+        task = self._app._find(job.type)
+        options: Message = {"max_attempts": _MAX_ATTEMPTS, "timeout": _TIMEOUT} | task._declared | job._fields
         message: Message = {
             **{name: job._fields.get(name) for name in ("type", "key", "batch", "traceparent", "tracestate")},
             "run": 1,
             "id": id,
             "queue": job.queue,
             "attempt": run.attempt,
-            "max_attempts": job.options.get("max_attempts") or _MAX_ATTEMPTS,
+            "max_attempts": int(options["max_attempts"]),
             "idempotency_key": f"{job.queue}-{id}",
-            "meta": dict(job.options.get("meta") or {}),
-            "checkpoint": run.checkpoint,
-            "timeout_ms": _values.seconds("timeout", job.options.get("timeout") or _TIMEOUT_SECONDS) * 1000,
+            "meta": {**(job.options.get("meta") or {}), notes.FIELD: job._fields.get(notes.FIELD)},
+            "checkpoint": copy.deepcopy(run.checkpoint),
+            "timeout_ms": int(options["timeout"].removesuffix("ms")),
         }
-        try:
-            message["payload"] = from_json(job._data)
-        except ValueError:
+        if not task._arguments.is_raw:
+            with contextlib.suppress(ValueError):
+                message["payload"] = from_json(job._data, allow_inf_nan=False)
+        if "payload" not in message:
             message["payload_base64"] = base64.b64encode(job._data)
         if batch := job._fields.get("after_batch"):
             states = ("succeeded", "dead", "cancelled", "expired")
             message["finished_batch"] = {"name": batch} | {s: self._batches[job.queue, batch, s] for s in states}
-        running = Job(message, Recorder(run, journal))
+        running = Job(message, b'{"payload":%b}' % job._data, Recorder(run, journal))
         running.cancel_reason = reason
         return running
 
@@ -207,7 +240,6 @@ class Jobs:
         message, run.exception = from_json(ending[0]), ending[1]
         if message["op"] == "done":
             run.state, run.follow_ups = "succeeded", [each.job for each in job._follow_ups]
-            run.output = message["output"] if "output" in message else base64.b64decode(message["output_base64"])
             for follow_up in run.follow_ups:
                 self._add(follow_up)
         elif message["op"] == "snooze":
@@ -218,18 +250,22 @@ class Jobs:
             run.state = "dead" if job.key is None else "held"
         else:
             run.state = "dead" if message["permanent"] or job.attempt >= job.max_attempts else "failed"
+            if job.cancel_reason is None:
+                run.checkpoint = None
         if run.state == "succeeded" or run.state == "dead":
             self._batches[job.queue, job.batch, run.state] += 1
-            self._outcomes[key] = Outcome(
-                id=job.id,
-                state=run.state,
-                attempts=job.attempt,
-                finished_at=datetime.now(UTC),
-                output=run.output,
-                error="{class}: {message}".format_map(message["error"]) if "error" in message else None,
-                type=job.type,
-                key=job.key,
-            )
+            self._outcomes[key] = {
+                "id": job.id,
+                "state": run.state,
+                "attempts": job.attempt,
+                "finished_at": datetime.now(UTC).isoformat(),
+                "error": "{class}: {message}".format_map(message["error"]) if "error" in message else None,
+                "type": job.type,
+                "key": job.key,
+                **self._stored_output(message),
+            }
+            outcome = self._read(key)
+            run.output, run.output_error = outcome._output, outcome.output_error
             self._journals.pop(key, None)
             if key in self._parents:
                 self._wake(*self._parents[key])
@@ -237,9 +273,26 @@ class Jobs:
             # A job that was never enqueued has to keep its id too, or its next run would not find the journal.
             self._ids[run.job] = job.id
 
+    def _stored_output(self, done: Message) -> Message:
+        name = "output_base64" if "output_base64" in done else "output"
+        size = len(_values.encode(done.get(name)) if name == "output" else base64.b64decode(done[name]))
+        error = done.get("output_error")
+        if size > self._max_output:
+            error = f"the output is {size} bytes, which is over max_output"
+        return {"output_truncated": True, "output_error": error} if error else {name: done.get(name)}
+
+    def _read(self, key: tuple[str, str]) -> Outcome:
+        return read_outcome(copy.deepcopy(self._outcomes[key]), self._app._output_codec)
+
+    def _stored_outcome(self, queue: str, id: str) -> Outcome | None:
+        members = self._outcomes.get((queue, id))
+        if members is None or self._app._find(members["type"])._declared.get("result_ttl") == "0ms":
+            return None
+        return self._read((queue, id))
+
     def _outcome(self, queue: str, id: str, run: Run | None) -> Outcome:
-        if outcome := self._outcomes.get((queue, id)):
-            return outcome
+        if (queue, id) in self._outcomes:
+            return self._read((queue, id))
         if suspended := self._suspended.get((queue, id)):
             cause = " or ".join(f"the signal {name!r}" for name in suspended.waiting_for) or "a job that it called"
             raise TimeoutError(f"the job {id} is suspended, and waits for {cause}")

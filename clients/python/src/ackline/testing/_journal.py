@@ -1,13 +1,11 @@
 """Answers a workflow's requests as the worker would, except that no time has to pass."""
 
 import copy
-import dataclasses
 from collections import Counter, defaultdict, deque
 from typing import Any, TypeAlias
 
 from .._link import Message
 from .._new_job import NewJob
-from .._outcome import Outcome
 
 # An operation, its name, and which use of that name it is.
 _Use: TypeAlias = tuple[str, str, int]
@@ -18,7 +16,7 @@ _SUSPENDED: Message = {"status": "suspended"}
 class Journal:
     """What one job has stored. `outcomes` is where its children's outcomes appear, by queue and id."""
 
-    def __init__(self, id: str, outcomes: dict[tuple[str, str], Outcome]) -> None:
+    def __init__(self, id: str, outcomes: dict[tuple[str, str], Message]) -> None:
         self.signals: defaultdict[str, deque[Any]] = defaultdict(deque)
         self.new_children: deque[tuple[str, NewJob]] = deque()
         self.waiting_for: list[str] = []
@@ -66,8 +64,7 @@ class Journal:
             self._calls[use] = [self._add_child(copy.copy(job)) for job in jobs]
         if not all(child in self._outcomes for child in self._calls[use]):
             return _SUSPENDED
-        outcomes = [self._outcomes[child] for child in self._calls[use]]
-        return _ready([dataclasses.asdict(each) | {"finished_at": each.finished_at.isoformat()} for each in outcomes])
+        return _ready([self._outcomes[child] for child in self._calls[use]])
 
     def _add_child(self, job: NewJob) -> tuple[str, str]:
         self._children += 1

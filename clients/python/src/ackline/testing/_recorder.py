@@ -6,14 +6,16 @@ from typing import Any, Literal
 
 from .._link import Message
 from .._new_job import NewJob
+from .._outcome import HasOutput, OutputField
 from ._journal import Journal
 
 
-@dataclasses.dataclass(kw_only=True)
-class Run:
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class Run(HasOutput):
     """What one run of a job did. A run that has `failed` would be retried, and a `dead` one would not.
 
-    One that is `held` has disabled its key.
+    One that is `held` has disabled its key. With an `output_error`, reading `output` raises `OutputError`.
+    `checkpoint` is what the next run would get.
 
     A workflow's run includes its calls, whose runs are in `children`. It is left `suspended` only if it cannot go on:
     it is `waiting_for` signals of these names, or a child has not ended.
@@ -23,7 +25,8 @@ class Run:
     id: str = ""
     attempt: int = 1
     state: Literal["succeeded", "failed", "dead", "snoozed", "suspended", "held"] = "failed"
-    output: Any = None
+    output: Any = OutputField()  # noqa: RUF009
+    output_error: str | None = None
     exception: BaseException | None = None
     checkpoint: Any = None
     progress: list[Any] = dataclasses.field(default_factory=list)

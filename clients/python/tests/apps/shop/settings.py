@@ -1,13 +1,11 @@
 import os
 
-import redis
-
 SECRET_KEY = "only for tests"
 INSTALLED_APPS = ["shop"]
 DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": os.environ["SHOP_DATABASE"]}}
 TASKS = {
     "default": {
         "BACKEND": "ackline.django.Backend",
-        "OPTIONS": {"REDIS": redis.Redis.from_url(os.environ["ACKLINE_REDIS"])},
+        "OPTIONS": {"TASK_OPTIONS": {"shop.tasks.limits": {"max_attempts": 2, "timeout": 3600}}},
     }
 }

@@ -1,5 +1,11 @@
+import functools
+import os
+import sys
+
+from django.core.cache import caches
 from django.db import connection
 from django.tasks import task
+from django.utils import timezone, translation
 
 from ackline import PermanentError, Retry, current_job
 
@@ -38,7 +44,46 @@ def break_connection():
         row = cursor.fetchone()
     # Django is not told, as when a server drops the connection.
     connection.connection.close()
-    return row
+    return list(row)
+
+
+@task
+def limits():
+    return [current_job().max_attempts, round(current_job().seconds_left / 600)]
+
+
+@task
+def unstorable(kind):
+    return {"large": ["x" * (2 << 20)], "set": {"tags": {1}}}[kind]
+
+
+@task
+def activate():
+    before = [translation.get_language(), timezone.get_current_timezone_name(), id(caches["default"])]
+    translation.activate("de")
+    timezone.activate("Europe/Berlin")
+    return before
+
+
+@task
+def fork():
+    if (child := os.fork()) == 0:
+        sys.exit(3)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def traced(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+@task
+@traced
+async def wrapped(n):
+    return n + 1
 
 
 @task

@@ -1,0 +1,1 @@
+"""Builds a redis-py client from the variables that the worker reads."""
