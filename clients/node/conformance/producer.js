@@ -1,8 +1,10 @@
-const { Queue } = require("ackline");
-const { createClient, createCluster } = require("redis");
+const { connectRedis, OutputUnavailableError, Queue } = require("ackline");
+const nodeRedis = require("redis");
 // The library's own JSON functions, since Node's would round the large integers of a case on their way in and out.
-const { parse, stringify } = require("../../../target/node/node_modules/ackline/dist/json.js");
+const { parse } = require("../../../target/node/node_modules/ackline/dist/json.js");
+const { serialize } = require("../../../target/node/node_modules/ackline/dist/serialize.js");
 
+const { createClient, createCluster } = nodeRedis;
 const address = ([host, port]) => ({ socket: { host, port: Number(port) } });
 const milliseconds = (seconds) => (seconds === undefined ? undefined : seconds * 1000);
 
@@ -12,7 +14,8 @@ async function open(client) {
   return client;
 }
 
-async function connect({ url, cluster, sentinels, name }) {
+async function connect({ env, url, cluster, sentinels, name }) {
+  if (env) return connectRedis(nodeRedis);
   if (url) return open(createClient({ url }));
   if (cluster) return open(createCluster({ rootNodes: cluster.map(address) }));
   // Debian has node-redis 4, which knows nothing of Sentinel. So this asks for the primary itself.
@@ -38,6 +41,17 @@ function toOptions(options) {
   };
 }
 
+function toPrinted(outcome) {
+  const { id, state, error, attempts, outputTruncated } = outcome;
+  const printed = { id, state, error, attempts, output_truncated: outputTruncated };
+  try {
+    return { ...printed, output: outcome.output };
+  } catch (thrown) {
+    if (!(thrown instanceof OutputUnavailableError)) throw thrown;
+    return { ...printed, output_unreadable: thrown.message };
+  }
+}
+
 async function perform({
   redis,
   prefix,
@@ -55,9 +69,9 @@ async function perform({
     case "enqueue":
       return queue.enqueue(type, payload, toOptions(options));
     case "enqueue_and_wait":
-      return queue.enqueueAndWait(type, payload, { ...toOptions(options), wait });
+      return toPrinted(await queue.enqueueAndWait(type, payload, { ...toOptions(options), wait }));
     case "wait":
-      return queue.wait(options.id, wait);
+      return toPrinted(await queue.wait(options.id, wait));
     case "signal":
       return queue.signal(options.id, signal, payload);
     default:
@@ -71,5 +85,5 @@ function fail(error) {
 }
 
 perform(parse(process.argv[2]))
-  .then((value) => process.stdout.write(`${stringify(value, "The answer")}\n`, () => process.exit(0)))
+  .then((value) => process.stdout.write(`${serialize(value, "answer")}\n`, () => process.exit(0)))
   .catch(fail);

@@ -6,7 +6,7 @@ const app = new App();
 
 app.handle("echo", (payload) => payload);
 
-app.handle("describe", (_, job) => ({
+const describe = (_, job) => ({
   id: job.id,
   type: job.type,
   queue: job.queue,
@@ -20,12 +20,22 @@ app.handle("describe", (_, job) => ({
   traceparent: job.traceparent,
   seconds_left: (job.deadline - Date.now()) / 1000,
   pid: process.pid,
-}));
+});
+
+app.handle("describe", describe);
+
+app.handle("declared", describe, { maxAttempts: 2, timeout: 3_600_000 });
+
+app.handle("large", ({ bytes }) => ["x".repeat(bytes)]);
 
 app.handle("bytes", (payload) => payload.byteLength);
 
 app.handle("fail", ({ message }) => {
   throw new Error(message);
+});
+
+app.handle("wrapped", () => {
+  throw new Error("outer", { cause: new Error("middle", { cause: new Error("inner") }) });
 });
 
 app.handle("give_up", ({ message }) => {
@@ -51,6 +61,13 @@ app.handle("wait", async ({ file }, job) => {
   job.progress({ waiting: true });
   await once(job.signal, "abort");
   writeFileSync(file, job.signal.reason.reason);
+  job.signal.throwIfAborted();
+});
+
+app.handle("checkpoint_then_hang", async (_, job) => {
+  if (job.checkpoint !== null) return job.checkpoint;
+  await job.saveCheckpoint({ step: 1 });
+  if (!job.signal.aborted) await once(job.signal, "abort");
   job.signal.throwIfAborted();
 });
 

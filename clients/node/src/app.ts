@@ -1,10 +1,13 @@
 import { connect } from "node:net";
 import { checkCount, checkFunction, checkKnown, checkName } from "./checks.js";
 import { Connection } from "./connection.js";
-import { PermanentError } from "./errors.js";
+import { type Declaration, type HandlerSettings, toDeclaration } from "./declaration.js";
+import { PermanentError, Snooze } from "./errors.js";
 import type { Job } from "./job.js";
 import type { Dispatch } from "./run.js";
+import { describe } from "./trace.js";
 import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js";
+import { watchUncaught } from "./uncaught.js";
 
 export interface AppOptions {
   /** How many jobs one process runs at once. The default is 256. Use 1 for handlers that keep the CPU busy. */
@@ -18,14 +21,15 @@ export type Handler<Jobs extends JobTypes<Jobs> = AnyJobs, Type extends TypeOf<J
   job: Job<Jobs>,
 ) => OutputOf<Jobs, Type> | PromiseLike<OutputOf<Jobs, Type>>;
 
-export interface HandlerOptions<Payload> {
-  /** Checks the payload, and returns what the handler gets. If it throws, the job is dead. */
+export interface HandlerOptions<Payload> extends HandlerSettings {
+  /** Checks the payload, and returns what the handler gets. If it throws anything but a `Snooze`, the job is dead. */
   parse?: (payload: unknown) => Payload | PromiseLike<Payload>;
 }
 
 /** The handlers of a program that `ackline worker --pool` runs. */
 export class App<Jobs extends JobTypes<Jobs> = AnyJobs> {
   readonly #handlers = new Map<string, Dispatch>();
+  readonly #declarations = new Map<string, Declaration>();
   readonly #slots: number;
   readonly #onExit: AppOptions["onExit"];
   #running = false;
@@ -43,12 +47,13 @@ export class App<Jobs extends JobTypes<Jobs> = AnyJobs> {
     options: HandlerOptions<PayloadOf<Jobs, Type>> = {},
   ): this {
     checkName(type, "type");
-    checkKnown(options, ["parse"]);
+    const declaration = toDeclaration(options);
     if (this.#running) throw new Error(`The handler for "${type}" was added after run()`);
     if (this.#handlers.has(type)) throw new Error(`There is already a handler for "${type}"`);
     const call = checkFunction(handler, "The handler") as Dispatch;
     const { parse } = options;
     this.#handlers.set(type, parse === undefined ? call : parsing(checkFunction(parse, "parse"), call));
+    this.#declarations.set(type, declaration);
     return this;
   }
 
@@ -62,23 +67,49 @@ export class App<Jobs extends JobTypes<Jobs> = AnyJobs> {
       quit(`ACKLINE_SOCKET is not set. Start this program through a worker:\n  ${command}`);
     }
     this.#running = true;
+    // A child process that runs this file again must not take this process's place.
+    delete process.env.ACKLINE_SOCKET;
 
     // systemd sends SIGTERM to every process of a service, and running jobs should still get the worker's grace.
     process.on("SIGTERM", () => {});
 
     const socket = connect(path);
     const connection = new Connection(socket, this.dispatch);
+    // Until the first job comes, an uncaught error is a failure to start, and the worker has to see the process end.
+    socket.prependOnceListener("data", () => watchUncaught(connection));
     socket.on("error", (error) => quit(`The connection to the worker failed: ${error.message}`));
     socket.on("end", async () => {
       // The jobs will be given to another worker, and must not run on here.
       if (!connection.idle) quit("The worker has gone while jobs were running");
-      await this.#onExit?.();
+      try {
+        await this.#onExit?.();
+      } catch (error) {
+        const { message, trace = message } = describe(error);
+        quit(`onExit failed:\n${trace}`);
+      }
       // The application's own connections would keep the process alive.
       process.exit(0);
     });
-    connection.send(
-      JSON.stringify({ op: "hello", protocol: 1, slots: this.#slots, types: [...this.#handlers.keys()] }),
-    );
+    connection.send(this.#hello());
+  }
+
+  #hello(): string {
+    const declared = [...this.#declarations];
+    return JSON.stringify({
+      op: "hello",
+      protocol: 1,
+      slots: this.#slots,
+      types: declared.map(([type]) => type),
+      raw: declared.filter(([, { raw }]) => raw).map(([type]) => type),
+      options: Object.fromEntries(declared.map(([type, { options }]) => [type, options])),
+    });
+  }
+
+  /** @internal */
+  declarationOf(type: string | null): Declaration | undefined {
+    const all = this.#declarations;
+    if (type !== null) return all.get(type);
+    return all.size === 1 ? all.values().next().value : undefined;
   }
 
   /** @internal */
@@ -99,6 +130,7 @@ function parsing(parse: (payload: unknown) => unknown, handler: Dispatch): Dispa
     try {
       parsed = await parse(payload);
     } catch (cause) {
+      if (cause instanceof Snooze) throw cause;
       throw new PermanentError(`The payload is not valid: ${cause instanceof Error ? cause.message : cause}`, {
         cause,
       });

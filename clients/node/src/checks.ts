@@ -42,6 +42,11 @@ export function checkSpan(value: unknown, what: string): number {
   return milliseconds;
 }
 
+export function checkFlag(value: unknown, what: string): boolean {
+  if (typeof value !== "boolean") throw new TypeError(`${what} must be true or false`);
+  return value;
+}
+
 export function checkFunction<Value>(value: Value, what: string): Value {
   if (typeof value !== "function") throw new TypeError(`${what} must be a function`);
   return value;

@@ -1,19 +1,32 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import type { Socket } from "node:net";
+import { type Context, captureContext } from "./context.js";
 import { parse } from "./json.js";
-import type { Channel, Reply, RunMessage, WorkerMessage } from "./messages.js";
+import { type Channel, fit, type Reply, type RunMessage, retiring, type WorkerMessage } from "./messages.js";
 import { type Dispatch, Run } from "./run.js";
 
 const FLUSH_AT = 64 * 1024;
+
+/** The run that has set some code going. Timers and sockets can keep it for long, so it does not hold the payload. */
+export interface Origin {
+  readonly id: string;
+  readonly type: string | null;
+  readonly queue: string;
+  hasEnded: boolean;
+}
 
 /** The program's end of the worker's socket. */
 export class Connection implements Channel {
   readonly #socket: Socket;
   readonly #dispatch: Dispatch;
-  readonly #runs = new Map<number, Run>();
+  readonly #newContext = captureContext();
+  readonly #origins = new AsyncLocalStorage<Origin>();
+  readonly #runs = new Map<number, { run: Run; enter: Context }>();
   readonly #requests = new Map<number, (reply: Reply) => void>();
   #lastRequest = 0;
   #partialLine = "";
   #unsent = "";
+  #isRetiring = false;
 
   constructor(socket: Socket, dispatch: Dispatch) {
     this.#socket = socket;
@@ -25,10 +38,15 @@ export class Connection implements Channel {
     return this.#runs.size === 0;
   }
 
+  /** The run that the calling code comes from, if any. */
+  get origin(): Origin | undefined {
+    return this.#origins.getStore();
+  }
+
   /** Writes at once, since the handler may go on to block the event loop, or to crash. */
   send(line: string): void {
     this.#unsent += `${line}\n`;
-    this.#flush();
+    this.flush();
   }
 
   request(op: string, run: number, members: string): Promise<Reply> {
@@ -41,25 +59,53 @@ export class Connection implements Channel {
     });
   }
 
+  /** Writes to the worker's log. What is printed instead would become the error of a job that crashes later. */
+  logError(message: string): void {
+    if (this.#socket.writable) this.send(JSON.stringify({ op: "log", level: "error", message: fit(message) }));
+    else console.error(message);
+  }
+
+  /** Lets the running jobs finish, starts no other, and has the worker replace this process. */
+  retire(): void {
+    this.#isRetiring = true;
+  }
+
+  readonly flush = (): void => {
+    if (this.#unsent !== "") this.#socket.write(this.#unsent);
+    this.#unsent = "";
+  };
+
   #read(chunk: string): void {
     let start = 0;
     for (let end = chunk.indexOf("\n"); end !== -1; end = chunk.indexOf("\n", start)) {
       const line = this.#partialLine + chunk.slice(start, end);
       this.#partialLine = "";
       start = end + 1;
-      this.#receive(parse(line) as WorkerMessage);
+      this.#receive(line);
     }
     this.#partialLine += chunk.slice(start);
   }
 
-  #receive(message: WorkerMessage): void {
+  #receive(line: string): void {
+    let message: WorkerMessage;
+    try {
+      message = parse(line) as WorkerMessage;
+    } catch (error) {
+      // A run that went unanswered would wait for its timeout, and the lines behind it would be lost.
+      this.#socket.destroy(error as Error);
+      return;
+    }
     switch (message.op) {
       case "run":
-        this.#start(message);
+        if (this.#isRetiring) this.#handBack(message);
+        else this.#start(message);
         break;
-      case "cancel":
-        this.#runs.get(message.run)?.cancel(message.reason);
+      case "cancel": {
+        const { reason } = message;
+        const running = this.#runs.get(message.run);
+        running?.enter(() => running.run.cancel(reason));
         break;
+      }
       case "reply":
         this.#requests.get(message.request)?.(message);
         this.#requests.delete(message.request);
@@ -69,18 +115,26 @@ export class Connection implements Channel {
 
   #start(message: RunMessage): void {
     const run = new Run(message, this);
-    this.#runs.set(message.run, run);
-    void run.perform(this.#dispatch, (line) => {
+    const origin = { id: message.id, type: message.type, queue: message.queue, hasEnded: false };
+    const context = this.#newContext();
+    const enter: Context = (work) => context(() => this.#origins.run(origin, work));
+    const end = (line: string) => {
+      origin.hasEnded = true;
       this.#runs.delete(message.run);
-      // The jobs that end in one turn of the event loop share a write.
-      if (this.#unsent === "") setImmediate(this.#flush);
-      this.#unsent += `${line}\n`;
-      if (this.#unsent.length >= FLUSH_AT) this.#flush();
-    });
+      this.#end(line);
+    };
+    this.#runs.set(message.run, { run, enter });
+    void enter(() => run.perform(this.#dispatch, end));
   }
 
-  readonly #flush = (): void => {
-    if (this.#unsent !== "") this.#socket.write(this.#unsent);
-    this.#unsent = "";
-  };
+  #handBack({ run }: RunMessage): void {
+    this.#end(JSON.stringify({ op: "snooze", run, delay: "0s", reason: "its process is being replaced" }));
+  }
+
+  #end(line: string): void {
+    // The jobs that end in one turn of the event loop share a write.
+    if (this.#unsent === "") setImmediate(this.flush);
+    this.#unsent += `${this.#isRetiring ? retiring(line) : line}\n`;
+    if (this.#unsent.length >= FLUSH_AT) this.flush();
+  }
 }

@@ -6,7 +6,7 @@ export class PermanentError extends Error {
   override name = "PermanentError";
 }
 
-/** A job that a workflow called did not succeed, or its output was not kept whole. Uncaught, it makes the job dead. */
+/** A job that a workflow called did not succeed, or its output was not stored. Uncaught, it makes the job dead. */
 export class ChildFailedError extends PermanentError {
   override name = "ChildFailedError";
 
@@ -21,8 +21,8 @@ export class ChildFailedError extends PermanentError {
   }
 }
 
-function explain({ id, state, error }: Outcome): string {
-  if (state === "succeeded") return `The output of job ${id} was cut or dropped`;
+function explain({ id, state, error, outputError }: Outcome): string {
+  if (state === "succeeded") return `The output of job ${id} was not stored: ${outputError}`;
   return `Job ${id} is ${state}${error ? `: ${error}` : ""}`;
 }
 
@@ -87,4 +87,39 @@ export class WaitTimeoutError extends Error {
     const what = id === undefined ? "Redis to add the job" : `the outcome of job ${id}`;
     super(`Timed out after ${timeout} ms waiting for ${what}`, options);
   }
+}
+
+/** `enqueueMany` failed on its way. Each job's index in the list is in exactly one of the three members. */
+export class EnqueueManyError extends Error {
+  override name = "EnqueueManyError";
+
+  /**
+   * @param added The ids of the jobs that Redis has, by their indexes.
+   * @param maybeAdded The jobs for which no answer came. It is safe to send those that have an `id` again.
+   * @param notAdded The jobs that Redis refused, or that were never sent.
+   */
+  constructor(
+    readonly added: ReadonlyMap<number, string>,
+    readonly maybeAdded: readonly number[],
+    readonly notAdded: readonly number[],
+    options: { cause: unknown },
+  ) {
+    const counts = [
+      `Added: ${toRanges([...added.keys()])}.`,
+      `Maybe added: ${toRanges(maybeAdded)}.`,
+      `Not added: ${toRanges(notAdded)}.`,
+    ];
+    const why = options.cause instanceof Error ? options.cause.message : String(options.cause);
+    super(`Adding the jobs failed (${why}). ${counts.join(" ")}`, options);
+  }
+}
+
+/** Such as `4 (indexes 0-2, 7)`. */
+function toRanges(indexes: readonly number[]): string {
+  if (indexes.length === 0) return "none";
+  const firsts = indexes.filter((index, at) => indexes[at - 1] !== index - 1);
+  const lasts = indexes.filter((index, at) => indexes[at + 1] !== index + 1);
+  const ranges = firsts.map((first, at) => (first === lasts[at] ? first : `${first}-${lasts[at]}`));
+  if (ranges.length > 10) ranges.splice(10, ranges.length, "…");
+  return `${indexes.length} (${indexes.length === 1 ? "index" : "indexes"} ${ranges.join(", ")})`;
 }

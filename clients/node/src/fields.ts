@@ -1,5 +1,16 @@
-import { checkCount, checkDelay, checkKnown, checkName, checkQueue, checkSpan, checkText } from "./checks.js";
-import { stringify } from "./json.js";
+import { types } from "node:util";
+import {
+  checkCount,
+  checkDelay,
+  checkFlag,
+  checkKnown,
+  checkName,
+  checkQueue,
+  checkSpan,
+  checkText,
+} from "./checks.js";
+import { isJson } from "./json.js";
+import { serialize } from "./serialize.js";
 
 /** Durations are in milliseconds. */
 export interface JobOptions {
@@ -32,6 +43,8 @@ export interface JobOptions {
   tracestate?: string;
   /** Strings that the handler gets as `job.meta`. */
   meta?: Record<string, string>;
+  /** Confirms that the handler is declared `raw`. Only then do bytes that are valid JSON arrive as bytes. */
+  raw?: boolean;
 }
 
 /** `id` makes it safe to send a signal again, and `delay` holds it back. */
@@ -42,7 +55,7 @@ type Encoder = (value: unknown, option: string) => string | undefined;
 
 const span: Encoder = (value, option) => `${checkSpan(value, option)}ms`;
 
-const OPTIONS: Record<Exclude<keyof JobOptions, "meta">, [field: string, encode: Encoder]> = {
+const OPTIONS: Record<Exclude<keyof JobOptions, "meta" | "raw">, [field: string, encode: Encoder]> = {
   id: ["id", encodeId],
   key: ["key", checkName],
   delay: ["delay", (value, option) => `${checkDelay(value, option)}ms`],
@@ -59,7 +72,7 @@ const OPTIONS: Record<Exclude<keyof JobOptions, "meta">, [field: string, encode:
   traceparent: ["traceparent", checkText],
   tracestate: ["tracestate", checkText],
 };
-const KNOWN = [...Object.keys(OPTIONS), "meta"];
+const KNOWN = [...Object.keys(OPTIONS), "meta", "raw"];
 const MAX_FIELDS = 1000;
 
 /** @internal The fields that are not metadata. */
@@ -72,9 +85,9 @@ export type Fields = [name: string, value: string | Buffer][];
 export function toFields(type: string | null, payload: unknown, options: JobOptions): Fields {
   checkKnown(options, KNOWN);
   const fields: Fields = type === null ? [] : [["type", checkName(type, "type")]];
-  fields.push(["payload", payload instanceof Uint8Array ? Buffer.from(payload) : stringify(payload, "The payload")]);
+  fields.push(["payload", encodePayload(payload, checkFlag(options.raw ?? false, "raw"))]);
   for (const [option, value] of Object.entries(options)) {
-    if (value === undefined || option === "meta") continue;
+    if (value === undefined || option === "meta" || option === "raw") continue;
     const [field, encode] = OPTIONS[option as keyof typeof OPTIONS];
     const text = encode(value, option);
     if (text !== undefined) fields.push([field, text]);
@@ -88,6 +101,7 @@ export function toFields(type: string | null, payload: unknown, options: JobOpti
 export interface FollowUp {
   queue: string;
   fields: Record<string, string>;
+  payload_base64?: string;
 }
 
 /** @internal */
@@ -97,21 +111,54 @@ export function toFollowUp(
   options: JobOptions & { queue?: string },
   defaultQueue: string,
 ): FollowUp {
-  if (payload instanceof Uint8Array) throw new TypeError("A follow-up's or child's payload must be JSON, not bytes");
   const { queue = defaultQueue, ...rest } = options;
-  const fields = Object.fromEntries(toFields(type, payload, rest)) as Record<string, string>;
-  return { queue: checkQueue(queue), fields };
+  const followUp: FollowUp = { queue: checkQueue(queue), fields: {} };
+  for (const [name, value] of toFields(type, payload, rest)) {
+    if (typeof value === "string") followUp.fields[name] = value;
+    else followUp.payload_base64 = value.toString("base64");
+  }
+  return followUp;
+}
+
+/** @internal Checks each job of a list, and names the index of one that is refused. */
+export function checkEach<Job, Checked>(jobs: Iterable<Job>, check: (job: Job) => Checked): Checked[] {
+  if (!jobs?.[Symbol.iterator]) throw new TypeError("The jobs must be an array or another iterable");
+  return Array.from(jobs, (job, index) => {
+    try {
+      return check(job);
+    } catch (error) {
+      if (error instanceof TypeError) throw new TypeError(`jobs[${index}]: ${error.message}`);
+      if (error instanceof RangeError) throw new RangeError(`jobs[${index}]: ${error.message}`);
+      throw error;
+    }
+  });
 }
 
 /** @internal Checks a signal, and returns the fields of its XADD. */
 export function toSignalFields(jobId: string, name: string, payload: unknown, options: SignalOptions): Fields {
   checkKnown(options, ["id", "delay"]);
-  if (payload instanceof Uint8Array) throw new TypeError("A signal's payload must be JSON, not bytes");
+  if (types.isUint8Array(payload)) throw new TypeError("A signal's payload must be JSON, not bytes");
   return [
     ["ackline.signal", checkName(name, "The signal's name")],
     ["ackline.job", checkName(jobId, "The job's id")],
     ...toFields(null, payload, options),
   ];
+}
+
+function encodePayload(payload: unknown, raw: boolean): string | Buffer {
+  if (!types.isUint8Array(payload)) {
+    if (raw) throw new TypeError("With raw, the payload must be a Buffer or another Uint8Array");
+    return serialize(payload, "payload");
+  }
+  if (payload.length === 0) throw new TypeError("payload has no bytes, and would arrive as an object. Use null");
+  const bytes = Buffer.from(payload);
+  if (!raw && isJson(bytes)) {
+    throw new TypeError(
+      "payload is bytes that are valid JSON, and would arrive parsed. " +
+        "To get bytes, pass { raw: true } both here and to the handler's declaration",
+    );
+  }
+  return bytes;
 }
 
 function checkReplacement({ id, afterBatch, debounce, maxWait, replace }: JobOptions): void {
@@ -146,8 +193,7 @@ function encodeId(value: unknown): string {
 }
 
 function encodeFlag(value: unknown, option: string): string | undefined {
-  if (typeof value !== "boolean") throw new TypeError(`${option} must be true or false`);
-  return value ? "true" : undefined;
+  return checkFlag(value, option) ? "true" : undefined;
 }
 
 function encodeDate(value: unknown): string {

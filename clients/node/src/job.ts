@@ -34,7 +34,7 @@ export interface Job<Jobs extends JobTypes<Jobs> = AnyJobs> {
   readonly deadline: Date;
   /** Aborts when the job should stop. Its `reason` is then a `CancelledError`. */
   readonly signal: AbortSignal;
-  /** What this attempt last saved, or `null`. It outlasts a killed worker, a deploy or a snooze, not a failure. */
+  /** What the job last saved, or `null`. It outlasts timeouts, crashes and snoozes. Throwing any other error clears it. */
   readonly checkpoint: unknown;
   /** Durable steps, sleeps, calls of other jobs and waits for signals. */
   readonly workflow: Workflow<Jobs>;

@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
 
-// Node 20 can neither read nor write the raw digits of a number. So they pass through its JSON functions as a string
-// with this prefix, which no data can guess.
+// Node 20 cannot read the raw digits of a number. So they pass through `JSON.parse` as a string with this prefix, which
+// no data can guess.
 const MARK = `bigint-${randomUUID()}:`;
-const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, "g");
 const LONG_NUMBER = /(?:^|[:,[\s])-?\d{16}/;
 const TOKEN = /\\.|"|-?\d[\d.eE+-]*/g;
+
+const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
 /** Like `JSON.parse`, but an integer that a number would round becomes a bigint. */
 export function parse(text: string): unknown {
@@ -20,34 +21,11 @@ export function parse(text: string): unknown {
   );
 }
 
-/** Like `JSON.stringify`, but it writes bigints, and refuses the values that would silently turn into others. */
-export function stringify(value: unknown, what: string): string {
-  if (value === undefined || value === null) return "null";
+export function isJson(bytes: Buffer): boolean {
   try {
-    const text: string | undefined = JSON.stringify(value, replace);
-    return text?.includes(MARK) ? text.replace(MARKED, "$1") : (text ?? "null");
-  } catch (cause) {
-    throw new TypeError(`${what} has no JSON form: ${cause instanceof Error ? cause.message : cause}`, { cause });
+    JSON.parse(utf8.decode(bytes as Uint8Array));
+    return true;
+  } catch {
+    return false;
   }
-}
-
-/** Like `stringify`, with a limit on the size. */
-export function bounded(value: unknown, what: string, kibibytes: number): string {
-  const json = stringify(value, what);
-  if (Buffer.byteLength(json) > kibibytes * 1024) throw new RangeError(`${what} is larger than ${kibibytes} KiB`);
-  return json;
-}
-
-function replace(key: string, value: unknown): unknown {
-  if (typeof value === "bigint") return MARK + value;
-  const kind = lossyKind(value);
-  if (kind) throw new TypeError(`found ${kind}${key && ` at "${key}"`}`);
-  return value;
-}
-
-function lossyKind(value: unknown): string | undefined {
-  if (typeof value === "number") return Number.isFinite(value) ? undefined : String(value);
-  if (typeof value === "function" || typeof value === "symbol") return `a ${typeof value}`;
-  if (value instanceof Map || value instanceof Set || value instanceof Promise) return `a ${value.constructor.name}`;
-  return undefined;
 }

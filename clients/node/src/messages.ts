@@ -1,10 +1,11 @@
 // The messages of docs/pool.md.
 
-import { inspect, types } from "node:util";
+import { types } from "node:util";
 import { type CancelReason, DisableKeyError, PermanentError, RetryError, Snooze } from "./errors.js";
 import type { FollowUp } from "./fields.js";
 import type { FinishedBatch } from "./job.js";
-import { stringify } from "./json.js";
+import { serialize } from "./serialize.js";
+import { type Description, describe, toText } from "./trace.js";
 
 export interface RunMessage {
   op: "run";
@@ -49,6 +50,8 @@ export interface Channel {
 // It leaves room for the members that are added to a request.
 const MAX_LINE = 64 * 2 ** 20 - 128;
 const MAX_TEXT = 2 ** 20;
+// The worker does not store deeper JSON as a value.
+const MAX_OUTPUT_DEPTH = 100;
 
 export function fitsInLine(json: string): boolean {
   // A character takes at most three bytes, so short lines need no measuring.
@@ -57,23 +60,27 @@ export function fitsInLine(json: string): boolean {
 
 /** Cuts text to fit in a line, and replaces lone surrogates, which have no form in UTF-8. */
 export function fit(text: unknown): string {
-  return Buffer.from((typeof text === "string" ? text : inspect(text)).slice(0, MAX_TEXT)).toString();
+  return Buffer.from(toText(text).slice(0, MAX_TEXT)).toString();
 }
 
-/** The line for a handler that returned. */
+/** The line for a handler that returned. Its work is done, so it succeeds even if its output cannot be stored. */
 export function returned(run: number, output: unknown, followUps: FollowUp[] | undefined): string {
+  const start = `{"op":"done","run":${run}${followUps ? `,"follow_ups":${JSON.stringify(followUps)}` : ""}`;
+  let problem = "The output is larger than 64 MiB";
   try {
-    const member =
-      output instanceof Uint8Array
-        ? `"output_base64":"${Buffer.from(output).toString("base64")}"`
-        : `"output":${stringify(output, "The output")}`;
-    const line = `{"op":"done","run":${run},${member}${followUps ? `,"follow_ups":${JSON.stringify(followUps)}` : ""}}`;
+    const line = `${start},${toOutputMember(output)}}`;
     if (fitsInLine(line)) return line;
-    throw new RangeError("The output and follow-ups are larger than 64 MiB");
   } catch (error) {
-    // A retry would repeat the job's effects, and then fail in the same way.
-    return threw(run, new PermanentError((error as Error).message));
+    problem = describe(error).message;
   }
+  const line = `${start},"output_error":${JSON.stringify(fit(problem))}}`;
+  // A retry would repeat the job's effects, and then fail in the same way.
+  return fitsInLine(line) ? line : threw(run, new PermanentError("The follow-ups are larger than 64 MiB"));
+}
+
+function toOutputMember(output: unknown): string {
+  if (types.isUint8Array(output)) return `"output_base64":"${Buffer.from(output).toString("base64")}"`;
+  return `"output":${serialize(output, "output", MAX_OUTPUT_DEPTH)}`;
 }
 
 /** The line for a handler that threw. */
@@ -83,29 +90,23 @@ export function threw(run: number, thrown: unknown): string {
     return JSON.stringify({ op: "snooze", run, delay: `${thrown.delay}ms`, reason, throttle: thrown.throttle });
   }
   if (thrown instanceof DisableKeyError) {
-    return JSON.stringify({ op: "fail", run, disable_key: true, error: { ...describe(thrown), trace: undefined } });
+    return JSON.stringify({ op: "fail", run, disable_key: true, error: { ...toError(thrown), trace: undefined } });
   }
   return JSON.stringify({
     op: "fail",
     run,
-    error: describe(thrown),
+    error: toError(thrown),
     permanent: thrown instanceof PermanentError,
     retry_in: thrown instanceof RetryError ? `${thrown.retryIn}ms` : undefined,
   });
 }
 
-function describe(thrown: unknown): { class?: string; message: string; trace?: string } {
-  if (!isError(thrown)) return { message: fit(thrown) };
-  // Not `inspect`, which would also store the error's properties. Those of HTTP clients hold the request's secrets.
-  const chain = new Set<Error>();
-  for (let error: unknown = thrown; isError(error) && !chain.has(error); error = error.cause) chain.add(error);
-  return {
-    class: fit(thrown.name === "Error" ? thrown.constructor.name : thrown.name),
-    message: fit(thrown.message),
-    trace: fit(Array.from(chain, (error) => error.stack).join("\nCaused by: ")),
-  };
+/** A line that ends a run, which now also asks the worker to replace the process. */
+export function retiring(line: string): string {
+  return `${line.slice(0, -1)},"retire":true}`;
 }
 
-function isError(value: unknown): value is Error {
-  return value instanceof Error || types.isNativeError(value);
+function toError(thrown: unknown): Description {
+  const { class: name, message, trace } = describe(thrown);
+  return { class: name && fit(name), message: fit(message), trace: trace && fit(trace) };
 }

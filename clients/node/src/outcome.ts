@@ -10,9 +10,25 @@ export type Outcome<Output = unknown> = {
   worker: string | null;
   durationMs: number | null;
   finishedAt: Date;
-  /** The output was cut at `max_output` or dropped, so it does not have its declared type. */
+  /** The output was not stored, so reading `output` throws an `OutputUnavailableError`. */
   outputTruncated: boolean;
+  /** Why the output was not stored. */
+  outputError: string | null;
+  /** An http handler's reply held a credential, which the worker has taken out of the output. */
+  outputRedacted: boolean;
 } & ({ state: "succeeded"; output: Output } | { state: "dead" | "cancelled" | "expired"; output: unknown });
+
+/** A job has done its work, but its output was not stored. */
+export class OutputUnavailableError extends Error {
+  override name = "OutputUnavailableError";
+
+  constructor(
+    readonly id: string,
+    reason: string,
+  ) {
+    super(`The output of job ${id} was not stored: ${reason}`);
+  }
+}
 
 /** @internal */
 export interface StoredOutcome extends Pick<Outcome, "id" | "state" | "attempts"> {
@@ -21,6 +37,9 @@ export interface StoredOutcome extends Pick<Outcome, "id" | "state" | "attempts"
   output?: unknown;
   output_base64?: string;
   output_truncated?: boolean;
+  output_dropped?: boolean;
+  output_redacted?: boolean;
+  output_error?: string;
   error?: string | null;
   worker?: string | null;
   duration_ms?: number | null;
@@ -40,17 +59,36 @@ export function hasOutput({ state, outputTruncated }: Outcome): boolean {
 /** @internal */
 export function fromStored<Output>(stored: StoredOutcome): Outcome<Output> {
   const { output = null, output_base64 } = stored;
-  return {
+  return guardOutput({
     id: stored.id,
     state: stored.state,
     type: stored.type ?? null,
     key: stored.key ?? null,
     output: (typeof output_base64 === "string" ? Buffer.from(output_base64, "base64") : output) as Output,
     outputTruncated: stored.output_truncated ?? false,
+    outputError: whyNotStored(stored),
+    outputRedacted: stored.output_redacted ?? false,
     error: stored.error ?? null,
     attempts: stored.attempts,
     worker: stored.worker ?? null,
     durationMs: stored.duration_ms ?? null,
     finishedAt: new Date(stored.finished_at),
-  };
+  });
+}
+
+/** @internal Makes `output` throw if it was not stored. It is then not enumerable, so the whole can still be logged. */
+export function guardOutput<Result extends { id: string; outputError: string | null }>(result: Result): Result {
+  const { id, outputError } = result;
+  if (outputError === null) return result;
+  return Object.defineProperty(result, "output", {
+    enumerable: false,
+    get() {
+      throw new OutputUnavailableError(id, outputError);
+    },
+  });
+}
+
+function whyNotStored({ output_truncated, output_dropped, output_error }: StoredOutcome): string | null {
+  if (!output_truncated) return null;
+  return output_error ?? (output_dropped ? "Redis was full" : "it was larger than max_output");
 }

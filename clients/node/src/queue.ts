@@ -1,13 +1,15 @@
 import { randomUUID } from "node:crypto";
+import { addInChunks, type Entry } from "./bulk.js";
 import { checkKnown, checkName, checkQueue } from "./checks.js";
-import { type Fields, type JobOptions, type SignalOptions, toFields, toSignalFields } from "./fields.js";
+import { checkEach, type JobOptions, type SignalOptions, toFields, toSignalFields } from "./fields.js";
 import { type Outcome, toOutcome } from "./outcome.js";
 import { type RedisClient, type Send, sender } from "./redis.js";
 import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js";
+import { variable } from "./variables.js";
 import { type WaitOptions, waitFor } from "./wait.js";
 
 export interface QueueOptions {
-  /** The workers' `prefix` setting. The default is `ackline`. */
+  /** The workers' `prefix` setting. The default is the variable `ACKLINE_PREFIX`, or else `ackline`. */
   prefix?: string;
 }
 
@@ -24,32 +26,35 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
 
   constructor(name: string, redis: RedisClient, options: QueueOptions = {}) {
     checkKnown(options, ["prefix"]);
-    const prefix = checkName(options.prefix ?? "ackline", "prefix");
+    const prefix = checkName(options.prefix ?? variable("ACKLINE_PREFIX") ?? "ackline", "prefix");
     if (/[{}]/.test(prefix)) throw new TypeError("prefix must not have braces");
     this.name = checkQueue(name);
     this.#stream = `${prefix}:{${name}}`;
     this.#send = sender(redis);
   }
 
-  /** Adds a job, and returns its id. A `Uint8Array` is sent as it is, and any other payload as JSON. */
+  /**
+   * Adds a job, and returns its id. A `Uint8Array` is sent as it is, and any other payload as JSON.
+   * A payload that would not arrive unchanged is refused with a `TypeError`.
+   */
   async enqueue<Type extends TypeOf<Jobs>>(
     type: Type,
     payload: PayloadOf<Jobs, Type>,
     options: JobOptions = {},
   ): Promise<string> {
-    return this.#add(toFields(type, payload, options), options.id);
+    return this.#add({ fields: toFields(type, payload, options), id: options.id });
   }
 
   /**
-   * Adds jobs in one pipeline, and returns their ids. If one is not valid, none is sent.
-   * If Redis fails meanwhile, some may have been added.
+   * Adds any number of jobs, and returns their ids. If one is not valid, none is sent.
+   * If Redis fails meanwhile, an `EnqueueManyError` says which were added.
    */
   async enqueueMany(jobs: Iterable<NewJob<Jobs>>): Promise<string[]> {
-    const checked = Array.from(jobs, ({ type, payload, ...options }) => ({
+    const entries = checkEach(jobs, ({ type, payload, ...options }) => ({
       fields: toFields(type, payload, options),
       id: options.id,
     }));
-    return Promise.all(checked.map(({ fields, id }) => this.#add(fields, id)));
+    return addInChunks(entries, (entry) => this.#add(entry));
   }
 
   /** Adds a job, and returns its outcome, whether it succeeded or not. */
@@ -66,7 +71,7 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
 
     const outcome = await waitFor(
       wait,
-      () => this.#add(fields, job.id),
+      () => this.#add({ fields, id: job.id }),
       async () => {
         const entries = (await this.#send("xrange", replies, "-", "+", "COUNT", "1")) as [unknown, unknown[]][];
         const reply = entries[0]?.[1].map(String);
@@ -90,11 +95,17 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
 
   /** Sends a signal to a workflow on this queue. One that comes before the job's `waitForSignal` is kept. */
   async signal(jobId: string, name: string, payload?: unknown, options: SignalOptions = {}): Promise<void> {
-    await this.#add(toSignalFields(jobId, name, payload, options), options.id);
+    await this.#add({ fields: toSignalFields(jobId, name, payload, options), id: options.id });
   }
 
-  async #add(fields: Fields, id: string | undefined): Promise<string> {
-    const entry = await this.#send("xadd", this.#stream, "*", ...fields.flat());
-    return id ?? String(entry);
+  async #add({ fields, id }: Entry): Promise<string> {
+    try {
+      const entryId = await this.#send("xadd", this.#stream, "*", ...fields.flat());
+      return id ?? String(entryId);
+    } catch (error) {
+      // The `TimeoutError` of node-redis has neither a message nor a name.
+      if (error instanceof Error) error.message ||= `The Redis client gave up with a ${error.constructor.name}`;
+      throw error;
+    }
   }
 }

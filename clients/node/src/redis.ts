@@ -8,6 +8,7 @@ export type Send = (command: string, key: string, ...rest: Arguments) => Promise
 
 interface Shape {
   options?: { keyPrefix?: unknown; legacyMode?: boolean; redisOptions?: { keyPrefix?: unknown } };
+  _keyPrefix?: unknown;
   call?(command: string, args: Arguments): Promise<unknown>;
   sendCommand(...args: unknown[]): Promise<unknown>;
 }
@@ -17,10 +18,11 @@ export function sender(redis: RedisClient): Send {
   if (typeof redis?.sendCommand !== "function") throw new TypeError("Expected a client of node-redis or ioredis");
   const client = redis as Shape;
 
+  // ioredis would hide the jobs from the workers. node-redis would ignore it, so that two applications share their jobs.
+  if (client.options?.keyPrefix || client.options?.redisOptions?.keyPrefix || client._keyPrefix) {
+    throw new TypeError("The client has a keyPrefix. Use a client without one, and the Queue's own prefix option");
+  }
   if (typeof client.call === "function") {
-    if (client.options?.keyPrefix || client.options?.redisOptions?.keyPrefix) {
-      throw new TypeError("The client's keyPrefix would hide jobs from the workers. Use a client without one");
-    }
     const call = client.call.bind(client);
     return (command, ...args) => call(command, args);
   }
@@ -29,4 +31,10 @@ export function sender(redis: RedisClient): Send {
   if ("getSlotMaster" in client) return (...args) => client.sendCommand(args[1], false, args);
   if ("getMasterNode" in client) return (...args) => client.sendCommand(false, args);
   return (...args) => client.sendCommand(args);
+}
+
+/** @internal Whether a command that failed with this error has had no effect, because it was refused or never sent. */
+export function isSurelyNotRun(error: unknown): boolean {
+  const classes = ["ErrorReply", "SimpleError", "BlobError", "ReplyError", "ClientClosedError", "ClientOfflineError"];
+  return error instanceof Error && classes.includes(error.constructor.name);
 }

@@ -1,8 +1,8 @@
 import { CancelledError, type CancelReason } from "./errors.js";
 import { type FollowUp, type JobOptions, toFollowUp } from "./fields.js";
 import type { Job, LogLevel } from "./job.js";
-import { bounded } from "./json.js";
 import { type Channel, fit, type RunMessage, returned, threw } from "./messages.js";
+import { checkSize, serialize } from "./serialize.js";
 import { checkOutsideStep } from "./step-scope.js";
 import type { Workflow } from "./workflow.js";
 import { WorkflowRun } from "./workflow-run.js";
@@ -70,12 +70,15 @@ export class Run implements Job {
   }
 
   async saveCheckpoint(value: unknown): Promise<void> {
-    await this.#channel.request("checkpoint", this.#message.run, `"value":${bounded(value, "The checkpoint", 1024)}`);
+    const json = checkSize(serialize(value, "checkpoint"), "The checkpoint", 1024);
+    await this.#channel.request("checkpoint", this.#message.run, `"value":${json}`);
     this.checkpoint = value ?? null;
   }
 
   progress(value: unknown): void {
-    this.#channel.send(`{"op":"progress","run":${this.#message.run},"value":${bounded(value, "The progress", 4)}}`);
+    // It is only for display, so no value has to arrive as it was.
+    const json = JSON.stringify(value, (_, part) => (typeof part === "bigint" ? String(part) : part)) ?? "null";
+    this.#channel.send(`{"op":"progress","run":${this.#message.run},"value":${checkSize(json, "The progress", 4)}}`);
   }
 
   log(message: string, level: LogLevel = "info"): void {

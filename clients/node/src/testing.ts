@@ -1,16 +1,22 @@
+import { types } from "node:util";
 import type { App } from "./app.js";
-import { checkKnown } from "./checks.js";
+import { checkCount, checkKnown } from "./checks.js";
+import { captureContext } from "./context.js";
 import { toFields } from "./fields.js";
 import type { FinishedBatch } from "./job.js";
-import { stringify } from "./json.js";
 import { type EnqueuedJob, type SentSignal, toJob } from "./kit/jobs.js";
 import { Journal } from "./kit/journal.js";
 import { perform, type RunOptions, type RunResult } from "./kit/perform.js";
 import type { RedisClient } from "./redis.js";
-import type { Dispatch } from "./run.js";
+import { serialize } from "./serialize.js";
 import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js";
 
 export type { EnqueuedJob, RunOptions, RunResult, SentSignal };
+
+export interface TestKitOptions {
+  /** The workers' `max_output`, in bytes. The default is 1 MiB. */
+  maxOutput?: number;
+}
 
 /** A job, and what lasts from one of its runs to the next. */
 interface Task {
@@ -30,7 +36,9 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
   /** Give it to `new Queue` in place of a Redis client. Waiting for a job drains the kit. */
   readonly redis: RedisClient = { sendCommand: (args: [string, string, ...unknown[]]) => this.#command(...args) };
 
-  readonly #dispatch: Dispatch | undefined;
+  readonly #app: App<Jobs> | undefined;
+  readonly #maxOutput: number;
+  readonly #newContext = captureContext();
   readonly #waiting: Task[] = [];
   readonly #suspended: Task[] = [];
   readonly #held: Task[] = [];
@@ -42,8 +50,10 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
   readonly #inheritedKeys = new WeakMap<EnqueuedJob, string[]>();
 
   /** Without an app, the kit only records. */
-  constructor(app?: App<Jobs>) {
-    this.#dispatch = app?.dispatch;
+  constructor(app?: App<Jobs>, options: TestKitOptions = {}) {
+    checkKnown(options, ["maxOutput"]);
+    this.#app = app;
+    this.#maxOutput = checkCount(options.maxOutput ?? 2 ** 20, "maxOutput");
   }
 
   /** The jobs that have not run yet, oldest first. */
@@ -67,7 +77,8 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
   ): Promise<RunResult<OutputOf<Jobs, Type>>> {
     checkKnown(options, ["attempt", "maxAttempts", "key", "meta", "checkpoint", "finishedBatch", "signal"]);
     const { maxAttempts, key, meta } = options;
-    const task = this.#toTask(toJob("test", toFields(type, payload, { maxAttempts, key, meta })));
+    const raw = this.#app?.declarationOf(type)?.raw && types.isUint8Array(payload);
+    const task = this.#toTask(toJob("test", toFields(type, payload, { maxAttempts, key, meta, raw })));
     const childRuns: RunResult[] = [];
     let result = await this.#perform(task, options);
     while (result.state === "suspended") {
@@ -176,21 +187,33 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
     return { name, succeeded: members.length - dead, dead, cancelled: 0, expired: 0 };
   }
 
-  #end(task: Task, { state, output, error, followUps }: RunResult): void {
+  #end(task: Task, result: RunResult): void {
+    const { state, error, followUps } = result;
     const { job, attempt: attempts } = task;
     const { id, type, fields } = job;
-    const value = Buffer.isBuffer(output) ? { output_base64: output.toString("base64") } : { output };
-    const stored = { id, state, type, key: fields.key, ...value, error, attempts, finished_at: new Date() };
-    task.outcome = stringify(stored, "The outcome");
+    const stored = { id, state, type, key: fields.key, error, attempts, finished_at: new Date().toISOString() };
+    task.outcome = serialize({ ...stored, ...toStoredOutput(result) }, "outcome");
     for (const key of this.#outcomeKeys(job)) this.#outcomes.set(key, task.outcome);
     this.#ended.push({ job, state });
     for (const followUp of followUps) this.#enqueue(followUp);
   }
 
   #perform({ job, journal }: Task, options: RunOptions): Promise<RunResult> {
-    if (!this.#dispatch) throw new Error("The kit needs an app to run jobs");
-    return perform(this.#dispatch, job, journal, options);
+    if (!this.#app) throw new Error("The kit needs an app to run jobs");
+    const program = {
+      dispatch: this.#app.dispatch,
+      declaration: this.#app.declarationOf(job.type),
+      context: this.#newContext(),
+      maxOutput: this.#maxOutput,
+    };
+    return perform(program, job, journal, options);
   }
+}
+
+function toStoredOutput(result: RunResult): object {
+  if (result.outputTruncated) return { output_truncated: true, output_error: result.outputError };
+  const { output } = result;
+  return Buffer.isBuffer(output) ? { output_base64: output.toString("base64") } : { output };
 }
 
 function resultKey({ id, queue }: EnqueuedJob): string {

@@ -1,9 +1,10 @@
 import { checkDelay, checkFunction, checkKnown, checkName } from "./checks.js";
 import { ChildFailedError, PermanentError } from "./errors.js";
-import { toFollowUp } from "./fields.js";
-import { bounded, parse } from "./json.js";
+import { checkEach, type FollowUp, toFollowUp } from "./fields.js";
+import { parse } from "./json.js";
 import { type Channel, fitsInLine, type Reply, type RunMessage } from "./messages.js";
 import { fromStored, hasOutput, type StoredOutcome } from "./outcome.js";
+import { checkSize, serialize } from "./serialize.js";
 import { checkOutsideStep, runInStep } from "./step-scope.js";
 import type { ChildJob } from "./workflow.js";
 
@@ -36,20 +37,24 @@ export class WorkflowRun {
     });
   }
 
-  async sleep(name: string, duration: number): Promise<void> {
+  async sleep(name: string, duration: number): Promise<null> {
     this.#check("sleep", name);
     await this.#ask("sleep", { name, delay: `${checkDelay(duration, "The duration")}ms` });
+    return null;
   }
 
   async call(name: string, job: ChildJob): Promise<unknown> {
     this.#check("call", name);
-    return (await this.#call(name, [job]))[0];
+    return (await this.#call(name, [this.#toChild(job)]))[0];
   }
 
   async callAll(name: string, jobs: readonly ChildJob[]): Promise<unknown[]> {
     this.#check("callAll", name);
     if (!Array.isArray(jobs)) throw new TypeError("The jobs must be an array");
-    return this.#call(name, jobs);
+    return this.#call(
+      name,
+      checkEach(jobs, (job) => this.#toChild(job)),
+    );
   }
 
   async waitForSignal(name: string, options: { timeout?: number } = {}): Promise<unknown> {
@@ -70,10 +75,12 @@ export class WorkflowRun {
     checkName(name, "The name");
   }
 
-  async #call(name: string, jobs: readonly ChildJob[]): Promise<unknown[]> {
-    const { queue } = this.#message;
-    const children = jobs.map(({ type, payload, ...options }) => toFollowUp(type, payload, options, queue));
-    const outcomes = ((await this.#ask("call", { name, jobs: children })) as StoredOutcome[]).map(fromStored);
+  #toChild({ type, payload, ...options }: ChildJob): FollowUp {
+    return toFollowUp(type, payload, options, this.#message.queue);
+  }
+
+  async #call(name: string, jobs: FollowUp[]): Promise<unknown[]> {
+    const outcomes = ((await this.#ask("call", { name, jobs })) as StoredOutcome[]).map(fromStored);
     if (!outcomes.every(hasOutput)) throw new ChildFailedError(name, outcomes);
     return outcomes.map(({ output }) => output);
   }
@@ -118,9 +125,9 @@ function never(): Promise<never> {
 
 function toJson(name: string, result: unknown): string {
   try {
-    return bounded(result, `The result of the step "${name}"`, 1024);
+    return checkSize(serialize(result, "result"), "result", 1024);
   } catch (error) {
     // A retry would repeat the step's effects, and then fail in the same way.
-    throw new PermanentError((error as Error).message);
+    throw new PermanentError(`The result of the step "${name}" cannot be stored: ${(error as Error).message}`);
   }
 }

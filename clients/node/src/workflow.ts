@@ -11,14 +11,8 @@ export type ChildJob<Jobs extends JobTypes<Jobs> = AnyJobs> = {
   [Type in TypeOf<Jobs>]: { type: Type; payload: PayloadOf<Jobs, Type> } & ChildOptions;
 }[TypeOf<Jobs>];
 
-/** What a value is after it has been stored as JSON. A `Date`, for example, is then a string. */
-export type StepResult<Value> = unknown extends Value
-  ? Value
-  : Value extends { toJSON(): infer Json }
-    ? Json
-    : Value extends object
-      ? { [Key in keyof Value]: StepResult<Value[Key]> }
-      : Value;
+/** What a step resolves to. That is what its function returned, or `null` if that returned nothing. */
+export type StepResult<Value> = unknown extends Value ? Value : Value extends undefined ? null : Value;
 
 /**
  * The durable operations of a job. One that has to wait suspends the job, and its promise never settles. The handler
@@ -29,11 +23,11 @@ export type StepResult<Value> = unknown extends Value
 export interface Workflow<Jobs extends JobTypes<Jobs> = AnyJobs> {
   /**
    * Calls `work` unless its result is stored already, and stores the result, which is at most 1 MiB of JSON.
-   * A step that throws, or is cut off before it is stored, runs again.
+   * A result that JSON cannot carry unchanged makes the job dead. A step that throws, or is cut off before it is stored, runs again.
    */
   step<Value>(name: string, work: () => Value): Promise<StepResult<Awaited<Value>>>;
   /** Waits without taking a slot. */
-  sleep(name: string, duration: number): Promise<void>;
+  sleep(name: string, duration: number): Promise<null>;
   /** Adds a job once, and resolves to its output. Rejects with a `ChildFailedError` if it does not succeed. */
   call<Type extends TypeOf<Jobs>>(
     name: string,

@@ -1,4 +1,5 @@
 const assert = require("node:assert/strict");
+const { AsyncLocalStorage } = require("node:async_hooks");
 const { test } = require("node:test");
 const { App, CancelledError, DisableKeyError, PermanentError, Queue, RetryError, Snooze } = require("ackline");
 const { TestKit } = require("ackline/testing");
@@ -18,16 +19,16 @@ test("it records what was enqueued", async () => {
 test("a run shows what the handler did", async () => {
   const result = await runOnce(
     async (_, job) => {
-      job.progress(50);
+      job.progress({ since: new Date(0), rows: 5n });
       job.log("halfway", "warn");
       await job.saveCheckpoint(job.checkpoint + 1);
       job.followUp("next", 1, { queue: "other" });
-      return new Date(0);
+      return "done";
     },
     { checkpoint: 1 },
   );
-  assert.equal(result.output, "1970-01-01T00:00:00.000Z");
-  assert.deepEqual([result.progress, result.checkpoint], [[50], 2]);
+  assert.equal(result.output, "done");
+  assert.deepEqual([result.progress, result.checkpoint], [[{ since: "1970-01-01T00:00:00.000Z", rows: "5" }], 2]);
   assert.deepEqual(result.logs, [{ level: "warn", message: "halfway" }]);
   assert.deepEqual(
     result.followUps.map(({ queue, type }) => [queue, type]),
@@ -49,9 +50,58 @@ test("what a handler throws decides the state", async () => {
   }
 });
 
-test("an output with no JSON form, or a refused payload, makes the job dead", async () => {
-  const output = await runOnce(() => new Map());
-  assert.deepEqual([output.state, output.error], ["dead", "The output has no JSON form: found a Map"]);
+test("an output that the worker would not store cannot be read", async () => {
+  const app = new App()
+    .handle("map", () => ({ index: new Map() }))
+    .handle("large", (length) => "x".repeat(length))
+    .handle("parent", (_, job) => job.workflow.call("child", { type: "map" }));
+  const kit = new TestKit(app);
+  const queue = new Queue("q", kit.redis);
+  for (const [result, message] of [
+    [await kit.run("map", null), /output\.index is an instance of Map/],
+    [await kit.run("large", 2 ** 20 - 1), /max_output/],
+    [await queue.enqueueAndWait("large", 2 ** 20 - 1), /max_output/],
+    [await new TestKit(app, { maxOutput: 10 }).run("large", 9), /max_output/],
+  ]) {
+    assert.deepEqual([result.state, result.outputTruncated], ["succeeded", true]);
+    assert.throws(() => result.output, { name: "OutputUnavailableError", message });
+  }
+  assert.equal((await kit.run("large", 2 ** 20 - 2)).output.length, 2 ** 20 - 2);
+  assert.match((await kit.run("parent", null)).error, /was not stored: output\.index/);
+});
+
+test("a handler's declared options hold, unless the job has its own", async () => {
+  const app = new App()
+    .handle("bad", () => Promise.reject(new Error("no")), { maxAttempts: 2 })
+    .handle("hours", (_, job) => Math.round((job.deadline - Date.now()) / 3_600_000), { timeout: 7_200_000 })
+    .handle("bytes", (payload) => payload, { raw: true })
+    .handle("chain", (_, job) => job.followUp("bytes", Buffer.of(255)));
+  const kit = new TestKit(app);
+  const queue = new Queue("q", kit.redis);
+  assert.equal((await queue.enqueueAndWait("bad", null)).attempts, 2);
+  assert.equal((await queue.enqueueAndWait("bad", null, { maxAttempts: 3 })).attempts, 3);
+  assert.equal((await kit.run("hours", null)).output, 2);
+  for (const payload of [Buffer.from("[1]"), [1]]) {
+    assert.deepEqual((await kit.run("bytes", payload)).output, Buffer.from("[1]"));
+  }
+  assert.deepEqual((await kit.run("chain", null)).followUps[0].payload, Buffer.of(255));
+});
+
+test("each job starts with the async context in which the kit was made", async () => {
+  const tenant = new AsyncLocalStorage();
+  const app = new App().handle("t", (name) => {
+    const before = tenant.getStore();
+    tenant.enterWith(name);
+    return before;
+  });
+  const kit = tenant.run("start-up", () => new TestKit(app));
+  for (const name of ["a", "b"])
+    assert.equal((await tenant.run("caller", () => kit.run("t", name))).output, "start-up");
+});
+
+test("a payload that parse refuses makes the job dead, unless it snoozes", async () => {
+  const snoozing = new App().handle("t", String, { parse: () => Promise.reject(new Snooze(5, { reason: "too new" })) });
+  assert.equal((await new TestKit(snoozing).run("t", 1)).state, "snoozed");
 
   const kit = new TestKit(new App().handle("t", (url) => url.host, { parse: (text) => new URL(text) }));
   assert.equal((await kit.run("t", "https://example.com/a")).output, "example.com");
@@ -67,7 +117,10 @@ test("a signal cancels the job", async () => {
 
 test("misuse is refused", async () => {
   assert.match((await runOnce((_, job) => job.progress("x".repeat(4096)))).error, /larger than 4 KiB/);
-  assert.match((await runOnce((_, job) => job.followUp("t", Buffer.of(1)))).error, /must be JSON/);
+  assert.match(
+    (await runOnce((_, job) => job.followUp("t", [new Set()]))).error,
+    /^payload\[0\] is an instance of Set/,
+  );
   let ended;
   await runOnce((_, job) => {
     ended = job;
@@ -75,6 +128,16 @@ test("misuse is refused", async () => {
   assert.throws(() => ended.followUp("t", 1), /after the handler had ended/);
   assert.throws(() => new App({ concurrency: 2 }), /Unknown option/);
   assert.throws(() => new App().handle("t", String).handle("t", String), /already a handler/);
+  for (const [options, message] of [
+    [{ attempts: 1 }, /Unknown option "attempts"/],
+    [{ timeout: 0 }, /timeout must be more than 0/],
+    [{ backoff: -1 }, /backoff must not be negative/],
+    [{ resultTtl: "1h" }, /resultTtl must be a number/],
+    [{ maxCrashes: 0 }, /maxCrashes must be a whole number/],
+    [{ raw: 1 }, /raw must be true or false/],
+  ]) {
+    assert.throws(() => new App().handle("t", String, options), message);
+  }
 });
 
 test("draining retries, resumes, follows up and ends batches", async () => {

@@ -8,8 +8,7 @@ const { Scene } = require("./support.js");
 const built = join(__dirname, "../../../target/node");
 
 const PRODUCE = `
-  const redis = createClient({ url: process.argv[2] });
-  redis.connect().then(async () => {
+  connectRedis(nodeRedis).then(async (redis) => {
     const { output } = await new Queue("q", redis).enqueueAndWait("welcome", { to: "a" }, { wait: { timeout: 20000 } });
     console.log(JSON.stringify(output));
     await redis.quit();
@@ -18,8 +17,8 @@ const PRODUCE = `
 const FILES = {
   "package.json": "{}",
   "worker.cjs": `new (require("ackline").App)().handle("welcome", () => ({ sent: true })).run();`,
-  "producer.cjs": `const { Queue } = require("ackline"); const { createClient } = require("redis"); ${PRODUCE}`,
-  "producer.mjs": `import { Queue } from "ackline"; import { createClient } from "redis"; ${PRODUCE}`,
+  "producer.cjs": `const { connectRedis, Queue } = require("ackline"); const nodeRedis = require("redis"); ${PRODUCE}`,
+  "producer.mjs": `import { connectRedis, Queue } from "ackline"; import * as nodeRedis from "redis"; ${PRODUCE}`,
   "both.mjs": `
     import assert from "node:assert/strict";
     import { createRequire } from "node:module";
@@ -54,7 +53,7 @@ test("installed outside the checkout", { timeout: 90_000 }, async (t) => {
       const own = new Scene(t);
       const { url } = await own.redis();
       own.worker(url, inside(`worker.${extension}`));
-      const producer = own.spawn(process.execPath, [inside(`producer.${extension}`), url], env);
+      const producer = own.spawn(process.execPath, [inside(`producer.${extension}`)], { ...env, ACKLINE_REDIS: url });
       await producer.ended;
       assert.equal(producer.output, '{"sent":true}\n');
     });

@@ -1,8 +1,9 @@
 const assert = require("node:assert/strict");
 const { test } = require("node:test");
+const { inspect } = require("node:util");
 const { Queue, WaitTimeoutError } = require("ackline");
 const { createClient, createCluster } = require("redis");
-const { Scene, freePort, until } = require("./support.js");
+const { Scene, withVariables } = require("./support.js");
 
 const timeout = 60_000;
 const outcome = JSON.stringify({ id: "a", state: "succeeded", output: 7, finished_at: "2026-01-01T00:00:00Z" });
@@ -70,9 +71,9 @@ test("on one Redis", { timeout }, async (t) => {
       [{ meta: { a: "1", A: "2" } }, /twice/],
       [{ meta: { a: 1 } }, /meta\.a/],
       [{ meta: new Map() }, /plain object/],
-      [{ payload: { a: Number.NaN } }, /NaN at "a"/],
-      [{ payload: new Set() }, /a Set/],
-      [{ payload: cycle }, /no JSON form/],
+      [{ payload: { a: Number.NaN } }, /payload\.a is NaN/],
+      [{ payload: new Set() }, /instance of Set/],
+      [{ payload: cycle }, /payload\.self is a cycle/],
     ];
     const good = { type: "t", payload: 1 };
     for (const [bad, message] of cases) {
@@ -83,16 +84,29 @@ test("on one Redis", { timeout }, async (t) => {
     assert.throws(() => new Queue("a{b}", client), /queue's name/);
     assert.throws(() => new Queue("q", "redis://"), /Expected a client/);
     assert.throws(() => new Queue("q", createClient({ legacyMode: true })), /legacyMode/);
+    assert.throws(() => new Queue("q", createClient({ keyPrefix: "staging:" })), /keyPrefix/);
   });
 
-  await t.test("many jobs keep their order", async () => {
-    const jobs = Array.from({ length: 500 }, (_, payload) => ({ type: "t", payload }));
-    const ids = await new Queue("many", client).enqueueMany(jobs);
-    const stored = await client.xRange("ackline:{many}", "-", "+");
-    assert.deepEqual(
-      stored.map(({ id, message }) => [id, Number(message.payload)]),
-      ids.map((id, index) => [id, index]),
-    );
+  await t.test("the prefix is the worker's variable, unless one is given", async () => {
+    await withVariables({ ACKLINE_PREFIX: "shop" }, async () => {
+      await new Queue("prefixed", client).enqueue("t", 1);
+      await new Queue("prefixed", client, { prefix: "own" }).enqueue("t", 1);
+    });
+    assert.deepEqual((await client.keys("*{prefixed}")).sort(), ["own:{prefixed}", "shop:{prefixed}"]);
+  });
+
+  await t.test("an output that Redis had no room for cannot be read, and the rest can", async () => {
+    const dropped = { ...JSON.parse(outcome), output: null, output_truncated: true, output_dropped: true };
+    await client.set("ackline:{dropped}:result:a", JSON.stringify(dropped));
+    const read = await new Queue("dropped", client).wait("a");
+    assert.throws(() => read.output, { name: "OutputUnavailableError", id: "a", message: /Redis was full/ });
+    for (const text of [inspect(read), JSON.stringify(read), inspect({ ...read })]) assert.match(text, /succeeded/);
+  });
+
+  await t.test("a redacted output is marked", async () => {
+    await client.set("ackline:{marked}:result:a", JSON.stringify({ ...JSON.parse(outcome), output_redacted: true }));
+    const { output, outputRedacted } = await new Queue("marked", client).wait("a");
+    assert.deepEqual([output, outputRedacted], [7, true]);
   });
 
   await t.test("a wait leaves the connection free", async () => {
@@ -123,21 +137,7 @@ test("on one Redis", { timeout }, async (t) => {
 
 test("on a Cluster, each queue's commands reach its node", { timeout }, async (t) => {
   const scene = new Scene(t);
-  const nodes = [];
-  for (const [first, last] of [
-    ["0", "8191"],
-    ["8192", "16383"],
-  ]) {
-    const bus = String(await freePort());
-    const flags = ["--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-config-file", scene.path()];
-    const node = await scene.redis(undefined, ...flags);
-    await node.client.sendCommand(["CLUSTER", "ADDSLOTSRANGE", first, last]);
-    await nodes[0]?.client.sendCommand(["CLUSTER", "MEET", "127.0.0.1", String(node.port), bus]);
-    nodes.push(node);
-  }
-  for (const { client } of nodes) {
-    await until(async () => (await client.sendCommand(["CLUSTER", "INFO"])).includes("cluster_state:ok"));
-  }
+  const nodes = await scene.cluster();
   const rootNodes = [{ url: nodes[0].url }];
   const cluster = await scene.connect(createCluster({ rootNodes, maxCommandRedirections: 0 }));
 

@@ -4,9 +4,10 @@ const { once } = require("node:events");
 const { createServer } = require("node:net");
 const { createInterface } = require("node:readline");
 const { test } = require("node:test");
+const stored = require("./fixtures/stored-by-0.1.1.json");
 const { Scene } = require("./support.js");
 
-const program = require.resolve("./program.js");
+const program = require.resolve("./programs/general.js");
 const timeout = 30_000;
 
 async function start(t) {
@@ -31,6 +32,32 @@ test("unknown ops, and messages about ended runs, are ignored", { timeout }, asy
   assert.deepEqual(await receive(), { op: "done", run: 2, output: 5 });
   socket.end();
   assert.equal(await child.ended, 0);
+});
+
+test("the hello has what each handler declares", { timeout }, async (t) => {
+  const { hello } = await start(t);
+  assert.deepEqual([hello.raw, hello.options.echo], [["declared"], {}]);
+  assert.deepEqual(hello.options.declared, {
+    timeout: "1000ms",
+    kill_after: "0ms",
+    max_attempts: 2,
+    backoff: "3ms",
+    max_backoff: "4ms",
+    max_snooze: "5ms",
+    max_crashes: 6,
+    result_ttl: "70000ms",
+    expires_in: "80000ms",
+  });
+});
+
+test("checkpoints and steps that the last release has stored arrive as they did", { timeout }, async (t) => {
+  const { socket, receive } = await start(t);
+  for (const [run, { checkpoint, step, arrived }] of Object.values(stored).entries()) {
+    socket.write(`{"op":"run","run":${run},"type":"stored","checkpoint":${checkpoint}}\n`);
+    const { request } = await receive();
+    socket.write(`{"op":"reply","run":${run},"request":${request},"status":"ready","value":${step}}\n`);
+    assert.deepEqual((await receive()).output, [arrived, arrived]);
+  }
 });
 
 test("a refused checkpoint throws in the handler", { timeout }, async (t) => {
@@ -73,5 +100,5 @@ test("the program exits if the socket closes during a job", { timeout }, async (
 test("without a worker, the program says how to start it", { timeout }, async (t) => {
   const child = new Scene(t).spawn(process.execPath, [program], { ACKLINE_SOCKET: "" });
   assert.equal(await child.ended, 1);
-  assert.match(child.output, /ackline worker --queue QUEUE --pool -- node .*program\.js/);
+  assert.match(child.output, /ackline worker --queue QUEUE --pool -- node .*general\.js/);
 });

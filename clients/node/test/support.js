@@ -1,7 +1,7 @@
 const { spawn } = require("node:child_process");
 const { randomUUID } = require("node:crypto");
 const { once } = require("node:events");
-const { mkdtempSync, rmSync } = require("node:fs");
+const { existsSync, mkdtempSync, rmSync } = require("node:fs");
 const { createServer } = require("node:net");
 const { tmpdir } = require("node:os");
 const { join } = require("node:path");
@@ -10,9 +10,16 @@ const { createClient } = require("redis");
 
 const { ACKLINE_BINARY, REDIS_PROGRAM } = process.env;
 
+// Debian has only node-redis 4. CLIENT_MODULES names another folder of modules, with later versions or with ioredis.
+const LIBRARIES = ["redis", "ioredis"].map((name) => {
+  const path = join(process.env.CLIENT_MODULES ?? "/usr/share/nodejs", name);
+  return [name, existsSync(path) ? require(path) : undefined];
+});
+
 /** Starts processes and clients for a test, and ends them after it, the latest first. */
 class Scene {
   folder = mkdtempSync(join(tmpdir(), "ackline-node-"));
+  #clients = new Set();
   #cleanups = [() => rmSync(this.folder, { recursive: true, force: true })];
 
   constructor(t) {
@@ -36,8 +43,17 @@ class Scene {
 
   async connect(client) {
     await client.on("error", () => {}).connect();
-    this.#cleanups.push(() => client.disconnect());
+    return this.keep(client);
+  }
+
+  keep(client) {
+    this.#clients.add(client);
+    this.#cleanups.push(() => this.close(client));
     return client;
+  }
+
+  async close(client) {
+    if (this.#clients.delete(client)) await (client.destroy ?? client.disconnect).call(client);
   }
 
   async redis(port, ...args) {
@@ -46,6 +62,26 @@ class Scene {
     await until(() => server.output.includes("Ready to accept"));
     const url = `redis://127.0.0.1:${port}`;
     return { server, port, url, client: await this.connect(createClient({ url })) };
+  }
+
+  /** Two nodes. The queue `b` is on the first, and `a` on the second. */
+  async cluster() {
+    const nodes = [];
+    for (const [first, last] of [
+      ["0", "8191"],
+      ["8192", "16383"],
+    ]) {
+      const bus = String(await freePort());
+      const flags = ["--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-config-file", this.path()];
+      const node = await this.redis(undefined, ...flags);
+      await node.client.sendCommand(["CLUSTER", "ADDSLOTSRANGE", first, last]);
+      await nodes[0]?.client.sendCommand(["CLUSTER", "MEET", "127.0.0.1", String(node.port), bus]);
+      nodes.push(node);
+    }
+    for (const { client } of nodes) {
+      await until(async () => (await client.sendCommand(["CLUSTER", "INFO"])).includes("cluster_state:ok"));
+    }
+    return nodes;
   }
 
   worker(url, program, ...flags) {
@@ -74,4 +110,13 @@ async function until(condition) {
   }
 }
 
-module.exports = { Scene, freePort, until };
+async function withVariables(variables, work) {
+  Object.assign(process.env, variables);
+  try {
+    return await work();
+  } finally {
+    for (const name of Object.keys(variables)) delete process.env[name];
+  }
+}
+
+module.exports = { LIBRARIES, Scene, freePort, until, withVariables };

@@ -1,6 +1,7 @@
 // It is only compiled, against the installed package, as both ESM and CommonJS.
-import { App, Queue } from "ackline";
+import { App, connectRedis, Queue } from "ackline";
 import { TestKit } from "ackline/testing";
+import * as redis from "redis";
 import { createClient, createCluster } from "redis";
 
 interface Jobs {
@@ -15,14 +16,17 @@ app.handle("welcome", async ({ to }, job) => {
   job.followUp("tidy", { to });
   return { sent: job.signal.aborted };
 });
-app.handle("tidy", () => {}, { parse: Number });
+app.handle("tidy", () => {}, { parse: Number, maxAttempts: 1 });
+// @ts-expect-error: only a producer can delay a job
+app.handle("tidy", () => {}, { delay: 1 });
 // @ts-expect-error: the wrong output
 app.handle("welcome", () => "sent");
 // @ts-expect-error: an undeclared type
 app.handle("other", () => {});
 
 app.handle("tidy", async (count, { workflow }) => {
-  const stored: { at: string; tags: string[] } = await workflow.step("a", async () => ({ at: new Date(), tags: [""] }));
+  const stored: { at: string; tags: string[] } = await workflow.step("a", async () => ({ at: "", tags: [""] }));
+  const nothing: null = await workflow.step("nothing", () => undefined);
   const welcome = { type: "welcome", payload: { to: stored.at } } as const;
   const one: { sent: boolean } = await workflow.call("b", { type: "welcome", payload: { to: "a" }, queue: "q" });
   const pair: [{ sent: boolean }, unknown] = await workflow.callAll("c", [welcome, { type: "tidy", payload: count }]);
@@ -39,11 +43,14 @@ app.handle("tidy", async (count, { workflow }) => {
   // @ts-expect-error: the wait may time out
   (await workflow.waitForSignal("h", { timeout: 1 })).payload;
   const { payload } = await workflow.waitForSignal<{ by: string }>("i");
-  return [one, pair, many, payload.by];
+  return [nothing, one, pair, many, payload.by];
 });
 
 export async function produce(): Promise<boolean | undefined> {
   await new Queue("any", createCluster({ rootNodes: [] })).enqueue("anything", 1);
+  const client = await connectRedis(redis);
+  await new Queue("any", client).enqueue("anything", 1);
+  await client.disconnect();
   const queue = new Queue<Jobs>("emails", createClient());
   // @ts-expect-error: the wrong payload
   await queue.enqueue("welcome", { to: 1 });

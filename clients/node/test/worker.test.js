@@ -1,12 +1,12 @@
 const assert = require("node:assert/strict");
 const { test } = require("node:test");
-const { Queue } = require("ackline");
+const { OutputUnavailableError, Queue } = require("ackline");
 const { Scene, until } = require("./support.js");
 
 test("under a real worker", { timeout: 60_000 }, async (t) => {
   const scene = new Scene(t);
   const { url, client } = await scene.redis();
-  const worker = scene.worker(url, require.resolve("./program.js"), "--concurrency", "8");
+  const worker = scene.worker(url, require.resolve("./programs/general.js"), "--concurrency", "8");
   const queue = new Queue("q", client);
   const wait = { timeout: 20_000 };
   const run = (type, payload, options) => queue.enqueueAndWait(type, payload, { maxAttempts: 1, wait, ...options });
@@ -44,10 +44,10 @@ test("under a real worker", { timeout: 60_000 }, async (t) => {
     assert.deepEqual((await queue.wait(id, wait)).output, [null, 1, 2n ** 60n, { payload: "now" }]);
   });
 
-  await t.test("a child whose output is cut fails the call", async () => {
+  await t.test("a child whose output is too large fails the call", async () => {
     const { state, error } = await run("parent", { type: "large", payload: 2 ** 21 });
     assert.equal(state, "dead");
-    assert.match(error, /The output of job \S+ was cut or dropped/);
+    assert.match(error, /The output of job \S+ was not stored: .*max_output/);
   });
 
   await t.test("a timeout aborts the signal", async () => {
@@ -65,10 +65,46 @@ test("under a real worker", { timeout: 60_000 }, async (t) => {
     assert.match(error, /half \ufffd/);
   });
 
-  await t.test("an output that fits in no line makes the job dead at once", async () => {
-    const { state, error, attempts } = await run("large", 2 ** 26, { maxAttempts: 3 });
-    assert.deepEqual([state, attempts], ["dead", 1]);
-    assert.match(error, /larger than 64 MiB/);
+  await t.test("a job whose output cannot be stored has succeeded, with its follow-ups", async () => {
+    for (const [type, payload, reason] of [
+      ["unstorable", null, /^output\.total is NaN/],
+      ["large", 2 ** 26, /larger than 64 MiB/],
+    ]) {
+      const outcome = await run(type, payload, { maxAttempts: 3 });
+      assert.deepEqual([outcome.state, outcome.attempts, outcome.outputTruncated], ["succeeded", 1, true]);
+      assert.match(outcome.outputError, reason);
+      assert.throws(() => outcome.output, OutputUnavailableError);
+    }
+    assert.equal((await queue.wait("after-unstorable", wait)).output, "still added");
+  });
+
+  await t.test("the worker accepts every option of a declaration", async () => {
+    assert.equal((await run("declared", null, { maxAttempts: undefined, timeout: 20_000 })).output, 2);
+  });
+
+  await t.test("an error has all its inner errors, and none of their properties", async () => {
+    const { error } = await run("wrapped", "mixed");
+    assert.deepEqual(
+      error.split("\n").filter((line) => !line.startsWith("    at ")),
+      [
+        "Error: outer",
+        "",
+        "Error: outer",
+        "Caused by: AggregateError: group",
+        "Includes: RangeError: first",
+        "Caused by: a string",
+        "Includes: Error: second",
+        "Caused by: an object",
+        "Includes: Error: same (2 times)",
+      ],
+    );
+    assert.match(error, /RangeError: first\n {4}at .*general\.js/);
+  });
+
+  await t.test("frames and then long messages give way, so that no inner error is lost", async () => {
+    const long = (await run("wrapped", "long")).error;
+    for (let level = 0; level < 300; level++) assert.match(long, new RegExp(`Error: level ${level}$`, "m"));
+    assert.match((await run("wrapped", "wordy")).error, /Caused by: Error: €+…\nCaused by: Error: inner$/);
   });
 
   await t.test("onExit runs when the worker stops", async () => {

@@ -23,14 +23,14 @@ test("a retry gets the same values from stored steps, and runs the step that thr
   const calls = [];
   const seen = [];
   const { queue } = setUp(async (_, { workflow, attempt }) => {
-    for (const value of [{ at: new Date(0), big: 2n ** 60n }, undefined]) {
+    for (const value of [{ at: 1e18, big: 2n ** 60n }, undefined]) {
       seen.push(await workflow.step("same", () => calls.push("same") && value));
     }
     return workflow.step("flaky", () => (calls.push("flaky") && attempt === 1 ? Promise.reject(new Error("no")) : 7));
   });
   const { output, attempts } = await queue.enqueueAndWait("flow", null);
   assert.deepEqual([output, attempts, calls], [7, 2, ["same", "same", "flaky", "flaky"]]);
-  const values = [{ at: "1970-01-01T00:00:00.000Z", big: 2n ** 60n }, null];
+  const values = [{ at: 1e18, big: 2n ** 60n }, null];
   assert.deepEqual(seen, [...values, ...values]);
 });
 
@@ -165,7 +165,7 @@ test("workflow misuse is refused", async () => {
     for (;;) await workflow.sleep("again", MONTH);
   };
   for (const [handler, expected, message] of [
-    [(workflow) => workflow.step("a", () => new Map()), "dead", /step "a" has no JSON form/],
+    [(workflow) => workflow.step("a", () => ({ at: new Date() })), "dead", /step "a" cannot be stored: result\.at /],
     [(workflow) => workflow.step("a", () => "x".repeat(2 ** 20)), "dead", /larger than 1024 KiB/],
     [(workflow) => workflow.call("a", { type: "double", id: "mine" }), "dead", /cannot have an id/],
     [forever, "dead", /has not ended after/],

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { RESERVED } from "../fields.js";
+import { type FollowUp, RESERVED } from "../fields.js";
 import { parse } from "../json.js";
 
 export interface EnqueuedJob {
@@ -27,4 +27,9 @@ export function toJob(queue: string, entries: [string, unknown][]): EnqueuedJob 
     else (RESERVED.has(name) ? job.fields : job.meta)[name] = String(value);
   }
   return job;
+}
+
+export function fromFollowUp({ queue, fields, payload_base64 }: FollowUp): EnqueuedJob {
+  const bytes = payload_base64 === undefined ? {} : { payload: Buffer.from(payload_base64, "base64") };
+  return toJob(queue, Object.entries({ ...fields, ...bytes }));
 }

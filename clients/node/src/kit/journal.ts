@@ -1,7 +1,8 @@
 import type { FollowUp } from "../fields.js";
-import { parse, stringify } from "../json.js";
+import { parse } from "../json.js";
 import type { Reply } from "../messages.js";
-import { type EnqueuedJob, type SentSignal, toJob } from "./jobs.js";
+import { serialize } from "../serialize.js";
+import { type EnqueuedJob, fromFollowUp, type SentSignal } from "./jobs.js";
 
 /** The members of a request. Each op has only some of them. */
 export interface Request {
@@ -83,8 +84,7 @@ export class Journal {
     if (jobs.some(({ fields }) => "id" in fields || "after_batch" in fields)) {
       return this.#refuse("A child cannot have an id or afterBatch");
     }
-    const children =
-      this.#children.get(key) ?? jobs.map(({ queue, fields }) => this.#add(toJob(queue, Object.entries(fields))));
+    const children = this.#children.get(key) ?? jobs.map((job) => this.#add(fromFollowUp(job)));
     this.#children.set(key, children);
     if (children.every(hasEnded)) return this.#store(key, parse(`[${children.map(({ outcome }) => outcome)}]`));
     this.#awaitedCalls.push(children);
@@ -105,7 +105,7 @@ export class Journal {
   }
 
   #store(key: string, value: unknown): Reply {
-    const json = stringify(value, "The value");
+    const json = serialize(value, "value", Number.POSITIVE_INFINITY);
     this.#values.set(key, json);
     return ready(json);
   }

@@ -1,10 +1,14 @@
+import type { Context } from "../context.js";
+import type { Declaration } from "../declaration.js";
 import { CancelledError } from "../errors.js";
 import type { FollowUp } from "../fields.js";
 import type { FinishedBatch, LogLevel } from "../job.js";
-import { parse } from "../json.js";
+import { isJson, parse } from "../json.js";
 import type { RunMessage } from "../messages.js";
+import { guardOutput } from "../outcome.js";
 import { type Dispatch, Run } from "../run.js";
-import { type EnqueuedJob, toJob } from "./jobs.js";
+import { serialize } from "../serialize.js";
+import { type EnqueuedJob, fromFollowUp } from "./jobs.js";
 import type { Journal, Request } from "./journal.js";
 
 /** What one run of a handler did. */
@@ -13,7 +17,10 @@ export interface RunResult<Output = unknown> {
   type: string | null;
   /** A job is `held` once it has disabled its key. */
   state: "succeeded" | "retrying" | "snoozed" | "suspended" | "held" | "dead";
+  /** Reading it throws an `OutputUnavailableError` if the worker would not have stored it. */
   output?: Output;
+  outputTruncated: boolean;
+  outputError: string | null;
   /** The error's message, or the reason for a snooze. */
   error?: string;
   /** The milliseconds of a `Snooze` or a `RetryError`. */
@@ -38,10 +45,19 @@ export interface RunOptions {
   signal?: AbortSignal;
 }
 
+/** @internal What the kit has in place of a process of the pool. */
+export interface Program {
+  dispatch: Dispatch;
+  declaration: Declaration | undefined;
+  context: Context;
+  maxOutput: number;
+}
+
 interface Ending {
   op: "done" | "fail" | "snooze" | "suspend";
   output?: unknown;
   output_base64?: string;
+  output_error?: string;
   follow_ups?: FollowUp[];
   error?: { message: string };
   permanent?: boolean;
@@ -56,14 +72,14 @@ interface Ending {
 const MAX_ATTEMPTS = 15;
 const TIMEOUT = "300000ms";
 
-/** Plays the worker for one run. */
+/** @internal Plays the worker for one run. */
 export async function perform(
-  dispatch: Dispatch,
+  { dispatch, declaration, context, maxOutput }: Program,
   job: EnqueuedJob,
   journal: Journal,
   options: RunOptions,
 ): Promise<RunResult> {
-  const message = toMessage(job, options);
+  const message = toMessage(job, declaration, options);
   const seen: Pick<RunResult, "checkpoint" | "progress" | "logs"> = {
     checkpoint: message.checkpoint,
     progress: [],
@@ -88,25 +104,30 @@ export async function perform(
   if (signal?.aborted) cancel();
   signal?.addEventListener("abort", cancel);
   journal.rewind();
-  const line = await new Promise<string>((end) => run.perform(dispatch, end));
+  const line = await new Promise<string>((end) => context(() => run.perform(dispatch, end)));
   signal?.removeEventListener("abort", cancel);
 
   const { refusal } = journal;
   const ending = (refusal ? { op: "fail", permanent: true, error: { message: refusal } } : parse(line)) as Ending;
   const failure = stateAfterFailure(ending, message);
   const delay = ending.delay ?? ending.retry_in;
-  return {
+  const output = ending.output_base64 === undefined ? ending.output : Buffer.from(ending.output_base64, "base64");
+  const isTooLarge = ending.op === "done" && toBytes(output).length > maxOutput;
+  const outputError = ending.output_error ?? (isTooLarge ? `it is larger than max_output (${maxOutput} bytes)` : null);
+  return guardOutput({
     id: job.id,
     type: job.type,
     state: ({ done: "succeeded", snooze: "snoozed", suspend: "suspended", fail: failure } as const)[ending.op],
-    output: ending.output_base64 === undefined ? ending.output : Buffer.from(ending.output_base64, "base64"),
+    output,
+    outputTruncated: outputError !== null,
+    outputError,
     error: ending.error?.message ?? ending.reason,
     delay: delay === undefined ? undefined : Number.parseInt(delay, 10),
     throttle: ending.throttle ?? false,
-    followUps: (ending.follow_ups ?? []).map(({ queue, fields }) => toJob(queue, Object.entries(fields))),
+    followUps: (ending.follow_ups ?? []).map(fromFollowUp),
     awaitedSignals: ending.op === "suspend" ? journal.awaitedSignals : [],
     ...seen,
-  };
+  });
 }
 
 function stateAfterFailure(ending: Ending, { key, attempt, max_attempts }: RunMessage): RunResult["state"] {
@@ -114,7 +135,14 @@ function stateAfterFailure(ending: Ending, { key, attempt, max_attempts }: RunMe
   return ending.permanent || attempt >= max_attempts ? "dead" : "retrying";
 }
 
-function toMessage({ id, type, queue, payload, meta, fields }: EnqueuedJob, options: RunOptions): RunMessage {
+function toBytes(value: unknown): Buffer {
+  return Buffer.isBuffer(value) ? value : Buffer.from(serialize(value, "value"));
+}
+
+function toMessage(job: EnqueuedJob, declaration: Declaration | undefined, options: RunOptions): RunMessage {
+  const { id, type, queue, meta, fields } = job;
+  const settings = { max_attempts: MAX_ATTEMPTS, timeout: TIMEOUT, ...declaration?.options, ...fields };
+  const payload = toBytes(job.payload);
   return {
     op: "run",
     run: 1,
@@ -122,7 +150,7 @@ function toMessage({ id, type, queue, payload, meta, fields }: EnqueuedJob, opti
     type,
     queue,
     attempt: options.attempt ?? 1,
-    max_attempts: Number(fields.max_attempts ?? MAX_ATTEMPTS),
+    max_attempts: Number(settings.max_attempts),
     key: fields.key ?? null,
     idempotency_key: `${queue}:${id}`,
     meta: { ...meta },
@@ -130,11 +158,10 @@ function toMessage({ id, type, queue, payload, meta, fields }: EnqueuedJob, opti
     finished_batch: options.finishedBatch ?? null,
     traceparent: fields.traceparent ?? null,
     tracestate: fields.tracestate ?? null,
-    timeout_ms: Number.parseInt(fields.timeout ?? TIMEOUT, 10),
+    timeout_ms: Number.parseInt(settings.timeout, 10),
     checkpoint: options.checkpoint ?? null,
-    // A copy, since a handler may change its payload before it fails.
-    ...(Buffer.isBuffer(payload)
+    ...(declaration?.raw || !isJson(payload)
       ? { payload_base64: payload.toString("base64") }
-      : { payload: structuredClone(payload) }),
+      : { payload: parse(payload.toString()) }),
   };
 }
