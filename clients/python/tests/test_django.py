@@ -164,6 +164,14 @@ def test_a_task_waits_until_its_record_can_be_written(tasks, apart):
     assert (result.return_value, result.attempts, len(result.errors)) == ([2, id], 2, 1)
 
 
+def test_an_error_waits_until_it_can_be_recorded(tasks, worker, connection):
+    result = tasks.spoil_record.enqueue()
+    eventually(lambda: "waiting for Redis" in worker.log.read_text())
+    connection.rename("aside", f"ackline:django:{result.id}")
+    assert "in spoil_record" in finished(result).errors[0].traceback
+    assert f"error:{result.attempts}".encode() in connection.hgetall(f"ackline:django:{result.id}")
+
+
 def test_a_full_redis_drains_with_the_right_results(tasks, apart):
     backend, connection, worker = apart
     id = backend.enqueue(tasks.flaky, [], {}).id

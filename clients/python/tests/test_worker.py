@@ -41,6 +41,24 @@ def test_bytes_survive(call):
     assert call("echo", b"\xff\x00").output == b"\xff\x00"
 
 
+def test_a_task_that_takes_bytes_gets_them_as_they_are_also_as_a_child(client, port, tmp_path):
+    with Worker(port, tmp_path).start("binary:app") as worker:
+        for data in (b'{ "a": 1.0e0 }', b"text", b"\xff"):
+            assert client.enqueue_and_wait(NewJob(worker.queue, "relay", data), timeout=30).output == data
+
+
+def test_the_only_task_gets_the_bytes_of_a_job_without_a_type(client, port, tmp_path):
+    with Worker(port, tmp_path).start("binary:single") as worker:
+        assert client.enqueue_and_wait(NewJob(worker.queue, None, b"[ 1.0e0 ]"), timeout=30).output == b"[ 1.0e0 ]"
+
+
+def test_the_worker_takes_every_option_that_a_task_can_declare(client, port, tmp_path):
+    with Worker(port, tmp_path).start("binary:single") as worker:
+        id = client.enqueue(NewJob(worker.queue, "same", b"a"))
+        assert client.wait(worker.queue, id, timeout=30).state == "succeeded"
+    assert 3600 < client.redis.ttl(f"ackline:{{{worker.queue}}}:result:{id}") <= 7200
+
+
 def test_a_task_sees_its_job(call):
     job = call("describe", id="a/b", key="acme", meta={"tenant": "é"}, timeout=100, max_attempts=2).output
     assert (job["id"], job["key"], job["meta"], job["max_attempts"]) == ("a/b", "acme", {"tenant": "é"}, 2)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import pydantic
 from pydantic_core import from_json
 
-from . import _signature, _values
+from . import _signature
 from ._codec import DecodeError, EncodeError, hints, notes
 from ._codec.arguments import ArgumentsCodec
 from ._errors import PermanentError, unknown_arguments
@@ -73,9 +73,6 @@ class Arguments:
     def _payload(self, job: Job) -> Any:
         if (encoded := job._message.get("payload_base64")) is not None:
             return base64.b64decode(encoded)
-        if self.is_raw:
-            # The worker cannot tell that a job without a type is for this task.
-            return _values.encode(job._message.get("payload"))
         if self.codec.has_decimals:
             return json.loads(job._line, parse_float=_number).get("payload")
         return job._message.get("payload")

@@ -159,6 +159,10 @@ class AsyncClient(_Base):
                 self._redis = connected
             else:
                 await connected.aclose()
+        # redis-py replaces a connection that Redis has closed only once the event loop has seen that. A loop that has
+        # just been blocked or stopped needs one turn to poll its sockets, and one to act on them.
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)
         return self._redis
 
     async def enqueue(self, job: NewJob) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import redis
 import redis.asyncio
+from redis.backoff import NoBackoff
 
 from .._values import variable
 from . import address
@@ -56,15 +57,17 @@ class Server:
 
     def _new_client(self, module: Any) -> Any:
         where = self._address
+        # Sending an XADD again, when its reply is lost, would add the job twice without anyone knowing.
+        once = {"retry": module.retry.Retry(NoBackoff(), 0)}
         if where.socket is not None:
-            return module.Redis(unix_socket_path=where.socket, **self._options)
+            return module.Redis(unix_socket_path=where.socket, **once, **self._options)
         if where.service is not None:
-            sentinel = module.Sentinel(where.hosts, sentinel_kwargs=self._sentinel_options)
+            sentinel = module.Sentinel(where.hosts, sentinel_kwargs=once | self._sentinel_options)
             return sentinel.master_for(where.service, **self._options)
         if len(where.hosts) > 1:
             return self._new_cluster(module)
         [(host, port)] = where.hosts
-        return module.Redis(host=host, port=port, **self._options)
+        return module.Redis(host=host, port=port, **once, **self._options)
 
     def _new_cluster(self, module: Any) -> Any:
         if "db" in self._options:

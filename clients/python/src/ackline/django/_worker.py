@@ -6,11 +6,13 @@ import inspect
 import logging
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Awaitable
 from datetime import UTC, datetime
 from inspect import Parameter
+from types import ModuleType
 from typing import Any
 
 import django
@@ -58,7 +60,14 @@ def set_up() -> dict[str, dict[str, str | int]]:
                 raise ImproperlyConfigured(f"TASK_OPTIONS names {path}, which is not a Django task")
             if options.setdefault(path, declared) != declared:
                 raise ImproperlyConfigured(f"two backends have different TASK_OPTIONS for {path}")
-    return options
+    # Any task can be imported later, so there is no list of types. Those that are named here get their own metrics.
+    return {task.module_path: {} for task in _loaded_tasks()} | options
+
+
+def _loaded_tasks() -> list[Task[..., Any]]:
+    modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
+    # isinstance would wake lazy objects.
+    return [value for module in modules for value in list(vars(module).values()) if issubclass(type(value), Task)]
 
 
 def handle(job: Job) -> Any:

@@ -48,6 +48,14 @@ def break_connection():
 
 
 @task
+def spoil_record():
+    redis, key = spoil_record.get_backend()._client.redis, f"ackline:django:{current_job().id}"
+    redis.rename(key, "aside")
+    redis.set(key, "not a hash")
+    raise PermanentError("out of stock")
+
+
+@task
 def limits():
     return [current_job().max_attempts, round(current_job().seconds_left / 600)]
 
