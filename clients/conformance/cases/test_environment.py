@@ -30,6 +30,15 @@ def assert_reaches(language, queue, **variables):
     assert queue.entries() == [{"type": "echo", "payload": '"here"'}]
 
 
+def assert_reaches_by_sentinel(language, queue, **variables):
+    try:
+        assert_reaches(language, queue, **variables)
+    except Refused as refusal:
+        if "Sentinel needs node-redis 5" not in str(refusal):
+            raise
+        pytest.skip("Debian's node-redis 4 has no Sentinel client")
+
+
 def test_redis_url_counts_only_without_ackline_redis(language, single, locked):
     assert_reaches(language, Queue(single), REDIS_URL=single.url, ACKLINE_REDIS="")
     assert_reaches(language, locked, REDIS_URL=single.url, ACKLINE_REDIS=locked.redis.url)
@@ -72,13 +81,13 @@ def test_no_error_prints_the_password(language, guarded, locked, form):
 
 
 def test_a_sentinel_names_the_primary(language, sentinel):
-    assert_reaches(language, Queue(sentinel), ACKLINE_REDIS=sentinel.url)
+    assert_reaches_by_sentinel(language, Queue(sentinel), ACKLINE_REDIS=sentinel.url)
 
 
 def test_a_sentinel_has_its_own_password(language, guarded, locked):
     passwords = {"ACKLINE_REDIS_PASSWORD": PASSWORD, "ACKLINE_SENTINEL_PASSWORD": SENTINEL_PASSWORD}
     url = f"redis+sentinel://{HOST}:{guarded.sentinel_port}/jobs"
-    assert_reaches(language, locked, ACKLINE_REDIS=url, **passwords)
+    assert_reaches_by_sentinel(language, locked, ACKLINE_REDIS=url, **passwords)
 
 
 def test_several_hosts_are_a_cluster(language, cluster):

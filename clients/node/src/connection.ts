@@ -1,8 +1,9 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Socket } from "node:net";
 import { type Context, captureContext } from "./context.js";
+import { PermanentError } from "./errors.js";
 import { parse } from "./json.js";
-import { type Channel, fit, type Reply, type RunMessage, retiring, type WorkerMessage } from "./messages.js";
+import { type Channel, fit, type Reply, type RunMessage, retiring, threw, type WorkerMessage } from "./messages.js";
 import { type Dispatch, Run } from "./run.js";
 
 const FLUSH_AT = 64 * 1024;
@@ -91,8 +92,7 @@ export class Connection implements Channel {
     try {
       message = parse(line) as WorkerMessage;
     } catch (error) {
-      // A run that went unanswered would wait for its timeout, and the lines behind it would be lost.
-      this.#socket.destroy(error as Error);
+      this.#refuse(line, error as Error);
       return;
     }
     switch (message.op) {
@@ -129,6 +129,13 @@ export class Connection implements Channel {
 
   #handBack({ run }: RunMessage): void {
     this.#end(JSON.stringify({ op: "snooze", run, delay: "0s", reason: "its process is being replaced" }));
+  }
+
+  /** For a line that is nested too deeply to parse. Unless it is a run, only a crash ends the job that waits for it. */
+  #refuse(line: string, error: Error): void {
+    const run = /^\{"op":"run","run":(\d+)/.exec(line)?.[1];
+    if (run) this.#end(threw(Number(run), new PermanentError(`The job cannot be read: ${error.message}`)));
+    else this.#socket.destroy(error);
   }
 
   #end(line: string): void {

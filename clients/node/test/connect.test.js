@@ -9,11 +9,12 @@ const { freePort, LIBRARIES, Scene, until, withVariables } = require("./support.
 
 const timeout = 90_000;
 
-/** Makes a certificate that signs itself, and that covers only this name. */
-function certify(scene, name) {
+/** Makes a certificate that covers only this name. Without a signer, it signs itself. */
+function certify(scene, name, signer) {
   const [cert, key] = [scene.path(), scene.path()];
-  const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=${name}`;
-  execFileSync("openssl", [...request.split(" "), "-out", cert, "-keyout", key], { stdio: "ignore" });
+  const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=${name}`.split(" ");
+  const signing = signer ? ["-CA", signer.cert, "-CAkey", signer.key] : [];
+  execFileSync("openssl", [...request, ...signing, "-out", cert, "-keyout", key], { stdio: "ignore" });
   return { cert, key };
 }
 
@@ -95,26 +96,15 @@ for (const [name, library] of LIBRARIES) {
     });
 
     await t.test("TLS checks the server, and shows the client's certificate", async () => {
-      const [authority, own, other] = ["authority", "redis.test", "client"].map((name) => certify(scene, name));
-      const signed = scene.path();
-      const signing = [
-        "-in",
-        own.cert,
-        "-CA",
-        authority.cert,
-        "-CAkey",
-        authority.key,
-        "-set_serial",
-        "1",
-        "-out",
-        signed,
-      ];
-      execFileSync("openssl", ["x509", ...signing], { stdio: "ignore" });
-      const secure = await freePort();
-      const files = ["--tls-cert-file", signed, "--tls-key-file", own.key, "--tls-ca-cert-file", other.cert];
-      const { client: server } = await scene.redis(undefined, "--tls-port", secure, ...files);
+      const [authority, own, other] = ["authority", "server", "client"].map((name) => certify(scene, name));
+      const serve = async ({ cert, key }) => {
+        const port = await freePort();
+        const files = ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", other.cert];
+        return [`rediss://127.0.0.1:${port}`, (await scene.redis(undefined, "--tls-port", port, ...files)).client];
+      };
+      const [secure, server] = await serve(certify(scene, "redis.test", authority));
       const base = {
-        ACKLINE_REDIS: `rediss://127.0.0.1:${secure}`,
+        ACKLINE_REDIS: secure,
         ACKLINE_REDIS_CERT_FILE: other.cert,
         ACKLINE_REDIS_KEY_FILE: other.key,
       };
@@ -124,10 +114,10 @@ for (const [name, library] of LIBRARIES) {
       await assertReaches({ ...base, ACKLINE_REDIS_INSECURE: "true" }, server);
       await assert.rejects(connect(base), /certificate/);
       await assert.rejects(connect(trusting), /does not match/);
-      await assert.rejects(connect({ ACKLINE_REDIS: `${base.ACKLINE_REDIS}#insecure` }), /Cannot connect/);
+      await assert.rejects(connect({ ACKLINE_REDIS: `${secure}#insecure` }), /Cannot connect/);
 
-      await server.configSet("tls-cert-file", own.cert);
-      await assertReaches({ ...base, ACKLINE_REDIS_CA_FILE: own.cert }, server);
+      const [pinned, selfSigned] = await serve(own);
+      await assertReaches({ ...base, ACKLINE_REDIS: pinned, ACKLINE_REDIS_CA_FILE: own.cert }, selfSigned);
     });
 
     await t.test("a cluster is found from one host, or from several of which one is down", async () => {
@@ -143,7 +133,7 @@ for (const [name, library] of LIBRARIES) {
       assert.deepEqual([await nodes[0].client.xLen("ackline:{b}"), await nodes[1].client.xLen("ackline:{a}")], [2, 2]);
     });
 
-    await t.test("Sentinel is refused if the library lacks it", { skip: hasSentinel }, async () => {
+    await t.test("Sentinel is refused if the library lacks it", { skip: hasSentinel && "it has it" }, async () => {
       await assert.rejects(connect({ ACKLINE_REDIS: `redis+sentinel://127.0.0.1:${port}/a` }), /node-redis 5 or later/);
     });
 

@@ -60,6 +60,16 @@ test("checkpoints and steps that the last release has stored arrive as they did"
   }
 });
 
+test("a job that cannot be parsed is dead, and the next one runs", { timeout }, async (t) => {
+  const { socket, send, receive } = await start(t);
+  const payload = `${"[".repeat(100_000)}12345678901234567890${"]".repeat(100_000)}`;
+  socket.write(`{"op":"run","run":1,"type":"echo","payload":${payload}}\n`);
+  send({ op: "run", run: 2, type: "echo", payload: 5 });
+  const { op, run, permanent } = await receive();
+  assert.deepEqual([op, run, permanent], ["fail", 1, true]);
+  assert.deepEqual(await receive(), { op: "done", run: 2, output: 5 });
+});
+
 test("a refused checkpoint throws in the handler", { timeout }, async (t) => {
   const { send, receive } = await start(t);
   send({ op: "run", run: 1, type: "resume", checkpoint: null });

@@ -109,7 +109,6 @@ function ioredis(Redis: Ioredis): Driver {
         sentinelTLS: tls,
         enableTLSForSentinelMode: tls !== undefined,
         sentinelRetryStrategy: retryStrategy,
-        failoverDetector: true,
       };
       const client = new Redis({
         ...server,

@@ -1,6 +1,8 @@
 import { type Client, type Driver, type Topology, toDriver } from "./drivers.js";
 import { readSettings, type Settings, withServerName } from "./settings.js";
 
+const WARNING_INTERVAL = 10_000;
+
 /** The module `redis` or `ioredis`. */
 export type RedisLibrary =
   | { createClient(...args: never[]): unknown; createCluster(...args: never[]): unknown }
@@ -62,7 +64,7 @@ async function connect(driver: Driver, settings: Settings, mustBeCluster = setti
 async function open(driver: Driver, topology: Topology, settings: Settings): Promise<Client> {
   let hasConnected = false;
   let firstError: unknown;
-  let lastWarning = { text: "", at: 0 };
+  let warnedAt = 0;
   const client = driver.create(topology, settings, (retries) =>
     hasConnected ? Math.min(retries * 50, 2000) : undefined,
   );
@@ -70,11 +72,9 @@ async function open(driver: Driver, topology: Topology, settings: Settings): Pro
   // Without a listener, node-redis ends the process when Redis closes a connection, even an idle one.
   client.on("error", (error: unknown) => {
     firstError ??= error;
-    if (!hasConnected || client.listenerCount("error") > 1) return;
-    const text = explain(error, settings);
-    if (text === lastWarning.text && Date.now() - lastWarning.at < 60_000) return;
-    lastWarning = { text, at: Date.now() };
-    console.warn(`The connection to Redis failed, and is being made again: ${text}`);
+    if (!hasConnected || client.listenerCount("error") > 1 || Date.now() - warnedAt < WARNING_INTERVAL) return;
+    warnedAt = Date.now();
+    console.warn(`The connection to Redis failed, and is being made again: ${explain(error, settings)}`);
   });
 
   try {
