@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Any, TypedDict, Unpack
+from typing import Annotated, Any, Unpack
 from zoneinfo import ZoneInfo
 
 import pytest
 from apps.shapes import Aliased, Camel, Cat, Colour, Event, Item, Kitten, Login, Order, Patch, Price, nested
 from pydantic import BaseModel, Field, Json, PrivateAttr
+from typing_extensions import TypedDict
 
 from ackline import App, ChildFailed, EncodeError, NewJob, OutputError, current_job, testing
 
@@ -109,6 +110,13 @@ def test_an_argument_keeps_its_time_zone():
     sent = datetime(2030, 3, 30, 9, tzinfo=ZoneInfo("Europe/Berlin"))
     [arrived] = send(tuple[datetime], (sent,))
     assert (arrived + timedelta(days=1)).isoformat() == "2030-03-31T09:00:00+02:00"
+
+
+@pytest.mark.parametrize("fold", [0, 1])
+@pytest.mark.parametrize("local", [datetime(2030, 3, 31, 2, 30), datetime(2030, 10, 27, 2, 30)])
+def test_a_time_that_the_clocks_skip_or_repeat_keeps_its_offset(local, fold):
+    sent = local.replace(tzinfo=ZoneInfo("Europe/Berlin"), fold=fold)
+    assert repr(send(datetime, sent)) == repr(sent)
 
 
 def test_a_default_of_none_takes_none():

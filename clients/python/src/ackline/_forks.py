@@ -1,11 +1,13 @@
 """Keeps a process that a task has forked from carrying on as the pool's process."""
 
+import asyncio
 import contextlib
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable
-from typing import NoReturn, ParamSpec, TypeVar
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -32,6 +34,28 @@ def call(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         raise
     exit_if_forked(before, None)
     return result
+
+
+def guard_loop(loop: asyncio.AbstractEventLoop) -> None:
+    """A forked child that got back to this thread's event loop would go on with every job of its parent."""
+    thread = threading.current_thread()
+    forking: asyncio.Task[Any] | None = None
+
+    def note() -> None:
+        nonlocal forking
+        if threading.current_thread() is thread:
+            forking = asyncio.current_task(loop)
+
+    def leave() -> None:
+        exit_child(forking.exception() if forking and forking.done() and not forking.cancelled() else None)
+
+    def stop() -> None:
+        if threading.current_thread() is thread and not loop.is_closed():
+            # asyncio has no public way to get ahead of the callbacks that are ready.
+            getattr(loop, "_ready", []).clear()
+            loop.call_soon(leave)
+
+    os.register_at_fork(before=note, after_in_child=stop)
 
 
 def exit_if_forked(before: int, error: BaseException | None) -> None:

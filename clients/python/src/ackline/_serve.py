@@ -133,13 +133,6 @@ async def _serve_on_loop(path: str, hello: Message, handler: Handler, styles: Ma
         else:
             threads.submit(on_thread, job, style)
 
-    def stop_in_child() -> None:
-        """A forked child that gets back to the loop would go on with every job of its parent."""
-        if threading.current_thread() is loop_thread:
-            # asyncio has no public way to get ahead of the callbacks that are ready.
-            getattr(loop, "_ready", []).clear()
-            loop.call_soon(_forks.exit_child, None)
-
     def wait(reply: Future[Message]) -> Message:
         if threading.current_thread() is loop_thread:
             raise RuntimeError("this would block the event loop: use `await job.asave_checkpoint(...)`")
@@ -156,7 +149,7 @@ async def _serve_on_loop(path: str, hello: Message, handler: Handler, styles: Ma
 
     with ThreadPoolExecutor(hello["slots"], "ackline") as threads:
         connection = Connection(path, start, wait)
-        os.register_at_fork(after_in_child=stop_in_child)
+        _forks.guard_loop(loop)
         loop.add_reader(connection.socket, receive)
         connection.send(hello)
         await closed

@@ -41,12 +41,18 @@ def apply(arguments: Any, notes: Notes) -> Any:
         if isinstance(value, BaseModel) and isinstance(note, list):
             value.model_fields_set.difference_update(note)
         elif isinstance(value, datetime) and isinstance(note, str) and value.tzinfo is not None:
-            # Converting would move a time that the clocks skip.
-            local = value.replace(tzinfo=ZoneInfo(note))
-            return local if local.utcoffset() == value.utcoffset() else value.astimezone(local.tzinfo)
+            return _in_zone(value, ZoneInfo(note))
         return value
 
     return _visit(arguments, "", restore) if notes else arguments
+
+
+def _in_zone(moment: datetime, zone: ZoneInfo) -> datetime:
+    # Converting would move a time that the clocks skip. It is left for when the sender had other rules for the zone.
+    for fold in (0, 1):
+        if (local := moment.replace(tzinfo=zone, fold=fold)).utcoffset() == moment.utcoffset():
+            return local
+    return moment.astimezone(zone)
 
 
 def _visit(value: Any, path: str, replace: Callable[[Any, str], Any]) -> Any:
