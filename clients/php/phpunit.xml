@@ -1,5 +1,5 @@
 <?xml version="1.0"?>
-<phpunit bootstrap="tests/autoload.php" cacheResult="false" failOnRisky="true" failOnWarning="true">
+<phpunit bootstrap="tests/autoload.php" failOnRisky="true" failOnWarning="true">
     <testsuite name="Ackline">
         <directory>tests</directory>
     </testsuite>

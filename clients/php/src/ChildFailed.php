@@ -4,7 +4,7 @@ declare(strict_types=1);
 
 namespace Ackline;
 
-/** A job that a workflow called did not succeed, or lost some of its output. Uncaught, it makes the workflow dead. */
+/** A job that a workflow called did not succeed, or its output was not stored. Uncaught, it makes the workflow dead. */
 final class ChildFailed extends PermanentFailure
 {
     /** The first child that failed. */
@@ -19,7 +19,7 @@ final class ChildFailed extends PermanentFailure
     {
         $this->outcome = $first = $failures[0];
         $reason = $first->succeeded()
-            ? 'succeeded, but its output was truncated or dropped'
+            ? "succeeded, but its output is not available: $first->outputError"
             : "is $first->state" . ($first->error === null ? '' : ": $first->error");
         $counts = count($failures) . ' of ' . count($outcomes);
         parent::__construct("$counts jobs failed in the call \"$name\"; the job $first->id $reason");

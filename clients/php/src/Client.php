@@ -6,7 +6,13 @@ namespace Ackline;
 
 use Ackline\Internal\Field;
 use Ackline\Internal\NewSignal;
-use Ackline\Internal\Store;
+use Ackline\Internal\Redis\BulkAdd;
+use Ackline\Internal\Redis\Connection;
+use Ackline\Internal\Redis\OwnConnection;
+use Ackline\Internal\Redis\Prefix;
+use Ackline\Internal\Redis\Refusal;
+use Ackline\Internal\Redis\Store;
+use Exception;
 use InvalidArgumentException;
 use Predis\ClientInterface;
 use Redis;
@@ -15,39 +21,41 @@ use RedisCluster;
 /** Adds jobs through your Redis client. That client's own key prefix, serializer and compression are not applied. */
 final class Client implements Producer
 {
-    private const PIPELINE_LENGTH = 1000;
-
     /** Waits are made of short steps, so that the Redis client's read timeout does not end them. */
     private const STEP_MS = 250;
 
-    private readonly Store $store;
+    private readonly Connection $connection;
+    private readonly Prefix $prefix;
 
-    /** @param string $prefix The workers' setting of that name. */
-    public function __construct(Redis|RedisCluster|ClientInterface $redis, string $prefix = 'ackline')
+    /** @param string|null $prefix The workers' setting of that name. The default is ACKLINE_PREFIX, or "ackline". */
+    public function __construct(Redis|RedisCluster|ClientInterface|Connection $redis, ?string $prefix = null)
     {
-        $this->store = Store::over($redis, $prefix);
+        $this->connection = $redis instanceof Connection ? $redis : Store::over($redis);
+        $this->prefix = new Prefix($prefix);
+    }
+
+    /**
+     * A client for the Redis that the worker's variables name, such as ACKLINE_REDIS. It connects at its first use.
+     *
+     * @throws InvalidArgumentException if a variable cannot be used.
+     */
+    public static function fromEnvironment(?string $prefix = null): self
+    {
+        return new self(OwnConnection::fromEnvironment(), $prefix);
     }
 
     public function enqueue(string $queue, NewJob $job): string
     {
-        [$entryId] = $this->store->add($this->store->key($queue), [$job->fields]);
+        $entryId = $this->add($queue, $job->fields);
         return $job->id ?? $entryId;
     }
 
     public function enqueueMany(string $queue, iterable $jobs): array
     {
-        $key = $this->store->key($queue);
+        $key = $this->prefix->key($queue);
         // Everything is collected first, so that a bad job is noticed before any is sent.
         $entries = array_map(static fn (NewJob $job): array => $job->fields, self::toList($jobs));
-        $ids = [];
-        /** @var list<non-empty-list<array<string, string>>> $chunks */
-        $chunks = array_chunk($entries, self::PIPELINE_LENGTH);
-        foreach ($chunks as $chunk) {
-            foreach ($this->store->add($key, $chunk) as $index => $entryId) {
-                $ids[] = $chunk[$index]['id'] ?? $entryId;
-            }
-        }
-        return $ids;
+        return BulkAdd::send($this->connection, $key, $entries);
     }
 
     public function enqueueAndWait(string $queue, NewJob $job, float $timeout): Outcome
@@ -56,12 +64,13 @@ final class Client implements Producer
             throw new InvalidArgumentException('enqueueAndWait() sets replyTo itself; use enqueue() and wait()');
         }
         $deadline = self::deadline($timeout);
-        $key = $this->store->key($queue);
         $name = bin2hex(random_bytes(16));
-        [$entryId] = $this->store->add($key, [$job->fields + ['reply_to' => $name]]);
+        $key = $this->prefix->key($queue) . ":reply:$name";
+        $entryId = $this->add($queue, $job->fields + ['reply_to' => $name]);
         do {
             // Redis takes 0 to mean forever.
-            $reply = $this->store->firstReply("$key:reply:$name", max(1, min(self::STEP_MS, $deadline - self::now())));
+            $step = max(1, min(self::STEP_MS, $deadline - self::now()));
+            $reply = $this->connection->run(static fn (Store $store): ?string => $store->firstReply($key, $step));
             if ($reply !== null) {
                 return new Outcome($reply);
             }
@@ -72,8 +81,9 @@ final class Client implements Producer
     public function wait(string $queue, string $id, float $timeout): Outcome
     {
         $deadline = self::deadline($timeout);
-        $key = $this->store->key($queue) . ':result:' . Field::name('id', $id);
-        for ($pause = 2; ($result = $this->store->get($key)) === null; $pause = min($pause * 2, self::STEP_MS)) {
+        $key = $this->prefix->key($queue) . ':result:' . Field::name('id', $id);
+        $read = static fn (Store $store): ?string => $store->get($key);
+        for ($pause = 2; ($result = $this->connection->run($read)) === null; $pause = min($pause * 2, self::STEP_MS)) {
             $left = $deadline - self::now();
             if ($left <= 0) {
                 throw new WaitTimeout($queue, $id);
@@ -92,7 +102,7 @@ final class Client implements Producer
         ?string $id = null,
         ?float $delay = null,
     ): void {
-        $this->store->add($this->store->key($queue), [NewSignal::fields($jobId, $name, $payload, $id, $delay)]);
+        $this->add($queue, NewSignal::fields($jobId, $name, $payload, $id, $delay));
     }
 
     /**
@@ -105,6 +115,19 @@ final class Client implements Producer
     public static function toList(iterable $jobs): array
     {
         return is_array($jobs) ? array_values($jobs) : iterator_to_array($jobs, false);
+    }
+
+    /** @param array<string, string> $fields */
+    private function add(string $queue, array $fields): string
+    {
+        $key = $this->prefix->key($queue);
+        $add = static fn (Store $store): string => $store->add($key, $fields);
+        try {
+            return $this->connection->run($add);
+        } catch (Exception $error) {
+            // After a failover, the old primary refuses the job, and a new connection finds the new one.
+            return Refusal::code($error) === 'READONLY' ? $this->connection->run($add) : throw $error;
+        }
     }
 
     private static function deadline(float $timeout): int

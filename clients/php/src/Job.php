@@ -7,14 +7,17 @@ namespace Ackline;
 use Ackline\Internal\Channel;
 use Ackline\Internal\Json;
 use Ackline\Internal\Run;
+use Ackline\Internal\Values\Value;
 use InvalidArgumentException;
 use JsonException;
 use LogicException;
+use Throwable;
 
 /**
  * The job that a handler is running.
  *
  * @phpstan-import-type RunMessage from Channel
+ * @phpstan-import-type Description from NewJob
  */
 final class Job
 {
@@ -42,7 +45,7 @@ final class Job
     private ?Workflow $workflow = null;
     private ?string $workflowRefusal = null;
     private bool $retiresProcess = false;
-    /** @var list<array{queue: string, fields: array<string, string>}> */
+    /** @var list<Description> */
     private array $followUps = [];
 
     /**
@@ -121,20 +124,25 @@ final class Job
     /** Shows any JSON of at most 4 KiB in `ackline job show`. */
     public function progress(mixed $value): void
     {
-        $json = self::encodeWithin('progress', $value, 4 * 1024);
+        $json = self::within('progress', Json::encode($value), 4 * 1024);
         $this->run->send('progress', "\"value\":$json");
     }
 
-    /** What this attempt last saved, also before a killed worker, a deploy or a snooze. */
+    /** What the job last saved. Only a failure that the handler itself reports clears it. */
     public function checkpoint(): mixed
     {
         return $this->checkpoint;
     }
 
-    /** Returns once the value, any JSON of at most 1 MiB, is in Redis. Null deletes the checkpoint. */
+    /**
+     * Returns once the value, of at most 1 MiB, is in Redis. Null deletes the checkpoint.
+     *
+     * @param mixed $value Null, a scalar, or arrays of those.
+     * @throws InvalidValue
+     */
     public function saveCheckpoint(mixed $value): void
     {
-        $json = self::encodeWithin('a checkpoint', $value, 1024 * 1024);
+        $json = self::within('a checkpoint', Value::plain('checkpoint', $value, allowsObjects: false), 1024 * 1024);
         $this->run->request('checkpoint', "\"value\":$json");
         $this->checkpoint = Json::decode($json);
     }
@@ -145,6 +153,10 @@ final class Job
         if (!in_array($level, ['debug', 'info', 'warn', 'error'], true)) {
             throw new InvalidArgumentException('the level must be "debug", "info", "warn" or "error"');
         }
+        if ($this->run->isInFork()) {
+            file_put_contents('php://stderr', "$message\n");
+            return;
+        }
         $message = substr($message, 0, 1024 * 1024);
         $this->run->send('log', substr(Json::encodeLossy(['level' => $level, 'message' => $message]), 1, -1));
     }
@@ -153,7 +165,10 @@ final class Job
     public function followUp(NewJob $job, ?string $queue = null): void
     {
         $this->workflow?->refuseInsideStep('a follow-up');
-        $this->followUps[] = $job->describe('a follow-up', $queue ?? $this->queue);
+        if ($this->run->isInFork()) {
+            throw new LogicException("a forked process cannot add a follow-up; only the job's own process can");
+        }
+        $this->followUps[] = $job->describe($queue ?? $this->queue);
     }
 
     /** The job's durable steps. */
@@ -169,6 +184,12 @@ final class Job
     public function retireProcess(): void
     {
         $this->retiresProcess = true;
+    }
+
+    /** @internal */
+    public function exitIfInFork(?Throwable $thrown = null): void
+    {
+        $this->run->exitIfInFork($thrown);
     }
 
     /** @internal */
@@ -191,16 +212,15 @@ final class Job
 
     /**
      * @internal
-     * @return list<array{queue: string, fields: array<string, string>}>
+     * @return list<Description>
      */
     public function followUps(): array
     {
         return $this->followUps;
     }
 
-    private static function encodeWithin(string $what, mixed $value, int $limit): string
+    private static function within(string $what, string $json, int $limit): string
     {
-        $json = Json::encode($value);
         if (strlen($json) > $limit) {
             throw new InvalidArgumentException("$what must be at most $limit bytes of JSON");
         }

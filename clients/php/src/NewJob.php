@@ -5,13 +5,16 @@ declare(strict_types=1);
 namespace Ackline;
 
 use Ackline\Internal\Field;
-use Ackline\Internal\Json;
+use Ackline\Internal\Values\Value;
 use DateTimeInterface;
 use InvalidArgumentException;
-use JsonException;
 use stdClass;
 
-/** A job to enqueue. Pass the options by name. Durations are in seconds. */
+/**
+ * A job to enqueue. Pass the options by name. Durations are in seconds.
+ *
+ * @phpstan-type Description array{queue: string, fields: array<string, string>, payload_base64?: string}
+ */
 final class NewJob
 {
     /**
@@ -21,12 +24,13 @@ final class NewJob
     public readonly array $fields;
 
     /**
-     * @param mixed $payload Anything that json_encode() takes, or Bytes.
+     * @param mixed $payload Plain JSON, an instance of the class that the handler takes, or Bytes.
      * @param array<string, string> $meta Fields that the handler gets beside the payload.
      * @param 'json'|'msgpack'|null $encoding What a payload of Bytes holds.
      * @param float|null $debounce Start once no job with this id has been added for this long. Only the last one runs.
      * @param float|null $maxWait With $debounce, start at most this long after the first of those jobs.
      * @param bool $replace Take the place of the job with this id, if that has not started.
+     * @throws InvalidValue if the payload would not arrive as it is.
      * @throws InvalidArgumentException
      */
     public function __construct(
@@ -54,7 +58,7 @@ final class NewJob
         $this->checkReplacement();
         $fields = [
             'type' => Field::name('type', $type),
-            'payload' => $this->encodePayload(),
+            'payload' => $payload instanceof Bytes ? $payload->data : Value::payload($payload),
             'encoding' => $encoding,
             'id' => Field::id($id),
             'key' => Field::name('key', $key),
@@ -62,7 +66,7 @@ final class NewJob
             'run_at' => $runAt?->format(DateTimeInterface::RFC3339_EXTENDED),
             'expires_in' => $expiresIn === null ? null : Field::limit('expiresIn', $expiresIn),
             'timeout' => $timeout === null ? null : Field::limit('timeout', $timeout),
-            'max_attempts' => $maxAttempts === null ? null : (string) $maxAttempts,
+            'max_attempts' => $maxAttempts === null ? null : (string) Field::count('maxAttempts', $maxAttempts),
             'batch' => Field::name('batch', $batch),
             'after_batch' => Field::name('afterBatch', $afterBatch),
             'reply_to' => Field::name('replyTo', $replyTo),
@@ -80,30 +84,21 @@ final class NewJob
      * The job as the pool protocol has it, for a follow-up or a child.
      *
      * @internal
-     * @return array{queue: string, fields: array<string, string>}
+     * @return Description
      */
-    public function describe(string $role, string $queue): array
+    public function describe(string $queue): array
     {
-        if (!Field::isText($this->fields['payload'])) {
-            throw new InvalidArgumentException("$role's payload must be JSON or UTF-8 text");
+        $job = ['queue' => Field::queue($queue), 'fields' => $this->fields];
+        if ($this->payload instanceof Bytes && !Field::isText($this->payload->data)) {
+            unset($job['fields']['payload']);
+            $job['payload_base64'] = base64_encode($this->payload->data);
         }
-        return ['queue' => Field::queue($queue), 'fields' => $this->fields];
-    }
-
-    private function encodePayload(): string
-    {
-        try {
-            return $this->payload instanceof Bytes ? $this->payload->data : Json::encode($this->payload);
-        } catch (JsonException $error) {
-            throw new InvalidArgumentException("the payload has no JSON form: {$error->getMessage()}", 0, $error);
-        }
+        return $job;
     }
 
     private function checkOptions(): void
     {
         $problem = match (true) {
-            $this->maxAttempts !== null && ($this->maxAttempts < 1 || $this->maxAttempts > 0xFFFFFFFF)
-                => 'maxAttempts must be from 1 to 4294967295',
             $this->batch !== null && $this->batch === $this->afterBatch
                 => 'a job cannot be both a member and the callback of one batch',
             $this->traceparent !== null

@@ -11,10 +11,11 @@ interface Producer
     public function enqueue(string $queue, NewJob $job): string;
 
     /**
-     * Adds the jobs in order. It is not atomic: after an exception, some may have been added.
+     * Adds the jobs in order. It is not atomic.
      *
      * @param iterable<NewJob> $jobs
      * @return list<string> The jobs' ids.
+     * @throws EnqueueFailed which says which of them were added.
      */
     public function enqueueMany(string $queue, iterable $jobs): array;
 
@@ -27,7 +28,7 @@ interface Producer
     /**
      * Sends a signal to a workflow, which keeps it until it waits for that name.
      *
-     * @param mixed $payload Anything that json_encode() takes.
+     * @param mixed $payload Plain JSON: null, scalars, and arrays or stdClass of those.
      * @param string|null $id The signal's own id, with which a repeat is dropped.
      * @param float|null $delay In seconds.
      */

@@ -8,6 +8,7 @@ use Ackline\Internal\Answer;
 use Ackline\Internal\Channel;
 use Ackline\Internal\Field;
 use Ackline\Internal\Handler;
+use Ackline\Internal\HandlerOptions;
 use Ackline\Internal\Json;
 use Ackline\Internal\Socket;
 use InvalidArgumentException;
@@ -29,13 +30,39 @@ final class Worker
     private array $handlers = [];
     private ?Handler $fallback = null;
 
-    /** @param callable $handler It takes the payload and the Job, and returns the job's output. */
-    public function handle(string $type, callable $handler): self
-    {
+    /**
+     * The options hold for every job of this type, whoever adds it, unless the job or the worker's table for the type
+     * has its own. They are the worker's settings of the same names. Durations are in seconds.
+     *
+     * @param callable $handler It takes the payload and the Job, and returns the job's output.
+     */
+    public function handle(
+        string $type,
+        callable $handler,
+        ?float $timeout = null,
+        ?float $killAfter = null,
+        ?int $maxAttempts = null,
+        ?float $backoff = null,
+        ?float $maxBackoff = null,
+        ?float $expiresIn = null,
+        ?float $maxSnooze = null,
+        ?int $maxCrashes = null,
+        ?float $resultTtl = null,
+    ): self {
         if (isset($this->handlers[Field::name('type', $type)])) {
             throw new InvalidArgumentException("the type \"$type\" already has a handler");
         }
-        $this->handlers[$type] = new Handler($handler(...));
+        $this->handlers[$type] = new Handler($handler(...), HandlerOptions::describe([
+            'timeout' => $timeout,
+            'killAfter' => $killAfter,
+            'maxAttempts' => $maxAttempts,
+            'backoff' => $backoff,
+            'maxBackoff' => $maxBackoff,
+            'expiresIn' => $expiresIn,
+            'maxSnooze' => $maxSnooze,
+            'maxCrashes' => $maxCrashes,
+            'resultTtl' => $resultTtl,
+        ]));
         return $this;
     }
 
@@ -45,7 +72,14 @@ final class Worker
         if ($this->fallback !== null) {
             throw new InvalidArgumentException('there is already a fallback handler');
         }
-        $this->fallback = new Handler($handler(...));
+        $fallback = new Handler($handler(...));
+        if ($fallback->takesOnlyBytes()) {
+            throw new InvalidArgumentException(
+                'a fallback cannot take only Bytes, since bytes that happen to be JSON reach it decoded; '
+                . 'use handle() for each type, or take mixed',
+            );
+        }
+        $this->fallback = $fallback;
         return $this;
     }
 
@@ -61,8 +95,7 @@ final class Worker
         ));
         register_shutdown_function(self::printFatalError(...));
         self::leaveStoppingToTheWorker();
-        $types = $this->fallback === null ? ['types' => array_map(strval(...), array_keys($this->handlers))] : [];
-        $socket->send(Json::encode(['op' => 'hello', 'protocol' => 1, 'slots' => 1] + $types));
+        $socket->send($this->hello());
         while (($line = $socket->next()) !== null) {
             $answer = $this->answer($line, $socket);
             if ($answer !== null) {
@@ -92,11 +125,14 @@ final class Worker
         /** @var RunMessage $message */
         $job = new Job($message, $line, $channel);
         try {
-            $output = $this->handlerFor($job->type)($job);
+            $handler = $this->handlerFor($job->type) ?? throw self::noHandler($job->type);
+            $output = $handler($job);
+            $job->exitIfInFork();
             if (!$job->isSuspended()) {
-                return Answer::returned($message['run'], $output, $job->followUps(), $job->retiresProcess());
+                return Answer::returned($message['run'], $handler, $output, $job->followUps(), $job->retiresProcess());
             }
         } catch (Throwable $error) {
+            $job->exitIfInFork($error);
             if (!$job->isSuspended()) {
                 return Answer::threw($message['run'], $error, $job->retiresProcess());
             }
@@ -105,14 +141,34 @@ final class Worker
         return Answer::suspended($message['run'], $job->retiresProcess());
     }
 
-    private function handlerFor(?string $type): Handler
+    /** @internal */
+    public function handlerFor(?string $type): ?Handler
     {
         /** @var Handler|null $only */
         $only = $type === null && count($this->handlers) === 1 ? current($this->handlers) : null;
-        return $this->handlers[$type ?? ''] ?? $this->fallback ?? $only ?? throw new Snooze(
+        return $this->handlers[$type ?? ''] ?? $this->fallback ?? $only;
+    }
+
+    private static function noHandler(?string $type): Snooze
+    {
+        return new Snooze(
             60,
             $type === null ? 'the job has no type, and there are several handlers' : "no handler for \"$type\"",
         );
+    }
+
+    private function hello(): string
+    {
+        // PHP turns a key such as "7" into an int.
+        $names = static fn (array $handlers): array => array_map(strval(...), array_keys($handlers));
+        return Json::encode([
+            'op' => 'hello',
+            'protocol' => 1,
+            'slots' => 1,
+            ...($this->fallback === null ? ['types' => $names($this->handlers)] : []),
+            'raw' => $names(array_filter($this->handlers, static fn (Handler $each) => $each->takesOnlyBytes())),
+            'options' => (object) array_map(static fn (Handler $each) => (object) $each->options, $this->handlers),
+        ]);
     }
 
     /** systemd sends SIGTERM to every process of a service, and running jobs should still get the worker's grace. */
@@ -120,10 +176,18 @@ final class Worker
     {
         /** @var callable|int|null $handler */
         $handler = function_exists('pcntl_signal') ? pcntl_signal_get_handler(SIGTERM) : null;
-        if ($handler === SIG_DFL) {
-            // Unlike SIG_IGN, a handler does not pass to the programs that a job starts.
-            pcntl_signal(SIGTERM, static fn () => null);
+        if ($handler !== SIG_DFL) {
+            return;
         }
+        $process = getmypid();
+        pcntl_async_signals(true);
+        // Unlike SIG_IGN, a handler does not pass to the programs that a job starts. It does pass to a fork.
+        pcntl_signal(SIGTERM, static function () use ($process): void {
+            if (getmypid() !== $process) {
+                pcntl_signal(SIGTERM, SIG_DFL);
+                function_exists('posix_kill') ? posix_kill((int) getmypid(), SIGTERM) : exit(128 + SIGTERM);
+            }
+        });
     }
 
     /** The worker records a dead process's output as the job's error, but php.ini may send errors elsewhere. */

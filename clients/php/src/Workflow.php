@@ -7,6 +7,10 @@ namespace Ackline;
 use Ackline\Internal\Field;
 use Ackline\Internal\Json;
 use Ackline\Internal\Run;
+use Ackline\Internal\Values\Decoder;
+use Ackline\Internal\Values\Mismatch;
+use Ackline\Internal\Values\Type;
+use Ackline\Internal\Values\Value;
 use JsonException;
 use stdClass;
 
@@ -30,14 +34,20 @@ final class Workflow
     /**
      * Runs the function unless its result is stored. A step that throws, or is cut off before it is stored, runs again.
      *
-     * @param callable(): mixed $function
-     * @return mixed The result after a round trip through JSON, with objects as arrays, in the first run as well.
+     * @template T
+     * @param callable(): T $function It returns null, a scalar or arrays of those, or an instance of $as.
+     * @param class-string|null $as
+     * @return T
      */
-    public function step(string $name, callable $function): mixed
+    public function step(string $name, callable $function, ?string $as = null): mixed
     {
+        $type = $as === null ? null : new Type([$as, 'null']);
         $reply = $this->ask('step', ['name' => $name]);
         if (($reply['status'] ?? null) === 'ready') {
-            return $reply['value'] ?? null;
+            /** @var T */
+            return $type === null
+                ? $reply['value'] ?? null
+                : self::decode("the step \"$name\" is stored, and its result", self::valueWithObjects($reply), $type);
         }
         $this->runningStep = $name;
         try {
@@ -45,9 +55,18 @@ final class Workflow
         } finally {
             $this->runningStep = null;
         }
-        $json = self::encode("the result of the step \"$name\"", $result);
+        $this->run->exitIfInFork();
+        try {
+            $json = $type === null
+                ? Value::plain('result', $result, allowsObjects: false, forObjects: 'give step() its class in "as"')
+                : Value::typed('result', $result, $type);
+        } catch (InvalidValue $refusal) {
+            throw new PermanentFailure("the step \"$name\" cannot be stored: {$refusal->getMessage()}");
+        }
         $this->request('save_step', '"step":' . Json::encode($reply['step'] ?? null) . ",\"value\":$json");
-        return Json::decode($json);
+        // The first run gets a copy, as a replay does.
+        /** @var T */
+        return $type === null ? Json::decode($json) : self::decode('result', Json::decode($json, false), $type);
     }
 
     /** Suspends the job, which then takes no slot and no process. */
@@ -59,38 +78,55 @@ final class Workflow
     /**
      * Adds a job once, and returns its output. The queue is this job's own by default.
      *
+     * @param class-string|null $as The class that the job's handler returns.
      * @throws ChildFailed
      */
-    public function call(string $name, NewJob $job, ?string $queue = null, bool $associative = true): mixed
-    {
-        return $this->callAll($name, [$job], $queue, $associative)[0];
+    public function call(
+        string $name,
+        NewJob $job,
+        ?string $queue = null,
+        bool $associative = true,
+        ?string $as = null,
+    ): mixed {
+        return $this->callAll($name, [$job], $queue, $associative, $as)[0];
     }
 
     /**
      * Adds jobs once, which can run at the same time.
      *
      * @param iterable<NewJob|array{NewJob, string}> $jobs A pair gives a job a queue other than $queue.
+     * @param class-string|null $as The class that the jobs' handlers return.
      * @return list<mixed> Their outputs, in the same order.
      * @throws ChildFailed once all have ended.
      */
-    public function callAll(string $name, iterable $jobs, ?string $queue = null, bool $associative = true): array
-    {
+    public function callAll(
+        string $name,
+        iterable $jobs,
+        ?string $queue = null,
+        bool $associative = true,
+        ?string $as = null,
+    ): array {
         $children = [];
         foreach ($jobs as $job) {
             [$child, $itsQueue] = is_array($job) ? $job : [$job, $queue ?? $this->queue];
-            $children[] = $child->describe('a called job', $itsQueue);
+            $children[] = $child->describe($itsQueue);
         }
         /** @var list<stdClass> $values */
         $values = self::valueWithObjects($this->ask('call', ['name' => $name, 'jobs' => $children]));
-        $outcomes = $outputs = $failures = [];
-        foreach ($values as $value) {
-            $outcomes[] = $outcome = new Outcome(self::encode("an outcome of the call \"$name\"", $value));
-            $outputs[] = $associative ? $outcome->output : $value->output ?? $outcome->output;
-            if (!$outcome->succeeded() || $outcome->outputTruncated) {
-                $failures[] = $outcome;
-            }
+        $outcomes = array_map(
+            static fn (stdClass $value) => new Outcome(self::encode("an outcome of the call \"$name\"", $value)),
+            $values,
+        );
+        $failures = array_filter($outcomes, static fn (Outcome $each) => !$each->succeeded() || $each->outputTruncated);
+        if ($failures !== []) {
+            throw new ChildFailed($name, $outcomes, array_values($failures));
         }
-        return $failures === [] ? $outputs : throw new ChildFailed($name, $outcomes, $failures);
+        $root = "the call \"$name\" has ended, and its output";
+        return array_map(static fn (Outcome $outcome, stdClass $value): mixed => match (true) {
+            $as !== null => self::decode($root, $value->output ?? $outcome->output, new Type([$as, 'null'])),
+            $associative => $outcome->output,
+            default => $value->output ?? $outcome->output,
+        }, $outcomes, $values);
     }
 
     /** Returns the next signal of that name, even if it was sent earlier, or null once the timeout has passed. */
@@ -141,7 +177,16 @@ final class Workflow
         try {
             return Json::member($reply['line'], 'value');
         } catch (JsonException $error) {
-            throw new PermanentFailure("an output or signal cannot be decoded into objects: {$error->getMessage()}");
+            throw new PermanentFailure("a stored value cannot be decoded into objects: {$error->getMessage()}");
+        }
+    }
+
+    private static function decode(string $root, mixed $value, Type $type): mixed
+    {
+        try {
+            return Decoder::decode($value, $type);
+        } catch (Mismatch $mismatch) {
+            throw $mismatch->verdict($root);
         }
     }
 

@@ -3,29 +3,66 @@
 // What the library uses of phpredis's cluster client, which Mago does not know. This file is never run.
 // phpcs:disable PSR1.Classes.ClassDeclaration
 
-abstract class RedisCluster
+class RedisCluster
 {
-    abstract public function clearLastError(): bool;
+    public function __construct(
+        ?string $name,
+        ?array $seeds = null,
+        int|float $timeout = 0,
+        int|float $read_timeout = 0,
+        bool $persistent = false,
+        mixed $auth = null,
+        ?array $context = null,
+    ) {
+    }
 
-    abstract public function del(string $key): int|false;
+    public function eval(string $script, array $args, int $num_keys): mixed
+    {
+    }
 
-    abstract public function get(string $key): mixed;
+    public function set(string $key, mixed $value, mixed $options = null): string|bool
+    {
+    }
 
-    abstract public function getLastError(): ?string;
+    public function clearLastError(): bool
+    {
+    }
 
-    abstract public function getMode(): int;
+    public function del(string $key): int|false
+    {
+    }
 
-    abstract public function getOption(int $option): mixed;
+    public function get(string $key): mixed
+    {
+    }
 
-    abstract public function setex(string $key, int $seconds, mixed $value): bool;
+    public function getLastError(): ?string
+    {
+    }
 
-    abstract public function setOption(int $option, mixed $value): bool;
+    public function getMode(): int
+    {
+    }
 
-    abstract public function xAdd(string $key, string $id, array $values): string|false;
+    public function getOption(int $option): mixed
+    {
+    }
 
-    abstract public function xLen(string $key): int|false;
+    public function setex(string $key, int $seconds, mixed $value): bool
+    {
+    }
 
-    abstract public function xRead(array $streams, int $count, int $block): array|false;
+    public function setOption(int $option, mixed $value): bool
+    {
+    }
+
+    public function xAdd(string $key, string $id, array $values): string|false
+    {
+    }
+
+    public function xRead(array $streams, int $count, int $block): array|false
+    {
+    }
 }
 
 class RedisClusterException extends Exception

@@ -5,11 +5,13 @@ declare(strict_types=1);
 namespace Ackline\Tests;
 
 use Ackline\Client;
+use Ackline\EnqueueFailed;
 use Ackline\NewJob;
 use Ackline\WaitTimeout;
 use Closure;
 use DateTimeImmutable;
 use LogicException;
+use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\TestCase;
 use Predis\Client as Predis;
 use Redis;
@@ -44,6 +46,7 @@ final class ClientTest extends TestCase
     }
 
     /** @dataProvider clients */
+    #[DataProvider('clients')]
     public function testSendsPlainFieldsAndKeepsTheClientsSettings(Closure $connect): void
     {
         $redis = $connect($this->rig);
@@ -72,6 +75,7 @@ final class ClientTest extends TestCase
     }
 
     /** @dataProvider clients */
+    #[DataProvider('clients')]
     public function testASignalIsOnePlainEntry(Closure $connect): void
     {
         $client = new Client($connect($this->rig));
@@ -86,6 +90,7 @@ final class ClientTest extends TestCase
     }
 
     /** @dataProvider clients */
+    #[DataProvider('clients')]
     public function testAddsManyInOrder(Closure $connect): void
     {
         $jobs = array_map(fn (int $number) => new NewJob('count', $number), range(1, 2001));
@@ -97,6 +102,7 @@ final class ClientTest extends TestCase
     }
 
     /** @dataProvider clients */
+    #[DataProvider('clients')]
     public function testARefusedJobIsAnException(Closure $connect): void
     {
         $this->rig->redis()->set('ackline:{q}', 'not a stream');
@@ -105,6 +111,7 @@ final class ClientTest extends TestCase
     }
 
     /** @dataProvider clients */
+    #[DataProvider('clients')]
     public function testARefusedPipelineIsAnException(Closure $connect): void
     {
         $this->rig->redis()->set('ackline:{q}', 'not a stream');
@@ -113,6 +120,64 @@ final class ClientTest extends TestCase
     }
 
     /** @dataProvider clients */
+    #[DataProvider('clients')]
+    public function testAFullRedisSaysWhichJobsWereAdded(Closure $connect): void
+    {
+        $redis = $this->rig->redis();
+        $redis->config('SET', 'maxmemory', (string) ($redis->info('memory')['used_memory'] + 5_000_000));
+        $client = new Client($connect($this->rig));
+        $jobs = array_map(fn (int $number) => new NewJob('a', str_repeat('x', 50_000), "job-$number"), range(0, 299));
+
+        $failure = self::failureOf(fn () => $client->enqueueMany('q', $jobs));
+
+        $stored = array_column($redis->xRange('ackline:{q}', '-', '+'), 'id');
+        $ids = fn (array $positions) => array_map(fn (int $position) => "job-$position", $positions);
+        self::assertNotEmpty($failure->added);
+        self::assertSame([], array_diff($failure->added, $stored));
+        self::assertSame([], array_intersect($ids($failure->notAdded), $stored));
+        self::assertLessThanOrEqual(21, count($failure->uncertain), 'a chunk has at most 1 MiB');
+        $all = [...array_keys($failure->added), ...$failure->uncertain, ...$failure->notAdded];
+        self::assertEqualsCanonicalizing(range(0, 299), $all);
+        self::assertMatchesRegularExpression('/^of 300 jobs, \d+ \(positions 0 to .*OOM/', $failure->getMessage());
+
+        $redis->config('SET', 'maxmemory', '1');
+        self::assertSame(range(0, 299), self::failureOf(fn () => $client->enqueueMany('q', $jobs))->notAdded);
+        $redis->config('SET', 'maxmemory', '0');
+        self::assertSame(['job-0', 'job-1', 'job-2'], $client->enqueueMany('q', array_slice($jobs, 0, 3)));
+    }
+
+    /** @dataProvider clients */
+    #[DataProvider('clients')]
+    public function testALostConnectionLeavesOnlyItsChunkUncertain(Closure $connect): void
+    {
+        // Redis closes the connection of a client that sends more than this in one argument.
+        $this->rig->redis()->config('SET', 'proto-max-bulk-len', '1mb');
+        $jobs = array_fill(0, 2500, new NewJob('a'));
+        $jobs[1500] = new NewJob('a', str_repeat('x', 8 << 20));
+
+        $failure = self::failureOf(fn () => @(new Client($connect($this->rig)))->enqueueMany('q', $jobs));
+
+        self::assertSame(array_keys($this->rig->redis()->xRange('ackline:{q}', '-', '+')), $failure->added);
+        self::assertCount(1500, $failure->added);
+        self::assertSame(range(1500, 2499), [...$failure->uncertain, ...$failure->notAdded]);
+        self::assertLessThanOrEqual(1, count($failure->uncertain));
+    }
+
+    /** @dataProvider clients */
+    #[DataProvider('clients')]
+    public function testOutlivesAConnectionThatRedisHasClosed(Closure $connect): void
+    {
+        $client = new Client($connect($this->rig));
+        $client->enqueue('q', new NewJob('a'));
+        $this->rig->closeConnections('xadd');
+        $client->enqueue('q', new NewJob('a'));
+        $this->rig->closeConnections('xadd');
+        $client->enqueueMany('q', [new NewJob('a'), new NewJob('a')]);
+        self::assertSame(4, $this->rig->redis()->xLen('ackline:{q}'));
+    }
+
+    /** @dataProvider clients */
+    #[DataProvider('clients')]
     public function testAWaitThatTimedOutCanBeResumed(Closure $connect): void
     {
         $client = new Client($connect($this->rig));
@@ -131,5 +196,15 @@ final class ClientTest extends TestCase
     {
         $this->expectException(LogicException::class);
         (new Client($this->rig->redis()->multi()))->enqueue('q', new NewJob('a'));
+    }
+
+    private static function failureOf(Closure $enqueue): EnqueueFailed
+    {
+        try {
+            $enqueue();
+        } catch (EnqueueFailed $failure) {
+            return $failure;
+        }
+        self::fail('all jobs were added');
     }
 }

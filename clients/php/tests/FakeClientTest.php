@@ -9,11 +9,16 @@ use Ackline\DisableKey;
 use Ackline\Job;
 use Ackline\NewJob;
 use Ackline\Outcome;
+use Ackline\OutputUnavailable;
 use Ackline\Snooze;
 use Ackline\Testing\FakeClient;
+use Ackline\Tests\Values\Item;
+use Ackline\Tests\Values\Status;
 use Ackline\Worker;
 use Closure;
+use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\TestCase;
+use RuntimeException;
 use stdClass;
 
 final class FakeClientTest extends TestCase
@@ -27,11 +32,14 @@ final class FakeClientTest extends TestCase
             [fn (?array $nothing) => $nothing, null, null],
             [fn (int|string $number) => $number, PHP_INT_MAX, PHP_INT_MAX],
             [fn (int|string $number) => $number, new Bytes('18446744073709551616'), '18446744073709551616'],
-            [fn (Bytes $bytes) => $bytes->data, new Bytes('123'), '123'],
+            [fn (Bytes $bytes) => $bytes->data, new Bytes(' 1.50'), ' 1.50'],
+            [fn (Status $status) => $status->name, 'paid', 'Paid'],
+            [fn (Item $it) => $it->due->format('U'), ['name' => 'a', 'due' => '1970-01-01T02:00:00+01:00'], '3600'],
         ];
     }
 
     /** @dataProvider fittingPayloads */
+    #[DataProvider('fittingPayloads')]
     public function testConvertsThePayload(Closure $handler, mixed $payload, mixed $output): void
     {
         $outcome = self::outcomeOf($handler, $payload);
@@ -41,23 +49,107 @@ final class FakeClientTest extends TestCase
     public static function hopelessJobs(): array
     {
         return [
-            [fn (array $payload) => null, 'text', 'takes array, but the payload is string'],
-            [fn (object $payload) => null, [1], 'takes object'],
-            [fn (Order $order) => null, ['number' => 'seven'], 'does not fit'],
-            [fn (Order $order) => null, ['note' => 'a'], 'does not fit'],
+            [fn (array $payload) => null, 'text', 'payload is string, but is declared as array'],
+            [fn (object $payload) => null, [1], 'is declared as object'],
+            [fn (Order $order) => null, ['number' => 'seven'], 'payload.number is string'],
+            [fn (Order $order) => null, ['note' => 'a'], 'payload.number is missing'],
+            [fn (Item $item) => null, ['name' => 'a', 'due' => '2026-02-30T00:00:00Z'], 'payload.due is not a time'],
+            [fn (Item $item) => null, ['name' => 'a', 'size' => 'Huge'], 'payload.size is not a case'],
+            [fn (float $number) => null, PHP_INT_MAX, 'would round'],
+            [fn (Bytes|array $payload) => null, new Bytes('1.50'), 'payload is float'],
             [fn () => throw new DisableKey('gone'), null, 'gone'],
-            [fn () => NAN, null, 'no JSON form'],
-            [fn () => yield, null, 'no JSON form'],
-            [fn () => str_repeat('a', 64 << 20), null, '64 MiB'],
+            [fn () => yield, null, 'a generator'],
         ];
     }
 
     /** @dataProvider hopelessJobs */
+    #[DataProvider('hopelessJobs')]
     public function testFailsPermanently(Closure $handler, mixed $payload, string $error): void
     {
         $outcome = self::outcomeOf($handler, $payload);
         self::assertSame(['dead', 1], [$outcome->state, $outcome->attempts]);
         self::assertStringContainsString($error, $outcome->error);
+    }
+
+    public static function lostOutputs(): array
+    {
+        return [
+            [fn () => ['total' => NAN], 'output.total is NAN'],
+            [fn () => new Order(7), "declare its class as the handler's return type"],
+            [fn () => str_repeat('a', 1 << 20), 'max_output'],
+            [fn () => new Bytes(str_repeat('a', (1 << 20) + 1)), 'max_output'],
+            [fn () => str_repeat('a', 64 << 20), '64 MiB'],
+        ];
+    }
+
+    /** @dataProvider lostOutputs */
+    #[DataProvider('lostOutputs')]
+    public function testAJobSucceedsWithoutAnOutputThatCannotBeStored(Closure $handler, string $why): void
+    {
+        $outcome = self::outcomeOf($handler, null);
+        self::assertSame(['succeeded', 1, true], [$outcome->state, $outcome->attempts, $outcome->outputTruncated]);
+        self::assertStringContainsString('succeeded', print_r($outcome, true) . json_encode($outcome));
+        $reads = [fn () => $outcome->output, fn () => $outcome->output ?? 0, fn () => $outcome->outputAs(Item::class)];
+        foreach ($reads as $read) {
+            try {
+                $read();
+                self::fail('there is no output to read');
+            } catch (OutputUnavailable $error) {
+                self::assertStringContainsString($why, $error->getMessage());
+            }
+        }
+    }
+
+    public function testHonoursDeclaredOptions(): void
+    {
+        $fail = fn (mixed $payload, Job $job) => throw new RuntimeException((string) round($job->secondsLeft(), -2));
+        $client = new FakeClient((new Worker())->handle('a', $fail, timeout: 3600, maxAttempts: 2));
+        $outcome = $client->enqueueAndWait('q', new NewJob('a'), 1);
+        self::assertSame([2, 'RuntimeException: 3600'], [$outcome->attempts, $outcome->error]);
+        self::assertSame(4, $client->enqueueAndWait('q', new NewJob('a', maxAttempts: 4), 1)->attempts);
+    }
+
+    public static function badOptions(): array
+    {
+        return [['timeout', 0], ['maxAttempts', 0], ['maxCrashes', -1], ['backoff', -1], ['resultTtl', NAN]];
+    }
+
+    /** @dataProvider badOptions */
+    #[DataProvider('badOptions')]
+    public function testRefusesABadOptionWhereItIsDeclared(string $option, int|float $value): void
+    {
+        $this->expectExceptionMessage("$option must");
+        (new Worker())->handle('a', fn () => null, ...[$option => $value]);
+    }
+
+    public function testRefusesAFallbackThatTakesOnlyBytes(): void
+    {
+        $this->expectExceptionMessage('use handle()');
+        (new Worker())->fallback(fn (Bytes $payload) => null);
+    }
+
+    public static function endsOfARun(): array
+    {
+        return [['timeout', 2, 'saved'], ['shutdown', 1, 'saved'], [null, 2, null]];
+    }
+
+    /** @dataProvider endsOfARun */
+    #[DataProvider('endsOfARun')]
+    public function testOnlyAReportedFailureClearsTheCheckpoint(?string $stop, int $attempts, ?string $found): void
+    {
+        $runs = 0;
+        $client = new FakeClient((new Worker())->handle('a', function (mixed $payload, Job $job) use (&$runs): mixed {
+            if ($runs++ > 0) {
+                return $job->checkpoint();
+            }
+            $job->saveCheckpoint('saved');
+            $job->throwIfCancelled();
+            throw new RuntimeException('out of paper');
+        }));
+        $id = $client->enqueue('q', new NewJob('a'));
+        $client->jobs()[0]->cancelReason = $stop;
+        $outcome = $client->wait('q', $id, 1);
+        self::assertSame([$attempts, $found], [$outcome->attempts, $outcome->output]);
     }
 
     public function testRetriesATypeErrorInsideTheHandler(): void

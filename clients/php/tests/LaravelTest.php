@@ -4,53 +4,25 @@ declare(strict_types=1);
 
 namespace Ackline\Tests;
 
-use Ackline\Client;
-use Ackline\Outcome;
 use App\Jobs\Announce;
 use App\Jobs\NoOp;
 use App\Jobs\Scripted;
 use App\Journal;
-use Illuminate\Contracts\Console\Kernel;
+use Illuminate\Queue\TimeoutExceededException;
 use Illuminate\Support\Facades\Artisan;
 use Illuminate\Support\Facades\Bus;
 use Illuminate\Support\Facades\DB;
 use Illuminate\Support\Facades\Queue;
-use PHPUnit\Framework\TestCase;
+use PHPUnit\Framework\Attributes\DataProvider;
 
-/** This process dispatches, and `artisan ackline:work` runs the jobs under the real worker. */
-final class LaravelTest extends TestCase
+final class LaravelTest extends LaravelCase
 {
-    private Rig $rig;
-    /** @var array<string, string> */
-    private array $environment;
-
-    protected function setUp(): void
-    {
-        $this->rig = new Rig();
-        $this->environment = ['APP_STORAGE' => $this->rig->folder, 'REDIS_PORT' => "{$this->rig->port}"];
-        foreach ($this->environment as $name => $value) {
-            putenv("$name=$value");
-        }
-        touch("{$this->rig->folder}/database.sqlite");
-        (require __DIR__ . '/laravel/bootstrap/app.php')->make(Kernel::class)->bootstrap();
-        restore_error_handler();
-        restore_exception_handler();
-        // Laravel 8 is older than some of PHP's deprecations.
-        error_reporting(E_ALL & ~E_DEPRECATED);
-        DB::statement('CREATE TABLE failed_jobs
-            (id INTEGER PRIMARY KEY, uuid TEXT UNIQUE, connection, queue, payload, exception, failed_at)');
-    }
-
-    protected function tearDown(): void
-    {
-        $this->rig->stop();
-    }
-
     /** Each has a job's arguments, and the journal that it leaves. */
     public static function lives(): array
     {
         $thrown = 'failed RuntimeException';
         $exceeded = 'failed MaxAttemptsExceededException';
+        $timedOut = self::timedOut();
         return [
             'encrypted' => [[['ok'], 'shouldBeEncrypted' => true], ['1 ok']],
             'one try by default' => [[['throw']], ['1 throw', $thrown]],
@@ -68,17 +40,23 @@ final class LaravelTest extends TestCase
                 ['1 throw', '2 throw', '3 ok'],
             ],
             'retryUntil has passed' => [[['ok'], 'retryUntil' => time() - 5], [$exceeded]],
-            'timeouts' => [[['hang'], 'tries' => 2, 'timeout' => 1], ['1 hang', '2 hang', $exceeded]],
+            'timeouts' => [[['hang'], 'tries' => 2, 'timeout' => 1], ['1 hang', '2 hang', $timedOut]],
             'failOnTimeout' => [
                 [['hang', 'ok'], 'tries' => 5, 'timeout' => 1, 'failOnTimeout' => true],
-                ['1 hang', $exceeded],
+                ['1 hang', $timedOut],
             ],
+            'a timeout counts as an exception' => [
+                [['throw', 'hang'], 'tries' => 0, 'timeout' => 1, 'maxExceptions' => 2],
+                ['1 throw', '2 hang', $timedOut],
+            ],
+            'a forked child throws' => [[['fork and throw']], ['1 fork and throw', 'the child exited with 1']],
             'a crash is retried' => [[['crash', 'ok'], 'tries' => 2], ['1 crash', '2 ok']],
             'the last try crashes' => [[['crash'], 'tries' => 1], ['1 crash', $exceeded]],
         ];
     }
 
     /** @dataProvider lives */
+    #[DataProvider('lives')]
     public function testLaravelDecidesTheJobsFate(array $arguments, array $journal): void
     {
         $this->work();
@@ -102,7 +80,7 @@ final class LaravelTest extends TestCase
     {
         $this->work(environment: ['ACKLINE_TIMEOUT' => '2s']);
         self::assertSame('dead', $this->outcomeOf(Queue::push(new Scripted(['hang'])))->state);
-        self::assertSame(['1 hang', 'failed MaxAttemptsExceededException'], Journal::read());
+        self::assertSame(['1 hang', self::timedOut()], Journal::read());
     }
 
     public function testAJobThatTheWorkerHasToKillStillReachesFailed(): void
@@ -120,7 +98,7 @@ final class LaravelTest extends TestCase
         $outcome = $this->outcomeOf($id);
         self::assertSame(['succeeded', 1], [$outcome->state, $outcome->attempts]);
         $this->rig->until('both have ended', fn () => $this->rig->redis()->xLen('ackline:{default}:dead') === 1);
-        self::assertSame(['1 hang', 'failed MaxAttemptsExceededException', '1 ok'], Journal::read());
+        self::assertSame(['1 hang', self::timedOut(), '1 ok'], Journal::read());
     }
 
     public function testDelaysBackoffsAndReleasesAreScheduled(): void
@@ -149,10 +127,16 @@ final class LaravelTest extends TestCase
         self::assertSame(['before', '1 first', 'after', '1 second'], Journal::read());
     }
 
+    public function testAForkedChildThatReturnsDoesNotAdvanceTheChain(): void
+    {
+        Bus::chain([new Scripted(['fork and return']), new Scripted(['second'])])->dispatch();
+        $this->work();
+        $this->rig->until('the queue is empty', fn () => Queue::size() === 0);
+        self::assertSame(['1 fork and return', 'the child exited with 0', '1 second'], Journal::read());
+    }
+
     public function testBatchesAndClosures(): void
     {
-        DB::statement('CREATE TABLE job_batches (id, name, total_jobs INTEGER, pending_jobs INTEGER,
-            failed_jobs INTEGER, failed_job_ids, options, cancelled_at, created_at INTEGER, finished_at)');
         Bus::batch([new Scripted(['a']), new Scripted(['b'])])
             ->then(Journal::writer('then'))
             ->dispatch();
@@ -195,7 +179,7 @@ final class LaravelTest extends TestCase
             self::assertSame(0, Queue::size());
         });
         self::assertSame(1, Queue::size());
-        self::assertSame(['ackline:{default}'], $this->rig->redis()->keys('*'));
+        self::assertSame([], $this->rig->redis()->keys('laravel*'));
     }
 
     public function testMaintenanceModeSpendsNoTry(): void
@@ -239,6 +223,14 @@ final class LaravelTest extends TestCase
         self::assertLessThanOrEqual(2 + microtime(true) - $started, $reads);
     }
 
+    public function testAListenerThatThrowsBeforeTheJobCostsNoTry(): void
+    {
+        $this->work(environment: ['BREAK_LOOPING' => '1']);
+        $id = Queue::push(new Scripted(['ok'], tries: 1));
+        $this->rig->until('it is snoozed', fn () => str_contains(json_encode($this->rig->show($id)), 'not ready'));
+        self::assertSame([[], 0], [Journal::read(), DB::table('failed_jobs')->count()]);
+    }
+
     public function testALostConnectionReplacesTheProcess(): void
     {
         $this->work();
@@ -253,10 +245,12 @@ final class LaravelTest extends TestCase
         self::assertStringContainsString('--pool -- php artisan ackline:work', Artisan::output());
     }
 
-    private function work(array $options = [], array $environment = []): void
+    private static function timedOut(): string
     {
-        $command = ['php', __DIR__ . '/laravel/artisan', 'ackline:work', ...$options];
-        $this->rig->startWorker($command, $environment + $this->environment);
+        require_once 'Illuminate/autoload.php';
+        return class_exists(TimeoutExceededException::class)
+            ? 'failed TimeoutExceededException'
+            : 'failed MaxAttemptsExceededException';
     }
 
     /** Runs a job that has a single try. */
@@ -265,10 +259,5 @@ final class LaravelTest extends TestCase
         $outcome = $this->outcomeOf(Queue::later($delay, new Scripted(['pid'], tries: 1)));
         self::assertSame(['succeeded', 1], [$outcome->state, $outcome->attempts]);
         return (int) array_slice(Journal::read(), -1)[0];
-    }
-
-    private function outcomeOf(string $id): Outcome
-    {
-        return (new Client($this->rig->redis()))->wait('default', $id, 30);
     }
 }

@@ -6,7 +6,10 @@ namespace Ackline\Tests;
 
 use Ackline\Bytes;
 use Ackline\NewJob;
+use Ackline\Tests\Values\Status;
+use DateTimeImmutable;
 use InvalidArgumentException;
+use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\TestCase;
 
 final class NewJobTest extends TestCase
@@ -28,7 +31,10 @@ final class NewJobTest extends TestCase
             [['meta' => ['Delay' => '1s']], 'reserved'],
             [['meta' => ['_id' => 'a']], 'reserved'],
             [['meta' => ['count' => 1]], 'strings'],
-            [['payload' => ["\xff"]], 'no JSON form'],
+            [['payload' => ["\xff"]], 'payload[0] is not UTF-8'],
+            [['payload' => new DateTimeImmutable()], 'payload is of the class DateTimeImmutable'],
+            [['payload' => Status::Paid], 'pass its value'],
+            [['payload' => (fn () => yield)()], 'cannot be built again'],
             [['payload' => [new Bytes('a')]], 'not a part'],
             [['payload' => new Bytes('')], 'empty'],
             [['encoding' => 'msgpack'], 'Bytes'],
@@ -36,6 +42,7 @@ final class NewJobTest extends TestCase
     }
 
     /** @dataProvider mistakes */
+    #[DataProvider('mistakes')]
     public function testRefuses(array $options, string $message): void
     {
         $this->expectException(InvalidArgumentException::class);

@@ -21,25 +21,39 @@ final class Rig
     {
         $this->folder = sys_get_temp_dir() . '/ackline-php-' . bin2hex(random_bytes(6));
         mkdir($this->folder);
-        $listener = stream_socket_server('tcp://127.0.0.1:0');
-        $this->port = (int) explode(':', stream_socket_get_name($listener, false))[1];
-        fclose($listener);
-        $program = self::redisProgram();
-        $this->start([$program, '--port', "$this->port", '--bind', '127.0.0.1', '--save', '', '--loglevel', 'warning']);
         register_shutdown_function($this->stop(...));
-        $this->until('Redis answers', function (): bool {
+        $this->port = self::freePort();
+        $this->startRedis($this->port);
+    }
+
+    public static function freePort(): int
+    {
+        $listener = stream_socket_server('tcp://127.0.0.1:0');
+        $port = (int) explode(':', stream_socket_get_name($listener, false))[1];
+        fclose($listener);
+        return $port;
+    }
+
+    public function startRedis(int $port, string ...$options): void
+    {
+        $this->start([
+            self::redisProgram(),
+            ...$options,
+            ...['--port', "$port", '--bind', '127.0.0.1', '--save', '', '--loglevel', 'warning'],
+        ]);
+        $this->until('Redis answers', function () use ($port): bool {
             try {
-                return $this->redis()->ping();
-            } catch (RedisException) {
-                return false;
+                return $this->redis($port)->ping();
+            } catch (RedisException $error) {
+                return str_starts_with($error->getMessage(), 'NOAUTH');
             }
         });
     }
 
-    public function redis(): Redis
+    public function redis(?int $port = null): Redis
     {
         $redis = new Redis();
-        $redis->connect('127.0.0.1', $this->port);
+        $redis->connect('127.0.0.1', $port ?? $this->port);
         return $redis;
     }
 
@@ -53,6 +67,37 @@ final class Rig
             [self::binary(), 'worker', '--queue', 'default', '--concurrency', '1', '--pool', '--', ...$program],
             $environment + ['ACKLINE_BACKOFF' => '10ms', 'ACKLINE_GRACE' => '1s'],
         );
+    }
+
+    /**
+     * Runs a program to its end.
+     *
+     * @param list<string> $command
+     * @param array<string, string> $environment
+     * @return array{int, string} Its exit code, and what it printed.
+     */
+    public function run(array $command, array $environment = []): array
+    {
+        $streams = [['null'], ['pipe', 'w'], ['redirect', 1]];
+        $process = proc_open($command, $streams, $pipes, $this->folder, $environment + $this->environment());
+        $output = stream_get_contents($pipes[1]);
+        return [proc_close($process), $output];
+    }
+
+    /** What Redis and the workers have printed. */
+    public function output(): string
+    {
+        return file_get_contents("$this->folder/output");
+    }
+
+    /** Does what Redis does to a client that has been idle for longer than its setting "timeout". */
+    public function closeConnections(string $lastCommand): void
+    {
+        $redis = $this->redis();
+        $clients = array_filter($redis->client('list'), fn (array $client) => $client['cmd'] === $lastCommand);
+        foreach ($clients ?: throw new RuntimeException("no client has last sent $lastCommand") as $client) {
+            $redis->rawCommand('CLIENT', 'KILL', 'ID', $client['id']);
+        }
     }
 
     /** @return array<string, mixed> What `ackline job show` says. */
@@ -70,7 +115,7 @@ final class Rig
         $deadline = time() + 30;
         while (!($result = $condition())) {
             if (time() > $deadline) {
-                throw new RuntimeException("timed out until $what:\n" . file_get_contents("$this->folder/output"));
+                throw new RuntimeException("timed out until $what:\n{$this->output()}");
             }
             usleep(10_000);
         }
@@ -93,7 +138,7 @@ final class Rig
         return explode(' ', $found, 2)[1] ?? throw new RuntimeException('there is no Redis to test with');
     }
 
-    private static function binary(): string
+    public static function binary(): string
     {
         $binary = getenv('ACKLINE_BINARY') ?: dirname(__DIR__, 3) . '/target/debug/ackline';
         return realpath($binary) ?: throw new RuntimeException("$binary is missing; build it, or set ACKLINE_BINARY");
@@ -109,7 +154,7 @@ final class Rig
      * @param list<string> $command
      * @param array<string, string> $environment
      */
-    private function start(array $command, array $environment = []): void
+    public function start(array $command, array $environment = []): void
     {
         $output = ['file', "$this->folder/output", 'a'];
         $environment += $this->environment();

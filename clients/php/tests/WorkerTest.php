@@ -9,6 +9,7 @@ use Ackline\Client;
 use Ackline\NewJob;
 use Ackline\Outcome;
 use Ackline\Worker;
+use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\TestCase;
 
 final class WorkerTest extends TestCase
@@ -67,6 +68,72 @@ final class WorkerTest extends TestCase
     public function testBytesTravelBothWays(): void
     {
         self::assertSame("\xfe\0\xff", self::outcomeOf(new NewJob('reverse', new Bytes("\xff\0\xfe")))->output->data);
+    }
+
+    public function testBytesThatHappenToBeJsonAreNotChanged(): void
+    {
+        $bytes = " 1.50\n";
+        self::assertSame("\n05.1 ", self::outcomeOf(new NewJob('reverse', new Bytes($bytes)))->output->data);
+    }
+
+    public function testAChildAndAFollowUpCanHaveBytes(): void
+    {
+        self::assertSame("\0\xff", self::outcomeOf(new NewJob('pass bytes on', new Bytes("\xff\0")))->output->data);
+        $followUp = (new Client(self::$rig->redis()))->wait('default', 'reversed twice', 30);
+        self::assertSame("\xff\0", $followUp->output->data);
+    }
+
+    public function testDeclaredOptionsHoldForAPlainXadd(): void
+    {
+        $redis = self::$rig->redis();
+        $id = $redis->xAdd('ackline:{default}', '*', ['type' => 'declared']);
+        self::assertSame([2, true], (new Client($redis))->wait('default', $id, 30)->output);
+        self::assertGreaterThan(80_000, $redis->ttl("ackline:{default}:result:$id"));
+        self::assertSame([7, false], self::outcomeOf(new NewJob('declared', timeout: 60, maxAttempts: 7))->output);
+    }
+
+    public function testAMemberThatTheClassDoesNotKnowSnoozesTheJob(): void
+    {
+        $job = new NewJob('order', ['number' => 7, 'coupon' => 'spring'], maxAttempts: 1);
+        $id = (new Client(self::$rig->redis()))->enqueue('default', $job);
+        self::$rig->until('it is snoozed', fn () => (self::$rig->show($id)['state'] ?? null) === 'retrying');
+        self::assertStringContainsString('payload.coupon', json_encode(self::$rig->show($id)));
+    }
+
+    public function testTheStoredErrorHasEveryCauseHoweverManyFramesThereAre(): void
+    {
+        $error = self::outcomeOf(new NewJob('deep error', maxAttempts: 1))->error;
+        foreach (range(1, 20) as $level) {
+            self::assertStringContainsString("LogicException: level $level.", $error);
+        }
+        self::assertSame(20, preg_match_all('/^at .*worker\.php:\d+$/m', $error));
+    }
+
+    public function testMetaArrivesAsItWasSent(): void
+    {
+        $meta = ['7' => 'seven', 'Tenant' => ' Zoë ', 'empty' => ''];
+        self::assertEquals($meta, self::outcomeOf(new NewJob('meta', meta: $meta))->output);
+    }
+
+    public static function forks(): array
+    {
+        return [
+            ['return', 0], ['exit', 0], ['throw', 1], ['checkpoint', 1], ['follow up', 1], ['be terminated', 'signal'],
+        ];
+    }
+
+    /** @dataProvider forks */
+    #[DataProvider('forks')]
+    public function testAForkedChildJustEnds(string $exit, int|string $status): void
+    {
+        $pid = self::outcomeOf(new NewJob('pid'))->output;
+        self::assertSame([$pid, $status], self::outcomeOf(new NewJob('fork', $exit, maxAttempts: 1))->output);
+        self::assertSame($pid, self::outcomeOf(new NewJob('pid'))->output);
+    }
+
+    public function testSigtermDoesNotEndTheJobsOwnProcess(): void
+    {
+        self::assertTrue(self::outcomeOf(new NewJob('terminate', maxAttempts: 1))->output);
     }
 
     public function testABusyJobSeesItsTimeout(): void

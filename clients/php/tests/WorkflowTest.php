@@ -16,6 +16,7 @@ use Ackline\Worker;
 use Ackline\Workflow;
 use Closure;
 use Exception;
+use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\TestCase;
 use RuntimeException;
 use stdClass;
@@ -40,12 +41,13 @@ final class WorkflowTest extends TestCase
 
     public function testTheFirstRunAndAReplayGetTheSameValue(): void
     {
-        $outcome = self::outcomeOf(function (Workflow $workflow): void {
-            $this->seen[] = $workflow->step('value', fn () => (object) ['rate' => 1.0, 'none' => new stdClass()]);
+        $value = (object) ['rate' => 1.0, 'none' => new stdClass()];
+        $outcome = self::outcomeOf(function (Workflow $workflow) use ($value): void {
+            $this->seen[] = $workflow->step('value', fn () => $value, as: stdClass::class);
             $workflow->sleep('a month', 30 * 86400);
         });
         self::assertSame(['succeeded', 1], [$outcome->state, $outcome->attempts]);
-        self::assertSame(array_fill(0, 2, ['rate' => 1.0, 'none' => []]), $this->seen);
+        self::assertSame(var_export([$value, $value], true), var_export($this->seen, true));
     }
 
     public static function endingsAfterACatch(): array
@@ -58,6 +60,7 @@ final class WorkflowTest extends TestCase
     }
 
     /** @dataProvider endingsAfterACatch */
+    #[DataProvider('endingsAfterACatch')]
     public function testCatchingTheSuspensionChangesNothing(Closure $ending): void
     {
         $outcome = self::outcomeOf(function (Workflow $workflow) use ($ending): mixed {
@@ -82,9 +85,10 @@ final class WorkflowTest extends TestCase
             $workflow->call('bytes', new NewJob('bytes'))->data === "\xff",
             get_debug_type($workflow->call('object', new NewJob('object'))),
             get_debug_type($workflow->call('object', new NewJob('object'), associative: false)),
+            $workflow->call('order', new NewJob('order'), as: Order::class)->number,
         ]);
         $client->drain();
-        self::assertSame(['q', ['cpu', 'gpu'], [], true, 'array', 'stdClass'], $client->jobs()[0]->outcome->output);
+        self::assertSame(['q', ['cpu', 'gpu'], [], true, 'array', 'stdClass', 7], $client->jobs()[0]->outcome->output);
         self::assertCount(3, $client->jobs('queue'));
     }
 
@@ -103,19 +107,21 @@ final class WorkflowTest extends TestCase
     public static function unusableOutputs(): array
     {
         return [
-            ['"output":"cut","output_truncated":true', 'its output was truncated or dropped'],
+            ['"output":"cut","output_truncated":true', 'its output is not available'],
+            ['"output":null,"output_truncated":true,"output_error":"output.total is NAN"', 'output.total is NAN'],
             ['"output":"\ud800"', 'PHP cannot decode'],
         ];
     }
 
     /** @dataProvider unusableOutputs */
+    #[DataProvider('unusableOutputs')]
     public function testAnOutputThatCannotBeUsedFailsPermanently(string $members, string $error): void
     {
         $channel = $this->createStub(Channel::class);
         $channel->method('receive')->willReturn('{"op":"reply","run":1,"request":1,"status":"ready","value":['
             . "{\"id\":\"c\",\"state\":\"succeeded\",\"attempts\":1,$members}]}");
         $call = fn (Workflow $workflow) => $workflow->call('child', new NewJob('queue'));
-        $line = self::client($call)->jobs()[0]->line(3, null);
+        $line = self::client($call)->jobs()[0]->line(null, null);
 
         $answer = json_decode(self::worker($call)->answer($line, $channel));
 
@@ -132,13 +138,16 @@ final class WorkflowTest extends TestCase
             [fn (Workflow $flow) => $flow->call('child', new NewJob('queue', afterBatch: 'a')), 'id or after_batch'],
             [fn (Workflow $flow) => $flow->step('a', fn () => $flow->sleep('b', 1)), 'inside a step'],
             [fn (Workflow $flow, Job $job) => $flow->step('a', fn () => $job->followUp($child)), 'inside a step'],
-            [fn (Workflow $flow) => $flow->step('a', fn () => NAN), 'the step "a" has no JSON form'],
+            [fn (Workflow $flow) => $flow->step('a', fn () => NAN), 'the step "a" cannot be stored: result is NAN'],
+            [fn (Workflow $flow) => $flow->step('a', fn () => new Order(7)), 'give step() its class'],
+            [fn (Workflow $flow) => $flow->call('a', $child, as: Order::class), 'its output is string'],
             [fn (Workflow $flow) => $flow->step('a', fn () => str_repeat('a', 64 << 20)), '64 MiB'],
             [fn (Workflow $flow) => $flow->sleep('', 1), 'a name must be'],
         ];
     }
 
     /** @dataProvider hopelessWorkflows */
+    #[DataProvider('hopelessWorkflows')]
     public function testFailsPermanently(Closure $body, string $error): void
     {
         $outcome = self::outcomeOf($body);
@@ -180,7 +189,7 @@ final class WorkflowTest extends TestCase
         $worker = self::worker(fn (Workflow $workflow) => $workflow->callAll('both', $children));
         $client = new FakeClient($worker);
         $worker->handle('approve', fn () => $client->signal('q', $client->jobs('approval')[0]->id, 'approved', 'yes'));
-        self::assertSame([['payload' => 'yes'], null], $client->enqueueAndWait('q', new NewJob('flow'), 1)->output);
+        self::assertSame(['yes', null], $client->enqueueAndWait('q', new NewJob('flow'), 1)->output);
     }
 
     public function testCancellingASuspendedJobCancelsItsChildren(): void
@@ -216,7 +225,8 @@ final class WorkflowTest extends TestCase
         return (new Worker())
             ->handle('flow', fn (mixed $payload, Job $job) => $body($job->workflow(), $job))
             ->handle('queue', fn (mixed $payload, Job $job) => $job->queue)
-            ->handle('approval', fn (mixed $payload, Job $job) => $job->workflow()->waitForSignal('approved'))
+            ->handle('approval', fn (mixed $payload, Job $job) => $job->workflow()->waitForSignal('approved')->payload)
+            ->handle('order', fn (): Order => new Order(7))
             ->handle('bytes', fn () => new Bytes("\xff"))
             ->handle('object', fn () => new stdClass())
             ->handle('fail', fn () => throw new RuntimeException('out of paper'));

@@ -6,42 +6,45 @@ namespace Ackline\Internal;
 
 use Ackline\Bytes;
 use Ackline\DisableKey;
+use Ackline\InvalidValue;
+use Ackline\NewJob;
 use Ackline\PermanentFailure;
 use Ackline\RetryIn;
 use Ackline\Snooze;
-use JsonException;
 use Throwable;
 
 /**
  * Turns what a handler returned or threw into the line that ends its run.
  *
  * @internal
+ *
+ * @phpstan-import-type Description from NewJob
  */
 final class Answer
 {
     private const MAX_TEXT = 64 * 1024;
+    private const MAX_TRACE = 1024 * 1024;
 
-    /** @param list<array{queue: string, fields: array<string, string>}> $followUps */
-    public static function returned(int $run, mixed $output, array $followUps, bool $retire): string
+    /** @param list<Description> $followUps */
+    public static function returned(int $run, Handler $handler, mixed $output, array $followUps, bool $retire): string
     {
+        $start = "{\"op\":\"done\",\"run\":$run"
+            . ($followUps === [] ? '' : ',"follow_ups":' . Json::encode($followUps))
+            . ($retire ? ',"retire":true' : '');
         try {
-            $members = $output instanceof Bytes
-                ? '"output_base64":"' . base64_encode($output->data) . '"'
-                : '"output":' . Json::encode($output);
-        } catch (JsonException $error) {
-            throw new PermanentFailure("the output has no JSON form: {$error->getMessage()}");
+            $line = $output instanceof Bytes
+                ? "$start,\"output_base64\":\"" . base64_encode($output->data) . '"}'
+                : "$start,\"output\":{$handler->encode($output)}}";
+            if (strlen($line) < Channel::MAX_LINE) {
+                return $line;
+            }
+            $problem = 'the output and the follow-ups are larger than 64 MiB';
+        } catch (InvalidValue $refusal) {
+            $problem = $refusal->getMessage();
         }
-        if ($followUps !== []) {
-            $members .= ',"follow_ups":' . Json::encode($followUps);
-        }
-        if ($retire) {
-            $members .= ',"retire":true';
-        }
-        $line = "{\"op\":\"done\",\"run\":$run,$members}";
-        if (strlen($line) >= Channel::MAX_LINE) {
-            throw new PermanentFailure('the output and the follow-ups are larger than 64 MiB');
-        }
-        return $line;
+        // The work is done, so the job succeeds without its output.
+        $line = "$start," . substr(Json::encodeLossy(['output_error' => $problem]), 1);
+        return strlen($line) < Channel::MAX_LINE ? $line : throw new PermanentFailure('the follow-ups are over 64 MiB');
     }
 
     public static function suspended(int $run, bool $retire): string
@@ -64,27 +67,12 @@ final class Answer
             default => [],
         };
         $cause = $verdict !== [] && $error->getMessage() === '' ? $error->getPrevious() ?? $error : $error;
-        $trace = $error instanceof DisableKey ? [] : ['trace' => substr(self::trace($cause), 0, self::MAX_TEXT)];
+        // A disabled key shows this error as its reason, where frames would be in the way.
+        $trace = Trace::of($cause, withFrames: !$error instanceof DisableKey);
         return Json::encodeLossy(['op' => 'fail'] + $ending + $verdict + ['error' => [
             'class' => get_debug_type($cause),
             'message' => substr($cause->getMessage(), 0, self::MAX_TEXT),
-            ...$trace,
+            ...($trace === '' ? [] : ['trace' => substr($trace, 0, self::MAX_TRACE)]),
         ]]);
-    }
-
-    /** getTraceAsString() can include the arguments of calls, which may be secrets. */
-    private static function trace(Throwable $error): string
-    {
-        $lines = ["at {$error->getFile()}:{$error->getLine()}"];
-        foreach ($error->getTrace() as $index => $frame) {
-            /** @var array{file?: string, line?: int, class?: string, type?: string, function: string} $frame */
-            $place = isset($frame['file'], $frame['line']) ? "{$frame['file']}:{$frame['line']}" : '[internal]';
-            $lines[] = "#$index $place " . ($frame['class'] ?? '') . ($frame['type'] ?? '') . "{$frame['function']}()";
-        }
-        $cause = $error->getPrevious();
-        if ($cause !== null) {
-            $lines[] = 'Caused by ' . get_debug_type($cause) . ": {$cause->getMessage()}\n" . self::trace($cause);
-        }
-        return implode("\n", $lines);
     }
 }

@@ -50,6 +50,14 @@ final class Field
         return preg_match('//u', $value) === 1;
     }
 
+    public static function count(string $option, int $count): int
+    {
+        if ($count < 1 || $count > 0xFFFFFFFF) {
+            throw new InvalidArgumentException("$option must be from 1 to 4294967295");
+        }
+        return $count;
+    }
+
     /** A time in the past means now. */
     public static function delay(string $option, float $seconds): string
     {

@@ -5,14 +5,17 @@ declare(strict_types=1);
 namespace Ackline\Internal;
 
 use Ackline\Bytes;
+use Ackline\Internal\Values\Decoder;
+use Ackline\Internal\Values\Mismatch;
+use Ackline\Internal\Values\Type;
+use Ackline\Internal\Values\Value;
+use Ackline\InvalidValue;
 use Ackline\Job;
 use Ackline\PermanentFailure;
 use Closure;
-use Error;
+use Generator;
 use InvalidArgumentException;
 use ReflectionFunction;
-use ReflectionNamedType;
-use ReflectionUnionType;
 use stdClass;
 
 /**
@@ -23,65 +26,65 @@ use stdClass;
  */
 final class Handler
 {
-    /** @var list<string> The types that the first parameter allows. */
-    private readonly array $types;
+    private readonly Type $takes;
+    /** @var non-empty-list<string> */
+    private readonly array $returns;
 
-    public function __construct(private readonly Closure $callable)
+    /** @param array<string, string|int> $options As the hello has them. */
+    public function __construct(private readonly Closure $callable, public readonly array $options = [])
     {
         $function = new ReflectionFunction($callable);
-        $type = ($function->getParameters()[0] ?? null)?->getType();
-        $types = array_map(
-            static fn (mixed $part): string => $part instanceof ReflectionNamedType ? $part->getName() : 'mixed',
-            $type instanceof ReflectionUnionType ? $type->getTypes() : [$type],
-        );
-        if ($function->getNumberOfRequiredParameters() > 2 || $types === [Job::class]) {
+        $parameter = $function->getParameters()[0] ?? null;
+        $this->takes = $parameter === null ? new Type(['mixed']) : Type::of($parameter);
+        $this->returns = Type::names($function->getReturnType());
+        if ($function->getNumberOfRequiredParameters() > 2 || $this->takes->names === [Job::class]) {
             throw new InvalidArgumentException('a handler takes the payload, and then optionally the Ackline\Job');
         }
-        $this->types = array_values(array_unique($type?->allowsNull() ? [...$types, 'null'] : $types));
+        if ($this->takes->items !== null) {
+            throw new InvalidArgumentException("#[ArrayOf] is for a class's members; give the handler such a class");
+        }
     }
 
     public function __invoke(Job $job): mixed
     {
-        return ($this->callable)($this->argument($job), $job);
+        $output = ($this->callable)($this->argument($job), $job);
+        return $output instanceof Generator
+            ? throw new PermanentFailure('the handler has returned a generator, whose code never runs')
+            : $output;
+    }
+
+    /** Whether it wants a payload's bytes even if they happen to be JSON. */
+    public function takesOnlyBytes(): bool
+    {
+        return $this->takes->names === [Bytes::class];
+    }
+
+    /**
+     * An object is only good as an output if the handler's signature tells its readers which class to ask for.
+     *
+     * @throws InvalidValue
+     */
+    public function encode(mixed $output): string
+    {
+        $class = is_object($output) ? $output::class : stdClass::class;
+        return $class !== stdClass::class && in_array($class, $this->returns, true)
+            ? Value::typed('output', $output, new Type([$class]))
+            : Value::plain('output', $output, forObjects: "declare its class as the handler's return type");
     }
 
     private function argument(Job $job): mixed
     {
         $payload = $job->payload();
-        $actual = get_debug_type($payload);
-        if (in_array($actual, $this->types, true) || $this->types[0] === 'mixed') {
+        if ($this->takes->allows($payload)) {
             return $payload;
         }
-        foreach ($this->types as $type) {
-            $argument = match ($type) {
-                'float' => is_int($payload) ? $payload : null,
-                'iterable' => is_array($payload) ? $payload : null,
-                'object', stdClass::class => is_object($object = $job->payload(false)) && !$object instanceof Bytes
-                    ? $object
-                    : null,
-                // The worker delivers bytes that happen to be valid JSON as JSON.
-                Bytes::class => new Bytes(Json::encode($job->payload(false))),
-                default => is_array($payload) && class_exists($type) ? self::construct($type, $payload) : null,
-            };
-            if ($argument !== null) {
-                return $argument;
-            }
+        if ($payload instanceof Bytes) {
+            throw new PermanentFailure('payload is not JSON, but is declared as ' . implode('|', $this->takes->names));
         }
-        $expected = implode('|', $this->types);
-        throw new PermanentFailure("the handler takes $expected, but the payload is $actual");
-    }
-
-    /**
-     * @param class-string $class
-     * @param array<mixed> $payload
-     */
-    private static function construct(string $class, array $payload): object
-    {
         try {
-            // @mago-expect analysis:unknown-class-instantiation The handler's signature names the class.
-            return new $class(...$payload);
-        } catch (Error $error) {
-            throw new PermanentFailure("the payload does not fit $class: {$error->getMessage()}");
+            return Decoder::decode($job->payload(associative: false), $this->takes);
+        } catch (Mismatch $mismatch) {
+            throw $mismatch->verdict('payload');
         }
     }
 }

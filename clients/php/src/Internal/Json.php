@@ -4,8 +4,6 @@ declare(strict_types=1);
 
 namespace Ackline\Internal;
 
-use Closure;
-use Generator;
 use JsonException;
 use stdClass;
 
@@ -18,12 +16,21 @@ final class Json
     /** @throws JsonException */
     public static function encode(mixed $value): string
     {
-        // json_encode() would turn these into {}, and so hide the mistake.
-        if ($value instanceof Closure || $value instanceof Generator) {
-            throw new JsonException('a ' . $value::class . ' cannot be encoded');
+        // Many a php.ini still has 14 here, which would round floats.
+        $saved = self::usesExactFloats() || !function_exists('ini_set') ? false : ini_set('serialize_precision', '-1');
+        try {
+            /** @var string */
+            return json_encode($value, self::FLAGS);
+        } finally {
+            if ($saved !== false) {
+                ini_set('serialize_precision', $saved);
+            }
         }
-        /** @var string */
-        return json_encode($value, self::FLAGS);
+    }
+
+    public static function usesExactFloats(): bool
+    {
+        return ini_get('serialize_precision') === '-1';
     }
 
     /**
@@ -52,6 +59,6 @@ final class Json
     {
         /** @var stdClass $object */
         $object = self::decode($json, false);
-        return get_object_vars($object)[$name];
+        return get_object_vars($object)[$name] ?? null;
     }
 }

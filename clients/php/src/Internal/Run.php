@@ -6,7 +6,9 @@ namespace Ackline\Internal;
 
 use Ackline\PermanentFailure;
 use JsonException;
+use LogicException;
 use RuntimeException;
+use Throwable;
 
 /**
  * The exchange with the worker during one run. A Job and its Workflow share it rather than refer to each other,
@@ -25,14 +27,38 @@ final class Run
     /** Whether a request was answered with "suspended". The run must then end with "suspend". */
     public bool $suspended = false;
     private int $requests = 0;
+    private readonly int|false $process;
 
     public function __construct(public readonly int $number, private readonly Channel $channel)
     {
+        $this->process = getmypid();
+    }
+
+    /** Whether this is a child that the handler has forked. It shares the socket, but the run is its parent's. */
+    public function isInFork(): bool
+    {
+        return getmypid() !== $this->process;
+    }
+
+    /** Ends a child that has left the handler, before it can end the run or take the next job. */
+    public function exitIfInFork(?Throwable $thrown = null): void
+    {
+        if (!$this->isInFork()) {
+            return;
+        }
+        if ($thrown !== null) {
+            $error = get_debug_type($thrown) . ": {$thrown->getMessage()}\n" . Trace::of($thrown);
+            file_put_contents('php://stderr', "A forked process has thrown $error\n");
+        }
+        exit($thrown === null ? 0 : 1);
     }
 
     /** @param string $members The message's other members, as JSON. */
     public function send(string $op, string $members): void
     {
+        if ($this->isInFork()) {
+            throw new LogicException("a forked process cannot send a $op; only the job's own process can");
+        }
         $line = "{\"op\":\"$op\",\"run\":$this->number,$members}";
         if (strlen($line) >= Channel::MAX_LINE) {
             throw new PermanentFailure("the $op is larger than 64 MiB");
@@ -63,6 +89,10 @@ final class Run
     /** @return array<string, mixed>|null The next message and its "line". It is empty if it was about another run. */
     public function receive(float $seconds): ?array
     {
+        if ($this->isInFork()) {
+            usleep(max(0, (int) ($seconds * 1e6)));
+            return null;
+        }
         $line = $this->channel->receive($seconds);
         if ($line === null) {
             return null;

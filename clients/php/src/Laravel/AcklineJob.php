@@ -59,6 +59,25 @@ final class AcklineJob extends BaseJob implements JobContract
         $this->releaseDelay = (int) $this->secondsUntil($delay);
     }
 
+    /** A child that the job has forked must not go on to Laravel's retries, events and failed(). */
+    public function fire(): void
+    {
+        try {
+            parent::fire();
+        } catch (Throwable $error) {
+            $this->ackline->exitIfInFork($error);
+            throw $error;
+        }
+        $this->ackline->exitIfInFork();
+    }
+
+    /** Laravel asks this as soon as handle() has returned, before a forked child could advance a chain or a batch. */
+    public function isReleased(): bool
+    {
+        $this->ackline->exitIfInFork();
+        return parent::isReleased();
+    }
+
     public function fail($e = null): void
     {
         $this->failure ??= $e;

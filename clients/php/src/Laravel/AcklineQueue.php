@@ -5,26 +5,32 @@ declare(strict_types=1);
 namespace Ackline\Laravel;
 
 use Ackline\Bytes;
+use Ackline\Client;
+use Ackline\EnqueueFailed;
 use Ackline\Internal\Field;
 use Ackline\Internal\Json;
-use Ackline\Internal\Store;
-use Ackline\Job;
+use Ackline\Internal\Redis\Prefix;
+use Ackline\Internal\Redis\Refusal;
+use Ackline\Internal\Redis\Store;
 use Ackline\NewJob;
-use Closure;
+use BackedEnum;
 use DateInterval;
 use DateTimeInterface;
+use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Contracts\Queue\Queue as QueueContract;
+use Illuminate\Queue\Attributes\Delay;
+use Illuminate\Queue\Events\JobQueueing;
 use Illuminate\Queue\Queue;
-use Illuminate\Redis\Connections\Connection;
-use Illuminate\Redis\RedisManager;
 use LogicException;
-use Predis\ClientInterface;
-use Redis;
-use RedisCluster;
-use RedisClusterException;
-use RedisException;
+use Throwable;
+use UnitEnum;
 
-/** The queue connection. Its parameters have no types where Laravel's contract has none. */
+/**
+ * The queue connection. Its parameters have no types where Laravel's contract has none.
+ *
+ * @phpstan-type Wait DateTimeInterface|DateInterval|int|null
+ * @phpstan-type Prepared array{job: object|string, payload: string, delay: Wait, entry: NewJob}
+ */
 final class AcklineQueue extends Queue implements QueueContract
 {
     /** For jobs whose tries are not known here. Laravel ends them, with a permanent failure. */
@@ -33,23 +39,49 @@ final class AcklineQueue extends Queue implements QueueContract
     /** Laravel's alarm should come first. The worker's timeout is for a job that the alarm cannot interrupt. */
     private const TIMEOUT_MARGIN = 5;
     private const NO_TIMEOUT = 365 * 86400;
-    private const FAILURE_NOTE_TTL = 7 * 86400;
+
+    private readonly Client $client;
 
     /** @internal */
     public function __construct(
-        private readonly RedisManager $redis,
-        private readonly string $connection,
+        public readonly RedisConnection $redis,
+        public readonly Prefix $prefix,
+        public readonly Claims $claims,
         private readonly string $default,
-        private readonly string $prefix,
         bool $afterCommit,
     ) {
+        $this->client = new Client($redis, $prefix->name);
         $this->dispatchAfterCommit = $afterCommit;
     }
 
-    /** Counts waiting and running jobs, but not delayed ones. */
     public function size($queue = null): int
     {
-        return $this->withStore(fn (Store $store): int => $store->length($store->key($this->getQueue($queue))));
+        $backlog = $this->backlog($queue);
+        return $backlog->pending + $backlog->reserved + $backlog->delayed;
+    }
+
+    /** @param UnitEnum|string|null $queue */
+    public function pendingSize($queue = null): int
+    {
+        return $this->backlog($queue)->pending;
+    }
+
+    /** @param UnitEnum|string|null $queue */
+    public function delayedSize($queue = null): int
+    {
+        return $this->backlog($queue)->delayed;
+    }
+
+    /** @param UnitEnum|string|null $queue */
+    public function reservedSize($queue = null): int
+    {
+        return $this->backlog($queue)->reserved;
+    }
+
+    /** @param UnitEnum|string|null $queue */
+    public function creationTimeOfOldestPendingJob($queue = null): ?int
+    {
+        return $this->backlog($queue)->waitingSince;
     }
 
     public function push($job, $data = '', $queue = null): mixed
@@ -57,52 +89,50 @@ final class AcklineQueue extends Queue implements QueueContract
         return $this->later(null, $job, $data, $queue);
     }
 
-    /** @param DateTimeInterface|DateInterval|int|null $delay */
+    /** @param Wait $delay */
     public function later($delay, $job, $data = '', $queue = null): mixed
     {
         $queue = $this->getQueue($queue);
-        return $this->enqueueUsing(
-            $job,
-            // @mago-expect analysis:too-many-arguments Later versions of Laravel take the delay.
-            $this->createPayload($job, $queue, $data, $delay),
-            $queue,
-            $delay,
-            fn (string $payload): string => $this->pushRaw($payload, $queue, ['delay' => $delay]),
-        );
+        $payload = $this->createPayload($job, $queue, $data, $delay);
+        // After a commit it would be too late for the caller to roll back.
+        $this->claims->checkDispatch($queue);
+        $add = fn (): string => $this->client->enqueue($queue, $this->entry($payload, $delay));
+        return $this->enqueueUsing($job, $payload, $queue, $delay, $add);
     }
 
+    /** @throws EnqueueFailed */
     public function bulk($jobs, $data = '', $queue = null): void
     {
+        $queue = $this->getQueue($queue);
+        // Every payload is made first, so that a bad job is noticed before any is sent.
+        $prepared = [];
+        $waitsForCommit = false;
         foreach ((array) $jobs as $job) {
             /** @var object|string $job */
-            /** @var DateTimeInterface|DateInterval|int|null $delay */
-            $delay = is_object($job) ? $job->delay ?? null : null;
-            $this->later($delay, $job, $data, $queue);
+            $delay = $this->delayOf($job);
+            $payload = $this->createPayload($job, $queue, $data, $delay);
+            $entry = $this->entry($payload, $delay);
+            $prepared[] = ['job' => $job, 'payload' => $payload, 'delay' => $delay, 'entry' => $entry];
+            $waitsForCommit = $waitsForCommit || $this->shouldDispatchAfterCommit($job);
         }
+        $this->claims->checkDispatch($queue);
+        /** @var Dispatcher $events */
+        $events = $this->container->make('events');
+        // Laravel defers a job, or raises JobQueueing, for one job at a time and before that job is sent.
+        $waitsForCommit || (class_exists(JobQueueing::class) && $events->hasListeners(JobQueueing::class))
+            ? $this->addOneByOne($prepared, $queue)
+            : $this->addInChunks($prepared, $queue);
     }
 
     /**
-     * Laravel's uuid is not used as the job's id, since `queue:retry` sends it again, and a duplicate would be dropped.
-     *
-     * @param array{delay?: DateTimeInterface|DateInterval|int|null} $options
+     * @param array{delay?: Wait} $options
      * @mago-expect analysis:incompatible-parameter-type Each driver has its own options.
      */
     public function pushRaw($payload, $queue = null, array $options = []): string
     {
-        $body = Json::decode($payload);
-        $name = $body['displayName'] ?? null;
-        $tries = isset($body['retryUntil']) ? 0 : (int) ($body['maxTries'] ?? 0);
-        $timeout = isset($body['timeout']) ? (int) $body['timeout'] : null;
-        $job = new NewJob(
-            type: is_string($name) && Field::isName($name) ? $name : 'laravel',
-            payload: new Bytes($payload),
-            delay: isset($options['delay']) ? $this->secondsUntil($options['delay']) : null,
-            timeout: $timeout === null ? null : ($timeout > 0 ? $timeout + self::TIMEOUT_MARGIN : self::NO_TIMEOUT),
-            // If the last try crashes, the extra attempt is where Laravel notices and calls failed().
-            maxAttempts: $tries > 0 && $tries < self::UNLIMITED_ATTEMPTS ? $tries + 1 : self::UNLIMITED_ATTEMPTS,
-        );
         $queue = $this->getQueue($queue);
-        return $this->withStore(fn (Store $store): string => $store->add($store->key($queue), [$job->fields])[0]);
+        $this->claims->checkDispatch($queue);
+        return $this->client->enqueue($queue, $this->entry($payload, $options['delay'] ?? null));
     }
 
     public function pop($queue = null): never
@@ -110,65 +140,96 @@ final class AcklineQueue extends Queue implements QueueContract
         throw new LogicException('queue:work cannot take jobs from Ackline. ' . WorkCommand::USAGE);
     }
 
-    public function getQueue(?string $queue): string
+    public function getQueue(UnitEnum|string|null $queue): string
     {
-        return Field::queue($queue ?: $this->default);
+        $name = $queue instanceof UnitEnum ? ($queue instanceof BackedEnum ? $queue->value : $queue->name) : $queue;
+        $name = (string) ($name ?: $this->default);
+        // Laravel 13 can forward one queue to another.
+        return Field::queue(method_exists($this, 'resolveQueue') ? (string) $this->resolveQueue($name) : $name);
     }
 
-    /**
-     * Leaves word for the next attempt that Laravel has already failed this job.
-     *
-     * @internal
-     */
-    public function noteFailure(Job $job, string $reason): void
-    {
-        // This is called from a signal handler, which may have interrupted a command on the shared connection.
-        $store = $this->storeOver($this->redis->resolve($this->connection));
-        $store->set($this->noteKey($job, $job->attempt), $reason, self::FAILURE_NOTE_TTL);
-    }
-
-    /**
-     * The note is removed, since `ackline dead retry` uses the same id and attempt numbers again.
-     *
-     * @internal
-     */
-    public function takeFailureNote(Job $job): ?string
-    {
-        $key = $this->noteKey($job, $job->attempt - 1);
-        return $this->withStore(function (Store $store) use ($key): ?string {
-            $reason = $store->get($key);
-            if ($reason !== null) {
-                $store->delete($key);
-            }
-            return $reason;
-        });
-    }
-
-    private function noteKey(Job $job, int $attempt): string
-    {
-        return "$this->prefix-laravel:failed:$job->queue:$job->id:$attempt";
-    }
-
-    private function storeOver(Connection $connection): Store
-    {
-        /** @var Redis|RedisCluster|ClientInterface $client */
-        $client = $connection->client();
-        return Store::over($client, $this->prefix);
-    }
-
-    /**
-     * @template T
-     * @param Closure(Store): T $command
-     * @return T
-     */
-    private function withStore(Closure $command): mixed
+    /** @param list<Prepared> $prepared */
+    private function addInChunks(array $prepared, string $queue): void
     {
         try {
-            return $command($this->storeOver($this->redis->connection($this->connection)));
-        } catch (RedisException | RedisClusterException $error) {
-            // A phpredis client that has once failed to reconnect stays broken, and this process may live for long.
-            $this->redis->purge($this->connection);
-            throw $error;
+            $ids = $this->client->enqueueMany($queue, array_column($prepared, 'entry'));
+        } catch (EnqueueFailed $failure) {
+            $this->announce($prepared, $queue, $failure->added);
+            throw $failure;
         }
+        $this->announce($prepared, $queue, $ids);
+    }
+
+    /**
+     * Has Laravel raise its events for jobs that have been added.
+     *
+     * @param list<Prepared> $prepared
+     * @param array<int, string> $ids
+     */
+    private function announce(array $prepared, string $queue, array $ids): void
+    {
+        foreach ($ids as $position => $id) {
+            ['job' => $job, 'payload' => $payload, 'delay' => $delay] = $prepared[$position];
+            $this->enqueueUsing($job, $payload, $queue, $delay, static fn (): string => $id);
+        }
+    }
+
+    /** @param list<Prepared> $prepared */
+    private function addOneByOne(array $prepared, string $queue): void
+    {
+        $added = $uncertain = [];
+        foreach ($prepared as $position => $each) {
+            $add = function () use ($queue, $each, $position, &$added): string {
+                return $added[$position] = $this->client->enqueue($queue, $each['entry']);
+            };
+            // A job that waits for a commit stays uncertain.
+            $uncertain[$position] = $position;
+            try {
+                $this->enqueueUsing($each['job'], $each['payload'], $queue, $each['delay'], $add);
+            } catch (Throwable $error) {
+                $settled = $added + (Refusal::code($error) === null ? [] : [$position => true]);
+                $open = array_keys(array_diff_key($uncertain, $settled));
+                throw new EnqueueFailed(count($prepared), $added, $open, $error);
+            }
+        }
+    }
+
+    /** @return Wait */
+    private function delayOf(object|string $job): mixed
+    {
+        /** @var Wait */
+        return match (true) {
+            is_string($job) => null,
+            class_exists(Delay::class) => $this->getAttributeValue($job, Delay::class, 'delay'),
+            default => $job->delay ?? null,
+        };
+    }
+
+    /**
+     * Laravel's uuid is not used as the job's id, since `queue:retry` sends it again, and a duplicate would be dropped.
+     *
+     * @param Wait $delay
+     */
+    private function entry(string $payload, mixed $delay): NewJob
+    {
+        $body = Json::decode($payload);
+        $name = $body['displayName'] ?? null;
+        $tries = isset($body['retryUntil']) ? 0 : (int) ($body['maxTries'] ?? 0);
+        $timeout = isset($body['timeout']) ? (int) $body['timeout'] : null;
+        return new NewJob(
+            type: is_string($name) && Field::isName($name) ? $name : 'laravel',
+            payload: new Bytes($payload),
+            delay: $delay === null ? null : $this->secondsUntil($delay),
+            timeout: $timeout === null ? null : ($timeout > 0 ? $timeout + self::TIMEOUT_MARGIN : self::NO_TIMEOUT),
+            // If the last try crashes, the extra attempt is where Laravel notices and calls failed().
+            maxAttempts: $tries > 0 && $tries < self::UNLIMITED_ATTEMPTS ? $tries + 1 : self::UNLIMITED_ATTEMPTS,
+            meta: [Claims::FIELD => $this->claims->identity],
+        );
+    }
+
+    private function backlog(UnitEnum|string|null $queue): Backlog
+    {
+        $key = $this->prefix->key($this->getQueue($queue));
+        return $this->redis->run(static fn (Store $store): Backlog => Backlog::read($store, $key));
     }
 }

@@ -4,6 +4,8 @@ declare(strict_types=1);
 
 namespace Ackline\Laravel;
 
+use Ackline\Internal\Environment;
+use Ackline\Internal\Redis\Prefix;
 use Illuminate\Contracts\Config\Repository;
 use Illuminate\Queue\QueueManager;
 use Illuminate\Redis\RedisManager;
@@ -18,13 +20,28 @@ final class AcklineServiceProvider extends ServiceProvider
         if (!$config->has('queue.connections.ackline')) {
             $config->set('queue.connections.ackline', ['driver' => 'ackline', 'queue' => 'default']);
         }
-        $this->callAfterResolving('queue', function (QueueManager $manager): void {
-            $manager->addConnector('ackline', function (): Connector {
+        self::defaultThePrefix($config);
+        $this->callAfterResolving('queue', function (QueueManager $manager) use ($config): void {
+            $manager->addConnector('ackline', function () use ($config): Connector {
                 /** @var RedisManager $redis */
                 $redis = $this->app->make('redis');
-                return new Connector($redis);
+                return new Connector($redis, $config);
             });
         });
-        $this->commands([WorkCommand::class]);
+        $this->commands([WorkCommand::class, ClaimCommand::class]);
+    }
+
+    /** The variable goes into the settings, because .env is not read once those are cached. */
+    private static function defaultThePrefix(Repository $config): void
+    {
+        $prefix = Environment::variable(Prefix::VARIABLE);
+        /** @var array<string, array{driver?: string, prefix?: ?string}> $connections */
+        $connections = $config->get('queue.connections');
+        foreach ($connections as $name => $connection) {
+            if (($connection['driver'] ?? null) === 'ackline') {
+                $connections[$name]['prefix'] = $connection['prefix'] ?? $prefix;
+            }
+        }
+        $config->set('queue.connections', $connections);
     }
 }

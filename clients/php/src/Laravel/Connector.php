@@ -4,25 +4,51 @@ declare(strict_types=1);
 
 namespace Ackline\Laravel;
 
+use Ackline\Internal\Field;
+use Ackline\Internal\Redis\Prefix;
+use Illuminate\Contracts\Config\Repository;
 use Illuminate\Queue\Connectors\ConnectorInterface;
 use Illuminate\Redis\RedisManager;
+use Illuminate\Support\ConfigurationUrlParser;
 
 /** @internal */
 final class Connector implements ConnectorInterface
 {
-    public function __construct(private readonly RedisManager $redis)
+    public function __construct(private readonly RedisManager $redis, private readonly Repository $settings)
     {
     }
 
     public function connect(array $config): AcklineQueue
     {
-        /** @var array{connection?: string, queue?: string, prefix?: string, after_commit?: scalar} $config */
+        /**
+         * @var array{
+         *     connection?: string, queue?: string, prefix?: string, identity?: string, after_commit?: scalar,
+         * } $config
+         */
+        $connection = new RedisConnection($this->redis, $config['connection'] ?? 'default');
+        $prefix = new Prefix($config['prefix'] ?? null);
+        $identity = $config['identity'] ?? $this->keyPrefixOf($connection->name);
         return new AcklineQueue(
-            $this->redis,
-            $config['connection'] ?? 'default',
+            $connection,
+            $prefix,
+            new Claims($connection, $prefix, Field::name('identity', $identity === '' ? '(no prefix)' : $identity)),
             $config['queue'] ?? 'default',
-            $config['prefix'] ?? 'ackline',
             (bool) ($config['after_commit'] ?? false),
         );
+    }
+
+    /** This reads the settings and not the client, whose prefix some packages change for each tenant. */
+    private function keyPrefixOf(string $connection): string
+    {
+        /** @var array<string, mixed>|string|null $own */
+        $own = $this->settings->get("database.redis.$connection");
+        /** @var array{prefix?: ?string, options?: array{prefix?: ?string}} $own */
+        $own = (new ConfigurationUrlParser())->parseConfiguration($own ?? []);
+        /** @var string|false|null $prefix */
+        $prefix = $own['prefix']
+            ?? $own['options']['prefix']
+            ?? ($own === [] ? $this->settings->get('database.redis.clusters.options.prefix') : null)
+            ?? $this->settings->get('database.redis.options.prefix');
+        return (string) $prefix;
     }
 }

@@ -8,160 +8,142 @@ use Ackline\Job;
 use Ackline\PermanentFailure;
 use Ackline\Snooze;
 use Illuminate\Contracts\Cache\Repository;
+use Illuminate\Contracts\Debug\ExceptionHandler;
+use Illuminate\Contracts\Events\Dispatcher;
+use Illuminate\Database\DetectsLostConnections;
+use Illuminate\Foundation\Application;
+use Illuminate\Queue\Events\Looping;
 use Illuminate\Queue\Worker;
 use Illuminate\Queue\WorkerOptions;
 use Throwable;
 
 /**
- * One turn of Laravel's own worker loop, so that Laravel alone decides about tries, backoff, events and failed().
+ * One turn of queue:work's loop. Laravel's own worker runs the job, and so decides about tries, backoff, events and
+ * failed(). Only its public methods are used, since the others change within a major version.
  *
  * @internal
  */
-final class JobRunner extends Worker
+final class JobRunner
 {
-    private const PAUSE_SECONDS = 3;
-    private const RESTART_CHECK_NANOSECONDS = 1_000_000_000;
+    use DetectsLostConnections;
 
-    private ?AcklineJob $acklineJob = null;
-    /** @var int|null */
-    private readonly mixed $restartAtStart;
-    private int|float $nextRestartCheck = 0;
+    private const PAUSE_SECONDS = 3;
+    private const FOREIGN_JOB_SECONDS = 60;
+
+    private readonly Scope $scope;
+    private readonly RestartSignal $restart;
+    private readonly FailureNotes $notes;
+    private readonly Alarm $alarm;
 
     public function __construct(
-        Worker $laravel,
+        private readonly Application $app,
+        private readonly Worker $laravel,
+        private readonly WorkerOptions $options,
+        private readonly AcklineQueue $queue,
+        private readonly Dispatcher $events,
         Repository $cache,
-        private readonly AcklineQueue $acklineQueue,
-        private readonly WorkerOptions $acklineOptions,
     ) {
-        parent::__construct(
-            $laravel->manager,
-            $laravel->events,
-            $laravel->exceptions,
-            $laravel->isDownForMaintenance,
-            $laravel->resetScope,
-        );
-        $this->setCache($cache);
-        $this->restartAtStart = $this->getTimestampOfLastQueueRestart();
+        $laravel->setCache($cache);
+        $this->scope = new Scope($app);
+        $this->restart = new RestartSignal($cache);
+        $this->notes = new FailureNotes($queue->redis, $queue->prefix);
+        $this->alarm = new Alarm($laravel, $options, $events, $cache, $this->notes);
     }
 
     public function __invoke(mixed $payload, Job $run): void
     {
-        if (!is_array($payload) || !is_string($payload['job'] ?? null)) {
-            throw new PermanentFailure('the payload is not that of a Laravel job');
+        try {
+            $obstacle = $this->obstacle($payload, $run);
+        } catch (Throwable $error) {
+            // The job has not run, so this must not cost it a try.
+            $obstacle = new Snooze(self::PAUSE_SECONDS, "Laravel is not ready for the job: {$error->getMessage()}");
         }
-        // This comes before the job, so that a process that was idle during a deploy does not run it with old code.
-        if ($this->wasToldToRestart()) {
-            $run->retireProcess();
-            throw new Snooze(0, 'its process is replaced after queue:restart');
-        }
-        $connection = $this->acklineQueue->getConnectionName();
-        if (!$this->daemonShouldRun($this->acklineOptions, $connection, $run->queue)) {
-            throw new Snooze(self::PAUSE_SECONDS, 'the application is down for maintenance, or paused', throttle: true);
-        }
-        // @mago-expect analysis:redundant-comparison,redundant-condition Laravel's docblock leaves out null.
-        if ($this->resetScope !== null) {
-            ($this->resetScope)();
+        if ($obstacle !== null) {
+            throw $obstacle;
         }
         // Laravel would catch Suspended, count it as a failure and perhaps call failed().
         $run->refuseWorkflow('a Laravel job cannot use durable steps; write a handler for Ackline\Worker instead');
-        $job = new AcklineJob($this->acklineQueue->getContainer(), $connection, $run);
-        $failure = $run->attempt > 1 ? $this->notedFailure($run) : null;
-        if ($failure !== null) {
-            throw new PermanentFailure($failure);
-        }
-        $verdict = $job->verdict($this->processWithAlarm($job));
+        $job = new AcklineJob($this->app, $this->queue->getConnectionName(), $run);
+        $verdict = $job->verdict($this->process($job));
         if ($verdict !== null) {
             throw $verdict;
         }
     }
 
-    /**
-     * Laravel calls this after a timeout, when it may have failed the job. An answer to the worker would not do,
-     * because the worker retries any failure that comes after its own timeout, and failed() would run again.
-     *
-     * @mago-expect analysis:incompatible-parameter-count $rest is optional, and is for later versions of Laravel.
-     */
-    public function kill($status = 0, ...$rest): never
+    /** Readies the application for the job, and returns the answer to the worker if the job must not run now. */
+    private function obstacle(mixed $payload, Job $run): Snooze|PermanentFailure|null
     {
-        $job = $this->acklineJob;
-        try {
-            if ($job !== null) {
-                $reason = "{$job->resolveName()} has timed out";
-                file_put_contents('php://stderr', "$reason\n");
-                if ($job->hasFailed()) {
-                    $this->acklineQueue->noteFailure($job->ackline, $reason);
-                }
-            }
-        } finally {
-            parent::kill($status, ...$rest);
+        $this->scope->reset();
+        $foreign = $this->refusalOfForeignJob($run);
+        if ($foreign !== null) {
+            return $foreign;
         }
+        if (!is_array($payload) || !is_string($payload['job'] ?? null)) {
+            return new PermanentFailure('the payload is not that of a Laravel job');
+        }
+        // This comes before the job, so that a process that was idle during a deploy does not run it with old code.
+        if ($this->restart->hasCome()) {
+            $run->retireProcess();
+            return new Snooze(0, 'its process is replaced after queue:restart');
+        }
+        if ($this->isPaused($run->queue)) {
+            return new Snooze(self::PAUSE_SECONDS, 'the application is paused or down for maintenance', throttle: true);
+        }
+        $failure = $run->attempt > 1 ? $this->notes->take($run) : null;
+        return $failure === null ? null : new PermanentFailure($failure);
     }
 
-    /** The alarm also comes before the worker's own timeout, so that Laravel sees every timeout. */
-    protected function timeoutForJob($job, WorkerOptions $options): int
+    /** Such a job is only ever snoozed, since it is not for this application to use its tries or to end it. */
+    private function refusalOfForeignJob(Job $run): ?Snooze
     {
-        /** @var AcklineJob $job */
-        $left = (int) max(1, min($job->ackline->secondsLeft(), 2 ** 31 - 1));
-        $timeout = (int) parent::timeoutForJob($job, $options);
-        return $timeout > 0 ? min($timeout, $left) : $left;
+        $claims = $this->queue->claims;
+        /** @var string|null $sender */
+        $sender = $run->meta[Claims::FIELD] ?? null;
+        try {
+            $isOwn = $sender === $claims->identity
+                || in_array($sender ?? $claims->identity, $claims->owners($run->queue, $sender), true);
+        } catch (QueueClaimed $refusal) {
+            // The next process will not start, so this worker stops taking the queue's jobs.
+            $run->retireProcess();
+            return new Snooze(0, $refusal->getMessage());
+        }
+        if ($isOwn) {
+            return null;
+        }
+        $reason = "the job is from the Laravel application \"$sender\", and this one is \"$claims->identity\". "
+            . "Give that one its own ACKLINE_PREFIX, or have it run: php artisan ackline:claim $run->queue --share";
+        $run->log($reason, 'error');
+        return new Snooze(self::FOREIGN_JOB_SECONDS, $reason);
     }
 
-    private function wasToldToRestart(): bool
+    private function isPaused(string $queue): bool
     {
-        if (hrtime(true) < $this->nextRestartCheck) {
-            return false;
-        }
-        try {
-            return $this->queueShouldRestart($this->restartAtStart);
-        } catch (Throwable $error) {
-            // The job may not need the cache, and must not lose a try to it.
-            file_put_contents('php://stderr', "Cannot check for queue:restart: {$error->getMessage()}\n");
-            return false;
-        } finally {
-            $this->nextRestartCheck = hrtime(true) + self::RESTART_CHECK_NANOSECONDS;
-        }
+        return (!$this->options->force && $this->app->isDownForMaintenance())
+            || $this->events->until(new Looping($this->queue->getConnectionName(), $queue, $this->options)) === false;
     }
 
-    private function notedFailure(Job $run): ?string
+    private function process(AcklineJob $job): ?Throwable
     {
+        $connection = $job->getConnectionName();
         try {
-            return $this->acklineQueue->takeFailureNote($run);
-        } catch (Throwable $error) {
-            // The job has not run, so this must not cost it a try.
-            throw new Snooze(self::PAUSE_SECONDS, "Laravel cannot reach Redis: {$error->getMessage()}");
-        }
-    }
-
-    private function processWithAlarm(AcklineJob $job): ?Throwable
-    {
-        $this->acklineJob = $job;
-        $hasAlarm = $this->supportsAsyncSignals();
-        if ($hasAlarm) {
-            pcntl_async_signals(true);
-            $this->registerTimeoutHandler($job, $this->acklineOptions);
-        }
-        try {
-            $this->process($job->getConnectionName(), $job, $this->acklineOptions);
+            $this->alarm->during($job, fn () => $this->laravel->process($connection, $job, $this->options));
             return null;
         } catch (Throwable $error) {
-            $this->reportSafely($error);
+            if (WorkerSwitch::isOn('reportJobExceptions')) {
+                $this->report($error);
+            }
             // queue:work exits here, to get new connections.
-            if ($this->causedByLostConnection($error)) {
+            if (WorkerSwitch::isOn('stopOnLostConnection') && $this->causedByLostConnection($error)) {
                 $job->ackline->retireProcess();
             }
             return $error;
-        } finally {
-            if ($hasAlarm) {
-                $this->resetTimeoutHandler();
-            }
-            $this->acklineJob = null;
         }
     }
 
-    private function reportSafely(Throwable $error): void
+    private function report(Throwable $error): void
     {
         try {
-            $this->exceptions->report($error);
+            $this->app->make(ExceptionHandler::class)->report($error);
         } catch (Throwable $unreported) {
             // A broken log must not change what Laravel has decided about the job.
             file_put_contents('php://stderr', "Cannot report the job's exception: {$unreported->getMessage()}\n");

@@ -8,6 +8,7 @@ use Ackline\Worker;
 use Illuminate\Console\Command;
 use Illuminate\Contracts\Cache\Repository;
 use Illuminate\Contracts\Events\Dispatcher;
+use Illuminate\Foundation\Application;
 use Illuminate\Queue\Events\JobFailed;
 use Illuminate\Queue\Failed\FailedJobProviderInterface;
 use Illuminate\Queue\QueueManager;
@@ -37,6 +38,8 @@ final class WorkCommand extends Command
         /** @var string $connection */
         $connection = $this->argument('connection');
         $queue = $manager->connection($connection);
+        /** @var Application $app */
+        $app = $this->laravel;
         $problem = match (true) {
             preg_match('/^\d+$/D', $this->text('tries')) !== 1 => '--tries must be a whole number.',
             preg_match('/^\d+$/D', $this->text('timeout')) !== 1 => '--timeout must be a whole number.',
@@ -44,7 +47,7 @@ final class WorkCommand extends Command
                 => '--backoff must be whole numbers, separated by commas.',
             !$queue instanceof AcklineQueue => 'That queue connection does not use the driver "ackline".',
             !getenv('ACKLINE_SOCKET') => 'ACKLINE_SOCKET is not set. ' . self::USAGE,
-            default => null,
+            default => (new StartChecks($app, $queue))->problem(),
         };
         if ($problem !== null) {
             $this->error($problem);
@@ -59,9 +62,9 @@ final class WorkCommand extends Command
         /** @var LaravelWorker $worker */
         $worker = $this->laravel->make('queue.worker');
         /** @var AcklineQueue $queue */
-        $runner = new JobRunner($worker, $cache, $queue, $this->workerOptions());
+        $runner = new JobRunner($app, $worker, $options = $this->workerOptions(), $queue, $events, $cache);
         (new Worker())->fallback($runner)->run();
-        return $runner->stop();
+        return (int) $worker->stop(LaravelWorker::EXIT_SUCCESS, $options);
     }
 
     private function workerOptions(): WorkerOptions

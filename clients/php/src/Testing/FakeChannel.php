@@ -40,6 +40,10 @@ final class FakeChannel implements Channel
             $this->job->checkpoint = $message['value'];
             $this->inbox[] = Json::encode(['op' => 'reply', 'run' => 1, 'request' => $message['request']]);
         } else {
+            if ($message['op'] === 'save_step') {
+                // With arrays, {} would be stored as [].
+                $message['value'] = Json::member($line, 'value');
+            }
             /** @var StepRequest|SaveRequest $message */
             $members = $this->job->journal->answer($this->job, $message);
             $this->inbox[] = "{\"op\":\"reply\",\"run\":1,\"request\":{$message['request']},$members}";

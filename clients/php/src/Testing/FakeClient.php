@@ -19,15 +19,15 @@ use stdClass;
 /**
  * Records jobs in memory, and runs them on request. It needs no Redis, and skips delays, backoffs and sleeps.
  *
+ * @phpstan-import-type Description from NewJob
  * @phpstan-type Ending array{
- *     op: 'done'|'fail'|'snooze'|'suspend', output?: mixed, output_base64?: string, reason?: string,
- *     follow_ups?: list<object{queue: string, fields: stdClass}>,
+ *     op: 'done'|'fail'|'snooze'|'suspend', output?: mixed, output_base64?: string, output_error?: string,
+ *     reason?: string, follow_ups?: list<stdClass>,
  *     error?: object{class: string, message: string}, permanent?: true, disable_key?: true,
  * }
  */
 final class FakeClient implements Producer
 {
-    private const MAX_ATTEMPTS = 15;
     private const MAX_SNOOZES = 100;
     private const MAX_SUSPENSIONS = 1000;
 
@@ -35,9 +35,14 @@ final class FakeClient implements Producer
     private array $jobs = [];
     private readonly FakeSignals $signals;
 
-    /** @param Worker $worker The handlers. They are needed only to drain or wait. */
-    public function __construct(private readonly Worker $worker = new Worker())
-    {
+    /**
+     * @param Worker $worker The handlers. They are needed only to drain or wait.
+     * @param int $maxOutput The worker's setting of that name, in bytes.
+     */
+    public function __construct(
+        private readonly Worker $worker = new Worker(),
+        private readonly int $maxOutput = 1024 * 1024,
+    ) {
         $this->signals = new FakeSignals();
     }
 
@@ -104,6 +109,13 @@ final class FakeClient implements Producer
         return $this->jobs[] = new FakeJob($queue, $id, $fields, new FakeJournal($this->signals));
     }
 
+    /** @param Description $job */
+    private function addDescribed(array $job): FakeJob
+    {
+        $bytes = isset($job['payload_base64']) ? ['payload' => (string) base64_decode($job['payload_base64'])] : [];
+        return $this->add($job['queue'], $job['fields'] + $bytes);
+    }
+
     private function find(string $queue, string $id): ?FakeJob
     {
         $found = array_filter($this->jobs, fn (FakeJob $job) => $job->queue === $queue && $job->id === $id);
@@ -127,7 +139,7 @@ final class FakeClient implements Producer
     /** The missing signal or the disabled key, if neither the job nor any of its children can go on. */
     private function obstacle(FakeJob $job): ?string
     {
-        if ($job->cancelReason !== null) {
+        if ($job->cancelReason === 'cancelled') {
             return null;
         }
         if ($job->heldReason !== null) {
@@ -169,7 +181,7 @@ final class FakeClient implements Producer
         $snoozes = $suspensions = 0;
         while ($job->outcome === null && $this->obstacle($job) === null) {
             $waits = $job->awaitedSignal !== null || $job->heldReason !== null || $job->journal->children !== [];
-            if ($job->cancelReason !== null && $waits) {
+            if ($job->cancelReason === 'cancelled' && $waits) {
                 self::cancel($job);
                 return;
             }
@@ -195,11 +207,11 @@ final class FakeClient implements Producer
      */
     private function run(FakeJob $job): array
     {
-        $maxAttempts = (int) ($job->fields['max_attempts'] ?? self::MAX_ATTEMPTS);
+        $handler = $this->worker->handlerFor($job->type);
         $job->awaitedSignal = null;
         $job->started = true;
         $job->journal->startRun();
-        $line = $job->line($maxAttempts, $this->finishedBatch($job));
+        $line = $job->line($handler, $this->finishedBatch($job));
         /** @var stdClass $message */
         $message = Json::decode((string) $this->worker->answer($line, new FakeChannel($job)), false);
         /** @var Ending $answer */
@@ -207,30 +219,48 @@ final class FakeClient implements Producer
         $error = isset($answer['error'])
             ? "{$answer['error']->class}: {$answer['error']->message}"
             : $job->journal->refusal;
-        $isFinal = isset($answer['permanent']) || isset($answer['disable_key']) || $job->attempt >= $maxAttempts;
+        $isFinal = isset($answer['permanent']) || isset($answer['disable_key']);
+        $stop = $job->cancelReason;
+        $job->cancelReason = $stop === 'cancelled' ? $stop : null;
         if ($answer['op'] === 'done') {
             foreach ($answer['follow_ups'] ?? [] as $followUp) {
-                /** @var array<string, string> $fields */
-                $fields = (array) $followUp->fields;
-                $this->add($followUp->queue, $fields);
+                /** @var Description $description */
+                $description = Json::decode(Json::encode($followUp));
+                $this->addDescribed($description);
             }
-            $output = array_intersect_key($answer, ['output' => true, 'output_base64' => true]);
-            self::end($job, 'succeeded', $output);
-        } elseif ($job->cancelReason !== null) {
+            self::end($job, 'succeeded', $this->storedOutput($answer));
+        } elseif ($stop === 'cancelled') {
             self::end($job, 'cancelled', ['error' => $error]);
         } elseif ($error === null) {
-            foreach ($job->journal->newChildren as $child) {
-                $job->journal->children[] = $this->add($child['queue'], $child['fields']);
-            }
+            array_push($job->journal->children, ...array_map($this->addDescribed(...), $job->journal->newChildren));
+        } elseif ($stop !== null && $stop !== 'timeout') {
+            // A run that a deploy has cut off uses no attempt.
+            return $answer;
         } elseif (isset($answer['disable_key'], $job->fields['key'])) {
             $job->heldReason = $error;
-        } elseif ($answer['op'] === 'suspend' || $isFinal) {
+        } elseif ($answer['op'] === 'suspend' || $isFinal || $job->attempt >= $job->maxAttempts($handler)) {
             self::end($job, 'dead', ['error' => $error]);
         } else {
             $job->attempt++;
-            $job->checkpoint = null;
+            $job->checkpoint = $stop === null ? null : $job->checkpoint;
         }
         return $answer;
+    }
+
+    /**
+     * @param Ending $answer
+     * @return array<string, mixed> The members of the outcome that tell of the output.
+     */
+    private function storedOutput(array $answer): array
+    {
+        $size = strlen(isset($answer['output_base64'])
+            ? (string) base64_decode($answer['output_base64'])
+            : Json::encode($answer['output'] ?? null));
+        $problem = $answer['output_error']
+            ?? ($size > $this->maxOutput ? "the output has $size bytes, and max_output is $this->maxOutput" : null);
+        return $problem === null
+            ? array_intersect_key($answer, ['output' => true, 'output_base64' => true])
+            : ['output' => null, 'output_truncated' => true, 'output_error' => $problem];
     }
 
     private static function cancel(FakeJob $job): void

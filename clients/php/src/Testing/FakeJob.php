@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Ackline\Testing;
 
 use Ackline\Bytes;
+use Ackline\Internal\Handler;
 use Ackline\Internal\Json;
 use Ackline\Outcome;
 use JsonException;
@@ -12,6 +13,8 @@ use JsonException;
 /** A job that a FakeClient was given, and what has happened to it. */
 final class FakeJob
 {
+    private const MAX_ATTEMPTS = 15;
+    private const TIMEOUT_MS = 300_000;
     private const OPTIONS = [
         'type', 'payload', 'encoding', 'id', 'key', 'delay', 'run_at', 'expires_in', 'timeout', 'max_attempts',
         'batch', 'after_batch', 'reply_to', 'traceparent', 'tracestate',
@@ -29,7 +32,7 @@ final class FakeJob
     public array $logs = [];
     /** Set it before draining to test how a job resumes. */
     public mixed $checkpoint = null;
-    /** Set it before draining to have the job asked to stop. */
+    /** Set it before draining to have the job asked to stop. Any reason but "cancelled" holds for one run. */
     public ?string $cancelReason = null;
     /** The name of the signal that the job is suspended for, if it waits with no timeout. */
     public ?string $awaitedSignal = null;
@@ -64,7 +67,7 @@ final class FakeJob
      * @internal
      * @param array<string, int|string>|null $finishedBatch
      */
-    public function line(int $maxAttempts, ?array $finishedBatch): string
+    public function line(?Handler $handler, ?array $finishedBatch): string
     {
         $message = Json::encode([
             'op' => 'run',
@@ -72,16 +75,22 @@ final class FakeJob
             'id' => $this->id,
             'queue' => $this->queue,
             'attempt' => $this->attempt,
-            'max_attempts' => $maxAttempts,
+            'max_attempts' => $this->maxAttempts($handler),
             'idempotency_key' => "$this->queue:$this->id",
             'meta' => array_diff_key($this->fields, array_flip(self::OPTIONS)),
             'checkpoint' => $this->checkpoint,
-            'timeout_ms' => (int) ($this->fields['timeout'] ?? 300_000),
+            'timeout_ms' => (int) ($this->fields['timeout'] ?? $handler?->options['timeout'] ?? self::TIMEOUT_MS),
             'finished_batch' => $finishedBatch,
         ] + array_intersect_key($this->fields, array_flip(['type', 'key', 'batch', 'traceparent', 'tracestate'])));
-        $payload = $this->payload instanceof Bytes
-            ? '"payload_base64":"' . base64_encode($this->payload->data) . '"'
+        $payload = $this->payload instanceof Bytes || $handler?->takesOnlyBytes()
+            ? '"payload_base64":"' . base64_encode($this->fields['payload']) . '"'
             : '"payload":' . $this->fields['payload'];
         return substr($message, 0, -1) . ",$payload}";
+    }
+
+    /** @internal */
+    public function maxAttempts(?Handler $handler): int
+    {
+        return (int) ($this->fields['max_attempts'] ?? $handler?->options['max_attempts'] ?? self::MAX_ATTEMPTS);
     }
 }

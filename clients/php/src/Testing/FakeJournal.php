@@ -6,6 +6,7 @@ namespace Ackline\Testing;
 
 use Ackline\Internal\Field;
 use Ackline\Internal\Json;
+use Ackline\NewJob;
 use LogicException;
 
 /**
@@ -14,9 +15,10 @@ use LogicException;
  *
  * @internal
  *
+ * @phpstan-import-type Description from NewJob
  * @phpstan-type StepRequest array{
  *     op: 'step'|'sleep'|'call'|'wait_for_signal', request: int, name: string, timeout?: string,
- *     jobs?: list<array{queue: string, fields: array<string, string>}>,
+ *     jobs?: list<Description>,
  * }
  * @phpstan-type SaveRequest array{op: 'save_step', request: int, step: string, value: mixed}
  */
@@ -26,7 +28,7 @@ final class FakeJournal
 
     /** Why the job has to die, after a request that was not valid. */
     public ?string $refusal = null;
-    /** @var list<array{queue: string, fields: array<string, string>}> The children to add when the run ends. */
+    /** @var list<Description> The children to add when the run ends. */
     public array $newChildren = [];
     /** @var list<FakeJob> The children that the job is suspended for. */
     public array $children = [];
@@ -92,7 +94,7 @@ final class FakeJournal
         return self::SUSPENDED;
     }
 
-    /** @param list<array{queue: string, fields: array<string, string>}> $jobs */
+    /** @param list<Description> $jobs */
     private function call(string $key, array $jobs): string
     {
         if ($jobs === []) {

@@ -4,6 +4,9 @@ declare(strict_types=1);
 
 use Ackline\Bytes;
 use Ackline\Job;
+use Ackline\NewJob;
+use Ackline\PermanentFailure;
+use Ackline\Tests\Order;
 use Ackline\Worker;
 
 require __DIR__ . '/../autoload.php';
@@ -33,4 +36,41 @@ require __DIR__ . '/../autoload.php';
         $job->workflow()->sleep('nap', 0.2);
         return [$value, getmypid()];
     })
+    ->handle('declared', fn (mixed $payload, Job $job) => [$job->maxAttempts, $job->secondsLeft() > 3000], ...[
+        'timeout' => 3600, 'killAfter' => 0, 'maxAttempts' => 2, 'backoff' => 0.5, 'maxBackoff' => 60,
+        'expiresIn' => 600, 'maxSnooze' => 60, 'maxCrashes' => 1, 'resultTtl' => 86400,
+    ])
+    ->handle('meta', fn (mixed $payload, Job $job) => $job->meta)
+    ->handle('order', fn (Order $order) => $order->number)
+    ->handle('pass bytes on', function (Bytes $payload, Job $job): Bytes {
+        $reversed = $job->workflow()->call('child', new NewJob('reverse', $payload));
+        $job->followUp(new NewJob('reverse', $reversed, id: 'reversed twice'));
+        return $reversed;
+    })
+    ->handle('deep error', function (): void {
+        $fail = function (int $depth, string $message, ?Throwable $cause) use (&$fail): Throwable {
+            return $depth > 0 ? $fail($depth - 1, $message, $cause) : new LogicException($message, 0, $cause);
+        };
+        throw array_reduce(range(20, 1), fn (?Throwable $cause, int $level) => $fail(300, "level $level.", $cause));
+    })
+    ->handle('fork', function (string $exit, Job $job): array {
+        $child = pcntl_fork();
+        if ($child === 0) {
+            $job->log('a child has logged');
+            return match ($exit) {
+                'return' => ['the child'],
+                'exit' => exit(0),
+                'throw' => throw new PermanentFailure('the child has failed'),
+                'checkpoint' => $job->saveCheckpoint(1),
+                'follow up' => $job->followUp(new NewJob('pid')),
+                'be terminated' => $job->sleep(60),
+            };
+        }
+        if ($exit === 'be terminated') {
+            posix_kill($child, SIGTERM);
+        }
+        pcntl_waitpid($child, $status);
+        return [getmypid(), pcntl_wifsignaled($status) ? 'signal' : pcntl_wexitstatus($status)];
+    })
+    ->handle('terminate', fn () => posix_kill(getmypid(), SIGTERM))
     ->run();

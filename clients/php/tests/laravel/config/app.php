@@ -5,20 +5,25 @@ declare(strict_types=1);
 return [
     'name' => 'Laravel',
     'env' => 'production',
+    'locale' => 'en',
+    'fallback_locale' => 'en',
     'timezone' => 'UTC',
     'key' => str_repeat('k', 32),
     'cipher' => 'AES-256-CBC',
     // Ackline's provider is left out, since it has to be discovered.
     'providers' => [
+        Illuminate\Auth\AuthServiceProvider::class,
         Illuminate\Bus\BusServiceProvider::class,
         Illuminate\Cache\CacheServiceProvider::class,
         Illuminate\Database\DatabaseServiceProvider::class,
         Illuminate\Encryption\EncryptionServiceProvider::class,
         Illuminate\Filesystem\FilesystemServiceProvider::class,
         Illuminate\Foundation\Providers\ConsoleSupportServiceProvider::class,
+        Illuminate\Foundation\Providers\FoundationServiceProvider::class,
         Illuminate\Pipeline\PipelineServiceProvider::class,
         Illuminate\Queue\QueueServiceProvider::class,
         Illuminate\Redis\RedisServiceProvider::class,
-        App\EventRecorder::class,
+        Illuminate\Translation\TranslationServiceProvider::class,
+        App\AppServiceProvider::class,
     ],
 ];

@@ -7,7 +7,7 @@ return [
     'connections' => ['sqlite' => ['driver' => 'sqlite', 'database' => storage_path('database.sqlite')]],
     'redis' => [
         'client' => env('REDIS_CLIENT', 'phpredis'),
-        'options' => ['prefix' => 'laravel_database_'],
-        'default' => ['host' => '127.0.0.1', 'port' => env('REDIS_PORT', 6379), 'database' => 0],
+        'options' => ['prefix' => env('REDIS_PREFIX', 'laravel_database_')],
+        'default' => ['host' => '127.0.0.1', 'port' => env('REDIS_PORT', 6379), 'database' => env('REDIS_DB', 0)],
     ],
 ];

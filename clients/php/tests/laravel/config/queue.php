@@ -5,6 +5,7 @@ declare(strict_types=1);
 return [
     'default' => env('QUEUE_CONNECTION', 'ackline'),
     'connections' => [
+        'pinned' => ['driver' => 'ackline', 'prefix' => 'pinned'],
         'redis' => [
             'driver' => 'redis',
             'connection' => 'default',

@@ -9,6 +9,7 @@ use Illuminate\Bus\Batchable;
 use Illuminate\Bus\Queueable;
 use Illuminate\Contracts\Queue\ShouldQueue;
 use Illuminate\Queue\InteractsWithQueue;
+use Illuminate\Support\Facades\Redis;
 use RuntimeException;
 use Throwable;
 
@@ -47,6 +48,11 @@ final class Scripted implements ShouldQueue
             'hang' => sleep(60),
             'hang past the alarm' => pcntl_signal(SIGALRM, SIG_IGN) && sleep(60),
             'crash' => posix_kill(getmypid(), SIGKILL),
+            'dispatch' => dispatch(new NoOp()),
+            'use Redis' => Redis::incr('uses'),
+            'fork and return' => $this->fork(),
+            'fork and throw' => $this->fork() && throw new RuntimeException('in the child'),
+            'wait for the gate' => $this->waitForTheGate(),
             default => null,
         };
     }
@@ -54,5 +60,23 @@ final class Scripted implements ShouldQueue
     public function failed(Throwable $error): void
     {
         Journal::write('failed ' . class_basename($error));
+    }
+
+    /** Whether this is the child. The parent returns once that has ended. */
+    private function fork(): bool
+    {
+        $child = pcntl_fork();
+        if ($child !== 0) {
+            pcntl_waitpid($child, $status);
+            Journal::write('the child exited with ' . pcntl_wexitstatus($status));
+        }
+        return $child === 0;
+    }
+
+    private function waitForTheGate(): void
+    {
+        while (!file_exists(storage_path('gate'))) {
+            $this->job->ackline->sleep(0.01);
+        }
     }
 }

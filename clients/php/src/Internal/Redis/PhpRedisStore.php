@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace Ackline\Internal;
+namespace Ackline\Internal\Redis;
 
 use Closure;
 use LogicException;
@@ -24,22 +24,36 @@ final class PhpRedisStore extends Store
     {
     }
 
-    public function add(string $key, array $entries): array
+    public function add(string $key, array $fields): string
     {
-        return $this->plainly(function () use ($key, $entries): array {
-            // RedisCluster has no pipelines.
-            $pipelined = count($entries) > 1 && $this->redis instanceof Redis;
-            if ($pipelined) {
-                $this->redis->pipeline();
+        $id = $this->plainly(fn (): mixed => $this->redis->xAdd($key, '*', $fields));
+        return is_string($id) ? $id : throw new RedisException('Redis did not confirm the job');
+    }
+
+    public function hasPipelines(): bool
+    {
+        return $this->redis instanceof Redis;
+    }
+
+    public function addAll(string $key, array $entries): array
+    {
+        /** @var Redis $redis */
+        $redis = $this->redis;
+        /** @var list<string|false>|false $ids */
+        $ids = $this->plainly(static function () use ($redis, $key, $entries): mixed {
+            $redis->pipeline();
+            foreach ($entries as $fields) {
+                $redis->xAdd($key, '*', $fields);
             }
-            $ids = array_map(fn (array $fields): mixed => $this->redis->xAdd($key, '*', $fields), $entries);
-            $ids = $pipelined ? $this->redis->exec() : $ids;
-            if (!is_array($ids) || count(array_filter($ids, is_string(...))) !== count($entries)) {
-                throw new RedisException($this->redis->getLastError() ?? 'Redis did not confirm the job');
-            }
-            /** @var list<string> */
-            return $ids;
+            return $redis->exec();
         });
+        $error = $redis->getLastError();
+        // Without an error from Redis, false stands for a reply that could not be read.
+        if ($ids === false || count($ids) !== count($entries) || ($error === null && in_array(false, $ids, true))) {
+            throw new RedisException('Redis did not confirm the jobs');
+        }
+        $refusal = new RedisException((string) $error);
+        return array_map(static fn (string|false $id) => $id === false ? $refusal : $id, $ids);
     }
 
     public function firstReply(string $key, int $milliseconds): ?string
@@ -49,26 +63,39 @@ final class PhpRedisStore extends Store
         return isset($streams[$key]) ? array_values($streams[$key])[0]['result'] : null;
     }
 
-    public function length(string $key): int
-    {
-        /** @var int */
-        return $this->plainly(fn (): mixed => $this->redis->xLen($key));
-    }
-
     public function get(string $key): ?string
     {
         $value = $this->plainly(fn (): mixed => $this->redis->get($key));
         return is_string($value) ? $value : null;
     }
 
-    public function set(string $key, string $value, int $seconds): void
+    public function set(string $key, string $value, ?int $seconds = null): void
     {
-        $this->plainly(fn (): mixed => $this->redis->setex($key, $seconds, $value));
+        $this->plainly(fn (): mixed => $seconds === null
+            ? $this->redis->set($key, $value)
+            : $this->redis->setex($key, $seconds, $value));
+    }
+
+    public function setIfAbsent(string $key, string $value): void
+    {
+        $this->plainly(fn (): mixed => $this->redis->set($key, $value, ['nx']));
     }
 
     public function delete(string $key): void
     {
         $this->plainly(fn (): mixed => $this->redis->del($key));
+    }
+
+    public function evaluate(string $script, array $keys): mixed
+    {
+        return $this->plainly(fn (): mixed => $this->redis->eval($script, $keys, count($keys)));
+    }
+
+    public function ask(string $command, string ...$arguments): mixed
+    {
+        /** @var Redis $redis */
+        $redis = $this->redis;
+        return $this->plainly(static fn (): mixed => $redis->rawCommand($command, ...$arguments));
     }
 
     /**

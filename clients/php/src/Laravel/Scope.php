@@ -1,0 +1,102 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline\Laravel;
+
+use Ackline\Internal\Redis\PredisSockets;
+use Illuminate\Auth\AuthManager;
+use Illuminate\Database\DatabaseManager;
+use Illuminate\Foundation\Application;
+use Illuminate\Log\LogManager;
+use Illuminate\Redis\RedisManager;
+use Illuminate\Support\Facades\Facade;
+use Predis\ClientInterface;
+
+/**
+ * Clears what one job has left in the application, before the next. That is all that queue:work clears, and also the
+ * locale and the user who is logged in. Laravel's Context is among the scoped instances.
+ *
+ * @internal
+ */
+final class Scope
+{
+    private readonly string $locale;
+    private readonly bool $startsWithGuards;
+
+    public function __construct(private readonly Application $app)
+    {
+        $this->locale = $app->getLocale();
+        $this->startsWithGuards = $this->resolved('auth', AuthManager::class)?->hasResolvedGuards() ?? false;
+    }
+
+    public function reset(): void
+    {
+        $this->clearLogContext();
+        $this->resetQueryDurations();
+        $this->dropClosedRedisSockets();
+        if ($this->app->getLocale() !== $this->locale) {
+            $this->app->setLocale($this->locale);
+        }
+        // A guard that the application has set up when it started is not a job's leftover.
+        if (!$this->startsWithGuards) {
+            $this->resolved('auth', AuthManager::class)?->forgetGuards();
+        }
+        $this->app->forgetScopedInstances();
+        Facade::clearResolvedInstances();
+        if (function_exists('memory_reset_peak_usage')) {
+            // @mago-expect analysis:unavailable-function It is only called where it exists.
+            memory_reset_peak_usage();
+        }
+    }
+
+    private function clearLogContext(): void
+    {
+        $log = $this->resolved('log', LogManager::class);
+        if ($log !== null && method_exists($log, 'flushSharedContext')) {
+            $log->flushSharedContext();
+        }
+        /** @var object $channel */
+        foreach ($log?->getChannels() ?? [] as $channel) {
+            if (method_exists($channel, 'withoutContext')) {
+                $channel->withoutContext();
+            }
+        }
+    }
+
+    private function resetQueryDurations(): void
+    {
+        foreach ($this->resolved('db', DatabaseManager::class)?->getConnections() ?? [] as $connection) {
+            if (method_exists($connection, 'resetTotalQueryDuration')) {
+                $connection->resetTotalQueryDuration();
+                $connection->allowQueryDurationHandlersToRunAgain();
+            }
+        }
+    }
+
+    /** queue:work polls Redis, which keeps its connection open. This process is silent between jobs. */
+    private function dropClosedRedisSockets(): void
+    {
+        /** @var array<\Illuminate\Redis\Connections\Connection> $connections */
+        $connections = $this->resolved('redis', RedisManager::class)?->connections() ?? [];
+        foreach ($connections as $connection) {
+            $client = $connection->client();
+            if ($client instanceof ClientInterface) {
+                PredisSockets::dropIfClosed(PredisSockets::current($client));
+            }
+        }
+    }
+
+    /**
+     * A service that nothing has used yet holds nothing, and is not worth making.
+     *
+     * @template T of object
+     * @param class-string<T> $class
+     * @return T|null
+     */
+    private function resolved(string $name, string $class): ?object
+    {
+        $service = $this->app->resolved($name) ? $this->app->make($name) : null;
+        return $service instanceof $class ? $service : null;
+    }
+}

@@ -1,0 +1,9 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ackline\Tests\Values;
+
+final class GiftItem extends Item
+{
+}

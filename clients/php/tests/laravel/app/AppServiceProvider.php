@@ -1,0 +1,45 @@
+<?php
+
+declare(strict_types=1);
+
+namespace App;
+
+use ArrayObject;
+use Illuminate\Cache\Events\CacheMissed;
+use Illuminate\Queue\Events\JobExceptionOccurred;
+use Illuminate\Queue\Events\JobFailed;
+use Illuminate\Queue\Events\JobProcessed;
+use Illuminate\Queue\Events\JobProcessing;
+use Illuminate\Support\Facades\Auth;
+use Illuminate\Support\ServiceProvider;
+use RuntimeException;
+
+final class AppServiceProvider extends ServiceProvider
+{
+    public function register(): void
+    {
+        $this->app->scoped('tenant', fn () => new ArrayObject());
+    }
+
+    public function boot(): void
+    {
+        Auth::viaRequest('nobody', fn () => null);
+        if (env('RECORD_EVENTS')) {
+            $events = [JobProcessing::class, JobProcessed::class, JobFailed::class, JobExceptionOccurred::class];
+            $this->app['events']->listen($events, fn (object $event) => Journal::write(class_basename($event)));
+        }
+        if (env('BREAK_LOOPING')) {
+            $this->app['queue']->looping(fn () => throw new RuntimeException('the listener is broken'));
+        }
+        if (env('BREAK_CACHE')) {
+            $reads = 0;
+            $this->app['events']->listen(CacheMissed::class, function () use (&$reads): void {
+                Journal::write('cache read');
+                // The first read is the one at the start.
+                if (++$reads > 1) {
+                    throw new RuntimeException('the cache is down');
+                }
+            });
+        }
+    }
+}
