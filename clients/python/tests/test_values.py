@@ -87,6 +87,7 @@ def test_a_refusal_names_the_field_and_not_its_value(annotation, value, path, pr
     [
         (Any, nested(99)),
         (float, 1),
+        (Decimal, 0),
         (str, Colour.RED),
         (dict[str, int], Counter("abb")),
         (Settings, Settings(extra="[1]")),

@@ -9,6 +9,7 @@ import pickle
 from collections import deque
 from collections.abc import Collection, Mapping
 from datetime import datetime, time
+from decimal import Decimal
 from enum import Enum
 from typing import Any
 
@@ -58,9 +59,9 @@ class Comparison:
     def _may_become(self, sent: Any, arrived: Any) -> bool:
         if isinstance(sent, BaseModel) and isinstance(arrived, BaseModel):
             return _generic_origin(sent) is _generic_origin(arrived)
-        # Type checkers accept an int where a float is declared.
-        if type(sent) is int and type(arrived) is float:
-            return sent == arrived
+        # An empty sum is an int, whatever is declared.
+        if type(sent) is int and type(arrived) in (float, Decimal):
+            return bool(sent == arrived)
         if isinstance(sent, bool) or not (self.enums if isinstance(sent, Enum) else self.subclasses):
             return False
         kind = type(arrived)
