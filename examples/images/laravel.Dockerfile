@@ -1,6 +1,7 @@
 # In Ackline's folder:        docker build -t ackline:0.1.1 .
 # In a Laravel app's folder:  composer install --no-dev && docker build -t shop-worker -f PATH/laravel.Dockerfile .
 # Keep .env out of the image with a .dockerignore, and pass the settings as environment variables.
+# If several applications share a Redis, give each its own ACKLINE_PREFIX, here and where it dispatches.
 ARG ACKLINE_IMAGE=ackline:0.1.1
 ARG BASE_IMAGE=php:8.4-cli
 FROM ${ACKLINE_IMAGE} AS ackline

@@ -24,7 +24,7 @@ final class EnqueueFailed extends RuntimeException
         public readonly array $uncertain,
         Throwable $previous,
     ) {
-        $this->notAdded = array_keys(array_diff_key(array_fill(0, max(0, $total), true), $added, array_flip($uncertain)));
+        $this->notAdded = array_values(array_diff(range(0, $total - 1), array_keys($added), $uncertain));
         parent::__construct(sprintf(
             'of %d jobs, %s were added, %s may have been, and %s were not: %s',
             $total,

@@ -89,20 +89,9 @@ final class EnvironmentTest extends TestCase
     #[DataProvider('clients')]
     public function testFindsAClusterFromOneOfItsNodes(string $client): void
     {
-        $ports = [Rig::freePort(), Rig::freePort()];
-        $buses = [Rig::freePort(), Rig::freePort()];
-        foreach ($ports as $index => $port) {
-            $cluster = ['--cluster-enabled', 'yes', '--cluster-port', "$buses[$index]"];
-            $this->rig->startRedis($port, '--cluster-config-file', "$port.conf", ...$cluster);
-        }
-        [$seed, $owner] = array_map($this->rig->redis(...), $ports);
-        $owner->rawCommand('CLUSTER', 'ADDSLOTSRANGE', '0', '16383');
-        $seed->rawCommand('CLUSTER', 'MEET', '127.0.0.1', "$ports[1]", "$buses[1]");
-        $isUp = fn ($node) => str_contains($node->rawCommand('CLUSTER', 'INFO'), 'cluster_state:ok');
-        $this->rig->until('the cluster is up', fn () => $isUp($seed) && $isUp($owner));
-
-        self::assertSame([0, $client], $this->enqueue($client, ['ACKLINE_REDIS' => "redis://127.0.0.1:$ports[0]"]));
-        self::assertSame(4, $owner->xLen('ackline:{q}'));
+        [$seed, $owner] = $this->rig->startCluster();
+        self::assertSame([0, $client], $this->enqueue($client, ['ACKLINE_REDIS' => "redis://127.0.0.1:$seed"]));
+        self::assertSame(4, $this->rig->redis($owner)->xLen('ackline:{q}'));
     }
 
     /** @dataProvider clients */

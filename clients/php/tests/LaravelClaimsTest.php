@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Ackline\Tests;
 
+use Ackline\Laravel\AcklineQueue;
 use App\Jobs\NoOp;
 use App\Jobs\Scripted;
 use App\Journal;
@@ -32,6 +33,27 @@ final class LaravelClaimsTest extends LaravelCase
         self::assertSame(1, $status);
         self::assertStringContainsString('ACKLINE_PREFIX', $output);
         self::assertSame(['laravel_database_', 'laravel_database_'], array_column($this->entries(), 'laravel_app'));
+    }
+
+    /** @dataProvider clients */
+    #[DataProvider('clients')]
+    public function testOnACluster(string $client): void
+    {
+        [$seed] = $this->rig->startCluster();
+        $connect = function (string $prefix) use ($client, $seed): AcklineQueue {
+            config(['database.redis' => ['client' => $client, 'clusters' => [
+                'options' => ['cluster' => 'redis', 'prefix' => $prefix],
+                'default' => [['host' => '127.0.0.1', 'port' => $seed]],
+            ]]]);
+            array_map(app()->forgetInstance(...), ['redis', 'queue']);
+            return app('queue')->connection();
+        };
+        $production = $connect('production_');
+        $production->bulk([new NoOp(), new NoOp()]);
+        self::assertSame(2, $production->size());
+
+        $this->expectExceptionMessage('belongs to the Laravel application "production_", and this one is "staging_"');
+        $connect('staging_')->push(new NoOp());
     }
 
     public function testItsOwnPrefixSeparatesItEvenWithCachedSettings(): void

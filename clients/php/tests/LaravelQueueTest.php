@@ -80,7 +80,8 @@ final class LaravelQueueTest extends LaravelCase
         Queue::bulk(array_map(fn (int $number) => new Scripted([$number]), range(1, 1200)));
 
         self::assertSame(range(1, 1200), array_values($announced));
-        self::assertSame(array_keys($announced), array_keys($this->rig->redis()->xRange('ackline:{default}', '-', '+')));
+        $stored = $this->rig->redis()->xRange('ackline:{default}', '-', '+');
+        self::assertSame(array_keys($stored), array_keys($announced));
     }
 
     public function testBulkSendsNothingIfOneJobIsBad(): void

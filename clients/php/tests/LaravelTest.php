@@ -50,6 +50,7 @@ final class LaravelTest extends LaravelCase
                 ['1 throw', '2 hang', $timedOut],
             ],
             'a forked child throws' => [[['fork and throw']], ['1 fork and throw', 'the child exited with 1']],
+            'a forked child fails' => [[['fork and fail']], ['1 fork and fail', 'the child exited with 1']],
             'a crash is retried' => [[['crash', 'ok'], 'tries' => 2], ['1 crash', '2 ok']],
             'the last try crashes' => [[['crash'], 'tries' => 1], ['1 crash', $exceeded]],
         ];

@@ -33,6 +33,7 @@ final class NewJobTest extends TestCase
             [['meta' => ['count' => 1]], 'strings'],
             [['payload' => ["\xff"]], 'payload[0] is not UTF-8'],
             [['payload' => new DateTimeImmutable()], 'payload is of the class DateTimeImmutable'],
+            [['payload' => (object) ["\0hidden" => 1]], 'starts with a null byte'],
             [['payload' => Status::Paid], 'pass its value'],
             [['payload' => (fn () => yield)()], 'cannot be built again'],
             [['payload' => [new Bytes('a')]], 'not a part'],

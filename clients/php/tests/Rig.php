@@ -50,6 +50,23 @@ final class Rig
         });
     }
 
+    /** @return array{int, int} The ports of a node without slots, and of the one that has them all. */
+    public function startCluster(): array
+    {
+        $ports = [];
+        foreach ([0, 1] as $index) {
+            [$ports[$index], $bus] = [self::freePort(), self::freePort()];
+            $options = ['--cluster-enabled', 'yes', '--cluster-port', "$bus", '--cluster-config-file', "$index.conf"];
+            $this->startRedis($ports[$index], ...$options);
+        }
+        [$seed, $owner] = array_map($this->redis(...), $ports);
+        $owner->rawCommand('CLUSTER', 'ADDSLOTSRANGE', '0', '16383');
+        $seed->rawCommand('CLUSTER', 'MEET', '127.0.0.1', "$ports[1]", "$bus");
+        $isUp = fn (Redis $node) => str_contains($node->rawCommand('CLUSTER', 'INFO'), 'cluster_state:ok');
+        $this->until('the cluster is up', fn () => $isUp($seed) && $isUp($owner));
+        return $ports;
+    }
+
     public function redis(?int $port = null): Redis
     {
         $redis = new Redis();

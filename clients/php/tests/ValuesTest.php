@@ -136,7 +136,8 @@ final class ValuesTest extends TestCase
                 self::assertNotNull($sample->badField, $hint);
                 self::assertStringContainsString($sample->badField, $result['refused'], $hint);
             } else {
-                self::assertMatchesRegularExpression('/(payload|result|checkpoint).* is /', $result['refused'], $hint);
+                $namesAField = '/(payload|result|checkpoint).* (is|has|would) /';
+                self::assertMatchesRegularExpression($namesAField, $result['refused'], $hint);
             }
         }
     }

@@ -11,6 +11,7 @@ use Ackline\RetryIn;
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Queue\Job as JobContract;
 use Illuminate\Queue\Jobs\Job as BaseJob;
+use Illuminate\Queue\ManuallyFailedException;
 use Throwable;
 
 /** What a job class has as $this->job. Through $ackline it can report progress and save checkpoints. */
@@ -80,6 +81,7 @@ final class AcklineJob extends BaseJob implements JobContract
 
     public function fail($e = null): void
     {
+        $this->ackline->exitIfInFork($e ?? new ManuallyFailedException());
         $this->failure ??= $e;
         parent::fail($e);
     }

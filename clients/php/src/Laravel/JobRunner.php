@@ -97,7 +97,6 @@ final class JobRunner
     private function refusalOfForeignJob(Job $run): ?Snooze
     {
         $claims = $this->queue->claims;
-        /** @var string|null $sender */
         $sender = $run->meta[Claims::FIELD] ?? null;
         try {
             $isOwn = $sender === $claims->identity

@@ -67,7 +67,7 @@ final class Sample
         $loop->self = $loop;
         $bad = self::pick([
             NAN, -INF, "caf\xe9", ["\xff" => 1], ["\0key" => 1], STDIN, strlen(...), new Bytes('a'), new ArrayObject(),
-            new DateTimeImmutable(), Status::Paid, Size::Small, new Item('pen'), $loop,
+            new DateTimeImmutable(), Status::Paid, Size::Small, new Item('pen'), $loop, (object) ["\0key" => 1],
             $objects ? ['key' => 1] : (object) ['key' => 1],
         ]);
         $inner = ['good' => self::plain(2, $objects), 'due' => $bad];
@@ -107,6 +107,7 @@ final class Sample
             [$with(['name' => 'pen']), '.items[1]'],
             [new Invoice(1, extra: ['due' => self::date()]), '.extra.due'],
             [new Invoice(1, extra: [Status::Paid]), '.extra[0]'],
+            [new Invoice(1, extra: [new Bytes('a')]), '.extra[0]'],
             [new Invoice(1, extra: new stdClass()), '.extra'],
             [new Invoice(1, extra: new ArrayObject([1])), '.extra'],
             [new Invoice(1, replaces: new Invoice(2, labels: (object) ['a' => ['b' => 1]])), '.replaces.labels.a'],

@@ -121,7 +121,7 @@ final class PredisStore extends Store
         if ($this->isCluster()) {
             /** @var \Predis\Connection\Cluster\RedisCluster $cluster As Predis 2 names it. */
             $cluster = $this->redis->getConnection();
-            $command->setSlot($slot = $cluster->getClusterStrategy()->getSlotByKey($key));
+            $command->setSlot($slot = (int) $cluster->getClusterStrategy()->getSlotByKey($key));
             PredisSockets::dropIfClosed($cluster->getConnectionBySlot($slot));
         }
         return $command;

@@ -31,12 +31,13 @@ final class Dates
     }
 
     /**
-     * @param class-string<DateTimeInterface> $class
+     * @param string $class DateTimeInterface, or a subtype of it.
      * @throws Mismatch
      */
     public static function decode(string $text, string $class): DateTimeInterface
     {
         $date = self::parse($text) ?? throw new Mismatch('is not a time in the form of RFC 3339');
+        // @mago-expect analysis:impossible-type-comparison Mago overlooks that is_a() is told to take a name.
         if (is_a($class, DateTimeImmutable::class, true) || is_a($class, DateTime::class, true)) {
             return $class::createFromInterface($date);
         }

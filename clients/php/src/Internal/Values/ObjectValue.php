@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Ackline\Internal\Values;
 
+use Ackline\Bytes;
 use Ackline\Internal\Json;
 use BackedEnum;
 use DateTimeInterface;
@@ -53,6 +54,7 @@ final class ObjectValue
             $value instanceof UnitEnum => $value->name,
             $depth >= PlainValue::MAX_DEPTH => throw PlainValue::tooDeep(),
             is_array($value) => self::members($value, $depth),
+            $value instanceof Bytes => throw PlainValue::notPlain($value),
             self::hasHiddenState($value), str_contains($value::class, '@anonymous')
                 => throw new Mismatch('is of the class ' . get_debug_type($value) . ', which cannot be built again'),
             $value instanceof JsonSerializable => self::tree($value->jsonSerialize(), $depth + 1),

@@ -13,6 +13,10 @@ use JsonException;
 use JsonSerializable;
 use stdClass;
 
+// Imported, these compile to single instructions.
+use function is_array;
+use function is_object;
+
 /**
  * Encodes a value that json_decode() gives back as it is, and refuses any other.
  *
@@ -37,7 +41,9 @@ final class PlainValue
     public static function encode(mixed $value, bool $allowsObjects): string
     {
         $check = new self($allowsObjects);
-        $check->value($value, 0);
+        if (is_array($value) || is_object($value)) {
+            $check->container($value, 0);
+        }
         return $check->toJson($value);
     }
 
@@ -71,19 +77,13 @@ final class PlainValue
         return $json;
     }
 
-    private function value(mixed $value, int $depth): void
+    /** @param array<mixed>|object $value */
+    private function container(array|object $value, int $depth): void
     {
-        if (is_array($value)) {
-            if ($this->usesObjects !== false && !array_is_list($value)) {
-                $this->chooseForm(false);
-            }
-        } elseif (!is_object($value)) {
-            return;
-        } elseif ($value::class !== stdClass::class || !$this->allowsObjects) {
-            throw self::notPlain($value);
-        } elseif (($value = get_object_vars($value)) !== []) {
-            // An empty one is exempt, since it is PHP's only way to write {}.
-            $this->chooseForm(true);
+        if (is_object($value)) {
+            $value = $this->properties($value);
+        } elseif ($this->usesObjects !== false && !array_is_list($value)) {
+            $this->chooseForm(false);
         }
         if ($depth >= self::MAX_DEPTH) {
             throw self::tooDeep();
@@ -91,12 +91,30 @@ final class PlainValue
         foreach ($value as $key => $item) {
             if (is_array($item) || is_object($item)) {
                 try {
-                    $this->value($item, $depth + 1);
+                    $this->container($item, $depth + 1);
                 } catch (Mismatch $mismatch) {
                     throw $mismatch->under($key);
                 }
             }
         }
+    }
+
+    /** @return array<mixed> */
+    private function properties(object $object): array
+    {
+        if ($object::class !== stdClass::class || !$this->allowsObjects) {
+            throw self::notPlain($object);
+        }
+        $properties = get_object_vars($object);
+        // An empty one is exempt, since it is PHP's only way to write {}.
+        if (count($properties) > 0) {
+            $this->chooseForm(true);
+        }
+        // json_encode() would skip a property whose name starts with a null byte.
+        if (str_contains(implode('', array_keys($properties)), "\0")) {
+            self::checkScalars($properties);
+        }
+        return $properties;
     }
 
     private function chooseForm(bool $objects): void
@@ -108,7 +126,7 @@ final class PlainValue
         }
     }
 
-    private static function notPlain(object $value): Mismatch
+    public static function notPlain(object $value): Mismatch
     {
         $advice = match (true) {
             $value instanceof DateTimeInterface => 'pass what its format() returns',

@@ -52,6 +52,7 @@ final class Scripted implements ShouldQueue
             'use Redis' => Redis::incr('uses'),
             'fork and return' => $this->fork(),
             'fork and throw' => $this->fork() && throw new RuntimeException('in the child'),
+            'fork and fail' => $this->fork() && $this->fail(),
             'wait for the gate' => $this->waitForTheGate(),
             default => null,
         };
