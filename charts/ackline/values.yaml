@@ -51,7 +51,7 @@ workerDefaults:
     scaleDownWindowSeconds: 120
   # A rollout replaces a quarter of the pods at a time, and waits one job timeout between them.
   pacedRollout: true
-  # Has scaling in remove idle pods first. It gives the pods a Role.
+  # With admissionPolicy, has scaling in remove idle pods first.
   podDeletionCost: true
   # The job that `helm test` adds. Without a type it is one that the chart brings. A pool, or an image with Rust handlers, then gets none.
   test: { type: "", payload: "{}" }
@@ -125,7 +125,8 @@ keda:
   enabled: auto
   namespace: keda
 
-# Lets a worker change only its own pod's deletion cost. It needs Kubernetes 1.32, and rights on the whole cluster.
+# Lets each worker publish its own pod's deletion cost, and change nothing else, so that scaling in removes idle pods first.
+# It needs Kubernetes 1.32, and rights on the whole cluster.
 admissionPolicy:
   enabled: false
 
@@ -138,7 +139,9 @@ ingress:
   # Where the dashboard is. Only this path and the API's are let in, since /metrics asks for no password.
   path: /jobs
   className: ""
+  # Passwords and tokens pass here, so give a Secret with a certificate, or say that TLS ends before the Ingress.
   tlsSecret: ""
+  tlsEndsEarlier: false
   annotations: {}
 
 networkPolicy:

@@ -1,4 +1,5 @@
 # Every pod reports the same numbers about a queue, so each rule takes their maximum.
+# Each rule looks at the pods of one install. The chart puts in its own; with kustomize, change them by hand.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -9,39 +10,39 @@ spec:
       rules:
         - alert: AcklineJobsWaitTooLong
           expr: >-
-            max by (queue) (ackline_queue_oldest_waiting_seconds) > 600
-            unless max by (queue) (ackline_queue_paused) == 1
+            max by (namespace, queue) (ackline_queue_oldest_waiting_seconds{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}) > 600
+            unless max by (namespace, queue) (ackline_queue_paused{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}) == 1
           for: 5m
-          labels: { severity: warning }
+          labels: { severity: warning, install: ackline/ackline }
           annotations: { summary: Jobs have waited for over 10 minutes. }
         - alert: AcklineNothingRuns
           expr: >-
-            max by (queue) (ackline_queue_demand) > 0
-            and max by (queue) (ackline_queue_jobs{state="running"}) == 0
-            and max by (queue) (increase(ackline_queue_outcomes_total[5m])) == 0
+            max by (namespace, queue) (ackline_queue_demand{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}) > 0
+            and max by (namespace, queue) (ackline_queue_jobs{namespace="ackline",pod=~"ackline-(serve|worker)-.*",state="running"}) == 0
+            and max by (namespace, queue) (increase(ackline_queue_outcomes_total{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}[5m])) == 0
           for: 5m
-          labels: { severity: critical }
+          labels: { severity: critical, install: ackline/ackline }
           annotations: { summary: Jobs could run and no worker takes them. }
         - alert: AcklineJobsDie
-          expr: max by (queue) (increase(ackline_queue_outcomes_total{state="dead"}[10m])) > 0
-          labels: { severity: warning }
+          expr: max by (namespace, queue) (increase(ackline_queue_outcomes_total{namespace="ackline",pod=~"ackline-(serve|worker)-.*",state="dead"}[10m])) > 0
+          labels: { severity: warning, install: ackline/ackline }
           annotations: { summary: Jobs have died. See ackline dead list. }
         - alert: AcklineJobsDestroyed
-          expr: max by (queue) (increase(ackline_queue_destroyed_jobs_total[10m])) > 0
-          labels: { severity: critical }
+          expr: max by (namespace, queue) (increase(ackline_queue_destroyed_jobs_total{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}[10m])) > 0
+          labels: { severity: critical, install: ackline/ackline }
           annotations: { summary: Something trims the stream and has deleted unfinished jobs. }
         - alert: AcklineRedisDown
-          expr: max(ackline_redis_up) == 0
+          expr: max by (namespace) (ackline_redis_up{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}) == 0
           for: 2m
-          labels: { severity: critical }
+          labels: { severity: critical, install: ackline/ackline }
           annotations: { summary: No Ackline pod reaches Redis. }
         - alert: AcklineServeDown
-          expr: absent(ackline_queues)
+          expr: absent(ackline_queues{namespace="ackline",pod=~"ackline-(serve|worker)-.*"})
           for: 5m
-          labels: { severity: critical }
+          labels: { severity: critical, install: ackline/ackline }
           annotations: { summary: Without serve no due job wakes workers that are at zero. }
         - alert: AcklineNearMissStream
-          expr: max(ackline_near_miss_streams) > 0
+          expr: max by (namespace) (ackline_near_miss_streams{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}) > 0
           for: 5m
-          labels: { severity: warning }
+          labels: { severity: warning, install: ackline/ackline }
           annotations: { summary: A producer writes to a key that is no queue. The log of serve names it. }

@@ -19,4 +19,5 @@ patches:
               valueLocation: demand
               targetValue: "40"
       # While `serve` or Redis is down. It keeps the pods that there are, and at least 2.
+      # Before version 2.19, KEDA does not start those 2 if there is no pod.
       - { op: add, path: /spec/fallback, value: { failureThreshold: 3, replicas: 2, behavior: currentReplicasIfHigher } }

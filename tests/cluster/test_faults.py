@@ -6,7 +6,8 @@ from install import COST, SLEEP, InstallTest, until
 class Faults(InstallTest):
     def start(self, replicas, **settings):
         self.install(
-            workers={"default": {"concurrency": 4, "replicas": replicas, **settings}}
+            workers={"default": {"concurrency": 4, "replicas": replicas, **settings}},
+            admissionPolicy={"enabled": True},
         )
         self.kubectl("rollout", "status", self.workers)
 

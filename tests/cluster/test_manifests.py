@@ -61,7 +61,6 @@ class Elsewhere(ManifestTest):
         )
         self.add(10, 0)
         self.audit()
-        self.assertNotIn("deletion cost", self.kubectl("logs", self.workers))
 
 
 @own_cluster_only

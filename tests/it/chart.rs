@@ -262,6 +262,8 @@ fn typos_and_contradictions_are_refused() {
         ("workers.Big_One.replicas=1", "Big_One"),
         ("workers.default=null", "nothing would run jobs"),
         ("ingress.enabled=true", "host"),
+        ("ingress.enabled=true,ingress.host=jobs.example.com", "ingress.tlsEndsEarlier"),
+        ("workers.default.podDeletionCost=true", "admissionPolicy.enabled"),
         ("workers.default.autoscaling.minReplicas=51", "more than maxReplicas"),
         ("workers.default.resources.limits.cpu=1", "loses its leases"),
         ("workers.default.env[0].name=ACKLINE_GRACE", "Use workers.default.timeoutSeconds"),
@@ -288,6 +290,61 @@ fn typos_and_contradictions_are_refused() {
         let refusal = Install::chart(["jobs", "--set", values]).err().expect(values);
         assert_has(&refusal, message);
         assert!(!refusal.contains("hunter2"));
+    }
+}
+
+#[test_with::no_env(ACKLINE_TEST_LACKS_KUBERNETES_TOOLS)]
+#[test]
+fn a_role_comes_only_with_the_policy_that_narrows_it() {
+    let rights = |install: Install| {
+        let workers = install.all("Deployment").into_iter().map(pod);
+        let tokens = workers.filter(|pod| pod["automountServiceAccountToken"] == true).count();
+        [install.all("Role").len(), install.all("ValidatingAdmissionPolicyBinding").len(), tokens]
+    };
+    assert_eq!(rights(render("jobs")), [0, 0, 0]);
+    assert_eq!(rights(Install::render("keda")), [0, 0, 0]);
+    assert_eq!(rights(render("jobs --set admissionPolicy.enabled=true")), [1, 1, 1]);
+    let behind = render(
+        "jobs --set ingress.enabled=true,ingress.host=a.example,ingress.tlsEndsEarlier=true",
+    );
+    assert_eq!(behind.all("Ingress")[0]["spec"]["tls"], Value::Null);
+}
+
+#[test_with::no_env(ACKLINE_TEST_LACKS_KUBERNETES_TOOLS)]
+#[test]
+fn alerts_and_panels_look_only_at_their_own_install() {
+    let install =
+        render("jobs --namespace shop --set monitoring.alerts=true,monitoring.dashboard=true");
+    let pods = "(jobs-ackline-worker-default|jobs-ackline-serve)-.*";
+    for rule in install.all("PrometheusRule")[0]["spec"]["groups"][0]["rules"].as_array().unwrap() {
+        let query = rule["expr"].as_str().unwrap();
+        let scoped = query.matches(&format!(r#"{{namespace="shop",pod=~"{pods}""#)).count();
+        assert_eq!(
+            (scoped, &rule["labels"]["install"]),
+            (query.matches("ackline_").count(), &json!("shop/jobs"))
+        );
+    }
+    let files =
+        install.named("ConfigMap", &"jobs-ackline-grafana".into())["data"].as_object().unwrap();
+    let dashboard: Value =
+        serde_json::from_str(files.values().next().unwrap().as_str().unwrap()).unwrap();
+    let variables =
+        dashboard["templating"]["list"].as_array().unwrap().iter().map(|it| &it["query"]);
+    assert_eq!(
+        Vec::from_iter(variables),
+        ["prometheus", "shop", pods, "jobs-ackline-worker-default"]
+    );
+    assert_ne!(dashboard["uid"], "ackline");
+    for panel in dashboard["panels"].as_array().unwrap() {
+        for query in
+            panel["targets"].as_array().unwrap().iter().map(|it| it["expr"].as_str().unwrap())
+        {
+            assert!(
+                query.contains("$namespace")
+                    && (query.contains("$pods") || query.contains("$workers")),
+                "{query}"
+            );
+        }
     }
 }
 

@@ -144,8 +144,7 @@ fn addresses_and_references_follow_another_namespace_and_a_name_prefix() {
             let workers = pod(install.named("Deployment", &scaled["scaleTargetRef"]["name"]));
             let variables = &workers["containers"][0]["envFrom"][0]["configMapRef"]["name"];
             assert_eq!(install.named("ConfigMap", variables)["data"]["REDIS_ADDRESS"], redis);
-            let binding = install.named("RoleBinding", &workers["serviceAccountName"]);
-            assert_eq!(binding["subjects"][0]["name"], workers["serviceAccountName"]);
+            install.named("ServiceAccount", &workers["serviceAccountName"]);
             for trigger in scaled["triggers"].as_array().unwrap() {
                 if trigger["type"] == "metrics-api" {
                     let url = "http://eu-ackline-serve.shop.svc.cluster.local:8080/scale/default";

@@ -30,6 +30,7 @@
     "terminationSeconds" (add $worker.timeoutSeconds 40)
     "isScaled" (and $worker.autoscaling.enabled (eq (include "ackline.hasKeda" $) "true"))
   -}}
+  {{- $_ := set $worker "podDeletionCost" (and $worker.podDeletionCost $.Values.admissionPolicy.enabled) -}}
   {{- $_ := set $all $name (mergeOverwrite $worker $derived) -}}
 {{- end }}{{ end -}}
 {{- toJson $all -}}

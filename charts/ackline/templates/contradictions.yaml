@@ -1,6 +1,11 @@
 {{- /* Refuses values that contradict each other, where the schema cannot see it. It renders nothing. */ -}}
 {{- $workers := include "ackline.workers" . | fromJson -}}
 {{- if not $workers }}{{ fail "workers is empty, so nothing would run jobs" }}{{ end -}}
+{{- with .Values.ingress -}}
+  {{- if and .enabled (eq (empty .tlsSecret) (not .tlsEndsEarlier)) -}}
+    {{- fail "the Ingress carries the dashboard's password and the API's tokens, so it needs TLS. Set either ingress.tlsSecret, or ingress.tlsEndsEarlier=true if a load balancer or the controller has the certificate" -}}
+  {{- end -}}
+{{- end -}}
 {{- $valueFor := dict "queues" "queues" "concurrency" "concurrency" "timeout" "timeoutSeconds" "grace" "timeoutSeconds" "lease" "leaseSeconds" "pod_deletion_cost" "podDeletionCost" -}}
 {{- $variables := dict "QUEUE" "queues" "CONCURRENCY" "concurrency" "TIMEOUT" "timeoutSeconds" "GRACE" "timeoutSeconds" "LEASE" "leaseSeconds" -}}
 
@@ -20,6 +25,9 @@
   {{- $config := fromToml .wholeConfig -}}
   {{- with $config.Error }}{{ fail (printf "config, with %s.config after it, is not valid TOML. Check it with `ackline config check --syntax`" $at) }}{{ end -}}
 
+  {{- if and (get $.Values.workers $name).podDeletionCost (not $.Values.admissionPolicy.enabled) -}}
+    {{- fail (printf "%s.podDeletionCost needs a Role, which comes only with admissionPolicy.enabled=true" $at) -}}
+  {{- end -}}
   {{- if .config -}}
     {{- if not (regexMatch "^(\\s|#.*\\n)*\\[" .config) }}{{ fail (printf "%s.config must start with a table, such as [handlers.NAME]" $at) }}{{ end -}}
     {{- range without (fromToml .config | keys) "handlers" "worker" -}}

@@ -24,7 +24,7 @@ subjects:
   {{- range $accounts }}
   - { kind: ServiceAccount, name: {{ quote . }}, namespace: {{ $.Release.Namespace | quote }} }
   {{- end }}
-{{- if .Values.admissionPolicy.enabled }}
+{{- /* A Role cannot be limited to one's own pod, so it never comes without this policy. */}}
 {{- $policy := printf "%s.%s" (include "ackline.name" $part) .Release.Namespace }}
 {{- $users := list }}
 {{- range $accounts }}{{ $users = append $users (printf "system:serviceaccount:%s:%s" $.Release.Namespace .) }}{{ end }}
@@ -62,5 +62,4 @@ metadata:
 spec:
   policyName: {{ $policy }}
   validationActions: [Deny]
-{{- end }}
 {{- end }}

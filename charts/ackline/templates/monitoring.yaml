@@ -1,3 +1,8 @@
+{{- /* One Prometheus may watch several installs, so the rules and the panels name the pods of this one. */}}
+{{- $install := printf "%s/%s" .Release.Namespace .Release.Name }}
+{{- $workers := list }}
+{{- range include "ackline.workers" . | fromJson }}{{ $workers = append $workers (include "ackline.name" (list $ .part)) }}{{ end }}
+{{- $pods := printf "(%s)-.*" (append $workers (include "ackline.name" (list . "serve")) | join "|") }}
 {{- with .Values.monitoring }}
 {{- if .podMonitor }}
 ---
@@ -22,7 +27,9 @@ metadata:
   {{- include "ackline.metadata" (list $ "alerts") | nindent 2 }}
     {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
-  {{- ($.Files.Get "files/alerts.yaml" | fromYaml).spec | toYaml | nindent 2 }}
+  {{- $scope := printf "namespace=%q,pod=~%q" $.Release.Namespace $pods }}
+  {{- $rules := $.Files.Get "files/alerts.yaml" | replace `namespace="ackline",pod=~"ackline-(serve|worker)-.*"` $scope }}
+  {{- ($rules | replace "ackline/ackline" $install | fromYaml).spec | toYaml | nindent 2 }}
 {{- end }}
 {{- if .dashboard }}
 ---
@@ -32,6 +39,10 @@ metadata:
   {{- include "ackline.metadata" (list $ "grafana") | nindent 2 }}
     grafana_dashboard: "1"
 data:
-  ackline.json: {{ $.Files.Get "files/dashboard.json" | toJson }}
+  {{- $uid := printf "ackline-%s" (sha256sum $install | trunc 12) }}
+  {{- $dashboard := mergeOverwrite ($.Files.Get "files/dashboard.json" | fromJson) (dict "uid" $uid "title" (printf "Ackline %s" $install)) }}
+  {{- $variables := dict "namespace" $.Release.Namespace "pods" $pods "workers" (join "|" $workers) }}
+  {{- range $dashboard.templating.list }}{{ $_ := set . "query" (get $variables .name | default .query) }}{{ end }}
+  {{ $uid }}.json: {{ $dashboard | toJson | toJson }}
 {{- end }}
 {{- end }}

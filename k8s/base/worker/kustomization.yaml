@@ -4,4 +4,4 @@ kind: Kustomization
 namespace: ackline
 resources:
   - worker.yaml
-  - role.yaml
+  - account.yaml

@@ -24,7 +24,7 @@ spec:
     spec:
       terminationGracePeriodSeconds: 160
       serviceAccountName: ackline-worker
-      automountServiceAccountToken: true
+      automountServiceAccountToken: false
       # They would add variables that start with ACKLINE_.
       enableServiceLinks: false
       securityContext:
@@ -41,10 +41,6 @@ spec:
           env:
             - { name: ACKLINE_CONFIG, value: /etc/ackline/ackline.toml }
             - { name: ACKLINE_LOG_FORMAT, value: json }
-            - { name: ACKLINE_POD_DELETION_COST, value: "true" }
-            - name: POD_NAME
-              valueFrom:
-                fieldRef: { fieldPath: metadata.name }
             - name: REDIS_PASSWORD
               valueFrom:
                 secretKeyRef: { name: redis, key: password }
