@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::every_state::{ESCAPES, MARKUP, id_of};
 use crate::support::process::Process;
+use crate::support::proxy::Proxy;
 use crate::support::web::Web;
 use crate::support::{QUEUE, Rig, assert_has, eventually, until};
 
@@ -92,7 +93,7 @@ impl Browser {
 #[tokio::test]
 async fn o2_a_jobs_texts_stay_text_on_every_page_which_fits_a_phone_and_loads_nothing_from_elsewhere()
  {
-    let rig = Rig::start().await;
+    let Some(rig) = Rig::in_own_network().await else { return };
     let browser = Browser::open(&rig, &["--force-dark-mode"]).await;
     rig.fill_every_state().await;
     browser.client.set_window_size(390, 800).await.unwrap();
@@ -145,7 +146,7 @@ async fn o2_a_jobs_texts_stay_text_on_every_page_which_fits_a_phone_and_loads_no
 #[test_with::no_env(ACKLINE_TEST_LACKS_CHROMEDRIVER)]
 #[tokio::test]
 async fn an_operator_mends_a_queue_by_keyboard_and_sees_it_change_without_a_reload() {
-    let rig = Rig::start().await;
+    let Some(rig) = Rig::in_own_network().await else { return };
     let browser = Browser::open(&rig, &[]).await;
     rig.fill_dead((0..130).map(|number| {
         if number < 10 { "no such file".to_owned() } else { format!("HTTP 500: order {number}") }
@@ -189,7 +190,7 @@ async fn an_operator_mends_a_queue_by_keyboard_and_sees_it_change_without_a_relo
 #[test_with::no_env(ACKLINE_TEST_LACKS_CHROMEDRIVER)]
 #[tokio::test]
 async fn a_jobs_log_and_progress_show_as_they_change_and_it_can_be_run_again() {
-    let rig = Rig::start().await;
+    let Some(rig) = Rig::in_own_network().await else { return };
     let browser = Browser::open(&rig, &[]).await;
     let (step, steps) = tokio::sync::watch::channel(0);
     let handler = move |_: Value, context: Context| {
@@ -231,7 +232,7 @@ async fn a_jobs_log_and_progress_show_as_they_change_and_it_can_be_run_again() {
 #[test_with::no_env(ACKLINE_TEST_LACKS_CHROMEDRIVER)]
 #[tokio::test]
 async fn an_operator_edits_a_schedule_and_clears_a_queue() {
-    let rig = Rig::start().await;
+    let Some(rig) = Rig::in_own_network().await else { return };
     let browser = Browser::open(&rig, &[]).await;
     let payload = "\n</textarea><img src=x>\n1.10";
     let job = NewJob::raw(payload).metadata("plan", "pro");
@@ -273,10 +274,12 @@ async fn an_operator_edits_a_schedule_and_clears_a_queue() {
 
 #[test_with::no_env(ACKLINE_TEST_LACKS_CHROMEDRIVER)]
 #[tokio::test]
-async fn a_page_of_a_listed_origin_follows_a_job_with_a_job_token() {
-    let rig = Rig::start().await;
+async fn a_page_of_a_listed_origin_follows_a_job_with_a_job_token_though_redis_is_away_at_first() {
+    let Some(rig) = Rig::in_own_network().await else { return };
     let browser = Browser::open(&rig, &[]).await;
-    let api = crate::api::Api::start(&rig, &format!("--api-origin {}", browser.web.url)).await;
+    let proxy = Proxy::to(rig.server.port).await;
+    let flags = format!("--api-origin {} --redis {}", browser.web.url, proxy.url());
+    let api = crate::api::Api::start(&rig, &flags).await;
     api.expect(201, "POST jobs", r#"{"id": "x", "payload": 42}"#).await;
     let token = api.expect(200, "POST jobs/x/token", "").await;
     let url = format!(
@@ -285,12 +288,15 @@ async fn a_page_of_a_listed_origin_follows_a_job_with_a_job_token() {
         token["token"].as_str().unwrap()
     );
     browser.go("/healthz").await;
+    proxy.point_at(None);
     browser
         .value(&format!(
-        "void ['status', 'outcome'].forEach(name => (window.source ??= new EventSource('{url}'))
+        "void ['status', 'outcome', 'error'].forEach(name => (window.source ??= new EventSource('{url}'))
             .addEventListener(name, event => document.body.append(name + event.data)))"
     ))
         .await;
+    browser.sees("error").await;
+    proxy.point_at(Some(rig.server.port));
     browser.sees(r#"status{"id":"x","state":"waiting""#).await;
     let _worker = rig.worker("", "cat");
     browser.sees(r#""output":42"#).await;
@@ -301,7 +307,7 @@ async fn a_page_of_a_listed_origin_follows_a_job_with_a_job_token() {
 #[test_with::no_env(ACKLINE_TEST_LACKS_CHROMEDRIVER)]
 #[tokio::test]
 async fn a_workflows_graph_shows_live_states_and_a_dead_step_is_retried_from_it() {
-    let rig = Rig::start().await;
+    let Some(rig) = Rig::in_own_network().await else { return };
     let browser = Browser::open(&rig, &[]).await;
     let config = r#"
         handlers.flaky.exec = ["sh", "-c", "[ -e mended ] || exit 65"]
@@ -332,7 +338,7 @@ async fn a_workflows_graph_shows_live_states_and_a_dead_step_is_retried_from_it(
 #[test_with::no_env(ACKLINE_TEST_LACKS_CHROMEDRIVER)]
 #[tokio::test]
 async fn a_key_is_limited_paused_and_cleared_from_the_dashboard() {
-    let rig = Rig::start().await;
+    let Some(rig) = Rig::in_own_network().await else { return };
     let browser = Browser::open(&rig, &[]).await;
     rig.write("ackline.toml", "queues.q.per_key = 1");
     rig.xadd_all(vec![vec![("key", "acme".to_owned())]; 5]).await;

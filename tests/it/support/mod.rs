@@ -7,6 +7,7 @@ pub mod gauge;
 pub mod install;
 pub mod local;
 pub mod mock;
+pub mod network;
 pub mod process;
 pub mod proxy;
 mod rig;
