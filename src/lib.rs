@@ -18,6 +18,10 @@
 // A module imports only from those above it.
 mod error;
 
+mod environment;
+
+mod redact;
+
 mod job;
 
 #[cfg(feature = "otel")]

@@ -8,14 +8,14 @@
 //! curl localhost:3000/orders/42
 //! ```
 //!
-//! It reads `REDIS_URL`, `DATABASE_URL` and `LISTEN`.
+//! It reads `DATABASE_URL`, `LISTEN`, and the variables that name Redis to `ackline`, such as `REDIS_URL`.
 
 mod jobs;
 mod routes;
 
 use std::time::Duration;
 
-use ackline::{Client, Schedule, Worker};
+use ackline::{Client, Redis, Schedule, Worker};
 use sqlx::SqlitePool;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -36,7 +36,7 @@ fn setting(name: &str, default: &str) -> String {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let redis = setting("REDIS_URL", "redis://127.0.0.1:6379");
+    let redis = Redis::from_env()?;
     let database = SqlitePool::connect(&setting("DATABASE_URL", "sqlite:shop.db?mode=rwc")).await?;
     sqlx::query(
         "CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, cents INTEGER, state TEXT)",

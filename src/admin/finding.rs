@@ -48,7 +48,7 @@ impl Finding {
         Self { check, severity: Severity::Ok, message: message.into(), fix: None }
     }
 
-    pub(super) fn warning(
+    pub(crate) fn warning(
         check: &'static str,
         message: impl Into<String>,
         fix: impl Into<String>,

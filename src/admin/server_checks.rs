@@ -43,12 +43,18 @@ impl ServerInfo {
         } else if !self.knows("maxmemory_policy") {
             return unknown("eviction", "The eviction policy", "it is noeviction");
         }
-        let all = policy.starts_with("allkeys");
+        let all = self.evicts_jobs();
         let message = format!(
             "Redis has maxmemory-policy {policy}, and deletes {} when it is full.",
             if all { "whole queues" } else { "results" }
         );
-        Finding::warning("eviction", message, "Set it to noeviction.").grave_if(all)
+        let fix = match all {
+            true => "Set it to noeviction. Until then, workers start only with --allow-eviction.",
+            false => {
+                "Set it to noeviction. Where that cannot be changed, as on ElastiCache Serverless, keep the data well below the storage limit."
+            }
+        };
+        Finding::warning("eviction", message, fix).grave_if(all)
     }
 
     pub(crate) fn persistence(&self) -> Finding {

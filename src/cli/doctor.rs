@@ -4,6 +4,7 @@ use console::{Color, style};
 
 use super::output::Items;
 use super::setup::Setup;
+use crate::environment::variable;
 use crate::job::text::escape;
 use crate::{Admin, Finding, Result, Severity};
 
@@ -20,7 +21,15 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args, setup: &Setup) -> Result<bool> {
-    let findings = Admin::connect_lazily(setup.redis.clone())?.doctor().await;
+    let mut findings = Admin::connect_lazily(setup.redis.clone())?.doctor().await;
+    if variable("KUBERNETES_SERVICE_HOST").is_some() && setup.redis.password_file_ends_in_newline()
+    {
+        findings.push(Finding::warning(
+            "password",
+            "The password file ends in a newline. Ackline leaves that out, but KEDA before 2.16 sends it, and then cannot log in or scale.",
+            "Write the password with printf or echo -n.",
+        ));
+    }
     setup.output.show_styled(&Items { items: &findings }, || describe(&findings))?;
     let failing = if args.strict { Severity::Warning } else { Severity::Problem };
     Ok(findings.iter().all(|finding| finding.severity < failing))

@@ -1,7 +1,9 @@
-//! `ACKLINE_*` variables, as shells, env files, Compose and Helm produce them.
+//! The `ACKLINE_*` variables that stand for flags, and those that stand for nothing.
 
 use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, ArgMatches, Command};
+
+use crate::environment::{secret, variable};
 
 const PREFIX: &str = "ACKLINE_";
 /// Those that are no flag's, since they hold secrets.
@@ -11,21 +13,6 @@ pub(super) const SECRETS: [&str; 4] = [
     "ACKLINE_DASHBOARD_PASSWORD",
     "ACKLINE_API_TOKEN",
 ];
-
-/// A variable exactly as it is, unless it is empty.
-pub(super) fn secret(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// A variable without the white space and the quotes around it, unless that leaves nothing.
-pub(super) fn variable(name: &str) -> Option<String> {
-    let value = secret(name)?;
-    let value = value.trim();
-    // Docker's --env-file keeps the quotes that a shell would remove.
-    let unquoted =
-        ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
-    Some(unquoted.unwrap_or(value).to_owned()).filter(|value| !value.is_empty())
-}
 
 pub(super) fn name_of(arg: &Arg) -> Option<&str> {
     arg.get_env()?.to_str()
@@ -97,6 +84,6 @@ pub(super) fn strays(command: &Command, config: &str) -> Vec<String> {
 /// What a worker gives its programs, and what Kubernetes makes of a Service named ackline.
 fn is_given_by_a_platform(name: &str) -> bool {
     name.starts_with("ACKLINE_JOB_") && secret("ACKLINE_JOB_ID").is_some()
-        || ["_SOCKET", "_SERVICE_", "_PORT_"].iter().any(|part| name.contains(part))
+        || ["_SOCKET", "_POOL_QUEUES", "_SERVICE_", "_PORT_"].iter().any(|part| name.contains(part))
         || name.ends_with("_PORT") && secret(name).is_some_and(|value| value.starts_with("tcp://"))
 }

@@ -213,7 +213,8 @@ fn outcome_rows(outcome: &Outcome) -> Vec<Vec<String>> {
         ("worker", outcome.worker.as_deref()),
         ("finished", Some(&outcome.finished_at)),
         ("took", Some(&format!("{}ms", outcome.duration_ms))),
-        (if outcome.output_truncated { "output (cut)" } else { "output" }, output),
+        (if outcome.output_redacted { "output (redacted)" } else { "output" }, output),
+        ("output not stored", outcome.why_no_output()),
         ("error", outcome.error.as_deref().map(first_line)),
     ])
 }

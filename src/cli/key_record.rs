@@ -41,7 +41,7 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 fn read(path: &Path) -> Result<String> {
     let mut text = String::new();
     std::fs::File::open(if path == "-" { Path::new("/dev/stdin") } else { path })
-        .and_then(|file| decoded(file)?.take(MAX_FILE).read_to_string(&mut text))
+        .and_then(|file| decoded(file, None).take(MAX_FILE).read_to_string(&mut text))
         .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
     Ok(text)
 }

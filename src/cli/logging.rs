@@ -9,10 +9,10 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer};
 
-use super::environment::variable;
 use super::global::{Global, LogFormat};
 #[cfg(feature = "otel")]
 use super::otel::Exporter;
+use crate::environment::variable;
 use crate::{Error, Result};
 
 /// How many lines wait for a reader that is slow.

@@ -10,7 +10,7 @@ use tracing::{Level, Metadata};
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::{Layer, Registry};
 
-use super::environment::variable;
+use crate::environment::variable;
 
 /// It comes after the worker's grace, so it is short.
 const LAST_EXPORT: Duration = Duration::from_secs(2);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Handle;
 
-use super::config::{Config, WorkerSettings};
+use super::config::{Config, WorkerSettings, secrets};
 use super::logging::Logging;
 use super::setup::Setup;
 use super::{deletion_cost, readiness, signals};
@@ -46,9 +46,20 @@ pub(super) struct Parts {
     pub pools: Pools,
 }
 
-pub(super) fn gather(args: Args, config: &Config, handlers: Handlers) -> Result<Parts> {
+pub(super) fn gather(
+    args: Args,
+    config: &Config,
+    redis: &Redis,
+    handlers: Handlers,
+) -> Result<Parts> {
     let settings = args.settings.or(config.file.worker.clone());
-    let mut pools = settings.pools();
+    config.hide_secrets();
+    secrets::hide_arguments(&Vec::from_iter(args.program.iter().filter_map(|word| word.to_str())));
+    let queues = config.queues_to_serve(&settings).unwrap_or_default();
+    let queues = Vec::from_iter(queues.into_iter().map(|(name, _)| name)).join(",");
+    let mut variables = redis.variables();
+    variables.push(("ACKLINE_POOL_QUEUES", Some(queues.into())));
+    let mut pools = settings.pools(variables);
     let catch_all = match (args.http, args.program.is_empty()) {
         (Some(_), false) => {
             return Err(Error::invalid("give either --http or a program, not both"));
@@ -101,7 +112,7 @@ pub(super) async fn run(
     handlers: Handlers,
     logging: Logging,
 ) -> Result<bool> {
-    let Parts { settings, handlers, mut pools } = gather(args, &config, handlers)?;
+    let Parts { settings, handlers, mut pools } = gather(args, &config, &redis, handlers)?;
     let (reloads, has_only_pools) = (settings.reload == Some(true), handlers.are_all_pools());
     let (mut worker, names) = assemble(&settings, handlers, &config, &redis)?;
     allow_files(settings.concurrency.unwrap_or_default());

@@ -11,23 +11,28 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
-use super::redact::redact_text;
+use super::declared::DeclaredTypes;
 use super::session::{self, MemoryJournals, Session};
 use super::stop_notice::StopNotice;
 use crate::error::{Error, Result};
+use crate::job::encode::to_json;
 use crate::job::entry::{Entry, Field};
 use crate::job::journal::Suspension;
 use crate::job::log::{LogLevel, RunLog};
 use crate::job::name::{EntryId, Queue};
 use crate::job::new::NewJob;
 use crate::job::on_dead;
+use crate::job::output::OutputMarks;
 use crate::job::policy::Rules;
 use crate::job::record::BatchTotals;
+use crate::job::text::shortened;
 use crate::job::verdict::Stop;
+use crate::redact::redact_text;
 use crate::store::Store;
 use crate::store::lease::{Fence, Note};
 
 const MAX_PROGRESS: usize = 4 << 10;
+const MAX_OUTPUT_ERROR: usize = 1024;
 const MAX_CHECKPOINT: usize = 1 << 20;
 /// They are all added in one script, so their number and size are bounded.
 const MAX_FOLLOW_UPS: usize = 1000;
@@ -78,6 +83,10 @@ pub(crate) struct Attempt {
     pub is_blameless: AtomicBool,
     /// A pool's run has work to do that could hold up the engine's thread.
     pub is_heavy: AtomicBool,
+    /// For a pool's job, what the program had declared when the run's rules were chosen.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub declared: Option<Arc<DeclaredTypes>>,
+    pub output_marks: Mutex<OutputMarks>,
     pub follow_ups: Mutex<Vec<(Queue, Vec<Field>)>>,
     pub log: Mutex<RunLog>,
     /// The time on Redis's clock, and on this process's.
@@ -119,6 +128,8 @@ impl Attempt {
             why_stopped: OnceLock::new(),
             is_blameless: false.into(),
             is_heavy: false.into(),
+            declared: None,
+            output_marks: Mutex::default(),
             follow_ups: Mutex::default(),
             log: RunLog::new(job.record.attempts.saturating_add(1), rules.max_log, clock).into(),
             clock,
@@ -137,6 +148,17 @@ impl Attempt {
 
     pub fn log(&self) -> MutexGuard<'_, RunLog> {
         self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn output_marks(&self) -> MutexGuard<'_, OutputMarks> {
+        self.output_marks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What a handler returns if its work is done, and its output cannot be stored.
+    pub fn without_output(&self, why: impl fmt::Display) -> Vec<u8> {
+        self.output_marks().error =
+            Some(shortened(&redact_text(&why.to_string()), MAX_OUTPUT_ERROR));
+        b"null".into()
     }
 
     /// Adds a line to the job's log alone. It must hold no secret.
@@ -301,8 +323,8 @@ impl Context {
         self.write_note(Note::Progress, Some(&encode("progress", progress, MAX_PROGRESS)?)).await
     }
 
-    /// Saves a value that the job's next run can read after a crash, a deploy or a snooze. A failed
-    /// attempt clears it. At most 1 MiB as JSON. It fails if the worker has lost the job.
+    /// Saves a value that the job's next run can read after a crash, a timeout, a deploy or a snooze. An
+    /// error that the handler returns by itself clears it. At most 1 MiB as JSON. It fails if the worker has lost the job.
     pub async fn save_checkpoint(&self, value: &(impl Serialize + Sync + ?Sized)) -> Result<()> {
         self.write_note(Note::Checkpoint, Some(&encode("checkpoint", value, MAX_CHECKPOINT)?)).await
     }
@@ -312,7 +334,7 @@ impl Context {
         self.write_note(Note::Checkpoint, None).await
     }
 
-    /// The value that this attempt last saved, in this run or an earlier one.
+    /// The value that was last saved, in this run or an earlier one.
     pub async fn checkpoint<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         let Attempt { source, job, .. } = &*self.attempt;
         let in_memory =
@@ -362,7 +384,7 @@ pub(super) fn trace_line(level: LogLevel, line: &str) {
 }
 
 fn encode(what: &str, value: &(impl Serialize + ?Sized), max: usize) -> Result<Vec<u8>> {
-    match serde_json::to_vec(value) {
+    match to_json(value) {
         Ok(json) if json.len() <= max => Ok(json),
         Ok(json) => Err(Error::invalid(format!(
             "the {what} is {} bytes, and the limit is {max}",

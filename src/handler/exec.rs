@@ -1,5 +1,6 @@
 //! The exec handler: one process for each job.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::process::ExitStatus;
@@ -12,10 +13,10 @@ use tokio::process::Command;
 use super::program::{
     Group, Program, Transcript, describe, drain, is_from_stop_signal, with_headline,
 };
-use super::redact::{margin, redact};
 use super::{Context, Handler};
 use crate::error::Result;
 use crate::job::log::LogLevel;
+use crate::job::output::without_json_bom;
 use crate::job::time::millis;
 use crate::job::verdict::Failure;
 
@@ -44,7 +45,7 @@ impl Handler {
 
 async fn run(program: &Program, context: &Context) -> Result<Vec<u8>, Failure> {
     let payload = context.attempt.job.payload.for_outside().map_err(Failure::permanent)?;
-    let mut group = Group::spawn(command(program, context)).await.map_err(|error| {
+    let mut group = Group::spawn(command(program, context)?).await.map_err(|error| {
         let reason = format!("cannot start {}: {error}", program.path.display());
         match error.kind() {
             // The job's own values are in the environment.
@@ -66,8 +67,8 @@ async fn run(program: &Program, context: &Context) -> Result<Vec<u8>, Failure> {
             _ => {}
         }
     };
-    // One byte past the limit shows that the output was cut.
-    let limit = context.attempt.max_output + 1 + margin();
+    // One byte past the limit shows that the output is too large.
+    let limit = context.attempt.max_output + 1;
     let pipes = async {
         tokio::join!(
             // A program is free not to read its input.
@@ -85,11 +86,10 @@ async fn run(program: &Program, context: &Context) -> Result<Vec<u8>, Failure> {
     let last_words =
         || Some(errors.text()).filter(|text| !text.is_empty()).unwrap_or_else(|| printed.text());
     let failure = || with_headline(&describe(status), &last_words());
-    // The program has the worker's environment, and so its other handlers' keys.
-    let is_cut = output.len() == limit;
     match status.code() {
         // A program that exits cleanly because it was told to stop has not done its job.
-        Some(0) if !stopped => Ok(redact(output, is_cut)),
+        Some(0) if !stopped && output.len() == limit => Ok(output),
+        Some(0) if !stopped => Ok(without_json_bom(output)),
         Some(PERMANENT_EXIT) => Err(Failure::permanent(failure())),
         _ if stopped => Err(Failure::retry(failure())),
         _ => {
@@ -99,7 +99,7 @@ async fn run(program: &Program, context: &Context) -> Result<Vec<u8>, Failure> {
     }
 }
 
-fn command(program: &Program, context: &Context) -> Command {
+fn command(program: &Program, context: &Context) -> Result<Command, Failure> {
     let mut command = program.command();
     command
         .env("ACKLINE_JOB_ID", context.id())
@@ -118,21 +118,29 @@ fn command(program: &Program, context: &Context) -> Command {
             None => command.env_remove(name),
         };
     }
-    pass_metadata(&mut command, context);
-    command
+    pass_metadata(&mut command, context).map(|()| command)
 }
 
-fn pass_metadata(command: &mut Command, context: &Context) {
+fn pass_metadata(command: &mut Command, context: &Context) -> Result<(), Failure> {
     let json = serde_json::Value::from_iter(context.all_metadata()).to_string();
     if json.len() > MAX_METADATA {
-        return tracing::warn!("the job's metadata is over 64 KiB, so the program does not get it");
+        return Err(Failure::permanent(
+            "the job's metadata is over 64 KiB, which is too much for a variable. Put it in the payload",
+        ));
     }
     command.env("ACKLINE_JOB_META", json);
+    let mut variables = HashMap::new();
     for (name, value) in context.all_metadata().filter(|(_, value)| !value.contains('\0')) {
-        let name =
+        let ending =
             name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_").to_ascii_uppercase();
-        command.env(format!("ACKLINE_JOB_META_{name}"), value);
+        // Fields whose names differ only in case or punctuation must not stand in for each other.
+        let known = variables.entry(ending).or_insert(Some(value));
+        known.take_if(|known| *known != value);
     }
+    for (ending, value) in variables {
+        value.inspect(|value| _ = command.env(format!("ACKLINE_JOB_META_{ending}"), value));
+    }
+    Ok(())
 }
 
 /// Works the pipes until the program exits. Gives its status, and whether it was told to stop.

@@ -1,6 +1,7 @@
 //! The code that runs jobs.
 
 mod context;
+mod declared;
 mod durable;
 mod exec;
 #[cfg(feature = "cli")]
@@ -11,7 +12,6 @@ mod middleware;
 #[cfg(feature = "cli")]
 pub(crate) mod pool;
 mod program;
-pub(crate) mod redact;
 mod registry;
 pub(crate) mod session;
 mod signal;
@@ -30,14 +30,20 @@ use serde::de::DeserializeOwned;
 pub use context::Context;
 pub(crate) use context::{Attempt, QueueContext};
 pub use middleware::Next;
+#[cfg(feature = "cli")]
+pub(crate) use registry::CATCH_ALL;
 pub use registry::Handlers;
 pub(crate) use registry::{Route, Routes};
 pub use stateful::StatefulHandlers;
 pub(crate) use stop_notice::StopNotice;
 pub use workflow::Workflow;
 
+use self::declared::Declared;
+use crate::job::encode::to_json;
+use crate::job::output::Output;
 use crate::job::policy::Policy;
 use crate::job::verdict::Failure;
+use crate::redact::redact_text;
 
 type Function = dyn Fn(Context) -> BoxFuture<'static, Result<Vec<u8>, Failure>> + Send + Sync;
 
@@ -61,10 +67,12 @@ pub struct Handler {
     kind: Kind,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone)]
 #[cfg_attr(not(feature = "cli"), expect(dead_code))]
 enum Kind {
-    Pool,
+    Pool(Declared),
+    /// The catch-all's pool, with settings of its own for one type.
+    TypeOfCatchAll(Declared),
     Graph,
     Other,
 }
@@ -72,7 +80,9 @@ enum Kind {
 impl Handler {
     /// Runs an async function on the decoded payload, and stores what it returns as JSON.
     ///
-    /// A payload that does not decode makes the job dead, since no retry would change it.
+    /// A payload that does not decode makes the job dead, since no retry would change it. If it has a field or
+    /// a variant that the type refuses as unknown, the job is snoozed, since a newer worker may be rolling out.
+    /// An output that JSON cannot hold is not stored, and the job still succeeds.
     pub fn new<J, O, F>(function: impl Fn(J, Context) -> F + Send + Sync + 'static) -> Self
     where
         J: DeserializeOwned,
@@ -80,11 +90,11 @@ impl Handler {
         F: Future<Output = Result<O, Failure>> + Send + 'static,
     {
         Self::raw(move |context| {
-            let call = context.attempt.job.payload.decode().map(|job| function(job, context));
+            let attempt = context.attempt.clone();
+            let call = attempt.job.payload.decode_for_handler().map(|job| function(job, context));
             async move {
-                let output = call.map_err(Failure::permanent)?.await?;
-                serde_json::to_vec(&output)
-                    .map_err(|error| Failure::permanent(format!("the output is not JSON: {error}")))
+                let output = call?.await?;
+                Ok(to_json(&output).unwrap_or_else(|why| attempt.without_output(why)))
             }
         })
     }
@@ -126,16 +136,18 @@ impl Handler {
         if jobs.is_empty() {
             return self;
         }
-        let (jobs, kind) = (Arc::new(jobs), self.kind);
+        let (jobs, kind) = (Arc::new(jobs), self.kind.clone());
         let chained = Self::raw(move |context| {
             let (call, jobs) = (self.call(context.clone()), jobs.clone());
             async move {
-                let output = call.await?;
-                if output.len() > context.attempt.max_output {
-                    return Err(Failure::permanent(
-                        "the output is over max_output, so it cannot be passed on whole",
-                    ));
-                }
+                let bytes = call.await?;
+                let output = Output { bytes, marks: context.attempt.output_marks().clone() };
+                output.form(context.attempt.max_output).map_err(|why| {
+                    Failure::permanent(format!(
+                        "the output cannot be passed on to its follow-up jobs: {why}"
+                    ))
+                })?;
+                let output = output.bytes;
                 for (queue, job) in jobs.iter() {
                     let queue = queue.as_deref().unwrap_or(context.queue());
                     // So that a batch is not complete before its members' chains are.
@@ -155,11 +167,24 @@ impl Handler {
     }
 
     pub(crate) fn is_pool(&self) -> bool {
-        self.kind == Kind::Pool
+        self.declared().is_some()
+    }
+
+    /// Makes a pool warn if its program does not handle this type.
+    #[cfg(feature = "cli")]
+    pub(crate) fn expect_type(&self, job_type: &str) {
+        self.declared().inspect(|declared| declared.expect(job_type));
+    }
+
+    fn declared(&self) -> Option<&Declared> {
+        match &self.kind {
+            Kind::Pool(declared) | Kind::TypeOfCatchAll(declared) => Some(declared),
+            Kind::Graph | Kind::Other => None,
+        }
     }
 
     /// Runs a job until the handler returns, or is a workflow that has to wait.
-    pub(crate) async fn run(&self, context: Context) -> Result<Vec<u8>, Failure> {
+    pub(crate) async fn run(&self, context: Context) -> Result<Output, Failure> {
         let (attempt, mut call) = (context.attempt.clone(), self.call(context));
         let returned = std::future::poll_fn(|task| {
             let poll = call.as_mut().poll(task);
@@ -173,9 +198,13 @@ impl Handler {
         });
         let returned = returned.await;
         drop(call);
-        match attempt.session.get() {
+        let returned = match attempt.session.get() {
             Some(session) => Box::pin(durable::conclude(session, returned)).await,
             None => returned,
+        };
+        match returned {
+            Ok(bytes) => Ok(Output { bytes, marks: std::mem::take(&mut attempt.output_marks()) }),
+            Err(failure) => Err(Failure { message: redact_text(&failure.message), ..failure }),
         }
     }
 

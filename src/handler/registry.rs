@@ -1,19 +1,23 @@
 //! Which handler runs which type of job.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::declared::DeclaredTypes;
 use super::middleware::{Middleware, Next};
-use super::{Context, Handler};
+use super::{Context, Handler, Kind};
 use crate::error::{Error, Result};
 use crate::job::entry::Entry;
-use crate::job::policy::Rules;
+use crate::job::policy::{Policy, Rules};
 use crate::job::verdict::Failure;
 use crate::job::{Job, name};
 
+/// What stands for the catch-all handler where others have their type.
+pub(crate) const CATCH_ALL: &str = "*";
 /// The Helm chart adds a handler for this type, which must not change where other jobs go.
 const CHART_TEST: &str = "ackline.test";
 
@@ -145,16 +149,30 @@ impl Handlers {
 
     /// The policy of the handler for a type, or of the catch-all.
     #[cfg(feature = "cli")]
-    pub(crate) fn policy_of(&mut self, job_type: Option<&str>) -> Option<&mut crate::Policy> {
+    pub(crate) fn policy_of(&mut self, job_type: Option<&str>) -> Option<&mut Policy> {
         let entry = self.entries.iter_mut().find(|entry| entry.0.as_deref() == job_type)?;
         Some(&mut entry.1.policy)
+    }
+
+    /// The catch-all as the handler of one type that has settings of its own, if it is a pool.
+    #[cfg(feature = "cli")]
+    pub(crate) fn catch_all_pool(&self) -> Option<Handler> {
+        let (_, handler) = self.entries.iter().find(|entry| entry.0.is_none())?;
+        Some(Handler { kind: Kind::TypeOfCatchAll(handler.declared()?.clone()), ..handler.clone() })
     }
 
     pub(crate) fn into_routes(self, base: &Rules) -> Result<Routes> {
         if self.is_empty() {
             return Err(Error::invalid("the worker has no handler"));
         }
-        let built_in = |handler| Arc::new(Route { handler, rules: base.clone() });
+        let built_in = |handler| {
+            Arc::new(Route {
+                name: String::new(),
+                handler,
+                rules: base.clone(),
+                base: base.clone(),
+            })
+        };
         let mut routes = Routes {
             by_type: HashMap::new(),
             catch_all: None,
@@ -162,13 +180,21 @@ impl Handlers {
             #[cfg(feature = "cli")]
             graphs: built_in(super::graph::handler(None)),
         };
-        for (job_type, handler) in self.wrapped() {
+        let mut entries = Vec::from_iter(self.wrapped());
+        // The catch-all comes first, since its rules can be the base of others.
+        entries.sort_by_key(|(job_type, _)| job_type.is_some());
+        for (job_type, handler) in entries {
             let label = job_type.as_ref().map_or("the catch-all handler".to_owned(), |name| {
                 format!("the handler for {name:?}")
             });
             let fault = |why: &dyn std::fmt::Display| Error::invalid(format!("{label}: {why}"));
-            let rules = handler.policy.over(base).map_err(|error| fault(&error))?;
-            let route = Arc::new(Route { handler, rules });
+            let base = match (&handler.kind, &routes.catch_all) {
+                (Kind::TypeOfCatchAll(_), Some(catch_all)) => catch_all.rules.clone(),
+                _ => base.clone(),
+            };
+            let rules = handler.policy.over(&base).map_err(|error| fault(&error))?;
+            let name = job_type.as_deref().unwrap_or(CATCH_ALL).to_owned();
+            let route = Arc::new(Route { name, handler, rules, base });
             let earlier = match job_type {
                 Some(job_type) => {
                     name::label(job_type.as_bytes())
@@ -187,8 +213,38 @@ impl Handlers {
 
 #[derive(Debug)]
 pub(crate) struct Route {
+    /// Its type, or [`CATCH_ALL`]. It is empty for a built-in handler.
+    name: String,
     pub handler: Handler,
     pub rules: Rules,
+    /// What its handler's policy goes before.
+    base: Rules,
+}
+
+impl Route {
+    /// What its handler is called when it is throttled.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What its program has declared so far, if it is a pool.
+    pub fn declared(&self) -> Option<Arc<DeclaredTypes>> {
+        Some(self.handler.declared()?.current())
+    }
+
+    /// The settings for the job's own type go before what the program has declared, and that before the
+    /// settings for all types.
+    pub fn rules_for(&self, job: &Entry, declared: Option<&DeclaredTypes>) -> Cow<'_, Rules> {
+        let options = declared.and_then(|types| types.options_of(job.job_type.as_deref()));
+        let Some(options) = options.filter(|options| **options != Policy::new()) else {
+            return Cow::Borrowed(&self.rules);
+        };
+        let rules = match self.name() {
+            CATCH_ALL => options.over(&self.rules),
+            _ => options.over(&self.base).and_then(|rules| self.handler.policy.over(&rules)),
+        };
+        Cow::Owned(rules.expect("each of the policies has been checked by itself"))
+    }
 }
 
 #[derive(Debug)]
@@ -209,16 +265,26 @@ impl Routes {
         (types, self.catch_all.is_some())
     }
 
+    /// The handler that back-pressure on this route holds. `None` stands for the whole queue, which is the same
+    /// set of jobs if there is no other handler, and costs nothing to hold.
+    pub fn throttled_with<'a>(&self, route: &'a Route) -> Option<&'a str> {
+        (!self.has_only_one()).then(|| route.name())
+    }
+
     pub fn has_only_one(&self) -> bool {
         self.own_routes().count() + usize::from(self.catch_all.is_some()) == 1
     }
 
     fn own_routes(&self) -> impl Iterator<Item = &Arc<Route>> {
-        self.by_type.iter().filter(|(job_type, _)| *job_type != CHART_TEST).map(|(_, route)| route)
+        self.by_type.values().filter(|route| {
+            route.name() != CHART_TEST && !matches!(route.handler.kind, Kind::TypeOfCatchAll(_))
+        })
     }
 
     pub fn declares(&self, job_type: &str) -> bool {
+        let declared = || self.catch_all.as_ref()?.declared();
         self.by_type.contains_key(job_type)
+            || declared().is_some_and(|types| types.options.contains_key(job_type))
     }
 
     pub fn route_of(&self, job: &Entry) -> Option<&Arc<Route>> {
@@ -227,7 +293,7 @@ impl Routes {
             Some(_) if job.signal().is_some() => Some(&self.signals),
             #[cfg(feature = "cli")]
             Some(fields) if fields.is_graph => route
-                .filter(|route| route.handler.kind == super::Kind::Graph)
+                .filter(|route| matches!(route.handler.kind, Kind::Graph))
                 .or(Some(&self.graphs)),
             #[cfg(not(feature = "cli"))]
             Some(fields) if fields.is_graph => None,

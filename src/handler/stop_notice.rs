@@ -24,7 +24,7 @@ impl StopNotice {
     /// that the program ended as if by a signal. Otherwise it may have caught one, and given up.
     pub(super) async fn excuse(&self, failure: Failure, may_be_signal: bool) -> Failure {
         let mut told_at = self.0.subscribe();
-        let is_excused = failure.kind == FailureKind::Retry
+        let is_excused = matches!(failure.kind, FailureKind::Retry | FailureKind::Crashed)
             && match may_be_signal {
                 true => tokio::time::timeout(SAME_MOMENT, told_at.wait_for(Option::is_some))
                     .await

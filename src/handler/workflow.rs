@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::context::{Attempt, Context};
 use super::session::{IN_STEP, is_in_step};
+use crate::job::encode::to_json;
 use crate::job::new::NewJob;
 use crate::job::replay::Step;
 use crate::job::verdict::Failure;
@@ -79,11 +80,12 @@ impl Workflow {
                 Step::Unstored(field) => field,
             };
             let json = match IN_STEP.scope((), work).await {
-                Ok(value) => attempt.or_die(serde_json::to_string(&value).map_err(|error| {
+                Ok(value) => attempt.or_die(to_json(&value).map_err(|error| {
                     format!("the result of the step {name:?} is not JSON: {error}")
                 }))?,
                 Err(failure) => return Some(Err(failure)),
             };
+            let json = attempt.or_die(String::from_utf8(json))?;
             attempt.save_step(&field, &json).await.map(|()| Ok(json))
         });
         decode("result of the step", name, &stored.await?)

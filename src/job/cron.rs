@@ -85,5 +85,19 @@ pub(super) fn parse(pattern: &str) -> Result<Cron, croner::errors::CronError> {
         .seconds(Seconds::Optional)
         .year(Year::Disallowed)
         .fixed_time_rule(FixedTimeRule::NoWildcard);
-    parser.build().parse(pattern)
+    let mut fields = Vec::from_iter(pattern.split_whitespace());
+    // To Kubernetes and Debian these are `*`, so that the other day field decides alone.
+    for day in fields.iter_mut().rev().step_by(2).take(2) {
+        if matches!(day.split(',').next(), Some("*" | "*/1")) {
+            *day = "*";
+        }
+    }
+    parser.build().parse(&fields.join(" "))
+}
+
+/// Whether a stored pattern names times of day, and not an interval.
+pub(super) fn has_fixed_times(pattern: &str) -> bool {
+    let mut minutes_and_hours = pattern.split_whitespace().rev().skip(3).take(2);
+    !pattern.eq_ignore_ascii_case("@hourly")
+        && minutes_and_hours.all(|field| !field.contains(['*', '/']))
 }

@@ -250,6 +250,11 @@ impl Entry {
         Some(report.to_string())
     }
 
+    /// When the job expires, if its `expires_in` is `life`.
+    pub fn end_of(&self, life: Duration) -> u64 {
+        self.record.replayed_at.unwrap_or(self.origin.ms).saturating_add(millis(life))
+    }
+
     pub fn parent(&self) -> Option<&journal::Parent> {
         self.workflow.as_ref()?.parent.as_ref()
     }
@@ -325,8 +330,7 @@ impl Entry {
                 return Err(format!("{name}: needs an id, and cannot go with after_batch"));
             }
         }
-        let run_began = self.record.replayed_at.unwrap_or(self.origin.ms);
-        self.expires_at = reading.expires_in.map(|life| after(run_began, life));
+        self.expires_at = reading.expires_in.map(|life| self.end_of(life));
         self.payload.bytes = match reading.payload {
             Some(bytes) if !bytes.is_empty() => bytes,
             _ if self.payload.encoding == Some(Encoding::Msgpack) => {

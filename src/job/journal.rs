@@ -161,8 +161,8 @@ impl Child {
         let outcome = Outcome::from_json(self.outcome.as_bytes());
         let outcome = outcome.map_err(|error| fault(&format!("has ended, but {error}")))?;
         match outcome.state {
-            State::Succeeded if outcome.output_truncated => {
-                Err(fault("has an output over max_output, which cannot be passed on whole"))
+            State::Succeeded if let Some(why) = outcome.why_no_output() => {
+                Err(fault(&format!("has an output that cannot be passed on: {why}")))
             }
             State::Succeeded => Ok(outcome.into_output_or_base64()),
             state => Err(fault(&format!("is {state}: {}", outcome.error.unwrap_or_default()))),

@@ -48,7 +48,7 @@ pub struct Limits {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub block_on_dead: bool,
     /// What back-pressure and the breaker pause.
-    #[serde(skip_serializing_if = "Hold::is_queue")]
+    #[serde(skip_serializing_if = "Hold::is_default")]
     pub hold: Hold,
     /// A key whose jobs have only failed for so many milliseconds is disabled.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,16 +75,19 @@ pub struct Limits {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Hold {
-    /// The whole queue.
+    /// Back-pressure from an http or poll handler pauses the jobs that call the same upstream: those of the key for
+    /// a customer's URL, and otherwise those of the handler. Anything else pauses the whole queue.
     #[default]
+    Upstream,
+    /// The whole queue.
     Queue,
     /// Only the job's `key`.
     Key,
 }
 
 impl Hold {
-    fn is_queue(&self) -> bool {
-        *self == Self::Queue
+    fn is_default(&self) -> bool {
+        *self == Self::default()
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a job is and what becomes of it. Nothing here does I/O.
 
 mod cron;
+pub(crate) mod encode;
 pub(crate) mod entry;
 pub(crate) mod filter;
 pub(crate) mod journal;
@@ -16,6 +17,7 @@ pub(crate) mod next;
 pub(crate) mod number;
 pub(crate) mod on_dead;
 pub(crate) mod outcome;
+pub(crate) mod output;
 pub(crate) mod payload;
 pub(crate) mod policy;
 pub(crate) mod rate;

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::Job;
+use super::encode::{to_json, to_msgpack};
 use super::entry::{self, Field, RawEntry};
 use super::text::quoted;
 use super::time::millis;
@@ -33,12 +34,12 @@ pub struct NewJob {
 impl NewJob {
     /// A typed job, encoded as JSON.
     pub fn new<J: Job + Serialize>(job: &J) -> Self {
-        Self::encoded(serde_json::to_vec(job)).job_type(J::TYPE)
+        Self::encoded(to_json(job)).job_type(J::TYPE)
     }
 
     /// A typed job, encoded as MessagePack with named fields.
     pub fn msgpack<J: Job + Serialize>(job: &J) -> Self {
-        Self::encoded(rmp_serde::to_vec_named(job)).job_type(J::TYPE).with("encoding", "msgpack")
+        Self::encoded(to_msgpack(job)).job_type(J::TYPE).with("encoding", "msgpack")
     }
 
     /// A job whose payload is these bytes.
@@ -49,7 +50,7 @@ impl NewJob {
     /// A signal for the workflow with this id, to be enqueued on that workflow's queue. It can have
     /// an `id` of its own and a delay, like any job.
     pub fn signal(job_id: &str, name: &str, payload: &(impl Serialize + ?Sized)) -> Self {
-        Self::encoded(serde_json::to_vec(payload)).into_signal(job_id, name)
+        Self::encoded(to_json(payload)).into_signal(job_id, name)
     }
 
     pub(crate) fn into_signal(self, job_id: &str, name: &str) -> Self {
@@ -59,7 +60,7 @@ impl NewJob {
         }
     }
 
-    fn encoded(payload: Result<Vec<u8>, impl std::error::Error>) -> Self {
+    fn encoded(payload: Result<Vec<u8>, String>) -> Self {
         payload.map_or_else(|error| Self::default().refused(format!("payload: {error}")), Self::raw)
     }
 
@@ -180,7 +181,7 @@ impl NewJob {
         self.with(name, format!("{}ms", millis(duration)))
     }
 
-    fn refused(mut self, fault: String) -> Self {
+    pub(crate) fn refused(mut self, fault: String) -> Self {
         self.fault.get_or_insert(fault);
         self
     }

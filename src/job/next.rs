@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use super::entry::{Entry, Invalid};
 use super::outcome::Draft;
+use super::output::Output;
 use super::policy::Rules;
-use super::record::{Record, Setback, SetbackKind};
+use super::record::{MAX_ERROR, Record, Setback, SetbackKind};
 use super::state::State;
 use super::text::shortened;
 use super::time::{millis, rfc3339, show};
-use super::verdict::{Ending, Failure, FailureKind, Stop};
+use super::verdict::{Ending, Failure, FailureKind, Stop, Upstream};
 
 /// After this many crashes a job is a suspect. `lua/modules/returns.lua` holds the same number.
 pub(crate) const CRASHES_TO_SUSPECT: u32 = 2;
-const MAX_ERROR: usize = 4096;
 /// Without a floor, snoozes of no length would spin and never add up to `max_snooze`.
 const MIN_SNOOZE: Duration = Duration::from_millis(10);
 
@@ -37,8 +37,10 @@ pub(crate) enum Due {
     At(u64),
     Retry(Duration),
     Snooze(Duration),
-    /// A snooze that may hold the whole queue.
-    Throttle(Duration),
+    /// A snooze that may hold the other jobs of that upstream.
+    Throttle(Duration, Upstream),
+    /// It has not run, because its handler is throttled.
+    Defer(Duration),
     /// It disables its key, and is then held behind that.
     Disable,
     /// It takes the place of a waiting job with its id. `max_wait` counts from the first such entry.
@@ -53,9 +55,10 @@ impl Due {
         match self {
             Self::At(time) | Self::Replace { at: time, .. } => time,
             Self::Disable => now,
-            Self::Retry(delay) | Self::Snooze(delay) | Self::Throttle(delay) => {
-                now.saturating_add(millis(delay))
-            }
+            Self::Retry(delay)
+            | Self::Snooze(delay)
+            | Self::Throttle(delay, _)
+            | Self::Defer(delay) => now.saturating_add(millis(delay)),
         }
     }
 }
@@ -128,7 +131,7 @@ impl Case<'_> {
     pub fn after(&self, ending: Ending, stop: Option<Stop>) -> Next {
         let failure = match ending {
             // Finished work counts even if it came late: running it again could repeat its effects.
-            Ending::Returned(Ok(output)) => return self.succeed(output),
+            Ending::Returned(Ok(output)) => return self.succeed(&output),
             Ending::Returned(Err(failure)) => Some(failure),
             Ending::Panicked(message) => {
                 Some(Failure::retry(format!("the handler panicked: {message}")))
@@ -145,6 +148,9 @@ impl Case<'_> {
                 (record.delayed, record.throttled) = (true, false);
                 Next::Suspend { record }
             }
+            (_, Some(Failure { kind: FailureKind::Unrepeatable, message })) => {
+                self.fail(SetbackKind::Failed, message, None)
+            }
             (Some(Stop::Timeout), failure) => {
                 let detail = failure.map(|failure| format!(": {failure}")).unwrap_or_default();
                 let error = format!("timed out after {}{detail}", show(self.timeout()));
@@ -157,7 +163,9 @@ impl Case<'_> {
             }
             (Some(Stop::Shutdown | Stop::Lost), _) | (None, None) => Next::HandBack,
             (None, Some(Failure { kind, message })) => match kind {
-                FailureKind::Retry => self.fail(SetbackKind::Failed, message, backoff()),
+                FailureKind::Retry | FailureKind::Crashed => {
+                    self.fail(SetbackKind::Failed, message, backoff())
+                }
                 FailureKind::RetryIn(delay) => self.fail(SetbackKind::Failed, message, Some(delay)),
                 FailureKind::Interrupted | FailureKind::Suspended => Next::HandBack,
                 FailureKind::WorkerFault { .. } | FailureKind::Declined => {
@@ -168,13 +176,21 @@ impl Case<'_> {
                     &message,
                     self.record_with(SetbackKind::Snoozed, &message),
                 ),
-                FailureKind::Permanent | FailureKind::DisableKey => {
+                FailureKind::Permanent | FailureKind::Unrepeatable | FailureKind::DisableKey => {
                     self.fail(SetbackKind::Failed, message, None)
                 }
-                FailureKind::Snooze(delay) => self.snooze(delay, message, false),
-                FailureKind::Throttle(delay) => self.snooze(delay, message, true),
+                FailureKind::Snooze(delay) => self.snooze(delay, message, None),
+                FailureKind::Throttle(delay, upstream) => {
+                    self.snooze(delay, message, Some(upstream))
+                }
             },
         }
+    }
+
+    /// Sets aside a job whose handler is throttled until `time`. It has not run, so nothing counts against it.
+    pub fn while_throttled(&self, time: u64) -> Next {
+        let delay = Duration::from_millis(time.saturating_sub(self.now));
+        self.park(Due::Defer(delay), "its handler is throttled", self.record())
     }
 
     pub fn without_handler(&self) -> Next {
@@ -188,7 +204,7 @@ impl Case<'_> {
     fn leave_to_others(&self, reason: String) -> Next {
         let so_far = Duration::from_millis(self.job.record.snoozed_ms);
         let delay = (so_far / 4).clamp(Duration::from_secs(1), Duration::from_mins(1));
-        self.snooze(delay, reason, false)
+        self.snooze(delay, reason, None)
     }
 
     /// If `next` is a failure that an upstream's outage could explain: the record for the job to
@@ -196,7 +212,7 @@ impl Case<'_> {
     pub fn excused_by_breaker(&self, next: &Next, cooldown: Duration) -> Option<Record> {
         let (Next::Finish { record, .. } | Next::Park { record, .. }) = next else { return None };
         let reason = format!("the upstream is down: {}", record.last_error()?);
-        match self.snooze(cooldown, reason, false) {
+        match self.snooze(cooldown, reason, None) {
             Next::Park { record, .. } => Some(record),
             _ => None,
         }
@@ -210,12 +226,14 @@ impl Case<'_> {
         self.job.record.attempts.saturating_add(1)
     }
 
-    fn succeed(&self, output: Vec<u8>) -> Next {
+    fn succeed(&self, output: &Output) -> Next {
         let mut outcome = self.draft(State::Succeeded, self.attempt());
         if self.rules.store_output {
             outcome = outcome.with_output(output, self.rules.max_output);
         }
-        Next::Finish { outcome, record: self.record() }
+        let mut record = self.record();
+        record.shorten_last_error();
+        Next::Finish { outcome, record }
     }
 
     /// Without `retry_in`, the job is dead.
@@ -229,7 +247,7 @@ impl Case<'_> {
         }
     }
 
-    fn snooze(&self, delay: Duration, reason: String, throttled: bool) -> Next {
+    fn snooze(&self, delay: Duration, reason: String, busy: Option<Upstream>) -> Next {
         let mut record = self.record_with(SetbackKind::Snoozed, &reason);
         let left = millis(self.rules.max_snooze).saturating_sub(record.snoozed_ms);
         if left == 0 {
@@ -241,9 +259,14 @@ impl Case<'_> {
         }
         let delay = millis(delay.max(MIN_SNOOZE)).min(left);
         record.snoozed_ms += delay;
-        record.throttled = throttled;
-        let due = if throttled && self.rules.hold_queue { Due::Throttle } else { Due::Snooze };
-        self.park(due(Duration::from_millis(delay)), &reason, record)
+        record.throttled = busy.is_some();
+        let delay = Duration::from_millis(delay);
+        let due = match (busy, self.rules.hold_queue) {
+            (None, _) | (_, Some(false)) => Due::Snooze(delay),
+            (Some(_), Some(true)) => Due::Throttle(delay, Upstream::Queue),
+            (Some(upstream), None) => Due::Throttle(delay, upstream),
+        };
+        self.park(due, &reason, record)
     }
 
     fn park(&self, due: Due, error: &str, mut record: Record) -> Next {
@@ -255,7 +278,8 @@ impl Case<'_> {
         Next::Park { due, record }
     }
 
-    fn finish(&self, state: State, error: String, record: Record) -> Next {
+    fn finish(&self, state: State, error: String, mut record: Record) -> Next {
+        record.shorten_last_error();
         let outcome = self.draft(state, record.attempts).with_error(shortened(&error, MAX_ERROR));
         Next::Finish { outcome, record }
     }
@@ -267,7 +291,7 @@ impl Case<'_> {
     }
 
     fn expires_before(&self, time: u64) -> bool {
-        self.job.expires_at.is_some_and(|end| end < time)
+        self.rules.expiry_of(self.job).is_some_and(|end| end < time)
     }
 
     /// The job's record, with the crashes that only the pending list has known of so far.

@@ -4,13 +4,11 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
+use super::output::{Form, Output};
 use super::state::State;
 use crate::error::{Error, ErrorKind, Result};
-
-/// Many JSON readers refuse deep nesting, and would then fail on the whole outcome.
-const MAX_OUTPUT_DEPTH: usize = 100;
 
 /// How a job ended. It serializes to the JSON in the job's result key.
 ///
@@ -43,12 +41,18 @@ pub struct Outcome {
     /// What it returned otherwise.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     output_base64: Option<String>,
-    /// Whether the output was cut at `max_output`, or dropped.
+    /// Whether the job had an output that is not here. [`Outcome::why_no_output`] gives the reason.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub output_truncated: bool,
     /// Whether the whole output was dropped, to make room in a Redis at `maxmemory`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub output_dropped: bool,
+    /// Why the output could not be stored, such as that it was larger than `max_output`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_error: Option<String>,
+    /// Whether the reply of an API echoed a credential of its request, which has been taken out of the output.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub output_redacted: bool,
     /// Why the job did not succeed.
     pub error: Option<String>,
     /// The attempts that it used.
@@ -67,29 +71,44 @@ impl Outcome {
             .map_err(|error| Error::other(format!("a stored outcome cannot be read: {error}")))
     }
 
-    /// The output as JSON text: `null` if there is none, or if it is binary.
+    /// The output as JSON text: `null` if there is none, if it was not stored, or if it is binary.
     pub fn output_json(&self) -> &str {
-        self.output.as_deref().map_or("null", RawValue::get)
+        self.output.as_deref().filter(|_| !self.output_truncated).map_or("null", RawValue::get)
     }
 
-    /// The output, read as a `T`.
+    /// Why the job's output is not here, if it had one.
+    pub fn why_no_output(&self) -> Option<&str> {
+        let unnamed = if self.output_dropped {
+            "Redis had reached maxmemory"
+        } else {
+            "it is larger than max_output"
+        };
+        self.output_truncated.then(|| self.output_error.as_deref().unwrap_or(unnamed))
+    }
+
+    /// The output, read as a `T`. It is an error if the output was not stored, or is binary.
     pub fn output<T: DeserializeOwned>(&self) -> Result<T> {
+        let id = &self.id;
+        if let Some(why) = self.why_no_output() {
+            return Err(Error::other(format!(
+                "job {id} succeeded, but its output is not stored: {why}"
+            )));
+        } else if self.output_base64.is_some() {
+            return Err(Error::invalid(format!(
+                "the output of job {id} is binary: use output_binary"
+            )));
+        }
         serde_json::from_str(self.output_json()).map_err(|error| {
-            Error::invalid(format!("the output of job {} is not of that type: {error}", self.id))
+            Error::invalid(format!("the output of job {id} is not of that type: {error}"))
         })
     }
 
-    /// Like [`Outcome::output`], but it is an error unless the job succeeded and its whole output is here.
+    /// Like [`Outcome::output`], but it is an error unless the job succeeded.
     pub fn result<T: DeserializeOwned>(&self) -> Result<T> {
         let Self { id, state, .. } = self;
         if *state != State::Succeeded {
             let why = self.error.as_ref().map_or(String::new(), |error| format!(": {error}"));
             return Err(Error::new(ErrorKind::JobFailed, format!("job {id} is {state}{why}")));
-        }
-        if self.output_truncated {
-            return Err(Error::other(format!(
-                "job {id} succeeded, but its output was truncated at max_output, or Redis had no room for it"
-            )));
         }
         self.output()
     }
@@ -103,7 +122,7 @@ impl Outcome {
 
     /// The output, if it was not text.
     pub fn output_binary(&self) -> Option<Vec<u8>> {
-        BASE64_STANDARD.decode(self.output_base64.as_ref()?).ok()
+        BASE64_STANDARD.decode(self.output_base64.as_ref().filter(|_| !self.output_truncated)?).ok()
     }
 }
 
@@ -123,6 +142,10 @@ pub(crate) struct Draft {
     pub output_truncated: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub output_dropped: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_error: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub output_redacted: bool,
     pub error: Option<String>,
     pub attempts: u32,
     pub worker: String,
@@ -142,6 +165,8 @@ impl Draft {
             output_dropped: false,
             output_base64: None,
             output_truncated: false,
+            output_error: None,
+            output_redacted: false,
             error: None,
             attempts: 0,
             worker: worker.to_owned(),
@@ -154,23 +179,14 @@ impl Draft {
         Self { error: Some(error), ..self }
     }
 
-    pub fn with_output(mut self, mut bytes: Vec<u8>, max: usize) -> Self {
-        self.output_truncated = bytes.len() > max;
-        bytes.truncate(max);
-        let text = match str::from_utf8(&bytes) {
-            Ok(text) => text,
-            // The cut fell inside a character of what is otherwise text.
-            Err(error) if self.output_truncated && error.error_len().is_none() => {
-                str::from_utf8(&bytes[..error.valid_up_to()]).unwrap_or_default()
-            }
-            Err(_) => return Self { output_base64: Some(BASE64_STANDARD.encode(&bytes)), ..self },
-        };
-        if !text.is_empty() {
-            // The start of a longer number is valid JSON too, and would be a wrong answer.
-            let json = (!self.output_truncated).then(|| as_json(text)).flatten();
-            self.output = json.or_else(|| to_raw_value(text).ok());
+    pub fn with_output(self, output: &Output, max: usize) -> Self {
+        let output_redacted = output.marks.is_redacted;
+        match output.form(max) {
+            Ok(Form::Empty) => self,
+            Ok(Form::Json(json)) => Self { output: Some(json), output_redacted, ..self },
+            Ok(Form::Base64(text)) => Self { output_base64: Some(text), output_redacted, ..self },
+            Err(why) => Self { output_truncated: true, output_error: Some(why), ..self },
         }
-        self
     }
 
     /// The JSON that takes its place when Redis has no room for the output.
@@ -192,29 +208,4 @@ impl Draft {
 
         json
     }
-}
-
-/// `text` on one line, if it is JSON. Only the white space between its tokens is dropped.
-fn as_json(text: &str) -> Option<Box<RawValue>> {
-    // Most outputs have no white space, and are too short to be nested deeply.
-    if text.len() <= 2 * MAX_OUTPUT_DEPTH && !text.bytes().any(|byte| byte <= b' ') {
-        return RawValue::from_string(text.to_owned()).ok();
-    }
-    let (mut in_string, mut escaped, mut depth) = (false, false, 0_usize);
-    let mut compact = String::with_capacity(text.len());
-    for character in serde_json::from_str::<&RawValue>(text).ok()?.get().chars() {
-        match character {
-            _ if escaped => escaped = false,
-            '\\' => escaped = true,
-            '"' => in_string = !in_string,
-            _ if in_string => {}
-            ' ' | '\t' | '\r' | '\n' => continue,
-            '[' | '{' if depth == MAX_OUTPUT_DEPTH => return None,
-            '[' | '{' => depth += 1,
-            ']' | '}' => depth -= 1,
-            _ => {}
-        }
-        compact.push(character);
-    }
-    RawValue::from_string(compact).ok()
 }

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::msgpack::{self, MAX_DEPTH};
+use super::verdict::{Failure, FailureKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Encoding {
@@ -30,6 +31,17 @@ impl Payload {
             _ => serde_json::from_slice(&self.bytes)
                 .map_err(|error| format!("payload: not the JSON that was expected: {error}")),
         }
+    }
+
+    /// Like [`Payload::decode`], for a job that is to run. What its type does not know yet may come from a
+    /// newer producer, and is left to a newer worker.
+    pub fn decode_for_handler<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        self.decode().map_err(|why| {
+            let is_new = ["expected: unknown field `", "expected: unknown variant `"]
+                .iter()
+                .any(|serdes_words| why.contains(serdes_words));
+            Failure::new(if is_new { FailureKind::Declined } else { FailureKind::Permanent }, why)
+        })
     }
 
     /// The bytes for a handler outside Rust: MessagePack becomes JSON, and the rest is untouched.

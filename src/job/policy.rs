@@ -8,14 +8,14 @@ use super::time::MAX_DURATION;
 use crate::error::{Error, Result};
 
 /// Settings for running jobs. A handler's policy goes before the worker's, and that before the
-/// defaults. A job's own `timeout` and `max_attempts` go before all of them.
+/// defaults. A job's own `timeout`, `max_attempts` and `expires_in` go before all of them.
 ///
 /// ```
 /// use std::time::Duration;
 ///
 /// let policy = ackline::Policy::new().timeout(Duration::from_secs(30)).max_attempts(5);
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Policy {
     pub(crate) timeout: Option<Duration>,
@@ -24,6 +24,7 @@ pub struct Policy {
     pub(crate) backoff: Option<Duration>,
     pub(crate) max_backoff: Option<Duration>,
     pub(crate) retry_delays: Option<Arc<[Duration]>>,
+    pub(crate) expires_in: Option<Duration>,
     pub(crate) max_snooze: Option<Duration>,
     pub(crate) max_crashes: Option<u32>,
     pub(crate) result_ttl: Option<Duration>,
@@ -43,13 +44,16 @@ pub(crate) struct Rules {
     pub max_backoff: Duration,
     /// If there are any, they take the place of the backoff.
     pub retry_delays: Arc<[Duration]>,
+    pub expires_in: Option<Duration>,
     pub max_snooze: Duration,
     pub max_crashes: u32,
-    pub result_ttl: Duration,
+    /// Unless it is set, the queue's applies.
+    pub result_ttl: Option<Duration>,
     pub store_output: bool,
     pub max_output: usize,
     pub max_log: usize,
-    pub hold_queue: bool,
+    /// Unless it is set, back-pressure holds the jobs that share the upstream.
+    pub hold_queue: Option<bool>,
 }
 
 impl Default for Rules {
@@ -63,11 +67,12 @@ impl Default for Rules {
             retry_delays: Arc::default(),
             max_snooze: Duration::from_hours(24),
             max_crashes: 3,
-            result_ttl: Duration::from_hours(1),
+            expires_in: None,
+            result_ttl: None,
             store_output: true,
             max_output: 1 << 20,
             max_log: 16 << 10,
-            hold_queue: true,
+            hold_queue: None,
         }
     }
 }
@@ -109,6 +114,11 @@ impl Policy {
         Self { retry_delays: Some(delays.into_iter().collect()), ..self }
     }
 
+    /// Starts no attempt later than this long after the job was enqueued. Default: no limit.
+    pub fn expires_in(self, life: Duration) -> Self {
+        Self { expires_in: Some(life), ..self }
+    }
+
     /// How long a job may be snoozed in total before it is dead. Default: 24 hours.
     pub fn max_snooze(self, total: Duration) -> Self {
         Self { max_snooze: Some(total), ..self }
@@ -129,7 +139,7 @@ impl Policy {
         Self { store_output: Some(store), ..self }
     }
 
-    /// The bytes of output that are kept. The rest is cut, and the outcome says so. Default: 1 MiB.
+    /// An output of more bytes than this is not stored, and the outcome says so. Default: 1 MiB.
     pub fn max_output(self, bytes: usize) -> Self {
         Self { max_output: Some(bytes), ..self }
     }
@@ -139,7 +149,8 @@ impl Policy {
         Self { max_log: Some(bytes), ..self }
     }
 
-    /// Whether [`Failure::throttle`](crate::Failure::throttle) holds the whole queue. Default: true.
+    /// Whether back-pressure holds the whole queue, or only snoozes the job. Unless this is set,
+    /// [`Failure::throttle`](crate::Failure::throttle) holds the queue.
     pub fn hold_queue(self, hold: bool) -> Self {
         Self { hold_queue: Some(hold), ..self }
     }
@@ -160,14 +171,16 @@ impl Policy {
             max_backoff: duration(self.max_backoff, base.max_backoff),
             max_snooze: duration(self.max_snooze, base.max_snooze),
             max_crashes: self.max_crashes.unwrap_or(base.max_crashes),
-            result_ttl: duration(self.result_ttl, base.result_ttl),
+            expires_in: self.expires_in.or(base.expires_in),
+            result_ttl: self.result_ttl.or(base.result_ttl).map(|ttl| ttl.min(MAX_DURATION)),
             store_output: self.store_output.unwrap_or(base.store_output),
             max_output: self.max_output.unwrap_or(base.max_output),
             max_log: self.max_log.unwrap_or(base.max_log),
-            hold_queue: self.hold_queue.unwrap_or(base.hold_queue),
+            hold_queue: self.hold_queue.or(base.hold_queue),
         };
         let faults = [
             (rules.timeout.is_zero(), "timeout must be more than 0"),
+            (rules.expires_in == Some(Duration::ZERO), "expires_in must be more than 0"),
             (rules.max_attempts == 0, "max_attempts must be 1 or more"),
             (listed.is_some() && has_backoff, "give either retry_delays or a backoff"),
             (rules.max_crashes == 0, "max_crashes must be 1 or more"),
@@ -188,6 +201,10 @@ impl Policy {
 impl Rules {
     pub fn timeout_of(&self, job: &Entry) -> Duration {
         job.timeout.unwrap_or(self.timeout)
+    }
+
+    pub fn expiry_of(&self, job: &Entry) -> Option<u64> {
+        job.expires_at.or(self.expires_in.map(|life| job.end_of(life)))
     }
 
     pub fn max_attempts_of(&self, job: &Entry) -> u32 {

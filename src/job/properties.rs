@@ -36,10 +36,14 @@ fn any_field() -> impl Strategy<Value = Field> {
     (name.prop_map(String::into_bytes), value)
 }
 
+fn output(bytes: Vec<u8>) -> super::output::Output {
+    super::output::Output { bytes, ..Default::default() }
+}
+
 fn any_ending() -> impl Strategy<Value = Ending> {
     let failed = |failure| Ending::Returned(Err(failure));
     prop_oneof![
-        any::<Vec<u8>>().prop_map(|bytes| Ending::Returned(Ok(bytes))),
+        any::<Vec<u8>>().prop_map(|bytes| Ending::Returned(Ok(output(bytes)))),
         any::<String>().prop_map(move |why| failed(Failure::retry(why))),
         any::<String>().prop_map(move |why| failed(Failure::permanent(why))),
         any::<u64>()
@@ -137,25 +141,30 @@ proptest! {
     }
 
     #[test]
-    fn any_output_is_stored_whole_or_marked_as_cut(
+    fn any_output_is_stored_whole_or_not_at_all(
         bytes in prop_oneof![any::<Vec<u8>>(), "x.{0,40}".prop_map(String::into_bytes)],
         max in 1..100_usize,
     ) {
-        let outcome = stored(&Draft::new("j".into(), State::Succeeded, "w", 0).with_output(bytes.clone(), max));
+        let outcome = stored(&Draft::new("j".into(), State::Succeeded, "w", 0).with_output(&output(bytes.clone()), max));
         prop_assert_eq!(outcome.output_truncated, bytes.len() > max);
         let text = outcome.output::<Option<String>>().map(Option::unwrap_or_default);
+        if outcome.output_truncated {
+            prop_assert!(text.is_err() && outcome.output_json() == "null" && outcome.output_binary().is_none());
+            return Ok(());
+        }
         let is_json = serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_ok();
         prop_assume!(!is_json);
         let kept = outcome.output_binary().unwrap_or_else(|| text.unwrap().into_bytes());
-        prop_assert!(bytes.starts_with(&kept) && kept.len() + 3 >= bytes.len().min(max));
+        prop_assert_eq!(kept, bytes);
     }
 }
 
 #[test]
 fn json_output_keeps_its_numbers_and_strings() {
-    let output =
+    let json =
         "{\n \"n\": 9007199254740993, \"x\": 1.10, \"s\": \"a \\\" b\\u00e9\", \"e\": [ ]\n}\n";
-    let draft = Draft::new("j".into(), State::Succeeded, "w", 0).with_output(output.into(), 1000);
+    let draft =
+        Draft::new("j".into(), State::Succeeded, "w", 0).with_output(&output(json.into()), 1000);
     assert_eq!(
         stored(&draft).output_json(),
         r#"{"n":9007199254740993,"x":1.10,"s":"a \" b\u00e9","e":[]}"#

@@ -10,7 +10,9 @@ use super::text::shortened;
 
 /// Older setbacks are dropped, so that a job that fails for days stays small.
 const MAX_HISTORY: usize = 20;
-const MAX_HISTORY_ERROR: usize = 1024;
+/// Room for a message and a trace with all its inner errors.
+pub(super) const MAX_ERROR: usize = 20 << 10;
+pub(crate) const MAX_EARLIER_ERROR: usize = 1024;
 
 /// Whatever a later version has put in it is written back as it was read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -107,7 +109,7 @@ pub struct Setback {
     pub attempt: u32,
     /// What happened.
     pub kind: SetbackKind,
-    /// The error, cut to 1 KiB.
+    /// The error. It is cut to 1 KiB once the job has run again or ended.
     pub error: String,
     /// The worker that recorded it.
     pub worker: String,
@@ -140,7 +142,8 @@ impl Record {
     }
 
     pub fn push(&mut self, mut setback: Setback) {
-        setback.error = shortened(&setback.error, MAX_HISTORY_ERROR);
+        self.shorten_last_error();
+        setback.error = shortened(&setback.error, MAX_ERROR);
         // Only the latest of a run of snoozes is kept, so that they cannot push the failures out.
         let snoozed = |setback: &Setback| setback.kind == SetbackKind::Snoozed;
         if snoozed(&setback) && self.last_setback().as_ref().is_some_and(snoozed) {
@@ -150,6 +153,19 @@ impl Record {
             self.history.remove(0);
         }
         self.history.push(Json::of(&setback));
+    }
+
+    /// Only the error that a job is waiting after is kept whole. A dead job has its last one in its outcome.
+    pub fn shorten_last_error(&mut self) {
+        if let Some(last) =
+            self.history.last_mut().filter(|it| it.0.get().len() > MAX_EARLIER_ERROR)
+            && let Ok(mut members) = last.read::<Members>()
+            && let Some(error) = members.get_mut("error")
+            && let Ok(text) = error.read::<String>()
+        {
+            *error = Json::of(&shortened(&text, MAX_EARLIER_ERROR));
+            *last = Json::of(&members);
+        }
     }
 
     /// Those of a kind that this version does not know are left out.

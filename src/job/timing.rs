@@ -1,9 +1,10 @@
 //! When a schedule ticks.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 use serde::{Deserialize, Serialize};
 
 use super::cron::{self, Meaning};
@@ -11,6 +12,9 @@ use super::text::quoted;
 use super::time::{millis, rfc3339, show};
 
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The host's own files are never read, since those of two hosts may differ.
+static ZONES: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -65,7 +69,7 @@ impl Timing {
 
     fn zone(&self) -> Result<TimeZone, String> {
         let named = |name: &String| {
-            TimeZone::get(name).map_err(|_| {
+            ZONES.get(name).map_err(|_| {
                 format!("{} is not a time zone such as Europe/Berlin", quoted(name.as_bytes()))
             })
         };
@@ -82,6 +86,20 @@ impl Timing {
             .to_zoned_datetime(self.zone().ok()?);
         let next = cron::parse(pattern).ok()?.find_next_occurrence(&from, false).ok()?;
         next.timestamp().as_millisecond().try_into().ok()
+    }
+
+    /// The first tick after `now`, for a process that fires `tick`. That was worked out for a zone at `offset`, maybe by
+    /// a version with other rules. By this one's, the same time of day can be still to come, and must not count again.
+    pub fn next_after_firing(&self, tick: u64, offset: Option<i32>, now: u64) -> Option<u64> {
+        let offset = offset.filter(|_| self.cron.as_deref().is_some_and(cron::has_fixed_times));
+        let shift = offset.zip(self.offset_at(tick)).map_or(0, |(theirs, own)| theirs - own);
+        self.next_after(now.max(tick.saturating_add_signed(i64::from(shift) * 1000)))
+    }
+
+    /// How many seconds its time zone is ahead of UTC at `time`, if it has one.
+    pub fn offset_at(&self, time: u64) -> Option<i32> {
+        let time = Timestamp::from_millisecond(time.try_into().ok()?).ok()?;
+        Some(self.timezone.as_ref().and(self.zone().ok())?.to_offset(time).seconds())
     }
 
     /// A tick in RFC 3339, with the offset of the schedule's time zone.
@@ -197,6 +215,41 @@ mod tests {
     fn a_stored_step_that_is_now_refused_still_ticks() {
         let stored = Timing { cron: Some("*/90 * * * *".into()), ..Timing::default() };
         assert_eq!(stored.next_after(0), Some(3_600_000));
+    }
+
+    #[test]
+    fn a_day_field_that_takes_every_day_leaves_the_choice_to_the_other() {
+        let from_friday = |pattern| ticks(pattern, "UTC", "2027-01-01T00:00:00Z", 2);
+        for monthly in ["0 0 1 * */1", "0 0 0 1 * */1", "0 0 1 * *,3", "0 0 1 * ?"] {
+            assert_eq!(from_friday(monthly), ["02-01T00:00", "03-01T00:00"], "{monthly}");
+        }
+        assert_eq!(from_friday("0 0 */1 * MON"), ["01-04T00:00", "01-11T00:00"]);
+        assert_eq!(from_friday("0 0 1 * 0-6"), ["01-02T00:00", "01-03T00:00"]);
+    }
+
+    #[test]
+    fn a_tick_from_other_time_zone_rules_does_not_come_again_on_its_day() {
+        const HOUR: u64 = 3_600_000;
+        let next = |pattern: &str, offset| {
+            let timing = Timing {
+                cron: Some(pattern.into()),
+                timezone: Some("Africa/Accra".into()),
+                every_ms: 0,
+            };
+            let start = "2027-01-04T00:00:00Z"
+                .parse::<Timestamp>()
+                .unwrap()
+                .as_millisecond()
+                .unsigned_abs();
+            (timing.next_after_firing(start + 8 * HOUR, Some(offset), start + 8 * HOUR).unwrap()
+                - start)
+                / HOUR
+        };
+        assert_eq!([next("0 9 * * *", 3600), next("0 9,10 * * *", 3600)], [24 + 9, 10]);
+        assert_eq!(
+            [next("0 7 * * *", -3600), next("0 8,9 * * *", 0), next("0 * * * *", 3600)],
+            [24 + 7, 9, 9]
+        );
     }
 
     #[test]

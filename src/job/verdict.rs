@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::output::Output;
 use super::text::with_causes;
 
 /// A handler's way of saying that it did not finish the job.
@@ -37,7 +38,11 @@ pub(crate) enum FailureKind {
     Retry,
     /// A retry after this long, in place of the backoff.
     RetryIn(Duration),
+    /// A retry, after the handler's process has died. The handler itself has reported nothing.
+    Crashed,
     Permanent,
+    /// Permanent even if the run was told to stop, since another would repeat its effect.
+    Unrepeatable,
     /// The run was cut short through no fault of the job, which starts again at once.
     Interrupted,
     /// This worker cannot run the job now, and another one may.
@@ -45,13 +50,24 @@ pub(crate) enum FailureKind {
     /// The run has to wait, and its attempt holds the suspension.
     Suspended,
     Snooze(Duration),
-    Throttle(Duration),
+    Throttle(Duration, Upstream),
     DisableKey,
     /// The handler could not be started, through no fault of the job. A general fault, such as a lack
     /// of file descriptors, keeps the worker from running any job.
     WorkerFault {
         is_general: bool,
     },
+}
+
+/// Which other jobs call the upstream that has turned a job away.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Upstream {
+    /// All of its queue.
+    Queue,
+    /// Those of its handler.
+    Handler,
+    /// Those of its key, since the URL or the credentials are a customer's.
+    Key,
 }
 
 impl Failure {
@@ -79,7 +95,7 @@ impl Failure {
     /// most five minutes. It is for an upstream that says it is busy. With [`Hold::Key`](crate::Hold::Key),
     /// only the job's key is held.
     pub fn throttle(delay: Duration, reason: impl fmt::Display) -> Self {
-        Self::new(FailureKind::Throttle(delay), reason)
+        Self::new(FailureKind::Throttle(delay, Upstream::Queue), reason)
     }
 
     /// Disables the job's `key`, for an upstream that is gone. This job spends no attempt, and is held with
@@ -99,13 +115,13 @@ impl Failure {
 
     /// Whether the handler gave up.
     pub fn is_permanent(&self) -> bool {
-        self.kind == FailureKind::Permanent
+        matches!(self.kind, FailureKind::Permanent | FailureKind::Unrepeatable)
     }
 
     /// How long the handler asked to snooze, if it did.
     pub fn snoozed_for(&self) -> Option<Duration> {
         match self.kind {
-            FailureKind::Snooze(delay) | FailureKind::Throttle(delay) => Some(delay),
+            FailureKind::Snooze(delay) | FailureKind::Throttle(delay, _) => Some(delay),
             _ => None,
         }
     }
@@ -156,7 +172,7 @@ impl fmt::Display for Failure {
 /// How the handler's task ended.
 #[derive(Clone, Debug)]
 pub(crate) enum Ending {
-    Returned(Result<Vec<u8>, Failure>),
+    Returned(Result<Output, Failure>),
     Panicked(String),
     /// It was dropped, or given up on, before it returned.
     Forced,
@@ -168,10 +184,19 @@ impl Ending {
         match (self, stop) {
             (Self::Returned(Ok(_)), _) => false,
             (Self::Returned(Err(failure)), None) => {
-                matches!(failure.kind, FailureKind::Retry | FailureKind::RetryIn(_))
+                matches!(
+                    failure.kind,
+                    FailureKind::Retry | FailureKind::RetryIn(_) | FailureKind::Crashed
+                )
             }
             (_, stop) => stop == Some(Stop::Timeout),
         }
+    }
+
+    /// Only a failure that the handler reports by itself casts doubt on the work that it has saved.
+    pub fn clears_checkpoint(&self, stop: Option<Stop>) -> bool {
+        let is_reported = |kind| matches!(kind, FailureKind::Retry | FailureKind::RetryIn(_));
+        stop.is_none() && matches!(self, Self::Returned(Err(failure)) if is_reported(failure.kind))
     }
 }
 

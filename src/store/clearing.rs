@@ -4,7 +4,6 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Store;
-use super::exchange::Retention;
 use super::script::script;
 use crate::error::{Error, Result};
 use crate::job::name::{EntryId, Queue};
@@ -25,7 +24,6 @@ pub struct Cleared {
 
 #[derive(Serialize)]
 struct Input<'a> {
-    keep: Retention,
     running: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<&'a str>,
@@ -45,7 +43,7 @@ impl Store {
         mut progress: impl FnMut(u64),
     ) -> Result<Cleared> {
         let up_to = up_to.map(|origin| origin.to_string());
-        let mut input = Input { keep: Retention::default(), running, key, up_to, pass: None };
+        let mut input = Input { running, key, up_to, pass: None };
         let (mut total, mut before_pass) = (Cleared::default(), 0);
         loop {
             let (cancelled, running, up_to, pass): (u64, u64, String, Option<String>) =

@@ -11,6 +11,7 @@ use crate::job::name::{EntryId, Queue};
 use crate::job::next::Due;
 use crate::job::state::State;
 use crate::job::time::millis;
+use crate::job::verdict::Upstream;
 
 /// A value for each job that has one. It is left out if none has.
 type Column<T> = Vec<Option<T>>;
@@ -54,6 +55,10 @@ pub(super) struct Columns<'a> {
     reasons: Column<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     max_waits: Column<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    handlers: Column<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    clears_checkpoints: Column<bool>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     short_outcomes: Column<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -105,9 +110,9 @@ impl<'a> Columns<'a> {
         columns
     }
 
-    fn ending(verb: &'static str, state: State, ttl: u64, args: &[&[u8]]) -> Self {
+    fn ending(verb: &'static str, state: State, ttl: Option<u64>, args: &[&[u8]]) -> Self {
         let outcomes_at = Some(FIRST_ARG + args.len());
-        Self { verb, state: Some(state), ttl: Some(ttl), outcomes_at, ..Self::default() }
+        Self { verb, state: Some(state), ttl, outcomes_at, ..Self::default() }
     }
 
     fn put_details(&mut self, at: usize, details: &'a Details, args: &mut Vec<&'a [u8]>) {
@@ -119,6 +124,8 @@ impl<'a> Columns<'a> {
         put(&mut self.batches, at, details.batch.as_deref());
         put(&mut self.after_batches, at, details.after_batch.as_deref());
         put(&mut self.reasons, at, details.reason.as_deref());
+        put(&mut self.handlers, at, details.handler.as_deref());
+        put(&mut self.clears_checkpoints, at, details.clears_checkpoint.then_some(true));
         put(&mut self.parents, at, details.parent.as_deref());
         let suspension = details.suspension.as_ref().map(|it| PackedSuspension::new(it, args));
         put(&mut self.suspensions, at, suspension);
@@ -151,7 +158,9 @@ fn cause(due: Due) -> (&'static str, u64) {
         Due::Replace { at, .. } => ("replace", at),
         Due::Disable => ("disable", 0),
         Due::Retry(delay) => ("retry", millis(delay)),
+        Due::Defer(delay) => ("defer", millis(delay)),
         Due::Snooze(delay) => ("snooze", millis(delay)),
-        Due::Throttle(delay) => ("throttle", millis(delay)),
+        Due::Throttle(delay, Upstream::Key) => ("throttle_key", millis(delay)),
+        Due::Throttle(delay, _) => ("throttle", millis(delay)),
     }
 }

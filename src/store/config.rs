@@ -8,6 +8,8 @@ use super::login::Login;
 #[cfg(feature = "tls")]
 use super::socket::Tls;
 use super::socket::{Endpoint, Role};
+use crate::environment::{secret, variable};
+use crate::error::Result;
 #[cfg(feature = "tls")]
 use crate::tls::TlsSettings;
 
@@ -58,6 +60,47 @@ impl Redis {
             #[cfg(feature = "tls")]
             server_name: None,
         }
+    }
+
+    /// The Redis and the prefix that the variables name, as `ackline worker` reads them: `ACKLINE_REDIS` or
+    /// `REDIS_URL`, `ACKLINE_PREFIX`, and those for passwords and TLS.
+    pub fn from_env() -> Result<Self> {
+        let url = variable("ACKLINE_REDIS").or(variable("REDIS_URL"));
+        let redis = Self {
+            prefix: variable("ACKLINE_PREFIX").unwrap_or(DEFAULT_PREFIX.to_owned()),
+            password: secret("ACKLINE_REDIS_PASSWORD"),
+            password_file: variable("ACKLINE_REDIS_PASSWORD_FILE").map(Into::into),
+            sentinel_user: variable("ACKLINE_SENTINEL_USER"),
+            sentinel_password: secret("ACKLINE_SENTINEL_PASSWORD"),
+            ..url.map_or_else(Self::default, Self::new)
+        };
+        #[cfg(feature = "tls")]
+        let redis = redis.with_tls_from_env()?;
+        Ok(redis)
+    }
+
+    #[cfg(feature = "tls")]
+    fn with_tls_from_env(self) -> Result<Self> {
+        let path = |name| variable(name).map(PathBuf::from);
+        let (certificate, key) = (path("ACKLINE_REDIS_CERT_FILE"), path("ACKLINE_REDIS_KEY_FILE"));
+        if certificate.is_some() != key.is_some() {
+            return Err(crate::Error::invalid(
+                "a client certificate needs both ACKLINE_REDIS_CERT_FILE and ACKLINE_REDIS_KEY_FILE",
+            ));
+        }
+        let is_insecure = match variable("ACKLINE_REDIS_INSECURE")
+            .map(|it| it.to_lowercase())
+            .as_deref()
+        {
+            Some("true" | "t" | "yes" | "y" | "on" | "1") => true,
+            Some("false" | "f" | "no" | "n" | "off" | "0") | None => false,
+            Some(_) => {
+                return Err(crate::Error::invalid("ACKLINE_REDIS_INSECURE must be true or false"));
+            }
+        };
+        let (authority, identity) = (path("ACKLINE_REDIS_CA_FILE"), certificate.zip(key));
+        let server_name = variable("ACKLINE_REDIS_TLS_SERVER_NAME");
+        Ok(Self { tls: TlsSettings { authority, identity, is_insecure }, server_name, ..self })
     }
 
     /// Sets what every key starts with. Default: `ackline`.
@@ -138,6 +181,8 @@ impl Redis {
     /// One server, with what the files hold now.
     pub(super) fn server(&self, address: &Address, host: &str) -> Result<Endpoint, String> {
         let given = &address.parameters;
+        // A program inherits the URL, also if its password is not the one in use.
+        given.password.iter().for_each(|password| crate::redact::hide_password(password));
         let password = self.password.clone().or(given.password.clone());
         let login = Login::new(given.user.clone(), password, self.password_file.clone())?;
         Ok(Endpoint {
@@ -214,8 +259,35 @@ impl Redis {
         &self.prefix
     }
 
+    /// The variables from which [`Redis::from_env`] and the libraries get these settings. One without a value has to be unset.
+    pub(crate) fn variables(&self) -> Vec<(&'static str, Option<std::ffi::OsString>)> {
+        let text = |value: &Option<String>| value.clone().map(Into::into);
+        // A program may change its folder.
+        let path = |path: Option<&PathBuf>| Some(std::path::absolute(path?).ok()?.into());
+        let identity = self.tls.identity.as_ref();
+        vec![
+            ("ACKLINE_REDIS", Some(self.url.clone().into())),
+            ("ACKLINE_PREFIX", Some(self.prefix.clone().into())),
+            ("ACKLINE_REDIS_PASSWORD", text(&self.password)),
+            ("ACKLINE_REDIS_PASSWORD_FILE", path(self.password_file.as_ref())),
+            ("ACKLINE_SENTINEL_USER", text(&self.sentinel_user)),
+            ("ACKLINE_SENTINEL_PASSWORD", text(&self.sentinel_password)),
+            ("ACKLINE_REDIS_CA_FILE", path(self.tls.authority.as_ref())),
+            ("ACKLINE_REDIS_CERT_FILE", path(identity.map(|files| &files.0))),
+            ("ACKLINE_REDIS_KEY_FILE", path(identity.map(|files| &files.1))),
+            ("ACKLINE_REDIS_TLS_SERVER_NAME", text(&self.server_name)),
+            ("ACKLINE_REDIS_INSECURE", self.tls.is_insecure.then(|| "true".into())),
+        ]
+    }
+
+    /// Ackline leaves such a line break out, but not every program does.
+    pub(crate) fn password_file_ends_in_newline(&self) -> bool {
+        let content = self.password_file.as_ref().and_then(|path| std::fs::read(path).ok());
+        content.is_some_and(|bytes| bytes.ends_with(b"\n") || bytes.ends_with(b"\r"))
+    }
+
     /// The hosts, the database and whether TLS is on, with no secret.
-    pub(crate) fn describe(&self) -> crate::Result<String> {
+    pub(crate) fn describe(&self) -> Result<String> {
         let address = Address::parse(&self.url)?;
         let (hosts, database) = (address.describe(), address.parameters.database.unwrap_or(0));
         Ok(format!(
@@ -238,6 +310,12 @@ impl fmt::Debug for Redis {
             .field("address", &address)
             .field("prefix", &self.prefix)
             .finish_non_exhaustive()
+    }
+}
+
+impl From<&Redis> for Redis {
+    fn from(redis: &Redis) -> Self {
+        redis.clone()
     }
 }
 

@@ -1,5 +1,6 @@
 //! A worker's round trip: settle what has ended, and take more.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,36 +16,28 @@ use super::settlement::Settlement;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::entry::RawEntry;
 use crate::job::name::{EntryId, Queue};
-use crate::job::policy::Rules;
-use crate::job::time::millis;
 
 // Redis refuses the first at `maxmemory`, which is how a worker finds out.
 script!(EXCHANGE, "", "exchange");
 script!(EXCHANGE_WHEN_FULL, "allow-oom", "exchange");
 
-/// How long, and how much, a queue keeps of finished jobs. Durations are in milliseconds.
-#[derive(Clone, Copy, Debug, Serialize)]
+/// What a process has been told to keep of a queue's finished jobs. Durations are in milliseconds.
+/// `lua/modules/retention.lua` fills the gaps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct Retention {
-    pub result_ttl: u64,
-    pub dedup_ttl: u64,
-    pub dead_ttl: u64,
-    pub max_results: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub result_ttl: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dedup_ttl: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dead_ttl: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_results: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
     pub keep_payloads: bool,
     /// In bytes.
-    pub max_history: usize,
-}
-
-impl Default for Retention {
-    fn default() -> Self {
-        Self {
-            result_ttl: millis(Rules::default().result_ttl),
-            dedup_ttl: millis(Duration::from_hours(1)),
-            dead_ttl: millis(Duration::from_hours(30 * 24)),
-            max_results: 1_000_000,
-            keep_payloads: false,
-            max_history: 32 << 20,
-        }
-    }
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_history: Option<usize>,
 }
 
 /// What is the same in all of a worker's exchanges on one queue.
@@ -157,6 +150,8 @@ pub(crate) struct Report {
     /// The cooldown of the queue's breaker in milliseconds, if it has one.
     pub cooldown: Option<u64>,
     pub is_shared: bool,
+    /// The handlers that are to start no job, and until when.
+    pub throttled_handlers: BTreeMap<String, u64>,
 }
 
 #[derive(Debug)]
@@ -172,6 +167,7 @@ pub(crate) struct Delivered {
 #[derive(Serialize)]
 struct Input<'a> {
     consumer: &'a str,
+    #[serde(skip_serializing_if = "is_default")]
     keep: Retention,
     #[serde(skip_serializing_if = "is_default")]
     epoch: u64,

@@ -4,7 +4,6 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Store;
-use super::exchange::Retention;
 use super::script::script;
 use crate::error::Result;
 use crate::job::name::Queue;
@@ -35,10 +34,7 @@ pub enum Cancellation {
 impl Store {
     /// With `forget`, no outcome is left and a running job is left alone.
     pub async fn cancel(&self, queue: &Queue, id: &str, forget: bool) -> Result<Cancellation> {
-        let call = CANCEL.call(
-            self.keys.stream(queue),
-            &json!({ "id": id, "keep": Retention::default(), "forget": forget }),
-        );
+        let call = CANCEL.call(self.keys.stream(queue), &json!({ "id": id, "forget": forget }));
         let reply: Vec<String> = call.run(self).await?;
         Ok(match &reply.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["cancelled"] => Cancellation::Cancelled,

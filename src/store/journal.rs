@@ -6,7 +6,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Store;
-use super::exchange::Retention;
 use super::lease::Fence;
 use super::script::{FIRST_ARG, script};
 use crate::error::Result;
@@ -185,8 +184,7 @@ impl Store {
         from: EntryId,
         json: &str,
     ) -> Result<Delivery> {
-        let input =
-            json!({ "keep": Retention::default(), "id": job_id, "name": name, "from": from });
+        let input = json!({ "id": job_id, "name": name, "from": from });
         let reply: String =
             SIGNAL.call(self.keys.stream(queue), &input).arg(json).run(self).await?;
         Ok(match reply.as_str() {

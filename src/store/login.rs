@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use redis::{Cmd, ErrorKind, RedisError};
 
+use crate::redact::hide_password;
+
 const REREAD: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
@@ -23,6 +25,7 @@ impl Login {
         password: Option<String>,
         file: Option<PathBuf>,
     ) -> Result<Option<Self>, String> {
+        password.iter().for_each(|password| hide_password(password));
         match file.as_ref().map(read).transpose()?.or(password) {
             Some(password) => {
                 Ok(Some(Self { user, file, last: Arc::new(Mutex::new((password.into(), Instant::now()))) }))
@@ -32,6 +35,10 @@ impl Login {
             }
             None => Ok(None),
         }
+    }
+
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_deref()
     }
 
     pub fn can_change(&self) -> bool {
@@ -56,10 +63,10 @@ impl Login {
 fn read(path: &PathBuf) -> Result<String, String> {
     let bytes =
         std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    Ok(String::from_utf8_lossy(&bytes)
-        .trim_start_matches('\u{feff}')
-        .trim_end_matches(['\r', '\n'])
-        .to_owned())
+    let text = String::from_utf8_lossy(&bytes);
+    let password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    hide_password(password);
+    Ok(password.to_owned())
 }
 
 /// Tells a refusal of the password from a server that answers every command with some other error.

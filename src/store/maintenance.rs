@@ -100,11 +100,9 @@ impl Store {
     pub async fn run_timers(
         &self,
         queue: &Queue,
-        keep: Retention,
         answers: &[Expiry],
     ) -> Result<(Option<Duration>, Vec<Expiry>, bool)> {
-        let call =
-            TIMERS.call(self.keys.stream(queue), &json!({ "keep": keep, "answers": answers }));
+        let call = TIMERS.call(self.keys.stream(queue), &json!({ "answers": answers }));
         let (wait, questions, has_parcels): (i64, Vec<_>, bool) = call.run(self).await?;
         let answer = |(origin, began, text): (String, String, Vec<u8>)| {
             // A job whose `expires_in` is not valid dies when a worker gets it.

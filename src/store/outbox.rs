@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::Store;
 use super::enqueue::Terms;
-use super::exchange::Retention;
 use super::read::Item;
 use super::script::script;
 use crate::error::{ErrorKind, Result};
@@ -82,7 +81,7 @@ impl Store {
     ) -> Result<()> {
         let script =
             if entry.get("_kind") == Some(b"children") { &RECEIVE_CHILDREN } else { &RECEIVE };
-        let input = json!({ "keep": Retention::default(), "token": token, "token_ttl": millis(RECEIPT_TTL) });
+        let input = json!({ "token": token, "token_ttl": millis(RECEIPT_TTL) });
         let mut call = script.call(self.keys.stream(target), &input);
         call.arg(entry.get("_parcel").unwrap_or_default());
         let receipt = loop {

@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 
 use deadpool::managed::Pool;
 use redis::{RedisError, RedisResult};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::address::{Address, join_host};
 use super::config::Redis;
-use super::sentinel::find_primary;
+use super::sentinel::{find_primary, follow_failovers};
 use super::socket::Endpoint;
 use super::topology::Topology;
 use crate::error::{Error, Result};
@@ -22,7 +23,8 @@ use crate::error::{Error, Result};
 const POOL_SIZE: usize = 16;
 /// For how long a node may cut connections, with no answer between, before another way is tried.
 const CUTS_FORGIVEN: Duration = Duration::from_secs(1);
-/// A primary that the Sentinels have replaced may go on answering, so they are asked this often.
+/// A primary that the Sentinels have replaced may go on answering, and their word of that may be lost.
+/// So they are also asked this often.
 const ASK_AGAIN: Duration = Duration::from_secs(2);
 /// A call that comes after a longer silence waits for their answer.
 const STALE: Duration = Duration::from_secs(5);
@@ -78,6 +80,8 @@ struct State {
     is_cluster: bool,
     /// What the Sentinels last said, with its epoch.
     primary: Option<(u64, String)>,
+    /// The task that hears of failovers. It ends with the runtime that it was started on.
+    listener: Option<AbortOnDropHandle<()>>,
     asked_at: Option<Instant>,
     used_at: Option<Instant>,
     /// Calls to that primary that have failed since it was last named.
@@ -198,6 +202,9 @@ impl Router {
             state.used_at = Some(Instant::now());
             if is_due {
                 state.asked_at = Some(Instant::now());
+                if state.listener.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
+                    state.listener = Some(self.listen());
+                }
             }
             (state.primary.clone(), is_due, was_idle)
         };
@@ -211,6 +218,28 @@ impl Router {
                 Ok(host)
             }
             None => self.clone().ask_sentinels().await,
+        }
+    }
+
+    fn listen(self: &Arc<Self>) -> AbortOnDropHandle<()> {
+        let router = Arc::downgrade(self);
+        let switch =
+            move |old: &str, new| _ = router.upgrade().map(|router| router.switch(old, new));
+        AbortOnDropHandle::new(tokio::spawn(follow_failovers(
+            self.redis.clone(),
+            self.address.clone(),
+            switch,
+        )))
+    }
+
+    /// Each Sentinel tells of a failover, and one that has been cut off does so late.
+    fn switch(&self, old: &str, new: String) {
+        if let Some((epoch, host)) =
+            self.state().primary.as_mut().filter(|known| known.1 == old && old != new)
+        {
+            tracing::warn!(primary = new, "the Sentinels name a new primary");
+            // A failover raises the epoch, so an answer that is on its way cannot undo this.
+            (*epoch, *host) = (*epoch + 1, new);
         }
     }
 

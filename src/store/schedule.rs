@@ -45,6 +45,8 @@ pub(crate) struct Stored {
     /// The configuration of a live process has it.
     pub is_declared: bool,
     definition: String,
+    /// That of its time zone at `tick`, by the rules of whoever worked that out.
+    offset: Option<i32>,
 }
 
 impl Stored {
@@ -78,6 +80,15 @@ pub(crate) enum Fired {
     Stale,
 }
 
+/// A tick as `lua/modules/schedules.lua` takes it.
+fn with_offset(plan: &Plan, tick: u64) -> serde_json::Value {
+    json!([tick, plan.timing.offset_at(tick)])
+}
+
+fn first_tick(plan: &Plan, now: u64) -> serde_json::Value {
+    with_offset(plan, plan.timing.next_after(now).unwrap_or(NEVER))
+}
+
 impl Store {
     /// The time on the server that holds the queue.
     pub async fn now(&self, queue: &Queue) -> Result<u64> {
@@ -103,8 +114,7 @@ impl Store {
             return Ok(Declared::from_word(&word));
         }
         let now = self.now(queue).await?;
-        input["first_ticks"] =
-            plans.iter().map(|plan| plan.timing.next_after(now).unwrap_or(NEVER)).collect();
+        input["first_ticks"] = plans.iter().map(|plan| first_tick(plan, now)).collect();
         let mut call = DECLARE_SCHEDULES.call(self.keys.stream(queue), &input);
         for plan in plans {
             call.arg(&plan.name).arg(plan.definition());
@@ -120,7 +130,7 @@ impl Store {
     }
 
     pub async fn put_schedule(&self, plan: &Plan) -> Result<()> {
-        let first_tick = plan.timing.next_after(self.now(&plan.queue).await?).unwrap_or(NEVER);
+        let first_tick = first_tick(plan, self.now(&plan.queue).await?);
         self.register(&plan.queue).await?;
         let mut call = PUT_SCHEDULE.call(
             self.keys.stream(&plan.queue),
@@ -154,7 +164,7 @@ impl Store {
             let Some(Stored { plan, definition, .. }) = schedules.first() else { return Ok(false) };
             let mut input = json!({ "name": name });
             if !paused {
-                input["tick"] = plan.timing.next_after(now).unwrap_or(NEVER).into();
+                input["tick"] = first_tick(plan, now);
             }
             if PAUSE_SCHEDULE
                 .call(self.keys.stream(queue), &input)
@@ -176,20 +186,24 @@ impl Store {
         };
         let (now, rows, cursor): (_, Vec<_>, _) =
             SCHEDULES.call(self.keys.stream(queue), &input).run(self).await?;
-        let read = |(name, definition, tick, is_declared): (String, String, u64, bool)| {
-            let plan = Plan::from_definition(name, queue.clone(), &definition)?;
-            Some(Stored { plan, tick, is_declared, definition })
-        };
+        let read =
+            |(name, definition, tick, is_declared, offset): (String, String, u64, bool, _)| {
+                let plan = Plan::from_definition(name, queue.clone(), &definition)?;
+                Some(Stored { plan, tick, is_declared, definition, offset })
+            };
         Ok(Listed { now, schedules: rows.into_iter().filter_map(read).collect(), cursor })
     }
 
     /// Adds one job for all the ticks up to `now`.
     pub async fn fire(
         &self,
-        Stored { plan, tick, definition, .. }: &Stored,
+        Stored { plan, tick, definition, offset, .. }: &Stored,
         now: u64,
     ) -> Result<Fired> {
-        let Some(next_tick) = plan.timing.next_after(now) else { return Ok(Fired::Stale) };
+        let Some(next_tick) = plan.timing.next_after_firing(*tick, *offset, now) else {
+            return Ok(Fired::Stale);
+        };
+        let next_tick = with_offset(plan, next_tick);
         let input = json!({ "name": plan.name, "tick": tick, "next_tick": next_tick, "no_overlap": plan.no_overlap });
         let mut call = FIRE.call(self.keys.stream(&plan.queue), &input);
         call.arg(definition);

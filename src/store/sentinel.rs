@@ -1,8 +1,9 @@
-//! Asks Sentinels which server is the primary.
+//! Asks Sentinels which server is the primary, and hears from them when that changes.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
 use redis::{RedisError, RedisResult};
 
@@ -11,6 +12,8 @@ use super::config::Redis;
 use super::router::{misconfigured, unreachable};
 
 const PATIENCE: Duration = Duration::from_secs(1);
+/// The Sentinel that leads a failover names the new primary from the first of these, and sends the second at the end.
+const CHANNELS: [&str; 2] = ["+promoted-slave", "+switch-master"];
 
 /// Asks them all. One that was cut off with the old primary still names it, but under an older epoch.
 pub(super) async fn find_primary(
@@ -48,4 +51,59 @@ pub(super) async fn find_primary(
         )),
         _ => unreachable("no Sentinel answers".to_owned()),
     })
+}
+
+/// Gives `switch` the old and the new primary of each failover that a Sentinel announces. It never ends.
+pub(super) async fn follow_failovers(
+    redis: Redis,
+    address: Address,
+    switch: impl Fn(&str, String),
+) {
+    let follow = async |host: &String| {
+        let mut has_warned = false;
+        loop {
+            let subscribing = async {
+                redis.sentinel(&address, host).map_err(misconfigured)?.subscribe(&CHANNELS).await
+            };
+            match subscribing.await {
+                Ok(mut messages) => {
+                    while let Some(message) = messages.next().await {
+                        let text = String::from_utf8_lossy(message.get_payload_bytes());
+                        if let Some((old, new)) = read_failover(&text, address.service.as_deref()) {
+                            switch(&old, new);
+                        }
+                    }
+                }
+                Err(error)
+                    if error.code() == Some("NOPERM")
+                        && !std::mem::replace(&mut has_warned, true) =>
+                {
+                    tracing::warn!(
+                        sentinel = host,
+                        "a failover is noticed up to 2s late, because the Sentinels' user may not subscribe to {}",
+                        CHANNELS.join(" and ")
+                    )
+                }
+                Err(_) => {}
+            }
+            tokio::time::sleep(PATIENCE).await;
+        }
+    };
+    let mut following = Vec::new();
+    for host in &address.hosts {
+        following.push(follow(host));
+    }
+    join_all(following).await;
+}
+
+fn read_failover(message: &str, service: Option<&str>) -> Option<(String, String)> {
+    match Vec::from_iter(message.split(' '))[..] {
+        [name, old_ip, old_port, ip, port]
+        | ["slave", _, ip, port, "@", name, old_ip, old_port]
+            if Some(name) == service =>
+        {
+            Some((join_host(old_ip, old_port), join_host(ip, port)))
+        }
+        _ => None,
+    }
 }

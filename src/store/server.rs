@@ -8,6 +8,7 @@ use redis::Value;
 use super::failure::{dragonfly, explain};
 use super::{Store, slots};
 use crate::error::{Error, ErrorKind, Result};
+use crate::job::name::Queue;
 
 /// What Redis says of itself. On a cluster, it is one of the nodes.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -119,6 +120,14 @@ impl Store {
         Ok(ServerInfo::read(self.address(), &self.info("").await?))
     }
 
+    /// The server that holds a queue.
+    pub async fn server_of(&self, queue: &Queue) -> Result<ServerInfo> {
+        let key = self.keys.stream(queue);
+        // A cluster redirects this to the queue's node, and INFO then goes there too.
+        self.query::<u8>(redis::cmd("EXISTS").arg(&key), &key).await?;
+        Ok(ServerInfo::read(self.address(), &Info(self.query(&redis::cmd("INFO"), &key).await?)))
+    }
+
     /// The one server, or each primary of a cluster, whichever node was named.
     pub async fn primaries_info(&self) -> Result<Vec<Result<ServerInfo>>> {
         let primaries = self.cluster_primaries().await?;
@@ -160,6 +169,12 @@ impl ServerInfo {
             commands_per_second: number(field("instantaneous_ops_per_sec")),
             unknown,
         }
+    }
+
+    /// Whether it deletes keys that have no expiry when it is full.
+    pub(crate) fn evicts_jobs(&self) -> bool {
+        self.eviction_policy.starts_with("allkeys")
+            && (self.max_memory.is_some() || !self.knows("maxmemory"))
     }
 
     pub(crate) fn knows(&self, field: &str) -> bool {

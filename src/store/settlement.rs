@@ -10,9 +10,11 @@ use crate::job::log::Excerpt;
 use crate::job::name::{EntryId, Queue};
 use crate::job::next::{Due, Next};
 use crate::job::outcome::Draft;
-use crate::job::record::Record;
+use crate::job::record::{MAX_EARLIER_ERROR, Record};
 use crate::job::state::State;
+use crate::job::text::shortened;
 use crate::job::time::millis;
+use crate::job::verdict::Upstream;
 
 /// An output of this size or more is dropped before Redis runs out of memory.
 const LARGE_OUTPUT: usize = 4096;
@@ -32,8 +34,16 @@ pub(crate) struct Settlement {
 
 #[derive(Clone, Debug)]
 pub(super) enum Step {
-    Succeed { ttl: u64, outcome: Vec<u8> },
-    Finish { ttl: u64, outcome: Vec<u8>, state: State },
+    /// Without a `ttl`, the queue's applies.
+    Succeed {
+        ttl: Option<u64>,
+        outcome: Vec<u8>,
+    },
+    Finish {
+        ttl: Option<u64>,
+        outcome: Vec<u8>,
+        state: State,
+    },
     Park(Due),
     Seal,
     Suspend,
@@ -52,6 +62,9 @@ pub(super) struct Details {
     pub after_batch: Option<String>,
     /// Why it disables its key.
     pub reason: Option<String>,
+    /// The handler that it throttles, if that is not the whole queue.
+    pub handler: Option<String>,
+    pub clears_checkpoint: bool,
     pub parent: Option<String>,
     pub suspension: Option<Box<Suspension>>,
     pub short_outcome: Option<String>,
@@ -72,11 +85,11 @@ impl Settlement {
     pub fn new(
         fence: Fence,
         next: Next,
-        result_ttl: Duration,
+        result_ttl: Option<Duration>,
         job: Option<&Entry>,
         entry_size: usize,
     ) -> Self {
-        let ttl = millis(result_ttl);
+        let ttl = result_ttl.map(millis);
         let (step, details) = match (next, job) {
             (Next::HandBack, _) => return Self::hand_back(fence),
             (Next::Finish { outcome, record }, Some(job)) if outcome.state == State::Succeeded => {
@@ -96,7 +109,9 @@ impl Settlement {
                 },
             ),
             (Next::Park { due, record }, _) => {
-                let reason = (due == Due::Disable).then(|| record.last_error().unwrap_or_default());
+                let reason = (due == Due::Disable).then(|| {
+                    shortened(&record.last_error().unwrap_or_default(), MAX_EARLIER_ERROR)
+                });
                 (
                     Step::Park(due),
                     Details { record: Some(record.to_json()), reason, ..Details::default() },
@@ -112,7 +127,12 @@ impl Settlement {
         Self { fence, step, size, details: Some(Box::new(details)) }
     }
 
-    fn success(fence: Fence, (draft, record): (Draft, &Record), ttl: u64, job: &Entry) -> Self {
+    fn success(
+        fence: Fence,
+        (draft, record): (Draft, &Record),
+        ttl: Option<u64>,
+        job: &Entry,
+    ) -> Self {
         let outcome = draft.to_json();
         let details = Details {
             origin: Some(job.origin).filter(|origin| *origin != fence.entry),
@@ -135,6 +155,21 @@ impl Settlement {
     /// For a failure: the job waits with this record instead, if the breaker finds the upstream down.
     pub fn unless_excused(mut self, delay: Duration, record: &Record) -> Self {
         self.details.get_or_insert_default().excuse = Some((millis(delay), record.to_json()));
+        self
+    }
+
+    pub fn clearing_checkpoint(mut self, clears: bool) -> Self {
+        if clears {
+            self.details.get_or_insert_default().clears_checkpoint = true;
+        }
+        self
+    }
+
+    /// Names the job's handler, in case that is throttled.
+    pub fn throttling<'a>(mut self, handler: impl FnOnce() -> Option<&'a str>) -> Self {
+        if matches!(self.due(), Some(Due::Throttle(_, Upstream::Handler))) {
+            self.details.get_or_insert_default().handler = handler().map(str::to_owned);
+        }
         self
     }
 
@@ -208,6 +243,9 @@ impl Settlement {
             (Step::Succeed { ttl, .. }, Step::Succeed { ttl: theirs, .. }) => ttl == theirs,
             // Each reads its entry, so there is nothing to gain.
             (Step::Finish { .. }, _) => false,
+            (Step::Park(Due::Throttle(_, upstream)), Step::Park(Due::Throttle(_, theirs))) => {
+                upstream == theirs
+            }
             (Step::Park(due), Step::Park(theirs)) => discriminant(due) == discriminant(theirs),
             (step, theirs) => discriminant(step) == discriminant(theirs),
         }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use redis::aio::MultiplexedConnection;
+use redis::aio::{MultiplexedConnection, PubSub, PubSubStream};
 use redis::io::tcp::socket2::{SockRef, TcpKeepalive};
 use redis::{AsyncConnectionConfig, Cmd, ConnectionAddr, RedisConnectionInfo, RedisResult, Value};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -62,14 +62,30 @@ pub(super) struct Socket {
 impl Endpoint {
     /// A reply of more than `max_reply` bytes breaks the connection, before it fills the memory.
     pub async fn connect(&self, max_reply: usize) -> RedisResult<Socket> {
-        let late = |_| io::Error::new(io::ErrorKind::TimedOut, "connecting timed out");
-        tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(self.open(max_reply))).await.map_err(late)?
+        in_time(async { self.greet(self.open().await?, max_reply).await }).await
     }
 
-    async fn open(&self, max_reply: usize) -> RedisResult<Socket> {
+    /// A connection of its own that gets the messages of these channels.
+    pub async fn subscribe(&self, channels: &[&str]) -> RedisResult<PubSubStream> {
+        let mut settings = RedisConnectionInfo::default().set_skip_set_lib_name();
+        if let Some(login) = &self.login {
+            settings = login.user().into_iter().fold(settings, RedisConnectionInfo::set_username);
+            settings = settings.set_password(login.password());
+        }
+        in_time(async {
+            let mut connection = PubSub::new(&settings, self.open().await?).await?;
+            for channel in channels {
+                connection.subscribe(channel).await?;
+            }
+            Ok(connection.into_on_message())
+        })
+        .await
+    }
+
+    async fn open(&self) -> RedisResult<Box<dyn Stream>> {
         let (host, port) = match &self.target {
             ConnectionAddr::Unix(path) => {
-                return self.greet(UnixStream::connect(path).await?, max_reply).await;
+                return Ok(Box::new(UnixStream::connect(path).await?));
             }
             ConnectionAddr::Tcp(host, port) => (host, *port),
             other => {
@@ -91,15 +107,14 @@ impl Endpoint {
             let name =
                 name.map_or_else(|| host.clone().try_into(), Ok).map_err(io::Error::other)?;
             let stream = tokio_rustls::TlsConnector::from(config).connect(name, stream).await?;
-            return self.greet(stream, max_reply).await;
+            return Ok(Box::new(stream));
         }
-        self.greet(stream, max_reply).await
+        Ok(Box::new(stream))
     }
 
-    async fn greet(&self, stream: impl Stream + 'static, max_reply: usize) -> RedisResult<Socket> {
+    async fn greet(&self, stream: Box<dyn Stream>, max_reply: usize) -> RedisResult<Socket> {
         let unanswered = Arc::<AtomicUsize>::default();
-        let stream =
-            Metered { stream: Box::new(stream), unanswered: unanswered.clone(), max_reply };
+        let stream = Metered { stream, unanswered: unanswered.clone(), max_reply };
         // The crate's own reply timeout would cut blocking reads short, so the store keeps the time.
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         // The crate would log in too, but it takes any error for a wrong password.
@@ -129,6 +144,11 @@ impl Endpoint {
         }
         Ok(socket)
     }
+}
+
+async fn in_time<T>(connecting: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
+    let late = |_| io::Error::new(io::ErrorKind::TimedOut, "connecting timed out");
+    tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(connecting)).await.map_err(late)?
 }
 
 async fn tcp(host: &str, port: u16) -> io::Result<TcpStream> {

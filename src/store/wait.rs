@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::Store;
-use super::exchange::Retention;
 use super::read::{Item, Streams};
 use super::script::script;
 use super::watch::BLOCK;
@@ -31,7 +30,7 @@ impl Store {
     ) -> Result<Waited> {
         let call = WAIT.call(
             self.keys.stream(queue),
-            &json!({ "id": id, "waiter": waiter, "unread_to": unread_to, "keep": Retention::default() }),
+            &json!({ "id": id, "waiter": waiter, "unread_to": unread_to }),
         );
         let reply: Vec<String> = call.run(self).await?;
         match &reply.iter().map(String::as_str).collect::<Vec<_>>()[..] {

@@ -74,6 +74,8 @@ struct Queues {
 pub struct Run {
     /// What it returned. A typed handler's output is JSON.
     pub result: Result<Vec<u8>, Failure>,
+    /// Why a worker would not store what it returned, although the job would succeed.
+    pub output_error: Option<String>,
     /// The JSON that it last reported as progress.
     pub progress: Option<String>,
     /// The JSON that it last saved as a checkpoint.
@@ -140,7 +142,15 @@ impl Kit {
         let note = |note| {
             Some(String::from_utf8_lossy(source.memory()?.get(&(note, job.origin))?).into_owned())
         };
-        Ok(Run { result, progress: note(Note::Progress), checkpoint: note(Note::Checkpoint) })
+        let output_error =
+            result.as_ref().ok().and_then(|output| output.form(route.rules.max_output).err());
+        let result = result.map(|output| output.bytes);
+        Ok(Run {
+            result,
+            output_error,
+            progress: note(Note::Progress),
+            checkpoint: note(Note::Checkpoint),
+        })
     }
 
     /// Runs a queue's jobs one at a time until none is left, those that they enqueue included, and

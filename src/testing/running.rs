@@ -8,6 +8,7 @@ use crate::handler::{Attempt, QueueContext, Route, Routes};
 use crate::job::entry::{Entry, RawEntry};
 use crate::job::journal::{Child, Journal, NewChildren, Slot, Suspension, Tally};
 use crate::job::next::{Case, Due, Next};
+use crate::job::output::Output;
 use crate::job::signal;
 use crate::job::verdict::Ending;
 use crate::store::lease::{Fence, Note};
@@ -21,7 +22,7 @@ impl Kit {
         source: &Arc<QueueContext>,
         job: &Entry,
         now: u64,
-    ) -> (Result<Vec<u8>, Failure>, Suspension) {
+    ) -> (Result<Output, Failure>, Suspension) {
         let (fence, clock) = (Fence { entry: job.origin, deliveries: 1 }, (now, Instant::now()));
         let attempt =
             Arc::new(Attempt::new(job.clone(), fence, source.clone(), &route.rules, clock));

@@ -6,14 +6,12 @@ use super::runner::{Nudge, Pause, Service};
 use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::store::exchange::Retention;
 use crate::store::maintenance::{Agenda, Expiry};
 
 pub(super) struct Expirer {
     pub store: Store,
     pub queue: Queue,
     pub tick: Duration,
-    pub keep: Retention,
     /// For the next call.
     pub expiries: Vec<Expiry>,
     pub relay: Nudge,
@@ -29,7 +27,7 @@ impl Service for Expirer {
         if due_in == Some(Duration::ZERO) || !self.expiries.is_empty() {
             let has_parcels;
             (due_in, self.expiries, has_parcels) =
-                self.store.run_timers(&self.queue, self.keep, &self.expiries).await?;
+                self.store.run_timers(&self.queue, &self.expiries).await?;
             if has_parcels {
                 self.relay.within(Duration::ZERO);
             }

@@ -62,7 +62,9 @@ impl Sorter {
         let settle = |Delivered { fence, entry, .. }| {
             let size = entry.fields.iter().map(|(_, value)| value.len()).sum();
             match self.postpone(entry, report.now) {
-                Some((job, next)) => Settlement::new(fence, next, Duration::ZERO, Some(&job), size),
+                Some((job, next)) => {
+                    Settlement::new(fence, next, Some(Duration::ZERO), Some(&job), size)
+                }
                 None => Settlement::hand_back(fence),
             }
         };

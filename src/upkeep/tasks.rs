@@ -53,7 +53,6 @@ impl MaintenanceTasks {
         let expirer = runner.start(Expirer {
             store: store(),
             queue: queue(),
-            keep,
             tick,
             expiries: Vec::new(),
             relay: relay.clone(),

@@ -1,5 +1,6 @@
 //! The jobs themselves: reading entries, running handlers, and deciding what follows each run.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -36,11 +37,17 @@ pub(super) struct Job {
     partition: PartitionId,
     attempt: Arc<Attempt>,
     route: Arc<Route>,
+    /// Its rules, if they are not those of its route.
+    own_rules: Option<Box<Rules>>,
     span: Span,
     size: usize,
 }
 
 impl Job {
+    fn rules(&self) -> &Rules {
+        self.own_rules.as_deref().unwrap_or(&self.route.rules)
+    }
+
     fn named_span(&self) -> Span {
         report::or_new(&self.span, &self.attempt.source.queue, &self.attempt.job)
     }
@@ -58,6 +65,8 @@ pub(super) struct Jobs {
     sources: Vec<Arc<QueueContext>>,
     /// For each partition, the cooldown of its breaker, if it has one.
     cooldowns: Vec<Option<Duration>>,
+    /// For each partition, the handlers that are throttled, and until when.
+    throttled: Vec<BTreeMap<String, u64>>,
     runs: FxHashMap<RunId, Run>,
     /// Failures that are logged only once Redis has said whether the breaker excuses them.
     unreported: BTreeMap<(PartitionId, EntryId), (Span, Next)>,
@@ -81,6 +90,7 @@ impl Jobs {
         Self {
             sources: settings.queues.iter().map(source).collect(),
             cooldowns: vec![None; settings.queues.len()],
+            throttled: vec![BTreeMap::new(); settings.queues.len()],
             runs: FxHashMap::default(),
             unreported: BTreeMap::new(),
             clock: (0, Instant::now()),
@@ -100,6 +110,7 @@ impl Jobs {
         let queue = &self.sources[partition].queue;
         self.clock = (report.now, now);
         self.cooldowns[partition] = report.cooldown.map(Duration::from_millis);
+        self.throttled[partition].clone_from(&report.throttled_handlers);
         for settlement in sent {
             let entry = settlement.fence.entry;
             if let Some((span, next)) = self.unreported.remove(&(partition, entry)) {
@@ -172,19 +183,32 @@ impl Jobs {
         #[cfg(feature = "otel")]
         let job = crate::trace::join(&span, &source.queue, job);
         let route = settings.routes.route_of(&job);
-        let rules = route.map_or(&settings.rules, |route| &route.rules);
-        let case = self.case(now, &job, rules, fence, Duration::ZERO);
+        let declared = route.and_then(|route| route.declared());
+        let rules = route.map_or(Cow::Borrowed(&settings.rules), |route| {
+            route.rules_for(&job, declared.as_deref())
+        });
+        let case = self.case(now, &job, &rules, fence, Duration::ZERO);
         let next = match (case.instead_of_start(), route) {
             (Some(next), _) => next,
             (None, None) => case.without_handler(),
+            (None, Some(route))
+                if let Some(until) = self.throttled[partition].get(route.name())
+                    && *until > case.now =>
+            {
+                case.while_throttled(*until)
+            }
             (None, Some(route)) => {
                 let (timeout, route, clock) = (case.timeout(), route.clone(), (case.now, now));
                 let is_first_delivery = is_new && job.origin == fence.entry;
-                let attempt = Attempt::new(job, fence, source.clone(), rules, clock);
+                let attempt = Attempt::new(job, fence, source.clone(), &rules, clock);
                 let may_have_run = attempt.may_have_run || !is_new;
-                let attempt = Arc::new(Attempt { is_first_delivery, may_have_run, ..attempt });
-                let job = Job { partition, attempt, route, span, size };
-                return Plan::Run { job, timeout, kill_after: rules.kill_after };
+                let attempt =
+                    Arc::new(Attempt { is_first_delivery, may_have_run, declared, ..attempt });
+                let kill_after = rules.kill_after;
+                let own_rules =
+                    if let Cow::Owned(rules) = rules { Some(Box::new(rules)) } else { None };
+                let job = Job { partition, attempt, route, own_rules, span, size };
+                return Plan::Run { job, timeout, kill_after };
             }
         };
         self.observe(partition, job.job_type.as_deref(), |metrics, job| {
@@ -266,12 +290,13 @@ impl Jobs {
         ending: Ending,
         stop: Option<Stop>,
     ) -> Settlement {
-        let (Attempt { job, fence, .. }, rules) = (&*run.attempt, &run.route.rules);
+        let (Attempt { job, fence, .. }, rules) = (&*run.attempt, run.rules());
         let stop = stop.filter(|why| {
             *why != Stop::Timeout || !run.attempt.is_blameless.load(Ordering::Relaxed)
         });
         let succeeded = matches!(ending, Ending::Returned(Ok(_)));
         let cooldown = self.cooldowns[run.partition].filter(|_| ending.may_be_outage(stop));
+        let clears_checkpoint = ending.clears_checkpoint(stop);
         let case = self.case(now, job, rules, *fence, ran_for);
         let next = case.after(ending, stop);
         let excuse = cooldown
@@ -284,6 +309,8 @@ impl Jobs {
             Settlement::new(*fence, next, rules.result_ttl, Some(job), run.size)
                 .with_log(job.origin, run.attempt.log().excerpt())
                 .copying(copied)
+                .clearing_checkpoint(clears_checkpoint)
+                .throttling(|| self.settings.routes.throttled_with(&run.route))
         };
         if let Some((cooldown, record)) = excuse {
             self.unreported.insert((run.partition, fence.entry), (run.named_span(), next.clone()));

@@ -15,6 +15,7 @@ use super::engine::RunId;
 use super::inbox::{Message, Outbox};
 use crate::handler::{Context, Route};
 use crate::job::verdict::Ending;
+use crate::redact::redact_text;
 
 pub(super) struct Launch {
     pub context: Context,
@@ -95,7 +96,7 @@ fn panicked(panic: Box<dyn Any + Send>) -> Ending {
         .downcast_ref::<&str>()
         .copied()
         .or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-    Ending::Panicked(text.unwrap_or("(no message)").to_owned())
+    Ending::Panicked(redact_text(text.unwrap_or("(no message)")))
 }
 
 #[cfg(test)]

@@ -35,6 +35,7 @@ use crate::job::limits::{Limits, SharedLimit};
 use crate::job::on_dead::OnDead;
 use crate::job::policy::Policy;
 use crate::job::schedule::Schedule;
+use crate::job::time::millis;
 use crate::store::Redis;
 
 /// All that a worker does, from its start to its end.
@@ -109,35 +110,42 @@ impl Worker {
         self
     }
 
-    /// How long after a job succeeds another with its id is dropped as a duplicate. Default: 1 hour.
-    pub fn dedup_ttl(mut self, ttl: Duration) -> Self {
-        self.options.dedup_ttl = ttl;
+    /// Whether to start on a Redis that evicts any key when it is full, which deletes jobs. Default: false.
+    pub fn allow_eviction(mut self, allow: bool) -> Self {
+        self.options.allow_eviction = allow;
         self
     }
 
-    /// How long dead jobs are kept. Where workers differ, the shortest applies. Default: 30 days.
+    /// How long after a job succeeds another with its id is dropped as a duplicate. Default: 1 hour.
+    pub fn dedup_ttl(mut self, ttl: Duration) -> Self {
+        self.options.keep.dedup_ttl = Some(millis(ttl));
+        self
+    }
+
+    /// How long dead jobs are kept. Where workers are given different times, the shortest applies.
+    /// Default: 30 days, or the longer time that another worker of the queue has been given.
     pub fn dead_ttl(mut self, ttl: Duration) -> Self {
-        self.options.dead_ttl = ttl;
+        self.options.keep.dead_ttl = Some(millis(ttl));
         self
     }
 
     /// How many results each queue keeps. Default: 1,000,000.
     pub fn max_results(mut self, results: u64) -> Self {
-        self.options.max_results = results;
+        self.options.keep.max_results = Some(results);
         self
     }
 
     /// Whether a finished job's payload and other fields are kept beside its outcome, so that it can be
     /// looked at and [run again](crate::Admin::rerun). Default: false.
     pub fn keep_payloads(mut self, keep: bool) -> Self {
-        self.options.keep_payloads = keep;
+        self.options.keep.keep_payloads = keep;
         self
     }
 
     /// How many bytes each queue keeps of its finished jobs' logs, failed attempts and payloads. The oldest go
     /// first. Default: 32 MiB.
     pub fn max_history(mut self, bytes: usize) -> Self {
-        self.options.max_history = bytes;
+        self.options.keep.max_history = Some(bytes);
         self
     }
 

@@ -54,7 +54,7 @@ pub(super) fn failure(span: &Span, next: &Next, is_excused: bool) {
 
 pub(super) fn decision(span: impl FnOnce() -> Span, next: &Next) {
     if !is_verbose()
-        && matches!(next, Next::Finish { outcome, .. } if outcome.state == State::Succeeded)
+        && matches!(next, Next::Finish { outcome, .. } if outcome.state == State::Succeeded && outcome.output_error.is_none())
     {
         return;
     }
@@ -73,6 +73,9 @@ pub(super) fn decision(span: impl FnOnce() -> Span, next: &Next) {
         Next::Finish { outcome, .. } => {
             let (error, duration_ms) = (outcome.error.as_deref(), outcome.duration_ms);
             match outcome.state {
+                State::Succeeded if let Some(reason) = &outcome.output_error => {
+                    warn!(parent: span, duration_ms, reason, "job succeeded, but its output is not stored")
+                }
                 State::Succeeded => info!(parent: span, duration_ms, "job succeeded"),
                 State::Dead => error!(parent: span, error, "job is dead"),
                 state => warn!(parent: span, error, "job is {state}"),
@@ -90,8 +93,11 @@ pub(super) fn decision(span: impl FnOnce() -> Span, next: &Next) {
                 Due::Retry(delay) => {
                     warn!(parent: span, error, "job failed, and retries in {}", show(delay))
                 }
-                Due::Throttle(delay) => {
+                Due::Throttle(delay, _) => {
                     warn!(parent: span, reason = error, "job is snoozed for {}, because the upstream is busy", show(delay))
+                }
+                Due::Defer(delay) => {
+                    debug!(parent: span, "job waits for {}, because its handler is throttled", show(delay))
                 }
                 Due::Snooze(delay) => {
                     warn!(parent: span, reason = error, "job is snoozed for {}", show(delay))

@@ -33,11 +33,8 @@ pub(super) struct Options {
     pub poll_interval: Duration,
     pub grace: Duration,
     pub policy: Policy,
-    pub dedup_ttl: Duration,
-    pub dead_ttl: Duration,
-    pub max_results: u64,
-    pub keep_payloads: bool,
-    pub max_history: usize,
+    pub keep: Retention,
+    pub allow_eviction: bool,
     pub max_payload: usize,
     pub payload_memory: usize,
     pub max_time: Option<Duration>,
@@ -52,7 +49,6 @@ pub(super) struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let keep = Retention::default();
         Self {
             queues: Vec::new(),
             concurrency: DEFAULT_CONCURRENCY,
@@ -60,11 +56,8 @@ impl Default for Options {
             poll_interval: TICK,
             grace: Duration::from_secs(25),
             policy: Policy::new(),
-            dedup_ttl: Duration::from_millis(keep.dedup_ttl),
-            dead_ttl: Duration::from_millis(keep.dead_ttl),
-            max_results: keep.max_results,
-            keep_payloads: keep.keep_payloads,
-            max_history: keep.max_history,
+            keep: Retention::default(),
+            allow_eviction: false,
             max_payload: DEFAULT_MAX_PAYLOAD,
             payload_memory: 64 << 20,
             max_time: None,
@@ -133,7 +126,7 @@ impl Options {
                 "must be from 1s to 1m",
             ),
             (
-                self.max_results > 0,
+                self.keep.max_results != Some(0),
                 "max_results",
                 "must be 1 or more; to store none, set result_ttl to 0",
             ),
@@ -142,9 +135,9 @@ impl Options {
                 "max_payload",
                 "must be from 1 byte to 256 MiB",
             ),
-            (self.max_history <= MAX_HISTORY, "max_history", "must be at most 1 TiB"),
+            (self.keep.max_history <= Some(MAX_HISTORY), "max_history", "must be at most 1 TiB"),
             (
-                self.max_history > 0 || !self.keep_payloads,
+                self.keep.max_history != Some(0) || !self.keep.keep_payloads,
                 "keep_payloads",
                 "needs a max_history of more than 0",
             ),
@@ -200,14 +193,7 @@ impl Options {
     }
 
     fn retention(&self, rules: &Rules) -> Retention {
-        Retention {
-            result_ttl: millis(rules.result_ttl),
-            dedup_ttl: millis(self.dedup_ttl),
-            dead_ttl: millis(self.dead_ttl),
-            max_results: self.max_results,
-            keep_payloads: self.keep_payloads,
-            max_history: self.max_history,
-        }
+        Retention { result_ttl: rules.result_ttl.map(millis), ..self.keep }
     }
 
     fn check_declarations(&self) -> Result<Vec<Declaration>> {

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use super::control::Control;
 use super::driver::{Driver, Links};
 use super::settings::Settings;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::name::Queue;
 use crate::store::Store;
 use crate::upkeep::{Declarations, RetryBackoff, ServiceRunner};
@@ -36,6 +36,9 @@ pub(super) async fn work(
     // The connection that the worker starts on is the one that it can least do without.
     let exchanges = settings.store.dedicated_up_to(settings.max_reply());
     let start = RetryBackoff::wait_for_redis(async || {
+        if !settings.options.allow_eviction {
+            refuse_eviction(&exchanges, &served).await?;
+        }
         let declarers = declarations.start(&exchanges).await?;
         register(&exchanges, &served).await.map(|()| declarers)
     });
@@ -65,6 +68,25 @@ pub(super) async fn work(
     .await;
     tracing::info!("worker stopped");
     result
+}
+
+async fn refuse_eviction(store: &Store, queues: &[Queue]) -> Result<()> {
+    store.check_server().await?;
+    for queue in queues.iter().take(if store.is_cluster() { usize::MAX } else { 1 }) {
+        // Managed servers may bar INFO.
+        match store.server_of(queue).await {
+            Ok(server) if server.evicts_jobs() => {
+                return Err(Error::invalid(format!(
+                    "the Redis of queue {queue} has maxmemory-policy {}, and would delete jobs when it is full. \
+                     Set maxmemory-policy to noeviction, or give Ackline a Redis of its own. To accept losing jobs, pass --allow-eviction",
+                    server.eviction_policy
+                )));
+            }
+            Err(error) if error.is_transient() => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 async fn register(store: &Store, queues: &[Queue]) -> Result<()> {

@@ -111,3 +111,82 @@ async fn a_backlog_that_has_all_been_turned_away_before_still_holds_the_queue() 
     let totals = rig.counts().await.totals;
     assert_eq!(totals["throttled"], totals["snoozed"]);
 }
+
+/// Answers with the status that its path names, and asks for a long pause.
+async fn upstream() -> Mock {
+    Mock::start(|seen| answer(seen.uri.path()[1..].parse().unwrap(), &[("retry-after", "600")], ""))
+        .await
+}
+
+#[tokio::test]
+async fn a_busy_api_holds_its_own_handler_on_every_worker_unless_the_queue_is_to_be_held() {
+    for setting in ["", "queues.q.hold = 'queue'", "handlers.api.hold_queue = true"] {
+        let (rig, api) = (Rig::start().await, upstream().await);
+        let config = format!(
+            "handlers.api.http.url = '{}/{{{{ payload }}}}'\nhandlers.other.exec = ['cat']\n{setting}",
+            api.url
+        );
+        let first = rig.configured_worker("", &config, &[]);
+        rig.wait_state(&rig.xadd(&[("type", "api"), ("payload", "429")]).await, State::Retrying)
+            .await;
+        first.terminate().await;
+        let _second = rig.configured_worker("", &config, &[]).started().await;
+        let same = rig.xadd(&[("type", "api"), ("payload", "200")]).await;
+        let other = rig.xadd(&[("type", "other")]).await;
+        if setting.is_empty() {
+            rig.success(&other, 1).await;
+            assert_eq!(rig.wait_state(&same, State::Scheduled).await.attempts, 0);
+        } else {
+            rig.wait_heartbeats(1).await;
+            assert_eq!(rig.counts().await.waiting, 2, "{setting}");
+        }
+        assert_eq!((api.seen().len(), rig.total("snoozed").await), (1, 1));
+        rig.run("queue resume q").await.ok();
+        rig.success(&rig.xadd(&[("type", "api"), ("payload", "200")]).await, 1).await;
+    }
+}
+
+#[tokio::test]
+async fn a_customers_url_that_is_busy_or_refuses_holds_only_that_customer() {
+    let (rig, api) = (Rig::start().await, upstream().await);
+    let config = "handlers.'*'.http = { url = '{{ payload.callback }}', allow = ['127.0.0.1'] }";
+    let _worker = rig.configured_worker("--lease 1s", config, &[]);
+    let call = async |key, status: u16| {
+        rig.xadd(&[("key", key), ("callback", &format!("{}/{status}", api.url))]).await
+    };
+    for (key, status) in [("busy", 429), ("locked", 401), ("", 429)] {
+        rig.wait_state(&call(key, status).await, State::Retrying).await;
+    }
+    // The pruner comes round meanwhile, and must not end the pause.
+    rig.wait_heartbeats(16).await;
+    let held = [call("busy", 200).await, call("locked", 200).await];
+    for key in ["fine", ""] {
+        rig.success(&call(key, 200).await, 1).await;
+    }
+    for id in &held {
+        rig.wait_state(id, State::Held).await;
+    }
+    rig.run("key resume q busy").await.ok();
+    rig.success(&held[0], 1).await;
+    assert_eq!((api.seen().len(), rig.admin.queue(QUEUE).await.unwrap().throttled_ms), (6, 0));
+}
+
+#[tokio::test]
+async fn held_jobs_run_by_themselves_once_the_pause_of_their_key_or_handler_is_over() {
+    let rig = Rig::start().await;
+    let api = Mock::start(|seen| {
+        answer(if seen.repeat == 0 { 429 } else { 200 }, &[("retry-after", "1")], "")
+    })
+    .await;
+    let config = format!(
+        "handlers.own.http.url = '{}/own'\nhandlers.theirs.http = {{ url = '{{{{ payload }}}}', allow = ['127.0.0.1'] }}",
+        api.url
+    );
+    let url = format!("{}/theirs", api.url);
+    for job_type in ["own", "theirs"].repeat(20) {
+        rig.xadd(&[("type", job_type), ("key", job_type), ("payload", &url)]).await;
+    }
+    let _worker = rig.configured_worker("--concurrency 1", &config, &[]);
+    rig.audit_first_attempts().await;
+    assert_eq!((api.seen().len(), rig.total("throttled").await), (42, 2));
+}

@@ -45,7 +45,7 @@ async fn is_paused(rig: &Rig) -> bool {
 #[tokio::test]
 async fn other_sites_and_forged_host_names_are_turned_away() {
     let rig = Rig::start().await;
-    let web = Web::serve(&rig, "--dashboard-host Jobs.example.com").await;
+    let web = Web::serve(&rig, "--dashboard-host Jobs.localhost").await;
     let as_host =
         async |path, host| send(web.request(Method::GET, path).header("host", host)).await.0;
     for host in [
@@ -61,7 +61,7 @@ async fn other_sites_and_forged_host_names_are_turned_away() {
             "{host}"
         );
     }
-    for host in ["localhost:1", "[::1]:8080", "jobs.example.com"] {
+    for host in ["localhost:1", "[::1]:8080", "jobs.localhost"] {
         assert_eq!(as_host("/", host).await, 200, "{host}");
     }
     for header in [
@@ -225,4 +225,45 @@ async fn one_job_is_run_now_or_cancelled() {
         assert_eq!(post(&web, &form, &[]).await.0, 409);
     }
     assert_eq!(post(&web, "action=retry&queue=q&id=unknown", &[]).await.0, 404);
+}
+
+#[tokio::test]
+async fn without_a_password_a_request_that_a_proxy_has_passed_on_is_refused() {
+    let rig = Rig::start().await;
+    let web = Web::serve(&rig, "--dashboard-host jobs.example.com").await;
+    for header in [
+        ("x-forwarded-for", "192.0.2.1"),
+        ("x-forwarded-proto", "https"),
+        ("forwarded", "for=192.0.2.1"),
+        ("via", "1.1 proxy"),
+        ("cf-connecting-ip", "192.0.2.1"),
+        ("host", "jobs.example.com"),
+        ("host", "192.0.2.1:8443"),
+    ] {
+        assert_has(post(&web, PAUSE, &[header]).await.1, "needs a password");
+    }
+    // As nginx's proxy_pass sends it, with no header of its own.
+    let (status, text) =
+        send(web.request(Method::GET, "/").version(reqwest::Version::HTTP_10)).await;
+    assert!(status == 403 && text.contains("needs a password"), "{text}");
+    assert!(!is_paused(&rig).await);
+    web.wait_status("/", 200).await;
+}
+
+#[tokio::test]
+async fn behind_a_proxy_that_hides_the_browsers_port_the_error_names_the_header_that_mends_it() {
+    let rig = Rig::start().await;
+    rig.write("password", "secret");
+    let web =
+        Web::serve(&rig, "--dashboard-password-file password --dashboard-host jobs.example.com")
+            .await;
+    let (login, origin) =
+        (("authorization", "Basic OnNlY3JldA=="), ("origin", "http://jobs.example.com:8443"));
+    for wrong in [("host", "jobs.example.com"), ("x-forwarded-host", "jobs.example.com:9")] {
+        let (status, text) = post(&web, PAUSE, &[login, origin, wrong]).await;
+        assert!(status == 403 && text.contains("X-Forwarded-Host $http_host"), "{text}");
+    }
+    assert!(!is_paused(&rig).await);
+    post(&web, PAUSE, &[login, origin, ("x-forwarded-host", "jobs.example.com:8443")]).await;
+    assert!(is_paused(&rig).await);
 }

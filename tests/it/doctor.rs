@@ -163,3 +163,18 @@ async fn every_primary_of_a_cluster_is_checked_though_a_replica_was_named() {
         "{found}"
     );
 }
+
+#[tokio::test]
+async fn in_kubernetes_a_password_with_a_newline_gets_a_warning_about_keda() {
+    let rig = durable().await;
+    rig.redis::<()>(&["CONFIG", "SET", "requirepass", "secret"]).await;
+    for (password, warns) in [("secret\n", true), ("secret", false)] {
+        rig.write("password", password);
+        let mut doctor = rig.ackline("doctor --redis-password-file password");
+        let exit =
+            crate::support::process::Process::spawn(doctor.env("KUBERNETES_SERVICE_HOST", "set"))
+                .exit()
+                .await;
+        assert_eq!(exit.ok().stdout.contains("KEDA before 2.16"), warns);
+    }
+}

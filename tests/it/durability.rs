@@ -58,14 +58,10 @@ async fn a_full_backlog_refuses_new_jobs_and_trims_none() {
 }
 
 #[tokio::test]
-async fn a_worker_warns_of_eviction_and_of_no_persistence() {
+async fn a_worker_warns_of_no_persistence() {
     let rig = Rig::start().await;
     let log = async || rig.worker("--stop-when-empty", "cat").exit().await.ok().stderr;
-    rig.redis::<()>(&["CONFIG", "SET", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru"])
-        .await;
-    assert_has(log().await, "allkeys-lru, and deletes whole queues");
     assert_has(log().await, "Set appendonly yes");
-    rig.redis::<()>(&["CONFIG", "SET", "appendonly", "yes", "maxmemory-policy", "noeviction"])
-        .await;
+    rig.redis::<()>(&["CONFIG", "SET", "appendonly", "yes"]).await;
     assert!(!log().await.contains("WARN"));
 }

@@ -40,7 +40,7 @@ async fn a_call_gives_the_typed_output_or_says_why_there_is_none() {
     assert_eq!(dead.kind(), ErrorKind::JobFailed);
     assert_has(dead.to_string(), "is dead: no count: invalid digit");
     // The start of a long output is a string too, and would be a wrong answer.
-    assert_has(call("100").await.unwrap_err().to_string(), "truncated");
+    assert_has(call("100").await.unwrap_err().to_string(), "larger than max_output");
 }
 
 #[test]

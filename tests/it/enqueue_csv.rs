@@ -112,3 +112,22 @@ async fn the_lines_of_duplicates_are_listed_and_a_column_can_be_the_key() {
     assert_has(exit.ok().stdout, "The duplicates are on these lines: 3 to 4, 6.");
     assert_eq!(rig.admin.job("q", "2").await.unwrap().unwrap().field("key"), Some(&b"y"[..]));
 }
+
+#[tokio::test]
+async fn no_row_is_taken_for_the_header_without_a_word() {
+    let rig = Rig::start().await;
+    let ids = ["f47ac10b-58cc-4372-a567-0e02b2c3d479", "123e4567-e89b-42d3-a456-426614174000"];
+    let (exit, jobs) = enqueue(&rig, "", ids.join("\n")).await;
+    exit.failed(1, "give them with --columns");
+    assert_eq!(jobs, json!([]));
+    let (_, jobs) = enqueue(&rig, "--columns id", ids.join("\n")).await;
+    assert_eq!(jobs, json!(ids.map(|id| json!([id, { "id": id }]))));
+
+    let (exit, jobs) = enqueue(&rig, "", ",id\n0,ada\n").await;
+    assert_has(exit.ok().stderr, r#"The column names are on line 1: "id". The row numbers"#);
+    assert_eq!(jobs, json!([["ada", { "id": "ada" }]]));
+
+    let unmarked = Vec::from_iter("id\nada\n".encode_utf16().flat_map(u16::to_le_bytes));
+    enqueue(&rig, "", &unmarked).await.0.failed(2, "--encoding utf-16le");
+    assert_eq!(enqueue(&rig, "--encoding utf-16le", &unmarked).await.1, jobs);
+}

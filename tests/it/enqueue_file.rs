@@ -35,7 +35,6 @@ async fn lines_and_arrays_are_read_in_every_encoding() {
             marked.clone().into(),
             utf16(&marked, u16::to_le_bytes),
             utf16(&marked, u16::to_be_bytes),
-            utf16(&text, u16::to_le_bytes),
         ] {
             let (exit, payloads) = enqueue(&rig, "", &input).await;
             assert_eq!(
@@ -43,6 +42,11 @@ async fn lines_and_arrays_are_read_in_every_encoding() {
                 ("Enqueued 2 jobs.\n", items.map(String::from).into())
             );
         }
+    }
+    for text in [items[0], items[1]] {
+        let unmarked = utf16(&format!("[{text}]\n"), u16::to_le_bytes);
+        enqueue(&rig, "", &unmarked).await.0.failed(1, "--encoding utf-16le");
+        assert_eq!(enqueue(&rig, "--encoding utf-16le", &unmarked).await.1, [text]);
     }
     for empty in ["", "\n\n", "[]"] {
         assert_eq!(enqueue(&rig, "", empty.as_bytes()).await.0.ok().stdout, "Enqueued 0 jobs.\n");

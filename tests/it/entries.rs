@@ -116,15 +116,15 @@ async fn e11_a_payload_is_unchanged_by_delay_retry_death_and_replay() {
 }
 
 #[tokio::test]
-async fn output_is_json_text_base64_or_cut() {
+async fn output_is_json_text_base64_or_not_stored() {
     let rig = Rig::start().await;
     rig.embed(echo(), |worker| worker.policy(ackline::Policy::new().max_output(8)));
     for (payload, output, base64, cut) in [
         (&b"[1, 2]\n"[..], json!([1, 2]), Value::Null, Value::Null),
         (b"plain", json!("plain"), Value::Null, Value::Null),
         (b"\xff\x00", Value::Null, json!("/wA="), Value::Null),
-        (b"123456789", json!("12345678"), Value::Null, json!(true)),
-        ("1234567é".as_bytes(), json!("1234567"), Value::Null, json!(true)),
+        (b"123456789", Value::Null, Value::Null, json!(true)),
+        ("1234567é".as_bytes(), Value::Null, Value::Null, json!(true)),
     ] {
         let outcome = rig
             .outcome(&rig.redis::<String>(("XADD", STREAM, "*", "payload", payload)).await)

@@ -84,6 +84,10 @@ async fn the_service_ships_an_order_that_is_approved_after_a_restart() {
     let rig = Rig::start().await;
     let start = async || {
         let mut command = rig.program(example("service"));
+        rig.redis::<()>(&["ACL", "SETUSER", "shop", "on", ">in-a-file", "~*", "+@all"]).await;
+        rig.write("password", "in-a-file\n");
+        command.env("ACKLINE_REDIS", rig.server.url().replace("//", "//shop@"));
+        command.env("ACKLINE_REDIS_PASSWORD_FILE", "password");
         command.env("LISTEN", "127.0.0.1:0");
         let service = Process::spawn(&mut command);
         let address = eventually("the service to listen", async || {

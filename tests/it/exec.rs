@@ -110,12 +110,24 @@ async fn h2_five_megabytes_hang_no_program_however_it_treats_its_pipes() {
     let _worker = rig.worker("", script);
     let add = async |kind| rig.xadd(&[("type", kind), ("payload", &payload)]).await;
     let echoed = rig.outcome(&add("echo").await).await;
-    assert!(
-        echoed["output_truncated"] == true && echoed["output"].as_str().unwrap().len() == 1 << 20
-    );
+    assert!(echoed["output_truncated"] == true && echoed["output"].is_null());
     assert_eq!(rig.success(&add("deaf").await, 1).await, "ok\n");
     let error = rig.death(&add("flood").await).await;
     assert!(
-        error.starts_with("exit status 65: xxx") && error.ends_with("xend") && error.len() < 4096
+        error.starts_with("exit status 65: xxx")
+            && error.ends_with("xend")
+            && error.len() < 20 << 10
+    );
+}
+
+#[tokio::test]
+async fn a_program_never_runs_without_its_metadata_or_with_one_field_in_place_of_another() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("", "printf %s ${ACKLINE_JOB_META_A_B-unset}");
+    let large = rig.xadd(&[("payload", "1"), ("a-b", &"x".repeat(65 << 10))]).await;
+    assert_has(rig.death(&large).await, "metadata is over 64 KiB");
+    assert_eq!(
+        rig.success(&rig.xadd(&[("payload", "1"), ("a-b", "x"), ("a_b", "y")]).await, 1).await,
+        "unset"
     );
 }

@@ -53,7 +53,10 @@ async fn a_missing_handler_a_rate_and_a_busy_upstream_are_named() {
         })
         .await,
     );
-    let config = format!("handlers.known.exec = ['cat']\nhandlers.api.http.url = '{}'", api.url);
+    let config = format!(
+        "queues.q.hold = 'queue'\nhandlers.known.exec = ['cat']\nhandlers.api.http.url = '{}'",
+        api.url
+    );
     let _worker = rig.configured_worker("", &config, &[]);
     let unknown = rig.xadd(&[("type", "new")]).await;
     expect(&rig, &unknown, "no_handler", &["No worker handles the type \"new\"."]).await;

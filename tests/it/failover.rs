@@ -1,5 +1,6 @@
 //! A Redis that freezes, dies, goes silent or is replaced.
 
+use std::collections::HashMap;
 use std::process::Command;
 
 use ackline::{Admin, Client, NewJob};
@@ -172,6 +173,31 @@ async fn sentinel_moves_everyone_off_a_primary_that_still_answers() {
     rig.run(&format!("migrate --redis redis+sentinel://127.0.0.1:{}/other", sentinel.port))
         .await
         .failed(2, "do not name a primary \"other\"");
+}
+
+#[tokio::test]
+async fn the_first_job_after_a_planned_failover_goes_to_the_new_primary() {
+    let (old, new) = (Local::start(&QUICK_SYNC).await, Local::start(&QUICK_SYNC).await);
+    new.follow(old.port).await;
+    let sentinel =
+        Local::start_with(&sentinel_config("127.0.0.1", old.port), &["--sentinel"]).await;
+    let url = format!("redis+sentinel://127.0.0.1:{}/main", sentinel.port);
+    let client = Client::connect(url).await.unwrap();
+    until("a failover", async || {
+        // A client that has been idle would ask the Sentinels first.
+        client.enqueue("other", NewJob::raw("1")).await.unwrap();
+        let clients: String = sentinel.call(&["CLIENT", "LIST"]).await;
+        clients.contains(" sub=2 ")
+            && sentinel.try_call::<()>(&["SENTINEL", "FAILOVER", "main"]).await.is_ok()
+    })
+    .await;
+    until("its end", async || {
+        let primary: HashMap<String, String> = sentinel.call(&["SENTINEL", "MASTER", "main"]).await;
+        primary["port"] == new.port.to_string()
+    })
+    .await;
+    client.enqueue(QUEUE, NewJob::raw("1")).await.unwrap();
+    assert_eq!(new.call::<u64>(&["XLEN", crate::support::STREAM]).await, 1);
 }
 
 #[tokio::test]

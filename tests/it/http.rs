@@ -144,7 +144,7 @@ async fn h3_a_redirect_is_no_success() {
 }
 
 #[tokio::test]
-async fn h4_silence_times_out_and_an_endless_body_is_cut() {
+async fn h4_silence_times_out_and_an_endless_body_is_given_up() {
     let rig = Rig::start().await;
     let api = Mock::start_async(async |seen| {
         let chunks = futures_util::stream::repeat_with(|| std::io::Result::Ok(vec![b'x'; 8192]));
@@ -159,7 +159,7 @@ async fn h4_silence_times_out_and_an_endless_body_is_cut() {
         rig.xadd(&[("payload", "silent"), ("timeout", "200ms"), ("max_attempts", "1")]).await;
     assert_has(rig.death(&silent).await, "timed out after 200ms");
     let endless = rig.outcome(&rig.xadd(&[("payload", "endless")]).await).await;
-    assert!(endless["output_truncated"] == true && endless["output"] == "x".repeat(1 << 20));
+    assert!(endless["output_truncated"] == true && endless["output"].is_null());
 }
 
 #[tokio::test]

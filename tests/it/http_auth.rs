@@ -10,9 +10,9 @@ use crate::support::mock::{Mock, Seen, answer, certificates, tls_acceptor, tls_a
 use crate::support::process::Process;
 use crate::support::{Rig, assert_has, until};
 
-/// Gives the tokens `issued-0`, `issued-1` and so on. A lifetime may be a string, as at Entra's first version.
+/// Gives the tokens `an-issued-token-0`, `an-issued-token-1` and so on. A lifetime may be a string, as at Entra's first version.
 async fn issuer(seconds: &'static str) -> Mock {
-    let reply = move |seen: &Seen| json!({"access_token": format!("issued-{}", seen.repeat), "expires_in": seconds});
+    let reply = move |seen: &Seen| json!({"access_token": format!("an-issued-token-{}", seen.repeat), "expires_in": seconds});
     Mock::start(move |seen| answer(200, &[], reply(seen).to_string())).await
 }
 
@@ -21,7 +21,7 @@ async fn api(oldest: Arc<AtomicUsize>) -> Mock {
     Mock::start(move |seen| {
         let number = seen
             .header("authorization")
-            .strip_prefix("Bearer issued-")
+            .strip_prefix("Bearer an-issued-token-")
             .and_then(|it| it.parse().ok());
         answer(
             if number >= Some(oldest.load(SeqCst)) { 200 } else { 401 },
@@ -76,7 +76,7 @@ async fn a_token_is_renewed_before_it_expires() {
     let _worker = worker(&rig, &api, &issuer);
     until("a second token in use", async || {
         rig.success(&rig.xadd(&[("type", "a")]).await, 1).await;
-        api.seen().pop().unwrap().header("authorization") != "Bearer issued-0"
+        api.seen().pop().unwrap().header("authorization") != "Bearer an-issued-token-0"
     })
     .await;
     assert_eq!(api.seen().len(), rig.total("succeeded").await as usize, "a request was refused");

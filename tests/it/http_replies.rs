@@ -3,7 +3,9 @@
 use std::io::Write;
 
 use ackline::State;
+use axum::body::Body;
 use axum::response::IntoResponse;
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::support::mock::{Mock, answer};
@@ -80,5 +82,67 @@ async fn an_empty_post_says_its_length() {
     for (method, length) in [("POST", "0"), ("PUT", "0"), ("GET", "")] {
         rig.success(&rig.xadd(&[("payload", method)]).await, 1).await;
         assert_eq!(api.seen().pop().unwrap().header("content-length"), length, "{method}");
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_got_2xx_is_not_sent_again_whatever_becomes_of_its_body() {
+    let rig = Rig::start().await;
+    let api = Mock::start(|seen| {
+        let start = stream::iter([Ok("12")]);
+        match seen.uri.path() {
+            "/broken" => {
+                let cut = stream::once(tokio::time::sleep(std::time::Duration::from_millis(200)));
+                Body::from_stream(start.chain(cut.map(|()| Err(std::io::Error::other("cut")))))
+                    .into_response()
+            }
+            "/endless" => Body::from_stream(start.chain(stream::pending())).into_response(),
+            "/corrupt" => answer(200, &[("content-encoding", "gzip")], "this is not gzip"),
+            _ => answer(200, &[("content-encoding", "br")], "12"),
+        }
+    })
+    .await;
+    let cases = ["broken", "endless", "corrupt", "brotli"];
+    for settings in ["", "rules = [{ exists = 'error', then = 'permanent' }]"] {
+        let _worker = worker(&rig, &api, settings);
+        for case in cases {
+            let outcome =
+                rig.outcome(&rig.xadd(&[("payload", case), ("timeout", "3s")]).await).await;
+            let (state, why) =
+                if settings.is_empty() { ("succeeded", "output_error") } else { ("dead", "error") };
+            assert_eq!(
+                json!([outcome["state"], outcome["attempts"], outcome["output"]]),
+                json!([state, 1, null]),
+                "{case}"
+            );
+            assert_has(outcome[why].as_str().unwrap(), "body cannot be read");
+        }
+    }
+    assert_eq!(api.seen().len(), 2 * cases.len());
+}
+
+#[tokio::test]
+async fn a_reply_is_read_whole_across_gzip_members_and_without_a_byte_order_mark() {
+    let rig = Rig::start().await;
+    let api = Mock::start(|seen| {
+        let mut deflated = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+        match seen.uri.path() {
+            "/members" => ([("content-encoding", "gzip")], [gzip(b"[12,"), gzip(b"34]")].concat()),
+            "/deflate" => (
+                [("content-encoding", "deflate")],
+                deflated.write_all(b"[12,34]").and_then(|()| deflated.finish()).unwrap(),
+            ),
+            _ => ([("content-encoding", "identity")], "\u{feff}[12,34]".into()),
+        }
+        .into_response()
+    })
+    .await;
+    let _worker = worker(&rig, &api, "");
+    for case in ["members", "deflate", "marked"] {
+        assert_eq!(
+            rig.success(&rig.xadd(&[("payload", case)]).await, 1).await,
+            json!([12, 34]),
+            "{case}"
+        );
     }
 }

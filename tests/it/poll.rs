@@ -107,12 +107,16 @@ async fn rest_style_follows_a_location_only_on_its_own_origin() {
 }
 
 #[tokio::test]
-async fn form_style_sends_every_param_but_none_that_would_replace_a_configured_field() {
+async fn form_style_sends_every_param_and_refuses_one_that_would_replace_a_configured_field() {
     let (rig, api) = (Rig::start().await, Mock::start(form_api).await);
     let _worker = worker(&rig, FORM, &[("/submit\"", "/submit?action=read\"")], &api);
-    let params = json!({"action": "delete", "url": "a&key=1", "pages": 2, "key": "mine", "KEY": "x", "key[]": "x", " method": "x", "json": 0});
-    let id =
-        rig.xadd(&[("payload", &json!({"method": "invoice", "params": params}).to_string())]).await;
+    let add = async |params: serde_json::Value| {
+        rig.xadd(&[("payload", &json!({"method": "invoice", "params": params}).to_string())]).await
+    };
+    for name in ["action", "key", "KEY", "key[]", " method", "json"] {
+        assert_has(rig.death(&add(json!({ name: "x" })).await).await, "would replace");
+    }
+    let id = add(json!({"url": "a&key=1", "pages": 2})).await;
     assert_eq!(rig.success(&id, 1).await, "the text");
     let (seen, joined) = (api.seen(), |pairs: Vec<(String, String)>| {
         pairs.iter().map(|(name, value)| format!("{name}:{value}")).collect::<Vec<_>>()

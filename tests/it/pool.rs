@@ -11,7 +11,7 @@ use crate::support::{QUEUE, Rig, assert_has, until};
 
 const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/pool.py");
 
-fn pool(rig: &Rig, flags: &str, slots: usize) -> Process {
+pub fn pool(rig: &Rig, flags: &str, slots: usize) -> Process {
     Process::spawn(
         rig.ackline(&format!("worker --queue {QUEUE} {flags} --pool -- python3"))
             .arg(PROGRAM)

@@ -22,17 +22,14 @@ async fn a_program_gets_the_metadata_and_its_time_left() {
     let id = rig
         .xadd(&[("payload", "1"), ("request-id", "r 1"), ("nul", "\0"), ("timeout", "1h")])
         .await;
-    let large = rig.xadd(&[("payload", "1"), ("large", &"x".repeat(200_000))]).await;
     let script = r#"printf '[%s,"%s",%s]' "${ACKLINE_JOB_META:-0}" "$ACKLINE_JOB_META_REQUEST_ID" $ACKLINE_JOB_TIMEOUT_MS"#;
-    let worker = rig.worker("", script);
+    let _worker = rig.worker("", script);
     let output = rig.success(&id, 1).await;
     assert_eq!(
         (&output[0], &output[1]),
         (&serde_json::json!({"request-id": "r 1", "nul": "\0"}), &"r 1".into())
     );
     assert!((300_001..=3_600_000).contains(&output[2].as_u64().unwrap()));
-    assert_eq!(rig.success(&large, 1).await[0], 0);
-    worker.logged("metadata is over 64 KiB").await;
 }
 
 #[tokio::test]

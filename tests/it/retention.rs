@@ -106,3 +106,38 @@ async fn a_quick_drain_stays_just_under_max_results_and_counts_every_result_that
     assert_eq!(kept + rig.total("results_evicted").await, 8000);
     assert!(rig.result(&ids[0]).await.is_none() && rig.result(&ids[7999]).await.is_some());
 }
+
+#[tokio::test]
+async fn a_worker_without_settings_keeps_as_much_as_the_queues_others_have_been_told_to() {
+    const DAY: u64 = 86_400_000;
+    let rig = Rig::start().await;
+    let (dead, now) = (format!("{STREAM}:dead"), rig.now().await);
+    let saved =
+        async || rig.redis::<Option<String>>(&["HGET", &format!("{STREAM}:state"), "keep"]).await;
+    let first = rig.worker("--dead-ttl 180d --result-ttl 7d --dedup-ttl 2d", "cat");
+    until("its settings to be saved", async || saved().await.is_some()).await;
+    first.terminate().await;
+    for age in [200, 100] {
+        let id = format!("{}-0", now - age * DAY);
+        let fields = [
+            ("_id", &*id),
+            ("_origin", &id),
+            ("_outcome", "{}"),
+            ("_record", "{}"),
+            ("_group", "g"),
+        ];
+        rig.redis::<()>(("XADD", &dead, &id, &fields)).await;
+    }
+
+    let plain = rig.worker("", "cat");
+    rig.wait_total("dead_pruned", 1).await;
+    rig.success(&rig.xadd(&[("id", "a")]).await, 1).await;
+    plain.terminate().await;
+    assert_eq!(rig.redis::<u64>(&["XLEN", &dead]).await, 1);
+    assert!(rig.redis::<u64>(&["PTTL", &format!("{STREAM}:result:a")]).await > 6 * DAY);
+    assert!(rig.redis::<u64>(&["ZSCORE", &format!("{STREAM}:ended:until"), "a"]).await > now + DAY);
+
+    let _shorter = rig.worker("--dead-ttl 30d --result-ttl 1h --dedup-ttl 1h", "cat");
+    rig.wait_total("dead_pruned", 2).await;
+    assert_eq!(saved().await, None);
+}

@@ -200,3 +200,35 @@ async fn l7_clocks_that_are_ten_minutes_off_change_no_delay_lease_rate_or_tick()
     assert!(seen.len() as u64 <= (now - began) / 250 + 1);
     assert_eq!(rig.total("reclaimed").await, 0);
 }
+
+#[tokio::test]
+async fn a_daily_schedule_ignores_the_hosts_time_zone_files_and_runs_once_when_its_rules_change() {
+    const HOUR: u64 = 3_600_000;
+    let rig = Rig::start().await;
+    // The host has this zone nine hours ahead of where it is.
+    std::fs::create_dir_all(rig.path("zones/Africa")).unwrap();
+    let counts = [0_u32, 0, 0, 0, 1, 4].map(u32::to_be_bytes).concat();
+    rig.write(
+        "zones/Africa/Accra",
+        [&b"TZif"[..], &[0; 16], &counts, &32_400_i32.to_be_bytes(), b"\0\0XXX\0"].concat(),
+    );
+    let tick = (rig.now().await / HOUR + 2) * HOUR;
+    let config = format!(
+        "handlers.'*'.exec = ['cat']\nschedules.s = {{ cron = '0 {} * * *', timezone = 'Africa/Accra', queue = 'q' }}",
+        tick / HOUR % 24
+    );
+    let zones = rig.path("zones");
+    let worker =
+        rig.configured_worker("", &config, &[("TZDIR", zones.to_str().unwrap())]).started().await;
+    let key = |name| format!("{}:schedules:{name}", crate::support::STREAM);
+    let next = async || rig.redis::<u64>(&["ZSCORE", &key("next"), "s"]).await;
+    assert_eq!(next().await, tick);
+    assert_eq!(rig.redis::<String>(&["HGET", &key("offset"), "s"]).await, format!("{tick} 0"));
+
+    // What a version would have stored to which the zone is three hours ahead.
+    let early = tick - 3 * HOUR;
+    rig.redis::<()>(("HSET", key("offset"), "s", format!("{early} 10800"))).await;
+    rig.redis::<()>(("ZADD", key("next"), early, "s")).await;
+    worker.logged("a schedule added its job").await;
+    assert_eq!((next().await, rig.total("ticks_fired").await), (tick + 24 * HOUR, 1));
+}

@@ -11,7 +11,7 @@ use super::signals::Signals;
 use crate::job::name::Queue;
 
 use crate::upkeep::{Bridge, ResultsHash, Side};
-use crate::{Error, Outcome, Result, State};
+use crate::{Error, Outcome, Result};
 
 const EXAMPLES: &str = r#"Examples:
   ackline bridge --list jobs --queue default --type-field kind
@@ -61,10 +61,7 @@ pub(super) async fn run(args: Args, setup: &Setup) -> Result<bool> {
     let mut signals = Signals::listen()?;
     let (on_success, on_error) = (args.success_template, args.error_template);
     let record = move |item_id: &str, outcome: &Outcome| {
-        let template = if outcome.state == State::Succeeded { &on_success } else { &on_error };
-        template
-            .as_ref()
-            .map_or_else(|| record::whole(outcome), |template| template.render(item_id, outcome))
+        record::of(item_id, outcome, (on_success.as_ref(), on_error.as_ref()))
     };
     let bridge = Bridge {
         queue: Queue::new(&args.queue)?,

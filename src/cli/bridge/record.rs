@@ -7,8 +7,8 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::Outcome;
 use crate::job::json;
+use crate::{Outcome, State};
 
 const NAMES: [&str; 9] = [
     "id",
@@ -39,10 +39,8 @@ impl FromStr for RecordTemplate {
         serde_json::from_str::<&RawValue>(text).map_err(|error| {
             format!("it must be JSON, with each placeholder inside quotes: {error}")
         })?;
-        let mut names = PLACEHOLDER
-            .captures_iter(text)
-            .filter_map(|found| Some(found.get(2).or(found.get(3))?.as_str()));
-        match names.find(|name| !NAMES.contains(name) && !name.starts_with("output.")) {
+        match placeholders(text).find(|name| !NAMES.contains(name) && !name.starts_with("output."))
+        {
             Some(name) => Err(format!(
                 "{{{{ {name} }}}} is not a placeholder. There are {} and output.MEMBER",
                 NAMES.join(", ")
@@ -53,7 +51,11 @@ impl FromStr for RecordTemplate {
 }
 
 impl RecordTemplate {
-    pub fn render(&self, item_id: &str, outcome: &Outcome) -> String {
+    fn reads_output(&self) -> bool {
+        placeholders(&self.0).any(|name| name.starts_with("output"))
+    }
+
+    fn render(&self, item_id: &str, outcome: &Outcome) -> String {
         let fill = |found: &Captures| match (found.get(2), found.get(3)) {
             (Some(name), _) => value(name.as_str(), item_id, outcome),
             (_, Some(name)) => {
@@ -69,7 +71,34 @@ impl RecordTemplate {
     }
 }
 
-pub(super) fn whole(outcome: &Outcome) -> String {
+fn placeholders(text: &str) -> impl Iterator<Item = &str> {
+    PLACEHOLDER
+        .captures_iter(text)
+        .filter_map(|found| Some(found.get(2).or(found.get(3))?.as_str()))
+}
+
+/// What is written for an outcome, given the templates for a success and for an error.
+pub(super) fn of(
+    item_id: &str,
+    outcome: &Outcome,
+    (on_success, on_error): (Option<&RecordTemplate>, Option<&RecordTemplate>),
+) -> String {
+    let render = |template: Option<&RecordTemplate>, outcome: &Outcome| {
+        template.map_or_else(|| whole(outcome), |template| template.render(item_id, outcome))
+    };
+    match outcome.why_no_output().filter(|_| on_success.is_some_and(RecordTemplate::reads_output)) {
+        // A poller would take `null` for the answer.
+        Some(why) => {
+            let mut outcome = outcome.clone();
+            outcome.error = Some(format!("the output is not stored: {why}"));
+            render(on_error, &outcome)
+        }
+        None if outcome.state == State::Succeeded => render(on_success, outcome),
+        None => render(on_error, outcome),
+    }
+}
+
+fn whole(outcome: &Outcome) -> String {
     serde_json::to_string(outcome).expect("an outcome holds only valid JSON")
 }
 

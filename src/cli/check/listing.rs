@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::hiding::{self, HIDDEN};
 use crate::Result;
 use crate::cli::config::Config;
-use crate::cli::environment::{self, SECRETS, name_of, variable};
+use crate::cli::environment::{SECRETS, name_of};
+use crate::environment::{secret, variable};
 
 #[derive(Serialize)]
 pub(super) struct Setting {
@@ -70,14 +71,11 @@ pub(super) fn settings(
             all.push(Setting { name, value, source });
         }
     }
-    let secrets =
-        SECRETS.into_iter().filter(|name| environment::secret(name).is_some()).map(|name| {
-            Setting {
-                name: name.trim_start_matches("ACKLINE_").to_lowercase(),
-                value: HIDDEN.to_owned(),
-                source: name.to_owned(),
-            }
-        });
+    let secrets = SECRETS.into_iter().filter(|name| secret(name).is_some()).map(|name| Setting {
+        name: name.trim_start_matches("ACKLINE_").to_lowercase(),
+        value: HIDDEN.to_owned(),
+        source: name.to_owned(),
+    });
     Ok(all
         .into_iter()
         .chain(secrets)

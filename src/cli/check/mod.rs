@@ -91,7 +91,8 @@ async fn check(
     handlers: Handlers,
 ) -> Result<(String, Vec<Preview>)> {
     let (redis, http) = (config.redis(global)?, args.worker.http.clone());
-    let Parts { settings, handlers, pools } = worker::gather(args.worker, config, handlers)?;
+    let Parts { settings, handlers, pools } =
+        worker::gather(args.worker, config, &redis, handlers)?;
     if let Some(url) = &settings.ready_url {
         Probe::new(url).map_err(|why| Error::invalid(format!("ready_url: {why}")))?;
     }

@@ -1,12 +1,13 @@
 //! The requests that a handler would send for a sample job.
 
 use super::hiding;
-use crate::cli::config::{CATCH_ALL, Config, WorkerSettings};
+use crate::cli::config::{Config, WorkerSettings};
+use crate::handler::CATCH_ALL;
 use crate::handler::http::{HttpSpec, Preview};
-use crate::handler::redact::redact_text;
 use crate::job::entry::{LARGEST_VALUE, RawEntry};
 use crate::job::name::{EntryId, Queue};
 use crate::job::policy::Rules;
+use crate::redact::redact_text;
 use crate::store::Store;
 use crate::{Context, Error, NewJob, Policy, Redis, Result};
 

@@ -3,6 +3,7 @@
 //! Every command checks the file's form. Only a command that uses a secret or a program needs it.
 
 mod flow;
+pub(super) mod secrets;
 mod serve;
 mod settings;
 mod source;
@@ -21,8 +22,9 @@ use self::settings::HandlerSettings;
 pub(super) use self::settings::WorkerSettings;
 use self::source::Source;
 pub(super) use self::values::{Address, QueueChoice, Size, Span};
-use super::environment::{secret, variable};
 use super::global::Global;
+use crate::environment::{secret, variable};
+use crate::handler::CATCH_ALL;
 use crate::handler::graph::{self, Graph};
 use crate::handler::http::{Fault, Template};
 use crate::handler::pool::Pools;
@@ -31,7 +33,6 @@ use crate::job::policy::Rules;
 use crate::{Error, Handler, Handlers, Policy, Redis, Result, Schedule, SharedLimit, Worker};
 
 const DEFAULT_FILE: &str = "ackline.toml";
-pub(super) const CATCH_ALL: &str = "*";
 
 #[derive(Default)]
 pub(super) struct Config {
@@ -103,6 +104,12 @@ impl Config {
 
     pub fn text(&self) -> &str {
         &self.source.text
+    }
+
+    /// Keeps the secrets that are written into the file, and those of `serve`, out of logs and errors.
+    pub fn hide_secrets(&self) {
+        secrets::hide_variables();
+        self.source.parse().iter().for_each(|file| secrets::hide_written(&mut Vec::new(), file));
     }
 
     pub fn redis(&self, global: &Global) -> Result<Redis> {
@@ -196,7 +203,10 @@ impl Config {
         let base = worker.over(&Rules::default())?;
         let overridden = catch_all.is_some();
         handlers = catch_all.into_iter().fold(handlers, Handlers::catch_all);
-        for (name, settings) in &self.file.handlers {
+        let mut tables = Vec::from_iter(&self.file.handlers);
+        // The catch-all comes first, since a table with only settings is for its pool.
+        tables.sort_by_key(|(name, _)| *name != CATCH_ALL);
+        for (name, settings) in tables {
             let job_type = Some(name.as_str()).filter(|name| *name != CATCH_ALL);
             let at = |fault: Fault| self.source.fault(fault.under(name).under("handlers"));
             let own = handlers.policy_of(job_type);
@@ -229,10 +239,13 @@ impl Config {
                     )));
                 }
                 None => {
-                    let handler = build(settings, &rules, pools)
-                        .map_err(at)?
-                        .followed_by(follow_ups)
-                        .policy(policy);
+                    let handler = match handlers.catch_all_pool().filter(|_| !kinds.contains(&true))
+                    {
+                        Some(pool) => pool,
+                        None => build(settings, &rules, pools).map_err(at)?,
+                    };
+                    job_type.inspect(|job_type| handler.expect_type(job_type));
+                    let handler = handler.followed_by(follow_ups).policy(policy);
                     handlers = match job_type {
                         Some(job_type) => handlers.handle(job_type, handler),
                         None => handlers.catch_all(handler),
@@ -259,6 +272,8 @@ fn build(settings: &HandlerSettings, rules: &Rules, pools: &mut Pools) -> Result
         (None, None, None, None, Some(steps)) => {
             Ok(graph::handler(Some(Graph::new(steps).map_err(|fault| fault.under("workflow"))?)))
         }
-        _ => Err(Fault::new("give exactly one of exec, pool, http, poll and workflow")),
+        _ => Err(Fault::new(
+            "give exactly one of exec, pool, http, poll and workflow. A table with only settings needs a pool as the catch-all handler",
+        )),
     }
 }

@@ -112,6 +112,10 @@ settings! {
         #[arg(long, env = "ACKLINE_POD_DELETION_COST", value_name = "BOOL", num_args = 0..=1, require_equals = true,
               default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
         pod_deletion_cost: bool,
+        /// Start even if Redis is set to evict any key when it is full, which deletes jobs
+        #[arg(long, env = "ACKLINE_ALLOW_EVICTION", value_name = "BOOL", num_args = 0..=1, require_equals = true,
+              default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+        allow_eviction: bool,
         /// How long after a job succeeds another with its id is dropped as a duplicate [default: 1h]
         #[arg(long, value_name = "DURATION", env = "ACKLINE_DEDUP_TTL")]
         dedup_ttl: Span,
@@ -167,6 +171,9 @@ settings! {
         /// The wait before each retry, in place of the backoff, such as 5s,5m,2h
         #[arg(long, value_name = "DURATIONS", env = "ACKLINE_RETRY_DELAYS")]
         retry_delays: Delays => |delays| delays.0.iter().map(|span| span.0).collect(),
+        /// Start no attempt later than this long after the job was added
+        #[arg(long, value_name = "DURATION", env = "ACKLINE_EXPIRES_IN")]
+        expires_in: Span => |span| span.0,
         /// How long a job may be snoozed in total [default: 24h]
         #[arg(long, value_name = "DURATION", env = "ACKLINE_MAX_SNOOZE")]
         max_snooze: Span => |span| span.0,
@@ -179,21 +186,23 @@ settings! {
         /// Whether an outcome holds the output [default: true]
         #[arg(long, value_name = "BOOL", env = "ACKLINE_STORE_OUTPUT", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
         store_output: bool => |store| store,
-        /// Truncate output that is larger than this [default: 1MiB]
+        /// Store no output that is larger than this [default: 1MiB]
         #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_OUTPUT")]
         max_output: Size => |size| size.0,
         /// How much of a job's log is stored; 0 stores none [default: 16KiB]
         #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_LOG")]
         max_log: Size => |size| size.0,
-        /// Whether a 429 from an API throttles the whole queue, and not only that job [default: true]
+        /// Whether a 429 from an API throttles the whole queue, or only that job. Without this, it throttles the jobs that call that API
         #[arg(long, value_name = "BOOL", env = "ACKLINE_HOLD_QUEUE", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
         hold_queue: bool => |hold| hold,
     }
 }
 
 impl WorkerSettings {
-    pub fn pools(&self) -> Pools {
+    /// `variables` are set for the pools' processes, or unset if they have no value.
+    pub fn pools(&self, variables: Vec<(&'static str, Option<std::ffi::OsString>)>) -> Pools {
         Pools::new(PoolSettings {
+            variables,
             concurrency: self.concurrency.unwrap_or(DEFAULT_CONCURRENCY),
             max_jobs: self.pool_max_jobs.map(Into::into),
             max_memory: self.pool_max_memory.map(|size| size.0),
@@ -213,6 +222,7 @@ impl WorkerSettings {
         let worker = set(worker, time(self.max_time), Worker::max_time);
         let worker = set(worker, self.max_jobs, Worker::max_jobs);
         let worker = set(worker, self.stop_when_empty, Worker::stop_when_empty);
+        let worker = set(worker, self.allow_eviction, Worker::allow_eviction);
         let worker = set(worker, time(self.dedup_ttl), Worker::dedup_ttl);
         let worker = set(worker, time(self.dead_ttl), Worker::dead_ttl);
         let worker = set(worker, self.max_results, Worker::max_results);

@@ -24,7 +24,7 @@ impl Source {
     pub fn read(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
         std::fs::File::open(path)
-            .and_then(|file| decoded(file)?.take(MAX_SIZE + 1).read_to_end(&mut bytes))
+            .and_then(|file| decoded(file, None).take(MAX_SIZE + 1).read_to_end(&mut bytes))
             .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
         if bytes.len() as u64 > MAX_SIZE {
             return Err(Error::invalid(format!(

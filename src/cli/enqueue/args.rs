@@ -89,7 +89,7 @@ pub(in crate::cli) struct Args {
     /// What the file holds [default: csv for a name that ends in .csv or .tsv, and else json]
     #[arg(long, requires = "file", ignore_case = true)]
     pub(super) format: Option<Format>,
-    /// The file's encoding, such as windows-1252 [default: UTF-8 or UTF-16]
+    /// The file's encoding, such as windows-1252 [default: UTF-8, or what a byte order mark says]
     #[arg(long, value_name = "NAME", requires = "file", value_parser = encoding)]
     pub(super) encoding: Option<&'static Encoding>,
     /// The CSV delimiter: one character, or tab [default: detected]
@@ -98,6 +98,15 @@ pub(in crate::cli) struct Args {
     /// The line with a CSV file's column names. The lines above it are skipped
     #[arg(long, value_name = "N", requires = "file")]
     pub(super) header_line: Option<std::num::NonZeroUsize>,
+    /// The column names of a CSV file that has none, with commas between them
+    #[arg(
+        long,
+        value_name = "NAMES",
+        requires = "file",
+        conflicts_with = "header_line",
+        value_delimiter = ','
+    )]
+    pub(super) columns: Vec<String>,
     /// Take each job's id from this column, or this JSON field
     #[arg(long, value_name = "NAME", requires = "file", conflicts_with_all = ONE_JOB)]
     pub(super) id_field: Option<String>,
@@ -135,10 +144,11 @@ impl Args {
             .as_ref()
             .and_then(|file| file.extension())
             .map(|ending| ending.to_ascii_lowercase());
-        let has_csv_flags = self.delimiter.is_some() || self.header_line.is_some();
+        let has_csv_flags =
+            self.delimiter.is_some() || self.header_line.is_some() || !self.columns.is_empty();
         match (self.format, ending.as_ref().and_then(|ending| ending.to_str())) {
             (Some(Format::Json), _) if has_csv_flags => {
-                Err(crate::Error::invalid("--delimiter and --header-line are for CSV"))
+                Err(crate::Error::invalid("--delimiter, --header-line and --columns are for CSV"))
             }
             (Some(format), _) => Ok(format == Format::Csv),
             (None, Some("xlsx" | "xls" | "ods" | "numbers")) => {

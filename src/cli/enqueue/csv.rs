@@ -5,28 +5,30 @@ use std::io::{self, BufRead, Cursor, Read};
 use ::csv::ByteRecord;
 use serde_json::value::RawValue;
 
-use super::csv_layout::{self, Layout, line_breaks};
+use super::csv_layout::{self, Layout, is_row_number, line_breaks};
 use super::items::{Flaw, Item};
-use crate::cli::output::note;
-use crate::job::text::quoted;
+use crate::job::text::{quoted, shortened};
 use crate::job::values::object_of;
 
 /// How much of the file its layout is told from.
 const START: u64 = 64 << 10;
+const MAX_SHOWN_NAMES: usize = 300;
 /// It follows the file as a last row. A quote that is never closed swallows it.
 const END: &[u8] = b"\n\0end\n";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 pub(super) struct Options {
+    /// The names, for a file that has none.
+    pub columns: Vec<String>,
     pub delimiter: Option<u8>,
     pub header_line: Option<usize>,
 }
 
-/// Gives each row to `take`, until that refuses one.
+/// Gives each row to `take`, until that refuses one. `note` tells the user how the file is read.
 pub(super) fn read(
     mut source: impl BufRead,
     options: Options,
-    max: usize,
+    (max, note): (usize, impl Fn(&str)),
     mut take: impl FnMut(Item) -> Result<(), Flaw>,
 ) -> Result<(), Flaw> {
     let mut start = Vec::new();
@@ -35,13 +37,12 @@ pub(super) fn read(
         .take(START)
         .read_to_end(&mut start)
         .map_err(|error| Flaw { line: 1, why: error.to_string() })?;
-    let layout = Layout::find(&start, options.delimiter, options.header_line)?;
-    if layout.has_title {
-        note(&format!(
-            "The column names are on line {}. The text above them is skipped.",
-            layout.header_line
-        ));
-    }
+    let given = Vec::from_iter(options.columns.iter().map(String::as_str));
+    let mut names = (!given.is_empty())
+        .then(|| column_names(&given))
+        .transpose()
+        .map_err(|why| Flaw { line: 1, why })?;
+    let layout = Layout::find(&start, options.delimiter, options.header_line, names.is_some())?;
     let lines = Lines {
         source: Cursor::new(start).chain(source).chain(END),
         line: 0,
@@ -50,7 +51,7 @@ pub(super) fn read(
         row: Vec::new(),
     };
     let mut reader = csv_layout::reader(layout.delimiter).from_reader(lines);
-    let (mut cells, mut names, mut is_spaced) = (ByteRecord::new(), None, false);
+    let (mut cells, mut is_spaced) = (ByteRecord::new(), false);
     loop {
         let next_line = reader.get_ref().line + 1;
         reader.get_mut().allowance = max.saturating_mul(2).saturating_add(START as usize);
@@ -68,6 +69,8 @@ pub(super) fn read(
             return Ok(());
         } else if line < layout.header_line || cells.as_slice().trim_ascii().is_empty() {
             continue;
+        } else if cells.as_slice().contains(&0) {
+            return Err(flaw(super::items::ZERO_BYTE.to_owned()));
         } else if !is_quoted_whole(&reader.get_ref().row, &cells) {
             return Err(flaw(
                 "a quoted value has text after its closing quote. Close the quote, or put the whole value in quotes and double those inside it".to_owned(),
@@ -82,10 +85,32 @@ pub(super) fn read(
             Vec::from_iter(texts.iter().skip(1).filter(|_| is_spaced).map(|it| unspaced(it)));
         texts.iter_mut().skip(1).zip(&bare).for_each(|(text, bare)| *text = bare);
         match &names {
-            None => names = Some(column_names(&texts).map_err(flaw)?),
-            Some(names) => take(Item { line, json: object(names, &texts).map_err(flaw)? })?,
+            None => note(&describe_header(
+                names.insert(column_names(&texts).map_err(flaw)?),
+                line,
+                layout,
+            )),
+            Some(names) => {
+                if layout.has_row_numbers && is_row_number(texts[0].as_bytes()) {
+                    texts[0] = "";
+                }
+                take(Item { line, json: object(names, &texts).map_err(flaw)? })?
+            }
         }
     }
+}
+
+/// A row of plain words cannot be told from a header, so whatever does not become a job is always named.
+fn describe_header(names: &[String], line: usize, layout: Layout) -> String {
+    let names = names.iter().filter(|name| !name.is_empty()).map(|name| quoted(name.as_bytes()));
+    let names = shortened(&Vec::from_iter(names).join(", "), MAX_SHOWN_NAMES);
+    let title = if layout.has_title { " The text above them is skipped." } else { "" };
+    let numbers = if layout.has_row_numbers {
+        " The row numbers in the first column, which has no name, are left out."
+    } else {
+        ""
+    };
+    format!("The column names are on line {line}: {names}.{title}{numbers}")
 }
 
 /// After a space, the reader has taken quotes for text.
@@ -213,8 +238,9 @@ mod tests {
             rows.push((item.line, serde_json::from_str(item.json.get()).unwrap()));
             Ok(())
         };
-        let options = Options { delimiter: None, header_line: None };
-        read(file, options, 1 << 20, take).map_err(|flaw| flaw.why).map(|()| rows)
+        read(file, Options::default(), (1 << 20, |_: &str| {}), take)
+            .map_err(|flaw| flaw.why)
+            .map(|()| rows)
     }
 
     #[test]
@@ -236,7 +262,42 @@ mod tests {
         let row = |file: &str| rows_of(file.as_bytes()).unwrap().remove(0).1;
         assert_eq!(row("id\tLast, First\n1\tSmith, John\n")["Last, First"], "Smith, John");
         assert_eq!(row("id, note\n1, \"say \"\"hi\"\"\"\n")["note"], "say \"hi\"");
-        assert!(Layout::find(b"a,b\n1,2\n", None, Some(5)).is_err());
+        assert!(Layout::find(b"a,b\n1,2\n", None, Some(5), false).is_err());
+    }
+
+    #[test]
+    fn a_first_row_that_may_be_data_is_never_taken_for_the_names() {
+        for file in [
+            "123e4567-e89b-42d3-a456-426614174000\nfbcd4567-e89b-42d3-a456-426614174abc\n",
+            "fbcdaaaa-eaab-4aaa-aaaa-426614174000\n",
+            "d41d8cd98f00b204e9800998ecf8427e\n0cc175b9c0f1b6a831c399e269772661\n",
+            "INV-1001\nINV-1002\nINV-1003\n",
+            "cus_N3f8a\ncus_91xQz\n",
+            "2027-01-04,Ada\n2027-01-05,Bob\n",
+            "+49 30 1234\n+1 555 0100\n",
+            "Ada,42\nBob,7.5\n",
+            "Ada,active\nBob,active\n",
+        ] {
+            assert!(rows_of(file.as_bytes()).unwrap_err().contains("--columns"), "{file}");
+        }
+        for file in ["address1,q2\nMain Street 5,7\n", "id,sha256\n1,none\n", "@type,name\nx,Ada\n"]
+        {
+            assert_eq!(rows_of(file.as_bytes()).unwrap().len(), 1, "{file}");
+        }
+    }
+
+    #[test]
+    fn the_index_that_pandas_and_r_write_is_left_out() {
+        let rows = |file: &str| {
+            Vec::from_iter(rows_of(file.as_bytes()).unwrap().into_iter().map(|row| row.1))
+        };
+        let people = [json!({"name": "Ada", "age": "36"}), json!({"name": "Bob", "age": "7"})];
+        assert_eq!(rows(",name,age\n0,Ada,36\n1,Bob,7\n"), people);
+        assert_eq!(rows(",name,age\n17,Ada,36\n4,Bob,7\n"), people);
+        assert_eq!(rows("\"\",\"name\",\"age\"\n\"1\",\"Ada\",36\n\"2\",\"Bob\",7\n"), people);
+        assert_eq!(rows(",name\n0,Ada\n1,Bob\n"), [json!({"name": "Ada"}), json!({"name": "Bob"})]);
+        assert_eq!(rows(",0,1\n0,5,6\n"), [json!({"0": "5", "1": "6"})]);
+        assert!(rows_of(b",age\nAda,36\nBob,7\n").is_err());
     }
 
     proptest! {

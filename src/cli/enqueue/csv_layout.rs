@@ -1,9 +1,13 @@
 //! Finds, in the start of a CSV file, its delimiter and the line with its column names.
 
+use std::sync::LazyLock;
+
 use csv::{ByteRecord, ReaderBuilder};
+use regex::bytes::Regex;
 
 use super::items::Flaw;
 use crate::job::number::parse_decimal;
+use crate::job::text::quoted;
 
 const DELIMITERS: [u8; 4] = [b'\t', b'|', b';', b','];
 
@@ -14,6 +18,12 @@ pub(super) struct Layout {
     pub header_line: usize,
     /// Some of those have text.
     pub has_title: bool,
+    /// The first column has no name, and whole numbers. pandas and R write their index so.
+    pub has_row_numbers: bool,
+}
+
+pub(super) fn is_row_number(cell: &[u8]) -> bool {
+    !cell.is_empty() && cell.iter().all(u8::is_ascii_digit)
 }
 
 pub(super) fn reader(delimiter: u8) -> ReaderBuilder {
@@ -59,6 +69,7 @@ impl Layout {
         start: &[u8],
         delimiter: Option<u8>,
         header_line: Option<usize>,
+        has_no_header: bool,
     ) -> Result<Self, Flaw> {
         // Excel's own way to name the delimiter.
         let named = match start.strip_prefix(b"\"").unwrap_or(start) {
@@ -96,18 +107,41 @@ impl Layout {
                 return Err(Flaw { line: first_line, why });
             }
         };
+        if has_no_header {
+            return Ok(Self {
+                delimiter,
+                header_line: first_line,
+                has_title: false,
+                has_row_numbers: false,
+            });
+        }
         let rows = rows_with(delimiter);
+        let has_row_numbers = |header: &Row, below: &[Row]| {
+            let is_numbered =
+                |row: &Row| is_row_number(&row.cells[0]) && row.cells.len() == header.cells.len();
+            // The last row may be cut off.
+            header.cells[0].is_empty()
+                && !below.is_empty()
+                && below.iter().take(2.max(below.len()) - 1).all(is_numbered)
+        };
         let is_table = 2 * rows.iter().filter(|row| row.filled > 1).count() >= rows.len();
-        let index = rows
-            .iter()
-            .position(|row| row.filled > 1)
+        let is_header = |index: &usize| {
+            rows[*index].filled > 1 || has_row_numbers(&rows[*index], &rows[index + 1..])
+        };
+        let index = (0..rows.len())
+            .find(is_header)
             .filter(|_| is_table && header_line.is_none())
             .unwrap_or(0);
         let Some(header) = rows.get(index) else {
             if let Some(line) = header_line {
                 return Err(Flaw { line, why: "--header-line is past the last row".to_owned() });
             }
-            return Ok(Self { delimiter, header_line: first_line, has_title: false });
+            return Ok(Self {
+                delimiter,
+                header_line: first_line,
+                has_title: false,
+                has_row_numbers: false,
+            });
         };
 
         let doubt = |why: &str| {
@@ -124,18 +158,59 @@ impl Layout {
                 header.line
             ));
         }
-        let text = |cell| String::from_utf8_lossy(cell).into_owned();
-        let is_data = header
-            .cells
-            .iter()
-            .map(text)
-            .any(|cell| cell.contains("://") || cell.trim_start_matches('@').contains('@'))
-            || header.cells.get(0).map(text).as_deref().and_then(parse_decimal).is_some();
-        if is_data && header_line.is_none() {
-            return doubt(
-                "the first row looks like data, and it has to have the names of the columns",
+        let has_row_numbers = has_row_numbers(header, &rows[index + 1..]);
+        if header_line.is_none()
+            && !(has_row_numbers && matches!(&rows[index + 1].cells[0], b"0" | b"1"))
+            && let Some(cell) = looks_like_data(header, &rows[index + 1..])
+        {
+            let why = format!(
+                "the first row looks like data, because of {}. If the file has no column names, give them with --columns. \
+                 If this row has them, pass --header-line {}",
+                quoted(cell),
+                header.line
             );
+            return Err(Flaw { line: header.line, why });
         }
-        Ok(Self { delimiter, header_line: header.line, has_title: index > 0 })
+        Ok(Self { delimiter, header_line: header.line, has_title: index > 0, has_row_numbers })
+    }
+}
+
+/// Gives a cell of the first row that is more likely a value than a column's name.
+fn looks_like_data<'a>(header: &'a Row, below: &[Row]) -> Option<&'a [u8]> {
+    // An address, a UUID or a hash, or a number, date or time in the first column.
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)://|[^@ ]@|^\{?[0-9a-f]{8}(-?[0-9a-f]{4}){2}").expect("it is fixed")
+    });
+    let has_digit = |cell: &[u8]| cell.iter().any(u8::is_ascii_digit);
+    let is_value = |(column, cell): &(usize, &[u8])| {
+        let values = below.iter().filter_map(|row| row.cells.get(*column)).map(<[u8]>::trim_ascii);
+        let values = Vec::from_iter(values.filter(|value| !value.is_empty()));
+        let alike = values.iter().filter(|value| shape(value) == shape(cell)).count();
+        VALUE.is_match(cell)
+            || has_digit(cell)
+                && (*column == 0 && !cell.iter().any(u8::is_ascii_alphabetic)
+                    || 2 * alike > values.len())
+            || values.contains(cell) && !below.iter().any(|row| row.cells == header.cells)
+    };
+    let cells = header.cells.iter().map(<[u8]>::trim_ascii).enumerate();
+    cells.filter(|(_, cell)| !cell.is_empty()).find(is_value).map(|(_, cell)| cell)
+}
+
+/// What values of one kind have in common: their punctuation, and whether each word has letters, digits or both.
+fn shape(cell: &[u8]) -> Vec<u8> {
+    let runs = cell.chunk_by(|a, b| a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric());
+    let kind = |run: &[u8]| match (
+        run.iter().any(u8::is_ascii_alphabetic),
+        run.iter().any(u8::is_ascii_digit),
+    ) {
+        (true, true) => b'x',
+        (true, false) => b'a',
+        (false, true) => b'0',
+        (false, false) => run[0],
+    };
+    // A number is one kind, with or without a sign or a fraction.
+    match str::from_utf8(cell).ok().and_then(parse_decimal) {
+        Some(_) => vec![b'0'],
+        None => runs.map(kind).collect(),
     }
 }

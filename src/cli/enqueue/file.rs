@@ -12,13 +12,13 @@ use super::args::Args;
 use super::csv;
 use super::durability::is_confirmed;
 use super::items::{self, Flaw, Item};
-use crate::cli::output::{Output, jobs};
+use crate::cli::output::{Output, jobs, note};
 use crate::cli::signals::Signals;
 use crate::client::first_batch;
 use crate::job::entry::Field;
 use crate::job::json;
 use crate::job::name::Queue;
-use crate::text_file::decoded_from;
+use crate::text_file::decoded;
 use crate::{Client, Error, ErrorKind, NewJob, Result};
 
 /// Jobs read ahead of Redis: this many, or fewer if each may be large.
@@ -71,6 +71,7 @@ pub(super) async fn run(
         client: client.clone(),
         encoding: args.encoding,
         csv: args.reads_csv()?.then_some(csv::Options {
+            columns: args.columns.clone(),
             delimiter: args.delimiter,
             header_line: args.header_line.map(Into::into),
         }),
@@ -149,12 +150,11 @@ impl Builder {
                     .blocking_send(Ok((item.line, fields, share)))
                     .map_err(|error| flaw(error.to_string()))
             };
-            let source = decoded_from(source, self.encoding)
-                .map_err(|error| Flaw { line: 1, why: error.to_string() });
-            let read = source.and_then(|source| match self.csv {
-                Some(options) => csv::read(source, options, max_payload, take),
+            let source = decoded(source, self.encoding);
+            let read = match self.csv.clone() {
+                Some(options) => csv::read(source, options, (max_payload, note), take),
                 None => items::read(source, max_payload, take),
-            });
+            };
             if let Err(flaw) = read {
                 _ = sender.blocking_send(Err(flaw));
             }

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 /// Room for the white space around an item.
 const SLACK: usize = 4096;
+pub(super) const ZERO_BYTE: &str = "this is not UTF-8 text, since it has a zero byte. Save the file as UTF-8, or name its encoding, as in --encoding utf-16le";
 
 pub(super) struct Item {
     /// The line on which a row starts, or an item of JSON ends.
@@ -31,6 +32,9 @@ pub(super) fn read(
     let mut start = Vec::new();
     let array = is_array(&mut source, &mut start, max)
         .map_err(|error| Flaw { line: 1, why: error.to_string() })?;
+    if start.contains(&0) {
+        return Err(Flaw { line: 1, why: ZERO_BYTE.to_owned() });
+    }
     let source = Cursor::new(start).chain(source);
     if array { read_array(source, max, take) } else { read_lines(source, max, take) }
 }
@@ -75,7 +79,12 @@ fn read_lines(
         // Files that were joined with cat have a byte order mark at the start of each.
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).trim_ascii_end();
         if !text.is_empty() {
-            let text = str::from_utf8(text).map_err(|_| flaw("this is not UTF-8".to_owned()))?;
+            let text = str::from_utf8(text).map_err(|_| {
+                flaw(
+                    "this is not UTF-8. Name the file's encoding, as in --encoding windows-1252"
+                        .to_owned(),
+                )
+            })?;
             let hint = if line == 1 && !text.starts_with(['{', '[']) {
                 ". For CSV, add --format csv"
             } else {

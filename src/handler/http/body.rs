@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::json_template::JsonTemplate;
 use super::template::{Part, Scope, Template};
 use super::url::percent_encoded;
 use crate::job::json;
+use crate::job::text::quoted;
 use crate::job::verdict::Failure;
 
 pub(super) type Fields = BTreeMap<String, Scalar>;
@@ -128,9 +130,15 @@ fn extra_pairs(extra: &Template, taken: &[String], scope: &Scope) -> Result<Vec<
     let members = members
         .ok_or_else(|| Failure::permanent("the payload's value for form_extra is not an object"))?;
 
-    let is_free = |name: &str| !as_servers_read(name).iter().any(|reading| taken.contains(reading));
-    let free = members.into_iter().filter(|(name, value)| is_free(name) && value.get() != "null");
-    Ok(free.map(|(name, value)| pair(&name, &json::text(value))).collect())
+    let is_taken = |name: &str| as_servers_read(name).iter().any(|reading| taken.contains(reading));
+    let encode = |(name, value): (String, &RawValue)| match is_taken(&name) {
+        true => Err(Failure::permanent(format!(
+            "the field {} of form_extra would replace one that the handler sets",
+            quoted(name.as_bytes())
+        ))),
+        false => Ok(pair(&name, &json::text(value))),
+    };
+    members.into_iter().filter(|(_, value)| value.get() != "null").map(encode).collect()
 }
 
 /// To many servers `KEY`, `key[]`, ` key` and `[key]` are all `key`, and `api.key` is `api_key`.

@@ -5,20 +5,23 @@ use std::time::{Duration, Instant};
 
 use reqwest::header::AUTHORIZATION;
 use reqwest::{Client, Request, StatusCode, Url};
+use tokio_util::sync::CancellationToken;
 
 use super::Fault;
 use super::guard::Guard;
 use super::oauth::TokenSource;
+use super::reply::Reply;
 use super::request::Shape;
 use super::rules::{self, Rule, Step, Verdict};
 use super::spec::HttpSpec;
 use super::template::Scope;
-use super::transport::{self, Reply};
+use super::transport::{self, stopped};
 use crate::handler::Context;
-use crate::handler::redact::redact;
 use crate::job::json;
 use crate::job::log::LogLevel;
-use crate::job::verdict::Failure;
+use crate::job::output::is_json;
+use crate::job::verdict::{Failure, Upstream};
+use crate::redact::{credentials_in, redact_these};
 
 /// For the requests of a poll handler. An http handler's request has the job's whole timeout.
 const POLL_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -27,6 +30,7 @@ const MIN_REPLY: usize = 1 << 20;
 
 pub(super) struct Endpoint {
     step: Step,
+    upstream: Upstream,
     shape: Shape,
     rules: Vec<Rule>,
     output: Option<String>,
@@ -55,6 +59,7 @@ impl HttpSpec {
         Ok(Endpoint {
             uses_record,
             step,
+            upstream: self.upstream(),
             shape,
             rules: self.rules.iter().cloned().chain(last_rules).collect(),
             output: self.output.clone(),
@@ -105,37 +110,35 @@ impl Endpoint {
         self.shape.url.as_ref().map(|url| url.url(scope)).transpose()
     }
 
-    pub async fn send(&self, request: Request, context: &Context) -> Result<Reply, Failure> {
-        match &self.tokens {
-            None => self.send_once(request, context).await,
-            Some(tokens) => Box::pin(self.send_with_token(request, context, tokens)).await,
-        }
-    }
-
-    /// A token can be revoked before it expires, so a 401 gets one more try with a new one.
-    async fn send_with_token(
+    /// `secrets` are those that only this job knows. Once `stop` is cancelled, no more is waited for.
+    pub async fn send(
         &self,
-        mut request: Request,
+        request: Request,
         context: &Context,
-        tokens: &Arc<TokenSource>,
+        (secrets, stop): (Vec<String>, &CancellationToken),
     ) -> Result<Reply, Failure> {
-        let (again, token) = (request.try_clone(), tokens.header().await?);
-        request.headers_mut().insert(AUTHORIZATION, token.clone());
-        let reply = self.send_once(request, context).await?;
-        match again.filter(|_| reply.status == StatusCode::UNAUTHORIZED && tokens.refuse(&token)) {
-            Some(mut again) => {
-                again.headers_mut().insert(AUTHORIZATION, tokens.header().await?);
-                self.send_once(again, context).await
-            }
-            None => Ok(reply),
-        }
+        let send = |request| self.send_once(request, context, (&secrets, stop));
+        let reply = match &self.tokens {
+            None => send(request).await?,
+            Some(tokens) => Box::pin(with_token(request, (tokens, stop), send)).await?,
+        };
+        Ok(Reply { secrets, ..reply })
     }
 
-    async fn send_once(&self, request: Request, context: &Context) -> Result<Reply, Failure> {
+    async fn send_once(
+        &self,
+        request: Request,
+        context: &Context,
+        (secrets, stop): (&[String], &CancellationToken),
+    ) -> Result<Reply, Failure> {
         let (method, sent_at) = (request.method().clone(), Instant::now());
         let limit = context.attempt.max_output.max(MIN_REPLY);
+        let mut parts = vec![request.url().as_str().as_bytes()];
+        parts.extend(request.headers().values().map(|value| value.as_bytes()));
+        parts.extend(request.body().and_then(reqwest::Body::as_bytes));
+        let credentials = credentials_in(&parts, secrets);
         // Boxed, so that the thousands of jobs that are only waiting do not each carry its state.
-        let reply = Box::pin(transport::send(&self.client, request, limit)).await;
+        let reply = Box::pin(transport::send(&self.client, request, limit, stop)).await;
         // The URL is left out, since it may hold a secret or a part of the payload.
         let what = match self.step {
             Step::Call => "request",
@@ -151,29 +154,63 @@ impl Endpoint {
         };
         let level = if is_good { LogLevel::Info } else { LogLevel::Warn };
         context.attempt.record(level, &format!("{method} {what}, after {took}ms: {answer}"));
-        reply
+        Ok(Reply { credentials, ..reply? })
     }
 
     pub fn judge(&self, reply: &Reply, context: &Context) -> Verdict {
-        rules::judge(&self.rules, self.step, reply, context.attempt.may_have_run)
+        rules::judge(&self.rules, (self.step, self.upstream), reply, context.attempt.may_have_run)
     }
 
-    pub fn output(&self, reply: Reply) -> Result<Vec<u8>, Failure> {
-        let Some(path) = &self.output else {
-            return Ok(redact(reply.body, reply.cut));
-        };
-        let (is_optional, path) = (path.ends_with('?'), path.trim_end_matches('?'));
-        let null = || Some(serde_json::value::RawValue::NULL).filter(|_| is_optional);
-        match reply.json().and_then(|body| json::member(body, path).or_else(null)) {
-            Some(value) => Ok(redact(value.get().into(), false)),
-            None if reply.has_no_content() => Ok(b"null".into()),
-            None if reply.cut => {
-                Err(Failure::permanent("the reply is too large to read as JSON; raise max_output"))
-            }
-            None => Err(Failure::permanent(format!(
-                "the reply has no {path:?} for the output: {}",
-                reply.describe()
-            ))),
+    pub fn output(&self, mut reply: Reply, context: &Context) -> Result<Vec<u8>, Failure> {
+        if let Some(flaw) = &reply.flaw {
+            return Ok(context.attempt.without_output(flaw));
         }
+        let output = match &self.output {
+            Some(path) => member(&reply, path)?,
+            None => std::mem::take(&mut reply.body),
+        };
+        if reply.credentials.is_empty() {
+            return Ok(output);
+        }
+        let clean = redact_these(output.clone(), &reply.credentials);
+        if clean != output && is_json(&output) && !is_json(&clean) {
+            let why = "the reply echoes a credential, and would not be JSON without it";
+            return Ok(context.attempt.without_output(why));
+        }
+        context.attempt.output_marks().is_redacted = clean != output;
+        Ok(clean)
+    }
+}
+
+/// A token can be revoked before it expires, so a 401 gets one more try with a new one.
+async fn with_token<F: Future<Output = Result<Reply, Failure>>>(
+    mut request: Request,
+    (tokens, stop): (&Arc<TokenSource>, &CancellationToken),
+    send: impl Fn(Request) -> F,
+) -> Result<Reply, Failure> {
+    let header = || stop.run_until_cancelled(tokens.header());
+    let (again, token) = (request.try_clone(), header().await.ok_or_else(stopped)??);
+    request.headers_mut().insert(AUTHORIZATION, token.clone());
+    let reply = send(request).await?;
+    match again.filter(|_| reply.status == StatusCode::UNAUTHORIZED && tokens.refuse(&token)) {
+        Some(mut again) => {
+            again.headers_mut().insert(AUTHORIZATION, header().await.ok_or_else(stopped)??);
+            send(again).await
+        }
+        None => Ok(reply),
+    }
+}
+
+/// The part of a reply's JSON that `output` names.
+fn member(reply: &Reply, path: &str) -> Result<Vec<u8>, Failure> {
+    let (is_optional, path) = (path.ends_with('?'), path.trim_end_matches('?'));
+    let null = || Some(serde_json::value::RawValue::NULL).filter(|_| is_optional);
+    match reply.json().and_then(|body| json::member(body, path).or_else(null)) {
+        Some(value) => Ok(value.get().into()),
+        None if reply.has_no_content() => Ok(b"null".into()),
+        None => Err(Failure::permanent(format!(
+            "the reply has no {path:?} for the output: {}",
+            reply.describe()
+        ))),
     }
 }

@@ -12,6 +12,7 @@ mod poll_spec;
 mod preview;
 mod probe;
 mod record;
+mod reply;
 mod request;
 mod retry_after;
 mod rules;
@@ -34,6 +35,7 @@ use self::rules::Step;
 pub(crate) use self::spec::HttpSpec;
 use self::template::Scope;
 pub(crate) use self::template::Template;
+use self::transport::stopped;
 use super::{Context, Handler};
 use crate::job::verdict::Failure;
 
@@ -64,23 +66,23 @@ impl HttpSpec {
         let endpoint = Arc::new(self.build(Step::Call)?);
         Ok(Handler::raw(move |context| {
             let endpoint = endpoint.clone();
-            async move { until_cancelled(&context, call(&endpoint, &context)).await }
+            async move { call(&endpoint, &context).await }
         }))
     }
 }
 
 async fn call(endpoint: &Endpoint, context: &Context) -> Result<Vec<u8>, Failure> {
     let record = match endpoint.uses_record {
-        true => Some(Box::pin(record::read(context)).await?),
+        true => Some(Box::pin(until_cancelled(context, record::read(context))).await?),
         false => None,
     };
     let scope = Scope { record: record.as_ref(), ..Scope::new(context, None)? };
     let request = endpoint.request(&scope, None)?;
     drop(scope);
-    let mut reply = endpoint.send(request, context).await?;
-    record.inspect(|record| record::hide_secrets(record, &mut reply));
+    let secrets = record.as_ref().map(record::secrets).unwrap_or_default();
+    let reply = endpoint.send(request, context, (secrets, &context.attempt.stop)).await?;
     endpoint.judge(&reply, context).into_result()?;
-    endpoint.output(reply)
+    endpoint.output(reply, context)
 }
 
 async fn until_cancelled<T>(
@@ -89,8 +91,4 @@ async fn until_cancelled<T>(
 ) -> Result<T, Failure> {
     let result = context.attempt.stop.run_until_cancelled(work).await;
     result.unwrap_or_else(|| Err(stopped()))
-}
-
-fn stopped() -> Failure {
-    Failure::retry("the API had not given its answer")
 }

@@ -8,16 +8,18 @@ use reqwest::{Client, Url};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::body::{Fields, Scalar};
+use super::reply::Flaw;
 use super::template::Template;
 use super::url::percent_encoded;
 use super::{Fault, transport};
-use crate::handler::redact::{Rotation, hide};
 use crate::job::json;
 use crate::job::number::parse_decimal;
 use crate::job::time::MAX_DURATION;
-use crate::job::verdict::Failure;
+use crate::job::verdict::{Failure, FailureKind, Upstream};
+use crate::redact::{Rotation, hide};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY: usize = 64 << 10;
@@ -166,7 +168,10 @@ impl TokenSource {
 
     async fn ask(&self, hidden: &mut Rotation) -> Result<Token, Failure> {
         let fail = |wait, why: &dyn std::fmt::Display| {
-            Failure::throttle(wait, format!("cannot get an OAuth token: {why}"))
+            Failure::new(
+                FailureKind::Throttle(wait, Upstream::Handler),
+                format!("cannot get an OAuth token: {why}"),
+            )
         };
         let mut form = self.spec.form().map_err(|why| fail(PAUSE, &why))?;
         let mut request = self.client.post(self.url.clone()).timeout(REQUEST_TIMEOUT);
@@ -187,10 +192,10 @@ impl TokenSource {
             .body(form.join("&"));
         let (request, sent_at) =
             (request.build().map_err(|error| fail(PAUSE, &error.without_url()))?, Instant::now());
-        let reply = transport::send(&self.client, request, MAX_REPLY)
+        let reply = transport::send(&self.client, request, MAX_REPLY, &CancellationToken::new())
             .await
             .map_err(|why| fail(PAUSE, &why))?;
-        if !reply.status.is_success() {
+        if !reply.status.is_success() || matches!(reply.flaw, Some(Flaw::Broken(_))) {
             let usual = if reply.status.is_client_error() { SNOOZE_IF_REFUSED } else { PAUSE };
             return Err(fail(reply.retry_after.unwrap_or(usual).max(PAUSE), &reply.describe()));
         }

@@ -6,13 +6,15 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use reqwest::{StatusCode, Url};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use super::endpoint::Endpoint;
+use super::reply::Reply;
 use super::rules::Verdict;
 use super::task::{Task, TicketPlace};
 use super::template::Scope;
-use super::transport::Reply;
-use super::{stopped, until_cancelled};
+use super::transport::stopped;
+use super::until_cancelled;
 use crate::handler::Context;
 use crate::job::json;
 use crate::job::log::LogLevel;
@@ -55,12 +57,21 @@ struct Run<'a> {
     may_be_stale: bool,
     /// Why there is no answer yet.
     last: String,
+    /// The credentials of the submit, which a later reply may echo.
+    credentials: Vec<String>,
 }
 
 impl Poller {
     pub async fn run(&self, context: &Context) -> Result<Vec<u8>, Failure> {
         let last = "the submit was not answered".to_owned();
-        let mut run = Run { poller: self, context, task: None, may_be_stale: false, last };
+        let mut run = Run {
+            poller: self,
+            context,
+            task: None,
+            may_be_stale: false,
+            last,
+            credentials: Vec::new(),
+        };
         // The deadline covers the submit too, so that it always comes before the handler's timeout.
         let result = timeout_at(Instant::now() + self.timing.deadline, run.work()).await;
         if let Some(cancel) =
@@ -94,12 +105,13 @@ impl Run<'_> {
             self.may_be_stale = !poller.resume;
         } else {
             let reply = Box::pin(self.submit()).await?;
+            self.credentials.clone_from(&reply.credentials);
             match poller.submit.judge(&reply, context) {
                 Verdict::Finished if reply.status.is_redirection() => {
                     return until_cancelled(context, Box::pin(self.fetch_result(&reply, None)))
                         .await;
                 }
-                Verdict::Finished => return poller.submit.output(reply),
+                Verdict::Finished => return poller.submit.output(reply, context),
                 verdict => verdict.into_result()?,
             }
             self.task = Some(poller.ticket.read(&reply, poller.fetches_result)?);
@@ -118,7 +130,9 @@ impl Run<'_> {
         let _permit =
             until_cancelled(context, async { Ok(poller.requests.acquire().await?) }).await?;
         let request = poller.submit.request(&self.scope()?, None)?;
-        let mut sending = std::pin::pin!(poller.submit.send(request, context));
+        let never = CancellationToken::new();
+        let mut sending =
+            std::pin::pin!(poller.submit.send(request, context, (Vec::new(), &never)));
         match context.attempt.stop.run_until_cancelled(&mut sending).await {
             Some(reply) => reply,
             None if self.is_cancelled() && poller.cancel.is_some() => sending.await,
@@ -132,7 +146,7 @@ impl Run<'_> {
         let url = if poller.check.has_url() { None } else { Some(self.check_url()?) };
         let (reply, is_redirect) = self.ask_until_done(&poller.check, url, wait).await?;
         if !(is_redirect || poller.fetches_result) {
-            return poller.check.output(reply);
+            return poller.check.output(reply, self.context);
         }
         let location = self.task.as_ref().and_then(Task::location).map(str::to_owned);
         Box::pin(self.fetch_result(&reply, location)).await
@@ -157,7 +171,7 @@ impl Run<'_> {
         };
         if target.is_none() && !poller.result.has_url() {
             // The API has put the result in that reply.
-            return poller.result.output(last.clone());
+            return poller.result.output(last.clone(), self.context);
         }
         let mut url = target.map(|target| resolve(&last.url, &target)).transpose()?;
         let home = poller.result.own_url(&self.scope()?)?.unwrap_or(last.url.clone()).origin();
@@ -165,7 +179,7 @@ impl Run<'_> {
             let is_elsewhere = url.as_ref().is_some_and(|url| url.origin() != home);
             let endpoint = if is_elsewhere { &poller.result_elsewhere } else { &poller.result };
             match self.ask_until_done(endpoint, url, Duration::ZERO).await? {
-                (reply, false) => return endpoint.output(reply),
+                (reply, false) => return endpoint.output(reply, self.context),
                 (reply, true) => {
                     url = Some(resolve(&reply.url, &reply.location.unwrap_or_default())?)
                 }
@@ -290,7 +304,12 @@ impl Run<'_> {
     ) -> Result<Result<Reply, Failure>, Failure> {
         let _permit = self.poller.requests.acquire().await?;
         let request = endpoint.request(&self.scope()?, url)?;
-        Ok(endpoint.send(request, self.context).await)
+        let reply =
+            endpoint.send(request, self.context, (Vec::new(), &CancellationToken::new())).await;
+        Ok(reply.map(|reply| Reply {
+            credentials: [reply.credentials, self.credentials.clone()].concat(),
+            ..reply
+        }))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use reqwest::{Client, Method, Request, Url};
+use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
 use super::{Template, transport};
@@ -26,7 +27,7 @@ impl Probe {
     pub async fn ask(&self) -> Result<(), String> {
         let mut request = Request::new(Method::GET, self.url.clone());
         *request.timeout_mut() = Some(TIMEOUT);
-        let reply = transport::send(&self.client, request, 4096)
+        let reply = transport::send(&self.client, request, 4096, &CancellationToken::new())
             .await
             .map_err(|failure| failure.message)?;
         if reply.status.is_success() { Ok(()) } else { Err(reply.describe()) }

@@ -8,18 +8,15 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::reply::{Flaw, Reply};
 use super::shapes::{OneOrMany, TextOrNumber};
-use super::transport::Reply;
-use crate::handler::redact::{redact, redact_text};
 use crate::job::json;
-use crate::job::text::shortened;
 use crate::job::time::Span;
-use crate::job::verdict::Failure;
+use crate::job::verdict::{Failure, FailureKind, Upstream};
 
 const DEFAULT_SNOOZE: Duration = Duration::from_secs(30);
 /// `Retry-After: 0`, or a date that has passed, must not make a job hammer the API.
 const MIN_SNOOZE: Duration = Duration::from_millis(250);
-const EXCERPT: usize = 500;
 
 /// Which request a reply answers.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -205,10 +202,23 @@ impl Rule {
 }
 
 /// `may_be_repeat` says that an earlier run may have sent the same request.
-pub(super) fn judge(rules: &[Rule], step: Step, reply: &Reply, may_be_repeat: bool) -> Verdict {
+pub(super) fn judge(
+    rules: &[Rule],
+    (step, upstream): (Step, Upstream),
+    reply: &Reply,
+    may_be_repeat: bool,
+) -> Verdict {
     let covering = || rules.iter().filter(|rule| rule.covers(reply.status));
     let reads_body = covering().any(Rule::reads_body);
     let body = reads_body.then(|| reply.json()).flatten();
+    let is_broken = matches!(reply.flaw, Some(Flaw::Broken(_)));
+    // A request about a task starts no work, so it can be repeated. So can one that the API has refused.
+    if is_broken
+        && (reply.status.is_success() && step.has_ticket()
+            || !reply.status.is_success() && reads_body)
+    {
+        return Verdict::Unclear(reply.describe());
+    }
     // A gateway's error page is not the API's word on the task.
     if reads_body
         && body.is_none()
@@ -216,11 +226,18 @@ pub(super) fn judge(rules: &[Rule], step: Step, reply: &Reply, may_be_repeat: bo
         && reply.status != StatusCode::ACCEPTED
         && !reply.has_no_content()
     {
-        return match reply.cut {
-            true => Verdict::Failed(Failure::permanent(
-                "the reply is too large to read as JSON; raise max_output",
+        return match &reply.flaw {
+            Some(Flaw::TooLarge) => Verdict::Failed(Failure::permanent(Flaw::TooLarge)),
+            _ if step.has_ticket() => {
+                Verdict::Unclear(format!("the reply is not JSON: {}", reply.describe()))
+            }
+            _ => Verdict::Failed(Failure::new(
+                FailureKind::Unrepeatable,
+                format!(
+                    "the reply is not JSON, so the rules cannot tell how the request went. It is not sent again, since it may have had its effect: {}",
+                    reply.describe()
+                ),
             )),
-            false => Verdict::Unclear(format!("the reply is not JSON: {}", reply.describe())),
         };
     }
     let rule = covering().find(|rule| rule.matches(body));
@@ -229,7 +246,7 @@ pub(super) fn judge(rules: &[Rule], step: Step, reply: &Reply, may_be_repeat: bo
             .retry_after
             .map(|wait| wait.max(MIN_SNOOZE))
             .or(rule.and_then(|rule| rule.wait).map(|wait| wait.0));
-        Failure::throttle(wait.unwrap_or(DEFAULT_SNOOZE), why)
+        Failure::new(FailureKind::Throttle(wait.unwrap_or(DEFAULT_SNOOZE), upstream), why)
     };
     let checking = step == Step::Check;
     match (rule.map(|rule| rule.then), reply.status.as_u16()) {
@@ -268,29 +285,5 @@ pub(super) fn judge(rules: &[Rule], step: Step, reply: &Reply, may_be_repeat: bo
         (None, 503) if reply.retry_after.is_some() => Verdict::Failed(snooze(reply.describe())),
         (None, 408 | 425 | 500..) => Verdict::Unclear(reply.describe()),
         (Some(Then::Permanent) | None, _) => Verdict::Failed(Failure::permanent(reply.describe())),
-    }
-}
-
-impl Reply {
-    pub fn json(&self) -> Option<&RawValue> {
-        serde_json::from_slice(self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body))
-            .ok()
-    }
-
-    /// The status and the start of the body, without secrets.
-    pub fn describe(&self) -> String {
-        if let Some(location) = self.location.as_ref().filter(|_| self.status.is_redirection()) {
-            let target = redact_text(location.split(['?', '#']).next().unwrap_or_default());
-            return format!(
-                "HTTP {}: a redirect to {}, and redirects are not followed",
-                self.status,
-                shortened(&target, EXCERPT)
-            );
-        }
-        let body = redact(self.body.clone(), self.cut);
-        match String::from_utf8_lossy(&body).trim() {
-            "" => format!("HTTP {}", self.status),
-            text => format!("HTTP {}: {}", self.status, shortened(text, EXCERPT)),
-        }
     }
 }

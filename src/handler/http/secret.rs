@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::url::keys_in;
-use crate::handler::redact::Rotation;
+use crate::redact::Rotation;
 
 const REREAD: Duration = Duration::from_secs(1);
 const MAX_FILE: u64 = 64 << 10;

@@ -10,9 +10,9 @@ use serde_json::Value;
 use sha2::Sha256;
 
 use super::template::Template;
-use crate::handler::redact::hide;
 use crate::job::key_record::{KeyRecord, signing_key};
 use crate::job::verdict::Failure;
+use crate::redact::hide;
 
 const OF_RECORD: &str = "record.secrets";
 

@@ -15,7 +15,9 @@ use super::oauth::OauthSpec;
 use super::rules::{Rule, Step, Then};
 use super::sign::Signer;
 use super::template::Template;
+use super::url::carries_credentials;
 use crate::job::time::Span;
+use crate::job::verdict::Upstream;
 use crate::tls::TlsSettings;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -126,6 +128,17 @@ impl HttpSpec {
 
     pub(super) fn has_customers_url(&self) -> bool {
         self.url.as_ref().is_some_and(Template::is_customers_url)
+    }
+
+    /// Whose trouble it is when the API turns a request away.
+    pub(super) fn upstream(&self) -> Upstream {
+        let mut headers = self.headers.iter();
+        let has_own_login =
+            headers.any(|(name, value)| carries_credentials(name) && value.0.depends_on_job());
+        match has_own_login || self.has_customers_url() || self.uses_record() {
+            true => Upstream::Key,
+            false => Upstream::Handler,
+        }
     }
 
     fn has_authorization(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::transport::Reply;
+use super::reply::Reply;
 use crate::job::json;
 use crate::job::verdict::Failure;
 

@@ -1,44 +1,36 @@
 //! Sends a request and reads a bounded reply.
 
 use std::error::Error as _;
+use std::io::{self, Read};
 use std::os::unix::net::UnixDatagram;
-use std::time::Duration;
 
-use reqwest::header::{HeaderMap, LOCATION};
-use reqwest::{Client, Request, StatusCode, Url};
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderMap, HeaderValue, LOCATION};
+use reqwest::{Client, Request, Response};
+use tokio_util::sync::CancellationToken;
 
 use super::guard::Refused;
+use super::reply::{Flaw, Reply};
 use super::retry_after;
-use crate::handler::redact::{margin, redact_text};
+use crate::job::output::without_json_bom;
 use crate::job::text::with_causes;
 use crate::job::verdict::{Failure, is_exhaustion};
+use crate::redact::redact_text;
 
-#[derive(Clone, Debug)]
-pub(super) struct Reply {
-    /// What was asked, which relative URLs in the reply start from.
-    pub url: Url,
-    pub status: StatusCode,
-    pub headers: HeaderMap,
-    pub location: Option<String>,
-    pub retry_after: Option<Duration>,
-    /// It may hold secrets.
-    pub body: Vec<u8>,
-    /// There was more body than was read.
-    pub cut: bool,
+/// Compression can make a body slightly larger.
+const SLACK: usize = 4096;
+
+pub(super) fn stopped() -> Failure {
+    Failure::retry("the API had not given its answer")
 }
 
-impl Reply {
-    /// Whether its status says that it has no body.
-    pub fn has_no_content(&self) -> bool {
-        matches!(self.status, StatusCode::NO_CONTENT | StatusCode::RESET_CONTENT)
-    }
-}
-
-/// Reads somewhat more than `limit` bytes of the body, once it is decompressed, and no more.
+/// Reads up to `limit` bytes of the body, once it is decompressed. After the status has come, the API has had its
+/// say. So trouble with the body is then a flaw of the reply, and so is being told to `stop`.
 pub(super) async fn send(
     client: &Client,
-    request: Request,
+    mut request: Request,
     limit: usize,
+    stop: &CancellationToken,
 ) -> Result<Reply, Failure> {
     let explain = |error: reqwest::Error| {
         // A name lookup hides why it failed, so this finds out for itself.
@@ -57,9 +49,19 @@ pub(super) async fn send(
             None => Failure::retry(reason),
         }
     };
-    let mut response = client.execute(request).await.map_err(explain)?;
-    let headers = std::mem::take(response.headers_mut());
-    let mut reply = Reply {
+    request
+        .headers_mut()
+        .entry(ACCEPT_ENCODING)
+        .or_insert(HeaderValue::from_static("gzip,deflate"));
+    let response = stop.run_until_cancelled(client.execute(request)).await.ok_or_else(stopped)?;
+    let mut response = response.map_err(explain)?;
+    let (headers, mut body) = (std::mem::take(response.headers_mut()), Vec::new());
+    let read = stop.run_until_cancelled(read(&mut response, &mut body, limit + SLACK)).await;
+    let read = read.unwrap_or_else(|| {
+        Err(Flaw::Broken("it had not ended when the job had to stop".to_owned()))
+    });
+    let decoded = decode(&mut body, &headers, limit);
+    Ok(Reply {
         url: response.url().clone(),
         status: response.status(),
         location: headers
@@ -68,17 +70,49 @@ pub(super) async fn send(
             .map(|text| text.trim().to_owned()),
         retry_after: retry_after::read(&headers),
         headers,
-        body: Vec::new(),
-        cut: false,
-    };
-    let limit = limit + margin() + 1;
-    while let Some(chunk) = response.chunk().await.map_err(explain)? {
-        reply.body.extend_from_slice(&chunk);
-        if reply.body.len() > limit {
-            reply.body.truncate(limit);
-            reply.cut = true;
+        body: without_json_bom(body),
+        flaw: read.and(decoded).err(),
+        secrets: Vec::new(),
+        credentials: Vec::new(),
+    })
+}
+
+async fn read(response: &mut Response, body: &mut Vec<u8>, limit: usize) -> Result<(), Flaw> {
+    let broken =
+        |error: reqwest::Error| Flaw::Broken(redact_text(&with_causes(&error.without_url())));
+    while let Some(chunk) = response.chunk().await.map_err(broken)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > limit {
+            return Err(Flaw::TooLarge);
+        }
+    }
+    Ok(())
+}
+
+/// reqwest would do this, but it stops after the first member of a gzip file.
+fn decode(body: &mut Vec<u8>, headers: &HeaderMap, limit: usize) -> Result<(), Flaw> {
+    let names =
+        headers.get_all(CONTENT_ENCODING).iter().map(|value| value.to_str().unwrap_or_default());
+    for name in names.flat_map(|list| list.split(',')).rev() {
+        let name = name.trim().to_ascii_lowercase();
+        let mut decoder: Box<dyn Read> = match name.as_str() {
+            _ if body.is_empty() => continue,
+            "gzip" | "x-gzip" => {
+                Box::new(MultiGzDecoder::new(io::Cursor::new(std::mem::take(body))))
+            }
+            "deflate" => Box::new(ZlibDecoder::new(io::Cursor::new(std::mem::take(body)))),
+            "br" | "zstd" | "compress" => {
+                return Err(Flaw::Broken(format!(
+                    "it is encoded as {name}, and only gzip and deflate are read"
+                )));
+            }
+            // Some servers put a charset here.
+            _ => continue,
+        };
+        let decoded = decoder.by_ref().take(limit as u64 + 1).read_to_end(body);
+        if decoded.map_err(|error| Flaw::Broken(format!("{name}: {error}")))? > limit {
             break;
         }
     }
-    Ok(reply)
+    if body.len() > limit { Err(Flaw::TooLarge) } else { Ok(()) }
 }

@@ -1,11 +1,13 @@
 //! Builds URLs in which a job's values are only ever data in the path or the query.
 
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use reqwest::Url;
 
 use super::template::{Lookup, Part, Scope, Template};
-use crate::handler::redact::hide;
 use crate::job::verdict::Failure;
+use crate::redact::hide;
 
 const ALL_BUT_UNRESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -35,6 +37,20 @@ pub(crate) fn keys_in(text: &str, secret: bool) -> Option<Vec<String>> {
 
 pub(crate) fn names_a_key(name: &str) -> bool {
     KEY_ENDINGS.iter().any(|word| name.to_lowercase().ends_with(word))
+}
+
+/// Whether a header of this name says who is asking.
+pub(crate) fn carries_credentials(header: &str) -> bool {
+    let name = header.to_ascii_lowercase();
+    name != "idempotency-key"
+        && (names_a_key(&name) || name.ends_with("authorization") || name == "cookie")
+}
+
+/// What a URL's user and password become in the header `Authorization`.
+pub(super) fn basic_login(url: &Url) -> Option<String> {
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let login = [url.username(), url.password().unwrap_or_default()].map(decoded);
+    login.iter().any(|part| !part.is_empty()).then(|| BASE64_STANDARD.encode(login.join(":")))
 }
 
 #[derive(PartialEq)]
@@ -126,7 +142,7 @@ impl Template {
         }
         let text = self.url_text(|_| Ok("x".to_owned()), |why| why)?;
         keys_in(&text, false).iter().flatten().for_each(|key| hide(key));
-        parse(&text)
+        parse(&text).inspect(|url| basic_login(url).iter().for_each(|login| hide(login)))
     }
 
     #[cfg(test)]

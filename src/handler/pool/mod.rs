@@ -1,5 +1,6 @@
 //! The pool handler: long-lived processes that get one job after another over a socket.
 
+mod hello;
 mod printed;
 mod process;
 mod protocol;
@@ -65,15 +66,17 @@ impl Pools {
         let program = Program::new(command)?;
         let pool =
             self.pools.iter().find(|pool| pool.program == program).cloned().unwrap_or_else(|| {
-                let pool = Arc::new(Pool::new(program, self.settings, self.changes.clone()));
+                let pool =
+                    Arc::new(Pool::new(program, self.settings.clone(), self.changes.clone()));
                 self.pools.push(pool.clone());
                 pool
             });
+        let kind = super::Kind::Pool(pool.declared.clone());
         let handler = Handler::raw(move |context| {
             let pool = pool.clone();
             async move { run::run(&pool, &context).await }
         });
-        Ok(Handler { kind: super::Kind::Pool, ..handler })
+        Ok(Handler { kind, ..handler })
     }
 
     /// Starts the processes. Their messages are relayed by the caller's runtime, and what may be slow is left
@@ -104,9 +107,7 @@ impl Pools {
     /// Starts each program once, and waits for its hello.
     pub async fn try_starting(&self) -> Result<()> {
         for pool in &self.pools {
-            process::Process::start(&pool.program, self.settings.start_timeout)
-                .await
-                .map_err(Error::invalid)?;
+            pool.start_process().await.map_err(Error::invalid)?;
         }
         Ok(())
     }

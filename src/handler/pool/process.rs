@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::process::ChildStdin;
+use tokio::process::{ChildStdin, Command};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::hello::Hello;
 use super::printed::Printed;
-use super::protocol::{self, Hello, Message};
+use super::protocol::{self, Message};
 use super::roster::{Exit, Orders};
-use crate::handler::program::{Group, Program, describe, with_headline};
+use crate::handler::program::{Group, describe, with_headline};
 use crate::job::time::show;
 
 /// How long a program may take to exit after its socket has closed.
@@ -42,8 +43,7 @@ pub(super) struct Process {
 }
 
 impl Child {
-    async fn spawn(program: &Program, socket: &std::path::Path) -> std::io::Result<Self> {
-        let mut command = program.command();
+    async fn spawn(mut command: Command, socket: &std::path::Path) -> std::io::Result<Self> {
         // Python would hold back what it prints, and lose it in a crash.
         command.env("ACKLINE_SOCKET", socket).env("PYTHONUNBUFFERED", "1");
         let mut group = Group::spawn_tethered(command).await?;
@@ -82,11 +82,11 @@ impl Process {
         self.child.printed.clone()
     }
 
-    pub async fn start(program: &Program, patience: Duration) -> Result<(Self, Hello), String> {
-        let name = program.path.display();
+    pub async fn start(command: Command, patience: Duration) -> Result<(Self, Hello), String> {
+        let name = command.as_std().get_program().display().to_string();
         let (_folder, path, listener) =
             listen().map_err(|error| format!("cannot make a socket for {name}: {error}. TMPDIR has to name a folder that can be written to"))?;
-        let mut child = Child::spawn(program, &path)
+        let mut child = Child::spawn(command, &path)
             .await
             .map_err(|error| format!("cannot start {name}: {error}"))?;
         let greeting = async {

@@ -1,6 +1,6 @@
 //! The messages between a worker and its pool's programs. docs/pool.md describes them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -9,21 +9,24 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
+use super::hello::Hello;
 use crate::handler::Context;
 use crate::handler::context::trace_line;
 use crate::handler::durable::suspended;
 use crate::handler::program::both_ends;
-use crate::handler::redact::{redact, redact_text};
 use crate::job::log::LogLevel;
 use crate::job::new::NewJob;
-use crate::job::text::quoted;
+use crate::job::text::{quoted, shortened};
 use crate::job::time::{millis, parse_delay};
 use crate::job::verdict::{Failure, Stop};
+use crate::redact::{redact, redact_text};
 
 const MAX_LINE: u64 = 64 << 20;
 /// What is longer is not worked on by the engine's thread.
 pub(super) const SHORT_LINE: usize = 16 << 10;
 const PROTOCOL: u32 = 1;
+/// A longer message would crowd the trace, with its inner errors, out of a job's error.
+const MAX_HEADLINE: usize = 4000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,9 +70,12 @@ pub(super) struct Message {
     pub delay: Option<String>,
     protocol: Option<u32>,
     slots: Option<usize>,
-    types: Option<Vec<String>>,
+    types: Option<HashSet<String>>,
+    raw: Option<HashSet<String>>,
+    options: Option<HashMap<String, Box<RawValue>>>,
     output: Option<Box<RawValue>>,
     output_base64: Option<String>,
+    output_error: Option<String>,
     follow_ups: Option<Vec<JobToAdd>>,
     error: Option<Thrown>,
     permanent: Option<bool>,
@@ -85,6 +91,7 @@ pub(super) struct Message {
 pub(super) struct JobToAdd {
     queue: Option<String>,
     fields: BTreeMap<String, String>,
+    payload_base64: Option<String>,
 }
 
 impl JobToAdd {
@@ -92,6 +99,11 @@ impl JobToAdd {
     pub fn into_job(self, context: &Context) -> (String, NewJob) {
         let fields = self.fields.into_iter();
         let job = fields.fold(NewJob::default(), |job, (name, value)| job.with(&name, value));
+        let job = match self.payload_base64.map(|text| BASE64_STANDARD.decode(text)) {
+            Some(Ok(bytes)) => job.with("payload", bytes),
+            Some(Err(error)) => job.refused(format!("payload_base64: {error}")),
+            None => job,
+        };
         (self.queue.unwrap_or_else(|| context.queue().to_owned()), job)
     }
 }
@@ -101,11 +113,6 @@ struct Thrown {
     class: Option<String>,
     message: Option<String>,
     trace: Option<String>,
-}
-
-pub(super) struct Hello {
-    pub slots: usize,
-    pub types: Option<Vec<String>>,
 }
 
 /// Gives `None` at the end of the socket, and an error for what breaks the protocol.
@@ -148,7 +155,12 @@ impl Message {
     pub fn into_hello(self) -> Result<Hello, String> {
         match (self.op, self.protocol, self.slots.unwrap_or(1)) {
             (Op::Hello, Some(PROTOCOL), 0) => Err("its hello has no slots".to_owned()),
-            (Op::Hello, Some(PROTOCOL), slots) => Ok(Hello { slots, types: self.types }),
+            (Op::Hello, Some(PROTOCOL), slots) => Hello::new(
+                slots,
+                self.types,
+                self.raw.unwrap_or_default(),
+                self.options.unwrap_or_default(),
+            ),
             (Op::Hello, ..) => Err(format!(
                 "its hello does not have \"protocol\":{PROTOCOL}, which is all that this worker speaks"
             )),
@@ -188,8 +200,7 @@ impl Message {
             }
             Op::Snooze => {
                 let delay = duration("delay", self.delay.as_deref().unwrap_or_default())?;
-                let reason =
-                    redact_text(self.reason.as_deref().unwrap_or("the handler asked for it"));
+                let reason = self.reason.as_deref().unwrap_or("the handler asked for it");
                 Err(if self.throttle == Some(true) {
                     Failure::throttle(delay, reason)
                 } else {
@@ -215,13 +226,16 @@ impl Message {
                 Failure::permanent(format!("a follow-up job is refused: {error}"))
             })?;
         }
-        let output = match (self.output, self.output_base64) {
-            (_, Some(text)) => BASE64_STANDARD
-                .decode(text)
-                .map_err(|error| Failure::permanent(format!("output_base64: {error}")))?,
-            (json, None) => json.as_deref().map_or("null", RawValue::get).into(),
-        };
-        Ok(redact(output, false))
+        let attempt = &context.attempt;
+        Ok(match (self.output_error, self.output_base64, self.output) {
+            (Some(why), ..) => attempt.without_output(why),
+            (None, Some(text), _) => {
+                attempt.output_marks().is_binary = true;
+                let unreadable = |error| attempt.without_output(format!("output_base64: {error}"));
+                BASE64_STANDARD.decode(text).unwrap_or_else(unreadable)
+            }
+            (None, None, json) => json.as_deref().map_or("null", RawValue::get).into(),
+        })
     }
 }
 
@@ -236,7 +250,7 @@ impl Thrown {
         let headline = if named.is_empty() {
             "the handler failed".to_owned()
         } else {
-            redact_text(&named.join(": "))
+            shortened(&redact_text(&named.join(": ")), MAX_HEADLINE)
         };
         match self.trace.filter(|trace| !trace.trim().is_empty()) {
             Some(trace) => format!("{headline}\n\n{}", both_ends(redact_text(&trace).trim_end())),
@@ -273,10 +287,10 @@ struct Run<'a> {
 pub(super) fn run(
     run: u64,
     context: &Context,
-    payload: &[u8],
+    (payload, is_raw): (&[u8], bool),
     checkpoint: Option<&RawValue>,
 ) -> Vec<u8> {
-    let json: Option<&RawValue> = serde_json::from_slice(payload).ok();
+    let json: Option<&RawValue> = serde_json::from_slice(payload).ok().filter(|_| !is_raw);
     let finished_batch = context.finished_batch().map(|(name, totals)| {
         let mut report = json!(totals);
         report["name"] = name.into();

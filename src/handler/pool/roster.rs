@@ -10,8 +10,9 @@ use std::sync::atomic::Ordering;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
+use super::hello::Hello;
 use super::printed::Printed;
-use super::protocol::{self, Hello, Message, Op};
+use super::protocol::{self, Message, Op};
 use crate::handler::Context;
 use crate::job::verdict::{Failure, FailureKind};
 
@@ -64,6 +65,8 @@ pub(super) struct Seat {
     pub process: u64,
     pub run: u64,
     pub news: UnboundedReceiver<News>,
+    /// The program takes this job's payload as bytes.
+    pub is_raw: bool,
 }
 
 #[derive(Default)]
@@ -165,7 +168,7 @@ impl Roster {
             };
         };
         if let Some((name, types)) = job.job_type().zip(process.hello.types.as_ref())
-            && !types.iter().any(|known| known == name)
+            && !types.contains(name)
         {
             return Err(Failure::new(
                 FailureKind::Declined,
@@ -183,7 +186,8 @@ impl Roster {
         if self.max_jobs.is_some_and(|max| process.started >= max) {
             process.orders.retire.cancel();
         }
-        Ok(Some(Seat { process: *number, run: self.last_number, news }))
+        let is_raw = process.hello.takes_raw(job.job_type());
+        Ok(Some(Seat { process: *number, run: self.last_number, news, is_raw }))
     }
 
     pub fn send(&self, process: u64, line: Vec<u8>) {
@@ -243,6 +247,14 @@ impl Roster {
         {
             return;
         }
+        let job = &process.runs[&seat.run].job;
+        tracing::warn!(
+            queue = job.queue(),
+            id = job.id(),
+            "type" = job.job_type(),
+            other_jobs = process.runs.len() - 1,
+            "a job did not stop after its timeout, so the process that it shares with other jobs is killed"
+        );
         // Another job may be blocking the whole process.
         for Run { job, .. } in process.runs.values() {
             job.attempt.is_blameless.store(true, Ordering::Relaxed);
@@ -271,7 +283,7 @@ impl Roster {
             job.attempt.is_blameless.fetch_or(company > 1, Ordering::Relaxed);
             let interrupted = Failure::new(FailureKind::Interrupted, "its process has ended");
             _ = news.send(Box::new(Err(match exit {
-                Exit::Crashed(how) if company == 1 => Failure::retry(how),
+                Exit::Crashed(how) if company == 1 => Failure::new(FailureKind::Crashed, how),
                 Exit::Crashed(_) => {
                     self.suspects.insert(job.idempotency_key(), company / 2);
                     interrupted

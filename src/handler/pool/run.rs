@@ -1,5 +1,6 @@
 //! One job's run in a pool.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -42,7 +43,12 @@ pub(super) async fn run(pool: &Pool, context: &Context) -> Result<Vec<u8>, Failu
             .map_err(|error| Failure::new(FailureKind::Declined, error))?,
     };
     let mut run = Run { pool, context, seat: find_seat(pool, context).await? };
-    run.send(protocol::run(run.seat.run, context, &payload, checkpoint.as_deref()));
+    run.send(protocol::run(
+        run.seat.run,
+        context,
+        (&payload, run.seat.is_raw),
+        checkpoint.as_deref(),
+    ));
     drop(payload);
     match run.follow().await {
         Ok(message) => message.into_result(context),
@@ -63,7 +69,7 @@ async fn find_seat(pool: &Pool, context: &Context) -> Result<Seat, Failure> {
     let (attempt, mut give_up_at) = (&context.attempt, None);
     loop {
         let vacancy = pool.vacancy.notified();
-        if let Some(seat) = pool.roster().seat(context)? {
+        if let Some(seat) = take_seat(pool, context)? {
             return Ok(seat);
         }
         // All who wait are woken for each place.
@@ -79,6 +85,17 @@ async fn find_seat(pool: &Pool, context: &Context) -> Result<Seat, Failure> {
             return Err(Failure::new(FailureKind::Interrupted, "no process of the pool was ready"));
         }
     }
+}
+
+/// A job that was taken before the program had declared its options starts afresh, with those options.
+fn take_seat(pool: &Pool, context: &Context) -> Result<Option<Seat>, Failure> {
+    let mut roster = pool.roster();
+    let is_outdated = |known| !Arc::ptr_eq(known, &pool.declared.current());
+    if context.attempt.declared.as_ref().is_some_and(is_outdated) {
+        context.attempt.is_blameless.store(true, Ordering::Relaxed);
+        return Err(Failure::new(FailureKind::Interrupted, "the program has declared new options"));
+    }
+    roster.seat(context)
 }
 
 impl Run<'_> {

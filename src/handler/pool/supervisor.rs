@@ -10,9 +10,11 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::hello::Hello;
 use super::process::{Process, resident_bytes};
-use super::protocol::{Hello, Message};
+use super::protocol::Message;
 use super::roster::{Exit, Orders, Roster};
+use crate::handler::declared::Declared;
 use crate::handler::program::Program;
 
 /// The first and the longest pause before a program is started again.
@@ -21,8 +23,10 @@ const PAUSE: (Duration, Duration) = (Duration::from_millis(250), Duration::from_
 const SETTLED_AFTER: Duration = Duration::from_secs(5);
 const MEMORY_GAP: Duration = Duration::from_millis(250);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub(crate) struct PoolSettings {
+    /// What its processes get beside the worker's own variables. One without a value is unset.
+    pub variables: Vec<(&'static str, Option<std::ffi::OsString>)>,
     pub concurrency: usize,
     pub max_jobs: Option<u64>,
     pub max_memory: Option<usize>,
@@ -31,6 +35,7 @@ pub(crate) struct PoolSettings {
 
 pub(super) struct Pool {
     pub program: Program,
+    pub declared: Declared,
     settings: PoolSettings,
     roster: Mutex<Roster>,
     /// A place may have come free, for one of the jobs that wait, or for all.
@@ -46,9 +51,9 @@ pub(super) struct Pool {
 
 impl Pool {
     pub fn new(program: Program, settings: PoolSettings, changes: watch::Sender<()>) -> Self {
-        let (roster, (vacancy, slots, reloads, closing)) =
+        let (roster, (declared, vacancy, slots, reloads, closing)) =
             (Mutex::new(Roster::new(settings.max_jobs)), Default::default());
-        Self { program, settings, roster, vacancy, changes, slots, reloads, closing }
+        Self { program, declared, settings, roster, vacancy, changes, slots, reloads, closing }
     }
 
     pub fn roster(&self) -> MutexGuard<'_, Roster> {
@@ -85,9 +90,20 @@ impl Pool {
         }
     }
 
+    pub async fn start_process(&self) -> Result<(Process, Hello), String> {
+        let mut command = self.program.command();
+        for (name, value) in &self.settings.variables {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        Process::start(command, self.settings.start_timeout).await
+    }
+
     /// What the process prints is also read on `starter`.
     async fn start_one(self: Arc<Self>, starter: &Handle) -> Result<(Process, Hello), String> {
-        let start = async move { Process::start(&self.program, self.settings.start_timeout).await };
+        let start = async move { self.start_process().await };
         AbortOnDropHandle::new(starter.spawn(start)).await.map_err(|error| error.to_string())?
     }
 
@@ -101,10 +117,12 @@ impl Pool {
             let fault = match self.clone().start_one(&starter).await {
                 // It may have read the source before the change.
                 Ok(_) if reloads.has_changed().unwrap_or(false) => None,
-                Ok((process, hello)) => {
+                Ok((process, mut hello)) => {
                     let orders = Orders::default();
                     self.slots.send_replace(hello.slots);
                     let (number, lines) = self.change(|roster| {
+                        self.declared
+                            .update(std::mem::take(&mut hello.declared), hello.types.is_some());
                         roster.add((hello, process.printed()), is_quarantine, orders.clone())
                     });
                     let mut serving =

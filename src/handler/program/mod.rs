@@ -14,6 +14,7 @@ pub(super) use self::group::Group;
 #[cfg(feature = "cli")]
 pub(super) use self::transcript::both_ends;
 pub(super) use self::transcript::{Transcript, drain, with_headline};
+use crate::environment::SERVE_SECRETS;
 use crate::error::{Error, Result};
 
 #[derive(Debug, PartialEq)]
@@ -38,6 +39,9 @@ impl Program {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
+        for name in SERVE_SECRETS {
+            command.env_remove(name);
+        }
         command
     }
 }

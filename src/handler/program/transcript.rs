@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::handler::redact::{margin, redact, redact_text};
 use crate::job::text::shortened;
+use crate::redact::{margin, redact, redact_text};
 
 /// How much of each end an error keeps.
-const END: usize = 1500;
+const END: usize = 8 << 10;
 const MAX_LINE: usize = 8 << 10;
 const MAX_HEADLINE: usize = 500;
 

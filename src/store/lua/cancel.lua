@@ -1,6 +1,6 @@
 -- Cancels a job, in whatever state it is.
 --
--- Inputs  id; keep, for a queue that no worker has served yet; forget, to leave no outcome and to
+-- Inputs  id; forget, to leave no outcome and to
 --         leave a running job alone
 -- Reply   {'cancelled'}; {'stopping'} if it is running; {'marked'} if it may be an entry that has
 --         not been read; {'ended', outcome}; or {'unknown'}
@@ -8,7 +8,6 @@
 local context, entry_id = use('context'), use('entry_id')
 local call, input = redis.call, context.input
 
-use('retention').use_saved()
 local position, is_end = use('admission').position()
 local job = use('place').find(input.id)
 

@@ -1,7 +1,7 @@
 -- Cancels some of a queue's unfinished jobs. A pass goes through the parked ones and then the stream, so
 -- that no job's end lets another through.
 --
--- Inputs  keep; running: 'leave', 'cancel' to have their workers stop them, or 'abandoned' to end them here;
+-- Inputs  running: 'leave', 'cancel' to have their workers stop them, or 'abandoned' to end them here;
 --         up_to, the last origin to cancel; pass, as the last call gave it. The first call has neither.
 --         key, to cancel only that key's jobs
 -- Reply   {how many were cancelled, how many running jobs were seen, up_to, pass or nil at its end}
@@ -13,7 +13,6 @@ local call, input, STATE = redis.call, context.input, context.prefix .. 'state'
 local OUTCOME_TTL = 60000
 local HOLD = 500
 
-use('retention').use_saved()
 local position, last_added = use('admission').position(), use('backlog').last_added()
 local up_to, scan, after, pass_end = input.up_to, '0', '', last_added
 -- A stream that was deleted from outside has forgotten its last entry.
@@ -28,7 +27,7 @@ local function visit(job)
     return is_spent(job.fields)
   end
   local how = { state = 'cancelled', reason = input.key and 'its key was cleared' or 'its queue was cleared' }
-  how.ttl = math.min(input.keep.result_ttl, OUTCOME_TTL)
+  how.ttl = math.min(use('retention').result_ttl, OUTCOME_TTL)
   if use('withdraw').finish(job, position, how) then
     cancelled = cancelled + 1
   elseif input.running == 'abandoned' then

@@ -9,7 +9,7 @@ local call, input, STATE = redis.call, context.input, context.prefix .. 'state'
 if input.action == 'pause' then
   call('HSET', STATE, 'paused', context.now)
 elseif input.action == 'resume' then
-  call('HDEL', STATE, 'paused', 'hold_until', 'failures', 'open_until')
+  call('HDEL', STATE, 'paused', 'hold_until', 'throttled_handlers', 'failures', 'open_until')
 else
   local overrides = cjson.decode(call('HGET', STATE, 'overrides') or '{}')
   for name, value in pairs(cjson.decode(input.changes)) do

@@ -8,7 +8,8 @@
 -- Reply   {report, jobs}. The report is a MessagePack map of: now; those of settle.lua; warnings;
 --         has_posted (parcels.lua); timer_at, the first timer that this call has brought forward;
 --         drained_at, the last entry read if there are no more; gate (gate.lua); is_watcher, if the
---         worker is in line; may_read; cooldown, if there is a breaker; is_shared, if there is a shared limit
+--         worker is in line; may_read; cooldown, if there is a breaker; is_shared, if there is a shared limit;
+--         throttled_handlers (state.lua)
 
 local context, state = use('context'), use('state')
 local input, limits, report = context.input, state.limits, { now = context.now }
@@ -67,5 +68,6 @@ if state.is_restricted then
   report.cooldown = breaker and breaker.cooldown_ms or nil
   report.is_shared = limits.shared and true or nil
 end
+report.throttled_handlers = state.throttled_handlers
 report.warnings, report.has_posted, report.timer_at = context.warnings, context.has_posted, context.timer_at
 return { cmsgpack.pack(report), jobs }

@@ -16,6 +16,6 @@ local verdict = last and use('place').is_unfinished(last) and 'skipped' or 'fire
 if verdict == 'fired' then
   call('HSET', KEY .. ':last', name, call('XADD', context.stream, '*', unpack(ARGV, 3)))
 end
-call('ZADD', KEY .. ':next', input.next_tick, name)
+use('schedules').set_next(name, input.next_tick)
 context.count('ticks_' .. verdict)
 return verdict

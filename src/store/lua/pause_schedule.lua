@@ -11,6 +11,6 @@ if not definition or input.tick and definition ~= ARGV[2] then
   return 0
 end
 if not input.tick or schedules.is_paused(input.name) then
-  call('ZADD', schedules.KEY .. ':next', input.tick or schedules.PAUSED, input.name)
+  schedules.set_next(input.name, input.tick or { schedules.PAUSED })
 end
 return 1

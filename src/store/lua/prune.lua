@@ -1,6 +1,6 @@
 -- Deletes what has outlived its retention, and keeps the queue's records.
 --
--- Inputs  keep; for_worker, whose `keep` is saved and goes before anyone else's; memory_full
+-- Inputs  keep and for_worker (modules/retention.lua); memory_full
 -- Reply   {1 if there is more to do, 1 if there are keys to rebalance, the queue's totals}, or nil
 --         if the queue has been deleted
 
@@ -12,11 +12,7 @@ local PAGE = 500
 if use('tombstone').is_deleted() then
   return nil
 end
-if context.input.for_worker then
-  use('retention').save()
-else
-  use('retention').use_saved()
-end
+use('retention').save()
 local more = use('eviction').run(0)
 
 local function due_in(name, before)
@@ -27,7 +23,7 @@ end
 
 local function prune_dead()
   local dead, is_spent = use('dead'), walk.allowance(200)
-  local cursor = walk.stream(dead.STREAM, false, '-', math.max(NOW - context.input.keep.dead_ttl, 0), function(entry)
+  local cursor = walk.stream(dead.STREAM, false, '-', math.max(NOW - use('retention').dead_ttl, 0), function(entry)
     dead.forget(entry)
     context.count('dead_pruned')
     return is_spent(entry[2])
@@ -148,7 +144,7 @@ end
 prune_dead()
 prune_outputs()
 if context.has_key('archive') then
-  more = use('archive').trim(not context.input.memory_full and context.input.keep.max_history or 0) or more
+  more = use('archive').trim(not context.input.memory_full and use('retention').max_history or 0) or more
 end
 if call('EXISTS', PREFIX .. 'ended', PREFIX .. 'batches', PREFIX .. 'marks') > 0 then
   prune_admission_records()
@@ -156,8 +152,11 @@ end
 if context.has_key('lines') then
   more = use('key_line').forget_emptied(20) or more
 end
-if call('EXISTS', PREFIX .. 'controls', PREFIX .. 'lines') == 0 then
-  call('HDEL', PREFIX .. 'state', 'controls')
+if call('EXISTS', PREFIX .. 'controls', PREFIX .. 'lines') == 0 and use('state').keys_throttled_until <= NOW then
+  call('HDEL', PREFIX .. 'state', 'controls', 'keys_throttled_until')
+end
+if not use('state').throttled_handlers then
+  call('HDEL', PREFIX .. 'state', 'throttled_handlers')
 end
 prune_replaced()
 prune_waiters()

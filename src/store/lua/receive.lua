@@ -1,6 +1,6 @@
 -- Takes in a parcel from some queue's outbox (modules/parcels.lua). It does no harm to repeat that.
 --
--- Inputs  keep; token and token_ttl, for a receipt
+-- Inputs  token and token_ttl, for a receipt
 -- Args    the parcel
 -- Reply   {1 if it has to be sent again to be done, what its sender has to know or nil}
 
@@ -20,7 +20,6 @@ end
 
 -- Gives true if it had to stop early.
 local function cancel()
-  use('retention').use_saved()
   local place, group, position = use('place'), use('group'), use('admission').position()
   context.bytes = 0
   for _, origin in ipairs(parcel.origins) do

@@ -1,13 +1,12 @@
 -- Puts a signal in a job's journal, and resumes the job if it waits for that.
 --
--- Inputs  keep; id, of that job; name; from, the signal's own origin, which makes a repeat harmless
+-- Inputs  id, of that job; name; from, the signal's own origin, which makes a repeat harmless
 -- Args    its payload
 -- Reply   'delivered', 'ended', 'unknown', or 'full' if the journal has no room
 
 local context, journal = use('context'), use('journal')
 local call, input, STREAM = redis.call, context.input, context.stream
 
-use('retention').use_saved()
 -- The job's own entry may have been read a moment ago, and not have its id yet.
 use('admission').position()
 local job = use('place').find(input.id)

@@ -1,7 +1,7 @@
 -- Acts on the timers that are due (modules/timers.lua). Only the caller can read a duration, so a job's
 -- expiry takes two calls: one asks about it, and the next has the answer.
 --
--- Inputs  keep; answers, each {origin, began, when the job expires}
+-- Inputs  answers, each {origin, began, when the job expires}
 -- Reply   {ms until there is more to do or -1; questions {origin, began, its expires_in}...; 1 if the
 --         outbox has to be relayed}, where began is the time from which the job's expires_in counts
 
@@ -12,8 +12,6 @@ local call, TIMERS, NOW = redis.call, context.prefix .. 'timers', context.now
 local ANSWER_WAIT = 2000
 -- The same for the outbox.
 local RELAY_WAIT = 1000
-
-use('retention').use_saved()
 
 local function began(job)
   return use('record').replayed_at(job.record) or string.match(job.origin, '^%d+')

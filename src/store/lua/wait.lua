@@ -1,6 +1,6 @@
 -- Gives a job's outcome, or arranges for it to be sent to a reply stream.
 --
--- Inputs  id, waiter; unread_to, from an earlier reply; keep, for a queue that no worker has served yet
+-- Inputs  id, waiter; unread_to, from an earlier reply
 -- Reply   {'ended', outcome}; {'waiting', unread_to}; {'named', the job's id} if the id is the entry
 --         id of a job that has its own; or {'gone'} if it is an entry id of which nothing is left
 
@@ -27,7 +27,6 @@ if not job and not is_unfinished() then
   end
   if dead then
     -- A dead job is the answer only once it is sure that no entry in the stream has taken its id.
-    use('retention').use_saved()
     local position, is_end = use('admission').position()
     unread_to = unread_to == '0-0' and use('backlog').last_added() or unread_to
     if (is_end or not entry_id.before(position, unread_to)) and not is_unfinished() then

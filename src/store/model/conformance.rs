@@ -111,8 +111,7 @@ impl Case {
                     record,
                 },
             };
-            let settle =
-                |fence| Settlement::new(fence, next.clone(), Duration::from_hours(1), Some(job), 0);
+            let settle = |fence| Settlement::new(fence, next.clone(), None, Some(job), 0);
             (settle(fence), settle(self.in_redis(fence)))
         };
         ending.into_iter().map(settle).unzip()

@@ -25,6 +25,7 @@ use crate::{JobInfo, Outcome, State, Status};
 const DEFAULT_WAIT: Duration = Duration::from_secs(25);
 /// Under the minute after which many proxies give up.
 const MAX_WAIT: Duration = Duration::from_secs(55);
+const REOPEN_AFTER: Duration = Duration::from_secs(2);
 /// The id of the last event. A browser that reconnects sends it back, and is told to stop.
 const END: &str = "end";
 
@@ -102,7 +103,7 @@ pub(super) async fn wait_for_outcome(access: Access<ReadJob, Wait>) -> Reply {
 ///
 /// Needs the scope `read`, or a token for this job. An event `status` holds a JobStatus, at the start and
 /// after each change. The last event, `outcome`, holds the Outcome. A stream that ends without one is to be
-/// opened again, as a browser does by itself.
+/// opened again, as a browser does by itself. While Redis is away or the server is at a limit, the stream is empty.
 #[utoipa::path(get, path = "/api/v1/queues/{queue}/jobs/{id}/events", tag = "jobs", responses(
     (status = 200, description = "Server-sent events.", content_type = "text/event-stream"),
     (status = 204, description = "`Last-Event-ID` shows that the caller has had the outcome."),
@@ -111,19 +112,31 @@ pub(super) async fn follow_job(access: Access<ReadJob>, headers: HeaderMap) -> R
     if headers.get("last-event-id").is_some_and(|id| id == END) {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    let (found_by, mut job) = access.locate().await?;
-    let (first, follower) = match job.outcome.take() {
-        Some(outcome) => (last_event(access.shown(outcome)), None),
-        None => {
-            let follower = Follower::new(access, &found_by, &job)?;
-            (follower.status_event(), Some(follower))
-        }
+    let (first, follower) = match first_event(access).await {
+        // A browser opens a stream again after it has ended, and never after a status of failure.
+        Err(problem) if problem.is_unavailable() => (
+            Event::default()
+                .retry(REOPEN_AFTER)
+                .comment(problem.detail().replace(['\r', '\n'], " ")),
+            None,
+        ),
+        start => start?,
     };
     let rest = stream::unfold(follower, async |follower| follower?.next().await);
     let events = Sse::new(stream::iter([first]).chain(rest).map(Ok::<_, Infallible>))
         .keep_alive(KeepAlive::default());
     // Without this header, nginx holds the events back.
     Ok(([("x-accel-buffering", "no")], events).into_response())
+}
+
+/// Also gives a follower, unless the job has ended.
+async fn first_event(access: Access<ReadJob>) -> Reply<(Event, Option<Follower>)> {
+    let (found_by, mut job) = access.locate().await?;
+    if let Some(outcome) = job.outcome.take() {
+        return Ok((last_event(access.shown(outcome)), None));
+    }
+    let follower = Follower::new(access, &found_by, &job)?;
+    Ok((follower.status_event(), Some(follower)))
 }
 
 struct Follower {

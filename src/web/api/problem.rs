@@ -65,6 +65,14 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
 
+    pub fn is_unavailable(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE
+    }
+
+    pub fn detail(&self) -> &str {
+        &self.detail
+    }
+
     /// The same, for a field that is inside the member `parent`.
     pub fn within(self, parent: impl Display) -> Self {
         let field = self.field.map(|field| format!("{parent}.{field}"));

@@ -157,8 +157,9 @@ fn parse(text: &str) -> (Grants, Vec<String>) {
 fn read(path: &Path) -> Result<String, String> {
     let mut text = String::new();
     std::fs::File::open(path)
-        .and_then(crate::text_file::decoded)
-        .and_then(|file| file.take(MAX_FILE + 1).read_to_string(&mut text))
+        .and_then(|file| {
+            crate::text_file::decoded(file, None).take(MAX_FILE + 1).read_to_string(&mut text)
+        })
         .map_err(|error| error.to_string())?;
     if text.len() as u64 > MAX_FILE { Err("it is larger than 1 MiB".to_owned()) } else { Ok(text) }
 }

@@ -21,7 +21,7 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{Extension, State};
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::http::{HeaderMap, Method, StatusCode, Uri, Version};
 use axum::response::{IntoResponse, Redirect, Response};
 use tokio::sync::watch;
 
@@ -99,7 +99,7 @@ pub(super) fn routes(
 async fn answer(
     State(dashboard): State<Arc<Dashboard>>,
     Extension(peer): Extension<Arc<Peer>>,
-    (method, uri, headers): (Method, Uri, HeaderMap),
+    (method, uri, version, headers): (Method, Uri, Version, HeaderMap),
     body: Bytes,
 ) -> Response {
     let prefix = &dashboard.options.prefix;
@@ -110,7 +110,8 @@ async fn answer(
     let Some(name) = name else {
         return (StatusCode::NOT_FOUND, "There is no such page.\n").into_response();
     };
-    let mut response = match (guard::admit(&dashboard, &method, &headers), method, name) {
+    let mut response = match (guard::admit(&dashboard, (&method, version), &headers), method, name)
+    {
         (Err(refusal), ..) => refusal.into_response(),
         (Ok(user), Method::POST, "act") => {
             actions::answer(dashboard, Params::parse(&body), (peer.address, user)).await

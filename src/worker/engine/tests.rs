@@ -40,7 +40,7 @@ fn job(entry: u64) -> Delivery<u64> {
 }
 
 fn decided(entry: u64) -> End {
-    End::Decided(Settlement::new(fence(entry), Next::Seal, SECOND, None, 0))
+    End::Decided(Settlement::new(fence(entry), Next::Seal, None, None, 0))
 }
 
 impl Bench {

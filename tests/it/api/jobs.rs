@@ -256,7 +256,6 @@ async fn a_full_or_unreachable_redis_gives_503_and_a_lost_reply_adds_the_job_onc
         is_refused("POST jobs", "{}"),
         is_refused("POST bulk", r#"{"jobs": [{}]}"#),
         is_refused("GET jobs/a", ""),
-        is_refused("GET jobs/a/events", ""),
         is_refused("POST clear?confirm=q", ""),
     ])
     .await;

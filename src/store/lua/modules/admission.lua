@@ -18,7 +18,7 @@ local MAX_VALUES = 2004
 
 local function leave_duplicate(job)
   if job.reply_to then
-    use('ids').answer_duplicate(job.id, job.duplicate_of, job.reply_to, context.input.keep.result_ttl)
+    use('ids').answer_duplicate(job.id, job.duplicate_of, job.reply_to, use('retention').result_ttl)
   end
   if job.batch then
     use('batches').leave(job.batch, job.origin)

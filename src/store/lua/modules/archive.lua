@@ -53,7 +53,7 @@ end
 
 -- Takes in jobs that end (finish.lua). Without an expiry they have no result, and only lose their logs.
 function archive.add(jobs, ids, origins, expiry)
-  local keep, logs, added = context.input.keep, {}, 0
+  local keep, logs, added = use('retention'), {}, 0
   if context.has_key('logs') then
     logs = call('HMGET', use('logs').KEY, unpack(origins))
     call('HDEL', use('logs').KEY, unpack(origins))

@@ -45,7 +45,7 @@ local function close_if_complete(name)
     return
   end
   opened[name] = nil
-  local batch, keep = use('tables').to_map(call('HGETALL', BATCH .. name)), context.input.keep
+  local batch, keep = use('tables').to_map(call('HGETALL', BATCH .. name)), use('retention')
   if not batch.callback then
     return call('ZADD', INDEX, context.now + keep.dead_ttl, name)
   end

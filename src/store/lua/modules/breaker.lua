@@ -32,6 +32,17 @@ function breaker.throttle(job, delay)
   end
 end
 
+-- Workers set the handler's jobs aside as they come to them, so the queue's other jobs go on.
+function breaker.throttle_handler(job, handler, delay)
+  if speaks_for_queue(job) then
+    context.count('throttled')
+    local handlers = state.throttled_handlers or {}
+    handlers[handler] = math.max(handlers[handler] or 0, context.now + math.min(delay, MAX_HOLD))
+    state.throttled_handlers = handlers
+    call('HSET', STATE, 'throttled_handlers', cmsgpack.pack(handlers))
+  end
+end
+
 -- If the breaker is open, the time before which it lets nothing start.
 function breaker.open_until()
   return settings and failures >= settings.failures and open_until

@@ -10,7 +10,7 @@ local endings = {}
 function endings.finish(job, how)
   local attempts = how.attempts or record.attempts(how.record or job.record)
   local outcome = how.outcome or use('outcome').of(job, how.state, attempts, how.reason)
-  local ttl = how.ttl or context.input.keep.result_ttl
+  local ttl = how.ttl or use('retention').result_ttl
   if how.state == 'dead' then
     use('dead').bury(job, outcome, how.record or job.record or record.EMPTY)
   end

@@ -39,7 +39,7 @@ function eviction.run(excess)
     local dropped = #lines - 1
     if expiry >= context.now then
       -- A member is not worth splitting to keep a thousandth more.
-      dropped = dropped * 1000 <= context.input.keep.max_results and dropped or math.min(dropped, excess)
+      dropped = dropped * 1000 <= use('retention').max_results and dropped or math.min(dropped, excess)
       delete(lines, dropped, expiry)
     end
     call('ZREM', INDEX, oldest[1])

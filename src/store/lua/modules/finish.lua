@@ -72,7 +72,7 @@ function finish.all(jobs)
   end
   local outrun = has_traces and jobs.ids and jobs.outcomes and context.has_key('notes') and find_outrun(origins)
   local expiry = jobs.outcomes and publish(jobs, ids, has_traces, outrun)
-  if (jobs.records or context.input.keep.keep_payloads or has_traces and context.has_key('logs'))
+  if (jobs.records or use('retention').keep_payloads or has_traces and context.has_key('logs'))
     and jobs.state ~= 'dead' then
     use('isolate').or_warn(ids[1], 'keep its history', use('archive').add, jobs, ids, origins, expiry)
   end

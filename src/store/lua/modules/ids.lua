@@ -104,7 +104,7 @@ end
 -- Whatever the ending, the entries that are already in the stream came while the job was unfinished.
 -- Comparing entry ids, not times, lets a job that is added in this millisecond run.
 local function boundary_for(state)
-  local ttl = state == 'succeeded' and context.input.keep.dedup_ttl or 0
+  local ttl = state == 'succeeded' and use('retention').dedup_ttl or 0
   if ttl == 0 then
     return use('backlog').last_added()
   end
@@ -117,7 +117,7 @@ end
 -- that is left out is 1.
 function ids.release(names, origins, attempts, state, boundary)
   -- A success that is remembered from now on outlasts every earlier ending.
-  local is_latest = not boundary and state == 'succeeded' and context.input.keep.dedup_ttl > 0
+  local is_latest = not boundary and state == 'succeeded' and use('retention').dedup_ttl > 0
   boundary = boundary or boundary_for(state)
   local time, start, finish = string.match(boundary, '^%d+'), boundary .. ' ' .. state .. ' ', ' ' .. context.now
   local earlier = is_latest and {} or call('HMGET', ENDED, unpack(names))

@@ -1,7 +1,7 @@
 -- Holding one key for its upstream's sake, as breaker.lua does for a queue, and disabling it.
 
-local context, key_state = use('context'), use('key_state')
-local call, NOW, limits = redis.call, context.now, use('state').limits
+local context, key_state, state = use('context'), use('key_state'), use('state')
+local call, NOW, limits = redis.call, context.now, state.limits
 
 local key_failures = {}
 
@@ -13,6 +13,11 @@ function key_failures.throttle(name, delay)
   local hold = math.min(delay, MAX_HOLD)
   context.count('throttled')
   key_state.save(name, hold, { hold_until = math.max(key_state.of(name).hold_until, NOW + hold) })
+  if limits.hold ~= 'key' then
+    state.keys_throttled_until = math.max(state.keys_throttled_until, NOW + hold)
+    call('HSET', context.prefix .. 'state', 'keys_throttled_until', state.keys_throttled_until)
+    key_state.gate_keys()
+  end
 end
 
 local function announce(name, reason)

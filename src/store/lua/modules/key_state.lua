@@ -28,14 +28,19 @@ function key_state.controls(name)
   return controls[name] or NONE
 end
 
+-- From now on, each key is asked whether its jobs may start.
+function key_state.gate_keys()
+  call('HSET', context.prefix .. 'state', 'controls', '1')
+  state.has_controls, state.gates_keys, state.limits_keys, state.is_restricted = true, true, true, true
+end
+
 -- `change` alters a copy of the key's controls.
 function key_state.change_controls(name, change)
   local own = cjson.decode(call('HGET', key_state.CONTROLS, name) or '{}')
   change(own)
   if next(own) then
     call('HSET', key_state.CONTROLS, name, cjson.encode(own))
-    call('HSET', context.prefix .. 'state', 'controls', '1')
-    state.has_controls, state.gates_keys, state.limits_keys, state.is_restricted = true, true, true, true
+    key_state.gate_keys()
   else
     call('HDEL', key_state.CONTROLS, name)
   end
@@ -98,7 +103,7 @@ function key_state.allowance(name)
     return 0
   end
   local most = math.huge
-  if limits.hold == 'key' then
+  if limits.hold == 'key' or state.keys_throttled_until > NOW then
     local is_open = key_state.is_breaker_open(name)
     local opens_at = math.max(key_state.of(name).hold_until, is_open and key_state.of(name).open_until or 0)
     if opens_at > NOW then

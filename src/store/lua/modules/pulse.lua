@@ -26,6 +26,7 @@ local function follow_clock(step)
     call('ZINCRBY', workers, -step, name)
   end
   call('DEL', context.prefix .. 'idle')
+  call('HDEL', STATE, 'throttled_handlers')
   call('HSET', STATE, 'restamp_from', '-', 'clock_step', step, 'clock_stepped_at', NOW)
 end
 

@@ -20,7 +20,7 @@ function results.store(ids, outcomes, ttl, are_entries)
   local name = string.format('%d.%06d.%s%04d\n', context.now_us / 1000000, context.now_us % 1000000,
     are_entries and 'plain' or '', stored)
   call('ZADD', PREFIX .. 'results', expiry, name .. table.concat(ids, '\n'))
-  local excess = call('HINCRBY', PREFIX .. 'state', 'results', #ids) - context.input.keep.max_results
+  local excess = call('HINCRBY', PREFIX .. 'state', 'results', #ids) - use('retention').max_results
   if excess > 0 then
     use('eviction').run(excess)
   end

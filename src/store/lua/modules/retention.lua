@@ -1,22 +1,39 @@
--- How long a queue keeps what has ended. Workers save theirs as `keep` in `state`.
+-- How long, and how much, a queue keeps of what has ended. Durations are in milliseconds.
+--
+-- What applied last is saved as `keep` in `state`. A worker goes by what it has been given, and else by the
+-- saved value or the default, whichever keeps more. Everyone else follows the workers, but `serve` can keep more.
+--
+-- Inputs  keep, the settings that the caller has been given; consumer or for_worker, if it is a worker
 
-local context = use('context')
-local call, STATE = redis.call, context.prefix .. 'state'
+local context, stored = use('context'), use('state').keep
+local input = context.input
 
-local retention = {}
+local DEFAULTS = { result_ttl = 3600000, dedup_ttl = 3600000, dead_ttl = 2592000000, max_results = 1000000,
+  max_history = 33554432 }
 
--- Replaces the input `keep` with that of the queue's workers, if there have been any.
-function retention.use_saved()
-  local saved = call('HGET', STATE, 'keep')
-  context.input.keep = saved and cjson.decode(saved) or context.input.keep
+local own, saved = input.keep or {}, stored and cjson.decode(stored) or {}
+local is_worker = input.consumer or input.for_worker
+
+local retention = { keep_payloads = is_worker and own.keep_payloads or not is_worker and saved.keep_payloads }
+for name, default in pairs(DEFAULTS) do
+  if is_worker then
+    retention[name] = own[name] or math.max(saved[name] or 0, default)
+  else
+    retention[name] = math.max(own[name] or 0, saved[name] or own[name] or default)
+  end
 end
 
+-- Nothing is saved of the defaults, so most queues have nothing to read.
 function retention.save()
-  local saved = cjson.decode(call('HGET', STATE, 'keep') or '{}')
-  for name, value in pairs(context.input.keep) do
-    saved[name] = value
+  saved.keep_payloads = retention.keep_payloads or nil
+  for name, default in pairs(DEFAULTS) do
+    saved[name] = retention[name] ~= default and retention[name] or nil
   end
-  call('HSET', STATE, 'keep', cjson.encode(saved))
+  if next(saved) then
+    redis.call('HSET', context.prefix .. 'state', 'keep', cjson.encode(saved))
+  else
+    redis.call('HDEL', context.prefix .. 'state', 'keep')
+  end
 end
 
 return retention

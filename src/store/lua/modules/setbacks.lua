@@ -28,7 +28,8 @@ local function schedule(jobs, has_run)
       retrying[#retrying + 1] = job.origin
     end
     if context.has_key('notes') then
-      call('HDEL', PREFIX .. 'notes', 'progress:' .. job.origin, job.has_failed and 'checkpoint:' .. job.origin or '')
+      call('HDEL', PREFIX .. 'notes', 'progress:' .. job.origin,
+        job.clears_checkpoint and 'checkpoint:' .. job.origin or '')
     end
   end
   call('ZADD', PREFIX .. 'scheduled', unpack(scheduled))
@@ -53,23 +54,34 @@ end
 -- instead, if a breaker finds the upstream down.
 local function is_excused(settled, i, job, report)
   local excuse = settled.excuses and settled.excuses[i]
+  job.clears_checkpoint = settled.clears_checkpoints and settled.clears_checkpoints[i]
   local has_failed = excuse or settled.cause == 'retry' or settled.state == 'dead'
   local is_down = has_failed and (limits.key_breaker or limits.disable_after_ms) and tell_key(job, 'failure', excuse)
   if is_down or excuse and use('breaker').failure() then
-    job.due, job.new_record, job.has_failed = context.now + excuse[1], excuse[2], true
+    job.due, job.new_record = context.now + excuse[1], excuse[2]
     report.excused = report.excused or {}
     table.insert(report.excused, job.entry)
     return true
   end
 end
 
+-- The queue's `hold` says whom back-pressure holds. Without that, the worker does.
+local function throttle(settled, i, job)
+  local handler = settled.handlers and settled.handlers[i]
+  if limits.hold == 'key' or limits.hold ~= 'queue' and settled.cause == 'throttle_key' then
+    tell_key(job, 'throttle', settled.times[i])
+  elseif handler and limits.hold ~= 'queue' then
+    use('breaker').throttle_handler(job, handler, settled.times[i])
+  else
+    use('breaker').throttle(job, settled.times[i])
+  end
+end
+
 -- Does what a job's reason to wait means for other jobs. Gives false if it is not to wait after all.
 local function act_on_cause(settled, i, job)
   local cause = settled.cause
-  if cause == 'throttle' and limits.hold == 'key' then
-    tell_key(job, 'throttle', settled.times[i])
-  elseif cause == 'throttle' then
-    use('breaker').throttle(job, settled.times[i])
+  if cause == 'throttle' or cause == 'throttle_key' then
+    throttle(settled, i, job)
   elseif cause == 'disable' then
     tell_key(job, 'disable', settled.reasons[i])
   elseif cause == 'replace' then
@@ -80,7 +92,8 @@ local function act_on_cause(settled, i, job)
   return not (job.id ~= job.origin and context.has_key('notes') and use('replacing').supersede_if_replaced(job))
 end
 
--- Columns: times, which are absolute for the causes 'delay' and 'replace'; records; excuses; reasons; max_waits.
+-- Columns: times, which are absolute for the causes 'delay' and 'replace'; records; excuses; reasons; max_waits;
+-- handlers; clears_checkpoints.
 function setbacks.park(settled, report)
   local jobs, cause = use('owned').read(settled), settled.cause
   local waiting, counted = {}, { retried = 0, snoozed = 0 }
@@ -94,8 +107,8 @@ function setbacks.park(settled, report)
     else
       job.due, job.new_record = has_run and context.now + time or time, settled.records[i]
       if cause == 'retry' then
-        job.has_failed, counted.retried = true, counted.retried + 1
-      elseif has_run then
+        counted.retried = counted.retried + 1
+      elseif has_run and cause ~= 'defer' then
         counted.snoozed = counted.snoozed + 1
       end
       job = act_on_cause(settled, i, job) and job or nil
@@ -116,7 +129,7 @@ function setbacks.park(settled, report)
   context.count('snoozed', counted.snoozed)
 end
 
--- Columns: outcomes, attempts, records, ids, excuses, payloads.
+-- Columns: outcomes, attempts, records, ids, excuses, payloads, clears_checkpoints.
 function setbacks.finish(settled, report)
   for i, id in ipairs(settled.entries) do
     -- If the body was deleted from outside, the outcome is still worth keeping.

@@ -35,6 +35,7 @@ function settle.all(settlements, report)
   for _, jobs in ipairs(settlements) do
     local entries = jobs.entries
     if jobs.outcomes_at then
+      jobs.ttl = jobs.ttl or use('retention').result_ttl
       jobs.outcomes = { unpack(ARGV, jobs.outcomes_at, jobs.outcomes_at + #entries - 1) }
     end
     if jobs.verb == 'hand_back' then

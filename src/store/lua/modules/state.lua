@@ -5,13 +5,17 @@
 --   paused       set while the queue is paused
 --   hold_until   no job starts before this, because the upstream asked for that
 --   epoch:NAME   the worker's calls from before this epoch are ignored
---   controls     set while some key has controls (key_state.lua), and until the jobs that they held are through
+--   controls     set while some key has controls (key_state.lua) or is throttled, and until the held jobs are through
+--   keys_throttled_until   no key is throttled after this
+--   throttled_handlers     MessagePack: for each handler, the time before which it is to start no job
+--   keep         see retention.lua
 --   direct, pulse, direct_pulse   see direct.lua
 
 local context = use('context')
 
 local fields = redis.call('HMGET', context.prefix .. 'state', 'limits', 'overrides', 'paused', 'hold_until',
-  'epoch:' .. (context.input.consumer or ''), 'direct', 'pulse', 'direct_pulse', 'controls')
+  'epoch:' .. (context.input.consumer or ''), 'direct', 'pulse', 'direct_pulse', 'controls', 'keys_throttled_until',
+  'throttled_handlers', 'keep')
 
 -- The limits that apply: those of job/limits.rs, each absent or false if there is none.
 local limits = fields[1] and fields[1] ~= '{}' and cjson.decode(fields[1]) or {}
@@ -36,6 +40,14 @@ end
 local gates_keys = (limits.per_key_rate or limits.hold == 'key' or fields[9]) and true
 local hold_until = tonumber(fields[4]) or 0
 
+local throttled_handlers
+for handler, time in pairs(fields[11] and cmsgpack.unpack(fields[11]) or {}) do
+  if time > context.now then
+    throttled_handlers = throttled_handlers or {}
+    throttled_handlers[handler] = time
+  end
+end
+
 return {
   limits = limits,
   is_declared = fields[1] and true,
@@ -44,6 +56,9 @@ return {
   limits_keys = gates_keys or limits.per_key and true,
   is_paused = fields[3] and true,
   hold_until = hold_until,
+  keys_throttled_until = tonumber(fields[10]) or 0,
+  throttled_handlers = throttled_handlers,
+  keep = fields[12],
   epoch = tonumber(fields[5]) or 0,
   allows_direct = fields[6] and fields[7] == fields[8],
   -- Whether anything at all may stand between a job and a free slot.

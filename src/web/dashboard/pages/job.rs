@@ -200,10 +200,10 @@ fn contents(view: &View<'_>, job: &JobInfo) -> Markup {
 }
 
 fn output(view: &View<'_>, outcome: &Outcome) -> Markup {
-    if outcome.output_dropped {
-        return html! { p.notice { "The output was dropped, because Redis had reached maxmemory." } };
+    if let Some(why) = outcome.why_no_output() {
+        return html! { p.notice { "The output is not stored: " (why) "." } };
     }
-    let title = if outcome.output_truncated { "Output, truncated at max_output" } else { "Output" };
+    let title = if outcome.output_redacted { "Output, without a credential" } else { "Output" };
     let bytes = outcome.output_binary().or_else(|| outcome.output::<String>().ok().map(Into::into));
     let json = Some(outcome.output_json()).filter(|json| *json != "null");
     html! { @if let Some(bytes) = bytes.as_deref().or(json.map(str::as_bytes)) { (value(view, title, bytes, None)) } }

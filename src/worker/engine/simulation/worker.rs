@@ -159,7 +159,7 @@ fn decide(run: &Run, chance: &mut Rng) -> End {
         }
         _ => Next::Park { due: Due::Retry(Duration::from_millis(chance.u64(..LEASE / 2))), record },
     };
-    End::Decided(Settlement::new(run.job.1.fence, next, Duration::ZERO, None, 0))
+    End::Decided(Settlement::new(run.job.1.fence, next, None, None, 0))
 }
 
 /// Some of the first jobs are workflows, and so are some of their children.
@@ -173,9 +173,7 @@ fn suspend(taken: Taken, chance: &mut Rng) -> End {
     let (first, group_size) = (Slot { group: 0, index: 0 }, jobs.len());
     suspension.writes.children.push(NewChildren { first, group_size, jobs });
     let next = Next::Suspend { record: Record::default() };
-    End::Decided(
-        Settlement::new(taken.fence, next, Duration::ZERO, None, 0).with_suspension(suspension),
-    )
+    End::Decided(Settlement::new(taken.fence, next, None, None, 0).with_suspension(suspension))
 }
 
 /// What the driver makes of a job in a reply.

@@ -1,16 +1,16 @@
-//! Keeps secrets out of what is stored and logged.
+//! Keeps secrets out of logs and errors.
 
-use std::sync::{PoisonError, RwLock};
+use std::sync::{LazyLock, Mutex, PoisonError, RwLock};
 
 use regex::bytes::Regex;
 
-/// Hiding a shorter value would mangle answers, and protect nothing.
-#[cfg(any(feature = "cli", test))]
+/// Hiding a shorter value would mangle messages, and protect nothing.
 const MIN_HIDDEN: usize = 4;
+/// A shorter value could be in an answer by chance, so it never changes an output.
+#[cfg(feature = "cli")]
+const MIN_CREDENTIAL: usize = 16;
 /// A longer secret is hidden in pieces, to keep each pattern small.
-#[cfg(any(feature = "cli", test))]
 const PIECE: usize = 256;
-#[cfg(any(feature = "cli", test))]
 const VALUES_KEPT: usize = 8;
 /// The most bytes that one byte of a secret can take, as in `&#x0026;`.
 const MAX_GROWTH: usize = 8;
@@ -20,20 +20,19 @@ const HIDDEN: &[u8] = b"[redacted]";
 /// call the same API.
 static SECRETS: RwLock<Vec<Secret>> = RwLock::new(Vec::new());
 
-#[cfg_attr(not(any(feature = "cli", test)), expect(dead_code))]
 struct Secret {
     text: String,
     pattern: Regex,
     /// How often it has been hidden, and not forgotten.
     uses: usize,
+    /// It is known to be a secret, and not only taken for one to be safe.
+    is_credential: bool,
 }
 
 /// The last values of a secret that is renewed. Keeping them all would slow a worker down as the weeks pass.
-#[cfg(any(feature = "cli", test))]
 #[derive(Default)]
-pub(super) struct Rotation(std::collections::VecDeque<Vec<String>>);
+pub(crate) struct Rotation(std::collections::VecDeque<Vec<String>>);
 
-#[cfg(any(feature = "cli", test))]
 impl Rotation {
     /// Hides the parts of a new value, and forgets those of one that is long past.
     pub fn hide(&mut self, parts: Vec<String>) {
@@ -52,7 +51,6 @@ impl Rotation {
     }
 }
 
-#[cfg(any(feature = "cli", test))]
 fn pieces(secret: &str) -> Vec<String> {
     // A program's output is logged a line at a time.
     let lines = secret
@@ -66,24 +64,59 @@ fn pieces(secret: &str) -> Vec<String> {
 }
 
 /// Makes [`redact`] remove this value, however URLs, JSON or HTML spell each of its characters.
-#[cfg(any(feature = "cli", test))]
 pub(crate) fn hide(secret: &str) {
+    learn(secret, true);
+}
+
+/// Like [`hide`], for a value that may just as well be harmless. It is never taken out of an output.
+#[cfg(feature = "cli")]
+pub(crate) fn hide_in_case(text: &str) {
+    learn(text, false);
+}
+
+/// Like [`hide`], for a password of Redis, which is read again and again and may be renewed.
+pub(crate) fn hide_password(password: &str) {
+    static RECENT: LazyLock<Mutex<Rotation>> = LazyLock::new(Mutex::default);
+    let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    if !recent.0.iter().flatten().any(|known| known == password) {
+        recent.hide(vec![password.to_owned()]);
+    }
+}
+
+fn learn(secret: &str, is_credential: bool) {
     let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
     for text in pieces(secret) {
         match secrets.iter_mut().find(|known| known.text == text) {
-            Some(known) => known.uses += 1,
+            Some(known) => {
+                known.uses += 1;
+                known.is_credential |= is_credential;
+            }
             None => {
-                let pattern: String =
-                    text.chars().map(|character| format!("(?:{})", spellings(character))).collect();
-                let pattern =
-                    Regex::new(&pattern).expect("the pattern is escaped, and of bounded size");
-                secrets.push(Secret { text, pattern, uses: 1 });
+                let pattern = Regex::new(&pattern_of(&text))
+                    .expect("the pattern is escaped, and of bounded size");
+                secrets.push(Secret { text, pattern, uses: 1, is_credential });
             }
         }
     }
 }
 
-#[cfg(any(feature = "cli", test))]
+/// The credentials that a request carries in any of its `parts`: those of this process, and those of `own`.
+#[cfg(feature = "cli")]
+pub(crate) fn credentials_in(parts: &[&[u8]], own: &[String]) -> Vec<String> {
+    let is_long = |text: &&String| text.chars().count() >= MIN_CREDENTIAL;
+    let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    let known = (secrets.iter().filter(|known| known.is_credential && is_long(&&known.text)))
+        .filter(|known| parts.iter().any(|part| known.pattern.is_match(part)))
+        .map(|known| &known.text);
+    let own = (own.iter().filter(is_long))
+        .filter(|text| parts.iter().any(|part| may_hold(&String::from_utf8_lossy(part), text)));
+    known.chain(own).cloned().collect()
+}
+
+fn pattern_of(secret: &str) -> String {
+    secret.chars().map(|character| format!("(?:{})", spellings(character))).collect()
+}
+
 fn spellings(character: char) -> String {
     let literal = regex::escape(&character.to_string());
     if character.is_ascii_alphanumeric() {
@@ -110,14 +143,14 @@ fn spellings(character: char) -> String {
 }
 
 /// How far past a limit to read, so that a secret which straddles it is still recognised.
-pub(super) fn margin() -> usize {
+pub(crate) fn margin() -> usize {
     let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
     secrets.iter().map(|known| known.text.len() * MAX_GROWTH).max().unwrap_or(0)
 }
 
 /// `cut` says that the bytes are the start of something longer. Their last [`margin`] could then end
 /// in part of a secret, so it is blanked. The length stays, so that the cut still shows.
-pub(super) fn redact(bytes: Vec<u8>, cut: bool) -> Vec<u8> {
+pub(crate) fn redact(bytes: Vec<u8>, cut: bool) -> Vec<u8> {
     let end = if cut { bytes.len().saturating_sub(margin()) } else { bytes.len() };
     let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
     let mut found: Vec<_> = secrets
@@ -142,20 +175,24 @@ pub(super) fn redact(bytes: Vec<u8>, cut: bool) -> Vec<u8> {
     clean
 }
 
-/// Removes secrets that only one job knows. There may be too many of those to keep a pattern for each.
+/// Every spelling keeps the letters and digits, so most texts need no pattern at all.
 #[cfg(feature = "cli")]
-pub(super) fn redact_these(bytes: Vec<u8>, secrets: &[&str]) -> Vec<u8> {
+fn may_hold(text: &str, secret: &str) -> bool {
+    let mut runs = secret.split(|character: char| !character.is_ascii_alphanumeric());
+    secret.len() >= MIN_HIDDEN && runs.all(|run| text.contains(run))
+}
+
+/// Removes just these secrets. Those that only one job knows may be too many to keep a pattern for each.
+#[cfg(feature = "cli")]
+pub(crate) fn redact_these(bytes: Vec<u8>, secrets: &[String]) -> Vec<u8> {
+    if secrets.is_empty() {
+        return bytes;
+    }
     let text = String::from_utf8_lossy(&bytes);
-    // Every spelling keeps the letters and digits, so most replies need no pattern at all.
-    let may_occur = |secret: &&&str| {
-        let mut runs = secret.split(|character: char| !character.is_ascii_alphanumeric());
-        secret.len() >= MIN_HIDDEN && runs.all(|run| text.contains(run))
-    };
-    let patterns: Vec<String> = (secrets.iter().filter(may_occur))
-        .map(|secret| {
-            secret.chars().map(|character| format!("(?:{})", spellings(character))).collect()
-        })
-        .collect();
+    let mut present = Vec::from_iter(secrets.iter().filter(|secret| may_hold(&text, secret)));
+    // Of two that start alike, the longer has to be tried first.
+    present.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    let patterns = Vec::from_iter(present.into_iter().map(|secret| pattern_of(secret)));
     match patterns.is_empty() {
         true => bytes,
         // Only a huge secret makes a pattern too large.

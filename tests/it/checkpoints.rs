@@ -1,0 +1,41 @@
+//! What clears a checkpoint, and what does not.
+
+use ackline::{Context, Failure, Handler, Handlers};
+use serde_json::json;
+
+use crate::pool::pool;
+use crate::support::Rig;
+
+#[tokio::test]
+async fn a_pools_checkpoint_outlasts_timeouts_and_crashes_and_not_a_failure_that_it_reports() {
+    for config in ["", "queues.q.breaker = { failures = 100, cooldown = '1h' }"] {
+        let rig = Rig::start().await;
+        rig.write("ackline.toml", config);
+        let _worker = pool(&rig, "--concurrency 1 --backoff 1ms --timeout 3s", 1);
+        for (endings, count) in
+            [(json!(["timeout", "crash", "done"]), 3), (json!(["crash", "fail", "done"]), 1)]
+        {
+            let id = rig.xadd(&[("type", "counting"), ("payload", &endings.to_string())]).await;
+            assert_eq!(rig.success(&id, 3).await, count, "{endings}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_rust_handlers_checkpoint_outlasts_a_panic_and_a_forced_stop() {
+    let rig = Rig::start().await;
+    let count = async |(): (), context: Context| {
+        let count = context.checkpoint().await?.unwrap_or(0) + 1;
+        context.save_checkpoint(&count).await?;
+        match context.attempt() {
+            1 => panic!("as the test asks"),
+            2 => std::future::pending().await,
+            _ => Ok::<u32, Failure>(count),
+        }
+    };
+    let brief = std::time::Duration::from_millis(1);
+    let handler =
+        Handler::new(count).policy(ackline::Policy::new().backoff(brief).kill_after(brief));
+    rig.embed(Handlers::new().catch_all(handler), |worker| worker);
+    assert_eq!(rig.success(&rig.xadd(&[("payload", "null"), ("timeout", "3s")]).await, 3).await, 3);
+}
