@@ -39,9 +39,11 @@ pub(crate) enum FailureKind {
     /// A retry after this long, in place of the backoff.
     RetryIn(Duration),
     /// A retry, after the handler's process has died. The handler itself has reported nothing.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Crashed,
     Permanent,
     /// Permanent even if the run was told to stop, since another would repeat its effect.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Unrepeatable,
     /// The run was cut short through no fault of the job, which starts again at once.
     Interrupted,
@@ -65,8 +67,10 @@ pub(crate) enum Upstream {
     /// All of its queue.
     Queue,
     /// Those of its handler.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Handler,
     /// Those of its key, since the URL or the credentials are a customer's.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Key,
 }
 
