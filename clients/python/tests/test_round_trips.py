@@ -13,9 +13,9 @@ from functools import partial
 
 import pytest
 from apps import round_trips
-from apps.shapes import SHAPES, generate
+from apps.shapes import SHAPES, Event, Login, generate
 from conftest import Worker
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from ackline import EncodeError, OutputError
 
@@ -57,7 +57,7 @@ def naming(seed):
         raise
 
 
-def check(send, field, *, unset=True, zones=False):
+def check(send, field, *, unset=True, zones=False, must_refuse=lambda _: False):
     """`send` returns the text of a refusal, or a function that waits for that or for what has arrived."""
 
     def start(seed):
@@ -70,10 +70,11 @@ def check(send, field, *, unset=True, zones=False):
         with naming(seed):
             arrivals = sent() if callable(sent) else sent
             if isinstance(arrivals, str):
-                assert is_spoiled, f"an ordinary value was refused: {arrivals}"
+                assert is_spoiled or must_refuse(value), f"an ordinary value was refused: {arrivals}"
                 assert arrivals.startswith(tuple(field + next for next in " .["))
                 refused += 1
                 continue
+            assert not must_refuse(value)
             for arrived in arrivals:
                 if fingerprint(arrived, unset=unset, zones=zones) != fingerprint(value, unset=unset, zones=zones):
                     # A declared float takes an int, and a declared dict or str takes a subclass.
@@ -92,6 +93,18 @@ def plainly(value):
     if isinstance(value, list | tuple):
         return isinstance(value, list), [plainly(item) for item in value]
     return (value.isoformat(),) if isinstance(value, datetime) else value
+
+
+def hides_something(value):
+    """An event's serializer shows only a part of its time."""
+    if isinstance(value, Event) or (isinstance(value, Login) and "salt" in value.model_fields_set):
+        return True
+    if isinstance(value, SecretStr):
+        return str(value) != value.get_secret_value()
+    if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        value = vars(value)
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return any(map(hides_something, items))
 
 
 def read(witness):
@@ -125,7 +138,7 @@ def test_outputs(client, queue):
     def send(seed, shape, value):
         return partial(receive, round_trips.TASKS[shape][1].using(queue=queue).prepare(seed))
 
-    check(send, "output", unset=False)
+    check(send, "output", unset=False, must_refuse=hides_something)
 
 
 def test_step_results_before_and_after_a_replay(client, queue):

@@ -1,8 +1,11 @@
 """What is accepted, what is refused and how that is said, in the test mode."""
 
+import dataclasses
+import functools
 import json
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar, copy_context
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Unpack
@@ -10,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from apps.shapes import Aliased, Camel, Cat, Colour, Event, Item, Kitten, Login, Order, Patch, Price, nested
-from pydantic import BaseModel, Field, Json, PrivateAttr
+from pydantic import BaseModel, Field, Json, PlainSerializer, PrivateAttr, SecretStr
 from typing_extensions import TypedDict
 
 from ackline import App, ChildFailed, EncodeError, NewJob, OutputError, current_job, testing
@@ -25,6 +28,47 @@ class Cached(BaseModel):
 class Settings(BaseModel):
     retries: int = None
     extra: Json[list[int]] = "[]"
+
+
+TENANT = ContextVar("tenant", default="public")
+
+
+class Stamped(BaseModel):
+    _day: date = PrivateAttr(default_factory=date.today)
+
+
+@dataclasses.dataclass
+class Report:
+    day: date = dataclasses.field(init=False, default_factory=date.today)
+
+
+@dataclasses.dataclass
+class Basket:
+    prices: list[int]
+    total: int = dataclasses.field(init=False)
+
+    def __post_init__(self):
+        self.total, self.coupons, self.tenant = sum(self.prices), [], TENANT.get()
+
+    @functools.cached_property
+    def dearest(self):
+        return max(self.prices)
+
+
+class Account(BaseModel):
+    name: str = "ada"
+    password_hash: str = Field("", exclude=True)
+    token: SecretStr | None = None
+    card: Annotated[str, PlainSerializer(lambda card: card and "****")] = ""
+
+
+class Row(TypedDict):
+    name: str
+    password_hash: Annotated[str, Field(exclude=True)]
+
+
+class Table(BaseModel):
+    rows: list[Row]
 
 
 def changed(model, **attributes):
@@ -71,6 +115,10 @@ def send(annotation, sent):
         (list[Cat], [Kitten(name="hunter2")], "value[0]", "has the type Kitten, and would arrive as Cat"),
         (Price, Price(cents=2), "value.cents", "safe to run twice"),
         (Cached, changed(Cached(), _token="hunter2"), "value._token", "private attribute"),
+        (Stamped, Stamped(), "value._day", "private attribute"),
+        (Report, Report(), "value.day", "not a parameter of the constructor"),
+        (Basket, changed(Basket([1]), coupons=["hunter2"]), "value.coupons", "not a parameter of the constructor"),
+        (deque[int], deque([1], maxlen=2), "value", "another maxlen"),
         (Order, Order(items=[], total=float("nan")), "value.total", "is NaN"),
         (Order, changed(Order(items=[]), items=[Item(DAY), Item("hunter2")]), "value.items[1].due", "does not fit"),
     ],
@@ -105,6 +153,18 @@ def test_generated_and_changed_defaults_keep_their_values_and_stay_unset():
     arrived = send(tuple[Event, Patch], (event, patch))
     assert arrived == (event, patch)
     assert [each.model_fields_set for each in arrived] == [{"at"}, {"name"}]
+
+
+def test_state_that_a_constructor_derives_arrives_unless_it_comes_from_the_callers_context():
+    def send_as(tenant):
+        TENANT.set(tenant)
+        basket = Basket([1, 2])
+        assert basket.dearest == 2
+        return send(Basket, basket)
+
+    assert vars(copy_context().run(send_as, "public")) == vars(Basket([1, 2]))
+    with pytest.raises(EncodeError, match=r"^value\.tenant "):
+        copy_context().run(send_as, "acme")
 
 
 def test_an_argument_keeps_its_time_zone():
@@ -150,6 +210,18 @@ def test_a_decimal_from_another_producer_keeps_all_its_digits():
 
     with testing.capture(app) as jobs:
         assert jobs.run(NewJob("default", "pay", b'{"amount":12345678901234567.89}')).output == "12345678901234567.89"
+
+
+def test_a_long_number_beside_a_decimal_is_an_ordinary_float():
+    app = App()
+
+    @app.task
+    def pay(amount: Decimal, details):
+        return details
+
+    with testing.capture(app) as jobs:
+        run = jobs.run(NewJob("default", "pay", b'{"amount":1,"details":{"rates":[0.10000000000000001]}}'))
+    assert run.output == {"rates": [0.1]}
 
 
 def test_bytes_that_look_like_json_arrive_as_they_are_or_are_refused():
@@ -198,6 +270,37 @@ def test_a_computed_field_that_its_model_would_refuse_is_left_out():
         return Camel(dueOn=DAY, pair=(1, 2))
 
     assert arrival(make) == make()
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "path"),
+    [
+        (Account, Account(password_hash="hunter2"), "output.password_hash"),
+        (list[Account], [Account(token="hunter2")], "output[0].token"),
+        (Account, Account(card="hunter2"), "output.card"),
+        (Table, Table(rows=[{"name": "ada", "password_hash": "hunter2"}]), "output.rows[0].password_hash"),
+        (dict[str, Any], {"token": SecretStr("hunter2")}, "output.token"),
+    ],
+)
+def test_an_output_never_shows_what_its_type_hides(annotation, value, path):
+    app = App()
+
+    @app.task
+    def sign_up() -> annotation:
+        return value
+
+    with testing.capture(app) as jobs:
+        run = jobs.run(sign_up.prepare())
+    assert run.state == "succeeded"
+    assert run.output_error.startswith(f"{path} ")
+    assert "hunter2" not in repr(run)
+
+
+def test_an_output_whose_hidden_fields_are_not_set_is_stored():
+    def sign_up() -> tuple[Account, Aliased]:
+        return Account(), Aliased(address={"lines": ["", "Oslo"]})
+
+    assert arrival(sign_up) == sign_up()
 
 
 def test_an_output_that_belies_its_annotation_is_not_stored():

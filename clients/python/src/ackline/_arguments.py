@@ -14,6 +14,7 @@ from pydantic_core import from_json
 from . import _signature
 from ._codec import DecodeError, EncodeError, hints, notes
 from ._codec.arguments import ArgumentsCodec
+from ._codec.visitor import visit
 from ._errors import PermanentError, unknown_arguments
 from ._job import Job
 from ._new_job import Payload
@@ -84,6 +85,8 @@ class Arguments:
             if error.unknown:
                 raise unknown_arguments(self._name, error.unknown) from None
             raise PermanentError(f"the payload does not fit {self._name}: {error}") from None
+        if self.codec.has_decimals:
+            value = visit(value, "", _LongNumber, lambda number, _: float(number))
         return value if job._notes is None else notes.apply(value, from_json(job._notes))
 
     # These are made late, since annotations may name classes that are defined after the task.

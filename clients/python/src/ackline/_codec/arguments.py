@@ -1,11 +1,12 @@
 """The codec of a function's parameters."""
 
+import contextvars
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import pydantic
-from pydantic_core import core_schema, to_json
+from pydantic_core import core_schema, from_json, to_json
 
 from . import notes, schemas
 from .codec import ARGUMENTS, Codec, comparison_for
@@ -31,7 +32,9 @@ class ArgumentsCodec(Codec):
             behavior: Any = "forbid" if rest is None else "allow"
             schema = core_schema.typed_dict_schema(fields, extras_schema=rest, extra_behavior=behavior)
         super().__init__({"type": "definitions", "schema": schema, "definitions": definitions})
-        self.has_decimals = any(node["type"] == "decimal" for node in schemas.nodes([schema, definitions]))
+        nodes = list(schemas.nodes([schema, definitions]))
+        self.has_decimals = any(node["type"] == "decimal" for node in nodes)
+        self._has_unsent_state = any(node.get("post_init") or node.get("init") is False for node in nodes)
         self._whole = whole
         # Arguments are always written under the names by which they are read.
         self._rename = None
@@ -43,7 +46,18 @@ class ArgumentsCodec(Codec):
         if data := self._encode_builtins(value):
             return data, None
         data, taken = self._encode_any(value, name, ARGUMENTS), notes.take(value)
+        if self._has_unsent_state:
+            self._check_elsewhere(value, data, name)
         return data, to_json(taken).decode() if taken else None
+
+    def _check_elsewhere(self, value: object, data: bytes, name: str) -> None:
+        """The job does not have the caller's context variables, from which a constructor may take a tenant."""
+        try:
+            arrived = contextvars.Context().run(self.decode, from_json(data), name)
+        except Exception:
+            # The worker's process may set what is missing when it starts. If it does not, the job fails in the open.
+            return
+        self._compare(value, arrived, name)
 
     def _given(self, value: Any, arrived: Any) -> Any:
         return arrived if self._whole else {name: arrived[name] for name in value}

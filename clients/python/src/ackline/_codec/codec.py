@@ -25,7 +25,13 @@ _UNGUIDED = Writer(guided=False), Writer(guided=False, sparse=True)
 _VERBATIM = Writer(verbatim=True)
 # The ways to write each kind of value, best first. An output is also for readers that know no defaults or aliases.
 ARGUMENTS = (Writer(), Writer(sparse=True), *_UNGUIDED, _VERBATIM)
-OUTPUT = (Writer(verbatim=True, public=True), Writer(public=True), *ARGUMENTS)
+OUTPUT = (
+    Writer(verbatim=True, public=True),
+    Writer(public=True, discreet=True),
+    Writer(discreet=True),
+    Writer(sparse=True, discreet=True),
+    _VERBATIM,
+)
 STORED = (Writer(sparse=True), Writer(guided=False, sparse=True), Writer(), Writer(guided=False), _VERBATIM)
 
 DECLARE = "Pass the declared type, or declare this one with an annotation or as_type"

@@ -16,9 +16,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from .errors import EncodeError, member
-from .records import SECRETS, field_values, is_record
+from .records import SECRETS, field_values, is_generated, is_record, unsent_values
 
-_CHANGED = "would arrive changed. Pass the value as its validators leave it, or make them safe to run twice"
+_CHANGED = "would arrive changed. Make its validators safe to run twice, and see that its serializers lose nothing"
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -37,12 +37,15 @@ class Comparison:
         if type(sent) is not type(arrived) and not self._may_become(sent, arrived):
             kinds = f"has the type {type(sent).__name__}, and would arrive as {type(arrived).__name__}"
             raise EncodeError(path, f"{kinds}. {self.advice}")
+        if isinstance(sent, deque) and sent.maxlen != arrived.maxlen:
+            raise EncodeError(path, "would arrive with another maxlen. Pass a list")
         if isinstance(sent, SECRETS):
             self.check(sent.get_secret_value(), arrived.get_secret_value(), path)
         elif is_record(sent):
+            _check_unsent(sent, arrived, path)
             self._members(field_values(sent), field_values(arrived), path)
             if isinstance(sent, BaseModel):
-                self._model_state(sent, arrived, path)
+                self._fields_set(sent, arrived, path)
         elif isinstance(sent, Mapping):
             self._members(sent, arrived, path)
         elif isinstance(sent, set | frozenset):
@@ -90,14 +93,18 @@ class Comparison:
         if len(sent) != len(twins):
             raise EncodeError(path, _CHANGED)
 
-    def _model_state(self, sent: BaseModel, arrived: BaseModel, path: str) -> None:
+    def _fields_set(self, sent: BaseModel, arrived: BaseModel, path: str) -> None:
         was_set, is_set = sent.model_fields_set, arrived.model_fields_set
         for name in sorted(was_set ^ is_set if self.unset else was_set - is_set):
             raise EncodeError(member(path, name), "would differ in whether it counts as set. Give it a value")
-        private, other = sent.__pydantic_private__ or {}, arrived.__pydantic_private__ or {}
-        for name, value in private.items():
-            if name not in other or not _equal(value, other[name]):
-                raise EncodeError(member(path, name), "is a private attribute, which would be lost. Make it a field")
+
+
+def _check_unsent(sent: Any, arrived: Any, path: str) -> None:
+    other = unsent_values(arrived)
+    for name, value in unsent_values(sent).items():
+        if name not in other or not _equal(value, other[name]) or (is_generated(sent, name) and value):
+            kind = "a private attribute" if isinstance(sent, BaseModel) else "not a parameter of the constructor"
+            raise EncodeError(member(path, name), f"is {kind}, so it would be lost. Make it an ordinary field")
 
 
 def _generic_origin(model: BaseModel) -> type:

@@ -4,16 +4,14 @@ For a task's arguments, these travel beside the payload, as an object with a not
 without them, so other languages read it as they would any other.
 """
 
-from collections import deque
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any, TypeAlias
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
-from .errors import member
-from .records import field_infos, field_values, is_record
+from .records import field_infos
+from .visitor import visit
 
 FIELD = "python.notes"
 
@@ -31,7 +29,7 @@ def take(arguments: object) -> Notes:
             notes[path] = value.tzinfo.key
         return value
 
-    _visit(arguments, "", note)
+    visit(arguments, "", BaseModel | datetime, note)
     return notes
 
 
@@ -44,7 +42,7 @@ def apply(arguments: Any, notes: Notes) -> Any:
             return _in_zone(value, ZoneInfo(note))
         return value
 
-    return _visit(arguments, "", restore) if notes else arguments
+    return visit(arguments, "", BaseModel | datetime, restore) if notes else arguments
 
 
 def _in_zone(moment: datetime, zone: ZoneInfo) -> datetime:
@@ -53,22 +51,3 @@ def _in_zone(moment: datetime, zone: ZoneInfo) -> datetime:
         if (local := moment.replace(tzinfo=zone, fold=fold)).utcoffset() == moment.utcoffset():
             return local
     return moment.astimezone(zone)
-
-
-def _visit(value: Any, path: str, replace: Callable[[Any, str], Any]) -> Any:
-    """Call `replace` for each model and datetime, and put what it returns in that one's place."""
-    if isinstance(value, BaseModel | datetime):
-        value = replace(value, path)
-    if is_record(value):
-        for name, item in field_values(value).items():
-            if (new := _visit(item, member(path, name), replace)) is not item:
-                object.__setattr__(value, name, new)
-    elif isinstance(value, dict | list | deque):
-        for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
-            if (new := _visit(item, member(path, key), replace)) is not item:
-                value[key] = new
-    elif isinstance(value, tuple):
-        items = [_visit(item, member(path, index), replace) for index, item in enumerate(value)]
-        if any(new is not item for new, item in zip(items, value, strict=True)):
-            return getattr(value, "_make", tuple)(items)
-    return value

@@ -2,6 +2,7 @@
 
 Pydantic's serializers are made for showing a value: they mask secrets, drop excluded fields and turn NaN into null. So
 what they write is only a guide here. It is followed for leaves, and wherever a custom serializer has changed the shape.
+An output is shown to whoever reads the outcome, so there a value is refused if its serializer hides a part of it.
 """
 
 import dataclasses
@@ -15,12 +16,13 @@ from pydantic.fields import FieldInfo
 from pydantic_core import from_json, to_json
 
 from .errors import EncodeError, member
-from .records import SECRETS, field_infos, field_values, is_record
+from .records import EMPTY_FACTORIES, SECRETS, field_infos, field_values, is_derived, is_record
 
-# The worker stores an output that is any deeper as a string.
+# The worker does not store an output that is any deeper.
 MAX_DEPTH = 100
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, or contains itself. Flatten it"
 NO_GUIDE: Any = object()
+_HIDDEN = "is hidden by its type, and whoever reads the outcome would see it. Return a type without it, or an id"
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -34,9 +36,13 @@ class Writer:
     public: bool = False
     # Takes the guide as it is.
     verbatim: bool = False
+    # Refuses a secret, and a field that the guide leaves out.
+    discreet: bool = False
 
     def write(self, value: Any, guide: Any, path: str, depth: int = 0) -> Any:
         if isinstance(value, SECRETS):
+            if self.discreet:
+                raise EncodeError(path, _HIDDEN)
             return self.write(value.get_secret_value(), NO_GUIDE, path, depth)
         if isinstance(value, RootModel):
             return self.write(value.root, guide, path, depth)
@@ -61,6 +67,8 @@ class Writer:
         return [self.write(item, shown, f"{path}[{index}]", depth) for index, (item, shown) in pairs]
 
     def _mapping(self, value: Any, guide: Any, path: str, depth: int) -> Any:
+        if self.discreet and guide is not NO_GUIDE and len(guide) < len(value):
+            raise EncodeError(next((member(path, key) for key in value if _key(key, path) not in guide), path), _HIDDEN)
         if guide is NO_GUIDE or len(guide) != len(value):
             members = [(_key(key, path), NO_GUIDE) for key in value]
         elif value.keys() == guide.keys():
@@ -73,12 +81,16 @@ class Writer:
         }
 
     def _record(self, value: Any, guide: Any, path: str, depth: int) -> Any:
+        may_hide = self.discreet and guide is not NO_GUIDE
         guide = {} if guide is NO_GUIDE else guide
         infos, members = field_infos(value), dict[str, Any]()
         for name, item in field_values(value).items():
             info = infos.get(name)
-            if _is_derived(value, name) or (self.sparse and info and _is_untouched(value, name, info)):
+            is_hidden = may_hide and name not in guide
+            if is_derived(value, name) or ((self.sparse or is_hidden) and info and _is_untouched(value, name, info)):
                 continue
+            if is_hidden:
+                raise EncodeError(member(path, name), _HIDDEN)
             written = self.write(item, guide.get(name, NO_GUIDE), member(path, name), depth)
             if info is None:
                 members[name] = written
@@ -127,10 +139,6 @@ def _key(key: object, path: str) -> str:
     raise EncodeError(path, f"has a key of the type {type(key).__name__} that has no JSON form. Use another string")
 
 
-def _is_derived(record: Any, name: str) -> bool:
-    return not isinstance(record, BaseModel) and not record.__dataclass_fields__[name].init
-
-
 def _is_untouched(record: object, name: str, info: FieldInfo) -> bool:
     """Whether a reader is sure to fill in the same value. A factory such as `date.today` may not, by then."""
     if not isinstance(record, BaseModel) or name in record.model_fields_set:
@@ -140,7 +148,7 @@ def _is_untouched(record: object, name: str, info: FieldInfo) -> bool:
         return False
     value = vars(record)[name]
     if info.default_factory is not None:
-        return info.default_factory in (list, dict, set, tuple, frozenset) and not value
+        return info.default_factory in EMPTY_FACTORIES and not value
     return value is info.default or (value == info.default) is True
 
 
