@@ -4,9 +4,11 @@ declare(strict_types=1);
 
 namespace Ackline\Tests;
 
+use App\Jobs\Impersonate;
 use App\Jobs\Litter;
 use App\Journal;
 use Illuminate\Support\Facades\Context;
+use Illuminate\Support\Facades\DB;
 use Illuminate\Support\Facades\Queue;
 
 final class LaravelScopeTest extends LaravelCase
@@ -27,6 +29,21 @@ final class LaravelScopeTest extends LaravelCase
         self::assertSame([], preg_grep('/acme|globex/', $lines));
     }
 
+    public function testALoginEndsWithItsJob(): void
+    {
+        $this->assertEachJobStartsAs(null, []);
+    }
+
+    public function testALoginEndsAlsoIfTheApplicationHasUsedAGuardAtItsStart(): void
+    {
+        $this->assertEachJobStartsAs(null, ['BOOT_GUARD' => '1']);
+    }
+
+    public function testEachJobHasTheUserThatTheApplicationHasSetAtItsStart(): void
+    {
+        $this->assertEachJobStartsAs(3, ['BOOT_USER' => '3']);
+    }
+
     public function testAJobGetsTheContextOfItsOwnDispatch(): void
     {
         if (!class_exists(Context::class)) {
@@ -41,5 +58,19 @@ final class LaravelScopeTest extends LaravelCase
 
         $contexts = array_map(fn (string $line) => json_decode($line, true)['context'], Journal::read());
         self::assertSame([['request' => 'first'], []], $contexts);
+    }
+
+    private function assertEachJobStartsAs(?int $user, array $environment): void
+    {
+        DB::statement('CREATE TABLE users (id INTEGER PRIMARY KEY, password, remember_token)');
+        DB::statement("INSERT INTO users (id, password) VALUES (1, 'a'), (2, 'b'), (3, 'c')");
+        Queue::push(new Impersonate(1));
+        $last = Queue::push(new Impersonate(2));
+        $this->work(environment: $environment);
+        $outcome = $this->outcomeOf($last);
+        self::assertTrue($outcome->succeeded(), (string) $outcome->error);
+
+        $clean = ['default' => 'web', 'web' => $user, 'admin' => null, 'injected' => $user, 'session' => null];
+        self::assertSame([$clean, $clean], array_map(fn (string $line) => json_decode($line, true), Journal::read()));
     }
 }

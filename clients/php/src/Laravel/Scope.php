@@ -10,24 +10,25 @@ use Illuminate\Database\DatabaseManager;
 use Illuminate\Foundation\Application;
 use Illuminate\Log\LogManager;
 use Illuminate\Redis\RedisManager;
+use Illuminate\Session\SessionManager;
 use Illuminate\Support\Facades\Facade;
 use Predis\ClientInterface;
 
 /**
  * Clears what one job has left in the application, before the next. That is all that queue:work clears, and also the
- * locale and the user who is logged in. Laravel's Context is among the scoped instances.
+ * locale, the session and the user who is logged in. Laravel's Context is among the scoped instances.
  *
  * @internal
  */
 final class Scope
 {
     private readonly string $locale;
-    private readonly bool $startsWithGuards;
+    private readonly Logins $logins;
 
     public function __construct(private readonly Application $app)
     {
         $this->locale = $app->getLocale();
-        $this->startsWithGuards = $this->resolved('auth', AuthManager::class)?->hasResolvedGuards() ?? false;
+        $this->logins = new Logins($app, $this->resolved('auth', AuthManager::class));
     }
 
     public function reset(): void
@@ -38,10 +39,10 @@ final class Scope
         if ($this->app->getLocale() !== $this->locale) {
             $this->app->setLocale($this->locale);
         }
-        // A guard that the application has set up when it started is not a job's leftover.
-        if (!$this->startsWithGuards) {
-            $this->resolved('auth', AuthManager::class)?->forgetGuards();
-        }
+        $this->logins->restore(
+            $this->resolved('auth', AuthManager::class),
+            $this->resolved('session', SessionManager::class),
+        );
         $this->app->forgetScopedInstances();
         Facade::clearResolvedInstances();
         if (function_exists('memory_reset_peak_usage')) {

@@ -23,7 +23,12 @@ final class AppServiceProvider extends ServiceProvider
 
     public function boot(): void
     {
-        Auth::viaRequest('nobody', fn () => null);
+        if (env('BOOT_GUARD')) {
+            Auth::check();
+        }
+        if (env('BOOT_USER')) {
+            Auth::onceUsingId(env('BOOT_USER'));
+        }
         if (env('RECORD_EVENTS')) {
             $events = [JobProcessing::class, JobProcessed::class, JobFailed::class, JobExceptionOccurred::class];
             $this->app['events']->listen($events, fn (object $event) => Journal::write(class_basename($event)));

@@ -4,5 +4,9 @@ declare(strict_types=1);
 
 return [
     'defaults' => ['guard' => 'web'],
-    'guards' => ['web' => ['driver' => 'nobody']],
+    'guards' => [
+        'web' => ['driver' => 'session', 'provider' => 'users'],
+        'admin' => ['driver' => 'session', 'provider' => 'users'],
+    ],
+    'providers' => ['users' => ['driver' => 'database', 'table' => 'users']],
 ];
