@@ -10,6 +10,8 @@ use Ackline\NewJob;
 use Ackline\Outcome;
 use Ackline\Tests\Values\Invoice;
 use Ackline\Tests\Values\Sample;
+use Ackline\Tests\Values\Transfer;
+use Ackline\Tests\Values\Withdrawal;
 use Closure;
 use PHPUnit\Framework\TestCase;
 use stdClass;
@@ -101,6 +103,17 @@ final class ValuesTest extends TestCase
         self::assertSame($deepest, $outcome->output);
         $this->expectException(InvalidValue::class);
         new NewJob('echo', [$deepest]);
+    }
+
+    public function testAnObjectNeverArrivesAsAnotherClassOfAUnion(): void
+    {
+        foreach ([new Withdrawal(5), new Transfer(5)] as $sent) {
+            $outcome = self::$client->enqueueAndWait('default', new NewJob('take unlike', $sent), 30);
+            self::assertSame($sent::class, $outcome->output);
+        }
+        $outcome = self::$client->enqueueAndWait('default', new NewJob('take alike', new Withdrawal(5)), 30);
+        self::assertSame('dead', $outcome->state);
+        self::assertMatchesRegularExpression('/payload fits \S+Deposit and \S+Withdrawal alike/', $outcome->error);
     }
 
     public function testAnEmptyObjectCanBeWrittenAmongArrays(): void

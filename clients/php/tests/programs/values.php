@@ -6,8 +6,11 @@ use Ackline\InvalidValue;
 use Ackline\Job;
 use Ackline\Snooze;
 use Ackline\Tests\Order;
+use Ackline\Tests\Values\Deposit;
 use Ackline\Tests\Values\Invoice;
 use Ackline\Tests\Values\Sample;
+use Ackline\Tests\Values\Transfer;
+use Ackline\Tests\Values\Withdrawal;
 use Ackline\Worker;
 
 require __DIR__ . '/../autoload.php';
@@ -18,6 +21,8 @@ require __DIR__ . '/../autoload.php';
     ->handle('take arrays', fn (mixed $payload) => Sample::fingerprint($payload))
     ->handle('take objects', fn (mixed $payload, Job $job) => Sample::fingerprint($job->payload(associative: false)))
     ->handle('take class', fn (Invoice $payload) => Sample::fingerprint($payload))
+    ->handle('take unlike', fn (Transfer|Withdrawal $payload) => $payload::class)
+    ->handle('take alike', fn (Deposit|Withdrawal $payload) => $payload::class)
     ->handle('return arrays', fn (int $seed) => (new Sample($seed))->value)
     ->handle('return objects', fn (int $seed) => (new Sample($seed))->value)
     ->handle('return class', fn (int $seed): Invoice => (new Sample($seed))->value)

@@ -7,6 +7,7 @@ namespace Ackline\Internal\Values;
 use Ackline\Bytes;
 use BackedEnum;
 use DateTimeInterface;
+use JsonSerializable;
 use stdClass;
 use UnitEnum;
 
@@ -27,18 +28,45 @@ final class Decoder
                 : self::withArrays($value);
         }
         $first = null;
+        $fitting = [];
         foreach ($type->names as $name) {
             try {
                 $converted = self::convert($value, $name);
-                if ($converted !== null) {
-                    return $converted;
-                }
             } catch (Mismatch $mismatch) {
                 $first ??= $mismatch;
+                continue;
             }
+            if (is_object($converted) && $isContainer && $converted !== $value) {
+                $fitting[] = $converted;
+            } elseif ($converted !== null && $fitting === []) {
+                return $converted;
+            }
+        }
+        if ($fitting !== []) {
+            /** @var array<mixed>|stdClass $value */
+            return count($fitting) === 1 ? $fitting[0] : self::choose($fitting, (array) $value);
         }
         $actual = $value instanceof stdClass ? 'object' : get_debug_type($value);
         throw $first ?? new Mismatch("is $actual, but is declared as " . implode('|', $type->names));
+    }
+
+    /**
+     * JSON does not say which class of a union was sent, but an object is sent with all of its members.
+     *
+     * @param list<object> $fitting
+     * @param array<mixed> $members
+     */
+    private static function choose(array $fitting, array $members): object
+    {
+        $exact = array_values(array_filter($fitting, static function (object $object) use ($members): bool {
+            $form = $object instanceof JsonSerializable ? $object->jsonSerialize() : $object;
+            $own = is_object($form) ? get_object_vars($form) : $form;
+            return is_array($own) && count($own) === count($members) && array_diff_key($own, $members) === [];
+        }));
+        return count($exact) === 1 ? $exact[0] : throw new Mismatch(
+            'fits ' . implode(' and ', array_map(get_debug_type(...), $exact ?: $fitting))
+            . ' alike; declare only one of them, or give them different members',
+        );
     }
 
     /** Null means that this kind of value never becomes that type. */
