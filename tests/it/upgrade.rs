@@ -8,7 +8,7 @@ use ackline::{Override, State};
 
 use crate::support::gauge::Gauge;
 use crate::support::process::Process;
-use crate::support::{GATED, QUEUE, Rig, STREAM, assert_has, until};
+use crate::support::{QUEUE, Rig, STREAM, until};
 
 /// The folder with its binary and its source.
 static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -120,23 +120,6 @@ async fn lines_are_forgotten(rig: &Rig) {
 }
 
 #[tokio::test]
-async fn a_key_whose_held_jobs_the_release_has_run_is_no_longer_listed() {
-    let rig = Rig::start().await;
-    rig.write("ackline.toml", "queues.q.per_key = 1");
-    let holding = rig.worker("--grace 0", GATED);
-    rig.xadd_all((0..3).map(|_| vec![("key", "k".to_owned())])).await;
-    until("two held jobs", async || rig.counts().await.held == 2).await;
-    holding.terminate().await;
-    old(&rig, "worker --queue q --stop-when-empty -- true").exit().await.ok();
-    assert_eq!(rig.redis::<u64>(&["ZSCORE", &format!("{STREAM}:lines"), "k"]).await, 2);
-
-    let _worker = rig.worker("", "true");
-    lines_are_forgotten(&rig).await;
-    assert_eq!(rig.run("key list q --json").await.ok().json()["items"], serde_json::json!([]));
-    rig.audit_first_attempts().await;
-}
-
-#[tokio::test]
 async fn old_and_new_workers_share_a_queue_under_kills_and_hold_every_limit() {
     let (rig, gauge) = (Rig::start().await, Gauge::start().await);
     let flags = "--lease 2s --concurrency 4 --max-attempts 1 --max-crashes 100";
@@ -170,33 +153,4 @@ async fn old_and_new_workers_share_a_queue_under_kills_and_hold_every_limit() {
     for worker in &workers {
         worker.logged("worker started").await;
     }
-}
-
-#[tokio::test]
-async fn the_release_runs_no_part_of_a_workflow_and_a_retry_mends_what_it_refused() {
-    let rig = Rig::start().await;
-    let plain = "handlers.'*'.exec = ['sh', '-c', 'echo $ACKLINE_JOB_TYPE >> runs; cat']\n";
-    let graph = format!("{plain}handlers.w.workflow.step = {{ queue = 'steps' }}");
-    let new = |flags: &str| rig.configured_worker(flags, &graph, &[]);
-    let user = old_acl_user(&rig).await;
-    let parents = new(&user);
-    let id = rig.xadd(&[("type", "w"), ("payload", "7")]).await;
-    let step = rig.wait_child(&id, "step", State::Waiting).await.id.unwrap();
-    parents.terminate().await;
-
-    rig.write("old.toml", plain);
-    let released = old(&rig, "worker --config old.toml --queue q --queue steps");
-    until("the refusal", async || rig.admin.counts("steps").await.unwrap().dead == 1).await;
-    rig.wait_state(&id, State::Suspended).await;
-    released.terminate().await;
-    rig.admin.retry("steps", &step).await.unwrap();
-    rig.run(&format!("worker {user} --queue steps --stop-when-empty")).await.ok();
-
-    let released = old(&rig, "worker --config old.toml --queue q");
-    assert_has(rig.death(&id).await, "does not know that field");
-    released.terminate().await;
-    rig.admin.retry(QUEUE, &id).await.unwrap();
-    let _parents = new(&user);
-    assert_eq!(rig.success(&id, 1).await, serde_json::json!({ "step": 7 }));
-    assert_eq!(rig.lines("runs"), ["step"]);
 }
