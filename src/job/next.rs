@@ -39,8 +39,8 @@ pub(crate) enum Due {
     Snooze(Duration),
     /// A snooze that may hold the other jobs of that upstream.
     Throttle(Duration, Upstream),
-    /// It has not run, because its handler is throttled.
-    Defer(Duration),
+    /// It has not run, because its handler is throttled until then.
+    Defer(u64),
     /// It disables its key, and is then held behind that.
     Disable,
     /// It takes the place of a waiting job with its id. `max_wait` counts from the first such entry.
@@ -53,12 +53,11 @@ pub(crate) enum Due {
 impl Due {
     pub fn time(self, now: u64) -> u64 {
         match self {
-            Self::At(time) | Self::Replace { at: time, .. } => time,
+            Self::At(time) | Self::Defer(time) | Self::Replace { at: time, .. } => time,
             Self::Disable => now,
-            Self::Retry(delay)
-            | Self::Snooze(delay)
-            | Self::Throttle(delay, _)
-            | Self::Defer(delay) => now.saturating_add(millis(delay)),
+            Self::Retry(delay) | Self::Snooze(delay) | Self::Throttle(delay, _) => {
+                now.saturating_add(millis(delay))
+            }
         }
     }
 }
@@ -189,8 +188,7 @@ impl Case<'_> {
 
     /// Sets aside a job whose handler is throttled until `time`. It has not run, so nothing counts against it.
     pub fn while_throttled(&self, time: u64) -> Next {
-        let delay = Duration::from_millis(time.saturating_sub(self.now));
-        self.park(Due::Defer(delay), "its handler is throttled", self.record())
+        self.park(Due::Defer(time), "its handler is throttled", self.record())
     }
 
     pub fn without_handler(&self) -> Next {

@@ -199,7 +199,8 @@ impl Ending {
 
     /// Only a failure that the handler reports by itself casts doubt on the work that it has saved.
     pub fn clears_checkpoint(&self, stop: Option<Stop>) -> bool {
-        let is_reported = |kind| matches!(kind, FailureKind::Retry | FailureKind::RetryIn(_));
+        use FailureKind::{Permanent, Retry, RetryIn, Unrepeatable};
+        let is_reported = |kind| matches!(kind, Retry | RetryIn(_) | Permanent | Unrepeatable);
         stop.is_none() && matches!(self, Self::Returned(Err(failure)) if is_reported(failure.kind))
     }
 }

@@ -158,7 +158,7 @@ fn cause(due: Due) -> (&'static str, u64) {
         Due::Replace { at, .. } => ("replace", at),
         Due::Disable => ("disable", 0),
         Due::Retry(delay) => ("retry", millis(delay)),
-        Due::Defer(delay) => ("defer", millis(delay)),
+        Due::Defer(time) => ("defer", time),
         Due::Snooze(delay) => ("snooze", millis(delay)),
         Due::Throttle(delay, Upstream::Key) => ("throttle_key", millis(delay)),
         Due::Throttle(delay, _) => ("throttle", millis(delay)),

@@ -96,8 +96,8 @@ pub(super) fn decision(span: impl FnOnce() -> Span, next: &Next) {
                 Due::Throttle(delay, _) => {
                     warn!(parent: span, reason = error, "job is snoozed for {}, because the upstream is busy", show(delay))
                 }
-                Due::Defer(delay) => {
-                    debug!(parent: span, "job waits for {}, because its handler is throttled", show(delay))
+                Due::Defer(_) => {
+                    debug!(parent: span, "job waits, because its handler is throttled")
                 }
                 Due::Snooze(delay) => {
                     warn!(parent: span, reason = error, "job is snoozed for {}", show(delay))

@@ -190,3 +190,30 @@ async fn held_jobs_run_by_themselves_once_the_pause_of_their_key_or_handler_is_o
     rig.audit_first_attempts().await;
     assert_eq!((api.seen().len(), rig.total("throttled").await), (42, 2));
 }
+
+#[tokio::test]
+async fn a_throttled_handler_keeps_the_order_of_a_key_and_of_its_own_jobs() {
+    for setting in ["queues.q.per_key = 1", ""] {
+        let (rig, first) = (Rig::start().await, std::sync::atomic::AtomicBool::new(true));
+        let api = Mock::start(move |_| {
+            let is_busy = first.swap(false, std::sync::atomic::Ordering::SeqCst);
+            answer(if is_busy { 429 } else { 200 }, &[("retry-after", "5")], "")
+        })
+        .await;
+        let config =
+            format!("handlers.a.http.url = '{0}'\nhandlers.b.http.url = '{0}'\n{setting}", api.url);
+        rig.xadd(&[("type", "a"), ("key", "other"), ("payload", "0")]).await;
+        for number in 1..=9 {
+            let job_type = if number % 3 == 0 { "b" } else { "a" };
+            rig.xadd(&[("type", job_type), ("key", "acme"), ("payload", &number.to_string())])
+                .await;
+        }
+        let _worker = rig.configured_worker("--concurrency 1", &config, &[]);
+        rig.audit_first_attempts().await;
+        let order = String::from_iter(api.seen().iter().map(|seen| seen.text())).replace('0', "");
+        match setting {
+            "" => assert_eq!(order.replace(['3', '6', '9'], ""), "124578"),
+            _ => assert_eq!(order, "123456789"),
+        }
+    }
+}

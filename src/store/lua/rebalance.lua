@@ -10,6 +10,7 @@ local call, PREFIX = redis.call, context.prefix
 local function holds_slot(origin)
   local limits, place = use('state').limits, use('place')
   return place.is_in_stream(origin) or limits.ordered and place.is_unfinished(origin)
+    or call('ZSCORE', PREFIX .. 'scheduled', origin) and not call('ZSCORE', PREFIX .. 'retrying', origin)
     or limits.block_on_dead and use('dead').entry_of(origin)
 end
 

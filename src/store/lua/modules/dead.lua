@@ -79,12 +79,15 @@ local function leave_for_good(entry)
   if key and use('label').is_valid(key) then
     use('isolate').try(use('key_limit').release, { key }, { job.origin })
   end
+  if context.has_key('notes') then
+    call('HDEL', context.prefix .. 'notes', 'checkpoint:' .. job.origin)
+  end
   if context.has_key('journals') then
     use('workflow').discard({ job.origin })
   end
 end
 
--- A job that `is_replayed` keeps its log and its journal, and its parent goes on waiting.
+-- A job that `is_replayed` keeps its log, its checkpoint and its journal, and its parent goes on waiting.
 function dead.forget(entry, is_replayed)
   local id, fields = entry[1], entry[2]
   local group = fields[10]

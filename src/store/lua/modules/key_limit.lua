@@ -1,7 +1,7 @@
 -- Which of a key's jobs are let through to the stream. The others are held (key_line.lua).
 --
---   active:KEY   set of the key's jobs that have been let through. They are in the stream, but on an
---                ordered queue one may be retrying, or dead with block_on_dead.
+--   active:KEY   set of the key's jobs that have been let through. They are in the stream, but one
+--                may wait for its throttled handler, or on an ordered queue be retrying, or be dead with block_on_dead.
 --   keys         set of the keys that have such jobs, or held ones
 --
 -- A job that was let through can wait long in the stream. So whatever else keeps a key's jobs from
@@ -24,6 +24,10 @@ local function per_key(name)
     return use('key_state').per_key(name)
   end
   return state.limits.per_key
+end
+
+function key_limit.runs_in_order(name)
+  return per_key(name) == 1
 end
 
 -- How many may be let through now. If the key is closed, it also gives when to look again, if ever, and true.

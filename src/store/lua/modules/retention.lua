@@ -23,14 +23,14 @@ for name, default in pairs(DEFAULTS) do
   end
 end
 
--- Nothing is saved of the defaults, so most queues have nothing to read.
+-- Nothing is saved if all are the defaults, so most queues have nothing to read.
 function retention.save()
-  saved.keep_payloads = retention.keep_payloads or nil
+  local values, is_changed = { keep_payloads = retention.keep_payloads or nil }, retention.keep_payloads
   for name, default in pairs(DEFAULTS) do
-    saved[name] = retention[name] ~= default and retention[name] or nil
+    values[name], is_changed = retention[name], is_changed or retention[name] ~= default
   end
-  if next(saved) then
-    redis.call('HSET', context.prefix .. 'state', 'keep', cjson.encode(saved))
+  if is_changed then
+    redis.call('HSET', context.prefix .. 'state', 'keep', cjson.encode(values))
   else
     redis.call('HDEL', context.prefix .. 'state', 'keep')
   end

@@ -9,7 +9,7 @@ local setbacks = {}
 local function release_keys(jobs)
   local names, origins = {}, {}
   for _, job in ipairs(jobs) do
-    if job.key then
+    if job.key and not job.keeps_slot then
       names[#names + 1], origins[#origins + 1] = job.key, job.origin
     end
   end
@@ -84,6 +84,8 @@ local function act_on_cause(settled, i, job)
     throttle(settled, i, job)
   elseif cause == 'disable' then
     tell_key(job, 'disable', settled.reasons[i])
+  elseif cause == 'defer' then
+    job.keeps_slot = job.key and use('key_limit').runs_in_order(job.key)
   elseif cause == 'replace' then
     return use('replacing').replace(job, settled.max_waits and settled.max_waits[i])
   elseif cause == 'delay' and job.key and use('state').gates_keys then
@@ -92,8 +94,8 @@ local function act_on_cause(settled, i, job)
   return not (job.id ~= job.origin and context.has_key('notes') and use('replacing').supersede_if_replaced(job))
 end
 
--- Columns: times, which are absolute for the causes 'delay' and 'replace'; records; excuses; reasons; max_waits;
--- handlers; clears_checkpoints.
+-- Columns: times, which are absolute for the causes 'delay', 'defer' and 'replace'; records; excuses; reasons;
+-- max_waits; handlers; clears_checkpoints.
 function setbacks.park(settled, report)
   local jobs, cause = use('owned').read(settled), settled.cause
   local waiting, counted = {}, { retried = 0, snoozed = 0 }
@@ -105,7 +107,7 @@ function setbacks.park(settled, report)
     elseif is_excused(settled, i, job, report) then
       counted.snoozed = counted.snoozed + 1
     else
-      job.due, job.new_record = has_run and context.now + time or time, settled.records[i]
+      job.due, job.new_record = has_run and cause ~= 'defer' and context.now + time or time, settled.records[i]
       if cause == 'retry' then
         counted.retried = counted.retried + 1
       elseif has_run and cause ~= 'defer' then

@@ -31,7 +31,10 @@ end
 -- `has_traces` is false if the queue is known to have no notes, cancels, timers or journals.
 function ties.cut(jobs, ids, origins, has_traces)
   if has_traces then
-    forget(origins, 'notes', 'HDEL', 'progress:', 'checkpoint:', 'replaced:')
+    forget(origins, 'notes', 'HDEL', 'progress:', 'replaced:')
+    if jobs.state ~= 'dead' or jobs.described.clears_checkpoint then
+      forget(origins, 'notes', 'HDEL', 'checkpoint:')
+    end
     forget(origins, 'cancels', 'HDEL', '')
     forget(origins, 'timers', 'ZREM', 'expire:')
     -- A dead workflow that is retried goes on where it was.
