@@ -128,6 +128,6 @@ async fn no_row_is_taken_for_the_header_without_a_word() {
     assert_eq!(jobs, json!([["ada", { "id": "ada" }]]));
 
     let unmarked = Vec::from_iter("id\nada\n".encode_utf16().flat_map(u16::to_le_bytes));
-    enqueue(&rig, "", &unmarked).await.0.failed(2, "--encoding utf-16le");
+    enqueue(&rig, "", &unmarked).await.0.failed(1, "--encoding utf-16le");
     assert_eq!(enqueue(&rig, "--encoding utf-16le", &unmarked).await.1, jobs);
 }

@@ -48,6 +48,7 @@ async fn lines_and_arrays_are_read_in_every_encoding() {
         enqueue(&rig, "", &unmarked).await.0.failed(1, "--encoding utf-16le");
         assert_eq!(enqueue(&rig, "--encoding utf-16le", &unmarked).await.1, [text]);
     }
+    enqueue(&rig, "--encoding shift_jis", b"\"\x81 \"").await.0.failed(1, "not valid Shift_JIS");
     for empty in ["", "\n\n", "[]"] {
         assert_eq!(enqueue(&rig, "", empty.as_bytes()).await.0.ok().stdout, "Enqueued 0 jobs.\n");
     }

@@ -110,7 +110,9 @@ fn describe_header(names: &[String], line: usize, layout: Layout) -> String {
     } else {
         ""
     };
-    format!("The column names are on line {line}: {names}.{title}{numbers}")
+    format!(
+        "The column names are on line {line}: {names}.{title}{numbers} If the file has no such line, pass --columns."
+    )
 }
 
 /// After a space, the reader has taken quotes for text.
@@ -275,6 +277,8 @@ mod tests {
             "cus_N3f8a\ncus_91xQz\n",
             "2027-01-04,Ada\n2027-01-05,Bob\n",
             "+49 30 1234\n+1 555 0100\n",
+            "photos/cat.jpg\nphotos/dog.jpg\n",
+            "example.com\nexample.org\n",
             "Ada,42\nBob,7.5\n",
             "Ada,active\nBob,active\n",
         ] {

@@ -182,14 +182,14 @@ fn looks_like_data<'a>(header: &'a Row, below: &[Row]) -> Option<&'a [u8]> {
         Regex::new(r"(?i-u)://|[^@ ]@|^\{?[0-9a-f]{8}(-?[0-9a-f]{4}){2}").expect("it is fixed")
     });
     let has_digit = |cell: &[u8]| cell.iter().any(u8::is_ascii_digit);
+    let is_path_or_host = |cell: &[u8]| cell.contains(&b'/') || cell.contains(&b'.');
     let is_value = |(column, cell): &(usize, &[u8])| {
         let values = below.iter().filter_map(|row| row.cells.get(*column)).map(<[u8]>::trim_ascii);
         let values = Vec::from_iter(values.filter(|value| !value.is_empty()));
         let alike = values.iter().filter(|value| shape(value) == shape(cell)).count();
         VALUE.is_match(cell)
-            || has_digit(cell)
-                && (*column == 0 && !cell.iter().any(u8::is_ascii_alphabetic)
-                    || 2 * alike > values.len())
+            || has_digit(cell) && *column == 0 && !cell.iter().any(u8::is_ascii_alphabetic)
+            || (has_digit(cell) || is_path_or_host(cell)) && 2 * alike > values.len()
             || values.contains(cell) && !below.iter().any(|row| row.cells == header.cells)
     };
     let cells = header.cells.iter().map(<[u8]>::trim_ascii).enumerate();

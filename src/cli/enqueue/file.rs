@@ -163,6 +163,9 @@ impl Builder {
     }
 
     fn fields(&self, item: &Item) -> Result<Vec<Field>, String> {
+        if let Some(encoding) = self.encoding.filter(|_| item.json.get().contains('\u{fffd}')) {
+            return Err(format!("this is not valid {}", encoding.name()));
+        }
         let mut job = self.template.clone().with("payload", item.json.get());
         for (field, member) in &self.members {
             let value = match self.csv {
