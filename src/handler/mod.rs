@@ -133,6 +133,8 @@ impl Handler {
     /// After a success, enqueues each of `jobs` with the output as its payload.
     #[cfg(feature = "cli")]
     pub(crate) fn followed_by(self, jobs: Vec<(Option<String>, crate::NewJob)>) -> Self {
+        use crate::job::output::REDACTED;
+        use crate::job::verdict::FailureKind;
         if jobs.is_empty() {
             return self;
         }
@@ -142,11 +144,12 @@ impl Handler {
             async move {
                 let bytes = call.await?;
                 let output = Output { bytes, marks: context.attempt.output_marks().clone() };
-                output.form(context.attempt.max_output).map_err(|why| {
-                    Failure::permanent(format!(
-                        "the output cannot be passed on to its follow-up jobs: {why}"
-                    ))
-                })?;
+                let redacted = output.marks.is_redacted.then(|| REDACTED.to_owned());
+                if let Some(why) = output.form(context.attempt.max_output).err().or(redacted) {
+                    let error =
+                        format!("the output cannot be passed on to its follow-up jobs: {why}");
+                    return Err(Failure::new(FailureKind::Unrepeatable, error));
+                }
                 let output = output.bytes;
                 for (queue, job) in jobs.iter() {
                     let queue = queue.as_deref().unwrap_or(context.queue());

@@ -161,7 +161,7 @@ impl Child {
         let outcome = Outcome::from_json(self.outcome.as_bytes());
         let outcome = outcome.map_err(|error| fault(&format!("has ended, but {error}")))?;
         match outcome.state {
-            State::Succeeded if let Some(why) = outcome.why_no_output() => {
+            State::Succeeded if let Some(why) = outcome.why_not_passed_on() => {
                 Err(fault(&format!("has an output that cannot be passed on: {why}")))
             }
             State::Succeeded => Ok(outcome.into_output_or_base64()),

@@ -86,6 +86,11 @@ impl Outcome {
         self.output_truncated.then(|| self.output_error.as_deref().unwrap_or(unnamed))
     }
 
+    /// Why the output cannot be another job's input.
+    pub(crate) fn why_not_passed_on(&self) -> Option<&str> {
+        self.why_no_output().or(self.output_redacted.then_some(super::output::REDACTED))
+    }
+
     /// The output, read as a `T`. It is an error if the output was not stored, or is binary.
     pub fn output<T: DeserializeOwned>(&self) -> Result<T> {
         let id = &self.id;

@@ -8,6 +8,10 @@ use serde_json::value::{RawValue, to_raw_value};
 /// Many JSON readers refuse deep nesting, and would then fail on the whole outcome.
 const MAX_DEPTH: usize = 100;
 
+/// Why an output that is redacted goes no further. Whoever gets it would not know that it has been changed.
+pub(crate) const REDACTED: &str = "a credential that the reply echoes has been taken out of it. Choose a part of the reply with `output`, \
+    or use {{ var.NAME }} for a value that is no secret";
+
 /// What a run that has succeeded gives.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Output {

@@ -97,13 +97,15 @@ async fn a_request_that_got_2xx_is_not_sent_again_whatever_becomes_of_its_body()
                     .into_response()
             }
             "/endless" => Body::from_stream(start.chain(stream::pending())).into_response(),
+            "/cut" => answer(200, &[("content-type", "application/json")], r#"{"rows":[{"i"#),
             "/corrupt" => answer(200, &[("content-encoding", "gzip")], "this is not gzip"),
             _ => answer(200, &[("content-encoding", "br")], "12"),
         }
     })
     .await;
-    let cases = ["broken", "endless", "corrupt", "brotli"];
-    for settings in ["", "rules = [{ exists = 'error', then = 'permanent' }]"] {
+    let cases = ["broken", "endless", "cut", "corrupt", "brotli"];
+    let chained = "[[handlers.'*'.follow_up]]\ntype = 'next'\nqueue = 'other'";
+    for settings in ["", "rules = [{ exists = 'error', then = 'permanent' }]", chained] {
         let _worker = worker(&rig, &api, settings);
         for case in cases {
             let outcome =
@@ -118,7 +120,7 @@ async fn a_request_that_got_2xx_is_not_sent_again_whatever_becomes_of_its_body()
             assert_has(outcome[why].as_str().unwrap(), "body cannot be read");
         }
     }
-    assert_eq!(api.seen().len(), 2 * cases.len());
+    assert_eq!(api.seen().len(), 3 * cases.len());
 }
 
 #[tokio::test]
@@ -145,4 +147,22 @@ async fn a_reply_is_read_whole_across_gzip_members_and_without_a_byte_order_mark
             "{case}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_deploy_hands_back_a_job_whose_reply_is_still_coming() {
+    let rig = Rig::start().await;
+    let api = Mock::start(|seen| match seen.repeat {
+        0 => Body::from_stream(stream::iter([std::io::Result::Ok("1")]).chain(stream::pending()))
+            .into_response(),
+        _ => answer(200, &[], "12"),
+    })
+    .await;
+    let config = format!("handlers.'*'.http.url = '{}'", api.url);
+    let (stopped, id) =
+        (rig.configured_worker("--grace 1s", &config, &[]), rig.xadd(&[("payload", "1")]).await);
+    crate::support::until("the request", async || !api.seen().is_empty()).await;
+    stopped.terminate().await;
+    let _next = rig.configured_worker("", &config, &[]);
+    assert_eq!(rig.success(&id, 1).await, 12);
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::pool::pool;
+use crate::support::mock::{Mock, answer};
 use crate::support::process::Process;
 use crate::support::{QUEUE, Rig, assert_has, eventually};
 
@@ -66,9 +67,9 @@ async fn a_pools_bytes_stay_bytes_and_its_work_is_done_even_without_an_output() 
 }
 
 #[tokio::test]
-async fn the_bridge_writes_no_success_in_place_of_an_output_that_is_not_stored() {
+async fn the_bridge_writes_no_success_in_place_of_an_output_that_is_not_stored_or_binary() {
     let rig = Rig::start().await;
-    let _worker = rig.worker("--max-output 4B", "echo too long");
+    let _worker = rig.worker("--max-output 4B", r"grep -q long && echo too long || printf '\377'");
     let mut bridge = rig.ackline("bridge --list jobs --queue q --results-hash results");
     bridge.args([
         "--success-template",
@@ -77,12 +78,14 @@ async fn the_bridge_writes_no_success_in_place_of_an_output_that_is_not_stored()
         r#"{"error":"{{ error }}"}"#,
     ]);
     let _bridge = Process::spawn(&mut bridge);
-    rig.redis::<()>(&["RPUSH", "jobs", r#"{"id":"a"}"#]).await;
-    let record = eventually("the record", async || {
-        rig.redis::<Option<String>>(&["HGET", "results", "a"]).await
-    })
-    .await;
-    assert_has(record, r#"{"error":"the output is not stored: it is larger than max_output"#);
+    for (id, why) in [("long", "larger than max_output"), ("bytes", "binary")] {
+        rig.redis::<()>(&["RPUSH", "jobs", &json!({ "id": id }).to_string()]).await;
+        let record = eventually("the record", async || {
+            rig.redis::<Option<String>>(&["HGET", "results", id]).await
+        })
+        .await;
+        assert_has(record, &format!(r#"{{"error":"the output cannot be passed on: it is {why}"#));
+    }
 }
 
 #[tokio::test]
@@ -99,4 +102,35 @@ async fn a_long_trace_keeps_its_inner_errors_while_the_job_retries_and_once_it_i
     assert_has(rig.death(&id).await, "Caused by: inner");
     let job = rig.wait_state(&id, ackline::State::Dead).await;
     assert!(job.history.iter().all(|run| run.error.len() <= 1024));
+}
+
+#[tokio::test]
+async fn no_follow_up_or_step_runs_on_an_output_that_is_missing_or_redacted() {
+    let rig = Rig::start().await;
+    let api =
+        Mock::start(|seen| answer(200, &[], json!({ "link": seen.uri.path() }).to_string())).await;
+    let config = r#"
+        [handlers]
+        next.exec = ["sh", "-c", "echo ran >> runs"]
+        large = { exec = ["echo", "too long"], max_output = "4B" }
+        redacted.http.url = "{{ var.API }}/{{ env.BUCKET }}"
+        chain = { http.url = "{{ var.API }}/{{ env.BUCKET }}", follow_up = [{ type = "next" }] }
+        unused.workflow = { large = {}, next = { on_failure = true } }
+        lenient.workflow = { large.on_dead = "continue", next = { after = ["large"], payload = "{{ steps.large }}" } }
+        linked.workflow = { redacted = {}, next = { after = ["redacted"], payload = "{{ steps.redacted.link }}" } }
+        undone.workflow = { large = {}, last = { after = ["large"], payload = "{{ steps.large }}" }, next = { on_failure = true, when = "{{ steps.large }}" } }
+    "#;
+    let variables = [("API", &*api.url), ("BUCKET", "acme-production-invoices")];
+    let _worker = rig.configured_worker("", config, &variables);
+    for (job_type, why) in [
+        ("chain", "var.NAME"),
+        ("linked", "var.NAME"),
+        ("lenient", "larger than max_output"),
+        ("undone", "Also, step"),
+    ] {
+        assert_has(rig.death(&rig.xadd(&[("type", job_type)]).await).await, why);
+    }
+    let unused = rig.outcome(&rig.xadd(&[("type", "unused")]).await).await;
+    assert_eq!(json!([unused["state"], unused["output_truncated"]]), json!(["succeeded", true]));
+    assert_eq!(rig.lines("runs"), [""; 0]);
 }

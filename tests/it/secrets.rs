@@ -143,7 +143,7 @@ async fn an_output_keeps_whatever_only_looks_like_a_secret() {
     })
     .await;
     let config = r#"
-        handlers.short.http = { url = "{{ var.API }}/{{ env.ACCOUNT }}", headers.X-Source = "billing-service-eu-west" }
+        handlers.short.http = { url = "{{ var.API }}/{{ env.ACCOUNT }}", headers.X-Source = "billing-service-eu-west", form.product_code = "billing-service-eu-west" }
         handlers.long.http = { url = "{{ var.API }}", headers.X-Key = "{{ env.LONG }}" }
         handlers.number.http = { url = "{{ var.API }}/number", headers.X-Card = "{{ env.CARD }}" }
         handlers.program = { exec = ["cat"], follow_up = [{ type = "next" }] }
@@ -189,6 +189,17 @@ async fn the_workers_own_secrets_and_those_written_into_the_file_reach_no_log_or
         headers = { Authorization = "Bearer s3cr3t-bearer", X-Tenant = "s3cr3t-custom", Cookie = "a={{ id }}; b=s3cr3t-cookie" }
         query.api_key = "s3cr3t-query"
         json.password = "s3cr3t-member"
+        json.key = "s3cr3t-json-key"
+        [handlers.text.http]
+        url = "{{ var.API }}"
+        body = "user=ada&password=s3cr3t-body"
+        [handlers.theirs.http]
+        url = "{{ payload.callback }}"
+        allow = ["127.0.0.1"]
+        headers.Authorization = "Bearer {{ payload.token }}"
+        body = "done"
+        [handlers.traced]
+        exec = ["sh", "-xc", ": -H 'Authorization: Bearer s3cr3t-script' --token s3cr3t-flag ; exit 65"]
         [handlers.env]
         exec = ["sh", "-c", "env | grep -E '^(ACKLINE|REDIS)' | tee inherited >&2; echo $1 >&2; exit 65", "--token", "s3cr3t-argument"]
     "#;
@@ -202,11 +213,14 @@ async fn the_workers_own_secrets_and_those_written_into_the_file_reach_no_log_or
     ];
     let worker = rig.configured_worker("--log trace", config, &variables);
     let mut texts = Vec::new();
-    for job_type in ["echo", "env"] {
+    for job_type in ["echo", "text", "traced", "env"] {
         let id = rig.xadd(&[("type", job_type)]).await;
         assert_has(rig.death(&id).await, "[redacted]");
         texts.push(rig.run(&format!("job show q {id} --json")).await.ok().stdout);
     }
+    let callback = format!("{}/?token=s3cr3t-callback", api.url);
+    let fields = [("type", "theirs"), ("callback", &callback), ("token", "s3cr3t-of-the-job")];
+    texts.push(rig.death(&rig.xadd(&fields).await).await);
     texts.push(worker.terminate().await.stderr);
     for text in texts {
         assert!(!text.contains(CORE), "{text}");

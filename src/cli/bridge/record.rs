@@ -86,11 +86,13 @@ pub(super) fn of(
     let render = |template: Option<&RecordTemplate>, outcome: &Outcome| {
         template.map_or_else(|| whole(outcome), |template| template.render(item_id, outcome))
     };
-    match outcome.why_no_output().filter(|_| on_success.is_some_and(RecordTemplate::reads_output)) {
-        // A poller would take `null` for the answer.
+    let binary = outcome.output_binary().map(|_| "it is binary, and JSON cannot hold it");
+    let flaw = outcome.why_not_passed_on().or(binary);
+    match flaw.filter(|_| on_success.is_some_and(RecordTemplate::reads_output)) {
+        // A poller would take what is left for the answer.
         Some(why) => {
             let mut outcome = outcome.clone();
-            outcome.error = Some(format!("the output is not stored: {why}"));
+            outcome.error = Some(format!("the output cannot be passed on: {why}"));
             render(on_error, &outcome)
         }
         None if outcome.state == State::Succeeded => render(on_success, outcome),

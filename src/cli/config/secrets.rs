@@ -17,12 +17,14 @@ const MIN_WORD: usize = 8;
 pub(in crate::cli) static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{[^{}]*\}\}").expect("it is fixed"));
 
-/// A URL's password, or its user if it has none; a header in an argument; and a member of JSON text.
+/// A URL's password, or its user if it has none; a header or a flag in a command; a member of JSON text; and a field of a form.
 static INLINE: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         r"https?://([^/@:{]+):?@",
         r"://[^/@:]*:([^/@]+)@",
-        r"(?i)^(?:authorization|cookie|[\w-]*(?:key|token)): *(.+)",
+        r#"(?i)(?:^|['"])(?:authorization|cookie|[\w-]*(?:key|token)): *(?:bearer +|basic +)?([^'"]+)"#,
+        r#"(?i)\s--[\w-]*(?:password|secret|token|api-?key) +['"]?([^\s'"]+)"#,
+        r#"(?i)(?:password|passwd|secret|token|api[_-]?key)=['"]?([^&\s'"]+)"#,
         r#"(?i)"\w*(?:password|passwd|pwd|secret|token|api_?key)" *: *"([^"]+)""#,
     ];
     Regex::new(&forms.map(|form| format!("(?:{form})")).join("|")).expect("it is fixed")
@@ -44,6 +46,7 @@ pub(in crate::cli) fn may_be_secret(path: &[&str], text: &str) -> bool {
     let has_the_place = match names(path) {
         (name, "headers") => !HARMLESS_HEADERS.contains(&&*name.to_ascii_lowercase()),
         (name, "query" | "form" | "params") => names_a_key(name),
+        ("key", _) if path.contains(&"json") => text.len() >= MIN_WORD,
         // Elsewhere `key` is a tenant, and `code` or `auth` no secret.
         (name, _) => {
             name == "sign"
@@ -87,7 +90,7 @@ pub(super) fn hide_written<'a>(path: &mut Vec<&'a str>, value: &'a Value) {
             hide_arguments(&Vec::from_iter(words.iter().filter_map(Value::as_str)))
         }
         Value::Array(items) => items.iter().for_each(|item| hide_written(path, item)),
-        Value::String(text) if may_be_secret(path, text) => hide_setting(names(path), text),
+        Value::String(text) if may_be_secret(path, text) => hide_setting(path, text),
         Value::String(text) => hide_inline(text),
         _ => {}
     }
@@ -100,7 +103,8 @@ pub(in crate::cli) fn hide_arguments(words: &[&str]) {
     }
 }
 
-fn hide_setting((name, table): (&str, &str), text: &str) {
+fn hide_setting(path: &[&str], text: &str) {
+    let (name, table) = names(path);
     for written in PLACEHOLDER.split(text).map(str::trim) {
         // An API may echo the token of "Bearer TOKEN" alone, or one of several cookies.
         let words = written.split([' ', ';', ',', '=']).filter(|word| word.len() >= MIN_WORD);
@@ -110,7 +114,10 @@ fn hide_setting((name, table): (&str, &str), text: &str) {
                 words.chain(is_whole.then_some(written)).for_each(hide)
             }
             "headers" if written.len() < MIN_WORD => {}
+            // Such as a product's or a country's, which an answer may well hold.
+            _ if name != "code" && name.to_lowercase().ends_with("code") => hide_in_case(written),
             "query" | "form" | "params" => hide(written),
+            _ if path.contains(&"json") => hide(written),
             _ => hide_in_case(written),
         }
     }

@@ -7,6 +7,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::definition::{Graph, OnDead, Step};
 use super::values::Values;
+use crate::State;
 use crate::handler::Context;
 use crate::handler::durable::{OpenJournal, suspended};
 use crate::job::journal::{DEFINITION, Group, Tally};
@@ -97,7 +98,9 @@ impl Run<'_> {
         for step in steps() {
             if let Progress::Failed(group) = self.progress(step) {
                 let children = self.journal.children(group).await?;
-                let error = children.iter().find_map(|child| child.output(&step.name).err());
+                let mut failed =
+                    children.iter().filter(|child| child.state != Some(State::Succeeded));
+                let error = failed.find_map(|child| child.output(&step.name).err());
                 // Without one, a retry has succeeded just now.
                 return Err(error.map_or_else(
                     || Failure::snooze(Default::default(), "a step was retried"),
@@ -129,7 +132,13 @@ impl Run<'_> {
             return Err(suspended());
         }
         for step in steps() {
-            self.read_output(&step.name).await?;
+            match self.read_output(&step.name).await {
+                // Every step has done its work, so nothing is to be cleaned up.
+                Err(why) if why.is_permanent() => {
+                    return Ok(self.context.attempt.without_output(why));
+                }
+                other => other?,
+            }
         }
         Ok(serde_json::to_vec(&self.values.outputs)?)
     }
@@ -162,7 +171,9 @@ impl Run<'_> {
             let is_lenient = step.on_dead == OnDead::Continue || self.values.error.is_some();
             let children = self.journal.children(group).await?;
             let outputs = children.iter().map(|child| match child.output(name) {
-                Err(_) if is_lenient => Ok("null".to_owned()),
+                Err(_) if is_lenient && child.state != Some(State::Succeeded) => {
+                    Ok("null".to_owned())
+                }
                 output => output.map_err(Failure::permanent),
             });
             json = outputs.collect::<Result<Vec<_>, _>>()?.join(",");

@@ -9,8 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::Fault;
 use super::guard::Guard;
+use super::job_secrets::JobSecrets;
 use super::oauth::TokenSource;
-use super::reply::Reply;
+use super::reply::{Flaw, Reply};
 use super::request::Shape;
 use super::rules::{self, Rule, Step, Verdict};
 use super::spec::HttpSpec;
@@ -115,14 +116,19 @@ impl Endpoint {
         &self,
         request: Request,
         context: &Context,
-        (secrets, stop): (Vec<String>, &CancellationToken),
+        (mut secrets, stop): (JobSecrets, &CancellationToken),
     ) -> Result<Reply, Failure> {
-        let send = |request| self.send_once(request, context, (&secrets, stop));
+        secrets.add_those_of(&request);
+        let send = |request| self.send_once(request, context, (&secrets.credentials, stop));
         let reply = match &self.tokens {
             None => send(request).await?,
             Some(tokens) => Box::pin(with_token(request, (tokens, stop), send)).await?,
         };
-        Ok(Reply { secrets, ..reply })
+        // A healthy reply is not given up for a deploy, which runs the job again like any other.
+        if reply.flaw == Some(Flaw::Unfinished) && !context.time_left().is_zero() {
+            return Err(stopped());
+        }
+        Ok(Reply { secrets: secrets.hidden, ..reply })
     }
 
     async fn send_once(

@@ -5,6 +5,7 @@ mod body;
 mod connection;
 mod endpoint;
 mod guard;
+mod job_secrets;
 pub(super) mod json_template;
 mod oauth;
 mod poll;
@@ -79,7 +80,7 @@ async fn call(endpoint: &Endpoint, context: &Context) -> Result<Vec<u8>, Failure
     let scope = Scope { record: record.as_ref(), ..Scope::new(context, None)? };
     let request = endpoint.request(&scope, None)?;
     drop(scope);
-    let secrets = record.as_ref().map(record::secrets).unwrap_or_default();
+    let secrets = record.as_ref().map(job_secrets::JobSecrets::of_record).unwrap_or_default();
     let reply = endpoint.send(request, context, (secrets, &context.attempt.stop)).await?;
     endpoint.judge(&reply, context).into_result()?;
     endpoint.output(reply, context)

@@ -132,7 +132,7 @@ impl Run<'_> {
         let request = poller.submit.request(&self.scope()?, None)?;
         let never = CancellationToken::new();
         let mut sending =
-            std::pin::pin!(poller.submit.send(request, context, (Vec::new(), &never)));
+            std::pin::pin!(poller.submit.send(request, context, (Default::default(), &never)));
         match context.attempt.stop.run_until_cancelled(&mut sending).await {
             Some(reply) => reply,
             None if self.is_cancelled() && poller.cancel.is_some() => sending.await,
@@ -304,8 +304,9 @@ impl Run<'_> {
     ) -> Result<Result<Reply, Failure>, Failure> {
         let _permit = self.poller.requests.acquire().await?;
         let request = endpoint.request(&self.scope()?, url)?;
-        let reply =
-            endpoint.send(request, self.context, (Vec::new(), &CancellationToken::new())).await;
+        let reply = endpoint
+            .send(request, self.context, (Default::default(), &CancellationToken::new()))
+            .await;
         Ok(reply.map(|reply| Reply {
             credentials: [reply.credentials, self.credentials.clone()].concat(),
             ..reply

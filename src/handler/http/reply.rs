@@ -32,6 +32,8 @@ pub(super) struct Reply {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Flaw {
     TooLarge,
+    /// The job was told to stop first.
+    Unfinished,
     Broken(String),
 }
 
@@ -39,6 +41,9 @@ impl std::fmt::Display for Flaw {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::TooLarge => f.write_str("the reply is too large to read; raise max_output"),
+            Self::Unfinished => {
+                f.write_str("the reply's body cannot be read: it had not ended by the timeout")
+            }
             Self::Broken(why) => write!(f, "the reply's body cannot be read: {why}"),
         }
     }
@@ -70,7 +75,7 @@ impl Reply {
             );
         }
         let text = match &self.flaw {
-            Some(flaw @ Flaw::Broken(_)) => flaw.to_string(),
+            Some(flaw @ (Flaw::Broken(_) | Flaw::Unfinished)) => flaw.to_string(),
             flaw => excerpt(&self.body, flaw.is_some()),
         };
         format!("HTTP {}{}{text}", self.status, if text.is_empty() { "" } else { ": " })

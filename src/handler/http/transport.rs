@@ -5,8 +5,11 @@ use std::io::{self, Read};
 use std::os::unix::net::UnixDatagram;
 
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
-use reqwest::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderMap, HeaderValue, LOCATION};
+use reqwest::header::{
+    ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION,
+};
 use reqwest::{Client, Request, Response};
+use serde::de::IgnoredAny;
 use tokio_util::sync::CancellationToken;
 
 use super::guard::Refused;
@@ -57,10 +60,10 @@ pub(super) async fn send(
     let mut response = response.map_err(explain)?;
     let (headers, mut body) = (std::mem::take(response.headers_mut()), Vec::new());
     let read = stop.run_until_cancelled(read(&mut response, &mut body, limit + SLACK)).await;
-    let read = read.unwrap_or_else(|| {
-        Err(Flaw::Broken("it had not ended when the job had to stop".to_owned()))
-    });
+    let read = read.unwrap_or(Err(Flaw::Unfinished));
     let decoded = decode(&mut body, &headers, limit);
+    let body = without_json_bom(body);
+    let flaw = read.and(decoded).and_then(|()| check_end(&body, &headers)).err();
     Ok(Reply {
         url: response.url().clone(),
         status: response.status(),
@@ -70,8 +73,8 @@ pub(super) async fn send(
             .map(|text| text.trim().to_owned()),
         retry_after: retry_after::read(&headers),
         headers,
-        body: without_json_bom(body),
-        flaw: read.and(decoded).err(),
+        body,
+        flaw,
         secrets: Vec::new(),
         credentials: Vec::new(),
     })
@@ -87,6 +90,16 @@ async fn read(response: &mut Response, body: &mut Vec<u8>, limit: usize) -> Resu
         }
     }
     Ok(())
+}
+
+/// A body without a length ends when its connection closes, so only its content can show that it was cut.
+fn check_end(body: &[u8], headers: &HeaderMap) -> Result<(), Flaw> {
+    let is_json = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let is_json = is_json.is_some_and(|name| name.to_ascii_lowercase().contains("json"));
+    let is_cut = is_json
+        && !body.trim_ascii().is_empty()
+        && serde_json::from_slice::<IgnoredAny>(body).is_err_and(|error| error.is_eof());
+    if is_cut { Err(Flaw::Broken("its JSON ends too early".to_owned())) } else { Ok(()) }
 }
 
 /// reqwest would do this, but it stops after the first member of a gzip file.
