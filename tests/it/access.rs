@@ -35,10 +35,12 @@ fn the_manual_lists_exactly_the_commands_that_the_code_uses() {
     used.extend(["unwatch", "lrem", "select", "rpop", "evalsha"].map(String::from));
     // A Sentinel has users of its own, and logging in needs no right.
     used.retain(|command| command != "sentinel" && command != "auth");
-    let listed = regex::Regex::new(r"[ `]\+([a-z]+)")
+    let listed = regex::Regex::new(r"[ `]\+([a-z-]+)")
         .unwrap()
         .captures_iter(MANUAL)
         .map(|found| found[1].to_owned())
+        // Those with a dash are the Sentinels' channels.
+        .filter(|name| !name.contains('-'))
         .collect();
     assert_eq!(used, listed);
 }
