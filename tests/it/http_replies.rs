@@ -166,3 +166,17 @@ async fn a_deploy_hands_back_a_job_whose_reply_is_still_coming() {
     let _next = rig.configured_worker("", &config, &[]);
     assert_eq!(rig.success(&id, 1).await, 12);
 }
+
+#[tokio::test]
+async fn a_refusal_whose_body_never_ends_is_not_judged_by_its_status_alone() {
+    let rig = Rig::start().await;
+    let api = Mock::start(|_| {
+        let body = stream::iter([std::io::Result::Ok("{")]).chain(stream::pending());
+        (axum::http::StatusCode::CONFLICT, Body::from_stream(body)).into_response()
+    })
+    .await;
+    let rules = "rules = [{ status = 409, exists = 'error', then = 'permanent' }, { status = 409, then = 'done' }]";
+    let _worker = worker(&rig, &api, rules);
+    let id = rig.xadd(&[("payload", "a"), ("timeout", "3s"), ("max_attempts", "1")]).await;
+    assert_has(rig.death(&id).await, "body cannot be read");
+}

@@ -211,7 +211,7 @@ pub(super) fn judge(
     let covering = || rules.iter().filter(|rule| rule.covers(reply.status));
     let reads_body = covering().any(Rule::reads_body);
     let body = reads_body.then(|| reply.json()).flatten();
-    let is_broken = matches!(reply.flaw, Some(Flaw::Broken(_)));
+    let is_broken = matches!(reply.flaw, Some(Flaw::Broken(_) | Flaw::Unfinished));
     // A request about a task starts no work, so it can be repeated. So can one that the API has refused.
     if is_broken
         && (reply.status.is_success() && step.has_ticket()
