@@ -107,13 +107,10 @@ impl Layout {
                 return Err(Flaw { line: first_line, why });
             }
         };
+        let plain =
+            Self { delimiter, header_line: first_line, has_title: false, has_row_numbers: false };
         if has_no_header {
-            return Ok(Self {
-                delimiter,
-                header_line: first_line,
-                has_title: false,
-                has_row_numbers: false,
-            });
+            return Ok(plain);
         }
         let rows = rows_with(delimiter);
         let has_row_numbers = |header: &Row, below: &[Row]| {
@@ -136,12 +133,7 @@ impl Layout {
             if let Some(line) = header_line {
                 return Err(Flaw { line, why: "--header-line is past the last row".to_owned() });
             }
-            return Ok(Self {
-                delimiter,
-                header_line: first_line,
-                has_title: false,
-                has_row_numbers: false,
-            });
+            return Ok(plain);
         };
 
         let doubt = |why: &str| {

@@ -179,11 +179,12 @@ impl Endpoint {
             return Ok(output);
         }
         let clean = redact_these(output.clone(), &reply.credentials);
-        if clean != output && is_json(&output) && !is_json(&clean) {
+        let is_redacted = clean != output;
+        if is_redacted && is_json(&output) && !is_json(&clean) {
             let why = "the reply echoes a credential, and would not be JSON without it";
             return Ok(context.attempt.without_output(why));
         }
-        context.attempt.output_marks().is_redacted = clean != output;
+        context.attempt.output_marks().is_redacted = is_redacted;
         Ok(clean)
     }
 }
