@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::context::Attempt;
+use super::attempt::Attempt;
 use super::session::Session;
 use crate::error::Error;
 use crate::job::entry::{Field, reserved_value};

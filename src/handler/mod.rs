@@ -1,5 +1,6 @@
 //! The code that runs jobs.
 
+mod attempt;
 mod context;
 mod declared;
 mod durable;
@@ -27,8 +28,8 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use attempt::{Attempt, QueueContext};
 pub use context::Context;
-pub(crate) use context::{Attempt, QueueContext};
 pub use middleware::Next;
 #[cfg(feature = "cli")]
 pub(crate) use registry::CATCH_ALL;

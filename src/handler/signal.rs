@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::context::{Attempt, Context};
+use super::attempt::Attempt;
+use super::context::Context;
 use crate::job::journal::{MAX_BYTES, MAX_VALUE};
 use crate::job::signal::value_of;
 use crate::job::verdict::{Failure, FailureKind};

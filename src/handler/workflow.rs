@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::context::{Attempt, Context};
+use super::attempt::Attempt;
+use super::context::Context;
 use super::session::{IN_STEP, is_in_step};
 use crate::job::encode::to_json;
 use crate::job::new::NewJob;
