@@ -8,9 +8,10 @@ ARG CARGO_PROFILE_RELEASE_OPT_LEVEL=3
 WORKDIR /src
 # Empty targets let the dependencies be built, and cached, before the source is copied.
 COPY Cargo.toml Cargo.lock ./
-RUN mkdir -p src/bin/ackline examples tests/it tests/faults benches \
+RUN mkdir -p src/bin/ackline examples tests/it tests/faults bench/alone \
     && touch src/lib.rs src/bin/ackline/main.rs examples/hello.rs \
-        tests/it/main.rs tests/faults/main.rs benches/flow.rs benches/handlers.rs benches/operator.rs \
+        tests/it/main.rs tests/faults/main.rs \
+        bench/alone/flow.rs bench/alone/handlers.rs bench/alone/operator.rs \
     && cargo build --release --locked --features otel --lib
 COPY migrations migrations
 COPY scripts/find-redis scripts/

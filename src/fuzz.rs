@@ -4,10 +4,10 @@
 
 use std::time::{Duration, Instant};
 
+use crate::format::time::{MAX_DURATION, parse_duration, parse_time, rfc3339};
 use crate::handler::http::Template;
 use crate::job::entry::RawEntry;
 use crate::job::name::EntryId;
-use crate::job::time::{MAX_DURATION, parse_duration, parse_time, rfc3339};
 use crate::store::Store;
 use crate::{NewJob, Rate, Redis, Schedule};
 

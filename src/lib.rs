@@ -22,6 +22,8 @@ mod environment;
 
 mod redact;
 
+mod format;
+
 mod job;
 
 #[cfg(feature = "otel")]
@@ -47,6 +49,9 @@ mod text_file;
 
 #[cfg(feature = "cli")]
 mod web;
+
+#[cfg(feature = "cli")]
+mod config;
 
 #[cfg(feature = "cli")]
 pub mod cli;
@@ -79,16 +84,16 @@ pub use job::state::State;
 pub use job::verdict::{Failure, OrPermanent};
 pub use job::{Job, JobWithOutput};
 pub use store::Redis;
-pub use store::batch::BatchInfo;
-pub use store::clearing::Cleared;
-pub use store::dead::{Affected, DeadGroup, Skipped};
-pub use store::enqueue::{Durability, Enqueued};
-pub use store::history::Period;
-pub use store::inspect::{Counts, Status};
-pub use store::job_control::Cancellation;
-pub use store::key_control::KeyInfo;
-pub use store::list::JobSummary;
-pub use store::migrate::Migration;
-pub use store::server::ServerInfo;
-pub use store::workers::{RunningJob, WorkerInfo};
+pub use store::connection::server::ServerInfo;
+pub use store::jobs::control::Cancellation;
+pub use store::jobs::dead::{Affected, DeadGroup, Skipped};
+pub use store::jobs::enqueue::{Durability, Enqueued};
+pub use store::jobs::inspect::{Counts, Status};
+pub use store::jobs::list::JobSummary;
+pub use store::keys::control::KeyInfo;
+pub use store::migrations::Migration;
+pub use store::queues::clearing::Cleared;
+pub use store::retention::history::Period;
+pub use store::workers::info::{RunningJob, WorkerInfo};
+pub use store::workflows::batch::BatchInfo;
 pub use worker::{Control, Worker};

@@ -8,7 +8,7 @@ mod contender;
 mod delay;
 mod footprint;
 mod keys;
-#[path = "../../benches/support/process.rs"]
+#[path = "../alone/support/process.rs"]
 mod process;
 mod race;
 mod rig;

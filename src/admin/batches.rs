@@ -3,7 +3,7 @@
 use super::{Admin, Page, check_limit, scan_cursor};
 use crate::error::Result;
 use crate::job::name::Queue;
-use crate::store::batch::BatchInfo;
+use crate::store::workflows::batch::BatchInfo;
 
 impl Admin {
     /// Finds a batch. It is unknown until a worker reaches its first job, and is forgotten

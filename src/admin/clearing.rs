@@ -2,9 +2,9 @@
 
 use super::Admin;
 use crate::error::{Error, Result};
+use crate::format::text::jobs;
 use crate::job::name::Queue;
-use crate::job::text::jobs;
-use crate::store::clearing::Cleared;
+use crate::store::queues::clearing::Cleared;
 
 /// What to do about the jobs that are running when their queue is cleared or deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

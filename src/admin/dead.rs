@@ -7,7 +7,7 @@ use crate::client::check_id;
 use crate::error::Result;
 use crate::job::filter::{Conditions, Filter};
 use crate::job::name::Queue;
-use crate::store::dead::{Action, Affected, DeadGroup, Skipped};
+use crate::store::jobs::dead::{Action, Affected, DeadGroup, Skipped};
 
 const GROUPS_LISTED: usize = 100;
 

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use super::explain::OVERDUE_MS;
 use super::{Admin, Finding, QueueInfo};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::text::jobs;
+use crate::format::time::roughly;
 use crate::job::name::Queue;
-use crate::job::text::jobs;
-use crate::job::time::roughly;
-use crate::store::discover::Sighting;
-use crate::store::migrate::LATEST;
-use crate::store::server::ServerInfo;
-use crate::store::topology::Topology;
+use crate::store::connection::server::ServerInfo;
+use crate::store::connection::topology::Topology;
+use crate::store::migrations::LATEST;
+use crate::store::queues::discover::Sighting;
 
 /// An autoscaler may take this long to start a queue's first worker.
 const WORKER_START_MS: u64 = 60_000;

@@ -7,13 +7,13 @@ use serde::Serialize;
 use super::jobs::SEARCH_TIME;
 use super::{Admin, JobInfo, QueueInfo};
 use crate::error::Result;
+use crate::format::text::{jobs, shortened, thousands};
+use crate::format::time::roughly;
 use crate::job::name::{EntryId, Queue};
 use crate::job::record::SetbackKind;
 use crate::job::state::State;
-use crate::job::text::{jobs, shortened, thousands};
-use crate::job::time::roughly;
-use crate::store::inspect::Found;
-use crate::store::workers::WorkerInfo;
+use crate::store::jobs::inspect::Found;
+use crate::store::workers::info::WorkerInfo;
 
 /// A job that has been due for this long has nobody to promote it.
 pub(super) const OVERDUE_MS: u64 = 10_000;

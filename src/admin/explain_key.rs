@@ -1,10 +1,10 @@
 //! Why a job is held behind its key.
 
 use super::Reason;
+use crate::format::time::roughly;
 use crate::job::limits::Override;
-use crate::job::time::roughly;
-use crate::store::flow::QueueInfo;
-use crate::store::key_control::KeyInfo;
+use crate::store::keys::control::KeyInfo;
+use crate::store::limits::flow::QueueInfo;
 
 pub(super) fn why_held(queue: &QueueInfo, info: &KeyInfo) -> (Reason, String) {
     let (name, key) = (&queue.name, &info.key);

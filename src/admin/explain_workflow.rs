@@ -2,8 +2,8 @@
 
 use super::Reason;
 use super::workflow_info::{ChildInfo, StepInfo, StepKind, StepState, WorkflowInfo};
+use crate::format::text::{jobs, thousands};
 use crate::job::state::State;
-use crate::job::text::{jobs, thousands};
 
 const MAX_NAMED: usize = 3;
 

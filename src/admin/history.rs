@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::Admin;
 use crate::error::Result;
 use crate::job::name::Queue;
-use crate::store::history::{Period, Sample};
+use crate::store::retention::history::{Period, Sample};
 
 /// One step of a history.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]

@@ -10,10 +10,10 @@ use crate::job::name::Queue;
 use crate::job::new::NewJob;
 use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 use crate::job::state::State;
-use crate::store::dead::Skipped;
-use crate::store::enqueue::Enqueued;
-use crate::store::inspect::Found;
-use crate::store::job_control::Cancellation;
+use crate::store::jobs::control::Cancellation;
+use crate::store::jobs::dead::Skipped;
+use crate::store::jobs::enqueue::Enqueued;
+use crate::store::jobs::inspect::Found;
 
 /// The fields that tie a job to one occasion.
 const NOT_COPIED: [&str; 13] = [

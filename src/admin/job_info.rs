@@ -6,14 +6,14 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::format::time::rfc3339;
 use crate::job::entry::{Field, RawEntry, reserved_value};
 use crate::job::log::{self, LogLine};
 use crate::job::outcome::Outcome;
 use crate::job::record::Setback;
 use crate::job::state::State;
-use crate::job::time::rfc3339;
-use crate::store::dead::DeadEntry;
-use crate::store::inspect::{Cut, Extras, Found};
+use crate::store::jobs::dead::DeadEntry;
+use crate::store::jobs::inspect::{Cut, Extras, Found};
 
 /// A job as it stands. Times are in RFC 3339. A job that has ended has its fields only if it is
 /// dead, or its worker [keeps payloads](crate::Worker::keep_payloads).

@@ -8,8 +8,8 @@ use crate::error::{Error, Result};
 use crate::job::filter::Filter;
 use crate::job::name::{self, Queue};
 use crate::job::state::State;
-use crate::store::inspect::{Extras, Found, Status};
-use crate::store::list::JobSummary;
+use crate::store::jobs::inspect::{Extras, Found, Status};
+use crate::store::jobs::list::JobSummary;
 
 /// After this long, a search gives what it has.
 pub(super) const SEARCH_TIME: Duration = Duration::from_millis(50);

@@ -4,14 +4,14 @@ use std::time::SystemTime;
 
 use super::{Admin, Page, Running};
 use crate::error::{Error, Result};
+use crate::format::time::millis;
 use crate::job::filter::Filter;
 use crate::job::key_record::KeyRecord;
 use crate::job::limits::{Limits, Override};
 use crate::job::name::{EntryId, Queue, label};
-use crate::job::time::millis;
-use crate::store::clearing::Cleared;
-use crate::store::dead::Affected;
-use crate::store::key_control::{KeyAction, KeyInfo};
+use crate::store::jobs::dead::Affected;
+use crate::store::keys::control::{KeyAction, KeyInfo};
+use crate::store::queues::clearing::Cleared;
 
 const MAX_LISTED: usize = 1000;
 

@@ -13,7 +13,7 @@ mod job_actions;
 mod job_info;
 mod jobs;
 mod keys;
-mod parcels;
+mod outgoing;
 mod queues;
 mod schedules;
 mod server_checks;
@@ -23,7 +23,7 @@ mod workflows;
 
 use serde::Serialize;
 
-pub use crate::store::flow::QueueInfo;
+pub use crate::store::limits::flow::QueueInfo;
 pub use clearing::Running;
 pub use dead::DeadCount;
 pub use explain::{Explanation, Reason};
@@ -39,7 +39,7 @@ pub use workflow_info::{ChildInfo, StepInfo, StepKind, StepState, WorkflowInfo};
 
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::store::migrate::Migration;
+use crate::store::migrations::Migration;
 use crate::store::{Redis, Store};
 
 const MAX_PAGE: usize = 10_000;

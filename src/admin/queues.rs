@@ -6,8 +6,8 @@ use super::Admin;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::limits::Override;
 use crate::job::name::Queue;
-use crate::store::flow::QueueInfo;
-use crate::store::inspect::Counts;
+use crate::store::jobs::inspect::Counts;
+use crate::store::limits::flow::QueueInfo;
 
 const QUEUES_AT_ONCE: usize = 8;
 const AUTOSCALER_POLL: std::time::Duration = std::time::Duration::from_secs(5);

@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use super::{Admin, Page, check_limit, scan_cursor};
 use crate::error::{Error, Result};
+use crate::format::text::quoted;
 use crate::job::name::Queue;
 use crate::job::schedule::Schedule;
-use crate::job::text::quoted;
-use crate::store::schedule::{Choice, Listed, Stored};
+use crate::store::schedules::schedule::{Choice, Listed, Stored};
 
 const RUNS_SHOWN: usize = 3;
 /// In one call. Each may have a payload of 64 KiB.

@@ -1,8 +1,8 @@
 //! What Redis's settings mean for the jobs in it.
 
 use super::Finding;
-use crate::job::text::thousands;
-use crate::store::server::ServerInfo;
+use crate::format::text::thousands;
+use crate::store::connection::server::ServerInfo;
 
 fn unknown(check: &'static str, what: &str, wanted: &str) -> Finding {
     let message = format!("{what} is unknown, because this Redis leaves it out of INFO.");

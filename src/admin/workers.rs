@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 
 use super::Admin;
 use crate::error::Result;
-use crate::store::workers::WorkerInfo;
+use crate::store::workers::info::WorkerInfo;
 
 impl Admin {
     /// The live workers of all queues, by name.

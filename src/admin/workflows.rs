@@ -8,12 +8,12 @@ use serde::Deserialize;
 use super::Admin;
 use super::workflow_info::{ChildInfo, StepInfo, StepKind, StepState, WorkflowInfo};
 use crate::error::Result;
+use crate::format::time::rfc3339;
 use crate::job::journal::{DEFINITION, Group, Journal, Slot};
 use crate::job::name::{EntryId, Queue};
 use crate::job::state::State;
-use crate::job::time::rfc3339;
-use crate::store::inspect::Found;
-use crate::store::journal::Detail;
+use crate::store::jobs::inspect::Found;
+use crate::store::workflows::journal::Detail;
 
 /// How much is shown: the last steps, each one's first children and first dead ones, and nested workflows.
 const MAX_STEPS: usize = 200;

@@ -2,11 +2,11 @@
 
 use clap::{Parser, Subcommand};
 
-use super::global::Global;
 use super::{
     batch, bench, bridge, check, dead, demo, doctor, enqueue, job, key, queue, schedule, serve,
     top, worker,
 };
+use crate::config::global::Global;
 
 const EXAMPLES: &str = "Examples:
   ackline demo --serve

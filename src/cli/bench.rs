@@ -7,11 +7,11 @@ use tokio::sync::mpsc;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
-use super::config::Size;
 use super::output::{note, row, table};
 use super::setup::Setup;
 use super::signals::Signals;
-use crate::job::text::{jobs, thousands};
+use crate::config::Size;
+use crate::format::text::{jobs, thousands};
 use crate::{Admin, Client, Context, Error, Handler, Handlers, NewJob, Redis, Result, Worker};
 
 const QUEUE: &str = "bench";

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::Control;
-use crate::job::text::with_causes;
+use crate::format::text::with_causes;
 use crate::tls::TlsSettings;
 
 const ANNOTATION: &str = "controller.kubernetes.io/pod-deletion-cost";

@@ -5,7 +5,7 @@ use console::{Color, style};
 use super::output::Items;
 use super::setup::Setup;
 use crate::environment::variable;
-use crate::job::text::escape;
+use crate::format::text::escape;
 use crate::{Admin, Finding, Result, Severity};
 
 const EXAMPLES: &str = "Examples:

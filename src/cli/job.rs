@@ -3,14 +3,14 @@
 use serde::Serialize;
 use serde_json::json;
 
-use super::config::Span;
 use super::listing;
 use super::output::{Output, confirm, first_line, row, table};
 use super::setup::Setup;
 use super::tree;
 use crate::admin::dropped_as_duplicate;
-use crate::job::text::escape;
-use crate::job::time::show;
+use crate::config::Span;
+use crate::format::text::escape;
+use crate::format::time::show;
 use crate::{Cancellation, Error, JobInfo, NewJob, Outcome, Result, State, WorkflowInfo};
 
 /// Longer values are cut. `--json` has them whole.

@@ -7,7 +7,7 @@ use super::listing::Paging;
 use super::output::{confirm, jobs, note, row, table, with_cursor};
 use super::queue::{OrNone, rate_override};
 use super::setup::Setup;
-use crate::job::time::parse_past;
+use crate::format::time::parse_past;
 use crate::{KeyInfo, Override, Rate, Result, Running};
 
 const WIDTH: usize = 1024;

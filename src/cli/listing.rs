@@ -88,7 +88,7 @@ fn describe(page: &Page<JobSummary>, with_states: bool) -> String {
             job.worker.clone().filter(|_| job.error.is_none() || job.state == State::Running)
         }),
         ("ERROR", |job| {
-            Some(crate::job::text::shortened(first_line(job.error.as_ref()?), ERROR_WIDTH))
+            Some(crate::format::text::shortened(first_line(job.error.as_ref()?), ERROR_WIDTH))
         }),
     ];
     let used =

@@ -9,9 +9,9 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer};
 
-use super::global::{Global, LogFormat};
 #[cfg(feature = "otel")]
 use super::otel::Exporter;
+use crate::config::global::{Global, LogFormat};
 use crate::environment::variable;
 use crate::{Error, Result};
 

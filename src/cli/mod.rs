@@ -6,14 +6,12 @@ mod bench;
 mod bridge;
 mod check;
 mod clearing;
-mod config;
 mod dead;
 mod deletion_cost;
 mod demo;
 mod doctor;
 mod enqueue;
 mod environment;
-mod global;
 mod help_files;
 mod job;
 mod key;
@@ -41,10 +39,10 @@ use clap::{ArgMatches, FromArgMatches};
 use futures_util::future::LocalBoxFuture;
 
 use self::args::{Cli, Command};
-use self::config::Config;
 use self::logging::Purpose;
 use self::output::Output;
 use self::setup::Setup;
+use crate::config::Config;
 use crate::{ErrorKind, Handlers, Result};
 
 /// Runs the command that the process's arguments name, with `handlers` added to those of the

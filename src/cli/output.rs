@@ -6,8 +6,8 @@ use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-pub(super) use crate::job::text::jobs;
-use crate::job::text::{escape, shortened};
+pub(super) use crate::format::text::jobs;
+use crate::format::text::{escape, shortened};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::clearing;
 use super::output::{Items, note, row, table};
 use super::setup::Setup;
-use crate::job::time::{roughly, show};
+use crate::format::time::{roughly, show};
 use crate::{Error, Override, QueueInfo, Rate, Result};
 
 pub(super) const NONE_KNOWN: &str = "No worker or `ackline serve` has seen a queue yet. `ackline doctor` looks for those that only producers know.";

@@ -3,7 +3,7 @@
 use super::output::{Items, confirm, row, table};
 use super::setup::Setup;
 use crate::admin::unknown_schedule;
-use crate::job::time::Span;
+use crate::format::time::Span;
 use crate::{Admin, Error, NewJob, Result, Schedule, ScheduleInfo};
 
 pub(super) const EXAMPLES: &str = "Examples:

@@ -5,9 +5,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use tokio::sync::watch;
 
-use super::config::{QueueChoice, ServeSettings, Span};
 use super::setup::Setup;
 use super::signals::Signals;
+use crate::config::{QueueChoice, ServeSettings, Span};
 use crate::web::{self, Role};
 use crate::{Admin, Error, Handlers, Redis, Result, Worker};
 

@@ -1,7 +1,7 @@
 //! What every command has to work with.
 
-use super::config::Config;
 use super::output::Output;
+use crate::config::Config;
 use crate::{Admin, Client, Redis, Result};
 
 pub(super) struct Setup {

@@ -1,7 +1,7 @@
 //! A workflow's steps, and theirs, as text.
 
 use super::output::{row, table};
-use crate::job::text::thousands;
+use crate::format::text::thousands;
 use crate::{ChildInfo, StepInfo, WorkflowInfo};
 
 const WIDTH: usize = 256;

@@ -6,10 +6,10 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Handle;
 
-use super::config::{Config, WorkerSettings, secrets};
 use super::logging::Logging;
 use super::setup::Setup;
 use super::{deletion_cost, readiness, signals};
+use crate::config::{Config, WorkerSettings, secrets};
 use crate::handler::http::HttpSpec;
 use crate::handler::pool::{PoolHealth, Pools};
 use crate::web::{self, JobMetrics, Role};

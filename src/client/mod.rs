@@ -16,7 +16,7 @@ use crate::job::entry::{DEFAULT_MAX_PAYLOAD, Field};
 use crate::job::name::{self, Queue};
 use crate::job::new::NewJob;
 use crate::job::outcome::Outcome;
-use crate::store::enqueue::{Enqueued, Terms};
+use crate::store::jobs::enqueue::{Enqueued, Terms};
 use crate::store::{Redis, Store};
 
 /// Bounds on one call to Redis.

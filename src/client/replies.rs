@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use crate::error::Result;
 use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
-use crate::store::wait::Waited;
+use crate::store::jobs::wait::Waited;
 use crate::store::{Store, reconnect_delays};
 
 /// Redis forgets a waiter for an unknown job after a minute, and a failover can lose any of them.

@@ -13,6 +13,7 @@ use super::declared::DeclaredTypes;
 use super::session::{MemoryJournals, Session};
 use super::stop_notice::StopNotice;
 use crate::error::Result;
+use crate::format::text::shortened;
 use crate::job::entry::{Entry, Field};
 use crate::job::journal::Suspension;
 use crate::job::log::{LogLevel, RunLog};
@@ -21,11 +22,10 @@ use crate::job::new::NewJob;
 use crate::job::on_dead;
 use crate::job::output::OutputMarks;
 use crate::job::policy::Rules;
-use crate::job::text::shortened;
 use crate::job::verdict::Stop;
 use crate::redact::redact_text;
 use crate::store::Store;
-use crate::store::lease::{Fence, Note};
+use crate::store::workers::lease::{Fence, Note};
 
 const MAX_OUTPUT_ERROR: usize = 1024;
 

@@ -10,13 +10,13 @@ use serde::de::DeserializeOwned;
 use super::attempt::Attempt;
 use super::session;
 use crate::error::{Error, Result};
-use crate::job::encode::to_json;
+use crate::format::encode::to_json;
 use crate::job::log::LogLevel;
 use crate::job::new::NewJob;
 use crate::job::record::BatchTotals;
 use crate::redact::redact_text;
 use crate::store::Store;
-use crate::store::lease::Note;
+use crate::store::workers::lease::Note;
 
 const MAX_PROGRESS: usize = 4 << 10;
 const MAX_CHECKPOINT: usize = 1 << 20;

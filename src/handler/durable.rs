@@ -15,7 +15,7 @@ use crate::job::new::NewJob;
 use crate::job::replay::{Replay, Signal, Step, Until};
 use crate::job::verdict::{Failure, FailureKind};
 use crate::store::Store;
-use crate::store::journal::Detail;
+use crate::store::workflows::journal::Detail;
 
 /// Redis's trouble is not the job's, so it spends no attempt.
 fn declined(error: Error) -> Failure {

@@ -15,9 +15,9 @@ use super::program::{
 };
 use super::{Context, Handler};
 use crate::error::Result;
+use crate::format::time::millis;
 use crate::job::log::LogLevel;
 use crate::job::output::without_json_bom;
-use crate::job::time::millis;
 use crate::job::verdict::Failure;
 
 /// `EX_DATAERR` of sysexits.h.

@@ -40,7 +40,7 @@ pub(crate) use stop_notice::StopNotice;
 pub use workflow::Workflow;
 
 use self::declared::Declared;
-use crate::job::encode::to_json;
+use crate::format::encode::to_json;
 use crate::job::output::Output;
 use crate::job::policy::Policy;
 use crate::job::verdict::Failure;

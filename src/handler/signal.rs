@@ -8,7 +8,7 @@ use crate::job::journal::{MAX_BYTES, MAX_VALUE};
 use crate::job::signal::value_of;
 use crate::job::verdict::{Failure, FailureKind};
 use crate::store::Store;
-use crate::store::journal::Delivery;
+use crate::store::workflows::journal::Delivery;
 
 pub(super) async fn deliver(context: Context) -> Result<Vec<u8>, Failure> {
     let Attempt { source, job, .. } = &*context.attempt;

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::attempt::Attempt;
 use super::context::Context;
 use super::session::{IN_STEP, is_in_step};
-use crate::job::encode::to_json;
+use crate::format::encode::to_json;
 use crate::job::new::NewJob;
 use crate::job::replay::Step;
 use crate::job::verdict::Failure;

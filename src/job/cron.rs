@@ -5,8 +5,8 @@ use std::time::Duration;
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 
-use super::text::quoted;
-use super::time::parse_duration;
+use crate::format::text::quoted;
+use crate::format::time::parse_duration;
 
 const MAX_PATTERN: usize = 256;
 /// The name of each field's unit, its last value, and how many values it has.

@@ -6,11 +6,11 @@ use super::name::{self, EntryId};
 use super::payload::{Encoding, Payload};
 use super::record::Record;
 use super::replacement::{DEBOUNCE, MAX_WAIT, REPLACE, Replacement};
-use super::text::quoted;
-use super::time::{millis, parse_delay, parse_time};
 use super::trace_context::{read_traceparent, read_tracestate};
 use super::values::{object_of, read_count, read_encoding, read_metadata, read_positive_duration};
 use super::{journal, on_dead, signal};
+use crate::format::text::quoted;
+use crate::format::time::{millis, parse_delay, parse_time};
 
 /// Lua can pass only about 8,000 values to a command, and a job must fit in one XADD.
 pub(crate) const MAX_FIELDS: usize = 1000;

@@ -10,8 +10,8 @@ use serde_json::{Map, Value, json};
 use super::name::{Queue, check_name};
 use super::on_dead::OnDead;
 use super::rate::Rate;
-use super::time::{millis, show};
 use crate::error::{Error, Result};
+use crate::format::time::{millis, show};
 
 const MAX_SHARING: usize = 32;
 pub(crate) const ORDERED_IS_SERIAL: &str = "must be 1, since the queue is ordered";

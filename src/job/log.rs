@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::text::shortened;
-use super::time::rfc3339;
+use crate::format::text::shortened;
+use crate::format::time::rfc3339;
 
 const MAX_MESSAGE: usize = 4 << 10;
 /// Escaping can make JSON six times as long as the text in it.

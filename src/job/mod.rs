@@ -1,20 +1,15 @@
 //! What a job is and what becomes of it. Nothing here does I/O.
 
 mod cron;
-pub(crate) mod encode;
 pub(crate) mod entry;
 pub(crate) mod filter;
 pub(crate) mod journal;
-#[cfg(feature = "cli")]
-pub(crate) mod json;
 pub(crate) mod key_record;
 pub(crate) mod limits;
 pub(crate) mod log;
-mod msgpack;
 pub(crate) mod name;
 pub(crate) mod new;
 pub(crate) mod next;
-pub(crate) mod number;
 pub(crate) mod on_dead;
 pub(crate) mod outcome;
 pub(crate) mod output;
@@ -27,8 +22,6 @@ pub(crate) mod replay;
 pub(crate) mod schedule;
 pub(crate) mod signal;
 pub(crate) mod state;
-pub(crate) mod text;
-pub(crate) mod time;
 pub(crate) mod timing;
 mod trace_context;
 pub(crate) mod values;

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::text::quoted;
 use crate::error::{Error, Result};
+use crate::format::text::quoted;
 
 const MAX_NAME: usize = 128;
 const MAX_LABEL: usize = 256;

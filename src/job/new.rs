@@ -5,12 +5,12 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::Job;
-use super::encode::{to_json, to_msgpack};
 use super::entry::{self, Field, RawEntry};
-use super::text::quoted;
-use super::time::millis;
 use super::{replacement, signal};
 use crate::error::{Error, Result};
+use crate::format::encode::{to_json, to_msgpack};
+use crate::format::text::quoted;
+use crate::format::time::millis;
 
 /// A job to enqueue: the fields of one XADD. They are checked when it is enqueued.
 ///

@@ -8,9 +8,9 @@ use super::output::Output;
 use super::policy::Rules;
 use super::record::{MAX_ERROR, Record, Setback, SetbackKind};
 use super::state::State;
-use super::text::shortened;
-use super::time::{millis, rfc3339, show};
 use super::verdict::{Ending, Failure, FailureKind, Stop, Upstream};
+use crate::format::text::shortened;
+use crate::format::time::{millis, rfc3339, show};
 
 /// After this many crashes a job is a suspect. `lua/modules/returns.lua` holds the same number.
 pub(crate) const CRASHES_TO_SUSPECT: u32 = 2;

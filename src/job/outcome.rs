@@ -155,7 +155,7 @@ pub(crate) struct Draft {
     pub attempts: u32,
     pub worker: String,
     pub duration_ms: u64,
-    #[serde(serialize_with = "super::time::serialize_time")]
+    #[serde(serialize_with = "crate::format::time::serialize_time")]
     pub finished_at: u64,
 }
 

@@ -7,8 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::msgpack::{self, MAX_DEPTH};
 use super::verdict::{Failure, FailureKind};
+use crate::format::msgpack::{self, MAX_DEPTH};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Encoding {

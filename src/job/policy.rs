@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::entry::{Entry, LARGEST_VALUE};
-use super::time::MAX_DURATION;
 use crate::error::{Error, Result};
+use crate::format::time::MAX_DURATION;
 
 /// Settings for running jobs. A handler's policy goes before the worker's, and that before the
 /// defaults. A job's own `timeout`, `max_attempts` and `expires_in` go before all of them.

@@ -7,10 +7,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::limits::NOT_ZERO;
-use super::number::{parse_decimal, parse_whole};
-use super::text::quoted;
-use super::time::{millis, parse_duration, show};
 use crate::error::{Error, Result};
+use crate::format::number::{parse_decimal, parse_whole};
+use crate::format::text::quoted;
+use crate::format::time::{millis, parse_duration, show};
 
 const MAX_PER_MILLISECOND: u64 = 1000;
 

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::text::shortened;
+use crate::format::text::shortened;
 
 /// Older setbacks are dropped, so that a job that fails for days stays small.
 const MAX_HISTORY: usize = 20;

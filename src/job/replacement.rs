@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::time::millis;
+use crate::format::time::millis;
 
 pub(crate) const DEBOUNCE: &str = "ackline.debounce";
 pub(crate) const MAX_WAIT: &str = "ackline.max_wait";

@@ -9,8 +9,8 @@ use super::journal::{
     Tally,
 };
 use super::name::{Queue, label};
-use super::text::{quoted, thousands};
-use super::time::{MAX_DURATION, millis};
+use crate::format::text::{quoted, thousands};
+use crate::format::time::{MAX_DURATION, millis};
 
 /// What Redis needs for a child beside its fields.
 const SLOT_BYTES: usize = 64;

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::entry::{DEFAULT_MAX_PAYLOAD, Field};
 use super::name::{Queue, check_name};
 use super::new::NewJob;
-use super::text::quoted;
-use super::time::millis;
 use super::timing::Timing;
 use crate::error::{Error, Result};
+use crate::format::text::quoted;
+use crate::format::time::millis;
 
 /// Every process that declares a schedule sends it again every few seconds.
 const MAX_PAYLOAD: usize = DEFAULT_MAX_PAYLOAD / 128;
@@ -170,7 +170,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn l6_a_schedule_that_makes_no_sense_is_refused_with_the_reason() {
+    fn a_schedule_that_makes_no_sense_is_refused_with_the_reason() {
         let cron = |pattern: &str| Schedule::cron("s", pattern, "q", NewJob::default());
         for (schedule, why) in [
             (cron("0 0 30 2 *"), "never happens"),

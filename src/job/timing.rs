@@ -8,8 +8,8 @@ use jiff::tz::{TimeZone, TimeZoneDatabase};
 use serde::{Deserialize, Serialize};
 
 use super::cron::{self, Meaning};
-use super::text::quoted;
-use super::time::{millis, rfc3339, show};
+use crate::format::text::quoted;
+use crate::format::time::{millis, rfc3339, show};
 
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -137,7 +137,7 @@ mod tests {
     }
 
     #[test]
-    fn l5_daily_jobs_fire_once_a_day_across_both_clock_changes() {
+    fn daily_jobs_fire_once_a_day_across_both_clock_changes() {
         let new_york = |pattern, from| ticks(pattern, "America/New_York", from, 3);
         let (spring, autumn) = ("2027-03-13T00:00:00-05:00", "2027-11-06T00:00:00-04:00");
         assert_eq!(
@@ -161,7 +161,7 @@ mod tests {
     }
 
     #[test]
-    fn l5_a_frequent_job_has_no_gap_across_either_clock_change() {
+    fn a_frequent_job_has_no_gap_across_either_clock_change() {
         let timing = Timing {
             cron: Some("*/15 * * * *".into()),
             timezone: Some("America/New_York".into()),
@@ -253,7 +253,7 @@ mod tests {
     }
 
     #[test]
-    fn l6_weekdays_mean_what_they_do_in_crontab() {
+    fn weekdays_mean_what_they_do_in_crontab() {
         let from_friday = |pattern| ticks(pattern, "UTC", "2027-01-01T00:00:00Z", 2);
         assert_eq!(from_friday("0 9 * * 1-5"), ["01-01T09:00", "01-04T09:00"]);
         for sunday in ["0 0 * * 0", "0 0 * * 7", "0 0 * * SUN", "@weekly"] {

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::number::parse_whole;
 use super::payload::Encoding;
-use super::text::quoted;
-use super::time::parse_duration;
+use crate::format::number::parse_whole;
+use crate::format::text::quoted;
+use crate::format::time::parse_duration;
 
 pub(super) fn read_metadata(
     fields: Vec<(String, Vec<u8>)>,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::output::Output;
-use super::text::with_causes;
+use crate::format::text::with_causes;
 
 /// A handler's way of saying that it did not finish the job.
 ///

@@ -42,7 +42,7 @@ use crate::job::policy::Rules;
 use crate::job::record::{BatchTotals, Record};
 use crate::job::signal;
 use crate::store::Store;
-use crate::store::lease::Note;
+use crate::store::workers::lease::Note;
 use crate::{
     Client, Enqueued, Error, Failure, Handlers, Job, NewJob, Outcome, Redis, Result, State,
 };

@@ -11,7 +11,7 @@ use crate::job::next::{Case, Due, Next};
 use crate::job::output::Output;
 use crate::job::signal;
 use crate::job::verdict::Ending;
-use crate::store::lease::{Fence, Note};
+use crate::store::workers::lease::{Fence, Note};
 use crate::{Context, Error, Failure, Outcome, Result, State};
 
 impl Kit {

@@ -8,10 +8,10 @@ use tokio::time::sleep;
 
 use super::backoff::RetryBackoff;
 use crate::error::{Error, Result};
-use crate::job::json;
+use crate::format::json;
 use crate::job::name::{self, Queue};
 use crate::job::outcome::Outcome;
-use crate::store::bridge::{Item, ResultsHash, Side};
+use crate::store::bridge::lists::{Item, ResultsHash, Side};
 use crate::store::{Redis, Store};
 
 /// Bounds on one move.

@@ -6,14 +6,14 @@ use std::time::Duration;
 use super::runner::{Pause, Service, ServiceRunner, TICK};
 use super::scheduler::Scheduler;
 use crate::error::{Error, Result};
+use crate::format::time::millis;
 use crate::job::limits::Limits;
 use crate::job::name::Queue;
 use crate::job::schedule::Plan;
-use crate::job::time::millis;
 use crate::store::Store;
-use crate::store::flow::{Declared, Presence};
-use crate::store::schedule::Plans;
-use crate::store::topology::Topology;
+use crate::store::connection::topology::Topology;
+use crate::store::limits::flow::{Declared, Presence};
+use crate::store::schedules::schedule::Plans;
 
 /// What is `None` is left as it is in Redis.
 #[derive(Clone, Debug)]

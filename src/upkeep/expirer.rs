@@ -6,7 +6,7 @@ use super::runner::{Nudge, Pause, Service};
 use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::store::maintenance::{Agenda, Expiry};
+use crate::store::jobs::maintenance::{Agenda, Expiry};
 
 pub(super) struct Expirer {
     pub store: Store,

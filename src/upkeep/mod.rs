@@ -26,7 +26,7 @@ pub(crate) use self::{
     serve::{MaintenanceRunner, Survey},
 };
 #[cfg(feature = "cli")]
-pub(crate) use crate::store::bridge::{ResultsHash, Side};
+pub(crate) use crate::store::bridge::lists::{ResultsHash, Side};
 pub(crate) use backoff::RetryBackoff;
 pub(crate) use declare::{Declaration, Declarations};
 pub(crate) use layout::LayoutCheck;

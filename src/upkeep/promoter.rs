@@ -6,7 +6,7 @@ use super::runner::{Pause, Service};
 use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::store::maintenance::Agenda;
+use crate::store::jobs::maintenance::Agenda;
 
 pub(super) struct Promoter {
     pub store: Store,

@@ -6,8 +6,8 @@ use super::runner::{Pause, Service};
 use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::store::exchange::Retention;
-use crate::store::maintenance::{Pruned, Totals};
+use crate::store::jobs::maintenance::{Pruned, Totals};
+use crate::store::workers::exchange::Retention;
 
 const LONGEST_GAP: Duration = Duration::from_secs(16);
 

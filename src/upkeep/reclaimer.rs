@@ -6,7 +6,7 @@ use super::runner::{Pause, Service, TICK};
 use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::store::maintenance::{Reclaimed, Urgency};
+use crate::store::jobs::maintenance::{Reclaimed, Urgency};
 
 pub(super) struct Reclaimer {
     pub store: Store,

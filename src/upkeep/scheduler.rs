@@ -6,8 +6,8 @@ use super::runner::{Pause, Service};
 use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::store::maintenance::Agenda;
-use crate::store::schedule::{Choice, Fired, Listed};
+use crate::store::jobs::maintenance::Agenda;
+use crate::store::schedules::schedule::{Choice, Fired, Listed};
 
 pub(super) struct Scheduler {
     pub store: Store,

@@ -15,8 +15,8 @@ use super::tasks::MaintenanceTasks;
 use crate::error::{ErrorKind, Result};
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::store::discover::Sighting;
-use crate::store::exchange::{Consumer, Retention};
+use crate::store::queues::discover::Sighting;
+use crate::store::workers::exchange::{Consumer, Retention};
 
 /// Any producer can make a queue, so the number that are maintained has a bound.
 const MAX_QUEUES: usize = 1000;

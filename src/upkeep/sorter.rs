@@ -12,9 +12,9 @@ use crate::job::name::EntryId;
 use crate::job::next::{Case, Due, Next};
 use crate::job::policy::Rules;
 use crate::store::Store;
-use crate::store::exchange::{Consumer, Delivered, Fetch, Request, Take};
-use crate::store::settlement::Settlement;
-use crate::store::watch::{Signal, Watched};
+use crate::store::workers::exchange::{Consumer, Delivered, Fetch, Request, Take};
+use crate::store::workers::settlement::Settlement;
+use crate::store::workers::watch::{Signal, Watched};
 
 const BATCH: usize = 200;
 const BATCH_BYTES: usize = 4 << 20;

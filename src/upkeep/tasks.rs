@@ -11,7 +11,7 @@ use super::runner::{Nudge, ServiceRunner, TICK};
 use super::scheduler::Scheduler;
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::store::exchange::Retention;
+use crate::store::workers::exchange::Retention;
 
 #[derive(Clone, Copy)]
 pub(crate) struct MaintenanceTasks {

@@ -11,10 +11,10 @@ use super::settings::Settings;
 use crate::job::log::Excerpt;
 use crate::job::name::{EntryId, Queue};
 use crate::store::Store;
-use crate::store::exchange::{Consumer, Request, Take};
-use crate::store::lease::{Beat, Fence, Release};
-use crate::store::settlement::Settlement;
-use crate::store::workers::WorkerInfo;
+use crate::store::workers::exchange::{Consumer, Request, Take};
+use crate::store::workers::info::WorkerInfo;
+use crate::store::workers::lease::{Beat, Fence, Release};
+use crate::store::workers::settlement::Settlement;
 use crate::upkeep::relay_outbox;
 
 pub(super) struct Calls {

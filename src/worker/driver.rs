@@ -16,12 +16,12 @@ use super::launch::launch_all;
 use super::settings::Settings;
 use super::watch::Watchers;
 use crate::error::{Error, Result};
-use crate::job::time::millis;
+use crate::format::time::millis;
 use crate::job::verdict::Ending;
 use crate::store::Store;
-use crate::store::exchange::Report;
-use crate::store::settlement::Settlement;
-use crate::store::workers::WorkerInfo;
+use crate::store::workers::exchange::Report;
+use crate::store::workers::info::WorkerInfo;
+use crate::store::workers::settlement::Settlement;
 use crate::upkeep::{LayoutCheck, MaintenanceTasks, QueueMaintenance, RetryBackoff, ServiceRunner};
 
 /// The most messages that are handled before the engine takes a step.

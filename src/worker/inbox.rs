@@ -5,9 +5,9 @@ use tokio::sync::mpsc;
 use super::engine::{PartitionId, RunId, Ticket};
 use crate::error::{Error, Result};
 use crate::job::verdict::Ending;
-use crate::store::exchange::{Delivered, Report};
-use crate::store::lease::Renewal;
-use crate::store::settlement::Settlement;
+use crate::store::workers::exchange::{Delivered, Report};
+use crate::store::workers::lease::Renewal;
+use crate::store::workers::settlement::Settlement;
 
 pub(super) type Outbox = mpsc::UnboundedSender<Message>;
 

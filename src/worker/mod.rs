@@ -30,12 +30,12 @@ pub(crate) use settings::DEFAULT_CONCURRENCY;
 use settings::Options;
 
 use crate::error::{Error, Result};
+use crate::format::time::millis;
 use crate::handler::Handlers;
 use crate::job::limits::{Limits, SharedLimit};
 use crate::job::on_dead::OnDead;
 use crate::job::policy::Policy;
 use crate::job::schedule::Schedule;
-use crate::job::time::millis;
 use crate::store::Redis;
 
 /// All that a worker does, from its start to its end.

@@ -4,11 +4,11 @@ use tracing::{Span, debug, error, info, warn};
 
 use tracing::level_filters::LevelFilter;
 
+use crate::format::time::{rfc3339, show};
 use crate::job::entry::Entry;
 use crate::job::name::Queue;
 use crate::job::next::{Due, Next};
 use crate::job::state::State;
-use crate::job::time::{rfc3339, show};
 
 /// The span is at the highest level so that a failure names its job under any log filter.
 pub(super) fn span(queue: &Queue, id: &str, job_type: Option<&str>, attempt: u32) -> Span {

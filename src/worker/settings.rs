@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::engine::Config;
 use crate::error::{Error, Result};
+use crate::format::time::{MAX_DURATION, millis};
 use crate::handler::{Handlers, Routes};
 use crate::job::entry::{DEFAULT_MAX_PAYLOAD, LARGEST_VALUE};
 use crate::job::limits::{Limits, SharedLimit};
@@ -11,9 +12,8 @@ use crate::job::name::Queue;
 use crate::job::on_dead::OnDead;
 use crate::job::policy::{Policy, Rules};
 use crate::job::schedule::Schedule;
-use crate::job::time::{MAX_DURATION, millis};
-use crate::store::exchange::Retention;
-use crate::store::lease::Owner;
+use crate::store::workers::exchange::Retention;
+use crate::store::workers::lease::Owner;
 use crate::store::{Redis, Store};
 use crate::upkeep::{Declaration, TICK};
 

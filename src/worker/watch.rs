@@ -19,7 +19,7 @@ use super::settings::Settings;
 use crate::error::Result;
 use crate::job::name::EntryId;
 use crate::store::Store;
-use crate::store::watch::{Noticed, Signal, Watched};
+use crate::store::workers::watch::{Noticed, Signal, Watched};
 use crate::upkeep::RetryBackoff;
 
 /// On one server, the queues are divided among at most so many blocking reads, of at least so many.

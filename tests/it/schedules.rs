@@ -34,7 +34,7 @@ async fn api() -> Mock {
 }
 
 #[tokio::test]
-async fn l4_five_rolling_replicas_add_one_job_per_tick_and_ten_missed_ticks_become_one() {
+async fn five_rolling_replicas_add_one_job_per_tick_and_ten_missed_ticks_become_one() {
     let (rig, api) = (Rig::start().await, api().await);
     let mut replicas = Vec::new();
     for round in 0..10 {
@@ -63,7 +63,7 @@ async fn l4_five_rolling_replicas_add_one_job_per_tick_and_ten_missed_ticks_beco
 }
 
 #[tokio::test]
-async fn l4_a_change_or_a_removal_takes_effect_while_old_pods_run_and_so_does_a_rollback() {
+async fn a_change_or_a_removal_takes_effect_while_old_pods_run_and_so_does_a_rollback() {
     let (rig, api) = (Rig::start().await, api().await);
     let sends = async |payload: &str| {
         let from = rig.now().await;
@@ -162,7 +162,7 @@ async fn the_library_declares_schedules_and_an_operator_adds_and_removes_them() 
 
 #[test_with::no_env(ACKLINE_TEST_LACKS_FAKETIME)]
 #[tokio::test]
-async fn l7_clocks_that_are_ten_minutes_off_change_no_delay_lease_rate_or_tick() {
+async fn clocks_that_are_ten_minutes_off_change_no_delay_lease_rate_or_tick() {
     let library = crate::support::faketime();
     let (rig, api) = (Rig::start().await, api().await);
     let skewed = |args: &str, offset: &str| {

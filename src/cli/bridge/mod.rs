@@ -5,9 +5,9 @@ mod record;
 use std::time::Duration;
 
 use self::record::RecordTemplate;
-use super::config::Span;
 use super::setup::Setup;
 use super::signals::Signals;
+use crate::config::Span;
 use crate::job::name::Queue;
 
 use crate::upkeep::{Bridge, ResultsHash, Side};

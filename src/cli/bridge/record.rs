@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::job::json;
+use crate::format::json;
 use crate::{Outcome, State};
 
 const NAMES: [&str; 9] = [

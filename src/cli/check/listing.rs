@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::hiding::{self, HIDDEN};
 use crate::Result;
-use crate::cli::config::Config;
 use crate::cli::environment::{SECRETS, name_of};
+use crate::config::Config;
 use crate::environment::{secret, variable};
 
 #[derive(Serialize)]

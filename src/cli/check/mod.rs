@@ -10,11 +10,11 @@ use serde::Serialize;
 
 use self::listing::Setting;
 use self::sample::Sample;
-use super::config::{Config, File};
 use super::environment;
-use super::global::Global;
 use super::output::{Output, note, row, table};
 use super::worker::{self, Parts};
+use crate::config::global::Global;
+use crate::config::{Config, File};
 use crate::handler::http::{Preview, Probe};
 use crate::store::Store;
 use crate::{Error, Handlers, Result};

@@ -1,7 +1,7 @@
 //! The requests that a handler would send for a sample job.
 
 use super::hiding;
-use crate::cli::config::{Config, WorkerSettings};
+use crate::config::{Config, WorkerSettings};
 use crate::handler::CATCH_ALL;
 use crate::handler::http::{HttpSpec, Preview};
 use crate::job::entry::{LARGEST_VALUE, RawEntry};

@@ -9,9 +9,9 @@ use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
 use super::server::Server;
-use crate::cli::config::{Address, ServeSettings};
 use crate::cli::output::note;
 use crate::cli::serve::serve;
+use crate::config::{Address, ServeSettings};
 use crate::{
     Admin, Client, Context, Error, Failure, Handler, Handlers, Limits, NewJob, Policy, Result,
     Schedule, Worker,

@@ -31,7 +31,7 @@ pub(super) struct Args {
     serve: bool,
     /// Where to serve it [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR", requires = "serve")]
-    listen: Option<super::config::Address>,
+    listen: Option<crate::config::Address>,
     /// How many jobs to add
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(200..=100_000))]
     jobs: u64,

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use encoding_rs::Encoding;
 
 use crate::NewJob;
-use crate::cli::config::Size;
-use crate::job::number::parse_whole;
+use crate::config::Size;
+use crate::format::number::parse_whole;
 use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 
 const EXAMPLES: &str = r#"Examples:

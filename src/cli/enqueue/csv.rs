@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::csv_layout::{self, Layout, is_row_number, line_breaks};
 use super::items::{Flaw, Item};
-use crate::job::text::{quoted, shortened};
+use crate::format::text::{quoted, shortened};
 use crate::job::values::object_of;
 
 /// How much of the file its layout is told from.
@@ -202,7 +202,7 @@ impl<R: BufRead> Read for Lines<R> {
 
 /// The value in a row's column, whose name may be given in any letter case.
 pub(super) fn cell(row: &RawValue, column: &str) -> Result<String, String> {
-    let cells = crate::job::json::members(row).unwrap_or_default();
+    let cells = crate::format::json::members(row).unwrap_or_default();
     let alike = || {
         cells
             .iter()
@@ -213,7 +213,7 @@ pub(super) fn cell(row: &RawValue, column: &str) -> Result<String, String> {
         let names = Vec::from_iter(cells.keys().map(|name| quoted(name.as_bytes())));
         format!("there is no column {column:?}. The columns are {}", names.join(", "))
     })?;
-    let value = crate::job::json::text(cell).trim().to_owned();
+    let value = crate::format::json::text(cell).trim().to_owned();
     // Rows that were different would become duplicates of each other.
     let is_rounded = value.split_once("E+").is_some_and(|(digits, power)| {
         digits.replace(',', ".").parse::<f64>().is_ok() && power.parse::<u8>().is_ok()

@@ -6,8 +6,8 @@ use csv::{ByteRecord, ReaderBuilder};
 use regex::bytes::Regex;
 
 use super::items::Flaw;
-use crate::job::number::parse_decimal;
-use crate::job::text::quoted;
+use crate::format::number::parse_decimal;
+use crate::format::text::quoted;
 
 const DELIMITERS: [u8; 4] = [b'\t', b'|', b';', b','];
 

@@ -9,13 +9,13 @@ use console::style;
 use serde::Serialize;
 
 use self::screen::Screen;
-use super::config::Span;
 use super::output::{row, table};
 use super::queue::{NONE_KNOWN, oldest, status};
 use super::setup::Setup;
 use super::signals::Signals;
-use crate::job::text::{escape, thousands};
-use crate::job::time::roughly;
+use crate::config::Span;
+use crate::format::text::{escape, thousands};
+use crate::format::time::roughly;
 use crate::{Admin, Period, QueueInfo, Result, WorkerInfo};
 
 const EXAMPLES: &str = "Examples:

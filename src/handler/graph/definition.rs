@@ -7,12 +7,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::format::text::without_value;
+use crate::format::time::Span;
 use crate::handler::http::Fault;
 use crate::handler::http::json_template::JsonTemplate;
 use crate::handler::http::template::Template;
 use crate::job::name::{Queue, label};
-use crate::job::text::without_value;
-use crate::job::time::Span;
 
 const MAX_STEPS: usize = 200;
 

@@ -8,11 +8,11 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::definition::{Graph, OnDead, Step};
 use super::values::Values;
 use crate::State;
+use crate::format::text::shortened;
 use crate::handler::Context;
 use crate::handler::durable::{OpenJournal, suspended};
 use crate::job::journal::{DEFINITION, Group, Tally};
 use crate::job::replay::Until;
-use crate::job::text::shortened;
 use crate::job::verdict::Failure;
 
 const MAX_ERROR: usize = 2048;

@@ -6,10 +6,10 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::definition::{Condition, Step};
+use crate::format::json::member;
 use crate::handler::Context;
 use crate::handler::http::template::{Lookup, Scope, Template};
 use crate::job::journal::MAX_CHILDREN;
-use crate::job::json::member;
 use crate::job::new::NewJob;
 use crate::job::payload::Encoding;
 use crate::job::verdict::Failure;

@@ -9,8 +9,8 @@ use serde_json::value::RawValue;
 use super::json_template::JsonTemplate;
 use super::template::{Part, Scope, Template};
 use super::url::percent_encoded;
-use crate::job::json;
-use crate::job::text::quoted;
+use crate::format::json;
+use crate::format::text::quoted;
 use crate::job::verdict::Failure;
 
 pub(super) type Fields = BTreeMap<String, Scalar>;

@@ -7,7 +7,7 @@ use reqwest::{Client, Proxy};
 use super::Fault;
 use super::guard::Guard;
 use super::template::Template;
-use crate::job::text::with_causes;
+use crate::format::text::with_causes;
 use crate::tls::TlsSettings;
 
 /// The value of `proxy` that stands for `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`.

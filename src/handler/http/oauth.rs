@@ -15,9 +15,9 @@ use super::reply::Flaw;
 use super::template::Template;
 use super::url::percent_encoded;
 use super::{Fault, transport};
-use crate::job::json;
-use crate::job::number::parse_decimal;
-use crate::job::time::MAX_DURATION;
+use crate::format::json;
+use crate::format::number::parse_decimal;
+use crate::format::time::MAX_DURATION;
 use crate::job::verdict::{Failure, FailureKind, Upstream};
 use crate::redact::{Rotation, hide};
 

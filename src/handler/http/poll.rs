@@ -15,10 +15,10 @@ use super::task::{Task, TicketPlace};
 use super::template::Scope;
 use super::transport::stopped;
 use super::until_cancelled;
+use crate::format::json;
+use crate::format::time::show;
 use crate::handler::Context;
-use crate::job::json;
 use crate::job::log::LogLevel;
-use crate::job::time::show;
 use crate::job::verdict::{Failure, Stop};
 
 pub(super) const INTERVAL: Duration = Duration::from_secs(5);

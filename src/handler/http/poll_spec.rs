@@ -15,8 +15,8 @@ use super::rules::Step;
 use super::shapes::OneOrMany;
 use super::spec::HttpSpec;
 use super::task::TicketPlace;
+use crate::format::time::{Span, show};
 use crate::handler::Handler;
-use crate::job::time::{Span, show};
 
 const DEADLINE: Duration = Duration::from_mins(2);
 const MAX_REQUESTS: usize = 256;

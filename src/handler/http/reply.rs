@@ -6,7 +6,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{StatusCode, Url};
 use serde_json::value::RawValue;
 
-use crate::job::text::shortened;
+use crate::format::text::shortened;
 use crate::redact::{redact, redact_these};
 
 const EXCERPT: usize = 500;

@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
 
-use crate::job::number::parse_decimal;
-use crate::job::time::{MAX_DURATION, parse_delay, parse_time};
+use crate::format::number::parse_decimal;
+use crate::format::time::{MAX_DURATION, parse_delay, parse_time};
 
 /// No API means a wait of 31 years, so a larger number is a Unix time.
 const FIRST_UNIX_TIME: f64 = 1e9;

@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 
 use super::reply::{Flaw, Reply};
 use super::shapes::{OneOrMany, TextOrNumber};
-use crate::job::json;
-use crate::job::time::Span;
+use crate::format::json;
+use crate::format::time::Span;
 use crate::job::verdict::{Failure, FailureKind, Upstream};
 
 const DEFAULT_SNOOZE: Duration = Duration::from_secs(30);

@@ -16,7 +16,7 @@ use super::rules::{Rule, Step, Then};
 use super::sign::Signer;
 use super::template::Template;
 use super::url::carries_credentials;
-use crate::job::time::Span;
+use crate::format::time::Span;
 use crate::job::verdict::Upstream;
 use crate::tls::TlsSettings;
 

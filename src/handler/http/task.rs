@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::reply::Reply;
-use crate::job::json;
+use crate::format::json;
 use crate::job::verdict::Failure;
 
 const MAX_TICKET: usize = 4096;

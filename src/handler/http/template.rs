@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::secret::{Origin, Outside};
+use crate::format::json;
 use crate::handler::Context;
-use crate::job::json;
 use crate::job::key_record::KeyRecord;
 use crate::job::verdict::Failure;
 

@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 use super::guard::Refused;
 use super::reply::{Flaw, Reply};
 use super::retry_after;
+use crate::format::text::with_causes;
 use crate::job::output::without_json_bom;
-use crate::job::text::with_causes;
 use crate::job::verdict::{Failure, is_exhaustion};
 use crate::redact::redact_text;
 

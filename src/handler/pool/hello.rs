@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::format::text::without_value;
+use crate::format::time::Span;
 use crate::handler::declared::DeclaredTypes;
 use crate::job::policy::{Policy, Rules};
-use crate::job::text::without_value;
-use crate::job::time::Span;
 
 pub(super) struct Hello {
     pub slots: usize,

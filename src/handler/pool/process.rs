@@ -16,8 +16,8 @@ use super::hello::Hello;
 use super::printed::Printed;
 use super::protocol::{self, Message};
 use super::roster::{Exit, Orders};
+use crate::format::time::show;
 use crate::handler::program::{Group, describe, with_headline};
-use crate::job::time::show;
 
 /// How long a program may take to exit after its socket has closed.
 const EXIT_WAIT: Duration = Duration::from_secs(5);

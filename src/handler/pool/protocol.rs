@@ -10,14 +10,14 @@ use serde_json::value::RawValue;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 use super::hello::Hello;
+use crate::format::text::{quoted, shortened};
+use crate::format::time::{millis, parse_delay};
 use crate::handler::Context;
 use crate::handler::context::trace_line;
 use crate::handler::durable::suspended;
 use crate::handler::program::both_ends;
 use crate::job::log::LogLevel;
 use crate::job::new::NewJob;
-use crate::job::text::{quoted, shortened};
-use crate::job::time::{millis, parse_delay};
 use crate::job::verdict::{Failure, Stop};
 use crate::redact::{redact, redact_text};
 

@@ -4,9 +4,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::protocol::{Message, Op, line};
+use crate::format::time::parse_delay;
 use crate::handler::Context;
 use crate::job::replay::Step;
-use crate::job::time::parse_delay;
 
 #[derive(Serialize)]
 struct Reply {

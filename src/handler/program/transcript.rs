@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::job::text::shortened;
+use crate::format::text::shortened;
 use crate::redact::{margin, redact, redact_text};
 
 /// How much of each end an error keeps.

@@ -13,9 +13,11 @@ use crate::job::next::{Due, Next};
 use crate::job::outcome::Draft;
 use crate::job::record::Record;
 use crate::job::state::State;
-use crate::store::exchange::{Consumer, Fetch, Report, Request, Retention, Suspects, Take};
-use crate::store::lease::{Beat, Fence, Owner, Release};
-use crate::store::settlement::Settlement;
+use crate::store::workers::exchange::{
+    Consumer, Fetch, Report, Request, Retention, Suspects, Take,
+};
+use crate::store::workers::lease::{Beat, Fence, Owner, Release};
+use crate::store::workers::settlement::Settlement;
 use crate::store::{Redis, Store};
 
 /// No lease runs out unless a case backdates it.

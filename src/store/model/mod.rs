@@ -1,21 +1,15 @@
 //! A model of what the scripts do with one queue, for the engine's simulation. It covers leases, the
-//! waiting rooms, retries, a limit and the line of idle workers, which `conformance.rs` keeps true, and
-//! ordered keys and the children of workflows.
+//! waiting rooms, retries, a limit and the line of idle workers, and `conformance.rs` keeps it true.
 
 mod conformance;
-mod families;
 mod line;
-mod ordering;
 
 use std::collections::BTreeMap;
 
-use self::families::Families;
 use self::line::Line;
-use self::ordering::Ordering;
-use super::exchange::{Fetch, Gate, Report, Request, Take};
-use super::lease::{Beat, Fence, Release, Renewal};
-use super::settlement::Settlement;
-use crate::job::journal::Suspension;
+use super::workers::exchange::{Fetch, Gate, Report, Request, Take};
+use super::workers::lease::{Beat, Fence, Release, Renewal};
+use super::workers::settlement::Settlement;
 use crate::job::name::EntryId;
 use crate::job::next::CRASHES_TO_SUSPECT;
 
@@ -48,10 +42,6 @@ pub(crate) struct Taken {
     pub is_plain: bool,
     /// Unique to this delivery, which a fence is not. Redis has no such number.
     pub tenure: u64,
-    /// What its journal would say: how many of its children are unfinished, if it has had any.
-    pub open_children: Option<usize>,
-    /// An earlier job of its ordered key has not ended.
-    pub is_out_of_order: bool,
 }
 
 #[derive(Default)]
@@ -62,8 +52,6 @@ pub(crate) struct Model {
     /// A flaw, for showing that the simulation would notice it.
     pub has_no_fence: bool,
     pub line: Line,
-    pub families: Families,
-    pub ordering: Ordering,
     /// For each job, how often it has ended.
     pub outcomes: Vec<u32>,
     stream: BTreeMap<EntryId, Entry>,
@@ -72,7 +60,7 @@ pub(crate) struct Model {
     scheduled: Vec<(u64, JobNumber)>,
     epochs: BTreeMap<Name, u64>,
     /// The most suspects that each worker has been found with.
-    companies: BTreeMap<Name, u32>,
+    most_suspects: BTreeMap<Name, u32>,
     tenures: u64,
     allows_direct: bool,
     is_starved: bool,
@@ -92,27 +80,6 @@ impl Model {
         self.append(self.outcomes.len() - 1, true);
     }
 
-    pub fn add_ordered(&mut self, key: u8) {
-        self.outcomes.push(0);
-        if self.ordering.admit(self.outcomes.len() - 1, key) {
-            self.append(self.outcomes.len() - 1, false);
-        }
-    }
-
-    fn suspend(&mut self, job: JobNumber, suspension: &Suspension) {
-        let first = self.outcomes.len();
-        suspension.writes.children.iter().flat_map(|part| &part.jobs).for_each(|_| self.add());
-        self.families.suspend(job, first..self.outcomes.len());
-    }
-
-    fn finish(&mut self, job: JobNumber) {
-        self.outcomes[job] += 1;
-        self.ordering.release(job).into_iter().for_each(|next| self.append(next, false));
-        if let Some(parent) = self.families.report(job) {
-            self.append(parent, false);
-        }
-    }
-
     fn append(&mut self, job: JobNumber, is_plain: bool) {
         self.added.push((job, is_plain));
         let entry =
@@ -124,13 +91,10 @@ impl Model {
         self.added[entry.ms as usize - 1]
     }
 
-    /// The jobs that are in the stream, scheduled, suspended or held, once for each such place.
+    /// The jobs that are in the stream or scheduled, once for each such place.
     pub fn unfinished(&self) -> impl Iterator<Item = JobNumber> {
         let in_stream = self.stream.keys().map(|entry| self.job_of(*entry).0);
-        in_stream
-            .chain(self.scheduled.iter().map(|(_, job)| *job))
-            .chain(self.families.suspended())
-            .chain(self.ordering.held())
+        in_stream.chain(self.scheduled.iter().map(|(_, job)| *job))
     }
 
     pub fn has_entry_after(&self, entry: EntryId) -> bool {
@@ -163,17 +127,7 @@ impl Model {
         self.tenures += 1;
         (entry.holder, entry.renewed_at, entry.tenure) = (holder, self.now, self.tenures);
         let fence = Fence { entry: id, deliveries: entry.deliveries };
-        let open_children = self.families.open_children(job);
-        let is_out_of_order = self.ordering.before(job).any(|earlier| self.outcomes[earlier] == 0);
-        Taken {
-            job,
-            fence,
-            group: entry.group,
-            is_plain,
-            tenure: entry.tenure,
-            open_children,
-            is_out_of_order,
-        }
+        Taken { job, fence, group: entry.group, is_plain, tenure: entry.tenure }
     }
 
     fn hand_back(&mut self, id: EntryId) {
@@ -216,10 +170,9 @@ impl Model {
                 has_handed_back = true;
             } else {
                 let job = self.job_of(entry).0;
-                match (settlement.due(), settlement.suspension()) {
-                    (Some(due), _) => self.scheduled.push((due.time(self.now), job)),
-                    (_, Some(suspension)) => self.suspend(job, suspension),
-                    _ => self.finish(job),
+                match settlement.due() {
+                    Some(due) => self.scheduled.push((due.time(self.now), job)),
+                    None => self.outcomes[job] += 1,
                 }
                 self.stream.remove(&entry);
             }
@@ -337,9 +290,9 @@ impl Model {
         for (id, owner) in &expired {
             let will_be_suspect = |id: &EntryId| is_suspect(self.stream[id].deliveries + 1);
             let count = self.held_by(Holder::Worker(*owner)).filter(will_be_suspect).count() as u32;
-            let company = will_be_suspect(id).then(|| {
+            let together = will_be_suspect(id).then(|| {
                 *self
-                    .companies
+                    .most_suspects
                     .entry(*owner)
                     .and_modify(|most| *most = count.max(*most))
                     .or_insert(count)
@@ -348,7 +301,7 @@ impl Model {
             let before = Some(entry.group).filter(|_| is_suspect(entry.deliveries));
             entry.deliveries += u32::from(before.is_none_or(|group| group == 1));
             entry.group =
-                company.map_or(1, |company| company.min(before.unwrap_or(u32::MAX)).div_ceil(2));
+                together.map_or(1, |together| together.min(before.unwrap_or(u32::MAX)).div_ceil(2));
             self.hand_back(*id);
             self.wake_limited_workers();
         }

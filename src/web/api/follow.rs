@@ -18,7 +18,7 @@ use super::access::{Access, ReadJob};
 use super::json::Json;
 use super::problem::{Problem, Reply};
 use super::seats::Seat;
-use crate::job::time::Span;
+use crate::format::time::Span;
 use crate::web::server::LONGEST_REPLY;
 use crate::{JobInfo, Outcome, State, Status};
 

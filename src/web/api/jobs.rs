@@ -18,7 +18,7 @@ use super::lists::{self, Listed};
 use super::problem::{Problem, Reply, patiently};
 use super::tokens::MIN_SIGNING_LENGTH;
 use crate::admin::unknown_job;
-use crate::job::time::{Span, millis, rfc3339};
+use crate::format::time::{Span, millis, rfc3339};
 use crate::{
     Cancellation, Enqueued, Explanation, JobInfo, JobSummary, LogLine, Outcome, Setback, State,
 };

@@ -12,7 +12,7 @@ use super::json::{Body, Json};
 use super::limits::KeyLimitChanges;
 use super::lists::{self, Listed, Paging};
 use super::problem::{Problem, Reply, patiently, to_the_end};
-use crate::job::time::parse_past;
+use crate::format::time::parse_past;
 use crate::{Affected, Cleared, KeyInfo, KeyRecord, Running};
 
 impl<N, Q> Access<N, Q> {
@@ -161,7 +161,7 @@ impl RecordChanges {
     /// Serde's message would quote a secret that is in the wrong place.
     fn read(body: &Body) -> Reply<Self> {
         serde_path_to_error::deserialize(body.parse::<Value>()?).map_err(|error| {
-            let why = crate::job::text::without_value(&error.inner().to_string());
+            let why = crate::format::text::without_value(&error.inner().to_string());
             Problem::invalid(&super::json::field_of(&error, "body"), why)
         })
     }

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::json::present;
 use super::problem::{Problem, Reply};
-use crate::job::time::Span;
+use crate::format::time::Span;
 use crate::{Breaker, Override, Rate};
 
 /// Limits to override. `null` lifts one, and one that is left out stays as it is.

@@ -10,7 +10,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::error::{Error, ErrorKind};
-use crate::job::text::shortened;
+use crate::format::text::shortened;
 
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
 /// How long a request waits for Redis.

@@ -10,7 +10,7 @@ use super::json::{Body, Json};
 use super::lists::{self, Listed, Paging};
 use super::problem::{Problem, Reply, patiently};
 use crate::admin::unknown_schedule;
-use crate::job::time::Span;
+use crate::format::time::Span;
 use crate::{NewJob, Schedule, ScheduleInfo};
 
 /// A schedule to store. It has either `cron` or `every`.

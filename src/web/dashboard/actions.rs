@@ -12,11 +12,11 @@ use super::questions::question;
 use super::{pages, schedule_edit};
 use crate::admin::{Admin, Running, unknown_job, unknown_schedule};
 use crate::error::{Error, Result};
+use crate::format::text::jobs;
 use crate::job::limits::Override;
 use crate::job::rate::Rate;
-use crate::job::text::jobs;
-use crate::store::dead::Affected;
-use crate::store::job_control::Cancellation;
+use crate::store::jobs::control::Cancellation;
+use crate::store::jobs::dead::Affected;
 
 /// Where to go next, and a word for what happened.
 struct Done {

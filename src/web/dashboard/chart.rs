@@ -5,9 +5,9 @@ use maud::{Markup, html};
 use super::View;
 use crate::admin::HistoryPoint;
 use crate::error::Result;
-use crate::job::text::thousands;
-use crate::job::time::roughly;
-use crate::store::history::Period;
+use crate::format::text::thousands;
+use crate::format::time::roughly;
+use crate::store::retention::history::Period;
 
 const WIDTH: f64 = 600.0;
 const HEIGHT: f64 = 160.0;

@@ -7,7 +7,7 @@ use super::params::{Params, link};
 use super::widgets::{hidden, text};
 use crate::admin::Admin;
 use crate::error::{Error, Result};
-use crate::job::text::jobs;
+use crate::format::text::jobs;
 
 struct Question {
     title: String,

@@ -3,8 +3,8 @@
 use super::params::Params;
 use crate::admin::{Admin, ScheduleInfo, unknown_schedule};
 use crate::error::{Error, Result};
+use crate::format::time::parse_duration;
 use crate::job::entry::reserved_value;
-use crate::job::time::parse_duration;
 use crate::{NewJob, Schedule};
 
 /// `None` for one that a browser would not send back as it is.

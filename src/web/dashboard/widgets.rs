@@ -5,9 +5,9 @@ use maud::{Markup, html};
 use super::View;
 use super::params::link;
 use crate::admin::QueueInfo;
+use crate::format::text::{escape, shortened, thousands};
+use crate::format::time::{parse_time, roughly};
 use crate::job::state::State;
-use crate::job::text::{escape, shortened, thousands};
-use crate::job::time::{parse_time, roughly};
 
 /// Other people's text on one line. `maud` escapes the markup, and this the control codes.
 pub(super) fn text(value: &str) -> String {

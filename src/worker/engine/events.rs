@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use crate::job::name::EntryId;
 use crate::job::verdict::Stop;
-use crate::store::exchange::{Report, Request};
-use crate::store::lease::{Beat, Fence, Renewal};
-use crate::store::settlement::Settlement;
+use crate::store::workers::exchange::{Report, Request};
+use crate::store::workers::lease::{Beat, Fence, Renewal};
+use crate::store::workers::settlement::Settlement;
 
 /// A partition is one stream with its keys. Each queue has one, numbered in the worker's order.
 pub(crate) type PartitionId = usize;

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::leases::Serial;
-use crate::store::exchange::Take;
+use crate::store::workers::exchange::Take;
 
 pub(super) struct Flight {
     pub number: u64,

@@ -14,9 +14,9 @@ use super::shutdown::Shutdown;
 use super::slots::{Occupant, Slots};
 use crate::job::next::CRASHES_TO_SUSPECT;
 use crate::job::verdict::Stop;
-use crate::store::exchange::Report;
-use crate::store::lease::Renewal;
-use crate::store::settlement::Settlement;
+use crate::store::workers::exchange::Report;
+use crate::store::workers::lease::Renewal;
+use crate::store::workers::settlement::Settlement;
 
 const LONGEST_BEAT_GAP: Duration = Duration::from_secs(2);
 

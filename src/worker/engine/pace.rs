@@ -21,7 +21,7 @@ const LONGEST_LINGER: Duration = Duration::from_millis(5);
 
 /// What a fetch brought.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Haul {
+pub(super) struct Fetched {
     pub asked: usize,
     pub count: usize,
     pub largest: usize,
@@ -40,7 +40,7 @@ pub(super) struct Pace {
     has_backlog: bool,
     linger: Option<Duration>,
     /// Jobs that are only set aside need no slot, so a run of them is taken in growing numbers.
-    overdraft: usize,
+    beyond_slots: usize,
     streak: usize,
     streak_needed: usize,
     reads_directly: bool,
@@ -53,7 +53,7 @@ impl Pace {
             has_small_entries: false,
             has_backlog: false,
             linger: None,
-            overdraft: 0,
+            beyond_slots: 0,
             streak: 0,
             streak_needed: STREAK.0,
             reads_directly: false,
@@ -73,7 +73,7 @@ impl Pace {
 
     /// How many to ask for, with so many slots to fill.
     pub fn want(&self, slots: usize) -> usize {
-        let want = slots.max(self.overdraft).min(self.most);
+        let want = slots.max(self.beyond_slots).min(self.most);
         if self.reads_directly { want.min(DIRECT_STEP) } else { want }
     }
 
@@ -89,27 +89,29 @@ impl Pace {
         self.reads_directly
     }
 
-    pub fn record(&mut self, haul: Haul) {
-        self.has_backlog = haul.count >= haul.asked && !haul.was_cut_short;
-        let usual =
-            (USUAL_TIME.0 + USUAL_TIME.1 * (haul.largest >> 10) as u32) * haul.count.max(8) as u32;
-        self.linger = (haul.round_trip > usual).then(|| (haul.round_trip / 4).min(LONGEST_LINGER));
-        if haul.count > 0 {
-            self.most = (BATCH_BYTES / haul.largest.max(1)).clamp(1, BATCH_JOBS).min(self.most * 4);
-            self.has_small_entries = haul.largest < LARGE_ENTRY;
+    pub fn record(&mut self, fetched: Fetched) {
+        self.has_backlog = fetched.count >= fetched.asked && !fetched.was_cut_short;
+        let usual = (USUAL_TIME.0 + USUAL_TIME.1 * (fetched.largest >> 10) as u32)
+            * fetched.count.max(8) as u32;
+        self.linger =
+            (fetched.round_trip > usual).then(|| (fetched.round_trip / 4).min(LONGEST_LINGER));
+        if fetched.count > 0 {
+            self.most =
+                (BATCH_BYTES / fetched.largest.max(1)).clamp(1, BATCH_JOBS).min(self.most * 4);
+            self.has_small_entries = fetched.largest < LARGE_ENTRY;
         }
-        let is_all_set_aside = haul.count >= haul.asked && haul.set_aside == haul.count;
-        self.overdraft = if is_all_set_aside { 2 * haul.count } else { 0 };
-        match haul.not_plain {
-            0 => self.streak = self.streak.saturating_add(haul.count),
-            _ => self.break_streak(haul.was_direct),
+        let is_all_set_aside = fetched.count >= fetched.asked && fetched.set_aside == fetched.count;
+        self.beyond_slots = if is_all_set_aside { 2 * fetched.count } else { 0 };
+        match fetched.not_plain {
+            0 => self.streak = self.streak.saturating_add(fetched.count),
+            _ => self.break_streak(fetched.was_direct),
         }
-        self.reads_directly = haul.may_read && self.asks_to_read();
+        self.reads_directly = fetched.may_read && self.asks_to_read();
     }
 
     /// A reply was lost or late, perhaps for its size.
     pub fn slow_down(&mut self, was_direct: bool) {
-        (self.most, self.overdraft) = ((self.most / 2).max(1), 0);
+        (self.most, self.beyond_slots) = ((self.most / 2).max(1), 0);
         (self.has_backlog, self.has_small_entries, self.reads_directly) = (false, false, false);
         self.break_streak(was_direct);
     }

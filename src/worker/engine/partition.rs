@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use super::events::{Action, Delivery, Interest, PartitionId, Plan, RunId, Ticket};
 use super::exchanges::{Exchanges, Flight};
 use super::leases::{Arrival, Leases, Serial, Stops};
-use super::pace::{BATCH_BYTES, BATCH_JOBS, Haul, Pace};
+use super::pace::{BATCH_BYTES, BATCH_JOBS, Fetched, Pace};
 use crate::job::name::EntryId;
-use crate::store::exchange::{Fetch, Gate, Report, Request, Suspects, Take};
-use crate::store::lease::{Beat, Fence, Renewal};
-use crate::store::settlement::Settlement;
+use crate::store::workers::exchange::{Fetch, Gate, Report, Request, Suspects, Take};
+use crate::store::workers::lease::{Beat, Fence, Renewal};
+use crate::store::workers::settlement::Settlement;
 
 /// What the worker has free for a fetch.
 #[derive(Clone, Copy)]
@@ -195,7 +195,7 @@ impl<J> Partition<J> {
             return Some(landing);
         }
         let was_direct = matches!(flight.take, Take::Direct(_));
-        self.pace.record(Haul {
+        self.pace.record(Fetched {
             asked: flight.take.want(),
             count: jobs.len(),
             largest: jobs.iter().map(|job| job.size).max().unwrap_or(0),

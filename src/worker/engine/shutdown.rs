@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::events::{Action, Config, Orders};
 use super::slots::Slots;
-use crate::job::time::show;
+use crate::format::time::show;
 
 /// The end of the grace is kept for handing back. This is the least and the most of it.
 const RESERVE: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(1));

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::events::{Action, PartitionId, RunId};
 use crate::job::verdict::Stop;
-use crate::store::exchange::Suspects;
-use crate::store::lease::Fence;
+use crate::store::workers::exchange::Suspects;
+use crate::store::workers::lease::Fence;
 
 /// A task that is still there this long after being aborted is blocking its thread.
 const ABORT_WAIT: Duration = Duration::from_millis(200);

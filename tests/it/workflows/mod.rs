@@ -1,5 +1,6 @@
 //! Workflows: graphs from the config file, and durable steps in Rust.
 
+mod batches;
 mod faults;
 mod graphs;
 mod kit;

@@ -4,9 +4,9 @@ use maud::{Markup, html};
 
 use super::jobs::{PAGE_SIZE, filters, is_filtered, listing};
 use crate::error::Result;
+use crate::format::text::thousands;
 use crate::job::state::State;
-use crate::job::text::thousands;
-use crate::store::dead::DeadGroup;
+use crate::store::jobs::dead::DeadGroup;
 use crate::web::dashboard::View;
 use crate::web::dashboard::frame::Page;
 use crate::web::dashboard::widgets::{brief, hidden, table};

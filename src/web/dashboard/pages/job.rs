@@ -4,13 +4,13 @@ use maud::{Markup, html};
 
 use crate::admin::JobInfo;
 use crate::error::Result;
+use crate::format::json::indented;
+use crate::format::text::{shortened, thousands};
+use crate::format::time::roughly;
 use crate::job::entry::reserved_index;
-use crate::job::json::indented;
 use crate::job::outcome::Outcome;
 use crate::job::payload::{Encoding, Payload};
 use crate::job::state::State;
-use crate::job::text::{shortened, thousands};
-use crate::job::time::roughly;
 use crate::web::dashboard::View;
 use crate::web::dashboard::frame::Page;
 use crate::web::dashboard::params::link;

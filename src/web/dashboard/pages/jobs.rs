@@ -4,9 +4,9 @@ use maud::{Markup, html};
 
 use crate::admin::Page as Listing;
 use crate::error::Result;
+use crate::format::text::jobs as count;
 use crate::job::state::State;
-use crate::job::text::jobs as count;
-use crate::store::list::JobSummary;
+use crate::store::jobs::list::JobSummary;
 use crate::web::dashboard::View;
 use crate::web::dashboard::frame::Page;
 use crate::web::dashboard::widgets::{badge, brief, empty, hidden, job_link, or_dash, table, text};

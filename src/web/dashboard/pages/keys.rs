@@ -3,9 +3,9 @@
 use maud::{Markup, html};
 
 use crate::error::Result;
-use crate::job::text::thousands;
-use crate::job::time::roughly;
-use crate::store::key_control::KeyInfo;
+use crate::format::text::thousands;
+use crate::format::time::roughly;
+use crate::store::keys::control::KeyInfo;
 use crate::web::dashboard::View;
 use crate::web::dashboard::frame::Page;
 use crate::web::dashboard::params::link;

@@ -4,9 +4,9 @@ use maud::{Markup, html};
 
 use crate::admin::QueueInfo;
 use crate::error::Result;
+use crate::format::text::thousands;
+use crate::format::time::roughly;
 use crate::job::state::State;
-use crate::job::text::thousands;
-use crate::job::time::roughly;
 use crate::web::dashboard::View;
 use crate::web::dashboard::chart::charts;
 use crate::web::dashboard::frame::Page;

@@ -4,8 +4,8 @@ use maud::{Markup, html};
 
 use crate::admin::QueueInfo;
 use crate::error::Result;
-use crate::job::text::thousands;
-use crate::job::time::roughly;
+use crate::format::text::thousands;
+use crate::format::time::roughly;
 use crate::web::dashboard::View;
 use crate::web::dashboard::chart::charts;
 use crate::web::dashboard::frame::Page;

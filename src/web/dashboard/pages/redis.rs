@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use bytesize::ByteSize;
 use maud::{Markup, html};
 
-use crate::job::text::thousands;
-use crate::job::time::roughly;
-use crate::store::server::ServerInfo;
+use crate::format::text::thousands;
+use crate::format::time::roughly;
+use crate::store::connection::server::ServerInfo;
 use crate::web::dashboard::View;
 use crate::web::dashboard::frame::Page;
 use crate::web::dashboard::widgets::{badge, facts, text};

@@ -6,8 +6,8 @@ use maud::{Markup, html};
 
 use crate::admin::{ScheduleInfo, unknown_schedule};
 use crate::error::{Error, Result};
+use crate::format::time::show;
 use crate::job::entry::reserved_value;
-use crate::job::time::show;
 use crate::web::dashboard::frame::Page;
 use crate::web::dashboard::params::{Params, link};
 use crate::web::dashboard::schedule_edit::editable_payload;

@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 
 use crate::error::Result;
-use crate::job::time::roughly;
-use crate::store::workers::WorkerInfo;
+use crate::format::time::roughly;
+use crate::store::workers::info::WorkerInfo;
 use crate::web::dashboard::View;
 use crate::web::dashboard::frame::Page;
 use crate::web::dashboard::widgets::{badge, empty, job_link, or_dash, queue_link, table, text};

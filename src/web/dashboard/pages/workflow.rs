@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 
 use crate::admin::{ChildInfo, StepInfo, StepKind, WorkflowInfo};
+use crate::format::text::thousands;
 use crate::job::state::State;
-use crate::job::text::thousands;
 use crate::web::dashboard::View;
 use crate::web::dashboard::params::link;
 use crate::web::dashboard::widgets::{badge, job_link, queue_link, table, text, tone};

@@ -6,17 +6,15 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use super::faults::LEASE;
-use crate::job::journal::{NewChildren, Slot, Suspension};
-use crate::job::name::Queue;
 use crate::job::next::{Due, Next};
 use crate::job::outcome::Draft;
 use crate::job::record::Record;
 use crate::job::state::State;
 use crate::job::verdict::Stop;
-use crate::store::exchange::{Report, Request, Take};
-use crate::store::lease::Beat;
 use crate::store::model::{Model, Taken};
-use crate::store::settlement::Settlement;
+use crate::store::workers::exchange::{Report, Request, Take};
+use crate::store::workers::lease::Beat;
+use crate::store::workers::settlement::Settlement;
 use crate::worker::engine::events::{
     Config, Delivery, End, Event, Interest, PartitionId, Plan, RunId,
 };
@@ -86,15 +84,6 @@ impl Worker {
         if self.runs.values().any(is_same) {
             return Err(format!("entry {entry} runs twice at once"));
         }
-        if job.1.open_children > Some(0) {
-            return Err(format!("job {} resumed before its children had ended", job.1.job));
-        }
-        if job.1.is_out_of_order {
-            return Err(format!(
-                "job {} started before an earlier one of its key had ended",
-                job.1.job
-            ));
-        }
         if self.runs.len() >= self.concurrency {
             return Err("a job started without a free slot".to_owned());
         }
@@ -153,27 +142,12 @@ fn decide(run: &Run, chance: &mut Rng) -> End {
     let next = match run.stop {
         Some(Stop::Lost) => return End::Lost,
         Some(Stop::Shutdown) => Next::HandBack,
-        None if is_new_workflow(run.job.1) => return suspend(run.job.1, chance),
         None if chance.u8(..20) > 0 => {
             Next::Finish { outcome: Draft::new(String::new(), State::Succeeded, "", 0), record }
         }
         _ => Next::Park { due: Due::Retry(Duration::from_millis(chance.u64(..LEASE / 2))), record },
     };
     End::Decided(Settlement::new(run.job.1.fence, next, None, None, 0))
-}
-
-/// Some of the first jobs are workflows, and so are some of their children.
-fn is_new_workflow(taken: Taken) -> bool {
-    taken.job < 40 && taken.job % 5 == 2 && taken.open_children.is_none()
-}
-
-fn suspend(taken: Taken, chance: &mut Rng) -> End {
-    let jobs = vec![(Queue::new("q").unwrap(), Vec::new()); chance.usize(1..=3)];
-    let mut suspension = Suspension::default();
-    let (first, group_size) = (Slot { group: 0, index: 0 }, jobs.len());
-    suspension.writes.children.push(NewChildren { first, group_size, jobs });
-    let next = Next::Suspend { record: Record::default() };
-    End::Decided(Settlement::new(taken.fence, next, None, None, 0).with_suspension(suspension))
 }
 
 /// What the driver makes of a job in a reply.

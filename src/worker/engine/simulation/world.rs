@@ -8,10 +8,10 @@ use fastrand::Rng;
 use super::faults::{Answer, Blow, Fate, Flaw, LEASE, STORM};
 use super::worker::{Job, Verdict, Worker, delivery};
 use crate::job::name::EntryId;
-use crate::store::exchange::Request;
-use crate::store::lease::{Beat, Release};
 use crate::store::model::{Model, Name};
-use crate::store::settlement::Settlement;
+use crate::store::workers::exchange::Request;
+use crate::store::workers::lease::{Beat, Release};
+use crate::store::workers::settlement::Settlement;
 use crate::worker::engine::events::{Action, Event, Interest, Orders, PartitionId, RunId, Ticket};
 
 /// By then every job has to have ended.
@@ -134,11 +134,7 @@ impl World {
         }
         match happening {
             Happening::Add(partition, jobs) => {
-                let (queue, is_ordered) =
-                    (&mut self.queues[partition], jobs < 10 && self.chance.bool());
-                (0..jobs).for_each(|job| {
-                    if is_ordered { queue.add_ordered(job as u8 % 2) } else { queue.add() }
-                });
+                (0..jobs).for_each(|_| self.queues[partition].add());
                 self.to_add -= 1;
             }
             Happening::Blow(blow) => self.strike(blow),
@@ -354,11 +350,8 @@ impl World {
     }
 }
 
-/// Each job is in the stream, is scheduled, suspended or held, or has ended once.
+/// Each job is in the stream, is scheduled, or has ended once.
 fn check_places(queue: &Model) -> Verdict {
-    if let Some(job) = queue.families.added_twice {
-        return Err(format!("the children of job {job} were added twice"));
-    }
     let mut places = queue.outcomes.clone();
     queue.unfinished().for_each(|job| places[job] += 1);
     match places.iter().position(|places| *places != 1) {

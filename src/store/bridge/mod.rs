@@ -1,0 +1,3 @@
+//! Moving jobs out of a Redis list.
+
+pub(crate) mod lists;

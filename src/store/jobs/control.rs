@@ -1,0 +1,60 @@
+//! An operator's hand on one job: cancelling it, running it now, or deleting it.
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::error::Result;
+use crate::job::name::Queue;
+use crate::job::outcome::Outcome;
+use crate::job::state::State;
+use crate::store::connection::Store;
+use crate::store::scripts::call::script;
+
+script!(CANCEL, "allow-oom", "cancel");
+script!(DELETE, "allow-oom", "delete");
+script!(RUN_NOW, "allow-oom", "run_now");
+
+/// What a cancel found, and did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case", tag = "result", content = "state")]
+#[non_exhaustive]
+pub enum Cancellation {
+    /// The job had not started, and is cancelled.
+    Cancelled,
+    /// The job is running. Its worker stops it within a heartbeat, unless it succeeds first.
+    Stopping,
+    /// The id is unknown. If an entry that no worker has reached has it, that job will not run.
+    Marked,
+    /// The job had already ended, in this state.
+    Ended(State),
+    /// There is no such job.
+    Unknown,
+}
+
+impl Store {
+    /// With `forget`, no outcome is left and a running job is left alone.
+    pub async fn cancel(&self, queue: &Queue, id: &str, forget: bool) -> Result<Cancellation> {
+        let call = CANCEL.call(self.keys.stream(queue), &json!({ "id": id, "forget": forget }));
+        let reply: Vec<String> = call.run(self).await?;
+        Ok(match &reply.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["cancelled"] => Cancellation::Cancelled,
+            ["stopping"] => Cancellation::Stopping,
+            ["marked"] => Cancellation::Marked,
+            ["ended", outcome] => {
+                Cancellation::Ended(Outcome::from_json(outcome.as_bytes())?.state)
+            }
+
+            _ => Cancellation::Unknown,
+        })
+    }
+
+    /// For a dead job, `id` is its origin.
+    pub async fn delete_ended(&self, queue: &Queue, id: &str, dead: bool) -> Result<()> {
+        DELETE.call(self.keys.stream(queue), &json!({ "id": id, "dead": dead })).run(self).await
+    }
+
+    /// Gives whether the job was scheduled or retrying.
+    pub async fn run_now(&self, queue: &Queue, id: &str) -> Result<bool> {
+        RUN_NOW.call(self.keys.stream(queue), &json!({ "id": id })).run(self).await
+    }
+}

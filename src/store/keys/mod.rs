@@ -1,0 +1,3 @@
+//! The keys of tenants.
+
+pub(crate) mod control;

@@ -1,0 +1,3 @@
+//! A queue's limits and pauses.
+
+pub(crate) mod flow;

@@ -1,0 +1,5 @@
+//! Finding, clearing and deleting queues.
+
+pub(crate) mod clearing;
+pub(crate) mod discover;
+mod registry;

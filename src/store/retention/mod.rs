@@ -1,0 +1,3 @@
+//! What is kept of finished jobs, and for how long.
+
+pub(crate) mod history;

@@ -1,0 +1,3 @@
+//! Schedules.
+
+pub(crate) mod schedule;

@@ -1,0 +1,109 @@
+//! Joins a Lua script to the modules that it uses.
+//!
+//! Each file in a topic's `lua/modules` has a scope of its own and returns a table. `use('name')` gives that
+//! table. Redis keeps nothing between calls, so a module is run when a call first uses it, and a
+//! call pays only for the features that it needs.
+
+use std::collections::BTreeMap;
+
+macro_rules! modules {
+    ($($topic:ident: $($name:ident)*,)*) => {
+        &[$($((
+            stringify!($name),
+            include_str!(concat!("../", stringify!($topic), "/lua/modules/", stringify!($name), ".lua")),
+        ),)*)*]
+    };
+}
+
+const MODULES: &[(&str, &str)] = modules! {
+    scripts: context isolate tables columns label entry_id,
+    jobs: admission backlog dead duplicates endings entry finish follow_ups group ids logs on_dead outcome place record replacing replies stream ties timers walk withdraw trimming,
+    workers: direct excess fence fetch owned pulse returns setbacks settle suspects wake,
+    keys: key_failures key_limit key_line key_state,
+    limits: breaker declaration gate pacing rate state,
+    schedules: schedules,
+    workflows: batches children handoff inquiries journal parcels reports suspension workflow,
+    retention: archive eviction history outputs results retention,
+    queues: tombstone,
+};
+
+/// The modules that a source names.
+fn imports(source: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let code = source.lines().filter(|line| !line.trim_start().starts_with("--"));
+    code.flat_map(|line| line.split("use('").skip(1)).map(|rest| {
+        let name = rest.split('\'').next().unwrap_or_default();
+        *MODULES.iter().find(|module| module.0 == name).expect("a script uses only listed modules")
+    })
+}
+
+pub(crate) fn link(flags: &str, main: &str) -> String {
+    let (mut needed, mut unread) = (BTreeMap::new(), Vec::from_iter(imports(main)));
+    while let Some((name, source)) = unread.pop() {
+        if needed.insert(name, source).is_none() {
+            unread.extend(imports(source));
+        }
+    }
+    // Lua would make a function for each module on every call, so they are branches of one.
+    let branches: String = needed
+        .iter()
+        .map(|(name, source)| format!("if module_name == '{name}' then\n{source}end\n"))
+        .collect();
+    // A table that grows is copied each time, so this one starts with room for the usual call.
+    let room: String = (0..16).map(|slot| format!("_{slot} = nil, ")).collect();
+    // A call with very many arguments has them packed into its second, after an empty one.
+    format!(
+        "#!lua flags={flags}
+local ARGV = ARGV[1] == '' and cmsgpack.unpack(ARGV[2]) or ARGV
+local use
+do
+local function run_module(module_name)
+{branches}end
+local loaded = {{ {room} }}
+function use(name)
+  local module = loaded[name]
+  if not module then
+    module = run_module(name)
+    loaded[name] = module
+  end
+  return module
+end
+end
+{main}"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_module_is_listed() {
+        let topics = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/store")).unwrap();
+        let folders =
+            topics.filter_map(|topic| topic.unwrap().path().join("lua/modules").read_dir().ok());
+        assert_eq!(folders.flatten().count(), MODULES.len());
+    }
+
+    #[test]
+    fn no_module_uses_itself_through_others() {
+        fn visit(path: &mut Vec<&'static str>, done: &mut Vec<&'static str>, source: &str) {
+            for (name, source) in imports(source) {
+                assert!(!path.contains(&name), "{path:?} leads to {name} again");
+                if !done.contains(&name) {
+                    path.push(name);
+                    visit(path, done, source);
+                    done.extend(path.pop());
+                }
+            }
+        }
+        for (name, source) in MODULES {
+            visit(&mut vec![name], &mut Vec::new(), source);
+        }
+    }
+
+    #[test]
+    fn a_script_gets_only_the_modules_that_it_can_reach() {
+        let source = link("", "return use('fence')");
+        assert!(source.contains("== 'group'") && !source.contains("== 'dead'"));
+    }
+}

@@ -1,0 +1,5 @@
+//! Linking and calling the Lua scripts.
+
+pub(crate) mod call;
+mod linker;
+mod rights;

@@ -1,0 +1,176 @@
+//! A worker's hold on its jobs: renewing it, writing under it, and letting go.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use serde_json::json;
+
+use crate::error::Result;
+use crate::format::time::millis;
+use crate::job::log::Excerpt;
+use crate::job::name::{EntryId, Queue};
+use crate::store::connection::Store;
+use crate::store::scripts::call::script;
+
+script!(RENEW, "allow-oom", "renew");
+script!(RELEASE, "allow-oom", "release");
+script!(NOTE, "allow-oom", "note");
+script!(WRITE_LOGS, "", "write_logs");
+
+const RENEW_BATCH: usize = 1000;
+
+/// With the consumer's name, the proof that a worker holds a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Fence {
+    pub entry: EntryId,
+    pub deliveries: u32,
+}
+
+impl Fence {
+    /// Only the reclaimer raises the delivery count.
+    pub fn crashes(self) -> u32 {
+        self.deliveries.saturating_sub(1)
+    }
+}
+
+/// A worker, as Redis knows it.
+#[derive(Clone, Debug)]
+pub(crate) struct Owner {
+    pub name: Arc<str>,
+    pub lease: Duration,
+}
+
+/// A worker's heartbeat on one queue.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Beat {
+    pub fences: Vec<Fence>,
+    /// It has a free slot.
+    pub has_room: bool,
+    pub is_in_line: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Renewal {
+    /// Those of the heartbeat's entries that the worker no longer holds.
+    pub lost: Vec<EntryId>,
+    /// Running entries that have been cancelled, whoever holds them.
+    pub cancelled: Vec<EntryId>,
+    /// Jobs are waiting, and the worker has room for them.
+    pub has_waiting: bool,
+    pub is_watcher: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Release {
+    /// Refuse exchanges from before this epoch.
+    Resync(u64),
+    Leave,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Note {
+    Progress,
+    Checkpoint,
+}
+
+impl Note {
+    fn field(self, origin: EntryId) -> String {
+        match self {
+            Self::Progress => format!("progress:{origin}"),
+            Self::Checkpoint => format!("checkpoint:{origin}"),
+        }
+    }
+}
+
+impl Store {
+    /// Renews leases, and says that the worker is alive. `report` is a `WorkerInfo` as JSON.
+    pub async fn renew(
+        &self,
+        queue: &Queue,
+        owner: &Owner,
+        beat: &Beat,
+        report: &str,
+    ) -> Result<Renewal> {
+        let mut held = beat.fences.clone();
+        held.sort_unstable();
+        // A worker with no jobs still has to say that it is alive.
+        let batches = held.chunks(RENEW_BATCH).chain(held.is_empty().then_some(&[][..]));
+        let renew = |batch: &[Fence]| {
+            let (entries, deliveries): (Vec<_>, Vec<_>) =
+                batch.iter().map(|fence| (fence.entry, fence.deliveries)).unzip();
+            let input = json!({
+                "consumer": &*owner.name,
+                "lease": millis(owner.lease),
+                "report": report,
+                "has_room": beat.has_room,
+                "is_in_line": beat.is_in_line,
+                "entries": entries,
+                "deliveries": deliveries,
+            });
+            let call = RENEW.call(self.keys.stream(queue), &input);
+            async move { call.run::<(Vec<EntryId>, Vec<EntryId>, bool, bool)>(self).await }
+        };
+        let mut renewal = Renewal::default();
+        for (lost, cancelled, has_waiting, is_watcher) in try_join_all(batches.map(renew)).await? {
+            renewal.lost.extend(lost);
+            renewal = Renewal { cancelled, has_waiting, is_watcher, ..renewal };
+        }
+        Ok(renewal)
+    }
+
+    /// Hands back every job that Redis lists under `owner`, except those in `keep`.
+    pub async fn release(
+        &self,
+        queue: &Queue,
+        owner: &Owner,
+        how: Release,
+        keep: &[EntryId],
+    ) -> Result<u64> {
+        let input = json!({
+            "consumer": &*owner.name,
+            "lease": millis(owner.lease),
+            "epoch": if let Release::Resync(epoch) = how { epoch } else { 0 },
+            "leaving": matches!(how, Release::Leave),
+            "known": keep,
+        });
+        RELEASE.call(self.keys.stream(queue), &input).run(self).await
+    }
+
+    /// Writes a note, or deletes it. Gives false if the job is no longer held.
+    pub async fn write_note(
+        &self,
+        queue: &Queue,
+        (consumer, fence): (&str, Fence),
+        (note, origin): (Note, EntryId),
+        value: Option<&[u8]>,
+    ) -> Result<bool> {
+        let input = json!({
+            "consumer": consumer,
+            "entry": fence.entry.to_string(),
+            "deliveries": fence.deliveries,
+            "field": note.field(origin),
+        });
+        let reply: String = NOTE.call(self.keys.stream(queue), &input).arg(value).run(self).await?;
+        Ok(reply == "saved")
+    }
+
+    /// Stores what some running jobs have logged so far. Each comes with its origin.
+    pub async fn write_logs(
+        &self,
+        queue: &Queue,
+        consumer: &str,
+        mut runs: Vec<(Fence, (EntryId, Excerpt))>,
+    ) -> Result<()> {
+        runs.sort_unstable_by_key(|(fence, _)| *fence);
+        let (entries, deliveries, logs): (Vec<_>, Vec<_>, Vec<_>) =
+            runs.into_iter().map(|(fence, log)| (fence.entry, fence.deliveries, log)).collect();
+        let input = json!({ "consumer": consumer, "entries": entries, "deliveries": deliveries, "logs": logs });
+        WRITE_LOGS.call(self.keys.stream(queue), &input).run(self).await
+    }
+
+    pub async fn read_checkpoint(&self, queue: &Queue, origin: EntryId) -> Result<Option<Vec<u8>>> {
+        let key = self.keys.of(queue, "notes");
+        self.query(redis::cmd("HGET").arg(&key).arg(Note::Checkpoint.field(origin)), &key).await
+    }
+}

@@ -1,0 +1,248 @@
+//! A decision about one job.
+
+use std::mem::discriminant;
+use std::time::Duration;
+
+use super::lease::Fence;
+use crate::format::text::shortened;
+use crate::format::time::millis;
+use crate::job::entry::{Entry, Field};
+use crate::job::journal::{Parent, Suspension};
+use crate::job::log::Excerpt;
+use crate::job::name::{EntryId, Queue};
+use crate::job::next::{Due, Next};
+use crate::job::outcome::Draft;
+use crate::job::record::{MAX_EARLIER_ERROR, Record};
+use crate::job::state::State;
+use crate::job::verdict::Upstream;
+
+/// An output of this size or more is dropped before Redis runs out of memory.
+const LARGE_OUTPUT: usize = 4096;
+/// A larger payload is left out of the job that `on_dead` adds.
+const MAX_REPORTED_PAYLOAD: usize = 256 << 10;
+/// What a new child counts for in the size of a call, in bytes.
+const CHILD_WEIGHT: usize = 2048;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settlement {
+    pub fence: Fence,
+    pub(crate) step: Step,
+    /// The bytes that Redis has to take in or copy for it.
+    size: usize,
+    pub(crate) details: Option<Box<Details>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Step {
+    /// Without a `ttl`, the queue's applies.
+    Succeed {
+        ttl: Option<u64>,
+        outcome: Vec<u8>,
+    },
+    Finish {
+        ttl: Option<u64>,
+        outcome: Vec<u8>,
+        state: State,
+    },
+    Park(Due),
+    Seal,
+    Suspend,
+    HandBack,
+}
+
+/// What most successes do without. Those that have it spare Redis from reading their entry.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Details {
+    pub origin: Option<EntryId>,
+    pub id: Option<String>,
+    pub attempts: Option<u32>,
+    pub key: Option<String>,
+    pub reply_to: Option<String>,
+    pub batch: Option<String>,
+    pub after_batch: Option<String>,
+    /// Why it disables its key.
+    pub reason: Option<String>,
+    /// The handler that it throttles, if that is not the whole queue.
+    pub handler: Option<String>,
+    pub clears_checkpoint: bool,
+    pub parent: Option<String>,
+    pub suspension: Option<Box<Suspension>>,
+    pub short_outcome: Option<String>,
+    pub record: Option<String>,
+    pub excuse: Option<(u64, String)>,
+    pub follow_ups: Vec<(Queue, Vec<Field>)>,
+    pub log: Option<(EntryId, Excerpt)>,
+    /// Of a dead job, for `on_dead`.
+    pub payload: Option<String>,
+}
+
+impl Settlement {
+    pub fn hand_back(fence: Fence) -> Self {
+        Self { fence, step: Step::HandBack, size: 0, details: None }
+    }
+
+    /// `job` is `None` for an entry that is not valid. `entry_size` is in bytes.
+    pub fn new(
+        fence: Fence,
+        next: Next,
+        result_ttl: Option<Duration>,
+        job: Option<&Entry>,
+        entry_size: usize,
+    ) -> Self {
+        let ttl = result_ttl.map(millis);
+        let (step, details) = match (next, job) {
+            (Next::HandBack, _) => return Self::hand_back(fence),
+            (Next::Finish { outcome, record }, Some(job)) if outcome.state == State::Succeeded => {
+                return Self::success(fence, (outcome, &record), ttl, job);
+            }
+            (Next::Finish { outcome, record }, _) => (
+                Step::Finish { ttl, outcome: outcome.to_json(), state: outcome.state },
+                Details {
+                    payload: job
+                        .filter(|_| outcome.state == State::Dead)
+                        .filter(|job| job.payload.bytes.len() <= MAX_REPORTED_PAYLOAD)
+                        .map(|job| job.payload.as_member()),
+                    id: Some(outcome.id),
+                    attempts: Some(outcome.attempts),
+                    record: Some(record.to_json()),
+                    ..Details::default()
+                },
+            ),
+            (Next::Park { due, record }, _) => {
+                let reason = (due == Due::Disable).then(|| {
+                    shortened(&record.last_error().unwrap_or_default(), MAX_EARLIER_ERROR)
+                });
+                (
+                    Step::Park(due),
+                    Details { record: Some(record.to_json()), reason, ..Details::default() },
+                )
+            }
+            (Next::Suspend { record }, _) => {
+                (Step::Suspend, Details { record: Some(record.to_json()), ..Details::default() })
+            }
+            (Next::Seal, _) => (Step::Seal, Details::default()),
+        };
+        let texts = details.record.iter().chain(&details.payload);
+        let size = entry_size + texts.map(String::len).sum::<usize>();
+        Self { fence, step, size, details: Some(Box::new(details)) }
+    }
+
+    fn success(
+        fence: Fence,
+        (draft, record): (Draft, &Record),
+        ttl: Option<u64>,
+        job: &Entry,
+    ) -> Self {
+        let outcome = draft.to_json();
+        let details = Details {
+            origin: Some(job.origin).filter(|origin| *origin != fence.entry),
+            id: job.has_own_id.then(|| job.id.clone()),
+            attempts: Some(draft.attempts).filter(|attempts| *attempts != 1),
+            key: job.key.clone(),
+            reply_to: job.reply_to.clone(),
+            batch: job.batch.clone(),
+            after_batch: job.after_batch.clone(),
+            parent: job.parent().map(Parent::to_string),
+            record: record.has_setbacks().then(|| record.to_json()),
+            short_outcome: (outcome.len() >= LARGE_OUTPUT).then(|| draft.without_output()),
+            ..Details::default()
+        };
+        let size = outcome.len() + details.record.as_ref().map_or(0, String::len);
+        let details = (details != Details::default()).then(|| Box::new(details));
+        Self { fence, size, step: Step::Succeed { ttl, outcome }, details }
+    }
+
+    /// For a failure: the job waits with this record instead, if the breaker finds the upstream down.
+    pub fn unless_excused(mut self, delay: Duration, record: &Record) -> Self {
+        self.details.get_or_insert_default().excuse = Some((millis(delay), record.to_json()));
+        self
+    }
+
+    pub fn clearing_checkpoint(mut self, clears: bool) -> Self {
+        if clears {
+            self.details.get_or_insert_default().clears_checkpoint = true;
+        }
+        self
+    }
+
+    /// Names the job's handler, in case that is throttled.
+    pub fn throttling<'a>(mut self, handler: impl FnOnce() -> Option<&'a str>) -> Self {
+        if matches!(self.due(), Some(Due::Throttle(_, Upstream::Handler))) {
+            self.details.get_or_insert_default().handler = handler().map(str::to_owned);
+        }
+        self
+    }
+
+    /// For a success.
+    pub fn with_follow_ups(mut self, jobs: Vec<(Queue, Vec<Field>)>) -> Self {
+        if !jobs.is_empty() {
+            let fields = jobs.iter().flat_map(|(_, fields)| fields);
+            self.size += fields.map(|(name, value)| name.len() + value.len()).sum::<usize>();
+            self.details.get_or_insert_default().follow_ups = jobs;
+        }
+        self
+    }
+
+    /// For a job that is suspended.
+    pub fn with_suspension(mut self, suspension: Suspension) -> Self {
+        // A child costs Redis far more than its bytes, and one call should not add thousands.
+        let children: usize = suspension.writes.children.iter().map(|part| part.jobs.len()).sum();
+        self.size += suspension.writes.bytes + children * CHILD_WEIGHT;
+        self.details.get_or_insert_default().suspension = Some(Box::new(suspension));
+        self
+    }
+
+    pub fn with_log(mut self, origin: EntryId, log: Option<Excerpt>) -> Self {
+        if let Some(log) = log {
+            self.size += log.size();
+            self.details.get_or_insert_default().log = Some((origin, log));
+        }
+        self
+    }
+
+    /// For a success whose entry Redis has to copy, since its payload is kept.
+    pub fn copying(self, bytes: usize) -> Self {
+        Self { size: self.size + bytes, ..self }
+    }
+
+    pub fn is_hand_back(&self) -> bool {
+        matches!(self.step, Step::HandBack)
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// When the job is to run again, if it is parked.
+    pub fn due(&self) -> Option<Due> {
+        if let Step::Park(due) = self.step { Some(due) } else { None }
+    }
+
+    pub fn has_follow_ups(&self) -> bool {
+        self.details.as_ref().is_some_and(|details| !details.follow_ups.is_empty())
+    }
+
+    pub fn has_large_output(&self) -> bool {
+        self.details.as_ref().is_some_and(|details| details.short_outcome.is_some())
+    }
+
+    pub(crate) fn outcome(&self) -> Option<&[u8]> {
+        match &self.step {
+            Step::Succeed { outcome, .. } | Step::Finish { outcome, .. } => Some(outcome),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        match (&self.step, &other.step) {
+            (Step::Succeed { ttl, .. }, Step::Succeed { ttl: theirs, .. }) => ttl == theirs,
+            // Each reads its entry, so there is nothing to gain.
+            (Step::Finish { .. }, _) => false,
+            (Step::Park(Due::Throttle(_, upstream)), Step::Park(Due::Throttle(_, theirs))) => {
+                upstream == theirs
+            }
+            (Step::Park(due), Step::Park(theirs)) => discriminant(due) == discriminant(theirs),
+            (step, theirs) => discriminant(step) == discriminant(theirs),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The image, the chart and the manifests.
+
+mod chart;
+mod image;
+mod manifests;

@@ -1,0 +1,14 @@
+//! Adding jobs, their ids and fields, and acting on them.
+
+mod cancel;
+mod dead;
+mod debounce;
+mod duplicates;
+mod entries;
+mod expiry;
+mod explain;
+mod inputs;
+mod lists;
+mod on_dead;
+mod retries;
+mod values;

@@ -1,0 +1,4 @@
+//! The keys of tenants.
+
+mod per_key;
+mod tenants;

@@ -1,0 +1,6 @@
+//! The Rust library.
+
+mod client;
+mod embedding;
+mod examples;
+mod kit;

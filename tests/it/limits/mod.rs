@@ -1,0 +1,4 @@
+//! Limits, rates and back-pressure.
+
+mod backpressure;
+mod queue_limits;

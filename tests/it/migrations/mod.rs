@@ -1,0 +1,4 @@
+//! Data that a release has stored.
+
+mod fixtures;
+mod versions;
