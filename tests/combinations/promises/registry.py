@@ -1,0 +1,6 @@
+PROMISES = []
+
+
+def promise(check):
+    PROMISES.append(check)
+    return check
