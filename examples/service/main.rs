@@ -1,4 +1,4 @@
-//! A small shop in one process: an axum server, a SQLite pool, a schedule and a workflow.
+//! A small shop in one process: an axum server, pools for SQLite and Redis, a schedule and a workflow.
 //!
 //! ```sh
 //! cargo run --example service
@@ -8,14 +8,15 @@
 //! curl localhost:3000/orders/42
 //! ```
 //!
-//! It reads `DATABASE_URL`, `LISTEN`, and the variables that name Redis to `ackline`, such as `REDIS_URL`.
+//! It reads `DATABASE_URL`, `REDIS_URL` and `LISTEN`.
 
 mod jobs;
 mod routes;
 
 use std::time::Duration;
 
-use ackline::{Client, Redis, Schedule, Worker};
+use ackline::{Client, Schedule, Worker};
+use deadpool_redis::{Config, Pool, Runtime};
 use sqlx::SqlitePool;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -27,6 +28,7 @@ const QUEUE: &str = "shop";
 #[derive(Clone)]
 struct App {
     database: SqlitePool,
+    redis: Pool,
     jobs: Client,
 }
 
@@ -36,17 +38,19 @@ fn setting(name: &str, default: &str) -> String {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let redis = Redis::from_env()?;
+    let url = setting("REDIS_URL", "redis://127.0.0.1:6379");
+    let redis = Config::from_url(&url).create_pool(Some(Runtime::Tokio1))?;
     let database = SqlitePool::connect(&setting("DATABASE_URL", "sqlite:shop.db?mode=rwc")).await?;
     sqlx::query(
         "CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, cents INTEGER, state TEXT)",
     )
     .execute(&database)
     .await?;
-    let app = App { database, jobs: Client::connect(&redis).await? };
+    let app = App { database, jobs: Client::from_pool(redis.clone(), "ackline").await?, redis };
 
     let hourly = Schedule::every("sales", Duration::from_hours(1), QUEUE, &jobs::SumSales {});
-    let worker = Worker::new(&redis, jobs::handlers(app.clone())).queue(QUEUE).schedules([hourly]);
+    // A worker has connections of its own, so that a busy pool cannot make it lose its leases.
+    let worker = Worker::new(url, jobs::handlers(app.clone())).queue(QUEUE).schedules([hourly]);
 
     let mut terminate = signal(SignalKind::terminate())?;
     let listener = TcpListener::bind(setting("LISTEN", "127.0.0.1:3000")).await?;

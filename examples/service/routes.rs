@@ -41,8 +41,13 @@ async fn place(
     Ok(StatusCode::ACCEPTED)
 }
 
+/// One transaction notes the approval and tells the workflow, so neither happens without the other.
 async fn approve(State(app): State<App>, Path(id): Path<String>) -> Reply<StatusCode> {
-    app.jobs.enqueue(QUEUE, NewJob::signal(&id, "approved", &true)).await.map_err(failed)?;
+    let mut transaction = deadpool_redis::redis::pipe();
+    transaction.atomic().sadd("shop:approved", &id);
+    let signal = NewJob::signal(&id, "approved", &true);
+    app.jobs.add_to_pipeline(&mut transaction, QUEUE, signal).map_err(failed)?;
+    transaction.exec_async(&mut app.redis.get().await.map_err(failed)?).await.map_err(failed)?;
     Ok(StatusCode::ACCEPTED)
 }
 

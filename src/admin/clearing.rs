@@ -31,7 +31,7 @@ impl Admin {
         self.store.check_queue(&queue).await?;
         let running = if running == Running::Cancel { "cancel" } else { "leave" };
         let cleared = self.store.clear(&queue, (None, None), running, progress).await?;
-        self.carry_parcels(&queue).await;
+        self.deliver_messages(&queue).await;
         Ok(cleared)
     }
 
@@ -62,7 +62,7 @@ impl Admin {
         self.store.check_right_to_drop(&queue).await?;
         let running = if running == Running::Cancel { "abandoned" } else { "leave" };
         let cleared = self.store.clear(&queue, (None, None), running, progress).await?;
-        self.carry_parcels(&queue).await;
+        self.deliver_messages(&queue).await;
         self.store.drop_queue(&queue).await.map(|()| cleared)
     }
 }

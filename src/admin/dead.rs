@@ -98,7 +98,7 @@ impl Admin {
         let affected =
             self.store.replay_dead(&queue, action, (None, &conditions), progress).await?;
         if !matches!(action, Action::Count) {
-            self.carry_parcels(&queue).await;
+            self.deliver_messages(&queue).await;
         }
         Ok(affected)
     }
@@ -125,7 +125,7 @@ impl Admin {
             total.count += affected.count;
             total.skipped.extend(affected.skipped);
         }
-        self.carry_parcels(&queue).await;
+        self.deliver_messages(&queue).await;
         Ok(total)
     }
 }

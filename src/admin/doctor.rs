@@ -8,8 +8,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::text::jobs;
 use crate::format::time::roughly;
 use crate::job::name::Queue;
+use crate::store::connection::router::Topology;
 use crate::store::connection::server::ServerInfo;
-use crate::store::connection::topology::Topology;
 use crate::store::migrations::LATEST;
 use crate::store::queues::discover::Sighting;
 
@@ -96,10 +96,7 @@ impl Admin {
             Topology::Sharded => "Redis has several shards",
             Topology::Unknown => "Whether Redis has several shards is unknown",
         };
-        Some(Finding::ok(
-            "shards",
-            format!("{fact}, so jobs for other queues go through an outbox."),
-        ))
+        Some(Finding::ok("shards", format!("{fact}, so jobs for other queues go through a relay.")))
     }
 
     async fn rights(&self) -> Finding {

@@ -4,7 +4,7 @@ use super::Admin;
 use super::jobs::unknown_job;
 use crate::client::{Client, check_id};
 use crate::error::{Error, Result};
-use crate::job::entry::LARGEST_VALUE;
+use crate::job::entry::{DEDUP_TTL, LARGEST_VALUE};
 use crate::job::journal::{PARENT, RESUMED};
 use crate::job::name::Queue;
 use crate::job::new::NewJob;
@@ -16,7 +16,7 @@ use crate::store::jobs::enqueue::Enqueued;
 use crate::store::jobs::inspect::Found;
 
 /// The fields that tie a job to one occasion.
-const NOT_COPIED: [&str; 13] = [
+const NOT_COPIED: [&str; 14] = [
     "id",
     "delay",
     "run_at",
@@ -30,6 +30,7 @@ const NOT_COPIED: [&str; 13] = [
     DEBOUNCE,
     MAX_WAIT,
     REPLACE,
+    DEDUP_TTL,
 ];
 
 impl Admin {
@@ -38,7 +39,7 @@ impl Admin {
         check_id(id)?;
         let queue = Queue::new(queue)?;
         let done = self.store.diagnose(&queue, self.store.cancel(&queue, id, false).await).await?;
-        self.carry_parcels(&queue).await;
+        self.deliver_messages(&queue).await;
         Ok(done)
     }
 
@@ -46,7 +47,7 @@ impl Admin {
     #[cfg(feature = "cli")]
     pub(crate) async fn signal(&self, queue: &str, signal: NewJob) -> Result<Enqueued> {
         let id = String::from_utf8_lossy(signal.field(crate::job::signal::JOB).unwrap_or_default());
-        if let Some(Found::Ended(outcome, _)) = self.find(&Queue::new(queue)?, &id, true).await? {
+        if let Some(Found::Ended(outcome, _)) = self.find(&Queue::new(queue)?, &id).await? {
             return Err(Error::conflict(format!(
                 "job {id} has already ended as {}",
                 outcome.state
@@ -105,26 +106,24 @@ impl Admin {
         fields.retain(|(name, _)| is_copied(name));
         let fields = NewJob::from_fields(fields).into_fields(LARGEST_VALUE);
         let fields = fields.map_err(|error| Error::conflict(error.to_string()))?;
-        let added =
-            Client::on(self.store.clone()).add(&Queue::new(queue)?, &[fields], None).await?;
-        Ok(added.into_iter().next().expect("an enqueue accounts for every job"))
+        Client::on(self.store.clone()).add(&Queue::new(queue)?, &[fields], None).await?.only()
     }
 
     /// Deletes a job and its outcome for good. An unfinished one is cancelled first, so that whoever
     /// waits for it hears. It fails for a running job. A job's id still makes duplicates afterwards.
     pub async fn delete(&self, queue: &str, id: &str) -> Result<()> {
         let name = Queue::new(queue)?;
-        let found = self.find(&name, id, false).await?.ok_or_else(|| unknown_job(queue, id))?;
+        let found = self.find(&name, id).await?.ok_or_else(|| unknown_job(queue, id))?;
         let Some(origin) = found.origin() else {
             return self.store.delete_ended(&name, id, false).await;
         };
         if matches!(found, Found::Dead(_)) {
             self.store.delete_ended(&name, &origin.to_string(), true).await?;
-            self.carry_parcels(&name).await;
+            self.deliver_messages(&name).await;
             return Ok(());
         }
         let done = self.store.cancel(&name, &origin.to_string(), true).await?;
-        self.carry_parcels(&name).await;
+        self.deliver_messages(&name).await;
         match done {
             Cancellation::Cancelled => Ok(()),
             Cancellation::Stopping => Err(Error::conflict(format!(

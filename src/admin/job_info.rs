@@ -22,6 +22,8 @@ use crate::store::jobs::inspect::{Cut, Extras, Found};
 pub struct JobInfo {
     /// The job's id.
     pub id: String,
+    /// The entry id that its producer got, which tells apart jobs that have had the same id.
+    pub entry_id: Option<String>,
     /// Its state.
     pub state: State,
     /// Its `type` field.
@@ -70,12 +72,6 @@ impl JobInfo {
         Self { cuts, log, log_truncated, ..found.into() }
     }
 
-    /// The size of all the fields that a preview has only the start of.
-    #[cfg(feature = "cli")]
-    pub(crate) fn size_of_cut_fields(&self) -> usize {
-        self.cuts.iter().map(|(_, size)| size).sum()
-    }
-
     /// Its `key` field, which its outcome has too.
     #[cfg(feature = "cli")]
     pub(crate) fn key(&self) -> Option<String> {
@@ -99,6 +95,7 @@ impl JobInfo {
         let record = entry.take_record().and_then(Result::ok).unwrap_or_default();
         Self {
             id,
+            entry_id: (origin.ms > 0).then(|| origin.to_string()),
             state,
             job_type: entry.get("type").map(|name| String::from_utf8_lossy(name).into_owned()),
             attempts: record.attempts,
@@ -120,6 +117,7 @@ impl JobInfo {
         let base = Self::unfinished(entry, outcome.state, 0);
         Self {
             id: outcome.id.clone(),
+            entry_id: base.entry_id.clone().or_else(|| outcome.entry_id.clone()),
             job_type: base.job_type.clone().or_else(|| outcome.job_type.clone()),
             attempts: outcome.attempts,
             outcome: Some(outcome),
@@ -143,10 +141,8 @@ impl From<DeadEntry> for JobInfo {
 impl From<Found> for JobInfo {
     fn from(found: Found) -> Self {
         match found {
-            Found::Scheduled { entry, due } => {
-                let job = Self::unfinished(entry, State::Scheduled, 0);
-                let state = if job.history.is_empty() { State::Scheduled } else { State::Retrying };
-                Self { state, due_at: due.map(rfc3339), ..job }
+            Found::Scheduled { state, entry, due } => {
+                Self { due_at: due.map(rfc3339), ..Self::unfinished(entry, state, 0) }
             }
             Found::Suspended { entry, due } => {
                 Self { due_at: due.map(rfc3339), ..Self::unfinished(entry, State::Suspended, 0) }

@@ -6,7 +6,7 @@ use super::{Admin, JobInfo, Page, check_limit};
 use crate::client::check_id;
 use crate::error::{Error, Result};
 use crate::job::filter::Filter;
-use crate::job::name::{self, Queue};
+use crate::job::name::{EntryId, Queue};
 use crate::job::state::State;
 use crate::store::jobs::inspect::{Extras, Found, Status};
 use crate::store::jobs::list::JobSummary;
@@ -18,12 +18,12 @@ const PREVIEW: usize = 1 << 20;
 const STATUSES_AT_ONCE: usize = 200;
 
 impl Admin {
-    /// Finds a job. An id that came with a raw XADD is unknown until a worker reaches that entry.
+    /// Finds a job. Of several unfinished jobs with one id, it gives the one that runs first.
     ///
     /// Here and in the other calls, the entry id that its producer got names an unfinished or dead job
     /// too, and tells apart jobs that have had the same id.
     pub async fn job(&self, queue: &str, id: &str) -> Result<Option<JobInfo>> {
-        Ok(self.inspect(&Queue::new(queue)?, id, None).await?.map(JobInfo::new))
+        Ok(self.inspect(&Queue::new(queue)?, (id, None), None).await?.map(JobInfo::new))
     }
 
     /// If this entry of a raw XADD was dropped as a duplicate, the id of the job that it repeated. A queue
@@ -42,19 +42,16 @@ impl Admin {
 
     /// [`Admin::job`] with only the start of each large field.
     pub(crate) async fn preview(&self, queue: &str, id: &str) -> Result<Option<JobInfo>> {
-        Ok(self.inspect(&Queue::new(queue)?, id, Some(PREVIEW)).await?.map(JobInfo::new))
+        self.preview_of(queue, (id, None)).await
     }
 
-    /// [`Admin::preview`] that also searches the entries that no worker has read, for a short time. It
-    /// gives the id that finds the job.
-    #[cfg(feature = "cli")]
-    pub(crate) async fn locate(&self, queue: &str, id: &str) -> Result<Option<(String, JobInfo)>> {
-        if let Some(job) = self.preview(queue, id).await? {
-            return Ok(Some((id.to_owned(), job)));
-        }
-        // A worker may reach it during the search.
-        let id = self.unread_entry(&Queue::new(queue)?, id).await?.unwrap_or(id.to_owned());
-        Ok(self.preview(queue, &id).await?.map(|job| (id, job)))
+    /// The same, where an entry id may say which of the id's jobs is meant.
+    pub(crate) async fn preview_of(
+        &self,
+        queue: &str,
+        job: (&str, Option<EntryId>),
+    ) -> Result<Option<JobInfo>> {
+        Ok(self.inspect(&Queue::new(queue)?, job, Some(PREVIEW)).await?.map(JobInfo::new))
     }
 
     /// The state and progress of some unfinished jobs, for a fraction of the cost of [`Admin::job`].
@@ -75,23 +72,25 @@ impl Admin {
     async fn inspect(
         &self,
         queue: &Queue,
-        id: &str,
+        job: (&str, Option<EntryId>),
         preview: Option<usize>,
     ) -> Result<Option<(Found, Extras)>> {
-        check_id(id)?;
+        check_id(job.0)?;
         let found =
-            self.store.diagnose(queue, self.store.inspect(queue, id, preview).await).await?;
+            self.store.diagnose(queue, self.store.inspect(queue, job, preview).await).await?;
         if found.is_none() {
             self.store.check_queue(queue).await?;
         }
         Ok(found)
     }
 
-    /// The names of the queues that know this id. It does not search entries that no worker has read.
+    /// The names of the queues that know this id.
     pub async fn queues_with_job(&self, id: &str) -> Result<Vec<String>> {
         check_id(id)?;
         let looked = self
-            .each_queue(|queue| async move { self.store.inspect(&queue, id, Some(0)).await })
+            .each_queue(
+                |queue| async move { self.store.inspect(&queue, (id, None), Some(0)).await },
+            )
             .await?;
         Ok(looked
             .into_iter()
@@ -100,45 +99,14 @@ impl Admin {
             .collect())
     }
 
-    /// Also searches the entries that no worker has read, for a short time. With `past_endings`, it
-    /// also does so if the id's last job has ended in a way that frees the id.
-    pub(super) async fn find(
-        &self,
-        queue: &Queue,
-        id: &str,
-        past_endings: bool,
-    ) -> Result<Option<Found>> {
-        let found = self.inspect(queue, id, Some(PREVIEW)).await?.map(|(found, _)| found);
-        let is_free = match &found {
-            Some(Found::Ended(outcome, _)) => past_endings && outcome.state != State::Succeeded,
-            Some(Found::Dead(_)) => past_endings,
-            other => other.is_none(),
-        };
-        if !is_free {
-            return Ok(found);
-        }
-        match self.unread_entry(queue, id).await? {
-            Some(entry) => {
-                Ok(self.inspect(queue, &entry, Some(PREVIEW)).await?.map(|(found, _)| found))
-            }
-            None => Ok(found),
-        }
-    }
-
-    async fn unread_entry(&self, queue: &Queue, id: &str) -> Result<Option<String>> {
-        if name::job_id(id.as_bytes()).is_err() {
-            return Ok(None);
-        }
-        let filter = Filter::new().having("id", id.to_owned());
-        let unread =
-            self.search(queue, (Some(State::Waiting), &filter), None, 1).await?.items.pop();
-        Ok(unread.and_then(|job| job.entry_id))
+    pub(super) async fn find(&self, queue: &Queue, id: &str) -> Result<Option<Found>> {
+        Ok(self.inspect(queue, (id, None), Some(PREVIEW)).await?.map(|(found, _)| found))
     }
 
     /// Lists up to `limit` of the jobs in one state. `cursor` is the `next` of the page before.
     ///
     /// Waiting and running jobs come in the queue's order, scheduled and retrying ones by when they
-    /// are due, held ones in no order, and ended ones newest first. Succeeded, cancelled and expired
+    /// are due, held ones oldest first, and ended ones newest first. Succeeded, cancelled and expired
     /// jobs are listed for as long as their results are kept.
     pub async fn jobs(
         &self,
@@ -221,7 +189,6 @@ pub(crate) fn dropped_as_duplicate(entry: &str, original: &str) -> String {
 
 pub(crate) fn unknown_job(queue: &str, id: &str) -> Error {
     Error::not_found(format!(
-        "job {id} has not been seen on queue {queue}. An id that came with a raw XADD is unknown \
-         until a worker reaches that entry, and a finished job is forgotten after result_ttl"
+        "queue {queue} has no job {id}. A finished job is forgotten after result_ttl"
     ))
 }

@@ -106,7 +106,7 @@ impl Admin {
     }
 
     /// Cancels a key's unfinished jobs: all that it has now, or those that were added `before` a time. It
-    /// goes through the whole queue a few hundred jobs at a time, and the key is paused meanwhile.
+    /// goes through the whole queue a few hundred jobs at a time, and none of the key's jobs starts meanwhile.
     pub async fn clear_key(
         &self,
         queue: &str,
@@ -115,13 +115,11 @@ impl Admin {
         running: Running,
     ) -> Result<Cleared> {
         let queue = checked(queue, key)?;
-        let was_paused = self.store.key_info(&queue, key).await?.paused;
-        self.store.control_key(&queue, key, KeyAction::Pause, &[]).await?;
         let running = if running == Running::Cancel { "cancel" } else { "leave" };
         let cleared =
-            self.store.clear(&queue, (Some(key), before.map(just_before)), running, drop).await;
-        let action = if was_paused { KeyAction::Pause } else { KeyAction::Unpause };
-        self.store.control_key(&queue, key, action, &[]).await.and(cleared)
+            self.store.clear(&queue, (Some(key), before.map(just_before)), running, drop).await?;
+        self.deliver_messages(&queue).await;
+        Ok(cleared)
     }
 
     /// Retries a key's jobs that have died since a time, and then [resumes](Admin::resume_key) it.

@@ -15,6 +15,7 @@ mod jobs;
 mod keys;
 mod outgoing;
 mod queues;
+mod reason;
 mod schedules;
 mod server_checks;
 mod workers;
@@ -26,12 +27,13 @@ use serde::Serialize;
 pub use crate::store::limits::flow::QueueInfo;
 pub use clearing::Running;
 pub use dead::DeadCount;
-pub use explain::{Explanation, Reason};
+pub use explain::Explanation;
 pub use finding::{Finding, Severity};
 pub use history::HistoryPoint;
 pub use job_info::JobInfo;
 #[cfg(feature = "cli")]
 pub(crate) use jobs::{dropped_as_duplicate, unknown_job};
+pub use reason::Reason;
 pub use schedules::ScheduleInfo;
 #[cfg(feature = "cli")]
 pub(crate) use schedules::unknown_schedule;

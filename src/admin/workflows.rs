@@ -26,7 +26,7 @@ impl Admin {
     /// workflow has stored its first step.
     pub async fn workflow(&self, queue: &str, id: &str) -> Result<Option<WorkflowInfo>> {
         let queue = Queue::new(queue)?;
-        match self.find(&queue, id, false).await?.as_ref().and_then(Found::origin) {
+        match self.find(&queue, id).await?.as_ref().and_then(Found::origin) {
             Some(origin) => self.describe_workflow(queue, origin, &mut { MAX_NESTED }).await,
             None => Ok(None),
         }

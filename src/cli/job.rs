@@ -161,13 +161,10 @@ async fn cancel(Target { queue, id }: Target, setup: &Setup) -> Result<bool> {
     let text = match cancellation {
         Cancellation::Cancelled => "Cancelled.",
         Cancellation::Stopping => "The job is running. Its worker stops it within a heartbeat.",
-        Cancellation::Marked => {
-            "No unfinished job with that id has been seen yet. If a waiting entry has it, that job will not run."
-        }
         Cancellation::Ended(state) => {
             return Err(Error::conflict(format!("job {id} has already ended as {state}")));
         }
-        Cancellation::Unknown => {
+        _ => {
             return Err(Error::not_found(format!("queue {queue} has no job {id}")));
         }
     };

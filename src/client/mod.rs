@@ -1,5 +1,6 @@
 //! Enqueueing jobs, and waiting for their outcomes.
 
+mod pool;
 mod replies;
 
 use std::collections::HashMap;
@@ -13,10 +14,10 @@ use self::replies::Replies;
 use crate::error::{Error, Result};
 use crate::job::JobWithOutput;
 use crate::job::entry::{DEFAULT_MAX_PAYLOAD, Field};
-use crate::job::name::{self, Queue};
+use crate::job::name::{self, EntryId, Queue};
 use crate::job::new::NewJob;
 use crate::job::outcome::Outcome;
-use crate::store::jobs::enqueue::{Enqueued, Terms};
+use crate::store::jobs::enqueue::{Added, Enqueued, Terms};
 use crate::store::{Redis, Store};
 
 /// Bounds on one call to Redis.
@@ -116,7 +117,7 @@ impl Client {
     }
 
     /// Adds jobs in order, hundreds to a round trip. If one is invalid, none is added. If Redis
-    /// fails midway, the error says how many were.
+    /// fails midway, or a job's id belongs to a job with another type or key, the error says how many were.
     pub async fn enqueue_all(
         &self,
         queue: &str,
@@ -141,12 +142,18 @@ impl Client {
         let mut enqueued = Vec::with_capacity(jobs.len());
         while enqueued.len() < jobs.len() {
             let batch = first_batch(&jobs[enqueued.len()..]);
-            let added = self.add(queue, batch, None).await.map_err(|error| {
+            let failure = match self.add(queue, batch, None).await {
+                Ok(added) => {
+                    enqueued.extend(added.jobs);
+                    added.conflict
+                }
+                Err(error) => Some(error),
+            };
+            if let Some(error) = failure {
                 let progress =
                     format!("the first {} of {} jobs were enqueued", enqueued.len(), jobs.len());
-                Error::new(error.kind(), format!("{error} ({progress})"))
-            })?;
-            enqueued.extend(added);
+                return Err(Error::new(error.kind(), format!("{error} ({progress})")));
+            }
         }
         Ok(enqueued)
     }
@@ -186,9 +193,9 @@ impl Client {
         let replies = self.replies(&queue)?;
         let pause = replies.pause().await;
         let enqueued = self.add_one(&queue, job.into(), Some(&replies.name)).await?;
-        let expected = replies.expect(enqueued.id);
+        let expected = replies.expect(enqueued.entry_id.clone());
         drop(pause);
-        expected.wait(true).await
+        replies.wait(name_of(&enqueued), Some(expected)).await
     }
 
     /// Adds a job, waits for it, and returns its output as the type that the job declares. If the job does
@@ -223,12 +230,26 @@ impl Client {
     }
 
     /// Waits for a job's outcome, through any outage and without a time limit. All of a client's
-    /// waits on one queue share one blocking read. Beyond 8 such queues, it polls ten times a second.
+    /// waits on one queue share one blocking read. Beyond 8 such queues, it polls at least ten times a second.
     ///
-    /// It also waits for an id that it cannot find, since no worker may have reached that job yet.
+    /// It means the newest job with this id, or the first to come if there has been none.
     pub async fn wait(&self, queue: &str, id: &str) -> Result<Outcome> {
-        check_id(id)?;
-        self.replies(&Queue::new(queue)?)?.expect(id.to_owned()).wait(false).await
+        self.wait_on(&Queue::new(queue)?, (id, None)).await
+    }
+
+    /// Like [`Client::wait`], for exactly the job that was enqueued, or the one that has replaced it. It fails
+    /// if a later job with the same id has overwritten the outcome.
+    pub async fn wait_for(&self, queue: &str, job: &Enqueued) -> Result<Outcome> {
+        self.wait_on(&Queue::new(queue)?, name_of(job)).await
+    }
+
+    pub(crate) async fn wait_on(
+        &self,
+        queue: &Queue,
+        job: (&str, Option<EntryId>),
+    ) -> Result<Outcome> {
+        check_id(job.0)?;
+        self.replies(queue)?.wait(job, None).await
     }
 
     pub(crate) fn check(&self, job: NewJob) -> Result<Vec<Field>> {
@@ -242,15 +263,16 @@ impl Client {
         queue: &Queue,
         jobs: &[Vec<Field>],
         waiter: Option<&str>,
-    ) -> Result<Vec<Enqueued>> {
+    ) -> Result<Added> {
         if let Some(stand_in) = &self.stand_in {
-            return Ok(jobs.iter().map(|fields| stand_in(queue, fields)).collect());
+            let jobs = jobs.iter().map(|fields| stand_in(queue, fields)).collect();
+            return Ok(Added { jobs, conflict: None });
         }
         let terms = Terms { waiter: waiter.map(str::to_owned), ..self.terms.clone() };
-        let enqueued =
+        let added =
             self.store.diagnose(queue, self.store.enqueue(queue, jobs, &terms).await).await?;
-        match enqueued.len() == jobs.len() {
-            true => Ok(enqueued),
+        match added.jobs.len() == jobs.len() || added.conflict.is_some() {
+            true => Ok(added),
             false => Err(Error::other("Redis did not account for every job that it was sent")),
         }
     }
@@ -261,7 +283,7 @@ impl Client {
     }
 
     async fn add_one(&self, queue: &Queue, job: NewJob, waiter: Option<&str>) -> Result<Enqueued> {
-        Ok(self.add(queue, &[self.check(job)?], waiter).await?.remove(0))
+        self.add(queue, &[self.check(job)?], waiter).await?.only()
     }
 
     fn replies(&self, queue: &Queue) -> Result<Arc<Replies>> {
@@ -282,6 +304,10 @@ impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client").field("redis", &self.store.address()).finish_non_exhaustive()
     }
+}
+
+fn name_of(job: &Enqueued) -> (&str, Option<EntryId>) {
+    (&job.id, EntryId::parse(job.entry_id.as_bytes()))
 }
 
 pub(crate) fn new_batch_name() -> String {

@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::environment::{SERVE_SECRETS, secret, variable};
-use crate::handler::http::url;
+use crate::handler::http::credentials;
 use crate::redact::{hide, hide_in_case};
 
 /// Any other header that the file sets may be a credential.
@@ -31,7 +31,7 @@ static INLINE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(crate) fn names_a_key(name: &str) -> bool {
-    url::names_a_key(name)
+    credentials::names_a_key(name)
         || ["passwd", "pwd", "assertion"].iter().any(|word| name.to_lowercase().ends_with(word))
 }
 
@@ -109,7 +109,7 @@ fn hide_setting(path: &[&str], text: &str) {
         // An API may echo the token of "Bearer TOKEN" alone, or one of several cookies.
         let words = written.split([' ', ';', ',', '=']).filter(|word| word.len() >= MIN_WORD);
         match table {
-            "headers" if url::carries_credentials(name) => {
+            "headers" if credentials::carries_credentials(name) => {
                 let is_whole = written == text.trim();
                 words.chain(is_whole.then_some(written)).for_each(hide)
             }

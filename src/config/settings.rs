@@ -132,6 +132,9 @@ settings! {
         /// How much each queue keeps of its finished jobs' logs, errors and payloads [default: 32MiB]
         #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_HISTORY")]
         max_history: Size,
+        /// How much each queue keeps of its results' large outputs. The oldest go first [default: 1GiB]
+        #[arg(long, value_name = "SIZE", env = "ACKLINE_OUTPUT_MEMORY")]
+        output_memory: Size,
         /// A job with a larger payload is dead [default: 8MiB]
         #[arg(long, value_name = "SIZE", env = "ACKLINE_MAX_PAYLOAD")]
         max_payload: Size,
@@ -228,6 +231,7 @@ impl WorkerSettings {
         let worker = set(worker, self.max_results, Worker::max_results);
         let worker = set(worker, self.keep_payloads, Worker::keep_payloads);
         let worker = set(worker, self.max_history.map(|size| size.0), Worker::max_history);
+        let worker = set(worker, self.output_memory.map(|size| size.0), Worker::output_memory);
         let worker = set(worker, self.payload_memory.map(|size| size.0), Worker::payload_memory);
         set(worker, self.max_payload.map(|size| size.0), Worker::max_payload)
     }

@@ -8,6 +8,9 @@ use jiff::{SpanRelativeTo, Timestamp};
 use super::number::parse_decimal;
 use super::text::quoted;
 
+/// The tick of a schedule that has no more.
+pub(crate) const NEVER: u64 = 99_999_999_999_999;
+
 /// The longest duration accepted anywhere. It keeps every time within Lua's 14 printed digits.
 pub(crate) const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 /// Some languages print a tiny float with hundreds of zeros.

@@ -25,7 +25,8 @@ use crate::job::policy::Rules;
 use crate::job::verdict::Stop;
 use crate::redact::redact_text;
 use crate::store::Store;
-use crate::store::workers::lease::{Fence, Note};
+use crate::store::fence::Fence;
+use crate::store::workers::lease::Note;
 
 const MAX_OUTPUT_ERROR: usize = 1024;
 

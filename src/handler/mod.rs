@@ -170,6 +170,10 @@ impl Handler {
         Self { kind, ..chained }
     }
 
+    pub(crate) fn is_graph(&self) -> bool {
+        matches!(self.kind, Kind::Graph)
+    }
+
     pub(crate) fn is_pool(&self) -> bool {
         self.declared().is_some()
     }

@@ -20,7 +20,6 @@ const FIELDS: [(&str, u32, u32); 6] = [
 ];
 
 pub(super) enum Meaning {
-    /// In the spelling that every release can read.
     Pattern(String),
     Interval(Duration),
 }
@@ -59,8 +58,7 @@ pub(super) fn read(text: &str) -> Result<(Meaning, Option<&str>), String> {
         }
     };
     parse(&pattern).map_err(|error| refuse(error.to_string()))?;
-    let is_unchanged = zone.is_none() && pattern.split(' ').eq(text.split_whitespace());
-    Ok((Meaning::Pattern(if is_unchanged { text.to_owned() } else { pattern }), zone))
+    Ok((Meaning::Pattern(pattern), zone))
 }
 
 fn read_field(text: &str, (unit, last, values): (&str, u32, u32)) -> Result<String, String> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub(crate) use super::Field;
 use super::name::{self, EntryId};
 use super::payload::{Encoding, Payload};
 use super::record::Record;
@@ -10,7 +11,7 @@ use super::trace_context::{read_traceparent, read_tracestate};
 use super::values::{object_of, read_count, read_encoding, read_metadata, read_positive_duration};
 use super::{journal, on_dead, signal};
 use crate::format::text::quoted;
-use crate::format::time::{millis, parse_delay, parse_time};
+use crate::format::time::{millis, parse_delay, parse_duration, parse_time};
 
 /// Lua can pass only about 8,000 values to a command, and a job must fit in one XADD.
 pub(crate) const MAX_FIELDS: usize = 1000;
@@ -18,7 +19,9 @@ pub(crate) const DEFAULT_MAX_PAYLOAD: usize = 8 << 20;
 /// Redis refuses a longer string by default.
 pub(crate) const LARGEST_VALUE: usize = 512 << 20;
 
-const RESERVED: [&str; 23] = [
+pub(crate) const DEDUP_TTL: &str = "ackline.dedup_ttl";
+
+const RESERVED: [&str; 24] = [
     "type",
     "payload",
     "encoding",
@@ -42,16 +45,15 @@ const RESERVED: [&str; 23] = [
     DEBOUNCE,
     MAX_WAIT,
     REPLACE,
+    DEDUP_TTL,
 ];
-
-pub(crate) type Field = (Vec<u8>, Vec<u8>);
 
 /// A stream entry as Redis holds it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RawEntry {
     pub id: EntryId,
     pub fields: Vec<Field>,
-    /// What was too large to be worth sending to the worker, as `lua/modules/excess.lua` names and measures it.
+    /// What was too large to be worth sending to the worker, as `excess.lua` names and measures it.
     pub withheld: Option<(Vec<u8>, usize)>,
 }
 
@@ -72,6 +74,7 @@ pub(crate) struct Entry {
     pub expires_at: Option<u64>,
     pub max_attempts: Option<u32>,
     pub timeout: Option<Duration>,
+    pub dedup_ttl: Option<Duration>,
     pub traceparent: Option<String>,
     pub tracestate: Option<String>,
     pub record: Record,
@@ -101,6 +104,7 @@ pub(crate) struct WorkflowFields {
 pub(crate) struct Invalid {
     /// The id that its outcome is stored under.
     pub id: String,
+    pub origin: EntryId,
     pub reason: String,
 }
 
@@ -177,7 +181,7 @@ impl RawEntry {
         }
     }
 
-    /// Whether a script has to see it before it may start (`store/lua/modules/admission.lua`).
+    /// Whether a script has to see it before it may start (`admission.lua`).
     pub fn needs_admission(&self) -> bool {
         const NAMES: [&[u8]; 5] = [b"id", b"key", b"batch", b"after_batch", b"_origin"];
         self.fields
@@ -193,7 +197,7 @@ impl RawEntry {
         let mut job = Entry { id: self.job_id(), origin: self.origin(), ..Entry::default() };
         match job.fill(self, max_payload) {
             Ok(()) => Ok(job),
-            Err(reason) => Err(Invalid { id: job.id, reason }),
+            Err(reason) => Err(Invalid { id: job.id, origin: job.origin, reason }),
         }
     }
 }
@@ -280,6 +284,7 @@ impl Entry {
             "run_at" => self.start_at = Some(parse_time(text()?)?),
             "expires_in" => reading.expires_in = Some(read_positive_duration(text()?)?),
             "timeout" => self.timeout = Some(read_positive_duration(text()?)?),
+            DEDUP_TTL => self.dedup_ttl = Some(parse_duration(text()?)?),
             "max_attempts" => self.max_attempts = Some(read_count(text()?)?),
             "traceparent" => self.traceparent = read_traceparent(value),
             "tracestate" => self.tracestate = read_tracestate(value),
@@ -329,6 +334,9 @@ impl Entry {
             } else if !self.has_own_id || self.after_batch.is_some() {
                 return Err(format!("{name}: needs an id, and cannot go with after_batch"));
             }
+        }
+        if self.dedup_ttl.is_some() && !self.has_own_id {
+            return Err(format!("{DEDUP_TTL}: needs an id"));
         }
         self.expires_at = reading.expires_in.map(|life| self.end_of(life));
         self.payload.bytes = match reading.payload {

@@ -18,7 +18,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::entry::Field;
+use super::Field;
 use super::name::{EntryId, Queue};
 use super::outcome::Outcome;
 use super::state::State;
@@ -35,7 +35,7 @@ pub(crate) const MAX_DEPTH: u32 = 16;
 pub(crate) const MAX_CHILDREN: usize = 200_000;
 pub(crate) const MAX_RECORDS: u32 = 10_000;
 pub(crate) const MAX_VALUE: usize = 1 << 20;
-/// `store/lua/modules/journal.lua` holds the same number.
+/// `journal.lua` holds the same number.
 pub(crate) const MAX_BYTES: usize = 64 << 20;
 
 /// One script adds at most so many children, and about so many bytes of them.
@@ -133,7 +133,7 @@ impl Group {
     }
 }
 
-/// A child as its parent knows it (`store/lua/modules/children.lua`).
+/// A child as its parent knows it (`children.lua`).
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Child {
     pub queue: String,
@@ -251,7 +251,7 @@ impl Writes {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Suspension {
     pub writes: Writes,
-    /// What it resumes for, as `store/lua/modules/suspension.lua` names it.
+    /// What it resumes for, as `suspension.lua` names it.
     pub waits: Vec<String>,
     /// When it resumes in any case.
     pub wake_at: Option<u64>,

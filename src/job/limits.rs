@@ -9,13 +9,13 @@ use serde_json::{Map, Value, json};
 
 use super::name::{Queue, check_name};
 use super::on_dead::OnDead;
+use super::rate::NOT_ZERO;
 use super::rate::Rate;
 use crate::error::{Error, Result};
 use crate::format::time::{millis, show};
 
 const MAX_SHARING: usize = 32;
 pub(crate) const ORDERED_IS_SERIAL: &str = "must be 1, since the queue is ordered";
-pub(super) const NOT_ZERO: &str = "must be 1 or more; to start nothing, pause the queue";
 
 /// What a queue's workers may do, all of them together.
 ///

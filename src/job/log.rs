@@ -1,5 +1,5 @@
 //! A job's log. It is stored as one JSON array to a line, and an empty line stands for older lines that
-//! were dropped (`store/lua/modules/logs.lua`).
+//! were dropped (`logs.lua`).
 
 use std::collections::VecDeque;
 use std::time::Instant;

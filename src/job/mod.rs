@@ -55,3 +55,6 @@ pub trait JobWithOutput: Job {
     /// What the job's handler returns.
     type Output: serde::de::DeserializeOwned;
 }
+
+/// The name and the value of a field.
+pub(crate) type Field = (Vec<u8>, Vec<u8>);

@@ -100,7 +100,7 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
 
 /// Reads a short text that ends up in logs, headers and variables: an id, type or key.
 ///
-/// `store/lua/modules/label.lua` must accept exactly the same values.
+/// `label.lua` must accept exactly the same values.
 pub(crate) fn label(value: &[u8]) -> Result<&str, String> {
     if value.is_empty() || value.len() > MAX_LABEL {
         return Err(format!("is {} bytes long, and must be 1 to {MAX_LABEL}", value.len()));

@@ -69,7 +69,8 @@ impl NewJob {
         self.with("type", name.into())
     }
 
-    /// Sets the id. A job with the id of an unfinished or recently successful one is dropped.
+    /// Sets the id. A job with the id of an unfinished or recently successful one is dropped. If that job
+    /// has another type or key, the enqueue fails with [`Conflict`](crate::ErrorKind::Conflict).
     pub fn id(self, id: impl Into<String>) -> Self {
         self.with("id", id.into())
     }
@@ -105,6 +106,12 @@ impl NewJob {
     /// Makes the job take the place of one with its [id](NewJob::id) that has not started.
     pub fn replace(self) -> Self {
         self.with(replacement::REPLACE, "true")
+    }
+
+    /// Overrides the worker's `dedup_ttl`: for how long after its success the job's [id](NewJob::id) makes
+    /// duplicates. With zero, the id is unique only until the job has finished.
+    pub fn dedup_ttl(self, ttl: Duration) -> Self {
+        self.with_duration(entry::DEDUP_TTL, ttl)
     }
 
     /// Overrides the handler's number of attempts.

@@ -12,7 +12,7 @@ use super::verdict::{Ending, Failure, FailureKind, Stop, Upstream};
 use crate::format::text::shortened;
 use crate::format::time::{millis, rfc3339, show};
 
-/// After this many crashes a job is a suspect. `lua/modules/returns.lua` holds the same number.
+/// After this many crashes a job is a suspect. `returns.lua` holds the same number.
 pub(crate) const CRASHES_TO_SUSPECT: u32 = 2;
 /// Without a floor, snoozes of no length would spin and never add up to `max_snooze`.
 const MIN_SNOOZE: Duration = Duration::from_millis(10);
@@ -78,8 +78,8 @@ pub(crate) struct Case<'a> {
 impl Invalid {
     pub fn into_next(self, worker: &str, now: u64) -> Next {
         let error = format!("invalid job: {}", self.reason);
-        let outcome =
-            Draft::new(self.id, State::Dead, worker, now).with_error(shortened(&error, MAX_ERROR));
+        let outcome = Draft::new((self.id, self.origin), State::Dead, worker, now)
+            .with_error(shortened(&error, MAX_ERROR));
         Next::Finish { outcome, record: Record::default() }
     }
 }
@@ -100,8 +100,8 @@ impl Case<'_> {
         }
         let start_at = self.job.start_at.filter(|at| !self.job.record.delayed && *at > self.now);
         if self.expires_before(start_at.unwrap_or(self.now)) {
-            let error = "expires_in ends before the job can start".to_owned();
-            return Some(self.finish(State::Expired, error, record()));
+            let error = self.job.record.last_error().filter(|_| self.job.record.has_failed());
+            return Some(self.expire(error.as_deref(), record()));
         }
         if let Some(replacement) = self.job.replacement.filter(|_| !self.job.record.delayed) {
             let (at, max_wait) = (
@@ -211,7 +211,10 @@ impl Case<'_> {
         let (Next::Finish { record, .. } | Next::Park { record, .. }) = next else { return None };
         let reason = format!("the upstream is down: {}", record.last_error()?);
         match self.snooze(cooldown, reason, None) {
-            Next::Park { record, .. } => Some(record),
+            Next::Park { mut record, .. } => {
+                record.excused = true;
+                Some(record)
+            }
             _ => None,
         }
     }
@@ -269,11 +272,22 @@ impl Case<'_> {
 
     fn park(&self, due: Due, error: &str, mut record: Record) -> Next {
         if self.expires_before(due.time(self.now)) {
-            let error = format!("expires_in ends before the next attempt; the last one: {error}");
-            return self.finish(State::Expired, error, record);
+            return self.expire(Some(error), record);
         }
         record.delayed = true;
         Next::Park { due, record }
+    }
+
+    /// A job that has failed is kept among the dead, like any other that cannot succeed.
+    fn expire(&self, last_error: Option<&str>, record: Record) -> Next {
+        let error = match last_error {
+            Some(error) => {
+                format!("expires_in ends before the next attempt; the last one: {error}")
+            }
+            None => "expires_in ends before the job can start".to_owned(),
+        };
+        let state = if record.has_failed() { State::Dead } else { State::Expired };
+        self.finish(state, error, record)
     }
 
     fn finish(&self, state: State, error: String, mut record: Record) -> Next {
@@ -283,7 +297,8 @@ impl Case<'_> {
     }
 
     fn draft(&self, state: State, attempts: u32) -> Draft {
-        let draft = Draft::new(self.job.id.clone(), state, self.worker, self.now);
+        let draft =
+            Draft::new((self.job.id.clone(), self.job.origin), state, self.worker, self.now);
         let (job_type, key) = (self.job.job_type.clone(), self.job.key.clone());
         Draft { job_type, key, attempts, duration_ms: self.ran_for.as_millis() as u64, ..draft }
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::name::{Queue, label};
 use crate::error::{Error, Result};
 
-/// The field that marks such a job, and its follow-ups. `store/lua/modules/on_dead.lua` writes it.
+/// The field that marks such a job, and its follow-ups. `on_dead.lua` writes it.
 pub(crate) const MARK: &str = "ackline.on_dead";
 
 /// The job to add when one of a queue's jobs dies. Its payload is the dead job's outcome, with that

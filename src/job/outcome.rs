@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::name::EntryId;
 use super::output::{Form, Output};
 use super::state::State;
 use crate::error::{Error, ErrorKind, Result};
@@ -44,7 +45,7 @@ pub struct Outcome {
     /// Whether the job had an output that is not here. [`Outcome::why_no_output`] gives the reason.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub output_truncated: bool,
-    /// Whether the whole output was dropped, to make room in a Redis at `maxmemory`.
+    /// Whether the whole output was dropped, to stay within `output_memory` or Redis's `maxmemory`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub output_dropped: bool,
     /// Why the output could not be stored, such as that it was larger than `max_output`.
@@ -63,12 +64,25 @@ pub struct Outcome {
     pub duration_ms: u64,
     /// When it ended, in RFC 3339.
     pub finished_at: String,
+    /// The entry id that its producer got, which tells apart jobs that have had the same id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entry_id: Option<String>,
+    /// If it has replaced other jobs, the entry id of the first of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_entry_id: Option<String>,
 }
 
 impl Outcome {
     pub(crate) fn from_json(json: &[u8]) -> Result<Self> {
         serde_json::from_slice(json)
             .map_err(|error| Error::other(format!("a stored outcome cannot be read: {error}")))
+    }
+
+    /// Whether it is the outcome of the job with this entry id, or of one that has replaced it.
+    pub(crate) fn stands_for(&self, entry: EntryId) -> bool {
+        let parse = |text: &Option<String>| EntryId::parse(text.as_ref()?.as_bytes());
+        let covers = |last| (parse(&self.first_entry_id).unwrap_or(last)..=last).contains(&entry);
+        parse(&self.entry_id).is_none_or(covers)
     }
 
     /// The output as JSON text: `null` if there is none, if it was not stored, or if it is binary.
@@ -79,7 +93,7 @@ impl Outcome {
     /// Why the job's output is not here, if it had one.
     pub fn why_no_output(&self) -> Option<&str> {
         let unnamed = if self.output_dropped {
-            "Redis had reached maxmemory"
+            "it was dropped for output_memory or Redis's maxmemory"
         } else {
             "it is larger than max_output"
         };
@@ -157,10 +171,16 @@ pub(crate) struct Draft {
     pub duration_ms: u64,
     #[serde(serialize_with = "crate::format::time::serialize_time")]
     pub finished_at: u64,
+    pub entry_id: EntryId,
 }
 
 impl Draft {
-    pub fn new(id: String, state: State, worker: &str, finished_at: u64) -> Self {
+    pub fn new(
+        (id, entry_id): (String, EntryId),
+        state: State,
+        worker: &str,
+        finished_at: u64,
+    ) -> Self {
         Self {
             id,
             state,
@@ -177,6 +197,7 @@ impl Draft {
             worker: worker.to_owned(),
             duration_ms: 0,
             finished_at,
+            entry_id,
         }
     }
 

@@ -23,6 +23,11 @@ pub(crate) struct Payload {
 }
 
 impl Payload {
+    /// As a member of the job that `on_dead` adds, unless it is over 256 KiB.
+    pub fn for_on_dead(&self) -> Option<String> {
+        (self.bytes.len() <= 256 << 10).then(|| self.as_member())
+    }
+
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, String> {
         match self.encoding {
             Some(Encoding::Msgpack) => T::deserialize(&mut self.msgpack()).map_err(|error| {

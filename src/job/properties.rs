@@ -145,7 +145,7 @@ proptest! {
         bytes in prop_oneof![any::<Vec<u8>>(), "x.{0,40}".prop_map(String::into_bytes)],
         max in 1..100_usize,
     ) {
-        let outcome = stored(&Draft::new("j".into(), State::Succeeded, "w", 0).with_output(&output(bytes.clone()), max));
+        let outcome = stored(&Draft::new(("j".into(), Default::default()), State::Succeeded, "w", 0).with_output(&output(bytes.clone()), max));
         prop_assert_eq!(outcome.output_truncated, bytes.len() > max);
         let text = outcome.output::<Option<String>>().map(Option::unwrap_or_default);
         if outcome.output_truncated {
@@ -163,8 +163,8 @@ proptest! {
 fn json_output_keeps_its_numbers_and_strings() {
     let json =
         "{\n \"n\": 9007199254740993, \"x\": 1.10, \"s\": \"a \\\" b\\u00e9\", \"e\": [ ]\n}\n";
-    let draft =
-        Draft::new("j".into(), State::Succeeded, "w", 0).with_output(&output(json.into()), 1000);
+    let draft = Draft::new(("j".into(), Default::default()), State::Succeeded, "w", 0)
+        .with_output(&output(json.into()), 1000);
     assert_eq!(
         stored(&draft).output_json(),
         r#"{"n":9007199254740993,"x":1.10,"s":"a \" b\u00e9","e":[]}"#

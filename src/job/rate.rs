@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::limits::NOT_ZERO;
 use crate::error::{Error, Result};
 use crate::format::number::{parse_decimal, parse_whole};
 use crate::format::text::quoted;
 use crate::format::time::{millis, parse_duration, show};
+
+pub(super) const NOT_ZERO: &str = "must be 1 or more; to start nothing, pause the queue";
 
 const MAX_PER_MILLISECOND: u64 = 1000;
 

@@ -1,30 +1,38 @@
-//! The version of the layout in Redis, and the steps that bring it up to date.
+//! The version of the layout in Redis, and bringing each queue up to it (`migrations/README.md`).
 
+use std::sync::{OnceLock, PoisonError};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::json;
 
 use super::connection::Store;
-use super::scripts::call::script;
+use super::scripts::call::{Script, script};
 use crate::error::{Error, ErrorKind, Result};
 
-script!(LAYOUT, "allow-oom", "layout");
+script!(READ_LAYOUT, "no-writes", "layout");
+script!(RAISE_LAYOUT, "allow-oom", "layout");
 
-/// A lock outlasts the longest call, so that a step never runs in two processes at once.
-const LOCK_TTL_MS: u64 = 15_000;
-const LOCK_POLL: Duration = Duration::from_millis(50);
+pub(crate) const LATEST: u32 = 2;
 
+const WAIT_FOR_WORKERS: Duration = Duration::from_millis(100);
+
+/// A script that converts one queue. A user who may not write can still ask whether that is needed.
 struct Step {
-    /// The oldest version whose binaries can work on the data after this step.
-    readable_from: u32,
-    source: &'static str,
+    ask: Script,
+    run: Script,
 }
 
-/// Step N is at index N - 1.
-const STEPS: [Step; 1] =
-    [Step { readable_from: 1, source: include_str!("../../migrations/0001_initial.lua") }];
-pub(crate) const LATEST: u32 = STEPS.len() as u32;
+impl Step {
+    const fn new(main: &'static str) -> Self {
+        Self {
+            ask: Script { flags: "no-writes", main, linked: OnceLock::new() },
+            run: Script { flags: "allow-oom", main, linked: OnceLock::new() },
+        }
+    }
+}
+
+static STEPS: [Step; 1] = [Step::new(include_str!("../../migrations/0002_stored_states.lua"))];
 
 /// The layout's version before and after a migration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -39,49 +47,70 @@ pub struct Migration {
 impl Store {
     /// Gives the layout's version. Fails if this build cannot work with it.
     pub async fn check_layout(&self) -> Result<u32> {
-        Ok(self.layout("read", "", 0).await?.0)
+        self.layout(&READ_LAYOUT, json!({})).await
     }
 
-    /// Applies the steps that are missing, waiting for any other process that is doing so.
+    /// Makes the processes of earlier layouts stop. Each queue is then converted before its first use.
+    pub async fn raise_layout(&self) -> Result<Migration> {
+        let from = self.layout(&RAISE_LAYOUT, json!({ "version": LATEST })).await?;
+        Ok(Migration { from, to: from.max(LATEST) })
+    }
+
+    /// Also converts all the queues that are known. One that fails holds up no other.
     pub async fn migrate(&self) -> Result<Migration> {
-        let owner = format!("{:032x}", fastrand::u128(..));
-        let from = self.check_layout().await?;
-        let mut version = from;
-        while version < LATEST {
-            let locked;
-            (version, locked) = self.layout("lock", &owner, 0).await?;
-            match STEPS.get(version as usize) {
-                None => _ = self.layout("unlock", &owner, 0).await?,
-                Some(_) if !locked => tokio::time::sleep(LOCK_POLL).await,
-                Some(step) if self.run_step(step).await? => {
-                    version = self.layout("advance", &owner, version + 1).await?.0;
+        let mut migration = Ok(self.raise_layout().await?);
+        for queue in self.queues().await? {
+            let converted = self.ensure_migrated(&self.keys.stream(&queue)).await;
+            migration = migration.and_then(|migration| converted.map(|()| migration));
+        }
+        migration
+    }
+
+    /// Returns once the queue with this stream is in the latest layout.
+    pub(super) async fn ensure_migrated(&self, stream: &str) -> Result<()> {
+        let migrated = || self.migrated.lock().unwrap_or_else(PoisonError::into_inner);
+        if !migrated().contains(stream) {
+            Box::pin(self.migrate_queue(stream)).await?;
+            migrated().insert(stream.to_owned());
+        }
+        Ok(())
+    }
+
+    async fn migrate_queue(&self, stream: &str) -> Result<()> {
+        // Workers of that layout may be running, and only a worker, `serve` or an operator stops them.
+        if let version @ 1..LATEST = self.check_layout().await? {
+            let message = format!(
+                "the data in Redis at {} has layout version {version}, and this Ackline needs {LATEST}. \
+                 Upgrade the workers first, or run `ackline migrate`",
+                self.address()
+            );
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        for step in &STEPS {
+            let call = async |script: &'static Script, only_asks: bool| {
+                let call = script.call(stream.to_owned(), &json!({ "only_asks": only_asks }));
+                call.in_any_layout().run::<String>(self).await
+            };
+            let mut verdict = call(&step.ask, true).await?;
+            if verdict != "done" {
+                tracing::info!(
+                    stream,
+                    "migrating a queue, once the workers of the earlier layout have stopped"
+                );
+            }
+            while verdict != "done" {
+                if verdict == "wait" {
+                    tokio::time::sleep(WAIT_FOR_WORKERS).await;
                 }
-                Some(_) => {}
+                verdict = call(&step.run, false).await?;
             }
         }
-        Ok(Migration { from, to: version })
+        Ok(())
     }
 
-    /// Runs one portion of a step, and gives whether that was the last.
-    async fn run_step(&self, step: &Step) -> Result<bool> {
-        let key = self.keys.global("layout");
-        let source = format!("#!lua flags=allow-oom\n{}", step.source);
-        Ok(self.query::<String>(redis::cmd("EVAL").arg(source).arg(1).arg(&key), &key).await?
-            == "done")
-    }
-
-    /// Gives the version, and whether `owner` holds the lock.
-    async fn layout(&self, action: &str, owner: &str, to: u32) -> Result<(u32, bool)> {
-        let step = STEPS.get((to as usize).wrapping_sub(1));
-        let input = json!({
-            "action": action,
-            "owner": owner,
-            "lock_ttl": LOCK_TTL_MS,
-            "version": to,
-            "readable_from": step.map_or(0, |step| step.readable_from),
-        });
-        let (version, readable_from, locked): (u32, u32, bool) =
-            LAYOUT.call(self.keys.global("layout"), &input).run(self).await?;
+    async fn layout(&self, script: &'static Script, input: serde_json::Value) -> Result<u32> {
+        let (version, readable_from): (u32, u32) =
+            script.call(self.keys.global("layout"), &input).run(self).await?;
         if readable_from > LATEST {
             let message = format!(
                 "the data in Redis at {} has layout version {version}, and this Ackline ({}) knows \
@@ -91,6 +120,6 @@ impl Store {
             );
             return Err(Error::new(ErrorKind::Incompatible, message));
         }
-        Ok((version, locked))
+        Ok(version)
     }
 }

@@ -3,6 +3,8 @@
 #[cfg(feature = "cli")]
 pub(crate) mod bridge;
 pub(crate) mod connection;
+pub(crate) mod fence;
+pub(crate) mod ids;
 pub(crate) mod jobs;
 pub(crate) mod keys;
 pub(crate) mod limits;

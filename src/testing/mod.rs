@@ -209,7 +209,7 @@ impl Kit {
     fn add(&self, queue: &Queue, fields: &[Field]) -> Enqueued {
         let mut queues = self.lock();
         let entry = RawEntry { id: queues.next_id(), fields: fields.to_vec(), withheld: None };
-        let id = entry.job_id();
+        let (id, entry_id) = (entry.job_id(), entry.id.to_string());
         let replaces = parse(entry.clone()).is_ok_and(|job| job.replacement.is_some());
         let duplicate = !queues.taken_ids.insert((queue.clone(), id.clone())) && !replaces;
         if let Some(waiting) = queues.waiting.get_mut(queue).filter(|_| replaces) {
@@ -219,7 +219,7 @@ impl Kit {
         if !duplicate {
             queues.waiting.entry(queue.clone()).or_default().push_back(entry);
         }
-        Enqueued { id, duplicate, durability: None }
+        Enqueued { id, entry_id, duplicate, durability: None }
     }
 
     fn take(&self, queue: &Queue) -> Option<RawEntry> {

@@ -11,7 +11,8 @@ use crate::job::next::{Case, Due, Next};
 use crate::job::output::Output;
 use crate::job::signal;
 use crate::job::verdict::Ending;
-use crate::store::workers::lease::{Fence, Note};
+use crate::store::fence::Fence;
+use crate::store::workers::lease::Note;
 use crate::{Context, Error, Failure, Outcome, Result, State};
 
 impl Kit {

@@ -11,7 +11,7 @@ use crate::job::limits::Limits;
 use crate::job::name::Queue;
 use crate::job::schedule::Plan;
 use crate::store::Store;
-use crate::store::connection::topology::Topology;
+use crate::store::connection::router::Topology;
 use crate::store::limits::flow::{Declared, Presence};
 use crate::store::schedules::schedule::Plans;
 
@@ -55,7 +55,7 @@ impl Declarations {
     /// What a process does first: checks the server, migrates, and declares.
     pub async fn start(&self, store: &Store) -> Result<Vec<Declarer>> {
         self.check_server(store).await?;
-        let migration = store.migrate().await?;
+        let migration = store.raise_layout().await?;
         if migration.from != migration.to {
             tracing::info!(
                 from = migration.from,

@@ -5,9 +5,7 @@ mod backoff;
 #[cfg(feature = "cli")]
 mod bridge;
 mod declare;
-mod expirer;
 mod layout;
-mod promoter;
 mod pruner;
 mod reclaimer;
 mod relay;
@@ -18,6 +16,7 @@ mod serve;
 #[cfg(feature = "cli")]
 mod sorter;
 mod tasks;
+mod timers;
 
 #[cfg(feature = "cli")]
 pub(crate) use self::{
@@ -30,6 +29,6 @@ pub(crate) use crate::store::bridge::lists::{ResultsHash, Side};
 pub(crate) use backoff::RetryBackoff;
 pub(crate) use declare::{Declaration, Declarations};
 pub(crate) use layout::LayoutCheck;
-pub(crate) use relay::relay_outbox;
+pub(crate) use relay::relay_messages;
 pub(crate) use runner::{ServiceRunner, TICK};
 pub(crate) use tasks::{MaintenanceTasks, QueueMaintenance};

@@ -6,8 +6,8 @@ use super::runner::{Pause, Service};
 use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::store::jobs::maintenance::{Pruned, Totals};
-use crate::store::workers::exchange::Retention;
+use crate::store::retention::prune::Retention;
+use crate::store::retention::prune::{Pruned, Totals};
 
 const LONGEST_GAP: Duration = Duration::from_secs(16);
 
@@ -23,9 +23,9 @@ const NOTABLE: [(&str, &str); 8] = [
         "entries were removed from the stream from outside, whether a worker had read them or not",
     ),
     ("dead_pruned", "dead jobs were deleted after dead_ttl"),
-    ("results_evicted", "results were deleted early to stay within max_results"),
+    ("results_evicted", "results were deleted early for max_results or maxmemory"),
     ("results_shortened", "results are kept for only 60s, because Redis is over maxmemory"),
-    ("outputs_dropped", "outcomes have lost their output, because Redis is over maxmemory"),
+    ("outputs_dropped", "outcomes have lost their output, for output_memory or maxmemory"),
     (
         "replies_failed",
         "replies were not sent, because their reply_to names a key that is not a stream",

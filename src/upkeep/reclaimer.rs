@@ -6,7 +6,7 @@ use super::runner::{Pause, Service, TICK};
 use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::store::jobs::maintenance::{Reclaimed, Urgency};
+use crate::store::workers::reclaim::{Reclaimed, Urgency};
 
 pub(super) struct Reclaimer {
     pub store: Store,
@@ -23,6 +23,9 @@ impl Reclaimer {
         let reclaimed = self.store.reclaim(queue, self.lease).await?;
         for (entry, worker) in &reclaimed.jobs {
             tracing::warn!(%queue, %entry, worker, "reclaimed a job whose worker stopped renewing its lease");
+        }
+        if let Some(duplicates) = &reclaimed.duplicates {
+            duplicates.log(queue);
         }
         Ok(reclaimed)
     }

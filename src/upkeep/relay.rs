@@ -1,4 +1,4 @@
-//! Carries what is in a queue's outbox to the queues that it is for.
+//! Carries a queue's outgoing messages to the queues that it is for.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -12,23 +12,23 @@ use crate::store::Store;
 
 /// A target that takes longer to answer is waited for in the background.
 const PATIENCE: Duration = Duration::from_millis(250);
-/// The follow-ups that one run looks at.
+/// The messages that one run looks at.
 const BATCH: usize = 100;
-/// With one shard, the outbox gets only what Redis has refused, and a workflow's parcels have a timer.
+/// With one shard, there are only the messages that Redis has refused, and those have a timer.
 const RARELY: Duration = Duration::from_secs(15);
 
-pub(super) struct OutboxRelay {
+pub(super) struct Relay {
     store: Store,
     queue: Queue,
     tick: Duration,
-    /// How far this pass over the outbox has got.
+    /// How far this pass over the messages has got.
     cursor: EntryId,
-    /// The targets that have failed in this pass. Their later follow-ups stay behind the first.
+    /// The targets that have failed in this pass. Their later messages stay behind the first.
     failed: BTreeMap<Queue, Error>,
     unanswered: BTreeMap<Queue, JoinHandle<Result<()>>>,
 }
 
-impl OutboxRelay {
+impl Relay {
     pub fn new(store: Store, queue: Queue, tick: Duration) -> Self {
         Self {
             store,
@@ -41,7 +41,7 @@ impl OutboxRelay {
     }
 }
 
-impl Service for OutboxRelay {
+impl Service for Relay {
     fn activity(&self) -> String {
         format!("deliver the follow-up jobs of queue {}", self.queue)
     }
@@ -50,26 +50,27 @@ impl Service for OutboxRelay {
         let mut page = VecDeque::new();
         for _ in 0..BATCH {
             if page.is_empty() {
-                page.extend(self.store.read_outbox(&self.queue, self.cursor).await?);
+                page.extend(self.store.read_outgoing(&self.queue, self.cursor).await?);
             }
-            let Some(follow_up) = page.pop_front() else {
+            let Some(message) = page.pop_front() else {
                 self.cursor = EntryId::default();
-                self.unanswered.retain(|_, carrying| !carrying.is_finished());
+                self.unanswered.retain(|_, delivery| !delivery.is_finished());
                 let failure = std::mem::take(&mut self.failed).into_values().next();
-                let gap = if self.store.needs_outbox() { self.tick } else { RARELY.max(self.tick) };
+                let gap =
+                    if self.store.may_be_sharded() { self.tick } else { RARELY.max(self.tick) };
                 return failure.map_or(Ok(Pause::About(gap)), Err);
             };
-            let target = follow_up.target.clone();
-            self.cursor = follow_up.id();
+            let target = message.target.clone();
+            self.cursor = message.id();
             if self.failed.contains_key(&target) || self.unanswered.contains_key(&target) {
                 continue;
             }
             let (store, queue) = (self.store.clone(), self.queue.clone());
-            let mut carrying = tokio::spawn(async move { store.carry(&queue, follow_up).await });
-            match tokio::time::timeout(PATIENCE, &mut carrying).await {
+            let mut delivery = tokio::spawn(async move { store.deliver(&queue, message).await });
+            match tokio::time::timeout(PATIENCE, &mut delivery).await {
                 Ok(Ok(Err(error))) => _ = self.failed.insert(target, error),
                 Ok(_) => {}
-                Err(_) => _ = self.unanswered.insert(target, carrying),
+                Err(_) => _ = self.unanswered.insert(target, delivery),
             }
         }
         Ok(Pause::NONE)
@@ -77,7 +78,7 @@ impl Service for OutboxRelay {
 }
 
 /// One pass, for a worker that is leaving.
-pub(crate) async fn relay_outbox(store: &Store, queue: &Queue) {
-    let mut relay = OutboxRelay::new(store.clone(), queue.clone(), TICK);
+pub(crate) async fn relay_messages(store: &Store, queue: &Queue) {
+    let mut relay = Relay::new(store.clone(), queue.clone(), TICK);
     while matches!(relay.run_once().await, Ok(Pause::Exactly(_))) {}
 }

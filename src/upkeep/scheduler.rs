@@ -6,7 +6,7 @@ use super::runner::{Pause, Service};
 use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::store::jobs::maintenance::Agenda;
+use crate::store::jobs::timers::Agenda;
 use crate::store::schedules::schedule::{Choice, Fired, Listed};
 
 pub(super) struct Scheduler {

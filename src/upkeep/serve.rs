@@ -16,7 +16,8 @@ use crate::error::{ErrorKind, Result};
 use crate::job::name::Queue;
 use crate::store::Store;
 use crate::store::queues::discover::Sighting;
-use crate::store::workers::exchange::{Consumer, Retention};
+use crate::store::retention::prune::Retention;
+use crate::store::workers::exchange::Consumer;
 
 /// Any producer can make a queue, so the number that are maintained has a bound.
 const MAX_QUEUES: usize = 1000;
@@ -119,7 +120,7 @@ impl Round {
     /// Gives how long to wait before the next step.
     async fn step(&mut self, link: &Store) -> Result<Duration> {
         if !self.scanning {
-            link.migrate().await?;
+            link.raise_layout().await?;
             let registered = link.queues().await?;
             self.forget_deleted(link, &registered).await;
             self.maintain(registered);

@@ -68,12 +68,11 @@ impl Sorter {
                 None => Settlement::hand_back(fence),
             }
         };
-        let settlements: Vec<Settlement> = taken.into_iter().map(settle).collect();
-        let request = Request {
-            take: Take::LeaveLine,
-            unstarted: settlements.len() as u32,
-            ..Request::default()
-        };
+        let settlements: Vec<_> = taken.into_iter().map(settle).map(Settlement::refunded).collect();
+        if let Some(duplicates) = &report.duplicates {
+            duplicates.log(&self.consumer.queue);
+        }
+        let request = Request { take: Take::LeaveLine, ..Request::default() };
         self.store.exchange(&self.consumer, &request, &settlements).await?;
         Ok(settlements.iter().any(|settlement| !settlement.is_hand_back()))
     }

@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use super::expirer::Expirer;
-use super::promoter::Promoter;
 use super::pruner::Pruner;
 use super::reclaimer::Reclaimer;
-use super::relay::OutboxRelay;
+use super::relay::Relay;
 use super::runner::{Nudge, ServiceRunner, TICK};
 use super::scheduler::Scheduler;
+use super::timers::Timers;
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::store::workers::exchange::Retention;
+use crate::store::retention::prune::Retention;
 
 #[derive(Clone, Copy)]
 pub(crate) struct MaintenanceTasks {
@@ -24,12 +23,10 @@ pub(crate) struct MaintenanceTasks {
 
 /// A way to tell a queue's services of work that this process has made for them.
 pub(crate) struct QueueMaintenance {
-    promoter: Nudge,
-    expirer: Nudge,
+    timers: Nudge,
     pruner: Nudge,
     relay: Nudge,
     tick: Duration,
-    needs_outbox: bool,
 }
 
 impl MaintenanceTasks {
@@ -49,12 +46,12 @@ impl MaintenanceTasks {
             rest: if is_slowed && for_worker { tick } else { Duration::ZERO },
             covers_siblings: for_worker,
         });
-        let relay = runner.start(OutboxRelay::new(store(), queue(), tick));
-        let expirer = runner.start(Expirer {
+        let relay = runner.start(Relay::new(store(), queue(), tick));
+        let timers = runner.start(Timers {
             store: store(),
             queue: queue(),
-            tick,
-            expiries: Vec::new(),
+            tick: if is_slowed { tick } else { (lease / 8).min(tick) },
+            answers: Vec::new(),
             relay: relay.clone(),
         });
         runner.start(Scheduler { store: store(), queue: queue(), tick });
@@ -67,41 +64,18 @@ impl MaintenanceTasks {
             totals: None,
             key_cursor: None,
         };
-        QueueMaintenance {
-            promoter: runner.start(Promoter {
-                store: store(),
-                queue: queue(),
-                tick: if is_slowed { tick } else { (lease / 8).min(tick) },
-            }),
-            pruner: runner.start(pruner),
-            needs_outbox: store().needs_outbox(),
-            tick,
-            expirer,
-            relay,
-        }
+        QueueMaintenance { pruner: runner.start(pruner), tick, timers, relay }
     }
 }
 
 impl QueueMaintenance {
-    pub fn promote_in(&self, wait: Duration) {
-        if wait < self.tick {
-            self.promoter.within(wait);
-        }
-    }
-
     pub fn run_timers_in(&self, wait: Duration) {
         if wait < self.tick {
-            self.expirer.within(wait);
+            self.timers.within(wait);
         }
     }
 
-    pub fn relay_follow_ups(&self) {
-        if self.needs_outbox {
-            self.relay_outbox();
-        }
-    }
-
-    pub fn relay_outbox(&self) {
+    pub fn relay_messages(&self) {
         self.relay.within(Duration::ZERO);
     }
 

@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 
 use super::engine::{PartitionId, Ticket};
-use super::inbox::{Exchanged, Message, Outbox};
+use super::inbox::{Exchanged, InboxSender, Message};
 use super::settings::Settings;
 use crate::job::log::Excerpt;
 use crate::job::name::{EntryId, Queue};
 use crate::store::Store;
+use crate::store::fence::Fence;
 use crate::store::workers::exchange::{Consumer, Request, Take};
 use crate::store::workers::info::WorkerInfo;
-use crate::store::workers::lease::{Beat, Fence, Release};
+use crate::store::workers::lease::{Beat, Release};
 use crate::store::workers::settlement::Settlement;
-use crate::upkeep::relay_outbox;
+use crate::upkeep::relay_messages;
 
 pub(super) struct Calls {
     settings: Arc<Settings>,
@@ -23,12 +24,12 @@ pub(super) struct Calls {
     exchanges: Store,
     /// Apart from the exchanges, so that no large reply holds up a lease.
     heartbeats: Store,
-    outbox: Outbox,
+    inbox_sender: InboxSender,
 }
 
 impl Calls {
     /// `exchanges` is the connection for those.
-    pub fn new(settings: Arc<Settings>, exchanges: Store, outbox: Outbox) -> Self {
+    pub fn new(settings: Arc<Settings>, exchanges: Store, inbox_sender: InboxSender) -> Self {
         let serves: Arc<[Queue]> = settings.queues.iter().map(|(queue, _)| queue.clone()).collect();
         let consumer = |queue: &Queue| {
             Arc::new(Consumer {
@@ -51,13 +52,13 @@ impl Calls {
             heartbeats: exchanges.dedicated_or_shared().with_timeout(timeout),
             exchanges,
             settings,
-            outbox,
+            inbox_sender,
         }
     }
 
     fn spawn(&self, task: impl Future<Output = Message> + Send + 'static) {
-        let outbox = self.outbox.clone();
-        tokio::spawn(async move { _ = outbox.send(task.await) });
+        let inbox_sender = self.inbox_sender.clone();
+        tokio::spawn(async move { _ = inbox_sender.send(task.await) });
     }
 
     pub fn exchange(
@@ -139,7 +140,7 @@ impl Calls {
             let leaving = link.release(queue, &self.settings.owner, Release::Leave, &[]);
             let left = tokio::time::timeout_at(deadline, leaving).await;
             // Whatever is left is carried by the queue's next worker, or by `serve`.
-            _ = tokio::time::timeout_at(deadline, relay_outbox(&link, queue)).await;
+            _ = tokio::time::timeout_at(deadline, relay_messages(&link, queue)).await;
             left.is_ok_and(|released| released.is_ok())
         };
         join_all(self.settings.queues.iter().map(|queue| Box::pin(leave(queue)))).await

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::calls::Calls;
 use super::control::Control;
 use super::engine::{Action, Engine, Event, PartitionId};
-use super::inbox::{Exchanged, Message, Outbox};
+use super::inbox::{Exchanged, InboxSender, Message};
 use super::jobs::{Job, Jobs};
 use super::launch::launch_all;
 use super::settings::Settings;
@@ -39,7 +39,7 @@ pub(super) struct Driver {
     calls: Calls,
     watchers: Watchers,
     queues: Vec<QueueState>,
-    outbox: Outbox,
+    inbox_sender: InboxSender,
     /// For the engine's next step.
     events: Vec<Event<Job>>,
     started_at: Instant,
@@ -65,8 +65,8 @@ impl Driver {
         (links, services): (Links, &mut ServiceRunner),
         end_at: Option<Instant>,
     ) -> Result<()> {
-        let (outbox, inbox) = mpsc::unbounded_channel();
-        let (now, outdated) = (Instant::now(), outbox.clone());
+        let (inbox_sender, inbox) = mpsc::unbounded_channel();
+        let (now, outdated) = (Instant::now(), inbox_sender.clone());
         let on_outdated = move |error| _ = outdated.send(Message::Outdated(error));
         services.start(LayoutCheck::new(
             links.maintenance.clone(),
@@ -88,15 +88,15 @@ impl Driver {
             queues: settings.queues.iter().map(state).collect(),
             engine: Engine::new(now, settings.engine_config(end_at)),
             jobs: Jobs::new(settings.clone(), &control.stop_notice),
-            watchers: Watchers::start(&settings, &links.maintenance, &outbox),
-            calls: Calls::new(settings.clone(), links.exchanges, outbox.clone()),
+            watchers: Watchers::start(&settings, &links.maintenance, &inbox_sender),
+            calls: Calls::new(settings.clone(), links.exchanges, inbox_sender.clone()),
             events: Vec::new(),
             started_at: now,
             failure: None,
             settings,
             control,
             handlers_runtime,
-            outbox,
+            inbox_sender,
         };
         driver.drive(inbox).await
     }
@@ -151,7 +151,7 @@ impl Driver {
                     }
                     Action::Watch { partition, interest } => self.watchers.set(partition, interest),
                     Action::Start { run, job } => {
-                        launches.push(self.jobs.start(now, run, job, &self.outbox))
+                        launches.push(self.jobs.start(now, run, job, &self.inbox_sender))
                     }
                     Action::AskToStop { run, why } => self.jobs.ask_to_stop(run, why),
                     Action::Abort(run) => self.jobs.abort(run),
@@ -221,23 +221,11 @@ impl Driver {
         report: &Report,
     ) {
         let maintenance = &self.queues[partition].maintenance;
-        let waits = settlements
-            .iter()
-            .filter_map(Settlement::due)
-            .map(|due| due.time(report.now).saturating_sub(report.now));
-        if let Some(wait) =
-            waits.chain(report.cooldown.filter(|_| !report.excused.is_empty())).min()
-        {
-            maintenance.promote_in(Duration::from_millis(wait));
-        }
         if let Some(time) = report.timer_at {
             maintenance.run_timers_in(Duration::from_millis(time.saturating_sub(report.now)));
         }
-        if settlements.iter().any(Settlement::has_follow_ups) {
-            maintenance.relay_follow_ups();
-        }
         if report.has_posted {
-            maintenance.relay_outbox();
+            maintenance.relay_messages();
         }
         if settlements.iter().any(Settlement::has_large_output) {
             maintenance.prune_soon();

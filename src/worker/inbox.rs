@@ -9,7 +9,7 @@ use crate::store::workers::exchange::{Delivered, Report};
 use crate::store::workers::lease::Renewal;
 use crate::store::workers::settlement::Settlement;
 
-pub(super) type Outbox = mpsc::UnboundedSender<Message>;
+pub(super) type InboxSender = mpsc::UnboundedSender<Message>;
 
 pub(super) enum Message {
     Woken(PartitionId),

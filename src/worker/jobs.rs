@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use tracing::Span;
 
 use super::engine::{Delivery, End, PartitionId, Plan, RunId};
-use super::inbox::Outbox;
+use super::inbox::InboxSender;
 use super::launch::{EndReporter, Launch};
 use super::observe::{Observer, Subject, verdict};
 use super::report;
@@ -24,9 +24,9 @@ use crate::job::name::EntryId;
 use crate::job::next::{Case, Next};
 use crate::job::policy::Rules;
 use crate::job::verdict::{Ending, FailureKind, Stop};
+use crate::store::fence::Fence;
 use crate::store::workers::exchange::{Delivered, Report};
 use crate::store::workers::info::RunningJob;
-use crate::store::workers::lease::Fence;
 use crate::store::workers::settlement::Settlement;
 
 const LOG_BATCH_JOBS: usize = 500;
@@ -53,7 +53,7 @@ impl Job {
     }
 }
 
-struct Run {
+struct StartedJob {
     job: Job,
     task: AbortHandle,
     started: Instant,
@@ -67,7 +67,7 @@ pub(super) struct Jobs {
     cooldowns: Vec<Option<Duration>>,
     /// For each partition, the handlers that are throttled, and until when.
     throttled: Vec<BTreeMap<String, u64>>,
-    runs: FxHashMap<RunId, Run>,
+    runs: FxHashMap<RunId, StartedJob>,
     /// Failures that are logged only once Redis has said whether the breaker excuses them.
     unreported: BTreeMap<(PartitionId, EntryId), (Span, Next)>,
     /// Redis's time in its last reply, and when that arrived. The worker's own wall clock is never used.
@@ -116,9 +116,12 @@ impl Jobs {
             if let Some((span, next)) = self.unreported.remove(&(partition, entry)) {
                 report::failure(&span, &next, report.excused.contains(&entry));
             }
-            if !were_resent && !settlement.is_hand_back() && report.refused.contains(&entry) {
+            if !were_resent && settlement.has_outcome_to_lose() && report.refused.contains(&entry) {
                 self.note_discarded(partition, entry);
             }
+        }
+        if let Some(duplicates) = &report.duplicates {
+            duplicates.log(queue);
         }
         for (id, error) in &report.failed {
             tracing::error!(%queue, id, error, "job is dead");
@@ -146,7 +149,7 @@ impl Jobs {
         let (size, is_plain) = (entry.size(), !entry.needs_admission());
         let plan = match direct.is_none_or(|may_keep| may_keep && is_plain) {
             true => self.plan(now, partition, (fence, is_new), entry, size),
-            false => Plan::Settle(Settlement::hand_back(fence)),
+            false => Plan::Settle(Settlement::unread(fence)),
         };
         Delivery { fence, group, size, is_plain, plan }
     }
@@ -215,10 +218,17 @@ impl Jobs {
             metrics.decided(job, verdict(&next), None)
         });
         report::decision(|| report::or_new(&span, &source.queue, &job), &next);
-        Plan::Settle(Settlement::new(fence, next, rules.result_ttl, Some(&job), size))
+        let settlement = Settlement::new(fence, next, rules.result_ttl, Some(&job), size);
+        Plan::Settle(settlement.expiring_at(rules.expiry_of(&job)))
     }
 
-    pub fn start(&mut self, now: Instant, run: RunId, job: Job, outbox: &Outbox) -> Launch {
+    pub fn start(
+        &mut self,
+        now: Instant,
+        run: RunId,
+        job: Job,
+        inbox_sender: &InboxSender,
+    ) -> Launch {
         let waited =
             Duration::from_millis(self.redis_time(now).saturating_sub(job.attempt.fence.entry.ms));
         self.observe(job.partition, job.attempt.job.job_type.as_deref(), |metrics, job| {
@@ -231,9 +241,9 @@ impl Jobs {
             route: job.route.clone(),
             span: job.span.clone(),
             abort,
-            reporter: EndReporter::new(run, outbox.clone()),
+            reporter: EndReporter::new(run, inbox_sender.clone()),
         };
-        self.runs.insert(run, Run { job, task, started: now, stop: None });
+        self.runs.insert(run, StartedJob { job, task, started: now, stop: None });
         launch
     }
 
@@ -261,7 +271,7 @@ impl Jobs {
 
     /// Gives `None` for a run that was given up on.
     pub fn end(&mut self, now: Instant, run: RunId, ending: Ending) -> Option<End> {
-        let Run { job, started, stop, .. } = self.runs.remove(&run)?;
+        let StartedJob { job, started, stop, .. } = self.runs.remove(&run)?;
         if stop == Some(Stop::Lost) {
             self.observe(job.partition, None, |metrics, job| metrics.lost(job.queue));
             tracing::warn!(parent: &job.named_span(), "stopped a job that this worker had lost, and discarded its outcome");
@@ -295,7 +305,9 @@ impl Jobs {
             *why != Stop::Timeout || !run.attempt.is_blameless.load(Ordering::Relaxed)
         });
         let succeeded = matches!(ending, Ending::Returned(Ok(_)));
-        let cooldown = self.cooldowns[run.partition].filter(|_| ending.may_be_outage(stop));
+        let calls_upstream = job.signal().is_none() && !run.route.handler.is_graph();
+        let cooldown =
+            self.cooldowns[run.partition].filter(|_| calls_upstream && ending.may_be_outage(stop));
         let clears_checkpoint = ending.clears_checkpoint(stop);
         let case = self.case(now, job, rules, *fence, ran_for);
         let next = case.after(ending, stop);
@@ -306,11 +318,13 @@ impl Jobs {
         });
         let copied = if succeeded && self.settings.keep.keep_payloads { run.size } else { 0 };
         let settle = |next| {
-            Settlement::new(*fence, next, rules.result_ttl, Some(job), run.size)
+            let settlement = Settlement::new(*fence, next, rules.result_ttl, Some(job), run.size)
+                .expiring_at(rules.expiry_of(job))
                 .with_log(job.origin, run.attempt.log().excerpt())
                 .copying(copied)
                 .clearing_checkpoint(clears_checkpoint)
-                .throttling(|| self.settings.routes.throttled_with(&run.route))
+                .throttling(|| self.settings.routes.throttled_with(&run.route));
+            if calls_upstream { settlement } else { settlement.refunded() }
         };
         if let Some((cooldown, record)) = excuse {
             self.unreported.insert((run.partition, fence.entry), (run.named_span(), next.clone()));
@@ -349,7 +363,7 @@ impl Jobs {
         let mut runs: Vec<_> =
             self.runs.iter().filter(|(_, run)| run.job.partition == partition).collect();
         runs.sort_unstable_by_key(|(id, _)| **id);
-        let describe = |(_, Run { job, started, .. }): (_, &Run)| RunningJob {
+        let describe = |(_, StartedJob { job, started, .. }): (_, &StartedJob)| RunningJob {
             queue: job.attempt.source.queue.to_string(),
             id: job.attempt.job.id.clone(),
             job_type: job.attempt.job.job_type.clone(),

@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use tracing::{Instrument, Span};
 
 use super::engine::RunId;
-use super::inbox::{Message, Outbox};
+use super::inbox::{InboxSender, Message};
 use crate::handler::{Context, Route};
 use crate::job::verdict::Ending;
 use crate::redact::redact_text;
@@ -28,20 +28,20 @@ pub(super) struct Launch {
 /// Reports the end of a handler's task, also when the task is dropped.
 pub(super) struct EndReporter {
     run: RunId,
-    outbox: Outbox,
+    inbox_sender: InboxSender,
     ending: Option<Ending>,
 }
 
 impl EndReporter {
-    pub fn new(run: RunId, outbox: Outbox) -> Self {
-        Self { run, outbox, ending: None }
+    pub fn new(run: RunId, inbox_sender: InboxSender) -> Self {
+        Self { run, inbox_sender, ending: None }
     }
 }
 
 impl Drop for EndReporter {
     fn drop(&mut self) {
         _ = self
-            .outbox
+            .inbox_sender
             .send(Message::Ended(self.run, self.ending.take().unwrap_or(Ending::Forced)));
     }
 }

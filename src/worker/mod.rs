@@ -149,6 +149,13 @@ impl Worker {
         self
     }
 
+    /// How many bytes each queue keeps of outputs of 1 KiB or more. The oldest are dropped from their results
+    /// first. Default: 1 GiB.
+    pub fn output_memory(mut self, bytes: usize) -> Self {
+        self.options.keep.output_memory = Some(bytes);
+        self
+    }
+
     /// A job with a payload of more bytes than this is dead. Default: 8 MiB.
     pub fn max_payload(mut self, bytes: usize) -> Self {
         self.options.max_payload = bytes;

@@ -12,7 +12,7 @@ use crate::job::name::Queue;
 use crate::job::on_dead::OnDead;
 use crate::job::policy::{Policy, Rules};
 use crate::job::schedule::Schedule;
-use crate::store::workers::exchange::Retention;
+use crate::store::retention::prune::Retention;
 use crate::store::workers::lease::Owner;
 use crate::store::{Redis, Store};
 use crate::upkeep::{Declaration, TICK};
@@ -140,6 +140,11 @@ impl Options {
                 self.keep.max_history != Some(0) || !self.keep.keep_payloads,
                 "keep_payloads",
                 "needs a max_history of more than 0",
+            ),
+            (
+                self.keep.output_memory <= Some(MAX_HISTORY),
+                "output_memory",
+                "must be at most 1 TiB",
             ),
             (self.payload_memory > 0, "payload_memory", "must be 1 byte or more"),
             (self.max_jobs != Some(0), "max_jobs", "must be 1 or more"),

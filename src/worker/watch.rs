@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::engine::{Interest, PartitionId};
-use super::inbox::{Message, Outbox};
+use super::inbox::{InboxSender, Message};
 use super::settings::Settings;
 use crate::error::Result;
 use crate::job::name::EntryId;
@@ -42,7 +42,7 @@ pub(super) struct Watchers {
 
 impl Watchers {
     /// `commands` is a connection that never blocks.
-    pub fn start(settings: &Arc<Settings>, commands: &Store, outbox: &Outbox) -> Self {
+    pub fn start(settings: &Arc<Settings>, commands: &Store, inbox_sender: &InboxSender) -> Self {
         let count = settings.queues.len();
         let (size, blocking) = match settings.store.is_sharded() {
             true => (1, count.min(CLUSTER_READS)),
@@ -58,7 +58,7 @@ impl Watchers {
                 link: settings.store.dedicated_up_to(settings.max_reply()),
                 commands: commands.clone(),
                 settings: settings.clone(),
-                outbox: outbox.clone(),
+                inbox_sender: inbox_sender.clone(),
                 armed: BTreeMap::new(),
                 seen: BTreeMap::new(),
                 partitions,
@@ -81,7 +81,7 @@ struct Watcher {
     settings: Arc<Settings>,
     link: Store,
     commands: Store,
-    outbox: Outbox,
+    inbox_sender: InboxSender,
     partitions: Range<PartitionId>,
     interests: mpsc::UnboundedReceiver<(PartitionId, Interest)>,
     armed: BTreeMap<PartitionId, Interest>,
@@ -222,6 +222,6 @@ impl Watcher {
 
     fn wake_partition(&mut self, partition: PartitionId) {
         self.armed.remove(&partition);
-        _ = self.outbox.send(Message::Woken(partition));
+        _ = self.inbox_sender.send(Message::Woken(partition));
     }
 }

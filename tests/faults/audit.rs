@@ -66,7 +66,7 @@ async fn drain(servers: &Servers) -> u64 {
         for queue in QUEUES.into_iter().chain([workflows::CHILDREN]) {
             let redis = &servers.primaries[servers.place_of(queue).await];
             let script =
-                "return redis.call('XLEN', KEYS[1]) + redis.call('HLEN', KEYS[1] .. ':parked')";
+                "return redis.call('XLEN', KEYS[1]) + redis.call('HLEN', KEYS[1] .. ':bodies')";
             left += redis.call::<u64>(("EVAL", script, 1, format!("ackline:{{{queue}}}"))).await;
         }
         if left < least {

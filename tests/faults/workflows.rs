@@ -100,7 +100,7 @@ pub async fn audit(fleet: &Fleet) -> Findings {
     }
     findings.workflows = first_times.keys().filter(|subject| subject.ends_with("/last")).count();
     let redis = &fleet.servers.primaries[fleet.servers.place_of("plain").await];
-    for name in ["journal*", "children:*", "suspended"] {
+    for name in ["journal*", "children:*", "in:suspended"] {
         let keys: Vec<String> = redis.call(("KEYS", format!("ackline:{{plain}}:{name}"))).await;
         findings.keys_left += keys.len();
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::config::secrets::{self, PLACEHOLDER, names_a_key};
-use crate::handler::http::url::{carries_credentials, keys_in};
+use crate::handler::http::credentials::{carries_credentials, keys_in};
 use crate::redact::{hide, redact_text};
 
 pub(super) const HIDDEN: &str = "[redacted]";

@@ -53,6 +53,9 @@ pub(in crate::cli) struct Args {
     /// Replace a job with this id that has not started
     #[arg(long)]
     pub(super) replace: bool,
+    /// For how long after its success the job's id makes duplicates. With 0s, only until it has finished
+    #[arg(long, value_name = "DURATION")]
+    pub(super) dedup_ttl: Option<String>,
     /// Override the handler's attempts
     #[arg(long, value_name = "N")]
     pub(super) max_attempts: Option<String>,
@@ -170,6 +173,7 @@ impl Args {
             (DEBOUNCE, &self.debounce),
             (MAX_WAIT, &self.max_wait),
             (REPLACE, &self.replace.then(|| "true".to_owned())),
+            (crate::job::entry::DEDUP_TTL, &self.dedup_ttl),
             ("max_attempts", &self.max_attempts),
             ("timeout", &self.timeout),
             ("batch", &self.batch),

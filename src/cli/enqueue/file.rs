@@ -213,7 +213,7 @@ impl Summary {
                     self.unsure_up_to_line = (error.kind() == ErrorKind::Unavailable)
                         .then(|| lines[sent + some.len() - 1]);
                 })?;
-                for job in added {
+                for job in added.jobs {
                     match self.duplicate_lines.last_mut() {
                         _ if !job.duplicate => {}
                         Some((_, last)) if *last == self.last_line => *last = lines[sent],
@@ -223,6 +223,12 @@ impl Summary {
                     self.durability_unknown +=
                         u64::from(job.durability == Some(crate::Durability::Unknown));
                     (self.last_line, sent) = (lines[sent], sent + 1);
+                }
+                if let Some(conflict) = added.conflict {
+                    return Err(Error::conflict(format!(
+                        "{name}, line {}: {conflict}",
+                        lines[sent]
+                    )));
                 }
             }
             if let Some(Flaw { line, why }) = flaw {

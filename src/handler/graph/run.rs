@@ -30,7 +30,7 @@ pub(super) async fn run(
     };
     journal.replay.record(DEFINITION, &graph.json).map_err(Failure::permanent)?;
     journal.replay.pending.is_graph = true;
-    let mut run = Run { graph: &graph, context: &context, journal, values: Values::default() };
+    let mut run = GraphRun { graph: &graph, context: &context, journal, values: Values::default() };
     // A workflow that has failed stays so, whatever is retried meanwhile, until it is retried itself.
     let failure = format!("graph:failure\t{}", context.attempt.job.record.replayed_at.unwrap_or(0));
     if run.journal.replay.journal.record(&failure).is_none() {
@@ -55,7 +55,7 @@ fn read(json: &str) -> Result<Graph, Failure> {
     Graph::new(&serde_json::from_str(json)?).map_err(|fault| unknown(fault.message))
 }
 
-struct Run<'a> {
+struct GraphRun<'a> {
     graph: &'a Graph,
     context: &'a Context,
     journal: OpenJournal<'a>,
@@ -71,7 +71,7 @@ enum Progress {
     Failed(Group),
 }
 
-impl Run<'_> {
+impl GraphRun<'_> {
     fn group(&self, name: &str) -> Option<Group> {
         self.journal.replay.journal.group(name)
     }

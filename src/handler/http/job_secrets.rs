@@ -5,7 +5,7 @@ use reqwest::Request;
 use reqwest::header::AUTHORIZATION;
 use url::{Position, Url};
 
-use super::url::{basic_login, carries_credentials, keys_in};
+use super::credentials::{basic_login, carries_credentials, keys_in};
 use crate::job::key_record::KeyRecord;
 
 /// A shorter part of a URL or a header is more likely a word than a secret.

@@ -3,6 +3,7 @@
 
 mod body;
 mod connection;
+pub(crate) mod credentials;
 mod endpoint;
 mod guard;
 mod job_secrets;

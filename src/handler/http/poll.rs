@@ -48,7 +48,7 @@ pub(super) struct Timing {
 }
 
 /// One run of one job.
-struct Run<'a> {
+struct Polling<'a> {
     poller: &'a Poller,
     context: &'a Context,
     /// From when the API has accepted it until it has ended.
@@ -64,7 +64,7 @@ struct Run<'a> {
 impl Poller {
     pub async fn run(&self, context: &Context) -> Result<Vec<u8>, Failure> {
         let last = "the submit was not answered".to_owned();
-        let mut run = Run {
+        let mut run = Polling {
             poller: self,
             context,
             task: None,
@@ -89,7 +89,7 @@ impl Poller {
     }
 }
 
-impl Run<'_> {
+impl Polling<'_> {
     fn is_cancelled(&self) -> bool {
         self.context.attempt.why_stopped.get() == Some(&Stop::Cancelled)
     }

@@ -16,7 +16,7 @@ use crate::job::key_record::KeyRecord;
 use crate::job::name::Queue;
 use crate::job::policy::Rules;
 use crate::store::Store;
-use crate::store::workers::lease::Fence;
+use crate::store::fence::Fence;
 
 const TICKET: &str = "TICKET";
 

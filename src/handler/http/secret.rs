@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::url::keys_in;
+use super::credentials::keys_in;
 use crate::redact::Rotation;
 
 const REREAD: Duration = Duration::from_secs(1);

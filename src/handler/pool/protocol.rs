@@ -260,7 +260,7 @@ impl Thrown {
 }
 
 #[derive(Serialize)]
-struct Run<'a> {
+struct RunMessage<'a> {
     op: &'static str,
     run: u64,
     id: &'a str,
@@ -296,7 +296,7 @@ pub(super) fn run(
         report["name"] = name.into();
         report
     });
-    line(&Run {
+    line(&RunMessage {
         op: "run",
         run,
         id: context.id(),

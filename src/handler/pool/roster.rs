@@ -49,11 +49,11 @@ struct Process {
     lines: Option<UnboundedSender<Vec<u8>>>,
     orders: Orders,
     printed: Printed,
-    runs: HashMap<u64, Run>,
+    runs: HashMap<u64, Assignment>,
     started: u64,
 }
 
-struct Run {
+struct Assignment {
     job: Context,
     /// For a suspect, how many may run together with it.
     group: Option<usize>,
@@ -181,7 +181,7 @@ impl Roster {
         }
         let (sender, news) = unbounded_channel();
         self.last_number += 1;
-        process.runs.insert(self.last_number, Run { job: job.clone(), group, news: sender });
+        process.runs.insert(self.last_number, Assignment { job: job.clone(), group, news: sender });
         process.started += 1;
         if self.max_jobs.is_some_and(|max| process.started >= max) {
             process.orders.retire.cancel();
@@ -256,7 +256,7 @@ impl Roster {
             "a job did not stop after its timeout, so the process that it shares with other jobs is killed"
         );
         // Another job may be blocking the whole process.
-        for Run { job, .. } in process.runs.values() {
+        for Assignment { job, .. } in process.runs.values() {
             job.attempt.is_blameless.store(true, Ordering::Relaxed);
             self.suspects.insert(job.idempotency_key(), process.runs.len() / 2);
         }
@@ -275,23 +275,23 @@ impl Roster {
     /// Tells a process's runs of its end. Gives whether it had ever been given a job, and how many it still had.
     pub fn remove(&mut self, number: u64, exit: &Exit) -> (bool, usize) {
         let Some(process) = self.processes.remove(&number) else { return (false, 0) };
-        let company = process.runs.len();
+        let together = process.runs.len();
         if self.suspects.len() > MAX_SUSPECTS {
             self.suspects.clear();
         }
-        for Run { job, news, .. } in process.runs.into_values() {
-            job.attempt.is_blameless.fetch_or(company > 1, Ordering::Relaxed);
+        for Assignment { job, news, .. } in process.runs.into_values() {
+            job.attempt.is_blameless.fetch_or(together > 1, Ordering::Relaxed);
             let interrupted = Failure::new(FailureKind::Interrupted, "its process has ended");
             _ = news.send(Box::new(Err(match exit {
-                Exit::Crashed(how) if company == 1 => Failure::new(FailureKind::Crashed, how),
+                Exit::Crashed(how) if together == 1 => Failure::new(FailureKind::Crashed, how),
                 Exit::Crashed(_) => {
-                    self.suspects.insert(job.idempotency_key(), company / 2);
+                    self.suspects.insert(job.idempotency_key(), together / 2);
                     interrupted
                 }
                 Exit::BrokeProtocol(how) => Failure::cannot_start(None, how),
                 Exit::Killed => interrupted,
             })));
         }
-        (process.started > 0, company)
+        (process.started > 0, together)
     }
 }

@@ -17,13 +17,13 @@ use crate::job::verdict::{Failure, FailureKind, Stop};
 const MIN_PATIENCE: Duration = Duration::from_millis(50);
 
 /// If the worker forces the run to stop by dropping this, the process is killed.
-struct Run<'a> {
+struct PoolRun<'a> {
     pool: &'a Pool,
     context: &'a Context,
     seat: Seat,
 }
 
-impl Drop for Run<'_> {
+impl Drop for PoolRun<'_> {
     fn drop(&mut self) {
         let has_timed_out = self.context.attempt.why_stopped.get() == Some(&Stop::Timeout);
         self.pool.roster().abandon(&self.seat, has_timed_out);
@@ -42,7 +42,7 @@ pub(super) async fn run(pool: &Pool, context: &Context) -> Result<Vec<u8>, Failu
             .await
             .map_err(|error| Failure::new(FailureKind::Declined, error))?,
     };
-    let mut run = Run { pool, context, seat: find_seat(pool, context).await? };
+    let mut run = PoolRun { pool, context, seat: find_seat(pool, context).await? };
     run.send(protocol::run(
         run.seat.run,
         context,
@@ -98,7 +98,7 @@ fn take_seat(pool: &Pool, context: &Context) -> Result<Option<Seat>, Failure> {
     roster.seat(context)
 }
 
-impl Run<'_> {
+impl PoolRun<'_> {
     fn send(&self, line: Vec<u8>) {
         self.pool.roster().send(self.seat.process, line);
     }

@@ -10,8 +10,8 @@ use crate::format::time::millis;
 use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
 use crate::store::connection::Store;
+use crate::store::connection::router::Topology;
 use crate::store::connection::router::hash_tag;
-use crate::store::connection::topology::Topology;
 use crate::store::scripts::call::script;
 
 script!(MOVE, "allow-oom", "bridge_move");
@@ -40,7 +40,7 @@ impl ResultsHash {
         redis::Script::new(&self.key).get_hash()[..12].to_owned()
     }
 
-    /// The `reply_to` that sends an outcome to this hash. `lua/modules/reply.lua` knows the form.
+    /// The `reply_to` that sends an outcome to this hash. `replies.lua` knows the form.
     pub fn reply_to(&self, field: &str) -> String {
         format!("ackline.bridge:{}:{field}", self.tag())
     }

@@ -90,3 +90,11 @@ pub(super) fn explain(error: &RedisError, address: &str, key: &str) -> Error {
     };
     Error::new(kind, message)
 }
+
+pub(super) fn misconfigured(why: String) -> RedisError {
+    (redis::ErrorKind::InvalidClientConfig, "settings", why).into()
+}
+
+pub(super) fn unreachable(why: String) -> RedisError {
+    std::io::Error::other(why).into()
+}

@@ -6,6 +6,10 @@ use rmp::decode::{read_array_len, read_int, read_str_len};
 
 use crate::job::entry::RawEntry;
 use crate::job::name::EntryId;
+use std::time::Duration;
+
+/// Well under the timeout of a call, so that silence can be told from a dead connection.
+pub(crate) const BLOCK: Duration = Duration::from_secs(3);
 
 impl FromRedisValue for EntryId {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {

@@ -15,9 +15,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::address::{Address, join_host};
 use super::config::Redis;
+use super::failure::misconfigured;
 use super::sentinel::{find_primary, follow_failovers};
 use super::socket::Endpoint;
-use super::topology::Topology;
 use crate::error::{Error, Result};
 
 const POOL_SIZE: usize = 16;
@@ -31,9 +31,18 @@ const STALE: Duration = Duration::from_secs(5);
 /// After this many failures, an answer from an older epoch is believed: the Sentinels may be new ones.
 const FAILURES_TO_FORGET: u32 = 10;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Topology {
+    OneShard,
+    /// A cluster, or a proxy that has given its shards away.
+    Sharded,
+    /// A managed service, which may be resharded at any time, or a user without the right to INFO.
+    Unknown,
+}
+
 pub(crate) struct Node {
     pub host: String,
-    pub pool: Pool<Endpoint>,
+    pub(super) pool: Pool<Endpoint>,
     contact: Mutex<Contact>,
 }
 
@@ -86,14 +95,6 @@ struct State {
     used_at: Option<Instant>,
     /// Calls to that primary that have failed since it was last named.
     failures: u32,
-}
-
-pub(super) fn misconfigured(why: String) -> RedisError {
-    (redis::ErrorKind::InvalidClientConfig, "settings", why).into()
-}
-
-pub(super) fn unreachable(why: String) -> RedisError {
-    std::io::Error::other(why).into()
 }
 
 /// The part of a key that decides its cluster slot.

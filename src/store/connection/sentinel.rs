@@ -9,7 +9,7 @@ use redis::{RedisError, RedisResult};
 
 use super::address::{Address, join_host};
 use super::config::Redis;
-use super::router::{misconfigured, unreachable};
+use super::failure::{misconfigured, unreachable};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 /// The Sentinel that leads a failover names the new primary from the first of these, and sends the second at the end.

@@ -1,20 +1,22 @@
 //! Connections to Redis, and what happens when one goes bad.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use deadpool::managed::PoolError;
 use futures_util::future::BoxFuture;
+use redis::aio::ConnectionLike;
 use redis::{Cmd, FromRedisValue, RedisError, RedisResult, Value};
 use tokio::time::{Instant, timeout};
 
 use super::config::Redis;
-use super::failure::explain;
+use super::failure::{explain, unreachable};
 use super::key_names::Keys;
 use super::link::Link;
-use super::router::{Node, Router, unreachable};
+use super::router::{Node, Router};
 use super::slots;
 use super::socket::Socket;
 use crate::error::{Error, ErrorKind, Result};
@@ -35,6 +37,8 @@ pub(crate) struct Store {
     /// What [`Store::unchecked`] uses.
     common: Arc<Link>,
     pub(crate) timeout: Duration,
+    /// The streams of the queues that are known to be in the latest layout.
+    pub(crate) migrated: Arc<Mutex<HashSet<String>>>,
 }
 
 #[derive(Clone)]
@@ -43,6 +47,8 @@ enum Source {
     Pool,
     /// For one loop, which must neither wait behind others nor pay for the check.
     Own(Arc<Link>),
+    /// The application's pool. Every call borrows from it, and none may block.
+    Application(deadpool_redis::Pool),
 }
 
 /// A command's reply, and those of the commands that followed it on the same connection.
@@ -69,6 +75,17 @@ impl Store {
             source: Source::Pool,
             common: Link::for_clients(),
             timeout: CALL_TIMEOUT,
+            migrated: Arc::default(),
+        })
+    }
+
+    pub fn on_pool(pool: deadpool_redis::Pool, prefix: &str) -> Result<Self> {
+        // Nothing connects to this address, since every call goes to the pool.
+        let store = Self::new(&Redis::from("redis://localhost").prefix(prefix))?;
+        Ok(Self {
+            source: Source::Application(pool),
+            address: "the pool's address".into(),
+            ..store
         })
     }
 
@@ -79,7 +96,7 @@ impl Store {
 
     /// The same, where a reply of more than `max_reply` bytes counts as lost.
     pub fn dedicated_up_to(&self, max_reply: usize) -> Self {
-        Self { source: Source::Own(Link::for_loops(max_reply, None)), ..self.clone() }
+        self.with_source(Source::Own(Link::for_loops(max_reply, None)))
     }
 
     /// A connection of its own too, but it borrows this store's while it cannot get one.
@@ -93,13 +110,20 @@ impl Store {
     pub fn unchecked(&self) -> Self {
         match self.source {
             Source::Pool => Self { source: Source::Own(self.common.clone()), ..self.clone() },
-            Source::Own(_) => self.clone(),
+            Source::Own(_) | Source::Application(_) => self.clone(),
         }
     }
 
     /// For a call that blocks its connection for a while.
     pub(crate) fn pooled(&self) -> Self {
-        Self { source: Source::Pool, ..self.clone() }
+        self.with_source(Source::Pool)
+    }
+
+    fn with_source(&self, source: Source) -> Self {
+        match self.source {
+            Source::Application(_) => self.clone(),
+            _ => Self { source, ..self.clone() },
+        }
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Self {
@@ -199,11 +223,30 @@ impl Store {
         let replies = match &self.source {
             Source::Pool => {
                 let attempt = async {
-                    let pooled = node.pool.get().await.map_err(|error| match error {
-                        PoolError::Backend(error) => error,
-                        other => unreachable(other.to_string()),
-                    })?;
+                    let pooled = node.pool.get().await.map_err(refusal_of)?;
                     self.send_on(&pooled, command, then).await
+                };
+                timeout(self.timeout, Box::pin(attempt)).await
+            }
+            Source::Application(pool) => {
+                let attempt = async {
+                    let pooled = pool.get().await.map_err(refusal_of)?;
+                    // A clone has its own timeout, and a wait for replicas may outlast the application's.
+                    let mut connection = (*pooled).clone();
+                    connection.set_response_timeout(self.timeout);
+                    let mut pipeline = redis::pipe();
+                    std::iter::once(command)
+                        .chain(then)
+                        .for_each(|it| _ = pipeline.add_command(it.clone()));
+                    let mut replies = connection
+                        .req_packed_commands(&pipeline, 0, 1 + then.len())
+                        .await?
+                        .into_iter();
+                    let reply = replies.next().unwrap_or(Value::Nil).extract_error()?;
+                    Ok((
+                        reply,
+                        replies.map(|it| it.extract_error().unwrap_or(Value::Nil)).collect(),
+                    ))
                 };
                 timeout(self.timeout, Box::pin(attempt)).await
             }
@@ -247,6 +290,13 @@ impl Store {
             Some("MOVED" | "ASK" | "TRYAGAIN") => true,
             Some(_) => self.explain(error, "").kind() != ErrorKind::Unavailable,
         })
+    }
+}
+
+fn refusal_of(error: PoolError<RedisError>) -> RedisError {
+    match error {
+        PoolError::Backend(error) => error,
+        other => unreachable(other.to_string()),
     }
 }
 

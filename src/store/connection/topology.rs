@@ -6,7 +6,8 @@
 
 use std::collections::BTreeSet;
 
-use super::router::unreachable;
+use super::failure::unreachable;
+use super::router::Topology;
 use super::server::Info;
 use super::store::Store;
 use crate::error::Result;
@@ -14,15 +15,6 @@ use crate::error::Result;
 /// Their slots are spread over the whole range.
 const TAGS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "h"];
 const RUN_ID: &str = "return string.match(redis.call('INFO', 'server'), 'run_id:(%x+)')";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Topology {
-    OneShard,
-    /// A cluster, or a proxy that has given its shards away.
-    Sharded,
-    /// A managed service, which may be resharded at any time, or a user without the right to INFO.
-    Unknown,
-}
 
 impl Store {
     /// The first call finds it out, for all clones of the store.
@@ -45,8 +37,8 @@ impl Store {
         self.known_topology() == Some(Topology::Sharded)
     }
 
-    /// Whether what is for another queue goes by way of the outbox.
-    pub fn needs_outbox(&self) -> bool {
+    /// Whether what is for another queue has to go by way of a relay.
+    pub fn may_be_sharded(&self) -> bool {
         self.known_topology() != Some(Topology::OneShard)
     }
 

@@ -23,7 +23,7 @@ pub enum Cancellation {
     Cancelled,
     /// The job is running. Its worker stops it within a heartbeat, unless it succeeds first.
     Stopping,
-    /// The id is unknown. If an entry that no worker has reached has it, that job will not run.
+    /// It is never given, since a cancel finds every job.
     Marked,
     /// The job had already ended, in this state.
     Ended(State),
@@ -39,7 +39,6 @@ impl Store {
         Ok(match &reply.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["cancelled"] => Cancellation::Cancelled,
             ["stopping"] => Cancellation::Stopping,
-            ["marked"] => Cancellation::Marked,
             ["ended", outcome] => {
                 Cancellation::Ended(Outcome::from_json(outcome.as_bytes())?.state)
             }

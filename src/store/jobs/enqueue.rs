@@ -1,7 +1,6 @@
 //! Adding jobs.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use futures_util::TryFutureExt;
 use redis::Value;
@@ -9,7 +8,7 @@ use serde::Serialize;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::time::millis;
-use crate::job::entry::Field;
+use crate::job::entry::{Field, reserved_value};
 use crate::job::name::Queue;
 use crate::store::connection::PATIENCE;
 use crate::store::connection::Store;
@@ -27,6 +26,8 @@ const COPY_WAIT_MS: u64 = 2000;
 pub struct Enqueued {
     /// The job's id: the one it was given, or else its entry id.
     pub id: String,
+    /// Its entry id, or for a duplicate that of the original. It tells apart jobs that have had the same id.
+    pub entry_id: String,
     /// The job was dropped, because one with its id is unfinished or succeeded recently.
     pub duplicate: bool,
     /// Whether the job is as safe as the client asks for. `None` if it asks for nothing.
@@ -47,13 +48,25 @@ pub enum Durability {
     Unknown,
 }
 
+/// What one call did.
+pub(crate) struct Added {
+    pub jobs: Vec<Enqueued>,
+    /// Why the next job was refused. None after it was added either.
+    pub conflict: Option<Error>,
+}
+
+impl Added {
+    /// For a call with one job.
+    pub fn only(mut self) -> Result<Enqueued> {
+        self.conflict.map_or_else(|| Ok(self.jobs.remove(0)), Err)
+    }
+}
+
 /// The conditions of an enqueue.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Terms {
     /// A reply stream for the outcomes.
     pub waiter: Option<String>,
-    /// Calls with the same token count as one, for this long.
-    pub receipt: Option<(String, Duration)>,
     pub max_backlog: Option<u64>,
     pub replicas: u32,
     pub aof: bool,
@@ -68,6 +81,7 @@ struct Input<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     max_backlog: Option<u64>,
     size: usize,
+    has_ids: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     names: Option<Vec<&'a str>>,
 }
@@ -97,28 +111,29 @@ fn common_names(jobs: &[Vec<Field>]) -> Option<Vec<&str>> {
 }
 
 impl Store {
-    /// Adds all of `jobs` or none, exactly once even if replies are lost.
+    /// Adds `jobs` exactly once, even if replies are lost. It stops at the first whose id is in conflict.
     pub async fn enqueue(
         &self,
         queue: &Queue,
         jobs: &[Vec<Field>],
         terms: &Terms,
-    ) -> Result<Vec<Enqueued>> {
-        let (token, ttl) = terms
-            .receipt
-            .clone()
-            .unwrap_or_else(|| (format!("{:032x}", fastrand::u128(..)), PATIENCE * 4));
+    ) -> Result<Added> {
         let input = Input {
-            token,
-            token_ttl: millis(ttl),
+            token: format!("{:032x}", fastrand::u128(..)),
+            token_ttl: millis(PATIENCE * 4),
             waiter: terms.waiter.as_deref(),
             max_backlog: terms.max_backlog,
             size: jobs.len(),
+            has_ids: jobs.iter().any(|fields| reserved_value(fields, "id").is_some()),
             names: common_names(jobs).filter(|_| terms.waiter.is_none()),
         };
         let bytes = jobs.iter().flatten().map(|(_, value)| value.len()).sum();
         let mut call =
             ENQUEUE.call_with_room(self.keys.stream(queue), &input, (jobs.len() * 2, bytes));
+        // Such jobs are added during an upgrade too, like any plain XADD.
+        if input.names.is_some() && terms.max_backlog.is_none() {
+            call = call.in_any_layout();
+        }
         for fields in jobs {
             let is_named = input.names.is_none();
             call.arg(is_named.then_some(fields.len() * 2));
@@ -133,12 +148,7 @@ impl Store {
             call.run_then(&link, &waits)
                 .inspect_err(|error| _ = in_doubt.fetch_or(error.is_transient(), Ordering::Relaxed))
         };
-        // A caller with a receipt of its own repeats the call itself.
-        let reply = match terms.receipt {
-            Some(_) => call.run_then(&link, &waits).await,
-            None => Self::patiently(attempt).await,
-        };
-        let (reply, copies) = match reply {
+        let (reply, copies) = match Self::patiently(attempt).await {
             Err(error) if in_doubt.into_inner() => {
                 (self.find_receipt(queue, &input.token, error).await?, vec![Value::Nil])
             }
@@ -163,12 +173,22 @@ impl Store {
             Durability::Unknown
         };
         let durability = (!waits.is_empty()).then_some(verdict);
-        let read = |line: &str| Enqueued {
-            id: line.trim_start_matches('\t').to_owned(),
-            duplicate: line.starts_with('\t'),
-            durability,
-        };
-        Ok(lines.lines().map(read).collect())
+        let mut added = Added { jobs: Vec::with_capacity(jobs.len()), conflict: None };
+        for line in lines.lines() {
+            let mut parts = line.split('\t');
+            let (entry_id, id) = (parts.next().unwrap_or_default(), parts.next());
+            let (id, duplicate) = (id.unwrap_or(entry_id).to_owned(), parts.next().is_some());
+            match entry_id {
+                "" => added.conflict = Some(Error::conflict(id)),
+                _ => added.jobs.push(Enqueued {
+                    id,
+                    entry_id: entry_id.into(),
+                    duplicate,
+                    durability,
+                }),
+            }
+        }
+        Ok(added)
     }
 
     /// An earlier try may have worked, although the last was refused, for example by a full Redis.

@@ -5,15 +5,16 @@ use serde_json::json;
 
 use super::dead::DeadEntry;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::time::NEVER;
 use crate::job::entry::RawEntry;
 use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
 use crate::job::state::State;
 use crate::store::connection::Store;
 use crate::store::connection::read::raw_entry;
-use crate::store::schedules::schedule::NEVER;
 use crate::store::scripts::call::script;
 
+script!(ADMIT, "allow-oom", "admit");
 script!(INSPECT, "no-writes", "inspect");
 script!(ORIGINAL, "no-writes", "original");
 script!(STATUSES, "no-writes", "statuses");
@@ -24,7 +25,9 @@ script!(COUNTS, "no-writes", "counts");
 #[derive(Debug)]
 pub(crate) enum Found {
     Held(RawEntry),
+    /// Or retrying.
     Scheduled {
+        state: State,
         entry: RawEntry,
         due: Option<u64>,
     },
@@ -96,8 +99,8 @@ pub struct Counts {
     /// | `keys_disabled` | Keys that were disabled |
     /// | `destroyed`, `trimmed` | Jobs and entries that were deleted from outside |
     /// | `dead_pruned`, `dead_purged` | Dead jobs deleted after `dead_ttl`, and by an operator |
-    /// | `results_evicted`, `results_shortened` | Results cut short for `max_results`, and for `maxmemory` |
-    /// | `outputs_dropped` | Outputs that made room at `maxmemory` |
+    /// | `results_evicted`, `results_shortened` | Results that were deleted early, and that are kept for less time |
+    /// | `outputs_dropped` | Outputs that were dropped for `output_memory` or `maxmemory` |
     /// | `replies_failed` | Replies whose key was not a stream |
     /// | `ticks_fired`, `ticks_skipped` | Ticks of schedules |
     /// | `children_lost` | Children of workflows that had vanished, and were added again |
@@ -116,7 +119,7 @@ impl Counts {
         self.waiting + self.running + self.held + self.scheduled + self.retrying + self.suspended
     }
 
-    /// Attempts that have failed. `take_sample` in `lua/modules/history.lua` has the same sum.
+    /// Attempts that have failed. `take_sample` in `history.lua` has the same sum.
     pub(crate) fn failures(&self) -> u64 {
         self.total("retried") + self.total("dead")
     }
@@ -171,15 +174,22 @@ impl Store {
     pub async fn inspect(
         &self,
         queue: &Queue,
-        id: &str,
+        (id, entry): (&str, Option<EntryId>),
         preview: Option<usize>,
     ) -> Result<Option<(Found, Extras)>> {
-        let call = INSPECT.call(self.keys.stream(queue), &json!({ "id": id, "preview": preview }));
+        // A user who may only read finds an id once a worker or `serve` has seen its entry.
+        let input = json!({ "id": id, "entry": entry, "preview": preview });
+        match ADMIT.call(self.keys.stream(queue), &input).run_undiagnosed::<()>(self, &[]).await {
+            Err(error) if error.kind() != ErrorKind::Denied => return Err(error),
+            _ => {}
+        }
+        let (call, wanted) = (INSPECT.call(self.keys.stream(queue), &input), entry);
         let (place, entry, fields, outcome, due, worker, deliveries, progress, cuts, log): Inspected =
             call.run(self).await?;
         let (entry, crashes) = (raw_entry(entry, fields), deliveries.saturating_sub(1));
         let found = match place.as_str() {
-            "scheduled" => Found::Scheduled { entry, due },
+            "scheduled" => Found::Scheduled { state: State::Scheduled, entry, due },
+            "retrying" => Found::Scheduled { state: State::Retrying, entry, due },
             "suspended" => Found::Suspended { entry, due: due.filter(|due| *due < NEVER) },
             "held" => Found::Held(entry),
             "waiting" => Found::Waiting { entry, crashes },
@@ -190,6 +200,11 @@ impl Store {
             "dead" => Found::Dead(DeadEntry::read(entry)?),
             _ => return Ok(None),
         };
+        if let (Found::Ended(outcome, _), Some(entry)) = (&found, wanted)
+            && !outcome.stands_for(entry)
+        {
+            return Ok(None);
+        }
         Ok(Some((found, Extras { cuts, log: log.unwrap_or_default() })))
     }
 

@@ -23,7 +23,7 @@ script!(AHEAD, "no-writes", "ahead");
 pub struct JobSummary {
     /// The job's id.
     pub id: String,
-    /// The entry id that its producer got. It finds an unfinished job even before its own id does.
+    /// The entry id that its producer got.
     pub entry_id: Option<String>,
     /// Its state.
     pub state: State,
@@ -44,6 +44,14 @@ pub struct JobSummary {
     pub worker: Option<String>,
     /// Its last error.
     pub error: Option<String>,
+}
+
+impl JobSummary {
+    fn has(&self, conditions: &Conditions) -> bool {
+        conditions.having.iter().all(|(name, value)| {
+            Some(value) == if *name == "key" { &self.key } else { &self.job_type }.as_ref()
+        })
+    }
 }
 
 /// What one call found.
@@ -88,7 +96,12 @@ impl Store {
         }
         let call = LIST.call(self.keys.stream(queue), &Input { state, most, after, conditions });
         let (rows, looked_at, next): (Vec<Row>, _, _) = call.run(self).await?;
-        let jobs = rows.into_iter().map(|row| summary(like, row)).collect::<Result<_>>()?;
+        let mut jobs: Vec<_> =
+            rows.into_iter().map(|row| summary(like, row)).collect::<Result<_>>()?;
+        // Scripts do not look into outcomes.
+        if like.is_final() && like != State::Dead {
+            jobs.retain(|(_, job)| state.is_none_or(|it| it == job.state) && job.has(conditions));
+        }
         Ok(Portion { jobs, looked_at, next })
     }
 
@@ -142,17 +155,28 @@ fn summary(
         key: text(key),
         attempts: record.attempts,
         enqueued_at: origin.map(|origin| rfc3339(origin.ms)),
-        due_at: due.filter(|due| *due < crate::store::schedules::schedule::NEVER).map(rfc3339),
+        due_at: due.filter(|due| *due < crate::format::time::NEVER).map(rfc3339),
         finished_at: None,
         worker,
         error: record.last_error(),
     };
     if let Some(json) = outcome {
-        let Outcome { state, job_type, key, attempts, worker, error, finished_at, .. } =
-            Outcome::from_json(&json)?;
+        let Outcome {
+            state, job_type, key, attempts, worker, error, finished_at, entry_id, ..
+        } = Outcome::from_json(&json)?;
         let (job_type, key) = (job.job_type.take().or(job_type), job.key.take().or(key));
-        let finished_at = Some(finished_at);
-        job = JobSummary { state, job_type, key, attempts, worker, error, finished_at, ..job };
+        let (finished_at, entry_id) = (Some(finished_at), job.entry_id.take().or(entry_id));
+        job = JobSummary {
+            state,
+            job_type,
+            key,
+            attempts,
+            worker,
+            error,
+            finished_at,
+            entry_id,
+            ..job
+        };
     }
     Ok((cursor, job))
 }

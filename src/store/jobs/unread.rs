@@ -17,7 +17,7 @@ impl Store {
         Ok(self.query::<u64>(redis::cmd("XLEN").arg(&key), &key).await? == 0)
     }
 
-    /// Redis's time, and the entries that `lua/unread.lua` gives.
+    /// Redis's time, and the entries that `unread.lua` gives.
     pub async fn unread(&self, queue: &Queue, most: usize) -> Result<(u64, Vec<RawEntry>)> {
         let call = UNREAD.call(self.keys.stream(queue), &json!({ "most": most }));
         let (now, items): (u64, Vec<Item>) = call.run(self).await?;

@@ -2,52 +2,62 @@
 
 use serde_json::json;
 
-use crate::error::{Error, Result};
+use super::inspect::Status;
+use crate::error::Result;
 use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
 use crate::store::connection::Store;
+use crate::store::connection::read::BLOCK;
 use crate::store::connection::read::{Item, Streams};
 use crate::store::scripts::call::script;
-use crate::store::workers::watch::BLOCK;
 
 script!(WAIT, "allow-oom", "wait");
 
+/// How a job stands.
 #[derive(Debug)]
-pub(crate) enum Waited {
+pub(crate) enum Standing {
     Ended(Box<Outcome>),
-    /// With what to pass to the next call.
-    Registered(String),
+    /// With its origin, which is the ticket of a wait.
+    Unfinished(EntryId, Status),
+    /// No job has had the id, which is the ticket of a wait.
+    Unknown,
+    /// Nothing is left of it, or a later job has had its id.
+    Gone,
 }
 
 impl Store {
-    /// Gives a job's outcome, or has it sent to the reply stream `waiter`.
-    pub async fn await_outcome(
+    /// `entry` says which of the id's jobs is meant, and by default that is the newest. An outcome that is still
+    /// to come is sent to the reply stream `waiter`.
+    pub async fn standing(
         &self,
         queue: &Queue,
-        id: &str,
-        waiter: &str,
-        unread_to: &str,
-    ) -> Result<Waited> {
-        let call = WAIT.call(
-            self.keys.stream(queue),
-            &json!({ "id": id, "waiter": waiter, "unread_to": unread_to }),
-        );
-        let reply: Vec<String> = call.run(self).await?;
-        match &reply.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-            ["ended", outcome] => {
-                Ok(Waited::Ended(Box::new(Outcome::from_json(outcome.as_bytes())?)))
+        (id, entry): (&str, Option<EntryId>),
+        waiter: Option<&str>,
+    ) -> Result<Standing> {
+        let input = json!({ "id": id, "entry": entry, "waiter": waiter });
+        let reply: Vec<Option<String>> = self
+            .diagnose(queue, WAIT.call(self.keys.stream(queue), &input).run(self).await)
+            .await?;
+        Ok(match &reply.iter().map(Option::as_deref).collect::<Vec<_>>()[..] {
+            [Some("ended"), Some(outcome)] => match Outcome::from_json(outcome.as_bytes())? {
+                outcome if entry.is_some_and(|entry| !outcome.stands_for(entry)) => Standing::Gone,
+                outcome => Standing::Ended(Box::new(outcome)),
+            },
+            [Some(state), Some(origin), progress]
+                if let (Ok(state), Some(origin)) =
+                    (state.parse(), EntryId::parse(origin.as_bytes())) =>
+            {
+                Standing::Unfinished(
+                    origin,
+                    Status { state, progress_json: progress.map(str::to_owned) },
+                )
             }
-            ["waiting", unread_to] => Ok(Waited::Registered((*unread_to).to_owned())),
-            ["named", own] => {
-                Err(Error::invalid(format!("that job has an id of its own: wait for {own:?}")))
-            }
-            _ => Err(Error::other(format!(
-                "queue {queue} has no job {id}. If it had one, its result has expired or was not stored"
-            ))),
-        }
+            [Some("unknown")] => Standing::Unknown,
+            _ => Standing::Gone,
+        })
     }
 
-    /// Gives the replies after `after`, which it advances. If it `blocks`, it waits a while for one.
+    /// Gives the tickets and outcomes after `after`, which it advances. If it `blocks`, it waits a while for one.
     /// Those before it are deleted.
     pub async fn read_replies(
         &self,
@@ -55,7 +65,7 @@ impl Store {
         name: &str,
         after: &mut EntryId,
         blocks: bool,
-    ) -> Result<Vec<Outcome>> {
+    ) -> Result<Vec<(String, Outcome)>> {
         let key = self.keys.of(queue, &format!("reply:{name}"));
         let items = self.read_after(&key, *after, 500, blocks).await?;
         if let Some(last) = items.last() {
@@ -66,7 +76,10 @@ impl Store {
         }
         Ok(items
             .iter()
-            .filter_map(|item| Outcome::from_json(item.entry.get("result")?).ok())
+            .filter_map(|Item { entry, .. }| {
+                let ticket = String::from_utf8_lossy(entry.get("ticket")?).into_owned();
+                Some((ticket, Outcome::from_json(entry.get("result")?).ok()?))
+            })
             .collect())
     }
 

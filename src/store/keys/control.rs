@@ -52,7 +52,6 @@ pub struct KeyInfo {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum KeyAction {
     Pause,
-    Unpause,
     /// Also ends whatever else holds the key.
     Resume,
     Override,

@@ -14,7 +14,7 @@ script!(CONTROL, "allow-oom", "control");
 script!(FLOW, "no-writes", "flow");
 script!(REBALANCE, "allow-oom", "rebalance");
 
-/// What became of a declaration. `lua/modules/declaration.lua` has the rule.
+/// What became of a declaration. `declaration.lua` has the rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Declared {
     Installed,

@@ -13,10 +13,10 @@ use crate::job::next::{Due, Next};
 use crate::job::outcome::Draft;
 use crate::job::record::Record;
 use crate::job::state::State;
-use crate::store::workers::exchange::{
-    Consumer, Fetch, Report, Request, Retention, Suspects, Take,
-};
-use crate::store::workers::lease::{Beat, Fence, Owner, Release};
+use crate::store::fence::Fence;
+use crate::store::retention::prune::Retention;
+use crate::store::workers::exchange::{Consumer, Fetch, Report, Request, Suspects, Take};
+use crate::store::workers::lease::{Beat, Owner, Release};
 use crate::store::workers::settlement::Settlement;
 use crate::store::{Redis, Store};
 
@@ -105,11 +105,16 @@ impl Case {
                 0 => Next::HandBack,
                 1 => Next::Park { due: Due::At(1), record },
                 2 => Next::Finish {
-                    outcome: Draft::new(job.id.clone(), State::Dead, "w", 1),
+                    outcome: Draft::new((job.id.clone(), Default::default()), State::Dead, "w", 1),
                     record,
                 },
                 _ => Next::Finish {
-                    outcome: Draft::new(job.id.clone(), State::Succeeded, "w", 1),
+                    outcome: Draft::new(
+                        (job.id.clone(), Default::default()),
+                        State::Succeeded,
+                        "w",
+                        1,
+                    ),
                     record,
                 },
             };
@@ -164,6 +169,7 @@ impl Case {
             self.store.exchange(&consumer, &request, &for_redis).await.unwrap();
         let comparable = |report: Report, refused| Report {
             now: 0,
+            timer_at: None,
             refused,
             drained_at: report.drained_at.map(|_| EntryId::default()),
             ..report
@@ -234,9 +240,11 @@ impl Case {
                 ("XCLAIM", &stream, "workers", &*owner(worker).name, 0, self.real[&entry].0);
             self.redis::<()>((claim, "IDLE", 2 * LEASE, "JUSTID")).await;
         }
-        let (state, now) =
-            (self.store.keys.of(&self.queue, "state"), self.store.now(&self.queue).await.unwrap());
-        self.redis::<()>(("HSET", state, "calm_until", 0, "pulse", now, "direct_pulse", now)).await;
+        let (state, now) = (
+            self.store.keys.of(&self.queue, "runtime"),
+            self.store.now(&self.queue).await.unwrap(),
+        );
+        self.redis::<()>(("HSET", state, "calm_until", 0, "pulse", now)).await;
         let reclaimed = self.store.reclaim(&self.queue, lease).await.unwrap();
         assert_eq!(reclaimed.jobs.len(), self.model.reclaim().len());
     }
@@ -282,8 +290,8 @@ async fn the_model_answers_as_the_scripts_do() {
         ))
         .await;
         if let Some(limit) = limit {
-            let state = case.store.keys.of(&case.queue, "state");
-            case.redis::<()>(("HSET", state, "limits", format!(r#"{{"limit":{limit}}}"#))).await;
+            let config = case.store.keys.of(&case.queue, "config");
+            case.redis::<()>(("HSET", config, "limits", format!(r#"{{"limit":{limit}}}"#))).await;
         }
         for _ in 0..200 {
             let worker = case.chance.usize(..WORKERS);
@@ -292,7 +300,7 @@ async fn the_model_answers_as_the_scripts_do() {
                 2..4 => case.renew(worker).await,
                 4 => case.release(worker).await,
                 5 => assert_eq!(
-                    case.store.promote(&case.queue).await.unwrap().1,
+                    case.store.run_timers(&case.queue, &[]).await.unwrap().promoted,
                     case.model.promote() as u64
                 ),
                 6..11 => case.crash(worker).await,

@@ -1,4 +1,4 @@
-//! The model of `lua/modules/wake.lua`.
+//! The model of `wake.lua`.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -7,8 +7,9 @@ mod line;
 use std::collections::BTreeMap;
 
 use self::line::Line;
+use super::fence::Fence;
 use super::workers::exchange::{Fetch, Gate, Report, Request, Take};
-use super::workers::lease::{Beat, Fence, Release, Renewal};
+use super::workers::lease::{Beat, Release, Renewal};
 use super::workers::settlement::Settlement;
 use crate::job::name::EntryId;
 use crate::job::next::CRASHES_TO_SUSPECT;
@@ -271,6 +272,7 @@ impl Model {
         self.line.keep_alive(worker, if is_leaving { 0 } else { self.now + self.lease });
         if is_leaving {
             self.epochs.remove(&worker);
+            self.most_suspects.remove(&worker);
         }
         if is_leaving || !unknown.is_empty() {
             self.wake_limited_workers();

@@ -30,11 +30,11 @@ struct Input<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     up_to: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pass: Option<String>,
+    place: Option<String>,
 }
 
 impl Store {
-    /// `key`, `up_to` and `running` are as `lua/clear.lua` takes them. `progress` is told how many have been cancelled.
+    /// `key`, `up_to` and `running` are as `clear.lua` takes them. `progress` is told how many have been cancelled.
     pub async fn clear(
         &self,
         queue: &Queue,
@@ -43,23 +43,19 @@ impl Store {
         mut progress: impl FnMut(u64),
     ) -> Result<Cleared> {
         let up_to = up_to.map(|origin| origin.to_string());
-        let mut input = Input { running, key, up_to, pass: None };
-        let (mut total, mut before_pass) = (Cleared::default(), 0);
+        let mut input = Input { running, key, up_to, place: None };
+        let mut total = Cleared::default();
         loop {
-            let (cancelled, running, up_to, pass): (u64, u64, String, Option<String>) =
+            let (cancelled, running, up_to, place): (u64, u64, String, Option<String>) =
                 CLEAR.call(self.keys.stream(queue), &input).run(self).await?;
             total = Cleared {
                 cancelled: total.cancelled + cancelled,
                 running: total.running + running,
             };
             progress(total.cancelled);
-            (input.up_to, input.pass) = (Some(up_to), pass);
-            // A job can move behind a pass, so they go on until one finds nothing.
-            if input.pass.is_none() {
-                if total.cancelled == before_pass {
-                    return Ok(total);
-                }
-                (before_pass, total.running) = (total.cancelled, 0);
+            (input.up_to, input.place) = (Some(up_to), place);
+            if input.place.is_none() {
+                return Ok(total);
             }
         }
     }
@@ -117,7 +113,7 @@ impl Store {
             Some("workers") => {
                 format!("a worker has started on queue {queue}, so it is not deleted")
             }
-            Some("outbox") => format!(
+            Some("outgoing") => format!(
                 "queue {queue} is not deleted, because it still has jobs for other queues. `ackline serve` delivers them"
             ),
             Some(_) => format!("a job has just been added to queue {queue}, so it is not deleted"),

@@ -1,4 +1,4 @@
-//! A queue's recent past, from the samples that `lua/modules/history.lua` takes.
+//! A queue's recent past, from the samples that `history.lua` takes.
 
 use crate::error::Result;
 use crate::job::name::Queue;

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::error::{Error, Result};
+use crate::format::time::NEVER;
 use crate::format::time::rfc3339;
 use crate::job::name::Queue;
 use crate::job::schedule::Plan;
@@ -17,9 +18,7 @@ script!(PAUSE_SCHEDULE, "allow-oom", "pause_schedule");
 script!(SCHEDULES, "no-writes", "schedules");
 script!(FIRE, "", "fire");
 
-/// The tick of a schedule that has no more.
-pub(crate) const NEVER: u64 = 99_999_999_999_999;
-/// `lua/modules/schedules.lua` holds the same number.
+/// `schedules.lua` holds the same number.
 const PAUSED: u64 = NEVER - 1;
 
 /// All the schedules that a configuration has for one queue, and their hash.
@@ -80,7 +79,7 @@ pub(crate) enum Fired {
     Stale,
 }
 
-/// A tick as `lua/modules/schedules.lua` takes it.
+/// A tick as `schedules.lua` takes it.
 fn with_offset(plan: &Plan, tick: u64) -> serde_json::Value {
     json!([tick, plan.timing.offset_at(tick)])
 }

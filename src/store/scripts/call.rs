@@ -2,13 +2,13 @@
 
 use std::sync::OnceLock;
 
-use redis::{Cmd, FromRedisValue, ToRedisArgs, Value};
+use redis::{Cmd, FromRedisValue, RedisResult, ToRedisArgs, Value};
 use serde::Serialize;
 
 use super::linker::link;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::connection::Store;
-use crate::store::connection::topology::Topology;
+use crate::store::connection::router::Topology;
+use crate::store::connection::{Replies, Store};
 
 /// The index that the first argument after the inputs has in a script.
 pub(crate) const FIRST_ARG: usize = 2;
@@ -48,13 +48,15 @@ pub(crate) struct Call {
     command: Cmd,
     /// The place of the inputs among the command's words.
     inputs_at: usize,
+    /// It is about a queue, which has to be migrated first.
+    needs_layout: bool,
 }
 
 impl Script {
     fn linked(&self) -> &Linked {
         self.linked.get_or_init(|| {
             let source = link(self.flags, self.main);
-            let reaches_other_queues = source.contains("context.needs_outbox");
+            let reaches_other_queues = source.contains("context.is_sharded");
             Linked { hash: sha1(&source), source, reaches_other_queues }
         })
     }
@@ -76,11 +78,12 @@ impl Script {
         let mut command = Cmd::with_capacity(args + 6, bytes + packed.len() + 2 * key.len() + 64);
         // A cluster refuses a call with a missing key while the key's slot is moving. So the second
         // key, which never exists, keeps a script from running on half of a queue's keys.
-        let absent = key.ends_with('}').then(|| [&key, ":absent"].concat());
+        let needs_layout = key.ends_with('}');
+        let absent = needs_layout.then(|| [&key, ":absent"].concat());
         command.arg("EVALSHA").arg(&self.linked().hash).arg(1 + u8::from(absent.is_some()));
         let inputs_at = 4 + usize::from(absent.is_some());
         command.arg(&key).arg(absent).arg(packed);
-        Call { script: self, key, command, inputs_at }
+        Call { script: self, key, command, inputs_at, needs_layout }
     }
 }
 
@@ -93,6 +96,11 @@ impl Call {
     pub fn arg(&mut self, value: impl ToRedisArgs) -> &mut Self {
         self.command.arg(value);
         self
+    }
+
+    /// For a call that depends on nothing that a migration changes.
+    pub fn in_any_layout(self) -> Self {
+        Self { needs_layout: false, ..self }
     }
 
     pub async fn run<T: FromRedisValue>(&self, store: &Store) -> Result<T> {
@@ -124,30 +132,42 @@ impl Call {
         store: &Store,
         then: &[Cmd],
     ) -> Result<(T, Vec<Value>)> {
-        let needs_outbox = self.script.linked().reaches_other_queues
+        if self.needs_layout {
+            store.ensure_migrated(&self.key).await?;
+        }
+        let is_sharded = self.script.linked().reaches_other_queues
             && store.topology().await? != Topology::OneShard;
-        let adapted = (needs_outbox || self.command.args_iter().len() > MAX_ARGS)
-            .then(|| self.adapted(needs_outbox));
+        let adapted = (is_sharded || self.command.args_iter().len() > MAX_ARGS)
+            .then(|| self.adapted(is_sharded));
         let command = adapted.as_ref().unwrap_or(&self.command);
-        let mut reply = store.send(command, then, &self.key).await;
-        // Scripts vanish on a restart or a failover. EVAL runs one and loads it in the same step.
-        if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
-            let mut eval = redis::cmd("EVAL");
-            eval.arg(&self.script.linked().source).arg(&words(command)[2..]);
-            reply = store.send(&eval, then, &self.key).await;
+        let mut reply = self.send(store, command, then).await;
+        // It has admitted some of the entries that its answer depends on (`admission.lua`).
+        while matches!(&reply, Ok((Value::SimpleString(status), _)) if status == "BEHIND") {
+            reply = self.send(store, command, then).await;
         }
         let after =
             reply.as_mut().map(|replies| std::mem::take(&mut replies.1)).unwrap_or_default();
         Ok((store.decode(reply, &self.key)?, after))
     }
 
-    /// The command with `needs_outbox` after its inputs (`context.lua`), and with its arguments
+    async fn send(&self, store: &Store, command: &Cmd, then: &[Cmd]) -> RedisResult<Replies> {
+        let reply = store.send(command, then, &self.key).await;
+        // Scripts vanish on a restart or a failover. EVAL runs one and loads it in the same step.
+        if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
+            let mut eval = redis::cmd("EVAL");
+            eval.arg(&self.script.linked().source).arg(&words(command)[2..]);
+            return store.send(&eval, then, &self.key).await;
+        }
+        reply
+    }
+
+    /// The command with `is_sharded` after its inputs (`context.lua`), and with its arguments
     /// packed into one if they are too many (`linker.rs`).
-    fn adapted(&self, needs_outbox: bool) -> Cmd {
+    fn adapted(&self, is_sharded: bool) -> Cmd {
         const IN_MEMORY: &str = "a Vec takes any write";
         let (mut words, mut command) = (words(&self.command), Cmd::new());
         let mut inputs = words[self.inputs_at].to_vec();
-        rmp::encode::write_bool(&mut inputs, needs_outbox).expect(IN_MEMORY);
+        rmp::encode::write_bool(&mut inputs, is_sharded).expect(IN_MEMORY);
         words[self.inputs_at] = &inputs;
         if words.len() <= MAX_ARGS {
             command.arg(words);

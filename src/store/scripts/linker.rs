@@ -16,15 +16,16 @@ macro_rules! modules {
 }
 
 const MODULES: &[(&str, &str)] = modules! {
-    scripts: context isolate tables columns label entry_id,
-    jobs: admission backlog dead duplicates endings entry finish follow_ups group ids logs on_dead outcome place record replacing replies stream ties timers walk withdraw trimming,
-    workers: direct excess fence fetch owned pulse returns setbacks settle suspects wake,
-    keys: key_failures key_limit key_line key_state,
-    limits: breaker declaration gate pacing rate state,
+    ids: admission claims duplicates id_index ids names replacing,
+    jobs: counts dead endings entry expiry find finish logs obey on_dead outcome promotion record replies requests stored transition waiters,
+    keys: key_failures key_gate key_limit key_line key_state,
+    limits: breaker declaration gate pacing queue rate,
+    queues: backlog group stream timers tombstone trimming walk,
+    retention: archive expiries history memory outputs results retention,
     schedules: schedules,
-    workflows: batches children handoff inquiries journal parcels reports suspension workflow,
-    retention: archive eviction history outputs results retention,
-    queues: tombstone,
+    scripts: columns context entry_id isolate label tables,
+    workers: direct excess fence fetch owned pulse returns roster set_aside settle suspects upstream wake,
+    workflows: batches child_checks children follow_ups journal messages reports signals suspension workflow,
 };
 
 /// The modules that a source names.

@@ -9,11 +9,11 @@ script!(RIGHTS, "no-writes", "rights");
 script!(MISSING, "no-writes", "missing");
 
 /// Each with enough arguments to be valid. None is run.
-const NEEDED: &str = "ping,unwatch,time,type KEY,exists KEY,del KEY,get KEY,set KEY 0,setrange KEY 0 0,\
+const NEEDED: &str = "ping,time,type KEY,exists KEY,del KEY,get KEY,set KEY 0,setrange KEY 0 0,\
     pexpire KEY 0,pexpiretime KEY,pttl KEY,eval 0 0,evalsha 0 0,hget KEY 0,hmget KEY 0,hgetall KEY,\
     hset KEY 0 0,hsetnx KEY 0 0,hdel KEY 0,hexists KEY 0,hincrby KEY 0 0,hlen KEY,hrandfield KEY,\
-    hscan KEY 0,hvals KEY,lpop KEY,lrem KEY 0 0,rpush KEY 0,sadd KEY 0,scard KEY,sismember KEY 0,\
-    smembers KEY,srandmember KEY,srem KEY 0,sscan KEY 0,zadd KEY 0 0,zcard KEY,zcount KEY 0 0,\
+    hscan KEY 0,hvals KEY,sadd KEY 0,scard KEY,sismember KEY 0,\
+    smembers KEY,srandmember KEY,srem KEY 0,zadd KEY 0 0,zcard KEY,zcount KEY 0 0,\
     zincrby KEY 0 0,zlexcount KEY 0 0,zrange KEY 0 0,zrem KEY 0,zscan KEY 0,zscore KEY 0,xack KEY 0 0,\
     xadd KEY * 0 0,xautoclaim KEY 0 0 0 0,xclaim KEY 0 0 0 0,xdel KEY 0,xgroup create KEY 0 0,\
     xinfo groups KEY,xlen KEY,xpending KEY 0,xrange KEY 0 0,xread streams KEY 0,\
@@ -22,11 +22,6 @@ const NEEDED: &str = "ping,unwatch,time,type KEY,exists KEY,del KEY,get KEY,set 
 /// Those that a worker sends outside a script.
 const SENT_DIRECTLY: &str = "eval return 1 KEY,evalsha 0 1 KEY,xread streams KEY 0,\
     xreadgroup group 0 0 streams KEY >,zrange KEY 0 0";
-
-/// Only earlier releases use these.
-fn is_historic(command: &str) -> bool {
-    command == "unwatch" || command.starts_with("lrem ")
-}
 
 fn is_unsupported(refusal: &redis::RedisError) -> bool {
     let text = refusal.to_string().to_lowercase();
@@ -45,7 +40,7 @@ impl Store {
     pub async fn check_commands(&self) -> Result<()> {
         let key = self.keys.global("{a}:absent");
         let mut call = MISSING.call(key.clone(), &());
-        call.arg(NEEDED.split(',').filter(|command| !is_historic(command)).collect::<Vec<_>>());
+        call.arg(NEEDED.split(',').collect::<Vec<_>>());
         let mut missing: Vec<String> = match call.run_undiagnosed(self, &[]).await {
             Ok((missing, _)) => missing,
             Err(error) if error.is_transient() => return Err(error),
@@ -75,7 +70,7 @@ impl Store {
     }
 
     pub(crate) async fn refused_commands(&self, key: String) -> Result<Vec<String>> {
-        let mut call = RIGHTS.call(key, &());
+        let mut call = RIGHTS.call(key, &()).in_any_layout();
         Ok(call.arg(NEEDED.split(',').collect::<Vec<_>>()).run_undiagnosed(self, &[]).await?.0)
     }
 }

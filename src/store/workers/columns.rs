@@ -1,8 +1,8 @@
-//! The form in which `lua/modules/settle.lua` takes many settlements.
+//! The form in which `settle.lua` takes many settlements.
 
 use serde::Serialize;
 
-use super::settlement::{Details, Settlement, Step};
+use super::settlement::{Details, Settlement, Start, Step};
 use crate::format::time::millis;
 use crate::job::entry::Field;
 use crate::job::log::Excerpt;
@@ -39,6 +39,16 @@ pub(crate) struct Columns<'a> {
     ids: Column<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     attempts: Column<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unstarted: Column<bool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    refunds: Column<bool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    retrying: Column<bool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    deadlines: Column<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    dedup_ttls: Column<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     keys: Column<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -99,6 +109,8 @@ impl<'a> Columns<'a> {
         args.extend(like.iter().filter_map(|settlement| settlement.outcome()));
         for (at, settlement) in like.iter().enumerate() {
             put(&mut columns.deliveries, at, Some(settlement.fence.deliveries).filter(|n| *n != 1));
+            put(&mut columns.unstarted, at, (settlement.start != Start::Ran).then_some(true));
+            put(&mut columns.refunds, at, (settlement.start == Start::Refunded).then_some(true));
             put(&mut columns.times, at, settlement.due().map(|due| cause(due).1));
             if let Some(Due::Replace { max_wait, .. }) = settlement.due() {
                 put(&mut columns.max_waits, at, max_wait.map(millis));
@@ -119,6 +131,9 @@ impl<'a> Columns<'a> {
         put(&mut self.origins, at, details.origin);
         put(&mut self.ids, at, details.id.as_deref());
         put(&mut self.attempts, at, details.attempts);
+        put(&mut self.dedup_ttls, at, details.dedup_ttl);
+        put(&mut self.retrying, at, details.is_retrying.then_some(true));
+        put(&mut self.deadlines, at, details.deadline);
         put(&mut self.keys, at, details.key.as_deref());
         put(&mut self.reply_tos, at, details.reply_to.as_deref());
         put(&mut self.batches, at, details.batch.as_deref());

@@ -8,37 +8,20 @@ use futures_util::future::join;
 use serde::{Deserialize, Serialize};
 
 use super::columns::Columns;
-use super::lease::Fence;
 use super::settlement::Settlement;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::entry::RawEntry;
 use crate::job::name::{EntryId, Queue};
 use crate::store::connection::Store;
 use crate::store::connection::read::{Item, Items, Streams};
+use crate::store::fence::Fence;
+use crate::store::ids::Duplicates;
+use crate::store::retention::prune::Retention;
 use crate::store::scripts::call::{Script, script};
 
 // Redis refuses the first at `maxmemory`, which is how a worker finds out.
 script!(EXCHANGE, "", "exchange");
 script!(EXCHANGE_WHEN_FULL, "allow-oom", "exchange");
-
-/// What a process has been told to keep of a queue's finished jobs. Durations are in milliseconds.
-/// `lua/modules/retention.lua` fills the gaps.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub(crate) struct Retention {
-    #[serde(skip_serializing_if = "is_default")]
-    pub result_ttl: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub dedup_ttl: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub dead_ttl: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub max_results: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub keep_payloads: bool,
-    /// In bytes.
-    #[serde(skip_serializing_if = "is_default")]
-    pub max_history: Option<usize>,
-}
 
 /// What is the same in all of a worker's exchanges on one queue.
 #[derive(Debug)]
@@ -57,9 +40,7 @@ pub(crate) struct Consumer {
 pub(crate) struct Request {
     pub epoch: u64,
     pub take: Take,
-    /// Jobs that were charged to the rate, and then did not start.
-    pub unstarted: u32,
-    /// The worker is in the line of idle workers (`lua/modules/wake.lua`).
+    /// The worker is in the line of idle workers (`wake.lua`).
     pub is_in_line: bool,
     /// The queue shares a limit with others.
     pub is_shared: bool,
@@ -90,7 +71,7 @@ pub(crate) struct Fetch {
     pub asks_to_read: bool,
 }
 
-/// The suspects that a worker is running (`lua/modules/suspects.lua`).
+/// The suspects that a worker is running (`suspects.lua`).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct Suspects {
     pub running: usize,
@@ -123,7 +104,7 @@ impl From<i64> for Gate {
     }
 }
 
-/// All of a reply but its jobs. `lua/exchange.lua` describes it.
+/// All of a reply but its jobs. `exchange.lua` describes it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub(crate) struct Report {
@@ -136,7 +117,7 @@ pub(crate) struct Report {
     pub failed: Vec<(String, String)>,
     /// The same for steps that a job ended without.
     pub warnings: Vec<(String, String)>,
-    /// A workflow's parcel has been put in the outbox.
+    /// A message for another queue is waiting for a relay.
     pub has_posted: bool,
     /// When the first of the timers is due that this call has set.
     pub timer_at: Option<u64>,
@@ -152,6 +133,7 @@ pub(crate) struct Report {
     pub is_shared: bool,
     /// The handlers that are to start no job, and until when.
     pub throttled_handlers: BTreeMap<String, u64>,
+    pub duplicates: Option<Duplicates>,
 }
 
 #[derive(Debug)]
@@ -177,8 +159,6 @@ struct Input<'a> {
     fetch: Option<Fetch>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_payload: Option<usize>,
-    #[serde(skip_serializing_if = "is_default")]
-    unstarted: u32,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     serves: &'a [Queue],
     #[serde(skip_serializing_if = "is_default")]
@@ -250,7 +230,6 @@ impl Store {
                 settlements: &columns,
                 fetch,
                 max_payload: fetch.map(|_| consumer.max_payload),
-                unstarted: request.unstarted,
                 serves: if request.is_shared { &consumer.serves } else { &[] },
                 expects_limits: consumer.expects_limits,
                 is_in_line: request.is_in_line,

@@ -11,6 +11,7 @@ use crate::format::time::millis;
 use crate::job::log::Excerpt;
 use crate::job::name::{EntryId, Queue};
 use crate::store::connection::Store;
+use crate::store::fence::Fence;
 use crate::store::scripts::call::script;
 
 script!(RENEW, "allow-oom", "renew");
@@ -19,20 +20,6 @@ script!(NOTE, "allow-oom", "note");
 script!(WRITE_LOGS, "", "write_logs");
 
 const RENEW_BATCH: usize = 1000;
-
-/// With the consumer's name, the proof that a worker holds a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Fence {
-    pub entry: EntryId,
-    pub deliveries: u32,
-}
-
-impl Fence {
-    /// Only the reclaimer raises the delivery count.
-    pub fn crashes(self) -> u32 {
-        self.deliveries.saturating_sub(1)
-    }
-}
 
 /// A worker, as Redis knows it.
 #[derive(Clone, Debug)]
@@ -149,6 +136,7 @@ impl Store {
             "consumer": consumer,
             "entry": fence.entry.to_string(),
             "deliveries": fence.deliveries,
+            "origin": origin,
             "field": note.field(origin),
         });
         let reply: String = NOTE.call(self.keys.stream(queue), &input).arg(value).run(self).await?;

@@ -4,5 +4,6 @@ mod columns;
 pub(crate) mod exchange;
 pub(crate) mod info;
 pub(crate) mod lease;
+pub(crate) mod reclaim;
 pub(crate) mod settlement;
 pub(crate) mod watch;

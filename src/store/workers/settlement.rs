@@ -3,7 +3,6 @@
 use std::mem::discriminant;
 use std::time::Duration;
 
-use super::lease::Fence;
 use crate::format::text::shortened;
 use crate::format::time::millis;
 use crate::job::entry::{Entry, Field};
@@ -15,11 +14,10 @@ use crate::job::outcome::Draft;
 use crate::job::record::{MAX_EARLIER_ERROR, Record};
 use crate::job::state::State;
 use crate::job::verdict::Upstream;
+use crate::store::fence::Fence;
 
 /// An output of this size or more is dropped before Redis runs out of memory.
-const LARGE_OUTPUT: usize = 4096;
-/// A larger payload is left out of the job that `on_dead` adds.
-const MAX_REPORTED_PAYLOAD: usize = 256 << 10;
+const LARGE_OUTPUT: usize = 1024;
 /// What a new child counts for in the size of a call, in bytes.
 const CHILD_WEIGHT: usize = 2048;
 
@@ -27,6 +25,7 @@ const CHILD_WEIGHT: usize = 2048;
 pub(crate) struct Settlement {
     pub fence: Fence,
     pub(crate) step: Step,
+    pub(crate) start: Start,
     /// The bytes that Redis has to take in or copy for it.
     size: usize,
     pub(crate) details: Option<Box<Details>>,
@@ -50,12 +49,27 @@ pub(crate) enum Step {
     HandBack,
 }
 
+/// Whether a job counts for rates and breakers (`upstream.lua`).
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Start {
+    Ran,
+    /// No handler has had it, so it gives back what it was charged.
+    Refunded,
+    /// It was read directly, and was charged nothing.
+    Uncharged,
+}
+
 /// What most successes do without. Those that have it spare Redis from reading their entry.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Details {
     pub origin: Option<EntryId>,
     pub id: Option<String>,
     pub attempts: Option<u32>,
+    pub dedup_ttl: Option<u64>,
+    /// It is to wait after an earlier run.
+    pub is_retrying: bool,
+    /// When its `expires_in` ends, if it is to wait.
+    pub deadline: Option<u64>,
     pub key: Option<String>,
     pub reply_to: Option<String>,
     pub batch: Option<String>,
@@ -78,7 +92,27 @@ pub(crate) struct Details {
 
 impl Settlement {
     pub fn hand_back(fence: Fence) -> Self {
-        Self { fence, step: Step::HandBack, size: 0, details: None }
+        Self { fence, step: Step::HandBack, start: Start::Ran, size: 0, details: None }
+    }
+
+    /// Hands back an entry that no script has seen.
+    pub fn unread(fence: Fence) -> Self {
+        Self { start: Start::Uncharged, ..Self::hand_back(fence) }
+    }
+
+    /// For a job that has not called any upstream.
+    pub fn refunded(self) -> Self {
+        let start = if self.start == Start::Ran { Start::Refunded } else { self.start };
+        Self { start, ..self }
+    }
+
+    pub fn expiring_at(mut self, deadline: Option<u64>) -> Self {
+        if let Some(details) =
+            self.details.as_mut().filter(|_| !matches!(self.step, Step::Succeed { .. }))
+        {
+            details.deadline = deadline;
+        }
+        self
     }
 
     /// `job` is `None` for an entry that is not valid. `entry_size` is in bytes.
@@ -100,8 +134,8 @@ impl Settlement {
                 Details {
                     payload: job
                         .filter(|_| outcome.state == State::Dead)
-                        .filter(|job| job.payload.bytes.len() <= MAX_REPORTED_PAYLOAD)
-                        .map(|job| job.payload.as_member()),
+                        .and_then(|job| job.payload.for_on_dead()),
+                    origin: Some(outcome.entry_id).filter(|origin| *origin != fence.entry),
                     id: Some(outcome.id),
                     attempts: Some(outcome.attempts),
                     record: Some(record.to_json()),
@@ -114,7 +148,12 @@ impl Settlement {
                 });
                 (
                     Step::Park(due),
-                    Details { record: Some(record.to_json()), reason, ..Details::default() },
+                    Details {
+                        record: Some(record.to_json()),
+                        reason,
+                        is_retrying: record.has_setbacks(),
+                        ..Details::default()
+                    },
                 )
             }
             (Next::Suspend { record }, _) => {
@@ -124,7 +163,7 @@ impl Settlement {
         };
         let texts = details.record.iter().chain(&details.payload);
         let size = entry_size + texts.map(String::len).sum::<usize>();
-        Self { fence, step, size, details: Some(Box::new(details)) }
+        Self { fence, step, start: Start::Ran, size, details: Some(Box::new(details)) }
     }
 
     fn success(
@@ -138,6 +177,7 @@ impl Settlement {
             origin: Some(job.origin).filter(|origin| *origin != fence.entry),
             id: job.has_own_id.then(|| job.id.clone()),
             attempts: Some(draft.attempts).filter(|attempts| *attempts != 1),
+            dedup_ttl: job.dedup_ttl.map(millis),
             key: job.key.clone(),
             reply_to: job.reply_to.clone(),
             batch: job.batch.clone(),
@@ -149,7 +189,7 @@ impl Settlement {
         };
         let size = outcome.len() + details.record.as_ref().map_or(0, String::len);
         let details = (details != Details::default()).then(|| Box::new(details));
-        Self { fence, size, step: Step::Succeed { ttl, outcome }, details }
+        Self { fence, size, start: Start::Ran, step: Step::Succeed { ttl, outcome }, details }
     }
 
     /// For a failure: the job waits with this record instead, if the breaker finds the upstream down.
@@ -209,6 +249,10 @@ impl Settlement {
         matches!(self.step, Step::HandBack)
     }
 
+    pub fn has_outcome_to_lose(&self) -> bool {
+        self.start == Start::Ran && !self.is_hand_back()
+    }
+
     pub fn size(&self) -> usize {
         self.size
     }
@@ -216,10 +260,6 @@ impl Settlement {
     /// When the job is to run again, if it is parked.
     pub fn due(&self) -> Option<Due> {
         if let Step::Park(due) = self.step { Some(due) } else { None }
-    }
-
-    pub fn has_follow_ups(&self) -> bool {
-        self.details.as_ref().is_some_and(|details| !details.follow_ups.is_empty())
     }
 
     pub fn has_large_output(&self) -> bool {

@@ -1,14 +1,10 @@
-//! What an idle worker waits on. `lua/modules/wake.lua` says who waits on what.
-
-use std::time::Duration;
+//! What an idle worker waits on. `wake.lua` says who waits on what.
 
 use crate::error::Result;
 use crate::job::name::{EntryId, Queue};
 use crate::store::connection::Store;
+use crate::store::connection::read::BLOCK;
 use crate::store::connection::read::Streams;
-
-/// Well under the timeout of a call, so that silence can be told from a dead connection.
-pub(crate) const BLOCK: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Signal {

@@ -9,8 +9,8 @@ use crate::error::Result;
 use crate::job::journal::{Child, GRAPH, Journal, NewChildren, Slot, Suspension, Writes};
 use crate::job::name::{EntryId, Queue};
 use crate::store::connection::Store;
+use crate::store::fence::Fence;
 use crate::store::scripts::call::{FIRST_ARG, script};
-use crate::store::workers::lease::Fence;
 
 script!(READ_JOURNAL, "no-writes", "read_journal");
 script!(READ_CHILDREN, "no-writes", "read_children");
@@ -37,7 +37,7 @@ pub(crate) enum Delivery {
     JournalIsFull,
 }
 
-/// [`Writes`], as `lua/modules/workflow.lua` takes them.
+/// [`Writes`], as `workflow.lua` takes them.
 #[derive(Serialize)]
 struct PackedWrites<'a> {
     records: &'a [(String, String)],
@@ -54,7 +54,7 @@ struct PackedChildren<'a> {
     lengths: Vec<usize>,
 }
 
-/// A [`Suspension`], as `lua/modules/suspension.lua` takes it.
+/// A [`Suspension`], as `suspension.lua` takes it.
 #[derive(Serialize)]
 pub(crate) struct PackedSuspension<'a> {
     writes: PackedWrites<'a>,

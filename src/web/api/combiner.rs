@@ -1,4 +1,4 @@
-//! Sends the single jobs of many requests to Redis in one call. No job waits for company: a call takes
+//! Sends the single jobs of many requests to Redis in one call. No job waits for others: a call takes
 //! those that arrived during the one before.
 
 use std::collections::HashMap;
@@ -11,6 +11,7 @@ use crate::client::{Client, first_batch};
 use crate::error::{Error, Result};
 use crate::job::entry::Field;
 use crate::job::name::Queue;
+use crate::store::jobs::enqueue::Added;
 
 type Caller = oneshot::Sender<Result<Enqueued>>;
 /// A queue is in the map for as long as a task is sending its jobs.
@@ -51,10 +52,15 @@ impl Combiner {
                 () = all_gone => continue,
             };
             match added {
-                Ok(added) => callers
-                    .into_iter()
-                    .zip(added)
-                    .for_each(|(caller, job)| _ = caller.send(Ok(job))),
+                Ok(Added { jobs: added, conflict }) => {
+                    let answers = added.into_iter().map(Ok).chain(conflict.map(Err));
+                    let mut rest = jobs.into_iter().zip(callers);
+                    answers
+                        .zip(&mut rest)
+                        .for_each(|(answer, (_, caller))| _ = caller.send(answer));
+                    // Those behind a conflict go first in the next call.
+                    self.pending().entry(queue.clone()).or_default().splice(..0, rest);
+                }
                 Err(error) => {
                     callers.into_iter().for_each(|caller| _ = caller.send(Err(error.clone())))
                 }

@@ -13,7 +13,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::access::{Access, Enqueue};
 use super::job_fields::{JobBody, name_the_field};
 use super::json::{Body, Json};
-use super::problem::{Reply, patiently};
+use super::problem::{Problem, Reply, patiently};
 use crate::Enqueued;
 use crate::client::{Client, first_batch};
 use crate::job::entry::Field;
@@ -75,15 +75,15 @@ pub(super) async fn add_job(access: Access<Enqueue, Terms>, trace: Trace, body: 
     let job = check(&api.client, body.parse()?, &trace)?;
     let added = match *query == Terms::default() {
         true => patiently(api.combiner.add(queue, job)).await?,
-        false => patiently(query.apply(&api.client).add(queue, &[job], None)).await?.remove(0),
+        false => patiently(query.apply(&api.client).add(queue, &[job], None)).await?.only()?,
     };
     Ok(created(queue, added))
 }
 
 /// Add many jobs
 ///
-/// Needs the scope `enqueue`. If one job is invalid, none is added. If Redis fails midway, the error's
-/// `added` says how many were.
+/// Needs the scope `enqueue`. If one job is invalid, none is added. If Redis fails midway, or an `id` belongs to
+/// a job with another type or key, the error's `added` says how many were.
 #[utoipa::path(post, path = "/api/v1/queues/{queue}/bulk", tag = "jobs", params(Terms), request_body = NewJobs, responses(
     (status = 200, description = "Each job was added, or is a duplicate.", body = EnqueuedJobs),
 ))]
@@ -98,7 +98,11 @@ pub(super) async fn add_jobs(access: Access<Enqueue, Terms>, trace: Trace, body:
     while added.len() < jobs.len() {
         let some =
             patiently(client.add(&access.queue, first_batch(&jobs[added.len()..]), None)).await;
-        added.extend(some.map_err(|problem| problem.after_adding(added.len()))?);
+        let some = some.map_err(|problem| problem.after_adding(added.len()))?;
+        added.extend(some.jobs);
+        if let Some(conflict) = some.conflict {
+            return Err(Problem::from(conflict).after_adding(added.len()));
+        }
     }
     Ok(Json(EnqueuedJobs { jobs: added }).into_response())
 }

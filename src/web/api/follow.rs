@@ -16,11 +16,14 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::access::{Access, ReadJob};
 use super::json::Json;
-use super::problem::{Problem, Reply};
+use super::problem::{Problem, Reply, patiently};
 use super::seats::Seat;
+use crate::client::check_id;
 use crate::format::time::Span;
+use crate::job::name::EntryId;
+use crate::store::jobs::wait::Standing;
 use crate::web::server::LONGEST_REPLY;
-use crate::{JobInfo, Outcome, State, Status};
+use crate::{Outcome, State, Status};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(25);
 /// Under the minute after which many proxies give up.
@@ -56,8 +59,25 @@ impl JobStatus {
     }
 }
 
-fn status_of(job: &JobInfo) -> Status {
-    Status { state: job.state, progress_json: job.progress_json().map(str::to_owned) }
+/// A job that is being waited for. Its payload is never read.
+enum Job {
+    Ended(Box<Outcome>),
+    Unfinished(EntryId, Status),
+}
+
+impl<Q> Access<ReadJob, Q> {
+    /// `origin` is that of the job which an earlier look has found.
+    async fn look(&self, origin: Option<EntryId>) -> Reply<Job> {
+        let (id, entry) = self.job();
+        check_id(id)?;
+        match patiently(self.api.client.store.standing(&self.queue, (id, entry.or(origin)), None))
+            .await?
+        {
+            Standing::Ended(outcome) => Ok(Job::Ended(outcome)),
+            Standing::Unfinished(origin, status) => Ok(Job::Unfinished(origin, status)),
+            Standing::Unknown | Standing::Gone => Err(self.missing().await),
+        }
+    }
 }
 
 /// Wait for a job's outcome
@@ -72,29 +92,30 @@ pub(super) async fn wait_for_outcome(access: Access<ReadJob, Wait>) -> Reply {
     if wait > MAX_WAIT {
         return Err(Problem::invalid("wait", "must be at most 55s"));
     }
-    let (_, mut job) = access.locate().await?;
-    if job.outcome.is_none() && !wait.is_zero() {
+    let mut job = access.look(None).await?;
+    if let Job::Unfinished(origin, _) = job
+        && !wait.is_zero()
+    {
         let _seat = access.api.seats.take(access.caller.job_token.as_ref())?;
-        // The payload is not held during the wait.
-        job.fields = Vec::new();
-        let waited = timeout(wait, access.api.client.wait(access.queue.as_str(), &job.id)).await;
+        let waiting = access.api.client.wait_on(&access.queue, (access.job().0, Some(origin)));
+        let waited = timeout(wait, waiting).await;
         if !access.still_holds() {
             return Err(Problem::new(
                 StatusCode::UNAUTHORIZED,
                 "the token has expired, or been removed",
             ));
         }
-        match waited {
-            Ok(Ok(outcome)) => job.outcome = Some(outcome),
+        job = match waited {
+            Ok(Ok(outcome)) => Job::Ended(Box::new(outcome)),
             // A job that is gone gets its 404 here.
-            Ok(Err(error)) => return access.locate().await.and(Err(error.into())),
-            Err(_) => job = access.locate().await?.1,
-        }
+            Ok(Err(error)) => return access.look(Some(origin)).await.and(Err(error.into())),
+            Err(_) => access.look(Some(origin)).await?,
+        };
     }
-    Ok(match job.outcome.take() {
-        Some(outcome) => Json(access.shown(outcome)).into_response(),
-        None => {
-            (StatusCode::ACCEPTED, Json(JobStatus::new(&job.id, &status_of(&job)))).into_response()
+    Ok(match job {
+        Job::Ended(outcome) => Json(access.shown(*outcome)).into_response(),
+        Job::Unfinished(_, status) => {
+            (StatusCode::ACCEPTED, Json(JobStatus::new(&access.id, &status))).into_response()
         }
     })
 }
@@ -131,17 +152,17 @@ pub(super) async fn follow_job(access: Access<ReadJob>, headers: HeaderMap) -> R
 
 /// Also gives a follower, unless the job has ended.
 async fn first_event(access: Access<ReadJob>) -> Reply<(Event, Option<Follower>)> {
-    let (found_by, mut job) = access.locate().await?;
-    if let Some(outcome) = job.outcome.take() {
-        return Ok((last_event(access.shown(outcome)), None));
-    }
-    let follower = Follower::new(access, &found_by, &job)?;
-    Ok((follower.status_event(), Some(follower)))
+    Ok(match access.look(None).await? {
+        Job::Ended(outcome) => (last_event(access.shown(*outcome)), None),
+        Job::Unfinished(origin, status) => {
+            let follower = Follower::new(access, origin, status)?;
+            (follower.status_event(), Some(follower))
+        }
+    })
 }
 
 struct Follower {
     access: Access<ReadJob>,
-    id: String,
     status: Status,
     polls: watch::Receiver<Option<Status>>,
     outcome: BoxFuture<'static, crate::Result<Outcome>>,
@@ -150,14 +171,14 @@ struct Follower {
 }
 
 impl Follower {
-    fn new(access: Access<ReadJob>, found_by: &str, job: &JobInfo) -> Reply<Self> {
-        let (api, queue, id) = (access.api.clone(), access.queue.clone(), job.id.clone());
+    fn new(access: Access<ReadJob>, origin: EntryId, status: Status) -> Reply<Self> {
+        let (api, queue, id) =
+            (access.api.clone(), access.queue.clone(), access.job().0.to_owned());
         Ok(Self {
             _seat: api.seats.take(access.caller.job_token.as_ref())?,
-            polls: api.poller.watch(&queue, found_by),
-            outcome: async move { api.client.wait(queue.as_str(), &id).await }.boxed(),
-            id: job.id.clone(),
-            status: status_of(job),
+            polls: api.poller.watch(&queue, &origin.to_string()),
+            outcome: async move { api.client.wait_on(&queue, (&id, Some(origin))).await }.boxed(),
+            status,
             started: Instant::now(),
             access,
         })
@@ -186,7 +207,7 @@ impl Follower {
     }
 
     fn status_event(&self) -> Event {
-        event("status", &JobStatus::new(&self.id, &self.status))
+        event("status", &JobStatus::new(&self.access.id, &self.status))
     }
 }
 

@@ -14,7 +14,7 @@ use utoipa::{PartialSchema, ToSchema};
 use super::json::present;
 use super::problem::{Problem, Reply};
 use crate::error::Error;
-use crate::job::entry::{Field, reserved_index, reserved_value};
+use crate::job::entry::{DEDUP_TTL, Field, reserved_index, reserved_value};
 use crate::job::new::NewJob;
 use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 
@@ -73,7 +73,8 @@ pub(super) struct JobBody {
     payload_base64: Option<String>,
     /// `msgpack`, if that is what `payload_base64` holds.
     encoding: Option<Text>,
-    /// A job with the id of an unfinished or recently successful one is not added again.
+    /// A job with the id of an unfinished or recently successful one is not added again. If that has another
+    /// type or key, the answer is 409.
     id: Option<Text>,
     /// Picks the handler.
     r#type: Option<Text>,
@@ -94,6 +95,9 @@ pub(super) struct JobBody {
     /// Take the place of a job with this `id` that has not started.
     #[serde(rename = "ackline.replace")]
     replace: Option<Flag>,
+    /// For how long after its success the `id` makes duplicates. With `0s`, only until it has finished.
+    #[serde(rename = "ackline.dedup_ttl")]
+    dedup_ttl: Option<Text>,
     /// Overrides the handler's number of attempts.
     max_attempts: Option<Text>,
     /// Overrides the handler's timeout, such as `5m`.
@@ -152,6 +156,7 @@ impl JobBody {
             (DEBOUNCE, self.debounce),
             (MAX_WAIT, self.max_wait),
             (REPLACE, self.replace.map(Flag::into_text)),
+            (DEDUP_TTL, self.dedup_ttl),
             ("max_attempts", self.max_attempts),
             ("timeout", self.timeout),
             ("reply_to", self.reply_to),

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use super::tokens::{Fingerprint, Grant, Tokens};
+use crate::job::name::EntryId;
 
 const PREFIX: &str = "job.";
 
@@ -19,16 +20,25 @@ pub(super) struct JobToken {
     signer: Fingerprint,
     pub queue: String,
     pub id: String,
+    /// The id under which its job is stored, which differs for a conflict, and the job's entry id.
+    pub job: (String, EntryId),
     /// In Unix milliseconds.
     pub expires_at: u64,
 }
 
 impl JobToken {
-    pub fn new(signer: &Grant, queue: &str, id: &str, life_ms: u64) -> Self {
+    pub fn new(
+        signer: &Grant,
+        queue: &str,
+        id: &str,
+        job: (String, EntryId),
+        life_ms: u64,
+    ) -> Self {
         Self {
             signer: signer.fingerprint(),
             queue: queue.to_owned(),
             id: id.to_owned(),
+            job,
             expires_at: now() + life_ms,
         }
     }

@@ -18,10 +18,11 @@ use super::lists::{self, Listed};
 use super::problem::{Problem, Reply, patiently};
 use super::tokens::MIN_SIGNING_LENGTH;
 use crate::admin::unknown_job;
+use crate::client::check_id;
 use crate::format::time::{Span, millis, rfc3339};
-use crate::{
-    Cancellation, Enqueued, Explanation, JobInfo, JobSummary, LogLine, Outcome, Setback, State,
-};
+use crate::job::name::EntryId;
+use crate::store::jobs::wait::Standing;
+use crate::{Cancellation, Enqueued, Explanation, JobSummary, LogLine, Outcome, Setback, State};
 
 const TOKEN_LIFE: Duration = Duration::from_secs(15 * 60);
 const MAX_TOKEN_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -30,6 +31,8 @@ const MAX_TOKEN_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Serialize, ToSchema)]
 pub(super) struct Job {
     id: String,
+    /// It tells apart jobs that have had the same id.
+    entry_id: Option<String>,
     state: State,
     r#type: Option<String>,
     key: Option<String>,
@@ -70,21 +73,23 @@ pub(super) struct Job {
 }
 
 impl<Q> Access<ReadJob, Q> {
-    /// Gives the id that finds the job, and the job with only the start of its large fields.
-    pub async fn locate(&self) -> Reply<(String, JobInfo)> {
-        let found = patiently(self.api.admin.locate(self.queue.as_str(), &self.id)).await?;
-        match found {
-            Some(found) => Ok(found),
-            None => Err(self.api.admin.missing(self.queue.as_str(), &self.id).await.into()),
+    /// The job's id, and for a job token which of that id's jobs.
+    pub fn job(&self) -> (&str, Option<EntryId>) {
+        match &self.caller.job_token {
+            Some(JobToken { job: (id, entry), .. }) => (id, Some(*entry)),
+            None => (&self.id, None),
         }
     }
 
-    /// As much of an outcome as the caller may see.
+    pub async fn missing(&self) -> Problem {
+        self.api.admin.missing(self.queue.as_str(), &self.id).await.into()
+    }
+
+    /// As much of an outcome as the caller may see. An error can hold anything, such as a database's URL.
     pub fn shown(&self, mut outcome: Outcome) -> Outcome {
         if self.caller.job_token.is_some() {
             outcome.worker = None;
-            // A stack trace follows the first line.
-            outcome.error = outcome.error.and_then(|error| error.lines().next().map(str::to_owned));
+            outcome.error = outcome.error.map(|_| "the job did not succeed".to_owned());
         }
         outcome
     }
@@ -95,17 +100,19 @@ impl<Q> Access<ReadJob, Q> {
 /// Needs the scope `read`, or a token for this job.
 #[utoipa::path(get, path = "/api/v1/queues/{queue}/jobs/{id}", tag = "jobs", responses((status = 200, description = "The job, in any state.", body = Job)))]
 pub(super) async fn get_job(access: Access<ReadJob>) -> Reply<Json<Job>> {
-    let ((id, mut job), sees_all) = (access.locate().await?, access.caller.job_token.is_none());
-    if sees_all && job.size_of_cut_fields() > 0 {
-        let whole = patiently(access.api.admin.job(access.queue.as_str(), &id)).await?;
-        job = whole.ok_or_else(|| unknown_job(access.queue.as_str(), &id))?;
-    }
+    let (admin, sees_all) = (&access.api.admin, access.caller.job_token.is_none());
+    let found = match sees_all {
+        true => patiently(admin.job(access.queue.as_str(), &access.id)).await?,
+        false => patiently(admin.preview_of(access.queue.as_str(), access.job())).await?,
+    };
+    let Some(job) = found else { return Err(access.missing().await) };
     let mut contents = if sees_all { Contents::new(&job.fields) } else { Contents::default() };
     contents.options.retain(|name, _| !matches!(name.as_str(), "id" | "type" | "key"));
     Ok(Json(Job {
         key: job.key(),
         progress: job.progress_json().and_then(|json| RawValue::from_string(json.to_owned()).ok()),
         id: job.id,
+        entry_id: job.entry_id,
         state: job.state,
         r#type: job.job_type,
         attempts: job.attempts,
@@ -180,8 +187,7 @@ pub(super) async fn explain_job(
 /// What a cancel did.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Cancelled {
-    /// `cancelled`; `stopping` if it is running; or `marked` if no job with that id has been seen, and a
-    /// waiting entry that has it will not run.
+    /// `cancelled`, or `stopping` if it is running.
     result: &'static str,
 }
 
@@ -198,14 +204,13 @@ pub(super) async fn cancel_job(Access { api, queue, id, .. }: Access<Change>) ->
             (StatusCode::OK, "cancelled")
         }
         Cancellation::Stopping => (StatusCode::ACCEPTED, "stopping"),
-        Cancellation::Marked => (StatusCode::ACCEPTED, "marked"),
         Cancellation::Ended(state) => {
             return Err(Problem::new(
                 StatusCode::CONFLICT,
                 format!("job {id} has already ended as {state}"),
             ));
         }
-        Cancellation::Unknown => return Err(unknown_job(queue.as_str(), &id).into()),
+        _ => return Err(unknown_job(queue.as_str(), &id).into()),
     };
     Ok((status, Json(Cancelled { result })).into_response())
 }
@@ -252,6 +257,9 @@ pub(super) struct TokenLife {
     /// How long the token lasts: up to `24h`, and `15m` by default.
     #[param(value_type = Option<String>, example = "15m")]
     expires_in: Option<Span>,
+    /// The entry id that its producer got. Without that, the token is for the newest job with this id.
+    #[param(value_type = Option<String>, pattern = "^[0-9]+-[0-9]+$")]
+    entry_id: Option<EntryId>,
 }
 
 /// A token that can only get, wait for and follow one job.
@@ -263,10 +271,10 @@ pub(super) struct IssuedToken {
 
 /// Make a token for one job
 ///
-/// Needs the scope `read`. The job need not exist yet.
+/// Needs the scope `read`. The token belongs to one job, and never reads a later job with the same id.
 #[utoipa::path(post, path = "/api/v1/queues/{queue}/jobs/{id}/token", tag = "jobs", params(TokenLife), responses((status = 200, description = "A token to give to a browser.", body = IssuedToken)))]
 pub(super) async fn create_job_token(
-    Access { caller, queue, id, query, .. }: Access<Read, TokenLife>,
+    Access { api, caller, queue, id, query, .. }: Access<Read, TokenLife>,
 ) -> Reply<Json<IssuedToken>> {
     let life = query.expires_in.map_or(TOKEN_LIFE, |span| span.0);
     if life.is_zero() || life > MAX_TOKEN_LIFE {
@@ -277,7 +285,19 @@ pub(super) async fn create_job_token(
             "only a token of {MIN_SIGNING_LENGTH} characters or more can make job tokens, since a shorter one could be guessed from them"
         )));
     }
-    let token = JobToken::new(&caller.grant, queue.as_str(), &id, millis(life));
+    check_id(&id)?;
+    let (own_id, entry) =
+        match patiently(api.client.store.standing(&queue, (&id, query.entry_id), None)).await? {
+            Standing::Unfinished(origin, _) => (id.clone(), Some(origin)),
+            Standing::Ended(outcome) => {
+                (outcome.id, outcome.entry_id.and_then(|text| EntryId::parse(text.as_bytes())))
+            }
+            Standing::Unknown | Standing::Gone => {
+                return Err(api.admin.missing(queue.as_str(), &id).await.into());
+            }
+        };
+    let job = (own_id, query.entry_id.or(entry).unwrap_or_default());
+    let token = JobToken::new(&caller.grant, queue.as_str(), &id, job, millis(life));
     Ok(Json(IssuedToken {
         token: token.sign(&caller.grant),
         expires_at: rfc3339(token.expires_at),

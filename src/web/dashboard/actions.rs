@@ -12,7 +12,6 @@ use super::questions::question;
 use super::{pages, schedule_edit};
 use crate::admin::{Admin, Running, unknown_job, unknown_schedule};
 use crate::error::{Error, Result};
-use crate::format::text::jobs;
 use crate::job::limits::Override;
 use crate::job::rate::Rate;
 use crate::store::jobs::control::Cancellation;
@@ -70,40 +69,6 @@ pub(super) async fn answer(
     )
 }
 
-/// What the page after an action says. It is put together here, so that a link cannot make it say
-/// anything else.
-pub(super) fn news(params: &Params) -> Option<String> {
-    let number = |name| params.get(name).parse().unwrap_or(0);
-    let said = match params.get("done") {
-        "paused" => "The queue is paused. Running jobs continue.",
-        "resumed" => "The queue is resumed.",
-        "key_paused" => "The key is paused. Its running jobs continue.",
-        "key_resumed" => "The key is resumed.",
-        "limited" => "The limits now apply to every worker.",
-        "hastened" => "The job is back in the queue.",
-        "step_retried" => "The step is back in its queue.",
-        "cancelled" => "The job is cancelled.",
-        "stopping" => "Its worker stops the job within a heartbeat.",
-        "marked" => "The job will be cancelled when a worker reaches it.",
-        "deleted" => "The job is deleted.",
-        "copied" => "This is a copy of the job, with an id of its own.",
-        "saved" => "The schedule is saved.",
-        "stopped" => "The schedule is paused.",
-        "restarted" => "The schedule is resumed.",
-        "removed" => "The schedule is deleted.",
-        "dropped" => "The queue is deleted.",
-        "cleared" => &format!("Cancelled {}.", jobs(number("count"))),
-        "spared" => &format!("Cancelled {}. Running jobs continue.", jobs(number("count"))),
-        "retried" => &format!("Retried {}.", jobs(number("count"))),
-        "purged" => &format!("Purged {}.", jobs(number("count"))),
-        _ => return None,
-    };
-    Some(match number("skipped") {
-        0 => said.to_owned(),
-        skipped => format!("{said} Skipped {}; the log says why.", jobs(skipped)),
-    })
-}
-
 async fn act(admin: &Admin, form: &Params) -> Result<Done> {
     let (queue, id, filter) =
         (form.get("queue"), form.optional("entry").unwrap_or(form.get("id")), form.filter());
@@ -144,11 +109,10 @@ async fn act(admin: &Admin, form: &Params) -> Result<Done> {
         "cancel" => match admin.cancel(queue, id).await? {
             Cancellation::Cancelled => done("job", "cancelled"),
             Cancellation::Stopping => done("job", "stopping"),
-            Cancellation::Marked => done("job", "marked"),
             Cancellation::Ended(state) => {
                 return Err(Error::conflict(format!("job {id} has already ended as {state}")));
             }
-            Cancellation::Unknown => return Err(unknown_job(queue, id)),
+            _ => return Err(unknown_job(queue, id)),
         },
         "rerun" => Done { added: Some(admin.rerun(queue, id).await?.id), ..done("job", "copied") },
         "clear_queue" => {

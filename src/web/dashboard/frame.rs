@@ -6,7 +6,7 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::params::Params;
 use super::widgets::{empty, text};
-use super::{Options, actions};
+use super::{Options, news};
 use crate::error::{Error, ErrorKind};
 
 const SECTIONS: [(&str, &str); 4] = [
@@ -93,7 +93,7 @@ pub(super) fn render(page: Page, params: &Params, options: &Options) -> Response
                 }
                 main #main tabindex="-1" {
                     p #stale.notice.bad role="alert" hidden { "Updates have stopped, so this may be out of date. Trying again." }
-                    @if let Some(news) = actions::news(params) { p.notice role="status" { (news) } }
+                    @if let Some(news) = news::news(params) { p.notice role="status" { (news) } }
                     (page.body)
                 }
                 footer { "Ackline " (env!("CARGO_PKG_VERSION")) }

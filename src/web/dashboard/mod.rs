@@ -7,6 +7,7 @@ mod actions;
 mod chart;
 mod frame;
 mod guard;
+mod news;
 mod pages;
 mod params;
 mod questions;

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use crate::job::name::EntryId;
 use crate::job::verdict::Stop;
+use crate::store::fence::Fence;
 use crate::store::workers::exchange::{Report, Request};
-use crate::store::workers::lease::{Beat, Fence, Renewal};
+use crate::store::workers::lease::{Beat, Renewal};
 use crate::store::workers::settlement::Settlement;
 
 /// A partition is one stream with its keys. Each queue has one, numbered in the worker's order.

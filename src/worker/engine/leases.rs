@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use super::events::{Delivery, RunId};
 use crate::job::name::EntryId;
 use crate::job::verdict::Stop;
-use crate::store::workers::lease::{Fence, Renewal};
+use crate::store::fence::Fence;
+use crate::store::workers::lease::Renewal;
 use crate::store::workers::settlement::Settlement;
 
 /// Counts what has happened to a partition's leases. A fence is not enough to tell two of them apart,

@@ -7,8 +7,9 @@ use super::exchanges::{Exchanges, Flight};
 use super::leases::{Arrival, Leases, Serial, Stops};
 use super::pace::{BATCH_BYTES, BATCH_JOBS, Fetched, Pace};
 use crate::job::name::EntryId;
+use crate::store::fence::Fence;
 use crate::store::workers::exchange::{Fetch, Gate, Report, Request, Suspects, Take};
-use crate::store::workers::lease::{Beat, Fence, Renewal};
+use crate::store::workers::lease::{Beat, Renewal};
 use crate::store::workers::settlement::Settlement;
 
 /// What the worker has free for a fetch.
@@ -35,8 +36,6 @@ pub(super) struct Partition<J> {
     leases: Leases<J>,
     exchanges: Exchanges,
     pace: Pace,
-    /// Jobs that were taken and did not start, and whose charge on the rate is not yet given back.
-    unstarted: u32,
     /// Set while the worker is in the line of idle workers.
     is_watcher: Option<bool>,
     gate: Option<Gate>,
@@ -55,7 +54,6 @@ impl<J> Partition<J> {
             leases: Leases::new(),
             exchanges: Exchanges::default(),
             pace: Pace::new(),
-            unstarted: 0,
             is_watcher: None,
             gate: None,
             is_shared: false,
@@ -116,8 +114,7 @@ impl<J> Partition<J> {
 
     /// For a job that was taken and does not start. Gives whether that makes room under a limit.
     pub fn set_aside(&mut self, settlement: Settlement) -> bool {
-        self.unstarted += 1;
-        self.leases.settle(settlement);
+        self.leases.settle(settlement.refunded());
         self.gate.is_some()
     }
 
@@ -145,7 +142,6 @@ impl<J> Partition<J> {
         let request = Request {
             epoch: self.exchanges.epoch(),
             take,
-            unstarted: std::mem::take(&mut self.unstarted),
             is_in_line: self.is_in_line(),
             is_shared: self.is_shared,
         };

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::events::{Action, PartitionId, RunId};
 use crate::job::verdict::Stop;
+use crate::store::fence::Fence;
 use crate::store::workers::exchange::Suspects;
-use crate::store::workers::lease::Fence;
 
 /// A task that is still there this long after being aborted is blocking its thread.
 const ABORT_WAIT: Duration = Duration::from_millis(200);
@@ -23,7 +23,7 @@ pub(super) struct Occupant {
     pub kill_after: Duration,
 }
 
-struct Run {
+struct TimedRun {
     occupant: Occupant,
     stage: Stage,
     stop: Option<Stop>,
@@ -44,7 +44,7 @@ pub(super) struct Slots {
     capacity: usize,
     max_bytes: usize,
     bytes: usize,
-    runs: FxHashMap<RunId, Run>,
+    runs: FxHashMap<RunId, TimedRun>,
     deadlines: BTreeSet<(Instant, RunId)>,
     suspects: BTreeMap<RunId, u32>,
     started: u64,
@@ -102,7 +102,7 @@ impl Slots {
         self.bytes += occupant.size;
         self.suspects.extend(occupant.group.map(|group| (id, group)));
         self.deadlines.insert((deadline, id));
-        self.runs.insert(id, Run { occupant, stage: Stage::Running, stop: None, deadline });
+        self.runs.insert(id, TimedRun { occupant, stage: Stage::Running, stop: None, deadline });
         id
     }
 

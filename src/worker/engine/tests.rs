@@ -7,8 +7,9 @@ use super::machine::Engine;
 use crate::job::name::EntryId;
 use crate::job::next::Next;
 use crate::job::verdict::Stop;
+use crate::store::fence::Fence;
 use crate::store::workers::exchange::{Report, Request, Take};
-use crate::store::workers::lease::{Beat, Fence, Renewal};
+use crate::store::workers::lease::{Beat, Renewal};
 use crate::store::workers::settlement::Settlement;
 
 const SECOND: Duration = Duration::from_secs(1);

@@ -24,10 +24,16 @@ async fn a_payload_arrives_as_it_was_sent_and_the_same_id_adds_no_second_job() {
     );
     let response = api.request("POST jobs").body(format!("\u{feff}{job}")).send().await.unwrap();
     assert_eq!(response.status(), 201);
-    let path = response.headers()["location"].to_str().unwrap().strip_prefix("/api/v1").unwrap();
+    let path = response.headers()["location"]
+        .to_str()
+        .unwrap()
+        .strip_prefix("/api/v1")
+        .unwrap()
+        .to_owned();
+    let first: serde_json::Value = serde_json::from_str(&response.text().await.unwrap()).unwrap();
     assert_eq!(
         api.expect(200, "POST jobs", &job).await,
-        json!({"id": "a/b ?#%é", "duplicate": true})
+        json!({"id": "a/b ?#%é", "entry_id": first["entry_id"], "duplicate": true})
     );
 
     let (_, shown) = send(api.request(&format!("GET {path}"))).await;
@@ -163,7 +169,10 @@ async fn each_of_many_requests_gets_its_own_job_and_a_list_has_them_all_in_order
         .collect();
     let added = api.expect(200, "POST bulk", &json!({"jobs": jobs}).to_string()).await;
     for (number, job) in added["jobs"].as_array().unwrap().iter().enumerate() {
-        assert_eq!(*job, json!({"id": jobs[number]["id"], "duplicate": number >= 1100}));
+        assert_eq!(
+            *job,
+            json!({"id": jobs[number]["id"], "entry_id": added["jobs"][number % 1100]["entry_id"], "duplicate": number >= 1100})
+        );
     }
     let (mut listed, mut cursor) = (Vec::new(), Some(String::new()));
     while let Some(query) = cursor {

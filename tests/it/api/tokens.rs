@@ -20,6 +20,7 @@ async fn job_token(api: &Api, signer: &str, id: &str, life: &str) -> String {
 async fn every_route_in_the_document_checks_the_token_its_scope_and_its_queues() {
     let rig = Rig::start().await;
     rig.write("tokens", FILE);
+    rig.xadd(&[("id", "x")]).await;
     let api = Api::start(&rig, "--api-token-file tokens").await;
     let (document, for_job) =
         (api.expect(200, "GET /openapi.json", "").await, job_token(&api, TOKEN, "x", "1h").await);
@@ -146,7 +147,7 @@ async fn a_job_token_reads_its_job_without_the_private_parts_on_any_replica_unti
 
     let of_other = job_token(&api, TOKEN, "y", "1h").await;
     assert_has(rig.death("y").await, "private");
-    assert_has(get("jobs/y", &of_other).await.1, r#"Error: no","#);
+    assert_has(get("jobs/y", &of_other).await.1, r#""error":"the job did not succeed""#);
     let spliced =
         format!("{}.{}", of_other.rsplit_once('.').unwrap().0, token.rsplit_once('.').unwrap().1);
     assert_eq!([get("jobs/y", &spliced).await.0, get("jobs/y", TOKEN).await.0], [401, 401]);

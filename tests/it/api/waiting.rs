@@ -121,8 +121,10 @@ async fn a_thousand_clients_wait_on_twenty_queues_over_a_few_connections_to_redi
         streams.push(Events::open(get(number, "events")).await);
     }
     until("all to wait", async || {
-        let keys: Vec<String> = rig.redis(&["KEYS", "ackline:*waiters:*"]).await;
-        keys.len() == 1000
+        let count = async |number| {
+            rig.redis::<u64>(("ZCARD", format!("ackline:{{q{number}}}:waiters"))).await
+        };
+        join_all((0..20).map(count)).await == [50; 20]
     })
     .await;
     let connections = rig.statistic("connected_clients:").await;

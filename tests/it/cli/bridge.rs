@@ -94,8 +94,8 @@ async fn the_hash_gets_the_old_shape_even_if_the_bridge_was_away_and_only_its_ow
     first.kill();
     let script = r#"grep -q bad && { echo '"no"' >&2; exit 65; }; echo '{"token":1.10}'"#;
     rig.worker("--stop-when-empty --result-ttl 0", script).exit().await.ok();
-    let outbox: Vec<String> = rig.redis(&["KEYS", "*:bridge:*"]).await;
-    assert_eq!(rig.redis::<i64>(&["TTL", &outbox[0]]).await, -1);
+    let owed: Vec<String> = rig.redis(&["KEYS", "*:bridge:*"]).await;
+    assert_eq!(rig.redis::<i64>(&["TTL", &owed[0]]).await, -1);
 
     let second = start("1h");
     let shape = regex::Regex::new(

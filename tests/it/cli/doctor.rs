@@ -86,8 +86,8 @@ async fn near_misses_idle_queues_and_overdue_jobs_are_found() {
     rig.xadd(&[("delay", "1h"), ("id", "late")]).await;
     rig.worker("--stop-when-empty", "cat").exit().await.ok();
     assert_eq!(faults(&rig, "", 0).await, "", "a job that is not due needs no worker");
-    let origin: String = rig.redis(&["HGET", "ackline:{q}:ids", "late"]).await;
-    rig.redis::<()>(("ZADD", "ackline:{q}:scheduled", rig.now().await - 30_000, origin)).await;
+    let origin = rig.admin.job("q", "late").await.unwrap().unwrap().entry_id;
+    rig.redis::<()>(("ZADD", "ackline:{q}:in:scheduled", rig.now().await - 30_000, origin)).await;
     for (key, entry) in [
         ("ackline:emails", "*"),
         ("laravel_ackline:{mail}", "*"),

@@ -23,16 +23,14 @@ async fn as_user(rig: &Rig) -> String {
 #[test]
 fn the_manual_lists_exactly_the_commands_that_the_code_uses() {
     let store = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src/store");
-    let files = ["", "lua", "lua/modules", "../../migrations"]
-        .into_iter()
-        .flat_map(|folder| store.join(folder).read_dir().unwrap());
+    let files = [store.join("../../migrations"), store].into_iter().flat_map(walkdir::WalkDir::new);
     let source: String =
         files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();
     let commands = regex::Regex::new(r#"(?:cmd\(|call[(,] ?|try\()['"]([A-Z]+)"#).unwrap();
     let mut used: BTreeSet<String> =
         commands.captures_iter(&source).map(|found| found[1].to_lowercase()).collect();
-    // The last release needs the first two, and may share the user. The others are not named in that way.
-    used.extend(["unwatch", "lrem", "select", "rpop", "evalsha"].map(String::from));
+    // These are not named in that way.
+    used.extend(["select", "lpop", "rpop", "evalsha"].map(String::from));
     // A Sentinel has users of its own, and logging in needs no right.
     used.retain(|command| command != "sentinel" && command != "auth");
     let listed = regex::Regex::new(r"[ `]\+([a-z-]+)")

@@ -3,7 +3,7 @@
 use ackline::{Cancellation, State};
 
 use crate::support::process::state_of;
-use crate::support::{GATED, QUEUE, Rig, assert_has, until};
+use crate::support::{GATED, QUEUE, Rig, assert_has};
 
 #[tokio::test]
 async fn a_job_can_be_cancelled_in_every_unfinished_state() {
@@ -42,19 +42,15 @@ async fn a_job_can_be_cancelled_in_every_unfinished_state() {
 }
 
 #[tokio::test]
-async fn an_id_that_is_not_seen_yet_is_marked_and_a_later_job_with_it_runs() {
+async fn an_entry_that_no_worker_has_read_is_cancelled_by_its_id_and_a_later_job_with_it_runs() {
     let rig = Rig::start().await;
     rig.xadd(&[("id", "a"), ("payload", "first")]).await;
-    assert_has(rig.run("job cancel q a").await.ok().stdout, "that job will not run");
+    assert_has(rig.run("job cancel q a").await.ok().stdout, "Cancelled.");
     let _worker = rig.worker("--lease 1s", "cat >> runs");
     assert_eq!(rig.outcome("a").await["state"], "cancelled");
     rig.xadd(&[("id", "a"), ("payload", "second")]).await;
     rig.audit().await;
     assert_eq!(rig.lines("runs"), ["second"]);
-    until("the mark to be pruned", async || {
-        !rig.redis::<bool>(&["EXISTS", "ackline:{q}:marks"]).await
-    })
-    .await;
 }
 
 #[tokio::test]
@@ -102,7 +98,7 @@ async fn an_id_that_was_cancelled_before_any_worker_read_it_can_be_used_again() 
     let rig = Rig::start().await;
     for id in ["by-client", "by-xadd", "twice"] {
         rig.xadd(&[("id", id), ("payload", "1")]).await;
-        assert!(matches!(rig.admin.cancel(QUEUE, id).await.unwrap(), Cancellation::Marked));
+        assert!(matches!(rig.admin.cancel(QUEUE, id).await.unwrap(), Cancellation::Cancelled));
     }
     rig.run("enqueue q 2 --id by-client").await.ok();
     rig.accept("by-client");

@@ -83,7 +83,7 @@ async fn a_dead_job_stays_dead_while_another_job_has_its_id() {
     let rig = Rig::start().await;
     rig.xadd(&[("id", "a")]).await;
     rig.worker("--stop-when-empty", "exit 65").exit().await.ok();
-    rig.run("enqueue q --id a").await.ok();
+    rig.run("enqueue q --id a --type other").await.ok();
     rig.run("dead retry q a").await.failed(1, "a job with the same id is unfinished");
     assert_eq!((rig.counts().await.dead, rig.counts().await.waiting), (1, 1));
 }

@@ -26,7 +26,8 @@ async fn a_burst_runs_once_with_its_last_payload_and_everyone_gets_that_outcome(
     rig.xadd(&[("after_batch", "b"), ("id", "callback")]).await;
     rig.wait_state("callback", State::Held).await;
 
-    let (began, last) = (rig.now().await, NewJob::raw("300").id(rig.accept("x")).batch("b"));
+    let (began, last) =
+        (rig.now().await, NewJob::raw("300").id(rig.accept("x")).key("k").batch("b"));
     let last = rig.client.enqueue(QUEUE, last.debounce(Duration::from_millis(300))).await.unwrap();
     let outcome = within("the outcome", rig.client.wait(QUEUE, "x")).await.unwrap();
     assert_eq!((last.duplicate, outcome.output_json()), (false, "300"));
@@ -40,13 +41,14 @@ async fn a_burst_runs_once_with_its_last_payload_and_everyone_gets_that_outcome(
 }
 
 #[tokio::test]
-async fn an_entry_after_the_start_or_the_success_makes_a_new_run() {
+async fn an_entry_after_the_start_or_the_success_makes_a_new_run_that_overlaps_none() {
     let rig = Rig::start().await;
     let _worker = rig.worker("", GATED);
-    for (runs, payload) in [(1, "1"), (2, "2")] {
-        rig.xadd_all([entry(payload, &[("Ackline.Debounce", "10ms")])]).await;
-        rig.wait_lines("runs", runs).await;
-    }
+    rig.xadd_all([entry(1, &[("Ackline.Debounce", "10ms")])]).await;
+    rig.wait_lines("runs", 1).await;
+    rig.xadd_all([entry(2, &[("Ackline.Debounce", "10ms")])]).await;
+    until("it to be held", async || rig.counts().await.held == 1).await;
+    assert_eq!(rig.lines("runs").len(), 1);
     rig.write("go", "");
     rig.wait_total("succeeded", 2).await;
     rig.run("enqueue q 3 --id x --debounce 10ms").await.ok();
@@ -100,7 +102,7 @@ async fn a_delayed_job_is_replaced_even_while_another_worker_is_setting_it_aside
     rig.xadd_all([entry(1, &[("delay", "1h")])]).await;
     rig.redis::<()>(&["XGROUP", "CREATE", STREAM, "workers", "0"]).await;
     rig.redis::<()>(&["XREADGROUP", "GROUP", "workers", "gone", "STREAMS", STREAM, ">"]).await;
-    rig.redis::<()>(("HSET", format!("{STREAM}:state"), "admitted", "0-0")).await;
+    rig.redis::<()>(("HSET", format!("{STREAM}:runtime"), "admitted", "0-0")).await;
     rig.xadd_all([entry(2, &[("delay", "1h"), ("ackline.replace", "true")])]).await;
     let _worker = rig.worker("--lease 1s", RECORD);
     rig.wait_total("superseded", 1).await;
@@ -131,7 +133,7 @@ async fn a_run_that_has_a_successor_leaves_the_outcome_to_it() {
     rig.xadd_all([entry(1, &[])]).await;
     rig.wait_lines("runs", 1).await;
     rig.xadd_all([entry(2, &[("ackline.debounce", "1h")])]).await;
-    rig.wait_state("x", State::Scheduled).await;
+    until("it to be scheduled", async || rig.counts().await.scheduled == 1).await;
     rig.write("go", "");
     rig.wait_total("succeeded", 1).await;
     assert_eq!(rig.result("x").await, None);

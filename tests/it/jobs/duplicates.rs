@@ -95,7 +95,7 @@ async fn a_death_frees_the_id_but_not_for_entries_that_came_before_it() {
 async fn the_client_reports_duplicates_at_once_and_an_earlier_raw_entry_still_wins() {
     let rig = Rig::start().await;
     rig.xadd(&[("id", "a"), ("payload", "raw")]).await;
-    for (payload, duplicate) in [("second", false), ("third", true)] {
+    for (payload, duplicate) in [("second", true), ("third", true)] {
         let enqueued =
             rig.client.enqueue(QUEUE, NewJob::raw(payload).id(rig.accept("a"))).await.unwrap();
         assert_eq!(enqueued.duplicate, duplicate);
@@ -106,41 +106,14 @@ async fn the_client_reports_duplicates_at_once_and_an_earlier_raw_entry_still_wi
 }
 
 #[tokio::test]
-async fn a_raw_id_is_unknown_until_a_worker_reaches_it_and_can_be_waited_for_before() {
+async fn a_raw_id_is_known_and_can_be_waited_for_before_a_worker_reaches_it() {
     let rig = Rig::start().await;
     rig.xadd(&[("id", "a"), ("payload", "5")]).await;
-    rig.run("job show q a").await.failed(1, "until a worker reaches that entry");
+    assert_eq!(rig.run("job show q a --json").await.ok().json()["state"], "waiting");
     let waiting = crate::support::process::Process::spawn(&mut rig.ackline("job wait q a --json"));
-    until("the wait to begin", async || rig.redis(&["EXISTS", "ackline:{q}:waited"]).await).await;
+    until("the wait to begin", async || rig.redis(&["EXISTS", "ackline:{q}:waiters"]).await).await;
     let _worker = rig.worker("--result-ttl 0", "cat");
     assert_eq!(waiting.exit().await.ok().json()["output"], 5);
-}
-
-#[tokio::test]
-async fn an_entry_from_between_a_death_and_its_replay_runs_too() {
-    let rig = Rig::start().await;
-    rig.xadd(&[("id", "a"), ("payload", "old")]).await;
-    rig.worker("--stop-when-empty", "exit 65").exit().await.ok();
-    rig.xadd(&[("id", "a"), ("payload", "new")]).await;
-    rig.run("dead retry q a").await.ok();
-    let _worker = rig.worker("--concurrency 1", LOGGED);
-    rig.audit().await;
-    assert_eq!(rig.lines("runs"), ["new", "old"]);
-}
-
-#[tokio::test]
-async fn a_replay_that_dies_leaves_a_newer_successs_window_open() {
-    let rig = Rig::start().await;
-    let _worker = rig.worker("", LOGGED);
-    for payload in ["bad", "good"] {
-        rig.xadd(&[("id", "a"), ("payload", payload)]).await;
-        rig.drained().await;
-    }
-    rig.run("dead retry q a").await.ok();
-    rig.drained().await;
-    rig.xadd(&[("id", "a"), ("payload", "duplicate")]).await;
-    rig.audit().await;
-    assert_eq!(rig.lines("runs"), ["bad", "good", "bad"]);
 }
 
 #[tokio::test]
@@ -150,7 +123,7 @@ async fn a_dead_job_with_an_id_of_digits_is_found_after_its_result_has_gone() {
     let _worker = rig.worker("--result-ttl 0 --lease 1s", "exit 65");
     rig.drained().await;
     until("its ending to be pruned", async || {
-        !rig.redis::<bool>(&["EXISTS", "ackline:{q}:ended"]).await
+        !rig.redis::<bool>(&["EXISTS", "ackline:{q}:job_ids"]).await
     })
     .await;
     for command in ["show", "wait"] {

@@ -26,6 +26,7 @@ async fn the_outcome_has_the_documented_members_and_leaves_an_empty_stream() {
         "output": {"to": "ada@example.com"}, "error": null,
         "attempts": 1, "worker": outcome["worker"].as_str().unwrap(),
         "duration_ms": outcome["duration_ms"].as_u64().unwrap(), "finished_at": outcome["finished_at"],
+        "entry_id": outcome["entry_id"].as_str().unwrap(),
     });
     assert_eq!(outcome, expected);
     let finished_at: jiff::Timestamp = outcome["finished_at"].as_str().unwrap().parse().unwrap();
@@ -186,11 +187,13 @@ async fn an_expired_job_starts_no_attempt() {
     let _worker =
         rig.worker("--backoff 1h --max-backoff 1h", "echo $ACKLINE_JOB_ID >> runs; exit 1");
     rig.audit().await;
-    for (id, attempts) in [(&late, 0), (&too_delayed, 0), (&failing, 1)] {
+    for (id, state, attempts) in
+        [(&late, "expired", 0), (&too_delayed, "expired", 0), (&failing, "dead", 1)]
+    {
         let outcome = rig.outcome(id).await;
-        assert!(outcome["state"] == "expired" && outcome["attempts"] == attempts, "{outcome}");
+        assert!(outcome["state"] == state && outcome["attempts"] == attempts, "{outcome}");
     }
-    assert_eq!((rig.lines("runs"), rig.counts().await.dead), (vec![failing], 0));
+    assert_eq!((rig.lines("runs"), rig.counts().await.dead), (vec![failing], 1));
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use ackline::State;
 
-use crate::support::{GATED, QUEUE, Rig, within};
+use crate::support::{GATED, QUEUE, Rig, assert_has, within};
 
 #[tokio::test]
 async fn a_job_that_waits_for_its_key_or_its_batch_expires_while_it_waits() {
@@ -51,4 +51,22 @@ async fn a_duplicate_that_expires_before_it_is_read_leaves_its_original_to_run()
     assert_eq!(rig.outcome(without_id.trim()).await["state"], "expired");
     rig.admin.resume(QUEUE).await.unwrap();
     assert_eq!(rig.success(&id, 1).await, 1);
+}
+
+#[tokio::test]
+async fn a_job_that_has_failed_and_then_expires_while_it_waits_is_dead_and_reported() {
+    let rig = Rig::start().await;
+    let config = "queues.q.on_dead = { type = 'mourn', queue = 'b' }
+        handlers.failing = { exec = ['sh', '-c', 'until [ -e go ]; do sleep 0.05; done; exit 1'] }";
+    let _worker = rig.configured_worker("--backoff 1ms", config, &[]);
+    let fields = [("type", "failing"), ("key", "k"), ("expires_in", "5s"), ("payload", "[7]")];
+    let id = rig.xadd(&fields).await;
+    rig.wait_running(1).await;
+    rig.admin.pause_key(QUEUE, "k").await.unwrap();
+    rig.write("go", "");
+    assert_has(rig.death(&id).await, "expires_in ends before the next attempt");
+    let job = rig.admin.job(QUEUE, &id).await.unwrap().unwrap();
+    assert_eq!((job.attempts, job.field("payload")), (1, Some(&b"[7]"[..])));
+    let report: redis::Value = rig.redis(&["XRANGE", "ackline:{b}", "-", "+"]).await;
+    assert_has(format!("{report:?}").replace('\\', ""), r#""payload":[7]"#);
 }

@@ -41,7 +41,7 @@ async fn a_waiting_job_is_told_what_is_in_its_way_and_how_many_are_ahead() {
     worker.kill();
     expect(&rig, &ids[0], "running", &["has stopped renewing its lease", "once a worker is alive"])
         .await;
-    rig.run("job explain q nothing").await.failed(1, "has not been seen");
+    rig.run("job explain q nothing").await.failed(1, "has no job");
 }
 
 #[tokio::test]
@@ -100,6 +100,6 @@ async fn jobs_outside_the_stream_and_ended_ones_have_their_answers() {
     rig.wait_state(&late, State::Scheduled).await;
     worker.stop();
     until("the worker to leave", async || rig.admin.workers().await.unwrap().is_empty()).await;
-    rig.redis::<()>(("ZADD", "ackline:{q}:scheduled", rig.now().await - 60_000, &late)).await;
+    rig.redis::<()>(("ZADD", "ackline:{q}:in:scheduled", rig.now().await - 60_000, &late)).await;
     expect(&rig, &late, "not_promoted", &["due for 1m", "ackline serve"]).await;
 }

@@ -150,7 +150,7 @@ async fn a_job_is_deleted_in_any_state_but_running_and_only_once_that_is_confirm
     let plain = rig.xadd(&[("payload", "1")]).await;
     rig.run(&format!("job delete q {plain}")).await.failed(2, "--yes");
     rig.run(&format!("job delete q {plain} --yes")).await.ok();
-    rig.run(&format!("job show q {plain}")).await.failed(1, "has not been seen");
+    rig.run(&format!("job show q {plain}")).await.failed(1, "has no job");
     // An unread entry goes, and takes nothing of an earlier job with its id along.
     rig.xadd(&[("id", "unread")]).await;
     let again =
@@ -212,32 +212,21 @@ async fn an_action_touches_one_job_among_those_that_have_had_its_id() {
     }
     let (original, duplicate) = (add("0").await, add("0").await);
     assert_eq!(rig.admin.explain(QUEUE, "same").await.unwrap().state, State::Waiting);
-    rig.run(&format!("job cancel q {duplicate}")).await.ok();
+    rig.run(&format!("job cancel q {duplicate}")).await.failed(1, "has no job");
     assert_eq!(rig.admin.job(QUEUE, &original).await.unwrap().unwrap().state, State::Waiting);
     work().await;
     rig.success("same", 1).await;
 
     rig.admin.delete(QUEUE, "same").await.unwrap();
     assert_eq!(rig.admin.purge_dead(QUEUE, &[&dead[1]]).await.unwrap().count, 1);
-    rig.admin.retry(QUEUE, &dead[0]).await.unwrap();
+    assert_has(rig.admin.retry(QUEUE, &dead[0]).await.unwrap_err().to_string(), "overtaken");
     for (entry, state, payload) in
-        [(&dead[0], State::Waiting, b"65 a"), (&dead[2], State::Dead, b"65 c")]
+        [(&dead[0], State::Dead, b"65 a"), (&dead[2], State::Dead, b"65 c")]
     {
         let job = rig.admin.job(QUEUE, entry).await.unwrap().unwrap();
         assert_eq!((job.state, job.field("payload")), (state, Some(&payload[..])));
     }
-    assert_eq!(rig.counts().await.dead, 1);
-}
-
-#[tokio::test]
-async fn cancelling_an_unread_entry_gives_no_outcome_to_the_job_that_has_its_id() {
-    let rig = Rig::start().await;
-    let raw: String = rig.redis(&["XADD", "ackline:{q}", "*", "id", "x"]).await;
-    rig.client.enqueue(QUEUE, ackline::NewJob::raw("1").id("x")).await.unwrap();
-    rig.admin.cancel(QUEUE, &raw).await.unwrap();
-    assert_eq!((rig.result("x").await, rig.counts().await.waiting), (None, 1));
-    let _worker = rig.worker("", "cat");
-    assert_eq!(rig.success("x", 1).await, 1);
+    assert_eq!(rig.counts().await.dead, 2);
 }
 
 #[tokio::test]

@@ -290,3 +290,42 @@ async fn a_delay_costs_no_start_and_resuming_an_ordered_key_ends_its_backoff() {
     rig.admin.resume_key(QUEUE, "k").await.unwrap();
     rig.success(&id, 2).await;
 }
+
+#[tokio::test]
+async fn clears_that_overlap_leave_the_key_open() {
+    let rig = Rig::start().await;
+    let job = |payload: &str| vec![("key", "k".to_owned()), ("payload", payload.to_owned())];
+    rig.xadd_all((0..2000).map(|_| job("0"))).await;
+    let clear = || rig.admin.clear_key(QUEUE, "k", None, ackline::Running::Leave);
+    let (first, second) = tokio::join!(clear(), clear());
+    assert_eq!(first.unwrap().cancelled + second.unwrap().cancelled, 2000);
+    let starts = fleet(&rig, Limits::new(), |_, _| Ok(()));
+    rig.success(&rig.xadd_all([job("1")]).await[0], 1).await;
+    assert_eq!(of_key(&starts, "k"), [1]);
+}
+
+#[tokio::test]
+async fn delayed_jobs_use_up_neither_a_probe_nor_a_rate() {
+    let rig = Rig::start().await;
+    let limits = Limits::new().hold(Hold::Key).breaker(Breaker::new(1, HOUR));
+    let starts = fleet(&rig, limits, |name, before| match (name, before) {
+        ("k/0", 0) => Err(Failure::retry("down")),
+        _ => Ok(()),
+    });
+    rig.xadd(&[("key", "k"), ("payload", "0")]).await;
+    rig.wait_total("breaker_opened", 1).await;
+    for _ in 0..30 {
+        rig.xadd(&[("key", "k"), ("payload", "1"), ("delay", "2h")]).await;
+    }
+    let last = rig.xadd(&[("key", "k"), ("payload", "2")]).await;
+    rig.wait_state(&last, State::Held).await;
+    // The cooldown ends, and only once.
+    rig.redis::<()>(("HSET", format!("{STREAM}:key:k"), "open_until", 0)).await;
+    rig.redis::<()>(("ZADD", format!("{STREAM}:timers"), 0, "refill:k")).await;
+    rig.success(&last, 1).await;
+    assert_eq!((of_key(&starts, "k"), rig.counts().await.scheduled), (vec![0, 2], 30));
+
+    rig.admin.override_limits(QUEUE, &[ackline::Override::Rate("1/h".parse().ok())]).await.unwrap();
+    rig.xadd(&[("key", "k"), ("payload", "3"), ("delay", "2h")]).await;
+    rig.success(&rig.xadd(&[("key", "k"), ("payload", "4")]).await, 1).await;
+}

@@ -84,10 +84,6 @@ async fn the_service_ships_an_order_that_is_approved_after_a_restart() {
     let rig = Rig::start().await;
     let start = async || {
         let mut command = rig.program(example("service"));
-        rig.redis::<()>(&["ACL", "SETUSER", "shop", "on", ">in-a-file", "~*", "+@all"]).await;
-        rig.write("password", "in-a-file\n");
-        command.env("ACKLINE_REDIS", rig.server.url().replace("//", "//shop@"));
-        command.env("ACKLINE_REDIS_PASSWORD_FILE", "password");
         command.env("LISTEN", "127.0.0.1:0");
         let service = Process::spawn(&mut command);
         let address = eventually("the service to listen", async || {
@@ -112,6 +108,7 @@ async fn the_service_ships_an_order_that_is_approved_after_a_restart() {
     let (service, url) = start().await;
     http.post(format!("{url}/orders/42/approve")).send().await.unwrap();
     assert_eq!(rig.run("job wait shop 42 --json").await.ok().json()["output"], "shipped");
+    assert_eq!(rig.redis::<Vec<String>>(&["SMEMBERS", "shop:approved"]).await, ["42"]);
     assert_has(rig.run("schedule list --json").await.ok().json().to_string(), "sum_sales");
     let sales = rig.run("enqueue shop {} --type sum_sales --wait --json").await.ok().json();
     assert_eq!(sales["output"], 750);

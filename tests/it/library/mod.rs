@@ -4,3 +4,4 @@ mod client;
 mod embedding;
 mod examples;
 mod kit;
+mod pool;

@@ -29,7 +29,7 @@ async fn a_slot_that_its_worker_does_not_use_again_wakes_another_worker() {
     rig.wait_lines("runs", 1).await;
     let _waiting = rig.worker("", "cat").started().await;
     crate::support::until("it to be turned away", async || {
-        rig.redis(&["HEXISTS", "ackline:{q}:state", "starved"]).await
+        rig.redis(&["HEXISTS", "ackline:{q}:runtime", "starved"]).await
     })
     .await;
     let rung = async || {

@@ -49,7 +49,7 @@ async fn a_running_jobs_log_shows_and_outlasts_its_worker() {
     let job = rig.wait_state(&id, State::Succeeded).await;
     assert!(job.log.len() == 2 && job.log[0].message != job.log[1].message, "{job:?}");
     assert_eq!(job.history[0].kind, ackline::SetbackKind::Crashed);
-    assert!(!rig.redis::<bool>(&["EXISTS", "ackline:{q}:logs"]).await);
+    assert!(!rig.redis::<bool>(&["EXISTS", "ackline:{q}:notes"]).await);
 }
 
 #[tokio::test]

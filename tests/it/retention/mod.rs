@@ -2,5 +2,6 @@
 
 mod checkpoints;
 mod history;
+mod memory;
 mod outputs;
 mod pruning;

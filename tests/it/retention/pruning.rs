@@ -50,7 +50,9 @@ async fn a_hundred_thousand_jobs_leave_nothing_behind_a_stuck_one() {
         "ackline:{q}:history",
         "ackline:{q}:idle",
         "ackline:{q}:wake",
-        "ackline:{q}:state",
+        "ackline:{q}:config",
+        "ackline:{q}:runtime",
+        "ackline:{q}:workers:about",
         "ackline:{q}:stats",
         "ackline:{q}:workers",
     ];
@@ -80,7 +82,7 @@ async fn past_max_results_the_oldest_go_and_are_counted() {
         assert_eq!(rig.result(id).await.is_some(), number >= 20, "job {number}");
     }
     assert_eq!(rig.total("results_evicted").await, 20);
-    worker.logged("to stay within max_results").await;
+    worker.logged("deleted early for max_results").await;
 }
 
 #[tokio::test]
@@ -113,7 +115,7 @@ async fn a_worker_without_settings_keeps_as_much_as_the_queues_others_have_been_
     let rig = Rig::start().await;
     let (dead, now) = (format!("{STREAM}:dead"), rig.now().await);
     let saved =
-        async || rig.redis::<Option<String>>(&["HGET", &format!("{STREAM}:state"), "keep"]).await;
+        async || rig.redis::<Option<String>>(&["HGET", &format!("{STREAM}:config"), "keep"]).await;
     let first = rig.worker("--dead-ttl 180d --result-ttl 7d --dedup-ttl 2d", "cat");
     until("its settings to be saved", async || saved().await.is_some()).await;
     first.terminate().await;
@@ -135,7 +137,9 @@ async fn a_worker_without_settings_keeps_as_much_as_the_queues_others_have_been_
     plain.terminate().await;
     assert_eq!(rig.redis::<u64>(&["XLEN", &dead]).await, 1);
     assert!(rig.redis::<u64>(&["PTTL", &format!("{STREAM}:result:a")]).await > 6 * DAY);
-    assert!(rig.redis::<u64>(&["ZSCORE", &format!("{STREAM}:ended:until"), "a"]).await > now + DAY);
+    let boundary =
+        "return cmsgpack.unpack(redis.call('HGET', KEYS[1], 'a')).boundary:match('^%d+')";
+    assert!(rig.redis::<u64>(("EVAL", boundary, 1, format!("{STREAM}:job_ids"))).await > now + DAY);
 
     let _shorter = rig.worker("--dead-ttl 30d --result-ttl 1h --dedup-ttl 1h", "cat");
     rig.wait_total("dead_pruned", 2).await;

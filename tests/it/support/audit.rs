@@ -5,18 +5,8 @@ use serde_json::Value;
 use super::{Rig, STREAM, until};
 
 /// Private keys that hold something only while a job is unfinished.
-const TRANSIENT: [&str; 10] = [
-    "parked",
-    "scheduled",
-    "moved",
-    "ids",
-    "notes",
-    "keys",
-    "cancels",
-    "journals",
-    "suspended",
-    "lines",
-];
+const TRANSIENT: [&str; 7] =
+    ["bodies", "in:scheduled", "in:retrying", "in:held", "in:suspended", "requests", "lines"];
 
 impl Rig {
     pub async fn drained(&self) {
@@ -45,6 +35,8 @@ impl Rig {
         let pending: Vec<redis::Value> =
             self.redis(&["XPENDING", STREAM, "workers", "-", "+", "10"]).await;
         assert_eq!(pending, []);
+        let stored: u64 = self.redis(&["HLEN", &format!("{STREAM}:jobs")]).await;
+        assert_eq!(stored, self.counts().await.dead, "only dead jobs have a stored state");
         for name in TRANSIENT {
             assert!(
                 !self.redis::<bool>(&["EXISTS", &format!("{STREAM}:{name}")]).await,

@@ -45,7 +45,7 @@ async fn the_metrics_count_what_happened_bound_their_labels_and_pass_promtool() 
     rig.xadd_all((0..60).map(|number| vec![("type", format!("made \"up\" \\ {number}"))])).await;
     for fields in [
         &[("type", "known"), ("id", "a")][..],
-        &[("id", "a")],
+        &[("type", "known"), ("id", "a")],
         &[("type", "known"), ("payload", "1"), ("max_attempts", "2")],
         &[("delay", "7d")],
     ] {

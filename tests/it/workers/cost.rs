@@ -61,7 +61,8 @@ async fn delayed_jobs_are_set_aside_in_bulk_and_keep_their_order() {
 
     // The worker took `run_at` to be an hour away, and does not look at it again.
     let scores: Vec<_> = delayed.iter().map(|origin| (1, origin)).collect();
-    rig.redis::<()>(("ZADD", format!("{STREAM}:scheduled"), scores)).await;
+    rig.redis::<()>(("ZADD", format!("{STREAM}:in:scheduled"), scores)).await;
+    rig.redis::<()>(("ZADD", format!("{STREAM}:timers"), 1, "promote:")).await;
     rig.audit_first_attempts().await;
     assert!(order.lock().unwrap()[1..] == delayed);
 }
@@ -128,7 +129,7 @@ async fn schedules_are_sent_only_when_they_change() {
 #[tokio::test]
 async fn an_enqueue_is_one_round_trip() {
     let rig = Rig::start().await;
-    rig.client.enqueue(QUEUE, NewJob::raw("loads the script")).await.unwrap();
+    rig.client.enqueue(QUEUE, NewJob::raw("loads the scripts").id("first")).await.unwrap();
     rig.redis::<()>(&["CONFIG", "RESETSTAT"]).await;
     for number in 0..20 {
         rig.client.enqueue(QUEUE, NewJob::raw("1").id(number.to_string())).await.unwrap();

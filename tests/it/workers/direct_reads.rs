@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use crate::support::{QUEUE, Rig, STREAM, until};
 
 async fn has_read_directly(rig: &Rig) -> bool {
-    rig.redis(("HEXISTS", format!("{STREAM}:state"), "admitted")).await
+    rig.redis(("HEXISTS", format!("{STREAM}:runtime"), "direct")).await
 }
 
 #[tokio::test]
@@ -25,6 +25,7 @@ async fn among_plain_jobs_the_first_of_an_id_runs_and_a_callback_waits_for_its_b
         }
         callbacks.push(rig.xadd(&[("after_batch", &batch)]).await);
     }
+    rig.xadd_numbered(3000).await;
     let answer = async |context: Context| {
         Ok(context
             .finished_batch()

@@ -122,7 +122,7 @@ async fn a_settlement_that_redis_refuses_kills_its_job_and_its_neighbours_settle
 async fn a_key_whose_data_is_of_the_wrong_type_kills_only_its_own_job() {
     let rig = Rig::start().await;
     rig.write("ackline.toml", "queues.q.per_key = 1");
-    for name in ["active:bad", "members:bad"] {
+    for name in ["line:bad", "members:bad"] {
         rig.redis::<()>(("SET", format!("ackline:{{q}}:{name}"), "not a set")).await;
     }
     let jobs = [("key", "good"), ("key", "bad"), ("batch", "bad"), ("batch", "good")];
@@ -162,7 +162,8 @@ async fn a_dead_workers_suspects_get_one_group_even_if_their_leases_run_out_apar
         rig.redis::<()>((&claim, ids, "IDLE", ms, "RETRYCOUNT", 2, "JUSTID")).await;
     };
     // Its lease of an hour runs out only when the test says so.
-    rig.redis::<()>(("HSET", format!("{STREAM}:state"), "lease:gone", 3_600_000)).await;
+    let about = rmp_serde::to_vec(&3_600_000).unwrap();
+    rig.redis::<()>(("HSET", format!("{STREAM}:workers:about"), "gone", about)).await;
     age(&ids, 0).await;
     rig.admin.pause(QUEUE).await.unwrap();
     let _worker = rig.worker("--lease 1s", "true");
@@ -170,6 +171,9 @@ async fn a_dead_workers_suspects_get_one_group_even_if_their_leases_run_out_apar
         age(&ids[rig.total("reclaimed").await as usize..end], 3_600_000).await;
         rig.wait_total("reclaimed", end as u64).await;
     }
-    let groups: Vec<u32> = rig.redis(("HVALS", format!("{STREAM}:suspects"))).await;
-    assert_eq!(groups, [10; 20]);
+    let stored: Vec<Vec<u8>> = rig.redis(("HVALS", format!("{STREAM}:jobs"))).await;
+    let read = |packed: &Vec<u8>| {
+        rmp_serde::from_slice::<serde_json::Value>(packed).unwrap()["crash_group"].clone()
+    };
+    assert_eq!(Vec::from_iter(stored.iter().map(read)), [10; 20]);
 }

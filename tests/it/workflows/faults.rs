@@ -47,7 +47,7 @@ async fn children_outcomes_and_cancels_cross_the_nodes_of_a_cluster() {
     assert_eq!(within("the outcome", client.wait(QUEUE, &id)).await.unwrap().state, State::Dead);
     admin.delete(QUEUE, &id).await.unwrap();
     for node in &nodes {
-        for pattern in ["*:journal*", "*:children:*", "*:suspended"] {
+        for pattern in ["*:journal*", "*:children:*", "*:in:suspended"] {
             until(pattern, async || node.call::<Vec<String>>(("KEYS", pattern)).await.is_empty())
                 .await;
         }
@@ -68,7 +68,7 @@ async fn a_lost_child_is_added_again_and_a_lost_report_is_fetched() {
     rig.redis::<()>(("SET", format!("ackline:{{b}}:result:{unreported}"), outcome.to_string()))
         .await;
     tokio::spawn(Worker::new(rig.server.url(), handlers()).queue("b").run());
-    rig.inquire_now(&id).await;
+    rig.check_children_now(&id).await;
     assert_eq!(rig.success(&id, 1).await, json!([0, 41, 2]));
     assert_eq!(rig.admin.counts("b").await.unwrap().total("succeeded"), 2);
     assert_eq!(rig.total("children_lost").await, 1);

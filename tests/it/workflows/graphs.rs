@@ -162,7 +162,7 @@ async fn a_workflow_follows_its_dead_step_through_a_purge_a_retry_and_a_disappea
 
     let result = format!("ackline:{{io}}:result:{}", steps[2]);
     rig.redis::<()>(("DEL", "ackline:{io}:dead", result)).await;
-    rig.inquire_now(&ids[2]).await;
+    rig.check_children_now(&ids[2]).await;
     assert_has(rig.death(&ids[2]).await, "out of stock");
 }
 

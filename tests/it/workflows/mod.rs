@@ -43,22 +43,18 @@ impl Rig {
     }
 
     /// Makes a workflow ask after its children without the usual wait.
-    async fn inquire_now(&self, id: &str) {
-        for (key, member) in [("inquiries", id), ("timers", "inquire:")] {
-            assert!(
-                self.redis::<bool>(("ZADD", format!("{STREAM}:{key}"), "XX", "CH", 0, member))
-                    .await
-            );
-        }
+    async fn check_children_now(&self, id: &str) {
+        let timer = ("ZADD", format!("{STREAM}:timers"), "XX", "CH", 0, format!("children:{id}"));
+        assert!(self.redis::<bool>(timer).await);
     }
 
     /// Waits until Redis holds nothing of any workflow, and no job, on any queue.
     async fn audit_workflows(&self) {
         const LEFT: &str = "local left = 0
-            for _, name in ipairs({ 'journal*', 'children:*', 'suspended', 'parked', 'moved', 'inquiries' }) do
+            for _, name in ipairs({ 'journal:*', 'children:*', 'in:*', 'bodies', 'requests' }) do
               left = left + #redis.call('KEYS', 'ackline:{*}:' .. name)
             end
-            for _, pattern in ipairs({ 'ackline:{*}', 'ackline:{*}:outbox' }) do
+            for _, pattern in ipairs({ 'ackline:{*}', 'ackline:{*}:outgoing' }) do
               for _, key in ipairs(redis.call('KEYS', pattern)) do left = left + redis.call('XLEN', key) end
             end
             return left";

@@ -10,15 +10,15 @@
 local context = use('context')
 local call, input, NOW = redis.call, context.input, context.now
 
-local outbox = context.prefix .. 'bridge:' .. input.tag
-local written = outbox .. ':written'
+local owed = context.prefix .. 'bridge:' .. input.tag
+local written = owed .. ':written'
 for at = 2, #ARGV, 3 do
   local entry, field, record = unpack(ARGV, at, at + 2)
   -- Another bridge may have written it, and its reader may have deleted it since.
-  if #call('XRANGE', outbox, entry, entry) == 1 then
+  if #call('XRANGE', owed, entry, entry) == 1 then
     call('HSET', input.hash, field, record)
     call('ZADD', written, NOW, field)
-    call('XDEL', outbox, entry)
+    call('XDEL', owed, entry)
   end
 end
 

@@ -1,43 +1,54 @@
--- Cancels a job, in whatever state it is.
+-- Cancels the job with an origin, or all the unfinished jobs with an id.
 --
--- Inputs  id; forget, to leave no outcome and to
---         leave a running job alone
--- Reply   {'cancelled'}; {'stopping'} if it is running; {'marked'} if it may be an entry that has
---         not been read; {'ended', outcome}; or {'unknown'}
+-- Inputs  id; forget, to leave no outcome and to leave a running job alone
+-- Reply   {'cancelled'}; {'stopping'} if one is running; {'ended', outcome}; {'unknown'}; or BEHIND
 
-local context, entry_id = use('context'), use('entry_id')
+local context, find, ids, requests = use('context'), use('find'), use('ids'), use('requests')
 local call, input = redis.call, context.input
 
-local position, is_end = use('admission').position()
-local job = use('place').find(input.id)
-
-if job then
-  local how = use('endings').cancellation()
-  if not use('withdraw').finish(job, position, how) then
-    if not input.forget then
-      call('HSET', context.prefix .. 'cancels', job.origin, job.entry)
-    end
-    return { 'stopping' }
-  end
-  if input.forget and not job.duplicate_of and not how.is_superseded then
-    call('DEL', use('results').PREFIX .. job.id, use('archive').PREFIX .. job.id)
-  end
-  if not is_end and not input.forget and input.id ~= job.origin then
-    -- An entry that has not been read may be its replacement.
-    call('HSET', context.prefix .. 'marks', job.id, use('backlog').last_added())
-  end
-  return { 'cancelled' }
-elseif input.forget then
-  return { 'unknown' }
+if not use('admission').catch_up_with(input.id) then
+  return use('admission').BEHIND
 end
 
-if not is_end and not entry_id.is_reserved(input.id) then
-  local newest = use('backlog').last_added()
-  -- Only an entry that would not be dropped as a duplicate needs a mark.
-  if entry_id.before(use('ids').ending_of(input.id) or '0-0', newest) then
-    call('HSET', context.prefix .. 'marks', input.id, newest)
-    return { 'marked' }
+local own, answer = ids.get(input.id), nil
+
+local function cancel(origin)
+  local job = origin and find.unfinished(origin)
+  if not job then
+    return
+  elseif job.replaces then
+    -- A worker that has it is only checking it.
+    use('endings').finish(job, requests.cancellation(job))
+  elseif not requests.end_or_ask(job, requests.cancellation(job), not input.forget and 'cancel') then
+    answer = 'stopping'
+    return
+  end
+  answer = answer or 'cancelled'
+  if input.forget then
+    local name = ids.get(job.id).last == origin and job.id or origin
+    call('DEL', use('results').PREFIX .. name, use('archive').PREFIX .. name)
   end
 end
-local outcome = use('ids').last_outcome(input.id)
-return outcome and { 'ended', outcome } or { 'unknown' }
+
+-- The newest successor takes the id before it is cancelled, so that the id is left with its outcome.
+local successors = own.has_successors and use('id_index').first(input.id, 'successor', 200) or {}
+for i, origin in ipairs(successors) do
+  local job = find.unfinished(origin)
+  if context.bytes > 2 * context.max_bytes and i > 1 then
+    break
+  elseif not job then
+    use('claims').forget_deleted(input.id)
+    ids.save({ input.id })
+  elseif origin ~= ids.newest(input.id) or use('replacing').take_over(job) then
+    use('endings').finish(job, requests.cancellation(job))
+    answer = 'cancelled'
+  end
+end
+if own.has_successors then
+  return use('admission').BEHIND
+end
+cancel(own.job or use('entry_id').is_valid(input.id) and input.id)
+cancel(own.earlier)
+
+local outcome = not answer and not input.forget and ids.last_outcome(input.id)
+return outcome and { 'ended', outcome } or { answer or 'unknown' }

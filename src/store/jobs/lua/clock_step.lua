@@ -4,7 +4,7 @@
 
 local context = use('context')
 
-local fields = redis.call('HMGET', context.prefix .. 'state', 'pulse', 'clock_step', 'clock_stepped_at')
+local fields = redis.call('HMGET', context.runtime, 'pulse', 'clock_step', 'clock_stepped_at')
 local ahead = (fields[1] or 0) - context.now
 if ahead > use('pulse').MIN_STEP then
   return { ahead, 0 }

@@ -4,15 +4,15 @@
 -- Reply   nothing
 
 local context, dead = use('context'), use('dead')
-local input = context.input
+local input, names = context.input, { context.input.id }
 
-local entry = input.dead and dead.with_id(input.id)
+local entry = input.dead and dead.find(input.id)
 if entry then
-  dead.forget(entry)
+  dead.purge(entry)
   context.count('dead_purged')
+  local outcome = redis.call('GET', use('results').PREFIX .. entry[2][2])
+  names[2] = outcome and dead.has_outcome(entry, outcome) and entry[2][2] or nil
 end
-local id = entry and entry[2][2] or input.id
-local result = use('results').PREFIX .. id
-if not input.dead or entry and redis.call('GET', result) == entry[2][6] then
-  redis.call('DEL', result, use('archive').PREFIX .. id)
+for _, name in ipairs(names) do
+  redis.call('DEL', use('results').PREFIX .. name, use('archive').PREFIX .. name)
 end

@@ -1,10 +1,12 @@
 -- Adds jobs. Redis refuses the whole call when it is out of memory.
 --
 -- Inputs  token, which makes a repeat of this call harmless; waiter, a reply stream to tell;
---         size, the number of jobs; max_backlog; names, if all jobs have just these fields and no id
+--         size, the number of jobs; has_ids; max_backlog;
+--         names, if all jobs have just these fields
 -- Args    for each job, its number of values and then its names and values; with `names`, only its values
--- Reply   a line for each job: its id, after a tab if it is a duplicate. Or the backlog, if it has
---         no room.
+-- Reply   a line for each job, with its entry id, its own id and the word 'duplicate' as far as they apply, and
+--         tabs between. If a job's id is in conflict, neither it nor any after it is added, and the last line
+--         is a tab and the reason. Or the backlog, if it has no room; or BEHIND.
 
 local context = use('context')
 local call, input, STREAM = redis.call, context.input, context.stream
@@ -17,10 +19,13 @@ if earlier then
   return earlier
 end
 if input.max_backlog then
-  local backlog = call('XLEN', STREAM) + call('HLEN', context.prefix .. 'parked')
+  local backlog = call('XLEN', STREAM) + call('HLEN', context.prefix .. 'bodies')
   if backlog + input.size > input.max_backlog then
     return backlog
   end
+end
+if input.has_ids and not use('admission').catch_up('+') then
+  return use('admission').BEHIND
 end
 
 local lines = {}
@@ -32,36 +37,50 @@ local function add_plain(first, second)
   end
 end
 
+-- Takes the entries from the first conflict on out again. No other client has seen them.
+local function refuse_conflicts(jobs, named)
+  local refused, reason = use('claims').first_conflict(named)
+  local entries = {}
+  while refused and entries[1] ~= refused.entry do
+    table.insert(entries, 1, table.remove(jobs).entry)
+  end
+  if refused then
+    use('stream').remove(entries)
+    lines[#jobs + 1] = '\t' .. reason
+  end
+end
+
+local function answer(job)
+  local origin = job.origin
+  if job.is_duplicate then
+    origin = job.original or job.ended_original or origin
+  elseif job.replaces and not use('entry').field(job, 'ackline.max_wait') then
+    -- Whoever polls the result from now on must not get an earlier job's.
+    call('DEL', use('results').PREFIX .. job.id)
+  elseif not input.has_ids then
+    use('timers').watch_expiry(job)
+  end
+  if input.waiter and job.is_duplicate and not job.original then
+    use('replies').send(input.waiter, job.id, job.outcome, nil, 'ticket', origin)
+  elseif input.waiter then
+    use('waiters').add(job.id, origin, origin, input.waiter)
+  end
+  return job.id == job.origin and origin or origin .. '\t' .. job.id .. (job.is_duplicate and '\tduplicate' or '')
+end
+
 local function add_any()
-  local jobs, named, duplicates, at, describe = {}, {}, {}, 2, use('entry').describe
+  local jobs, named, at, describe = {}, {}, 2, use('entry').describe
   for i = 1, input.size do
     local fields = { unpack(ARGV, at + 1, at + ARGV[at]) }
     local job = describe(call('XADD', STREAM, '*', unpack(fields)), fields)
     jobs[i], named[#named + 1], at = job, job.id ~= job.origin and job or nil, at + #fields + 1
   end
   if named[1] then
-    use('ids').claim(named)
+    refuse_conflicts(jobs, named)
+    use('admission').admit(jobs)
   end
   for i, job in ipairs(jobs) do
-    if job.duplicate_of then
-      duplicates[#duplicates + 1] = job.entry
-      if job.reply_to then
-        use('ids').answer_duplicate(job.id, job.duplicate_of, job.reply_to)
-      end
-    elseif job.replaces then
-      -- Whoever waits for the id from now on must not get an earlier job's outcome.
-      use('replacing').announce(job)
-    elseif job.expires_in then
-      use('timers').watch_expiry(job.origin)
-    end
-    if input.waiter then
-      use('ids').answer_duplicate(job.id, job.duplicate_of or 'unfinished', input.waiter)
-    end
-    lines[i] = job.duplicate_of and '\t' .. job.id or job.id
-  end
-  if duplicates[1] then
-    use('stream').remove(duplicates)
-    context.count('duplicates', #duplicates)
+    lines[i] = answer(job)
   end
 end
 

@@ -1,8 +1,8 @@
 -- Says where a job is.
 --
--- Inputs  id; preview, to get no more than so many bytes of the producer's fields
+-- Inputs  id and entry (names.lua); preview, to get no more than so many bytes of the producer's fields
 -- Reply   {place, entry or origin, fields, outcome, due, worker, deliveries, progress, sizes, log}, where
---         place is 'scheduled', 'suspended', 'held', 'waiting', 'running', 'ended', 'dead' or 'unknown', and
+--         place is an unfinished job's state, 'ended', 'dead' or 'unknown', and
 --         sizes has the index and the whole length of each value that was cut
 
 local context, entry = use('context'), use('entry')
@@ -35,30 +35,23 @@ local function reply(place, id, job, about)
     about.deliveries or 0, about.progress or false, sizes, log or false }
 end
 
-local job = use('place').find(input.id)
+local origin = use('names').origin(input.id, input.entry, use('ids').oldest)
+local job = origin and use('find').unfinished(origin)
 if not job then
-  local outcome, dead = call('GET', use('results').PREFIX .. input.id), use('dead').with_id(input.id)
-  if dead and (not outcome or outcome == dead[2][6]) then
+  local outcome, name = use('names').outcome(input.id, input.entry)
+  local dead = use('dead').find(input.entry or input.id)
+  if dead and (not outcome or use('dead').has_outcome(dead, outcome)) then
     return reply('dead', dead[1], use('dead').describe(dead), {})
   end
-  outcome = outcome or use('ids').last_outcome(input.id)
-  local log, fields = use('archive').read(input.id)
+  local log, fields = use('archive').read(name)
   local kept = { fields = fields or {}, first = 5 }
   return reply(outcome and 'ended' or 'unknown', '0-0', kept, { outcome = outcome, log = log })
 end
 
+local state, row = use('find').state(origin, function() return true end)
 if not job.entry then
-  local wake_at = tonumber(call('ZSCORE', PREFIX .. 'suspended', job.origin))
-  if wake_at then
-    return reply('suspended', job.origin, job, { due = wake_at })
-  end
-  local due = tonumber(call('ZSCORE', PREFIX .. 'scheduled', job.origin))
-  return reply(due and 'scheduled' or 'held', job.origin, job, { due = due })
+  local due = state ~= 'held' and tonumber(call('ZSCORE', PREFIX .. 'in:' .. state, origin))
+  return reply(state, origin, job, { due = due })
 end
-
-local row = use('group').row(job.entry)
-if row and not use('group').is_waiting_room(row[2]) then
-  local progress = call('HGET', PREFIX .. 'notes', 'progress:' .. job.origin)
-  return reply('running', job.entry, job, { worker = row[2], deliveries = row[4], progress = progress })
-end
-return reply('waiting', job.entry, job, { deliveries = row and row[4] })
+local progress = state == 'running' and call('HGET', PREFIX .. 'notes', 'progress:' .. origin)
+return reply(state, job.entry, job, { worker = row and row[2], deliveries = row and row[4], progress = progress })

@@ -67,47 +67,19 @@ local function rank_of(set, score, member)
   return low
 end
 
-local function timed()
-  local set, score, member = PREFIX .. input.state, string.match(input.after or '', '^(.*)_(.*)$')
+local function parked()
+  local set, score, member = PREFIX .. 'in:' .. input.state, string.match(input.after or '', '^(.*)_(.*)$')
   local rank = score and rank_of(set, score, member) or 0
   repeat
     local page = call('ZRANGE', set, rank, rank + 49, 'WITHSCORES')
     for i = 1, #page, 2 do
-      local is_other = input.state == 'scheduled' and call('ZSCORE', PREFIX .. 'retrying', page[i])
       local cursor = page[i + 1] .. '_' .. page[i]
-      if look_at(not is_other and use('place').read_parked(page[i]), cursor, nil, tonumber(page[i + 1])) then
+      if look_at(use('find').unfinished(page[i]), cursor, nil, input.state ~= 'held' and tonumber(page[i + 1])) then
         return cursor
       end
     end
     rank = rank + 50
   until #page < 100
-  return false
-end
-
--- Held jobs have no order. The cursor is HSCAN's, and the last origin that was taken from that page.
-local function held()
-  local scan, after = string.match(input.after or '0_', '^(.*)_(.*)$')
-  local suspended = call('ZCARD', PREFIX .. 'suspended')
-  while call('HLEN', PREFIX .. 'parked') > call('ZCARD', PREFIX .. 'scheduled') + suspended do
-    local page = call('HSCAN', PREFIX .. 'parked', scan, 'COUNT', walk.PAGE)
-    local packed, origins = use('tables').to_map(page[2]), {}
-    for origin in pairs(packed) do
-      origins[#origins + 1] = origin > after and origin or nil
-    end
-    table.sort(origins)
-    for _, origin in ipairs(origins) do
-      local cursor = scan .. '_' .. origin
-      local job = not call('ZSCORE', PREFIX .. 'scheduled', origin)
-        and not call('ZSCORE', PREFIX .. 'suspended', origin) and entry.describe(nil, cmsgpack.unpack(packed[origin]))
-      if look({ packed[origin] }, job and row_of(cursor, job)) then
-        return cursor
-      end
-    end
-    scan, after = page[1], ''
-    if scan == '0' then
-      break
-    end
-  end
   return false
 end
 
@@ -117,32 +89,24 @@ local function dead()
   end)
 end
 
--- An outcome has its state, type and key before its output.
-local function is_listed(outcome)
-  local output_at = string.find(outcome, ',"output":', 1, true)
-  local head = output_at and cjson.decode(string.sub(outcome, 1, output_at - 1) .. '}')
-  for name, value in pairs(head and input.having or NOTHING) do
-    head = head and head[name] == value and head
-  end
-  return head and (not input.state or head.state == input.state)
-end
-
--- From the index of results, latest expiry first. The cursor is a member's score, its first line, and
--- how many of its ids are done.
+-- Latest expiry first, and for the caller to filter. The cursor is a member's score, its first line, and how
+-- many of its names are done.
 local function ended()
+  local expiries = use('expiries')
   local score, member, done = string.match(input.after or '', '^(.*)_(.*)_(.*)$')
-  for rank = (score and rank_of(PREFIX .. 'results', score, member) or call('ZCARD', PREFIX .. 'results')) - 1, 0, -1 do
-    local batch = call('ZRANGE', PREFIX .. 'results', rank, rank, 'WITHSCORES')
-    if tonumber(batch[2]) < context.now then
+  local after = score and rank_of(expiries.KEY, score, member) or expiries.count_up_to('results')
+  for rank = after - 1, 0, -1 do
+    local batch = call('ZRANGE', expiries.KEY, rank, rank, 'WITHSCORES')
+    local expiry = expiries.time_of(batch[2])
+    if expiry < context.now then
       break
     end
-    local lines = use('eviction').lines_of(batch[1])
-    for i = #lines - (lines[1] == member and done or 0), 2, -1 do
-      local cursor = table.concat({ batch[2], lines[1], #lines - i + 1 }, '_')
-      local result = use('results').PREFIX .. lines[i]
-      local outcome = call('PEXPIRETIME', result) == tonumber(batch[2]) and call('GET', result) or ''
-      local row = is_listed(outcome) and { cursor, lines[i], false, false, false, false, outcome, false, false }
-      if look({ outcome }, row) then
+    local names, head = expiries.lines_of(batch[1])
+    for i = #names - (head == member and done or 0), 1, -1 do
+      local cursor, result = table.concat({ batch[2], head, #names - i + 1 }, '_'), use('results').PREFIX .. names[i]
+      local outcome = expiries.is_same(result, expiry) and call('GET', result)
+      if look({ outcome or '' }, outcome and { cursor, names[i], false, false, false, false, outcome, false,
+        false }) then
         return cursor
       end
     end
@@ -153,10 +117,10 @@ end
 local WALKS = {
   waiting = function() return pending(true) or unread() end,
   running = function() return pending(false) end,
-  scheduled = timed,
-  retrying = timed,
-  suspended = timed,
-  held = held,
+  scheduled = parked,
+  retrying = parked,
+  suspended = parked,
+  held = parked,
   dead = dead,
 }
 local cursor = (WALKS[input.state or ''] or ended)()

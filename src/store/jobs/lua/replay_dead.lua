@@ -1,62 +1,79 @@
 -- Replays, purges or only counts dead jobs: the last with one id, or some of those that match.
 --
 -- Inputs  action ('replay', 'purge' or 'count'); either id, or having, group, after and up_to
--- Reply   {how many were done, skipped {id, reason}..., the entry to go on after}
+-- Reply   {how many were done, skipped {id, reason}..., the entry to go on after}, or BEHIND
 
 local context, dead, walk = use('context'), use('dead'), use('walk')
 local call, input = redis.call, context.input
 
 local done, skipped = 0, {}
 
--- On an ordered queue, a job goes before the later ones of its key.
-local function enqueue(job, fields)
-  job.key = use('state').limits.ordered and use('entry').describe(nil, fields).key
-  if not job.key or use('key_limit').has_slot(job.key, job.origin) then
-    return use('place').add_again(job, fields)
+local function why_not_replayed(entry, job)
+  if #entry[2] == dead.HEADER + 2 and entry[2][dead.HEADER + 1] == '_packed' then
+    return 'it has too many fields to be a job'
+  elseif #entry[2] == dead.HEADER then
+    return 'its entry was deleted from outside while it ran'
+  elseif job.stored.is_overtaken then
+    return 'a later job with the same id has overtaken it'
+  elseif job.id ~= job.origin then
+    local ids = use('ids')
+    local own = ids.get(job.id)
+    if use('claims').forget_deleted(job.id) then
+      ids.save({ job.id })
+    end
+    if ids.is_unfinished(own) then
+      return 'a job with the same id is unfinished'
+    elseif own.kind ~= job.stored.kind and own.kind and use('entry_id').time(own.boundary or '0') > context.now then
+      return 'its id belongs to a job with another type or key'
+    end
   end
-  call('HSET', context.prefix .. 'parked', job.origin, cmsgpack.pack(fields))
-  use('key_limit').readmit(job)
-  use('key_limit').refill(job.key)
 end
 
--- Gives the reason if the job has to stay dead.
-local function replay(entry)
-  local job, fields, place = dead.describe(entry), entry[2], use('place')
-  if #fields == dead.HEADER + 2 and fields[dead.HEADER + 1] == '_packed' then
-    return 'it has too many fields to be a job'
+local function replay(entry, job)
+  local batch = use('record').read(job.record).batch
+  job.new_record = cjson.encode({ attempts = 0, delayed = true, replayed_at = context.now, batch = batch })
+  if job.key and use('queue').limits.ordered then
+    use('isolate').try(use('key_limit').keep_place, job)
   end
-  if #fields == dead.HEADER then
-    return 'its entry was deleted from outside while it ran'
-  end
-  if place.find(job.id) then
-    return 'a job with the same id is unfinished'
-  end
-  local record = use('record').renewed(fields[8], '"attempts":0,"delayed":true,"replayed_at":' .. context.now)
-  job.expires_in = use('entry').field(job, 'expires_in')
-  enqueue(job, place.with_record(job, record))
+  dead.unindex(entry, job)
+  job.stored.kind, job.stored.has_predecessor = nil, nil
+  use('transition')({ job }, 'queued')
+  use('timers').watch_expiry(job)
   if job.id ~= job.origin then
-    call('HSET', context.prefix .. 'ids', job.id, job.origin)
+    local first = use('ids').get(job.id).last == job.origin and use('ids').get(job.id).first
+    use('ids').reset(job.id).since = first or nil
+    use('ids').give_to(job)
+    use('ids').save({ job.id })
   end
-  use('reports').send('retried', { use('entry').field(job, 'ackline.parent') }, { job.origin }, { '' })
-  call('DEL', use('results').PREFIX .. job.id)
+  use('reports').send('retried', { job.parent }, { job.origin }, { '' })
+  call('DEL', use('results').PREFIX .. job.id, use('results').PREFIX .. job.origin)
+  context.count('replayed')
 end
 
 local function act(entry)
-  local obstacle = input.action == 'replay' and replay(entry)
-  if obstacle then
-    skipped[#skipped + 1] = { entry[2][2], obstacle }
-    return
-  end
-  if input.action ~= 'count' then
-    dead.forget(entry, input.action == 'replay')
-    context.count(input.action == 'replay' and 'replayed' or 'dead_purged')
+  if input.action == 'replay' then
+    local job = dead.revive(entry)
+    local obstacle = why_not_replayed(entry, job)
+    if obstacle then
+      skipped[#skipped + 1] = { entry[2][2], obstacle }
+      return
+    end
+    replay(entry, job)
+  elseif input.action == 'purge' then
+    dead.purge(entry)
+    context.count('dead_purged')
   end
   done = done + 1
 end
 
+-- An entry that nobody has seen may have overtaken a dead job.
+if input.action == 'replay' and context.has_key('jobs:by_id') and not use('admission').catch_up('+') then
+  return use('admission').BEHIND
+end
+
 local cursor = false
 if input.id then
-  local entry = dead.with_id(input.id)
+  local entry = dead.find(input.id)
   if entry then
     act(entry)
   end

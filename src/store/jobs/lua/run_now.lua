@@ -1,14 +1,17 @@
 -- Makes a scheduled or retrying job due now.
 --
 -- Inputs  id
--- Reply   1 if there was such a job
+-- Reply   1 if there was such a job, or BEHIND
 
-local context, place = use('context'), use('place')
+local id, find = use('context').input.id, use('find')
 
-local job = place.find(context.input.id)
-if not job or job.entry or not redis.call('ZSCORE', context.prefix .. 'scheduled', job.origin) then
+if not use('admission').catch_up_with(id) then
+  return use('admission').BEHIND
+end
+local origin = use('names').origin(id, nil, use('ids').oldest)
+local state = origin and find.state(origin)
+if state ~= 'scheduled' and state ~= 'retrying' then
   return 0
 end
-place.add_again(job)
-place.unpark({ job.origin })
+use('promotion').queue({ find.body(origin) })
 return 1

@@ -1,38 +1,33 @@
--- Gives a job's outcome, or arranges for it to be sent to a reply stream.
+-- Says how a job stands, without reading its payload, and arranges for its outcome to be sent to a reply stream.
 --
--- Inputs  id, waiter; unread_to, from an earlier reply
--- Reply   {'ended', outcome}; {'waiting', unread_to}; {'named', the job's id} if the id is the entry
---         id of a job that has its own; or {'gone'} if it is an entry id of which nothing is left
+-- Inputs  id and entry (names.lua); waiter, unless the caller only asks
+-- Reply   {'ended', outcome}; {state, origin, progress}; {'unknown'} if no job has had the id; {'gone'} if
+--         nothing is left of the job; or BEHIND. The ticket of a wait is the origin, or else the id.
 
-local context, entry_id, place = use('context'), use('entry_id'), use('place')
-local id, unread_to = context.input.id, context.input.unread_to
+local context, entry_id, ids, names = use('context'), use('entry_id'), use('ids'), use('names')
+local input = context.input
+local id = input.id
 
-local function is_unfinished()
-  local origin = redis.call('HGET', context.prefix .. 'ids', id)
-  return origin and place.is_unfinished(origin)
+if not entry_id.is_reserved(id) and not use('admission').catch_up(input.entry or '+') then
+  return use('admission').BEHIND
 end
 
-local job = entry_id.is_valid(id) and place.find(id)
-if job and job.id ~= id then
-  return { 'named', job.id }
+local origin = names.origin(id, input.entry, ids.newest)
+local state = origin and use('find').state(origin, use('backlog').has_entry)
+if state and state ~= 'dead' then
+  if input.waiter then
+    use('waiters').add(id, origin, origin, input.waiter)
+  end
+  return { state, origin, state == 'running' and redis.call('HGET', context.prefix .. 'notes', 'progress:' .. origin) }
 end
-if not job and not is_unfinished() then
-  local outcome = use('ids').last_outcome(id)
-  if outcome then
-    return { 'ended', outcome }
-  end
-  local dead = use('dead').with_id(id)
-  if entry_id.is_reserved(id) then
-    return dead and { 'ended', dead[2][6] } or { 'gone' }
-  end
-  if dead then
-    -- A dead job is the answer only once it is sure that no entry in the stream has taken its id.
-    local position, is_end = use('admission').position()
-    unread_to = unread_to == '0-0' and use('backlog').last_added() or unread_to
-    if (is_end or not entry_id.before(position, unread_to)) and not is_unfinished() then
-      return { 'ended', dead[2][6] }
-    end
-  end
+
+local outcome = names.outcome(id, input.entry)
+local dead = not outcome and use('dead').find(input.entry or id)
+if outcome or dead then
+  return { 'ended', outcome or dead[2][6] }
+elseif input.entry or entry_id.is_reserved(id) then
+  return { 'gone' }
+elseif input.waiter then
+  use('waiters').add(id, nil, id, input.waiter)
 end
-use('replies').add_waiter(id, context.input.waiter)
-return { 'waiting', unread_to }
+return { 'unknown' }

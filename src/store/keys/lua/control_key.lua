@@ -1,16 +1,14 @@
 -- An operator's changes to one key.
 --
--- Inputs  key; action: 'pause', 'unpause', 'resume', 'override' or 'clear'; changes, as JSON
+-- Inputs  key; action: 'pause', 'resume', 'override' or 'clear'; changes, as JSON
 -- Reply   nothing
 
-local context, key_limit, key_state = use('context'), use('key_limit'), use('key_state')
-local call, input = redis.call, context.input
+local find, key_line, key_state = use('find'), use('key_line'), use('key_state')
+local input = use('context').input
 
 key_state.change_controls(input.key, function(own)
   if input.action == 'pause' then
     own.paused = true
-  elseif input.action == 'unpause' then
-    own.paused = nil
   elseif input.action == 'resume' then
     own.paused, own.disabled = nil, nil
   elseif input.action == 'clear' then
@@ -25,16 +23,15 @@ end)
 
 if input.action == 'resume' then
   use('key_failures').forget(input.key, true)
-  local active = context.prefix .. 'active:' .. input.key
-  for _, origin in ipairs(use('state').limits.ordered and call('SRANDMEMBER', active, 100) or {}) do
-    if call('ZREM', context.prefix .. 'scheduled', origin) == 1 then
-      call('ZREM', context.prefix .. 'retrying', origin)
-      key_limit.readmit({ key = input.key, origin = origin })
-    end
-    if not use('place').is_in_stream(origin) then
-      call('SREM', active, origin)
+  -- The key goes on at once: past a dead job, and without the rest of a backoff.
+  for _, origin in ipairs(key_line.first(input.key, key_line.PLACE, 100)) do
+    local state = find.state(origin)
+    if state == 'retrying' then
+      use('promotion').queue({ find.body(origin) })
+    elseif state == 'dead' or not state then
+      key_line.remove(input.key, key_line.PLACE, origin)
     end
   end
 end
-key_limit.refill(input.key)
+use('key_limit').refill({ input.key })
 use('wake').watchers()

@@ -3,26 +3,26 @@
 -- Inputs  key, or else most and cursor. Only the first page, of the cursor '0', has the busiest keys.
 -- Reply   {the next cursor or '0', rows}. A row is {key, jobs let through, jobs held, its controls as JSON,
 --         ms left of a hold, 1 if its breaker is open, ms until its rate or breaker allows a start, the
---         origin of a job outside the stream that has its slot, whether that is dead, its record}.
+--         origin of a job outside the stream that it waits for, whether that is dead, its record}.
 
 local context, key_line, key_state = use('context'), use('key_line'), use('key_state')
 local call, input, PREFIX = redis.call, context.input, context.prefix
 
 local function row(name)
-  local active = PREFIX .. 'active:' .. name
-  local first = use('state').limits.ordered and call('SRANDMEMBER', active)
-  local blocker = first and not use('place').is_in_stream(first) and first
+  local slots, first = key_line.count(name, key_line.SLOT), key_line.first(name, key_line.PLACE, 1)[1]
+  local state = first and slots == 0 and use('find').state(first)
+  local blocker = state and state ~= 'waiting' and state ~= 'running' and first
   local starts, opens_at = key_state.allowance(name)
   return {
     name,
-    call('SCARD', active),
-    tonumber(call('ZSCORE', key_line.LINES, name)) or 0,
+    state and 1 or slots,
+    key_line.count(name, key_line.HELD),
     call('HGET', key_state.CONTROLS, name) or '{}',
     math.max(key_state.of(name).hold_until - context.now, 0),
     key_state.is_breaker_open(name) and 1 or 0,
     starts == 0 and opens_at and opens_at - context.now or 0,
     blocker or false,
-    blocker and use('dead').entry_of(blocker) and 1 or 0,
+    state == 'dead' and 1 or 0,
     input.key and call('HGET', PREFIX .. 'records', name) or false,
   }
 end
@@ -33,10 +33,7 @@ end
 
 local names, rows, seen = {}, {}, {}
 if input.cursor == '0' then
-  names = call('ZRANGE', key_line.LINES, 0, input.most - 1, 'REV')
-  for _, name in ipairs(#names < input.most and call('SRANDMEMBER', PREFIX .. 'keys', input.most - #names) or {}) do
-    names[#names + 1] = name
-  end
+  names = call('ZRANGE', key_line.INDEX, 0, input.most - 1, 'REV')
 end
 local page = call('HSCAN', key_state.CONTROLS, input.cursor, 'COUNT', input.most)
 for i = 1, #page[2], 2 do

@@ -4,21 +4,22 @@
 -- Reply   nothing
 
 local context = use('context')
-local call, input, STATE = redis.call, context.input, context.prefix .. 'state'
+local call, input, CONFIG = redis.call, context.input, context.config
 
 if input.action == 'pause' then
-  call('HSET', STATE, 'paused', context.now)
+  call('HSET', CONFIG, 'paused', context.now)
 elseif input.action == 'resume' then
-  call('HDEL', STATE, 'paused', 'hold_until', 'throttled_handlers', 'failures', 'open_until')
+  call('HDEL', CONFIG, 'paused')
+  call('HDEL', context.runtime, 'hold_until', 'throttled_handlers', 'failures', 'open_until')
 else
-  local overrides = cjson.decode(call('HGET', STATE, 'overrides') or '{}')
+  local overrides = cjson.decode(call('HGET', CONFIG, 'overrides') or '{}')
   for name, value in pairs(cjson.decode(input.changes)) do
     overrides[name] = input.action == 'override' and value or nil
   end
   if next(overrides) then
-    call('HSET', STATE, 'overrides', cjson.encode(overrides))
+    call('HSET', CONFIG, 'overrides', cjson.encode(overrides))
   else
-    call('HDEL', STATE, 'overrides')
+    call('HDEL', CONFIG, 'overrides')
   end
 end
 use('wake').watchers()

@@ -5,6 +5,6 @@
 -- Reply   what that module gives
 
 return use('declaration').declare('limits', redis.sha1hex(ARGV[2]), function()
-  redis.call('HSET', use('context').prefix .. 'state', 'limits', ARGV[2])
+  redis.call('HSET', use('context').config, 'limits', ARGV[2])
   use('wake').watchers()
 end)

@@ -4,7 +4,7 @@
 --          ms left of its cooldown, ms that the first waiting job has waited, ms that the first
 --          scheduled job or tick is overdue, live workers}
 
-local context, state, group = use('context'), use('state'), use('group')
+local context, queue, group = use('context'), use('queue'), use('group')
 local call, STREAM, PREFIX, NOW = redis.call, context.stream, context.prefix, context.now
 local time_of = use('entry_id').time
 
@@ -22,15 +22,15 @@ local function overdue_in(name)
   return math.max(NOW - (call('ZRANGE', PREFIX .. name, 0, 0, 'WITHSCORES')[2] or NOW), 0)
 end
 
-local stored, open_until = call('HMGET', PREFIX .. 'state', 'limits', 'overrides'), use('breaker').open_until()
+local stored, open_until = call('HMGET', context.config, 'limits', 'overrides'), use('breaker').open_until()
 return {
   stored[1] or '{}',
   stored[2] or '{}',
-  state.is_paused and 1 or 0,
-  math.max(state.hold_until - NOW, 0),
+  queue.is_paused and 1 or 0,
+  math.max(queue.hold_until - NOW, 0),
   open_until and 1 or 0,
   math.max((open_until or 0) - NOW, 0),
   oldest_waiting(),
-  math.max(overdue_in('scheduled'), overdue_in('schedules:next')),
+  math.max(overdue_in('in:scheduled'), overdue_in('in:retrying'), overdue_in('schedules:next')),
   call('ZCOUNT', PREFIX .. 'workers', NOW, '+inf'),
 }

@@ -1,26 +1,25 @@
--- Cancels some of a queue's unfinished jobs. A pass goes through the parked ones and then the stream, so
--- that no job's end lets another through.
+-- Cancels some of a queue's unfinished jobs. It goes through the stream, and then through the stored states.
+-- A job that leaves the stream has one of those until it ends, so no job is missed by moving.
 --
 -- Inputs  running: 'leave', 'cancel' to have their workers stop them, or 'abandoned' to end them here;
---         up_to, the last origin to cancel; pass, as the last call gave it. The first call has neither.
+--         up_to, the last origin to cancel; place, as the last call gave it. The first call has neither.
 --         key, to cancel only that key's jobs
--- Reply   {how many were cancelled, how many running jobs were seen, up_to, pass or nil at its end}
+-- Reply   {how many were cancelled, how many running jobs were seen, up_to, place or nil at the end}
 
-local context, entry_id = use('context'), use('entry_id')
-local call, input, STATE = redis.call, context.input, context.prefix .. 'state'
+local context, entry_id, walk = use('context'), use('entry_id'), use('walk')
+local call, input = redis.call, context.input
 
 -- A million outcomes should not take the place of the jobs for long.
 local OUTCOME_TTL = 60000
+-- Workers would otherwise start the jobs that are next to be cancelled. It ends by itself, so a clear that
+-- is cut off leaves nothing behind.
 local HOLD = 500
 
-local position, last_added = use('admission').position(), use('backlog').last_added()
-local up_to, scan, after, pass_end = input.up_to, '0', '', last_added
 -- A stream that was deleted from outside has forgotten its last entry.
-up_to = up_to or call('EXISTS', context.stream) == 1 and last_added or context.now .. '-0'
-if input.pass then
-  scan, after, pass_end = string.match(input.pass, '^(%d*) (%S*) (%S+)$')
-end
-local cancelled, running, is_spent = 0, 0, use('walk').allowance(200)
+local up_to = input.up_to
+  or call('EXISTS', context.stream) == 1 and use('backlog').last_added() or context.now .. '-0'
+local stage, cursor = string.match(input.place or 'admission:', '^(%a+):(.*)$')
+local cancelled, running, is_spent = 0, 0, walk.allowance(200)
 
 local function visit(job)
   if entry_id.before(up_to, job.origin) or input.key and job.key ~= input.key then
@@ -28,49 +27,55 @@ local function visit(job)
   end
   local how = { state = 'cancelled', reason = input.key and 'its key was cleared' or 'its queue was cleared' }
   how.ttl = math.min(use('retention').result_ttl, OUTCOME_TTL)
-  if use('withdraw').finish(job, position, how) then
-    cancelled = cancelled + 1
-  elseif input.running == 'abandoned' then
+  -- A worker that has a new replacement is only checking it.
+  if input.running == 'abandoned' or job.replaces then
     use('endings').finish(job, how)
-    cancelled = cancelled + 1
-  else
-    running = running + 1
-    if input.running == 'cancel' then
-      call('HSET', context.prefix .. 'cancels', job.origin, job.entry)
-    end
+  elseif not use('requests').end_or_ask(job, how, input.running == 'cancel' and 'cancel' or 'unstarted') then
+    use('stored').keep(job.origin)
+    running = running + (stage == 'stored' and 1 or 0)
+    return is_spent(job.fields)
   end
+  cancelled = cancelled + 1
   return is_spent(job.fields)
 end
 
-local function visit_parked()
-  local has_enough = false
-  repeat
-    local page = call('HSCAN', context.prefix .. 'parked', scan, 'COUNT', use('walk').PAGE)
-    for i = 1, #page[2], 2 do
-      -- It may have been let through since the page was read.
-      local job = use('place').read_parked(page[2][i])
-      has_enough = job and visit(job) or has_enough
-    end
-    scan = page[1] ~= '0' and page[1] or ''
-  until scan == '' or has_enough or is_spent({})
-  return scan .. '  ' .. pass_end
+local STAGES = {}
+
+function STAGES.admission()
+  return use('admission').catch_up(up_to) and 'stream:-' or 'admission:'
 end
 
-local function visit_stream()
-  local last = use('walk').stream(context.stream, false, after ~= '' and '(' .. after or '-', pass_end, function(found)
+function STAGES.stream()
+  local last = walk.stream(context.stream, false, cursor, up_to, function(found)
     return visit(use('entry').describe(found[1], found[2]))
   end)
-  return last and ' ' .. last .. ' ' .. pass_end
+  return last and 'stream:(' .. last or 'stored:0'
 end
 
-local pass
-if scan ~= '' then
-  pass = visit_parked()
+function STAGES.stored()
+  local has_enough = false
+  repeat
+    local page = call('HSCAN', use('stored').KEY, cursor, 'COUNT', walk.PAGE)
+    for i = 1, #page[2], 2 do
+      local job = use('find').unfinished(page[2][i])
+      has_enough = job and visit(job) or has_enough
+    end
+    cursor = page[1]
+  until cursor == '0' or has_enough or is_spent({})
+  return cursor ~= '0' and 'stored:' .. cursor
+end
+
+if input.key then
+  use('key_state').hold(input.key, 'cleared_until', HOLD)
 else
-  pass = visit_stream()
+  call('HSET', context.runtime, 'cleared_until', context.now + HOLD)
 end
--- Workers would otherwise start the jobs that are next to be cancelled.
-if not input.key and pass and (cancelled > 0 or not input.up_to) then
-  call('HSET', STATE, 'hold_until', math.max(use('state').hold_until, context.now + HOLD))
+local place = STAGES[stage]()
+if not place and input.key then
+  use('key_state').hold(input.key, 'cleared_until', 0)
+  use('key_limit').refill({ input.key })
+elseif not place then
+  call('HDEL', context.runtime, 'cleared_until')
+  use('wake').watchers()
 end
-return { cancelled, running, up_to, pass }
+return { cancelled, running, up_to, place }

@@ -2,16 +2,16 @@
 --
 -- Inputs  is_first
 -- Args    the keys
--- Reply   nil, or what stands in the way: 'workers', 'outbox' or 'jobs'
+-- Reply   nil, or what stands in the way: 'workers', 'outgoing' or 'jobs'
 
 local context = use('context')
 local call, PREFIX = redis.call, context.prefix
 
 if call('ZCOUNT', PREFIX .. 'workers', context.now, '+inf') > 0 then
   return 'workers'
-elseif call('XLEN', PREFIX .. 'outbox') > 0 then
-  return 'outbox'
-elseif call('XLEN', context.stream) + call('HLEN', PREFIX .. 'parked') > 0 then
+elseif call('XLEN', PREFIX .. 'outgoing') > 0 then
+  return 'outgoing'
+elseif call('XLEN', context.stream) + call('HLEN', PREFIX .. 'bodies') > 0 then
   return 'jobs'
 end
 if context.input.is_first then

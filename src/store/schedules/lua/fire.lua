@@ -12,7 +12,7 @@ if tonumber(call('ZSCORE', KEY .. ':next', name)) ~= input.tick or call('HGET', 
   return 'stale'
 end
 local last = input.no_overlap and call('HGET', KEY .. ':last', name)
-local verdict = last and use('place').is_unfinished(last) and 'skipped' or 'fired'
+local verdict = last and use('find').is_unfinished(last) and 'skipped' or 'fired'
 if verdict == 'fired' then
   call('HSET', KEY .. ':last', name, call('XADD', context.stream, '*', unpack(ARGV, 3)))
 end

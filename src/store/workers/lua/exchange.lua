@@ -2,21 +2,20 @@
 --
 -- Inputs  consumer, epoch, keep; settlements (settle.lua); memory_full;
 --         want, with the inputs of fetch.lua; expects_limits; serves, the worker's queues;
---         unstarted, how many jobs were taken earlier and did not start;
 --         is_in_line, if it is among the idle workers (wake.lua); leaves_line;
 --         has_read, if it has just read the stream itself, and asks_to_read, if it would like to (direct.lua)
 -- Reply   {report, jobs}. The report is a MessagePack map of: now; those of settle.lua; warnings;
---         has_posted (parcels.lua); timer_at, the first timer that this call has brought forward;
+--         has_posted (messages.lua); timer_at, the first timer that this call has brought forward;
 --         drained_at, the last entry read if there are no more; gate (gate.lua); is_watcher, if the
 --         worker is in line; may_read; cooldown, if there is a breaker; is_shared, if there is a shared limit;
---         throttled_handlers (state.lua)
+--         throttled_handlers (queue.lua); duplicates (duplicates.lua)
 
-local context, state = use('context'), use('state')
-local input, limits, report = context.input, state.limits, { now = context.now }
+local context, queue = use('context'), use('queue')
+local input, limits, report = context.input, queue.limits, { now = context.now }
 
 -- A call that timed out can still arrive, after the worker has released what it knew nothing of. Jobs
 -- that it took then would be stranded.
-if (input.epoch or 0) < state.epoch then
+if (input.epoch or 0) < queue.epoch then
   return { cmsgpack.pack(report), {} }
 end
 
@@ -27,9 +26,6 @@ if input.settlements then
     settled = settled + #jobs.entries
   end
 end
-if input.unstarted and limits.rate then
-  use('rate').spend(-input.unstarted)
-end
 
 local jobs = {}
 if input.want then
@@ -38,12 +34,11 @@ if input.want then
     report.drained_at = fetch.run(allowed) or nil
     return #fetch.jobs
   end
-  if state.is_restricted then
+  if queue.is_restricted then
     report.gate = use('gate').pass(input.want, settled > 0, take) or nil
   else
     take(input.want)
-    report.may_read = input.asks_to_read and fetch.found_rooms_empty and fetch.last_read
-      and use('direct').grant(fetch.last_read)
+    report.may_read = input.asks_to_read and fetch.found_rooms_empty and fetch.last_read and use('direct').grant()
   end
   jobs = fetch.jobs
   if report.drained_at or report.gate then
@@ -57,10 +52,10 @@ elseif input.leaves_line then
   use('wake').leave_line(input.consumer)
 end
 if input.has_read then
-  report.may_read = state.allows_direct and not state.is_restricted
+  report.may_read = queue.allows_direct and not queue.is_restricted
 end
 
-if state.is_restricted then
+if queue.is_restricted then
   if settled > (input.want and #use('fetch').jobs or 0) then
     use('wake').limited_workers()
   end
@@ -68,6 +63,7 @@ if state.is_restricted then
   report.cooldown = breaker and breaker.cooldown_ms or nil
   report.is_shared = limits.shared and true or nil
 end
-report.throttled_handlers = state.throttled_handlers
+report.duplicates = queue.unlogged and use('duplicates').take_unlogged(queue.unlogged)
+report.throttled_handlers = queue.throttled_handlers
 report.warnings, report.has_posted, report.timer_at = context.warnings, context.has_posted, context.timer_at
 return { cmsgpack.pack(report), jobs }

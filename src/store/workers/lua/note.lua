@@ -1,6 +1,6 @@
 -- Writes a running job's progress or checkpoint, if the worker still holds the job.
 --
--- Inputs  consumer, entry, deliveries, field
+-- Inputs  consumer, entry, deliveries, origin, field
 -- Args    the value; none deletes it
 -- Reply   'saved' or 'lost'
 
@@ -11,6 +11,7 @@ if use('fence').lost(input.consumer, { input.entry }, { input.deliveries }) then
   return 'lost'
 end
 if ARGV[2] then
+  use('stored').keep(input.origin)
   redis.call('HSET', NOTES, input.field, ARGV[2])
 else
   redis.call('HDEL', NOTES, input.field)

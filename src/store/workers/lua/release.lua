@@ -5,11 +5,11 @@
 -- Reply   how many were handed back
 
 local context, group, wake = use('context'), use('group'), use('wake')
-local call, input, STATE = redis.call, context.input, context.prefix .. 'state'
+local input = context.input
 local consumer = input.consumer
 
 -- A call that timed out can still arrive, when `known` is long out of date.
-if not input.leaving and input.epoch < use('state').epoch then
+if not input.leaving and input.epoch < use('queue').epoch then
   return 0
 end
 
@@ -22,20 +22,18 @@ local released = 0
 -- Bounded by the worker's concurrency.
 for _, row in ipairs(group.pending('-', '+', 1000000, consumer)) do
   if not known[row[1]] then
-    use('returns').hand_back(row[1], row[4])
+    use('returns').hand_back(row[1], row[4], input.leaving)
     released = released + 1
   end
 end
 
-wake.leave_line(consumer)
 if input.leaving then
-  call('XGROUP', 'DELCONSUMER', context.stream, context.group, consumer)
-  call('ZREM', context.prefix .. 'workers', consumer)
-  call('HDEL', STATE, 'epoch:' .. consumer, 'lease:' .. consumer, 'worker:' .. consumer)
-  call('DEL', context.prefix .. 'wake:' .. consumer)
+  use('roster').delete_consumer(consumer)
+  redis.call('DEL', context.prefix .. 'wake:' .. consumer)
 else
-  call('ZADD', context.prefix .. 'workers', context.now + input.lease, consumer)
-  call('HSET', STATE, 'epoch:' .. consumer, input.epoch)
+  wake.leave_line(consumer)
+  use('roster').renew(consumer, input.lease)
+  redis.call('HSET', context.runtime, 'epoch:' .. consumer, input.epoch)
 end
 if released > 0 or input.leaving then
   wake.limited_workers()

@@ -1,6 +1,6 @@
 -- Renews a worker's leases, and says that it is alive.
 --
--- Inputs  consumer, lease; report, which is for operators (store/workers.rs); has_room, if it has a
+-- Inputs  consumer, lease; report, which is for operators (info.rs); has_room, if it has a
 --         free slot; is_in_line (wake.lua); entries, at most 1,000 and in their order, and their deliveries
 -- Reply   {the entries that the worker no longer holds, running entries that have been cancelled,
 --          1 if jobs are waiting, 1 if the worker is a watcher}
@@ -9,8 +9,8 @@ local context = use('context')
 local call, input, STREAM = redis.call, context.input, context.stream
 local consumer, entries = input.consumer, input.entries
 
-use('pulse').beat(input.lease, 'lease:' .. consumer, input.lease, 'worker:' .. consumer, input.report)
-call('ZADD', context.prefix .. 'workers', context.now + input.lease, consumer)
+use('pulse').beat(input.lease)
+use('roster').renew(consumer, input.lease, input.report)
 
 local lost, cancelled = {}, {}
 if entries[1] then
@@ -31,7 +31,7 @@ if entries[1] then
       context.count('destroyed', is_lost[i] and 0 or 1)
     end
   end
-  cancelled = call('HVALS', context.prefix .. 'cancels')
+  cancelled = context.has_key('requests') and use('requests').entries_to_stop() or {}
 end
 
 local length = input.has_room and call('XLEN', STREAM) or 0

@@ -2,12 +2,11 @@
 --
 -- Reply   {name, ms since its last heartbeat, its report}...
 
-local context = use('context')
-local call, PREFIX, NOW = redis.call, context.prefix, context.now
+local roster, NOW = use('roster'), use('context').now
 
-local alive, rows = call('ZRANGE', PREFIX .. 'workers', NOW, '+inf', 'BYSCORE', 'LIMIT', 0, 1000, 'WITHSCORES'), {}
+local alive, rows = redis.call('ZRANGE', roster.KEY, NOW, '+inf', 'BYSCORE', 'LIMIT', 0, 1000, 'WITHSCORES'), {}
 for i = 1, #alive, 2 do
-  local fields = call('HMGET', PREFIX .. 'state', 'lease:' .. alive[i], 'worker:' .. alive[i])
-  rows[#rows + 1] = { alive[i], math.max(NOW - alive[i + 1] + (fields[1] or 0), 0), fields[2] or '{}' }
+  local lease, report = roster.about(alive[i])
+  rows[#rows + 1] = { alive[i], math.max(NOW - alive[i + 1] + lease, 0), report }
 end
 return rows

@@ -1,4 +1,4 @@
--- Takes a parcel out of the outbox, once its queue has it.
+-- Takes a message out of `outgoing`, once its queue has it.
 --
 -- Inputs  entry; to, that queue
 -- Args    what receive.lua had to say, if anything
@@ -6,7 +6,7 @@
 
 local context = use('context')
 
-if redis.call('XDEL', context.prefix .. 'outbox', context.input.entry) == 1 and ARGV[2] then
+if redis.call('XDEL', use('messages').KEY, context.input.entry) == 1 and ARGV[2] then
   local parent, slots, origins = cmsgpack.unpack(ARGV[2])
   use('children').arrived(parent, context.input.to, slots, origins)
 end

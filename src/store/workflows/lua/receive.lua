@@ -1,18 +1,18 @@
--- Takes in a parcel from some queue's outbox (modules/parcels.lua). It does no harm to repeat that.
+-- Takes in a message from another queue (modules/messages.lua). It does no harm to repeat that.
 --
--- Inputs  token and token_ttl, for a receipt
--- Args    the parcel
+-- Inputs  token and token_ttl, for a receipt; refused_by, the queue that cannot take the job in this message
+-- Args    the message
 -- Reply   {1 if it has to be sent again to be done, what its sender has to know or nil}
 
 local context = use('context')
-local call, input, parcel = redis.call, context.input, cmsgpack.unpack(ARGV[2])
+local call, input, message = redis.call, context.input, cmsgpack.unpack(ARGV[2])
 
-local function add_children()
+local function add_once(jobs)
   local key = context.prefix .. 'sent:' .. input.token
   local receipt = call('GET', key)
   if not receipt then
-    local origins = use('children').add_to(context.stream, parcel.jobs)
-    receipt = cmsgpack.pack(parcel.parent, parcel.slots, origins)
+    local origins = use('messages').add_jobs(context.stream, jobs)
+    receipt = cmsgpack.pack(message.parent, message.slots, origins)
     call('SET', key, receipt, 'PX', input.token_ttl)
   end
   return receipt
@@ -20,35 +20,37 @@ end
 
 -- Gives true if it had to stop early.
 local function cancel()
-  local place, group, position = use('place'), use('group'), use('admission').position()
+  local last = '0-0'
+  for _, origin in ipairs(message.origins) do
+    last = use('entry_id').before(last, origin) and origin or last
+  end
+  if not use('admission').catch_up(last) then
+    return true
+  end
   context.bytes = 0
-  for _, origin in ipairs(parcel.origins) do
-    local entry = place.entry_of(origin)
-    local row = group.row(entry)
+  for _, origin in ipairs(message.origins) do
     if context.bytes > context.max_bytes then
       return true
-    elseif row and not group.is_waiting_room(row[2]) then
-      call('HSET', context.prefix .. 'cancels', origin, entry)
-    else
-      local job = place.locate(origin)
-      if job then
-        use('withdraw').finish(job, position, { state = 'cancelled', reason = 'its workflow has ended' })
-      end
+    end
+    local job = not use('requests').is_cancelled(origin) and use('find').unfinished(origin)
+    if job then
+      use('requests').end_or_ask(job, { state = 'cancelled', reason = 'its workflow has ended' }, 'cancel')
     end
   end
 end
 
-if parcel.kind == 'children' then
-  return { 0, add_children() }
-elseif parcel.kind == 'cancels' then
+if message.kind == 'job' or message.kind == 'notice' then
+  -- With that field it is not valid, and so is kept as a dead job.
+  add_once({ input.refused_by and { '_queue', input.refused_by, unpack(message.fields) } or message.fields })
+elseif message.kind == 'children' then
+  return { 0, add_once(message.jobs) }
+elseif message.kind == 'cancels' then
   return { cancel() and 1 or 0, false }
-elseif parcel.kind == 'report' then
-  use('reports').apply(context.stream, parcel)
-elseif parcel.kind == 'inquiry' then
-  use('inquiries').answer(parcel)
-elseif parcel.kind == 'lost' then
-  use('inquiries').forget(context.stream, parcel)
+elseif message.kind == 'report' then
+  use('reports').apply(context.stream, message)
+elseif message.kind == 'inquiry' then
+  use('child_checks').answer(message)
 else
-  return redis.error_reply('ERR a later version of Ackline wrote this parcel')
+  use('child_checks').forget(context.stream, message)
 end
 return { 0, false }

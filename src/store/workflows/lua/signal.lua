@@ -2,32 +2,25 @@
 --
 -- Inputs  id, of that job; name; from, the signal's own origin, which makes a repeat harmless
 -- Args    its payload
--- Reply   'delivered', 'ended', 'unknown', or 'full' if the journal has no room
+-- Reply   'delivered', 'ended', 'unknown', 'full' if the journal has no room, or BEHIND
 
-local context, journal = use('context'), use('journal')
-local call, input, STREAM = redis.call, context.input, context.stream
+local context = use('context')
+local input = context.input
 
--- The job's own entry may have been read a moment ago, and not have its id yet.
-use('admission').position()
-local job = use('place').find(input.id)
-local origin = job and job.origin
-if not origin then
+if not use('admission').catch_up_with(input.id) then
+  return use('admission').BEHIND
+end
+local origin = use('names').origin(input.id, nil, use('ids').oldest)
+if not (origin and use('find').is_unfinished(origin)) then
   -- A dead job may be retried.
-  local outcome, dead = use('ids').last_outcome(input.id), use('dead').with_id(input.id)
-  origin = dead and (not outcome or string.find(outcome, '^{"id":".-","state":"dead"')) and dead[2][4]
+  local outcome, dead = use('ids').last_outcome(input.id), use('dead').find(input.id)
+  origin = dead and (not outcome or use('dead').has_outcome(dead, outcome)) and dead[2][4]
   if not origin then
     return outcome and 'ended' or 'unknown'
   end
 end
-
-local key, bytes = journal.key(STREAM, origin), #ARGV[2] + #input.name + 64
-if call('HEXISTS', key, 'from:' .. input.from) == 0 then
-  if (journal.bytes(STREAM, origin) or 0) + bytes > journal.MAX_BYTES then
-    return 'full'
-  end
-  journal.grow(STREAM, origin, bytes)
-  local number = call('HINCRBY', key, 'signals:' .. input.name, 1)
-  call('HSET', key, 'signal:' .. input.name .. '\t' .. number, ARGV[2], 'from:' .. input.from, '')
+if not use('signals').add(origin, input.name, ARGV[2], input.from) then
+  return 'full'
 end
-use('suspension').resume_if_due(STREAM, origin)
+use('suspension').resume_if_due(context.stream, origin)
 return 'delivered'

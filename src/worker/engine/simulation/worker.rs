@@ -26,7 +26,7 @@ pub(super) type Verdict = Result<(), String>;
 const TIMEOUT: Duration = Duration::from_millis(2 * LEASE);
 const KILL_AFTER: Duration = Duration::from_millis(LEASE / 4);
 
-pub(super) struct Run {
+pub(super) struct SimulatedRun {
     job: Job,
     stop: Option<Stop>,
     is_given_up: bool,
@@ -43,7 +43,7 @@ pub(super) struct Worker {
     pub watches: Vec<(Interest, u64)>,
     /// For each partition, whether anything has happened that could cost it a lease.
     pub is_disturbed: Vec<bool>,
-    runs: BTreeMap<RunId, Run>,
+    runs: BTreeMap<RunId, SimulatedRun>,
     /// The jobs that it has started, as long as their leases stand.
     started: Vec<Job>,
 }
@@ -78,7 +78,7 @@ impl Worker {
 
     pub fn start(&mut self, run: RunId, job: Job) -> Verdict {
         let (partition, entry) = (job.0, job.1.fence.entry);
-        let is_same = |other: &Run| {
+        let is_same = |other: &SimulatedRun| {
             !other.is_given_up && (other.job.0, other.job.1.fence.entry) == (partition, entry)
         };
         if self.runs.values().any(is_same) {
@@ -87,13 +87,14 @@ impl Worker {
         if self.runs.len() >= self.concurrency {
             return Err("a job started without a free slot".to_owned());
         }
-        self.runs.insert(run, Run { job, stop: None, is_given_up: false });
+        self.runs.insert(run, SimulatedRun { job, stop: None, is_given_up: false });
         self.started.push(job);
         Ok(())
     }
 
     pub fn ask_to_stop(&mut self, run: RunId, why: Stop, queues: &[Model]) -> Verdict {
-        let Some(Run { job: (partition, taken), stop, .. }) = self.runs.get_mut(&run) else {
+        let Some(SimulatedRun { job: (partition, taken), stop, .. }) = self.runs.get_mut(&run)
+        else {
             return Ok(());
         };
         *stop = Some(why);
@@ -137,14 +138,15 @@ impl Worker {
     }
 }
 
-fn decide(run: &Run, chance: &mut Rng) -> End {
+fn decide(run: &SimulatedRun, chance: &mut Rng) -> End {
     let record = Record::default();
     let next = match run.stop {
         Some(Stop::Lost) => return End::Lost,
         Some(Stop::Shutdown) => Next::HandBack,
-        None if chance.u8(..20) > 0 => {
-            Next::Finish { outcome: Draft::new(String::new(), State::Succeeded, "", 0), record }
-        }
+        None if chance.u8(..20) > 0 => Next::Finish {
+            outcome: Draft::new((String::new(), Default::default()), State::Succeeded, "", 0),
+            record,
+        },
         _ => Next::Park { due: Due::Retry(Duration::from_millis(chance.u64(..LEASE / 2))), record },
     };
     End::Decided(Settlement::new(run.job.1.fence, next, None, None, 0))

@@ -1,7 +1,6 @@
 -- Dead jobs. An entry of the stream `dead` holds _id, _origin, _outcome, _record and _group, and then
 -- the producer's fields.
 --
---   dead:ids        sorted set that finds entries by job id, and by origin
 --   dead:groups     sorted set of the groups of like errors, by their size
 --   dead:by_group   sorted set that finds entries by group
 
@@ -20,8 +19,8 @@ end
 -- Errors are alike if they differ only in ids, addresses and numbers other than a status. What follows an
 -- empty line is a trace, and does not count.
 local function group_of(outcome)
-  local text = string.match(outcome, ',"error":"(.*)","attempts":') or ''
-  text = both_ends(string.sub(text, 1, (string.find(text, '\\n\\n', 1, true) or 0) - 1), 300)
+  local text = tostring(cjson.decode(outcome).error)
+  text = both_ends(string.sub(text, 1, (string.find(text, '\n\n', 1, true) or 0) - 1), 300)
   local status = string.match(text, 'HTTP (%d+)') or string.match(text, 'status (%d+)') or ''
   text = string.gsub(text, '%f[%x]%x+%-%x+%-%x+%-%x+%-%x+', '#')
   text = string.gsub(text, '%f[%w._+-][%w._+-]+@[%w.-]+', '#')
@@ -35,6 +34,7 @@ function dead.group_member(group, entry)
   return string.format('%s%014d-%010d', group, time, sequence)
 end
 
+-- The first step of a job's death (endings.lua).
 function dead.bury(job, outcome, record)
   local group, with_given_fields = group_of(outcome), use('entry').with_given_fields
   local fields = { '_id', job.id, '_origin', job.origin, '_outcome', outcome, '_record', record, '_group', group }
@@ -44,65 +44,69 @@ function dead.bury(job, outcome, record)
   else
     with_given_fields(fields, job)
   end
-  local entry = call('XADD', DEAD, '*', unpack(fields))
-  call('ZADD', DEAD .. ':ids', 0, job.id .. '\n' .. entry, 0, job.origin .. '\n' .. entry)
-  call('ZADD', DEAD .. ':by_group', 0, dead.group_member(group, entry))
+  job.dead_entry = call('XADD', DEAD, '*', unpack(fields))
+  call('ZADD', DEAD .. ':by_group', 0, dead.group_member(group, job.dead_entry))
   call('ZINCRBY', DEAD .. ':groups', 1, group)
+  use('stored').load({ job }, context.stream)
+  if job.id ~= job.origin or job.refused_id then
+    use('ids').note_death(job)
+  end
 end
 
--- The entry id of the job with this id that died last, or of the one with this origin.
-function dead.entry_of(id)
-  local from, to = '(' .. id .. '\11', '[' .. id .. '\n'
-  local member = call('ZRANGE', DEAD .. ':ids', from, to, 'BYLEX', 'REV', 'LIMIT', 0, 1)[1]
-  return member and string.sub(member, #id + 2)
+-- The entry of the dead job with this origin, or of the last one with this id.
+function dead.find(name)
+  local origin = use('id_index').last(name, 'dead') or name
+  local own = use('stored').get(origin)
+  return own and own.state == 'dead' and call('XRANGE', DEAD, own.entry, own.entry)[1]
 end
 
--- That entry itself.
-function dead.with_id(id)
-  local entry = dead.entry_of(id)
-  return entry and call('XRANGE', DEAD, entry, entry)[1]
+-- Whether an outcome is this entry's. Only an output can hold JSON that cjson refuses, and a dead job has none.
+function dead.has_outcome(entry, outcome)
+  local is_read, own = pcall(cjson.decode, outcome)
+  return is_read and own.state == 'dead' and (own.entry_id or entry[2][4]) == entry[2][4]
 end
 
--- A dead entry as a job, as far as listing and replaying it need.
+-- A dead entry as a job, as far as listing it needs.
 function dead.describe(entry)
   local fields = entry[2]
   return { id = fields[2], origin = fields[4], fields = fields, first = dead.HEADER + 1 }
 end
 
-local function leave_for_good(entry)
-  local job = dead.describe(entry)
-  local parent = use('entry').field(job, 'ackline.parent')
-  if parent then
-    use('reports').send('deleted', { parent }, { job.origin }, { entry[2][6] })
-  end
-  local key = context.has_key('keys') and use('entry').field(job, 'key')
-  if key and use('label').is_valid(key) then
-    use('isolate').try(use('key_limit').release, { key }, { job.origin })
-  end
-  if context.has_key('notes') then
-    call('HDEL', context.prefix .. 'notes', 'checkpoint:' .. job.origin)
-  end
-  if context.has_key('journals') then
-    use('workflow').discard({ job.origin })
-  end
+-- A dead entry as a whole job, with the id that its producer gave it.
+function dead.revive(entry)
+  local header = dead.describe(entry)
+  local job = use('entry').describe(nil, use('entry').with_given_fields({ '_origin', header.origin, '_record',
+    entry[2][8] }, header))
+  job.stored = use('stored').get(job.origin) or { state = 'dead', entry = entry[1] }
+  return job
 end
 
--- A job that `is_replayed` keeps its log, its checkpoint and its journal, and its parent goes on waiting.
-function dead.forget(entry, is_replayed)
-  local id, fields = entry[1], entry[2]
-  local group = fields[10]
-  call('XDEL', DEAD, id)
-  if not is_replayed then
-    if context.has_key('logs') then
-      call('HDEL', use('logs').KEY, fields[4])
-    end
-    leave_for_good(entry)
-  end
-  call('ZREM', DEAD .. ':ids', fields[2] .. '\n' .. id, fields[4] .. '\n' .. id)
-  if call('ZREM', DEAD .. ':by_group', dead.group_member(group, id)) == 1
+-- For a job that is about to leave the dead ones.
+function dead.unindex(entry, job)
+  local group = entry[2][10]
+  use('id_index').remove(job.id, entry[2][2] == job.id and 'dead' or 'conflict', job.origin)
+  if call('ZREM', DEAD .. ':by_group', dead.group_member(group, entry[1])) == 1
     and tonumber(call('ZINCRBY', DEAD .. ':groups', -1, group)) <= 0 then
     call('ZREM', DEAD .. ':groups', group)
   end
+end
+
+function dead.purge(entry)
+  local job = dead.revive(entry)
+  if job.parent then
+    use('reports').send('deleted', { job.parent }, { job.origin }, { entry[2][6] })
+  end
+  if job.key and context.has_key('lines') then
+    use('key_limit').release({ job.key }, { job.origin })
+  end
+  if context.has_key('notes') then
+    call('HDEL', context.prefix .. 'notes', job.origin, 'checkpoint:' .. job.origin)
+  end
+  if job.stored.has_journal then
+    use('workflow').discard(job.origin)
+  end
+  dead.unindex(entry, job)
+  use('transition')({ job }, 'ended')
 end
 
 return dead

@@ -1,54 +1,56 @@
 -- Ending one job that has been read (entry.lua), mostly without a worker's say.
 
-local context, record = use('context'), use('record')
+local record = use('record')
 
 local endings = {}
 
--- `how` has the state, and may have: outcome, or else reason; attempts; record; ttl; boundary, as in
--- finish.lua, or false to leave the id alone; is_superseded, if the id and its result are a later job's;
--- payload, for on_dead.lua.
+local function column(value)
+  return value and { value } or nil
+end
+
+-- `how` has the state, and may have: outcome, or else reason; attempts; record; ttl; payload, for on_dead.lua.
 function endings.finish(job, how)
-  local attempts = how.attempts or record.attempts(how.record or job.record)
+  local json = how.record or job.record
+  local past = record.read(json)
+  local attempts = how.attempts or past.attempts
   local outcome = how.outcome or use('outcome').of(job, how.state, attempts, how.reason)
-  local ttl = how.ttl or use('retention').result_ttl
   if how.state == 'dead' then
-    use('dead').bury(job, outcome, how.record or job.record or record.EMPTY)
+    use('dead').bury(job, outcome, json or record.EMPTY)
   end
-  if how.is_superseded and job.reply_to then
-    use('replies').send(job.reply_to, job.id, outcome, ttl)
-  end
-  local function column(value)
-    return value and { value } or nil
-  end
+  local has_outcome = how.state ~= 'superseded'
   use('finish').all({
     state = how.state,
-    ttl = ttl,
-    boundary = how.boundary,
+    ttl = how.ttl or use('retention').result_ttl,
     entries = column(job.entry),
-    origins = column(job.entry ~= job.origin and job.origin),
-    outcomes = column(not how.is_superseded and outcome),
-    ids = column(job.id ~= job.origin and job.id),
+    origins = { job.origin },
+    outcomes = column(has_outcome and outcome),
+    ids = column(has_outcome and job.id ~= job.origin and job.id),
     attempts = { attempts },
-    records = column(how.record or job.record),
+    records = column(past.history and json),
     described = job,
     keys = column(job.key),
     reply_tos = column(job.reply_to),
     batches = column(job.batch),
     after_batches = column(job.after_batch),
-    parents = column(not how.is_superseded and job.parent),
+    parents = column(has_outcome and job.parent),
   })
-  if how.state == 'dead' and use('state').limits.on_dead then
+  if how.state == 'dead' and use('queue').limits.on_dead then
     use('isolate').or_warn(job.id, 'add the job for on_dead', use('on_dead').notify, job, outcome, how.payload)
   end
 end
 
--- `cancels` holds the running jobs that an operator has cancelled: origin -> entry.
-function endings.is_cancelled(job)
-  return context.has_key('cancels') and redis.call('HEXISTS', context.prefix .. 'cancels', job.origin) == 1
-end
-
-function endings.cancellation(new_record)
-  return { state = 'cancelled', reason = 'cancelled by an operator', record = new_record }
+-- For a job whose expires_in has passed. One that has failed is kept, like any other that cannot succeed.
+function endings.expire(job, payload)
+  local json = job.new_record or job.record
+  local how = { state = 'expired', reason = 'expires_in ends before the job can start', record = json }
+  if record.has_failed(json) then
+    local history = record.read(json).history or {}
+    how.state, how.payload = 'dead', payload
+    how.reason = 'expires_in ends before the next attempt; the last one: ' .. ((history[#history] or {}).error or '')
+  elseif use('entry').field(job, 'ackline.resumed') then
+    how.reason = 'expires_in ends before the workflow can go on'
+  end
+  endings.finish(job, how)
 end
 
 return endings

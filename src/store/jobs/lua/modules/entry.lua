@@ -8,27 +8,27 @@ local entry = {}
 -- The commonest names are listed too, which spares them the change of case.
 local ROLES = {
   id = 'id', key = 'key', reply_to = 'reply_to', batch = 'batch', after_batch = 'after_batch',
-  expires_in = 'expires_in', ['ackline.parent'] = 'parent', payload = false, type = false,
+  expires_in = 'expires_in', ['ackline.parent'] = 'parent', type = 'type', payload = false,
   delay = false, run_at = false, ['ackline.debounce'] = 'debounce', ['ackline.replace'] = 'replace',
 }
-
--- Whether Ackline wrote these fields. A producer's copy of such an entry is not the job it names.
-function entry.has_own_fields(id, fields)
-  return fields[1] == '_origin' and fields[3] == '_record'
-    and (not id or call('HGET', context.prefix .. 'moved', fields[2]) == id)
-end
 
 -- Turns an entry into a job, which is a table of:
 --   entry, fields      as given. `entry` is nil for a job that is outside the stream.
 --   origin             the entry that the producer added
 --   record             JSON of what the job has been through, if Ackline added this entry
 --   id                 the id that the producer chose, or else the origin
---   key, reply_to, batch, after_batch, expires_in, parent   those fields, if present and valid
+--   key, reply_to, batch, after_batch, parent   those fields, if present and valid
+--   type, expires_in   those fields, if present
+--   stored             its stored state (stored.lua), once that has been read
 --   replaces           it is a new entry that takes the place of a waiting job with its id
 function entry.describe(id, fields)
   local job, first = { entry = id, fields = fields, origin = id, id = nil, key = nil }, 1
-  if fields[1] == '_origin' and entry.has_own_fields(id, fields) then
-    job.origin, job.record, first = fields[2], fields[4], 5
+  if fields[1] == '_origin' and fields[3] == '_record' then
+    local own = id and use('stored').get(fields[2])
+    -- A producer's copy of such an entry is not the job that it names.
+    if not id or own and own.entry == id then
+      job.origin, job.record, job.stored, first = fields[2], fields[4], own, 5
+    end
   end
   for i = first, #fields, 2 do
     local name = fields[i]
@@ -37,7 +37,7 @@ function entry.describe(id, fields)
       role = ROLES[string.lower(name)]
     end
     if role and job[role] == nil and fields[i + 1] ~= '' then
-      job[role] = (role == 'expires_in' or is_label(fields[i + 1])) and fields[i + 1]
+      job[role] = (role == 'type' or role == 'expires_in' or is_label(fields[i + 1])) and fields[i + 1]
     end
   end
   if not job.id or is_reserved(job.id) then
@@ -68,6 +68,19 @@ function entry.with_given_fields(list, job)
     list[#list + 1] = fields[i]
   end
   return list
+end
+
+-- The fields with which a job is parked or added again. Its `new_record` takes the place of its record.
+function entry.fields_to_keep(job)
+  if job.record and not job.new_record then
+    return job.fields
+  end
+  local record = job.new_record or use('record').EMPTY
+  -- A table that is made at its full size is much faster, but only so many values can be unpacked.
+  if #job.fields <= 200 then
+    return { '_origin', job.origin, '_record', record, unpack(job.fields, entry.first_given(job)) }
+  end
+  return entry.with_given_fields({ '_origin', job.origin, '_record', record }, job)
 end
 
 -- The producer's first value under a reserved name that is not empty.

@@ -2,90 +2,153 @@
 --
 --   state, ttl     the same for all
 --   entries        in their order. A job that is parked has none, and ends alone.
---   outcomes       JSON
---   origins, ids, attempts, keys, reply_tos, batches, after_batches, parents, short_outcomes, records
+--   outcomes       JSON. Superseded jobs have none.
+--   origins, ids, attempts, dedup_ttls, keys, reply_tos, batches, after_batches, parents, short_outcomes, records
 --                  each left out if no job has one, and with gaps for the jobs that have none
 --   described      the job, if there is only one and it has been read
---   boundary       up to which entry their ids make duplicates, if not by the usual rule
 
 local context = use('context')
 local call, PREFIX = redis.call, context.prefix
 
 local finish = {}
 
--- Gives when the results expire, if there are any.
-local function store(jobs, ids, has_traces)
-  local ttl, outcomes = jobs.ttl, jobs.outcomes
-  local expiry = ttl > 0 and use('results').store(ids, outcomes, ttl, not jobs.ids)
-  if expiry and jobs.short_outcomes then
-    use('outputs').remember(ids, outcomes, jobs.short_outcomes, expiry)
-  end
-  if has_traces and context.has_key('waited') then
-    use('replies').tell_waiters(ids, outcomes, ttl)
-  end
-  return expiry
-end
+local NONE = {}
 
--- The jobs whose indices are in the set `outrun` answer only their own reply_to.
-local function publish(jobs, ids, has_traces, outrun)
+-- Gives when the results expire, if there are any. `freed` is what ids.release gave.
+local function publish(jobs, ids, origins, freed, has_traces)
   if context.input.memory_full then
-    use('outputs').economise(jobs, #ids)
+    use('memory').economise(jobs, #ids)
   end
-  local shown = not outrun and jobs or use('columns').without({
-    entries = ids, ids = ids, ttl = jobs.ttl, outcomes = jobs.outcomes, short_outcomes = jobs.short_outcomes,
-  }, outrun)
-  local expiry = shown and store(shown, outrun and shown.ids or ids, has_traces)
+  local names, expiry, is_check_due = freed.names or ids, nil, false
+  if jobs.ttl > 0 then
+    expiry, is_check_due = use('results').store(names, jobs)
+  end
+  if expiry and jobs.short_outcomes and use('outputs').remember(names, jobs, expiry) or is_check_due then
+    use('memory').give_way()
+  end
   for i = 1, jobs.reply_tos and #ids or 0 do
     if jobs.reply_tos[i] then
       use('replies').send(jobs.reply_tos[i], ids[i], jobs.outcomes[i], jobs.ttl)
     end
   end
+  if has_traces and context.has_key('waiters') then
+    use('waiters').tell_all(jobs, ids, origins, freed.firsts or NONE)
+  end
   return expiry
 end
 
--- Which of these jobs leave the result, and those who wait for the id, to a successor
--- (replacing.lua): a set of indices, or nil.
-local function find_outrun(origins)
-  local fields, found = {}, nil
-  for i, origin in ipairs(origins) do
-    fields[i] = 'replaced:' .. origin
+-- The same jobs for transition.lua, unless all are plain.
+local function with_stored_states(jobs, origins)
+  if jobs.described then
+    use('stored').load({ jobs.described }, context.stream)
+    return { jobs.described }
   end
-  for i, note in ipairs(call('HMGET', PREFIX .. 'notes', unpack(fields))) do
-    if note == 'quietly' then
-      found = found or {}
-      found[i] = true
+  local all, values = nil, call('HMGET', PREFIX .. 'jobs', unpack(origins))
+  for i = 1, #values do
+    if values[i] then
+      all = {}
+      break
     end
   end
-  return found
+  for i = 1, all and #values or 0 do
+    local own = values[i] and cmsgpack.unpack(values[i]) or { state = 'queued', entry = jobs.entries[i] }
+    all[i] = { origin = origins[i], stored = own }
+  end
+  return all
+end
+
+-- A dead job keeps what it needs to go on where it was.
+local function discard_extras(all, is_dead)
+  local has_notes, has_timers = context.has_key('notes'), context.has_key('timers')
+  local notes, timers = {}, {}
+  for _, job in ipairs(all) do
+    if has_notes then
+      notes[#notes + 1] = 'progress:' .. job.origin
+      notes[#notes + 1] = (not is_dead or job.clears_checkpoint) and 'checkpoint:' .. job.origin or nil
+    end
+    timers[#timers + 1] = has_timers and 'deadline:' .. job.origin or nil
+    if job.stored.has_journal and not is_dead then
+      use('workflow').discard(job.origin)
+    end
+  end
+  if has_notes then
+    call('HDEL', PREFIX .. 'notes', unpack(notes))
+  end
+  if has_timers then
+    call('ZREM', PREFIX .. 'timers', unpack(timers))
+  end
+end
+
+local function leave_batches(jobs, ids, origins)
+  local isolate, batches = use('isolate'), use('batches')
+  for i, origin in ipairs(origins) do
+    if jobs.after_batches and jobs.after_batches[i] then
+      isolate.or_warn(ids[i], 'update its batch', batches.unseal, jobs.after_batches[i], origin)
+    end
+    if jobs.batches and jobs.batches[i] then
+      isolate.or_warn(ids[i], 'update its batch', batches.leave, jobs.batches[i], origin, jobs.outcomes and jobs.state)
+    end
+  end
+end
+
+local function free_keys(jobs, origins)
+  local queue = use('queue')
+  if queue.limits_keys or context.has_key('lines') then
+    -- With block_on_dead, a dead job keeps its place until it is retried or purged.
+    local blocks = jobs.state == 'dead' and queue.limits.block_on_dead and not jobs.described.stored.is_overtaken
+    local keys, their_origins = use('columns').having(#origins, jobs.keys, origins)
+    use('key_limit').release(keys, their_origins, { blocks })
+  end
 end
 
 function finish.all(jobs)
-  local entries = jobs.entries
+  local entries, is_dead = jobs.entries, jobs.state == 'dead'
   local origins = entries and jobs.origins and use('columns').filled(jobs.origins, entries) or entries or jobs.origins
   local ids = jobs.ids and use('columns').filled(jobs.ids, origins) or origins
   -- Most queues use none of these, and one command finds that out.
-  local has_traces = call('EXISTS', PREFIX .. 'waited', PREFIX .. 'notes', PREFIX .. 'cancels', PREFIX .. 'timers',
-    PREFIX .. 'logs', PREFIX .. 'journals') > 0
+  local has_traces = call('EXISTS', PREFIX .. 'jobs', PREFIX .. 'waiters', PREFIX .. 'notes', PREFIX .. 'requests') > 0
+  local all = (has_traces or jobs.described) and with_stored_states(jobs, origins)
   if jobs.parents then
     -- First, since a full Redis drops outputs from the results.
     use('reports').send(jobs.state, jobs.parents, origins, jobs.outcomes)
   end
-  local outrun = has_traces and jobs.ids and jobs.outcomes and context.has_key('notes') and find_outrun(origins)
-  local expiry = jobs.outcomes and publish(jobs, ids, has_traces, outrun)
-  if (jobs.records or use('retention').keep_payloads or has_traces and context.has_key('logs'))
-    and jobs.state ~= 'dead' then
-    use('isolate').or_warn(ids[1], 'keep its history', use('archive').add, jobs, ids, origins, expiry)
+  local freed = jobs.ids and use('ids').release(jobs, origins) or NONE
+  local expiry = jobs.outcomes and publish(jobs, ids, origins, freed, has_traces)
+  if (jobs.records or use('retention').keep_payloads or has_traces and context.has_key('notes')) and not is_dead then
+    use('isolate').or_warn(ids[1], 'keep its history', use('archive').add, jobs, freed.names or ids, origins, expiry)
   end
-  if has_traces or jobs.ids or jobs.keys or jobs.batches or jobs.after_batches or not entries then
-    use('ties').cut(jobs, ids, origins, has_traces)
+  if has_traces and context.has_key('requests') then
+    call('HDEL', PREFIX .. 'requests', unpack(origins))
   end
-  if entries then
+  if all then
+    discard_extras(all, is_dead)
+  end
+  if jobs.batches or jobs.after_batches then
+    leave_batches(jobs, ids, origins)
+  end
+  -- Before their keys let other jobs through, since a successor may be next in order.
+  if freed.successors then
+    use('promotion').release_successors(freed.successors)
+  end
+  if jobs.keys then
+    free_keys(jobs, origins)
+  end
+  if all then
+    use('transition')(all, is_dead and 'dead' or 'ended')
+  else
     use('stream').remove(entries)
-    if jobs.origins then
-      call('HDEL', PREFIX .. 'moved', unpack((use('columns').having(#entries, jobs.origins, entries))))
-    end
   end
   context.count(jobs.state, #origins)
+end
+
+-- For a job whose entry has been deleted from outside.
+function finish.forget(origin)
+  local job = { origin = origin }
+  use('stored').load({ job }, context.stream)
+  discard_extras({ job })
+  call('HDEL', PREFIX .. 'notes', origin)
+  call('HDEL', PREFIX .. 'requests', origin)
+  use('transition')({ job }, 'ended')
 end
 
 return finish

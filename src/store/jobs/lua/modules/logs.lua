@@ -1,9 +1,10 @@
--- The hash `logs` has the log of each unfinished or dead job, by its origin (job/log.rs).
+-- The hash `notes` has the log of each unfinished or dead job under its origin (job/log.rs), beside its
+-- `progress:ORIGIN` and `checkpoint:ORIGIN`.
 
 local context = use('context')
 local call = redis.call
 
-local logs = { KEY = context.prefix .. 'logs' }
+local logs = { KEY = context.prefix .. 'notes' }
 
 -- `lines` are all that one run has logged so far. They replace what that run stored before, and follow
 -- as much of the earlier runs' lines as `room` has bytes for.
@@ -18,7 +19,10 @@ local function write(origin, lines, room)
     earlier = string.match(earlier, '\n.*', #earlier - room + 1) or '\n'
   end
   call('HSET', logs.KEY, origin, earlier .. lines)
-  context.exists.logs = true
+  context.exists.notes = true
+  if stored == '' then
+    use('stored').keep(origin)
+  end
 end
 
 -- `column` has {origin, {lines, room}} for some of `size` jobs, and `skipped` is a set of their indices.

@@ -35,9 +35,24 @@ end
 
 function outcome.of(job, state, attempts, reason, time)
   return '{"id":' .. quoted(job.id) .. ',"state":"' .. state .. '"'
-    .. member('type', job.fields and use('entry').field(job, 'type')) .. member('key', job.key)
+    .. member('type', job.type) .. member('key', job.key)
     .. ',"output":null,"error":' .. (reason and quoted(reason) or 'null') .. ',"attempts":' .. attempts
-    .. ',"worker":null,"duration_ms":0,"finished_at":"' .. rfc3339(time or context.now) .. '"}'
+    .. ',"worker":null,"duration_ms":0,"finished_at":"' .. rfc3339(time or context.now) .. '"'
+    .. member('entry_id', job.origin) .. '}'
+end
+
+-- The same outcome for a job that stands for all entries with its id from `first` on. `earlier` is what an
+-- earlier call has put at its end.
+function outcome.with_first(json, first, earlier)
+  local ending = member('first_entry_id', earlier) .. '}'
+  local kept = string.sub(json, -#ending) == ending and #json - #ending or #json - 1
+  return string.sub(json, 1, kept) .. member('first_entry_id', first) .. '}'
+end
+
+-- Only an output can hold JSON that cjson refuses, and only a success has one.
+function outcome.state_of(json)
+  local is_read, own = pcall(cjson.decode, json)
+  return is_read and own.state or 'succeeded'
 end
 
 return outcome

@@ -1,7 +1,7 @@
 -- Holding one key for its upstream's sake, as breaker.lua does for a queue, and disabling it.
 
-local context, key_state, state = use('context'), use('key_state'), use('state')
-local call, NOW, limits = redis.call, context.now, state.limits
+local context, key_state, queue = use('context'), use('key_state'), use('queue')
+local call, NOW, limits = redis.call, context.now, queue.limits
 
 local key_failures = {}
 
@@ -10,19 +10,12 @@ local MAX_HOLD = 300000
 local MEMORY = 3600000
 
 function key_failures.throttle(name, delay)
-  local hold = math.min(delay, MAX_HOLD)
   context.count('throttled')
-  key_state.save(name, hold, { hold_until = math.max(key_state.of(name).hold_until, NOW + hold) })
-  if limits.hold ~= 'key' then
-    state.keys_throttled_until = math.max(state.keys_throttled_until, NOW + hold)
-    call('HSET', context.prefix .. 'state', 'keys_throttled_until', state.keys_throttled_until)
-    key_state.gate_keys()
-  end
+  key_state.hold(name, 'hold_until', math.max(math.min(delay, MAX_HOLD), key_state.of(name).hold_until - NOW))
 end
 
 local function announce(name, reason)
-  local queue = use('stream').queue()
-  local payload = cjson.encode({ queue = queue, key = name, reason = reason })
+  local payload = cjson.encode({ queue = use('stream').queue(), key = name, reason = reason })
   use('on_dead').add(limits.on_disabled, '', payload)
 end
 
@@ -53,7 +46,7 @@ function key_failures.failure(name, may_be_outage)
   if not (may_be_outage and key_state.is_breaker_open(name)) then
     return false
   end
-  key_state.save(name, ttl, { open_until = NOW + breaker.cooldown_ms })
+  key_state.save(name, ttl, { open_until = NOW + breaker.cooldown_ms, probe = '' })
   context.count('breaker_opened', was_open and 0 or 1)
   return true
 end

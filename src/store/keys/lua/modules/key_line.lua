@@ -1,47 +1,68 @@
--- The jobs that are held behind a key, in their order. They are parked.
+-- The sorted set `line:KEY` has the jobs of a key that is limited. Each is there once, in one of three roles:
 --
---   held:KEY    list of those that have not had their turn. One that has ended meanwhile stays
---               listed until its turn, since finding it would take a scan.
---   front:KEY   sorted set of those that go before them, by origin: they were let through and then
---               could not start, or were replayed on an ordered key
---   lines       sorted set of the keys, by the length of both
+--   SLOT    it has been let through, and is in the stream
+--   HELD    it is parked until its turn
+--   PLACE   it is somewhere else, and no later job may pass it. That counts only while per_key is 1.
+--
+-- The sorted set `lines` has the keys that have a line, by how many jobs are held in it.
 
-local context = use('context')
-local call, PREFIX = redis.call, context.prefix
+local context, entry_id = use('context'), use('entry_id')
+local call, LINE = redis.call, context.prefix .. 'line:'
 
-local key_line = { HELD = PREFIX .. 'held:', FRONT = PREFIX .. 'front:', LINES = PREFIX .. 'lines' }
+local key_line = { PREFIX = LINE, INDEX = context.prefix .. 'lines', SLOT = 'a', HELD = 'h', PLACE = 'p' }
 
-function key_line.count(name, change)
-  context.exists.lines = change > 0 or context.exists.lines
-  if change ~= 0 and tonumber(call('ZINCRBY', key_line.LINES, change, name)) <= 0 then
-    call('ZREM', key_line.LINES, name)
-  end
+-- Slots need no order.
+function key_line.member(role, origin)
+  return role .. (role == key_line.SLOT and origin or entry_id.sortable(origin))
 end
 
--- A worker of the first release lets held jobs through without counting them, so this drops
--- those of the longest lines that are in fact empty. Gives whether it found any.
-function key_line.forget_emptied(most)
-  local has_found = false
-  for _, name in ipairs(call('ZRANGE', key_line.LINES, 0, most - 1, 'REV')) do
-    if call('EXISTS', key_line.HELD .. name, key_line.FRONT .. name) == 0 then
-      has_found = call('ZREM', key_line.LINES, name) > 0
+function key_line.add(name, role, origin)
+  return call('ZADD', LINE .. name, '0', key_line.member(role, origin)) == 1
+end
+
+function key_line.remove(name, role, origin)
+  return call('ZREM', LINE .. name, key_line.member(role, origin)) == 1
+end
+
+function key_line.has(name, role, origin)
+  return call('ZSCORE', LINE .. name, key_line.member(role, origin)) and true
+end
+
+function key_line.count(name, role)
+  return call('ZLEXCOUNT', LINE .. name, '[' .. role, '(' .. role .. '~')
+end
+
+-- The origins of the oldest so many.
+function key_line.first(name, role, most)
+  local origins = call('ZRANGE', LINE .. name, '[' .. role, '(' .. role .. '~', 'BYLEX', 'LIMIT', '0', most)
+  for i, member in ipairs(origins) do
+    origins[i] = role == key_line.SLOT and string.sub(member, 2) or entry_id.unsorted(member)
+  end
+  return origins
+end
+
+function key_line.has_earlier(name, role, origin)
+  return call('ZLEXCOUNT', LINE .. name, '[' .. role, '(' .. key_line.member(role, origin)) > 0
+end
+
+-- Brings `lines` up to date with these keys.
+function key_line.index(names)
+  local scores, empty = {}, {}
+  for _, name in ipairs(names) do
+    local is_readable, held = use('isolate').try(key_line.count, name, key_line.HELD)
+    if is_readable and (held > 0 or call('EXISTS', LINE .. name) == 1) then
+      scores[#scores + 1], scores[#scores + 2] = held, name
+    else
+      empty[#empty + 1] = name
     end
   end
-  return has_found
-end
-
-function key_line.put_in_front(name, origin)
-  return call('ZADD', key_line.FRONT .. name, use('entry_id').score(origin), origin)
-end
-
--- Takes the first origin out of the line. Gives nil if it is empty, and whether it came from the front.
-function key_line.pop(name, has_front)
-  local origin = has_front and call('ZRANGE', key_line.FRONT .. name, 0, 0)[1]
-  if origin then
-    call('ZREM', key_line.FRONT .. name, origin)
-    return origin, true
+  if scores[1] then
+    call('ZADD', key_line.INDEX, unpack(scores))
+    context.exists.lines = true
   end
-  return call('LPOP', key_line.HELD .. name), false
+  if empty[1] then
+    call('ZREM', key_line.INDEX, unpack(empty))
+  end
 end
 
 return key_line

@@ -3,11 +3,11 @@
 --   controls   hash: key -> JSON of what lasts until an operator changes it: paused, disabled, and
 --              `overrides` of per_key and rate, where a null lifts the limit
 --   key:KEY    hash that expires when it no longer matters: started_at, of its last start, and how many
---              intervals of its rate were `used` then (pacing.lua); hold_until;
---              failures (in a row), failing_since and open_until (key_failures.lua)
+--              intervals of its rate were `used` then (pacing.lua); hold_until and cleared_until;
+--              failures (in a row), failing_since, open_until and probe (key_failures.lua)
 
-local context, state = use('context'), use('state')
-local call, NOW, limits = redis.call, context.now, state.limits
+local context, queue = use('context'), use('queue')
+local call, NOW, limits = redis.call, context.now, queue.limits
 
 local key_state = { CONTROLS = context.prefix .. 'controls', PREFIX = context.prefix .. 'key:' }
 
@@ -16,7 +16,7 @@ local controls, loaded = {}, {}
 
 -- Reads the controls of many keys with one command.
 function key_state.prefetch(names)
-  for i, json in ipairs(state.has_controls and call('HMGET', key_state.CONTROLS, unpack(names)) or NONE) do
+  for i, json in ipairs(queue.has_controls and call('HMGET', key_state.CONTROLS, unpack(names)) or NONE) do
     controls[names[i]] = controls[names[i]] or json and cjson.decode(json) or NONE
   end
 end
@@ -30,8 +30,8 @@ end
 
 -- From now on, each key is asked whether its jobs may start.
 function key_state.gate_keys()
-  call('HSET', context.prefix .. 'state', 'controls', '1')
-  state.has_controls, state.gates_keys, state.limits_keys, state.is_restricted = true, true, true, true
+  call('HSET', context.runtime, 'controls', '1')
+  queue.has_controls, queue.gates_keys, queue.limits_keys, queue.is_restricted = true, true, true, true
 end
 
 -- `change` alters a copy of the key's controls.
@@ -62,7 +62,7 @@ end
 -- The numbers in the key's hash. A missing one is 0.
 function key_state.of(name)
   if not loaded[name] then
-    local names = { 'started_at', 'used', 'hold_until', 'failures', 'failing_since', 'open_until' }
+    local names = { 'started_at', 'used', 'hold_until', 'cleared_until', 'failures', 'failing_since', 'open_until' }
     loaded[name] = {}
     for i, value in ipairs(call('HMGET', key_state.PREFIX .. name, unpack(names))) do
       loaded[name][names[i]] = tonumber(value) or 0
@@ -80,6 +80,16 @@ function key_state.save(name, ttl, fields)
   call('HSET', key, unpack(values))
   if call('PTTL', key) < ttl then
     call('PEXPIRE', key, math.max(math.ceil(ttl), 1))
+  end
+end
+
+-- Holds a key for so many milliseconds. `field` says what for.
+function key_state.hold(name, field, duration)
+  key_state.save(name, duration, { [field] = NOW + duration })
+  if limits.hold ~= 'key' then
+    queue.keys_throttled_until = math.max(queue.keys_throttled_until, NOW + duration)
+    call('HSET', context.runtime, 'keys_throttled_until', queue.keys_throttled_until)
+    key_state.gate_keys()
   end
 end
 
@@ -103,9 +113,9 @@ function key_state.allowance(name)
     return 0
   end
   local most = math.huge
-  if limits.hold == 'key' or state.keys_throttled_until > NOW then
-    local is_open = key_state.is_breaker_open(name)
-    local opens_at = math.max(key_state.of(name).hold_until, is_open and key_state.of(name).open_until or 0)
+  if limits.hold == 'key' or queue.keys_throttled_until > NOW then
+    local times, is_open = key_state.of(name), key_state.is_breaker_open(name)
+    local opens_at = math.max(times.hold_until, times.cleared_until, is_open and times.open_until or 0)
     if opens_at > NOW then
       return 0, opens_at
     end
@@ -122,11 +132,11 @@ end
 -- For how many more milliseconds the key's hash matters, apart from its failures.
 function key_state.time_left(name)
   local _, _, used = pace(name)
-  return math.max(key_state.of(name).hold_until - NOW, (used or 0) / 1000)
+  return math.max(key_state.of(name).hold_until - NOW, key_state.of(name).cleared_until - NOW, (used or 0) / 1000)
 end
 
 -- Counts a start. Gives whether that has used up something that only time gives back.
-function key_state.spend(name)
+function key_state.spend(name, origin)
   local burst, interval, used = pace(name)
   if burst then
     used = math.ceil(used + interval)
@@ -135,16 +145,20 @@ function key_state.spend(name)
   local is_probe = key_state.is_breaker_open(name)
   if is_probe then
     -- One job in each cooldown finds out whether the upstream is back.
-    key_state.save(name, limits.key_breaker.cooldown_ms, { open_until = NOW + limits.key_breaker.cooldown_ms })
+    key_state.save(name, limits.key_breaker.cooldown_ms, { open_until = NOW + limits.key_breaker.cooldown_ms,
+      probe = origin })
   end
   return burst or is_probe
 end
 
 -- For a job that was counted as a start, and then did not start.
-function key_state.give_back(name)
+function key_state.give_back(name, origin)
   local burst, interval, used = pace(name)
   if burst then
     key_state.save(name, 1, { started_at = context.now_us, used = math.max(used / interval - 1, 0) })
+  end
+  if key_state.is_breaker_open(name) and call('HGET', key_state.PREFIX .. name, 'probe') == origin then
+    key_state.save(name, 1, { open_until = NOW, probe = '' })
   end
 end
 

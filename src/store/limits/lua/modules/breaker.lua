@@ -1,11 +1,11 @@
 -- Holding a queue for its upstream's sake: when it says that it is busy, and when it is down.
 --
--- The breaker is the fields `failures` (in a row, over all workers) and `open_until` of `state`.
+-- The breaker is the fields `failures` (in a row, over all workers) and `open_until` of `runtime`.
 
-local context, state = use('context'), use('state')
-local call, STATE, settings = redis.call, context.prefix .. 'state', state.limits.breaker
+local context, queue = use('context'), use('queue')
+local call, RUNTIME, settings = redis.call, context.runtime, queue.limits.breaker
 
-local stored = settings and call('HMGET', STATE, 'failures', 'open_until') or {}
+local stored = settings and call('HMGET', RUNTIME, 'failures', 'open_until') or {}
 local failures, open_until = tonumber(stored[1]) or 0, tonumber(stored[2]) or 0
 
 local breaker = {}
@@ -17,18 +17,17 @@ local MAX_HOLD = 300000
 -- if the job before it was turned away too, and none has succeeded in between.
 local function speaks_for_queue(job)
   local successes = tonumber(call('HGET', context.prefix .. 'stats', 'succeeded')) or 0
-  local last = call('HMGET', STATE, 'throttled_job', 'throttled_after')
-  call('HSET', STATE, 'throttled_job', job.origin, 'throttled_after', successes)
-  return not string.find(job.record or '', '"throttled":true', 1, true)
-    or (last[1] ~= job.origin and tonumber(last[2]) == successes)
+  local last = call('HMGET', RUNTIME, 'throttled_job', 'throttled_after')
+  call('HSET', RUNTIME, 'throttled_job', job.origin, 'throttled_after', successes)
+  return not use('record').read(job.record).throttled or (last[1] ~= job.origin and tonumber(last[2]) == successes)
 end
 
 function breaker.throttle(job, delay)
   if speaks_for_queue(job) then
     context.count('throttled')
-    state.hold_until = math.max(state.hold_until, context.now + math.min(delay, MAX_HOLD))
-    state.is_restricted = true
-    call('HSET', STATE, 'hold_until', state.hold_until)
+    queue.hold_until = math.max(queue.hold_until, context.now + math.min(delay, MAX_HOLD))
+    queue.is_restricted = true
+    call('HSET', RUNTIME, 'hold_until', queue.hold_until)
   end
 end
 
@@ -36,10 +35,10 @@ end
 function breaker.throttle_handler(job, handler, delay)
   if speaks_for_queue(job) then
     context.count('throttled')
-    local handlers = state.throttled_handlers or {}
+    local handlers = queue.throttled_handlers or {}
     handlers[handler] = math.max(handlers[handler] or 0, context.now + math.min(delay, MAX_HOLD))
-    state.throttled_handlers = handlers
-    call('HSET', STATE, 'throttled_handlers', cmsgpack.pack(handlers))
+    queue.throttled_handlers = handlers
+    call('HSET', RUNTIME, 'throttled_handlers', cmsgpack.pack(handlers))
   end
 end
 
@@ -58,7 +57,7 @@ function breaker.failure()
     open_until = context.now + settings.cooldown_ms
     context.count('breaker_opened')
   end
-  call('HSET', STATE, 'failures', failures, 'open_until', open_until)
+  call('HSET', RUNTIME, 'failures', failures, 'open_until', open_until)
   return breaker.open_until() and true
 end
 
@@ -68,7 +67,7 @@ function breaker.success()
       use('wake').watchers()
     end
     failures, open_until = 0, 0
-    call('HDEL', STATE, 'failures', 'open_until')
+    call('HDEL', RUNTIME, 'failures', 'open_until')
   end
 end
 

@@ -1,7 +1,7 @@
 -- How many jobs may start now. Running jobs are counted in the pending lists, so no slot can leak.
 
-local context, state, group = use('context'), use('state'), use('group')
-local call, STREAM, limits = redis.call, context.stream, state.limits
+local context, queue, group = use('context'), use('queue'), use('group')
+local call, STREAM, limits = redis.call, context.stream, queue.limits
 
 local gate = {}
 
@@ -19,9 +19,9 @@ local function free_slots()
   local free = limits.limit and limits.limit - group.running(STREAM) or math.huge
   if limits.shared then
     local running = 0
-    for _, queue in ipairs(limits.shared.queues) do
+    for _, name in ipairs(limits.shared.queues) do
       -- A key that is not a stream has no running jobs.
-      local is_readable, theirs = use('isolate').try(group.running, use('stream').of(queue))
+      local is_readable, theirs = use('isolate').try(group.running, use('stream').of(name))
       running = running + (is_readable and theirs or 0)
     end
     free = math.min(free, limits.shared.limit - running)
@@ -36,19 +36,19 @@ end
 -- If no job at all may start, gives for how many milliseconds.
 local function closed_for()
   -- In the second case Redis has lost its data, and the worker has yet to declare the limits again.
-  if state.is_paused or context.input.expects_limits and not state.is_declared then
+  if queue.is_paused or context.input.expects_limits and not queue.is_declared then
     return UNTIL_WOKEN
   end
-  local opens_at = math.max(state.hold_until, breaker_open_until() or 0)
+  local opens_at = math.max(queue.hold_until, queue.cleared_until, breaker_open_until() or 0)
   return opens_at > context.now and opens_at - context.now
 end
 
 local function yield_to(stream, running)
-  local starved_at = tonumber(call('HGET', stream .. ':state', 'starved'))
+  local starved_at = tonumber(call('HGET', stream .. ':runtime', 'starved'))
   local theirs = starved_at and context.now - starved_at < STARVED_TTL and group.running(stream)
   if theirs and theirs <= running and call('XLEN', stream) > theirs then
-    call('HDEL', stream .. ':state', 'starved')
-    call('HSET', STREAM .. ':state', 'starved', context.now)
+    call('HDEL', stream .. ':runtime', 'starved')
+    call('HSET', STREAM .. ':runtime', 'starved', context.now)
     use('wake').watchers(stream)
     return true
   end
@@ -58,12 +58,12 @@ end
 -- a queue that it does not serve, if that one is waiting and has no more running. Gives true if so.
 local function yield_to_sibling()
   local serves, running = {}, group.running(STREAM)
-  for _, queue in ipairs(context.input.serves or {}) do
-    serves[queue] = true
+  for _, name in ipairs(context.input.serves or {}) do
+    serves[name] = true
   end
-  for _, queue in ipairs(limits.shared.queues) do
-    local stream = use('stream').of(queue)
-    if stream ~= STREAM and not serves[queue] then
+  for _, name in ipairs(limits.shared.queues) do
+    local stream = use('stream').of(name)
+    if stream ~= STREAM and not serves[name] then
       local succeeded, yielded = use('isolate').try(yield_to, stream, running)
       if succeeded and yielded then
         return true
@@ -90,7 +90,7 @@ function gate.pass(want, has_settled, take)
   if started >= want then
     return false
   elseif started >= slots then
-    call('HSET', STREAM .. ':state', 'starved', context.now)
+    call('HSET', STREAM .. ':runtime', 'starved', context.now)
     return UNTIL_WOKEN
   end
   return started >= tokens and select(2, rate.allowance())

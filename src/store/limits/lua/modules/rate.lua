@@ -1,16 +1,16 @@
--- The queue's rate. It is kept as `rate_at` in `state`: the time up to which starts have used it (pacing.lua).
+-- The queue's rate. It is kept as `rate_at` in `runtime`: the time up to which starts have used it (pacing.lua).
 
 local context = use('context')
-local call, STATE, NOW = redis.call, context.prefix .. 'state', context.now_us
+local call, RUNTIME, NOW = redis.call, context.runtime, context.now_us
 local pacing = use('pacing')
 
-local burst, interval = pacing.of(use('state').limits.rate)
-local stored = call('HMGET', STATE, 'rate_at', 'rate_interval')
+local burst, interval = pacing.of(use('queue').limits.rate)
+local stored = call('HMGET', RUNTIME, 'rate_at', 'rate_interval')
 local used = math.max((tonumber(stored[1]) or 0) - NOW, 0)
 
 local function save(microseconds)
   used = math.max(math.ceil(microseconds), 0)
-  call('HSET', STATE, 'rate_at', NOW + used, 'rate_interval', interval)
+  call('HSET', RUNTIME, 'rate_at', NOW + used, 'rate_interval', interval)
 end
 
 -- What was used under a slower rate counts as the same number of starts under this one.

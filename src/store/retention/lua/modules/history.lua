@@ -1,5 +1,5 @@
 -- The string `history` is two rings of samples: an hour in steps of 30 s, and then a day in steps of
--- 10 minutes. store/history.rs reads it.
+-- 10 minutes. history.rs reads it.
 
 local context = use('context')
 local call, PREFIX, NOW = redis.call, context.prefix, context.now
@@ -8,7 +8,7 @@ local history = {}
 
 function history.take_sample(totals)
   local key = PREFIX .. 'history'
-  local backlog = call('XLEN', context.stream) + call('HLEN', PREFIX .. 'parked') - call('ZCARD', PREFIX .. 'scheduled')
+  local backlog = call('XLEN', context.stream) + call('ZCARD', PREFIX .. 'in:held')
   local sample = struct.pack('>dddd', NOW, totals.succeeded or 0, (totals.retried or 0) + (totals.dead or 0), backlog)
   -- A step keeps its last sample, so the very first is also put in the step before.
   if call('EXISTS', key) == 0 then

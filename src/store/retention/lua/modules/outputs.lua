@@ -1,60 +1,44 @@
--- Large outputs, which are the first thing to go when Redis is at maxmemory.
---
--- The sorted set `outputs` lists the results that have one, by their expiry. A member is the result's
--- size, the job's id, and the same outcome without its output, on a line each.
+-- Large outputs, which are dropped from their results when they take too much memory. In expiries.lua each has
+-- two lines, its result's name and the same outcome without it, and weighs its bytes.
 
-local context = use('context')
-local call, INDEX = redis.call, context.prefix .. 'outputs'
+local context, expiries = use('context'), use('expiries')
 
 local outputs = {}
 
--- Room for producers, beyond what the caller needs.
-local HEADROOM = 16777216
+-- Redis's memory is looked at once for so many bytes.
+local CHECK_EVERY = 524288
 
--- Results can outweigh the jobs that they replace, and a full Redis has to drain.
-local FULL_MEMORY_TTL = 60000
-
--- The three are columns (columns.lua).
-function outputs.remember(ids, outcomes, short_outcomes, expiry)
-  for i = 1, #ids do
-    if short_outcomes[i] then
-      call('ZADD', INDEX, expiry, #outcomes[i] .. '\n' .. ids[i] .. '\n' .. short_outcomes[i])
-    end
-  end
-end
-
--- Drops the outputs that are next to expire. Gives true if that freed `bytes`, and some more.
-function outputs.make_room(bytes)
-  local rows = call('ZRANGE', INDEX, context.now, '+inf', 'BYSCORE', 'LIMIT', 0, 1000, 'WITHSCORES')
-  local freed = 0
-  for i = 1, #rows, 2 do
-    if freed >= bytes + HEADROOM then
-      break
-    end
-    local size, id, short_outcome = string.match(rows[i], '^(%d+)\n([^\n]+)\n(.*)$')
-    local result = use('results').PREFIX .. id
-    -- A later job with the same id may own the key by now.
-    if call('PEXPIRETIME', result) == tonumber(rows[i + 1]) then
-      call('SET', result, short_outcome, 'KEEPTTL')
+local function drop(lines, expiry)
+  for i = 1, #lines, 2 do
+    local result = context.prefix .. 'result:' .. lines[i]
+    if expiry >= context.now and expiries.is_same(result, expiry) then
+      redis.call('SET', result, lines[i + 1], 'KEEPTTL')
       context.count('outputs_dropped')
-      freed = freed + size
     end
-    call('ZREM', INDEX, rows[i])
   end
-  return freed > bytes
 end
 
--- Changes what is to be stored for `size` jobs (finish.lua), when Redis is full.
-function outputs.economise(jobs, size)
-  if jobs.ttl > FULL_MEMORY_TTL then
-    jobs.ttl = FULL_MEMORY_TTL
-    context.count('results_shortened', size)
+-- Drops so many bytes of the outputs that are next to expire. Gives true if there is more to do, and the bytes.
+function outputs.trim(bytes)
+  return expiries.trim('outputs', context.now, bytes, drop)
+end
+
+-- For jobs that end (finish.lua). Gives whether it is time to look at Redis's memory.
+function outputs.remember(names, jobs, expiry)
+  local lines, bytes, added, total, most = {}, 0, 0, 0, use('retention').output_memory
+  for i = 1, #names do
+    if jobs.short_outcomes[i] then
+      lines[#lines + 1], lines[#lines + 2], bytes = names[i], jobs.short_outcomes[i], bytes + #jobs.outcomes[i]
+    end
+    -- What is listed together is dropped together.
+    if bytes > math.min(most / 16, CHECK_EVERY) or i == #names and lines[1] then
+      lines, bytes, added, total = {}, 0, added + bytes, expiries.add('outputs', expiry, lines, bytes)
+    end
   end
-  local columns, short = use('columns'), jobs.short_outcomes
-  if not outputs.make_room(2 * use('tables').total_length(jobs.outcomes)) and short then
-    context.count('outputs_dropped', #columns.having(size, short, short))
-    jobs.outcomes, jobs.short_outcomes = columns.filled(short, jobs.outcomes), nil
+  if total > most then
+    outputs.trim(total - most)
   end
+  return total % CHECK_EVERY < added
 end
 
 return outputs

@@ -1,30 +1,49 @@
--- Result keys, and the index that keeps their number under max_results.
---
--- The index is the sorted set `results`. A member lists the ids that were stored together, after a
--- line that makes it unique, and its score is when they expire. The field `results` of `state` counts
--- the ids.
+-- Result keys. Each weighs 1 in expiries.lua, which keeps their number under max_results.
 
 local context = use('context')
-local call, PREFIX = redis.call, context.prefix
+local call, START = redis.call, context.prefix .. 'result:'
 
-local results = { PREFIX = PREFIX .. 'result:' }
-local stored = 0
+local results = { PREFIX = START }
 
--- `are_entries` says that the ids are entry ids, which no later job can have. Gives the expiry.
-function results.store(ids, outcomes, ttl, are_entries)
-  local start, expiry = results.PREFIX, string.format('%d', context.now + ttl)
-  for i = 1, #ids do
-    call('SET', start .. ids[i], outcomes[i], 'PXAT', expiry)
+-- Redis's memory is looked at once for so many results.
+local CHECK_EVERY = 1024
+
+local function evict(names, expiry, excess)
+  if expiry < context.now then
+    return
   end
-  stored = stored + 1
-  local name = string.format('%d.%06d.%s%04d\n', context.now_us / 1000000, context.now_us % 1000000,
-    are_entries and 'plain' or '', stored)
-  call('ZADD', PREFIX .. 'results', expiry, name .. table.concat(ids, '\n'))
-  local excess = call('HINCRBY', PREFIX .. 'state', 'results', #ids) - use('retention').max_results
-  if excess > 0 then
-    use('eviction').run(excess)
+  local expiries, is_entry, doomed = use('expiries'), use('entry_id').is_reserved, {}
+  -- A member is not worth splitting to keep a thousandth more.
+  local size = #names * 1000 <= use('retention').max_results and #names or math.min(#names, math.ceil(excess))
+  for i = 1, size do
+    if is_entry(names[i]) or expiries.is_same(START .. names[i], expiry) then
+      doomed[#doomed + 1] = START .. names[i]
+    end
   end
-  return expiry
+  context.count('results_evicted', doomed[1] and call('DEL', unpack(doomed)) or 0)
+  if size < #names then
+    expiries.add('results', expiry, { unpack(names, size + 1) }, #names - size)
+  end
+end
+
+-- Forgets what has expired, and deletes what is next to expire until `excess` are gone. Gives true if there is
+-- more to do.
+function results.trim(excess)
+  return (use('expiries').trim('results', context.now, excess, evict))
+end
+
+-- For jobs that end (finish.lua). Gives the expiry, and whether it is time to look at Redis's memory.
+function results.store(names, jobs)
+  local expiry, outcomes = context.now + jobs.ttl, jobs.outcomes
+  local time = string.format('%d', expiry)
+  for i = 1, #names do
+    call('SET', START .. names[i], outcomes[i], 'PXAT', time)
+  end
+  local count = use('expiries').add('results', expiry, names, #names)
+  if count > use('retention').max_results then
+    results.trim(count - use('retention').max_results)
+  end
+  return expiry, count % CHECK_EVERY < #names
 end
 
 return results

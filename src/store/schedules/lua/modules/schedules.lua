@@ -19,7 +19,7 @@ end
 -- Whether the configuration of a live process has it.
 function schedules.is_declared(name)
   return call('SISMEMBER', KEY .. ':declared', name) == 1
-    and (tonumber(call('HGET', context.prefix .. 'state', 'schedules:until')) or 0) >= context.now
+    and (tonumber(call('HGET', context.runtime, 'schedules:until')) or 0) >= context.now
 end
 
 -- A tick is its time and, for a schedule with a time zone, the offset of that in seconds.

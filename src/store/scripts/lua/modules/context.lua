@@ -10,15 +10,18 @@
 local call = redis.call
 local stream, clock = KEYS[1], call('TIME')
 local now_us = clock[1] * 1000000 + clock[2]
-local input, needs_outbox = cmsgpack.unpack(ARGV[1])
+local input, is_sharded = cmsgpack.unpack(ARGV[1])
 
 local context = {
   stream = stream,
   -- What the queue's other keys start with.
   prefix = stream .. ':',
+  -- Two hashes: what people have set, and what the scripts keep track of.
+  config = stream .. ':config',
+  runtime = stream .. ':runtime',
   group = 'workers',
   input = input,
-  needs_outbox = needs_outbox,
+  is_sharded = is_sharded,
   now = math.floor(now_us / 1000),
   now_us = now_us,
   -- The bytes of jobs that this call has copied. Loops that move jobs stop at `max_bytes`.

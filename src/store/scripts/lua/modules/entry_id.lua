@@ -17,10 +17,16 @@ function entry_id.time(entry)
   return tonumber(string.match(entry, '^%d+'))
 end
 
--- A score for a sorted set. It keeps the order of the first 2,048 entries of each millisecond.
-function entry_id.score(entry)
+-- A form that a sorted set orders as the stream does: each number follows a letter for its length.
+function entry_id.sortable(entry)
   local time, sequence = string.match(entry, '^(%d+)%-(%d+)$')
-  return time + math.min(sequence + 0, 2047) / 2048
+  return string.char(64 + #time) .. time .. string.char(64 + #sequence) .. sequence
+end
+
+-- The entry id whose sortable form ends this text.
+function entry_id.unsorted(text)
+  local time, sequence = string.match(text, '%u(%d+)%u(%d+)$')
+  return time .. '-' .. sequence
 end
 
 function entry_id.before(a, b)

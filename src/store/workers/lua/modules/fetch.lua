@@ -26,7 +26,7 @@ end
 
 -- Admits entries that are now pending for this worker, and takes as many as it has room for. The rest
 -- are handed back, and keep their place. Gives false if there were such.
-local function deliver(entries, want, were_handed_back)
+local function deliver(entries, want)
   local sizes, described, jobs = {}, {}, {}
   for i = 1, #entries do
     local is_plain
@@ -36,35 +36,52 @@ local function deliver(entries, want, were_handed_back)
       jobs[#jobs + 1] = described[i]
     end
   end
-  local has_room = not jobs[1] or use('admission').admit(jobs, were_handed_back)
+  local has_room = not jobs[1] or use('admission').admit(jobs)
+  local key_gate = has_room and jobs[1] and use('queue').limits_keys and use('key_gate')
+  if key_gate then
+    key_gate.open(jobs)
+  end
   for i = 1, #entries do
     local entry, job, size = entries[i], described[i], sizes[i]
-    if not (job and job.is_gone) then
-      has_room = has_room and #taken < want and fetch.bytes < input.max_bytes
-      if not has_room then
-        use('returns').hand_back(entry[1], entry[3] or 1)
-      else
-        if size > input.max_payload or #entry[2] > 2000 or entry[2][1] == '_origin' then
-          entry[2] = use('excess').without(entry[2], job or {}, input.max_payload)
-        end
-        taken[#taken + 1], fetch.bytes = entry, fetch.bytes + size
+    local fits = has_room and #taken < want and fetch.bytes < input.max_bytes
+    local stays = not job or not job.is_gone and (not (key_gate and job.key) or key_gate.pass(job, fits))
+    if stays and fits then
+      if size > input.max_payload or #entry[2] > 2000 or entry[2][1] == '_origin' then
+        entry[2] = use('excess').without(entry[2], job or {}, input.max_payload)
       end
+      taken[#taken + 1], fetch.bytes = entry, fetch.bytes + size
+    elseif stays then
+      has_room = false
+      use('returns').hand_back(entry[1], entry[3] or 1)
     end
+  end
+  if key_gate then
+    key_gate.close()
   end
   return has_room
 end
 
 local function claim(row)
   local entry = call('XCLAIM', STREAM, GROUP, input.consumer, '0', row[1], 'RETRYCOUNT', row[4])[1]
-  local job = entry and context.has_key('cancels') and use('entry').describe(entry[1], entry[2])
   if not entry then
     context.count('destroyed')
-  elseif job and use('endings').is_cancelled(job) then
-    use('endings').finish(job, use('endings').cancellation())
   else
     entry[3] = row[4]
     return entry
   end
+end
+
+-- The first rows of a waiting room, or nil if it takes another call to admit them. They may have been read directly.
+local function waiting_in(room, most)
+  local rows = group.pending('-', '+', most, room)
+  if rows[1] and use('entry_id').before(use('queue').admitted, rows[#rows][1]) then
+    if not use('admission').catch_up(rows[#rows][1]) then
+      return nil
+    end
+    local rest = group.pending('-', '+', most, room)
+    return (not rest[1] or rest[#rest][1] == rows[#rows][1]) and rest or nil
+  end
+  return rows
 end
 
 -- Takes from a waiting room. `group_for` may refuse an entry, and all after it. Gives whether the room
@@ -73,11 +90,11 @@ local function take_waiting(rows, want, group_for)
   local entries, bytes = {}, fetch.bytes
   for _, row in ipairs(rows) do
     if bytes >= input.max_bytes then
-      return deliver(entries, want, true) and false
+      return deliver(entries, want) and false
     end
     local size = not group_for or group_for(row[1], #entries)
     if not size then
-      return deliver(entries, want, true)
+      return deliver(entries, want)
     end
     local entry = claim(row)
     if entry then
@@ -86,7 +103,7 @@ local function take_waiting(rows, want, group_for)
     end
   end
   local was_short = #rows < want - #taken
-  return deliver(entries, want, true) and was_short
+  return deliver(entries, want) and was_short
 end
 
 local function take_suspects(rows, want)
@@ -137,12 +154,12 @@ end
 
 -- Fills `jobs`. Gives the last entry read if that was the end of the stream.
 function fetch.run(want)
-  local suspects = group.pending('-', '+', want, group.SUSPECTS)
-  if suspects[1] and input.suspects and not take_suspects(suspects, want) then
+  local suspects = waiting_in(group.SUSPECTS, want)
+  if not suspects or suspects[1] and input.suspects and not take_suspects(suspects, want) then
     return false
   end
-  local returned = group.pending('-', '+', want - #taken, group.RETURNED)
-  if returned[1] and not take_waiting(returned, want) then
+  local returned = waiting_in(group.RETURNED, want - #taken)
+  if not returned or returned[1] and not take_waiting(returned, want) then
     return false
   end
   fetch.found_rooms_empty = not suspects[1] and not returned[1]

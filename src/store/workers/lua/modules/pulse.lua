@@ -5,20 +5,19 @@
 -- shows that Redis's clock has stepped back.
 
 local context = use('context')
-local call, STATE, NOW = redis.call, context.prefix .. 'state', context.now
+local call, RUNTIME, NOW = redis.call, context.runtime, context.now
 
 local pulse = { MIN_STEP = 1000 }
 
 -- However long its lease, a worker renews as often as one with this lease does.
 local SLOWEST_BEAT_LEASE = 8000
-local MIXED_FOR = 10000
 
 -- Moves back the times that stand for "so long from now", and has the reclaimer restamp every lease.
 local function follow_clock(step)
-  local names = { 'hold_until', 'open_until', 'starved', 'mixed_until', 'limits:until', 'schedules:until', 'rate_at' }
-  for i, time in ipairs(call('HMGET', STATE, unpack(names))) do
+  local names = { 'hold_until', 'open_until', 'starved', 'cleared_until', 'limits:until', 'schedules:until', 'rate_at' }
+  for i, time in ipairs(call('HMGET', RUNTIME, unpack(names))) do
     if time then
-      call('HSET', STATE, names[i], time - step * (names[i] == 'rate_at' and 1000 or 1))
+      call('HSET', RUNTIME, names[i], time - step * (names[i] == 'rate_at' and 1000 or 1))
     end
   end
   local workers = context.prefix .. 'workers'
@@ -26,15 +25,14 @@ local function follow_clock(step)
     call('ZINCRBY', workers, -step, name)
   end
   call('DEL', context.prefix .. 'idle')
-  call('HDEL', STATE, 'throttled_handlers')
-  call('HSET', STATE, 'restamp_from', '-', 'clock_step', step, 'clock_stepped_at', NOW)
+  call('HDEL', RUNTIME, 'throttled_handlers')
+  call('HSET', RUNTIME, 'restamp_from', '-', 'clock_step', step, 'clock_stepped_at', NOW)
 end
 
--- Records that Redis is reachable, and any other fields of `state`. Gives the time before which no
--- job may be reclaimed.
-function pulse.beat(lease, ...)
+-- Records that Redis is reachable, and gives the time before which no job may be reclaimed.
+function pulse.beat(lease)
   lease = math.min(lease, SLOWEST_BEAT_LEASE)
-  local fields = call('HMGET', STATE, 'pulse', 'calm_until', 'direct_pulse')
+  local fields = call('HMGET', RUNTIME, 'pulse', 'calm_until')
   local last, calm_until = tonumber(fields[1]) or 0, tonumber(fields[2]) or 0
   local has_stepped = last - NOW > pulse.MIN_STEP
   if has_stepped then
@@ -45,11 +43,7 @@ function pulse.beat(lease, ...)
     -- Long enough for an owner to reconnect, since renewals come every quarter of a lease.
     calm_until = math.max(calm_until, NOW + math.floor(lease * 3 / 8))
   end
-  if fields[1] ~= fields[3] then
-    call('HSET', STATE, 'mixed_until', math.min(last, NOW) + MIXED_FOR)
-    use('direct').revoke()
-  end
-  call('HSET', STATE, 'pulse', NOW, 'direct_pulse', NOW, 'calm_until', calm_until, ...)
+  call('HSET', RUNTIME, 'pulse', NOW, 'calm_until', calm_until)
   return calm_until
 end
 

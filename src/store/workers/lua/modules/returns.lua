@@ -16,8 +16,12 @@ function returns.room_for(deliveries)
   return returns.is_suspect(deliveries) and group.SUSPECTS or group.RETURNED
 end
 
--- Gives false if the entry has been deleted from outside.
-function returns.hand_back(entry, deliveries)
+-- Gives false if the entry has been deleted from outside. The job ends instead if that has been asked.
+function returns.hand_back(entry, deliveries, was_started)
+  local job = context.has_key('requests') and use('entry').read(entry)
+  if job and use('obey')(job, was_started) then
+    return true
+  end
   local room = returns.room_for(deliveries)
   -- XCLAIM drops a pending entry whose body is gone.
   local moved = redis.call('XCLAIM', context.stream, context.group, room, 0, entry, 'RETRYCOUNT', deliveries, 'JUSTID')
@@ -25,7 +29,6 @@ function returns.hand_back(entry, deliveries)
     context.count('destroyed')
     return false
   end
-  use('timers').watch_expiry(entry)
   use('direct').revoke()
   use('wake').watchers()
   return true

@@ -60,9 +60,9 @@ end
 -- Slots have come free, and the worker that had them is not using them. Wakes the workers that a limit
 -- turned away, if there are any.
 function wake.limited_workers()
-  local limits = use('state').limits
+  local limits = use('queue').limits
   local function wake_if_starved(stream)
-    if call('HDEL', stream .. ':state', 'starved') == 1 then
+    if call('HDEL', stream .. ':runtime', 'starved') == 1 then
       wake.watchers(stream)
     end
   end

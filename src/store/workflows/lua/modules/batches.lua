@@ -1,42 +1,48 @@
 -- Batches. A job with the field `batch` is a member. One with `after_batch` seals the batch and is
 -- its callback: it stays parked until no member is unfinished.
 --
---   members:NAME   set of the unfinished members
---   batch:NAME     hash: how many members ended in each state; `callback`; `closed` once that is let go
+--   members:NAME   set of the origins of the unfinished members. A member that is a duplicate, or has been
+--                  replaced, is there as "ENTRY ID" until the job that stands for it ends (waiters.lua).
+--   batch:NAME     hash: how many members ended in each state; `callback`; `closed` once that is let go;
+--                  `reopened_by`, the first member of a batch whose name has been used before
 --   batches        sorted set of the names, by when the pruner should look at each
 
 local context = use('context')
 local call, PREFIX = redis.call, context.prefix
 local INDEX, BATCH, MEMBERS = PREFIX .. 'batches', PREFIX .. 'batch:', PREFIX .. 'members:'
 
-local batches = { RECHECK = 60000 }
+local RECHECK = 60000
+
+local batches = {}
 local opened = {}
 
-function batches.open(name)
+-- `member` is the one that opens it, if any.
+function batches.open(name, member)
   if not opened[name] then
     if call('HEXISTS', BATCH .. name, 'closed') == 1 then
       call('DEL', BATCH .. name)
+      if member and use('entry_id').is_valid(member) then
+        call('HSET', BATCH .. name, 'reopened_by', member)
+      end
     end
-    call('ZADD', INDEX, context.now + batches.RECHECK, name)
+    call('ZADD', INDEX, context.now + RECHECK, name)
     opened[name] = true
   end
 end
 
-function batches.join(job)
-  batches.open(job.batch)
-  call('SADD', MEMBERS .. job.batch, job.origin)
+function batches.join(name, member)
+  batches.open(name, member)
+  call('SADD', MEMBERS .. name, member)
 end
 
 local function start_callback(batch)
-  local place, totals = use('place'), {}
-  local callback = place.read_parked(batch.callback)
+  local callback, totals = use('find').body(batch.callback), {}
   if callback then
-    for i, state in ipairs({ 'succeeded', 'dead', 'cancelled', 'expired' }) do
-      totals[i] = '"' .. state .. '":' .. (batch[state] or 0)
+    for _, state in ipairs({ 'succeeded', 'dead', 'cancelled', 'expired' }) do
+      totals[state] = tonumber(batch[state]) or 0
     end
-    local record = use('record').renewed(callback.record, '"attempts":0,"batch":{' .. table.concat(totals, ',') .. '}')
-    place.add_again(callback, place.with_record(callback, record))
-    call('HDEL', PREFIX .. 'parked', callback.origin)
+    callback.new_record = cjson.encode({ attempts = 0, batch = totals })
+    use('promotion').queue({ callback })
   end
 end
 
@@ -70,9 +76,10 @@ function batches.has_member(name, origin)
   return call('SISMEMBER', MEMBERS .. name, origin) == 1
 end
 
-function batches.is_sealed(name)
-  local batch = call('HMGET', BATCH .. name, 'callback', 'closed')
-  return batch[1] or batch[2]
+-- Whether a callback with this origin is too late. One from before a new batch is a repeat of the old batch's.
+function batches.is_sealed(name, origin)
+  local batch = call('HMGET', BATCH .. name, 'callback', 'closed', 'reopened_by')
+  return batch[1] or batch[2] or batch[3] and use('entry_id').before(origin, batch[3])
 end
 
 -- The callback has been parked.
@@ -86,6 +93,25 @@ function batches.unseal(name, callback)
   if call('HGET', BATCH .. name, 'callback') == callback then
     call('HDEL', BATCH .. name, 'callback')
   end
+end
+
+-- Deletes a batch that is over. A member that was deleted from outside must not keep the callback waiting for
+-- ever, so it also checks some. Gives true if it found one.
+function batches.prune(name)
+  local members, has_found = call('SRANDMEMBER', MEMBERS .. name, 5), false
+  call('ZADD', INDEX, context.now + RECHECK, name)
+  if not members[1] then
+    call('DEL', BATCH .. name)
+    call('ZREM', INDEX, name)
+  end
+  for _, member in ipairs(members) do
+    if use('entry_id').is_valid(member) and not use('find').is_unfinished(member) then
+      call('ZADD', INDEX, 0, name)
+      batches.leave(name, member, 'dead')
+      has_found = true
+    end
+  end
+  return has_found
 end
 
 return batches

@@ -1,35 +1,26 @@
 -- A workflow's children, from their start to their cancellation. Their outcomes come back through reports.lua.
 --
 -- The hash `children:ORIGIN` has a field "GROUP.INDEX", called a slot, for each. Its value is
--- "QUEUE ORIGIN", where the origin is missing while the child is in the outbox. Once the child has
+-- "QUEUE ORIGIN", where the origin is missing while the child is on its way. Once the child has
 -- ended, " STATE" follows, and its outcome on a second line.
 
-local context, journal, parcels = use('context'), use('journal'), use('parcels')
+local context, journal, messages = use('context'), use('journal'), use('messages')
 local call, STREAM = redis.call, context.stream
 
 local children = {}
 
 -- What a slot counts for in the journal's size.
 local SLOT_BYTES = 64
-local CANCELS_PER_PARCEL = 500
+local CANCELS_PER_MESSAGE = 500
 
 function children.key(stream, origin)
   return stream .. ':children:' .. origin
 end
 
--- Adds jobs to a stream, and gives their entry ids. Redis refuses the first or none.
-function children.add_to(stream, jobs)
-  local origins = {}
-  for i, fields in ipairs(jobs) do
-    origins[i] = call('XADD', stream, '*', unpack(fields))
-  end
-  return origins
-end
-
 local function send(origin, queue, slots, jobs)
-  local is_added, origins = parcels.try_directly(queue, children.add_to, jobs)
+  local is_added, origins = messages.try_directly(queue, messages.add_jobs, jobs)
   if not is_added then
-    parcels.post(queue, { kind = 'children', parent = origin, slots = slots, jobs = jobs })
+    messages.post(queue, { kind = 'children', parent = origin, slots = slots, jobs = jobs })
   end
   local values = {}
   for i, slot in ipairs(slots) do
@@ -65,17 +56,17 @@ function children.add(origin, part)
   end
   tally.size = part.size
   journal.save_tally(STREAM, origin, part.group, tally)
-  journal.plan_inquiry(STREAM, origin)
+  journal.plan_child_check(STREAM, origin)
 end
 
 local function post_cancels(queue, origins)
-  for first = 1, #origins, CANCELS_PER_PARCEL do
-    local last = math.min(first + CANCELS_PER_PARCEL - 1, #origins)
-    parcels.post(queue, { kind = 'cancels', origins = { unpack(origins, first, last) } })
+  for first = 1, #origins, CANCELS_PER_MESSAGE do
+    local last = math.min(first + CANCELS_PER_MESSAGE - 1, #origins)
+    messages.post(queue, { kind = 'cancels', origins = { unpack(origins, first, last) } })
   end
 end
 
--- Children from the outbox have reached their queue, and have these origins there.
+-- Children that were posted have reached their queue, and have these origins there.
 function children.arrived(origin, queue, slots, origins)
   if not journal.bytes(STREAM, origin) then
     return post_cancels(queue, origins)

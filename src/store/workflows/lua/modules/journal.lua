@@ -1,8 +1,8 @@
 -- What a workflow has done so far. job/journal.rs describes the fields.
 --
---   journal:ORIGIN    hash of its steps, its signals and the tallies of its children
+--   journal:ORIGIN    hash of its steps, its signals and the tallies of its children; `bytes`, the size of
+--                     both hashes; and `begun`, once a run has written to it
 --   children:ORIGIN   hash of its children (children.lua)
---   journals          hash: origin -> the bytes in those two
 --
 -- A child can end on another queue, so these functions take the stream of the workflow's queue.
 
@@ -12,7 +12,7 @@ local call = redis.call
 -- job/journal.rs holds the same number.
 local journal = { MAX_BYTES = 67108864 }
 
-local SOONEST_INQUIRY, LATEST_INQUIRY = 10000, 3600000
+local SOONEST_CHECK, LATEST_CHECK = 10000, 3600000
 
 function journal.key(stream, origin)
   return stream .. ':journal:' .. origin
@@ -20,12 +20,18 @@ end
 
 -- Gives nil if the job has no journal.
 function journal.bytes(stream, origin)
-  return tonumber(call('HGET', stream .. ':journals', origin))
+  return tonumber(call('HGET', journal.key(stream, origin), 'bytes'))
 end
 
 function journal.grow(stream, origin, bytes)
-  call('HINCRBY', stream .. ':journals', origin, bytes)
-  context.exists.journals = nil
+  call('HINCRBY', journal.key(stream, origin), 'bytes', bytes)
+end
+
+-- For a job of this queue.
+function journal.open(origin)
+  if call('HSETNX', journal.key(context.stream, origin), 'bytes', '0') == 1 then
+    use('stored').keep(origin, 'has_journal', true)
+  end
 end
 
 -- How many children a group has, and how many were added, have ended, are dead, and did not succeed.
@@ -40,17 +46,16 @@ function journal.save_tally(stream, origin, group, tally)
   call('HSET', journal.key(stream, origin), 'tally:' .. group, text)
 end
 
--- For inquiries.lua.
-function journal.inquire_at(stream, origin, time)
-  call('ZADD', stream .. ':inquiries', time, origin)
-  call('ZADD', stream .. ':timers', 'LT', time, 'inquire:')
+-- For child_checks.lua.
+function journal.check_children_at(stream, origin, time)
+  call('ZADD', stream .. ':timers', time, 'children:' .. origin)
 end
 
 -- The older a workflow is, the more rarely it asks.
-function journal.plan_inquiry(stream, origin)
+function journal.plan_child_check(stream, origin)
   local age = context.now - use('entry_id').time(origin)
-  local wait = math.min(math.max(math.floor(age / 4), SOONEST_INQUIRY), LATEST_INQUIRY)
-  journal.inquire_at(stream, origin, context.now + wait)
+  local wait = math.min(math.max(math.floor(age / 4), SOONEST_CHECK), LATEST_CHECK)
+  journal.check_children_at(stream, origin, context.now + wait)
 end
 
 return journal

@@ -61,16 +61,24 @@ function reports.apply(stream, report)
     call('HSET', key, 'overflow', '1')
   end
   if state == RETRIED then
-    journal.plan_inquiry(stream, parent)
+    journal.plan_child_check(stream, parent)
   elseif is_full or tally.ended == tally.size then
     use('suspension').resume_if_due(stream, parent)
   end
 end
 
+-- A journal without a size is being deleted or migrated, and only its own queue can tell which.
+local function apply_if_open(stream, report)
+  if not journal.bytes(stream, report.parent) and call('EXISTS', journal.key(stream, report.parent)) == 1 then
+    error({ err = 'the journal is not open' })
+  end
+  reports.apply(stream, report)
+end
+
 -- For jobs of this queue. The three lists are columns (columns.lua). The state 'deleted' is for a
 -- dead job that can no longer be retried.
 function reports.send(state, parents, origins, outcomes)
-  local parcels, own, all, found = use('parcels'), use('stream').queue(), {}, {}
+  local messages, own, all, found = use('messages'), use('stream').queue(), {}, {}
   for i = 1, #origins do
     local head, queue, parent, group, index = string.match(parents[i] or '', '^(([%w_.-]+) (%d+%-%d+) (%d+))(%.%d+) ')
     if head then
@@ -84,8 +92,8 @@ function reports.send(state, parents, origins, outcomes)
     end
   end
   for _, report in ipairs(all) do
-    if not parcels.try_directly(report.to, reports.apply, report) then
-      parcels.post(report.to, report)
+    if not messages.try_directly(report.to, apply_if_open, report) then
+      messages.post(report.to, report)
     end
   end
 end

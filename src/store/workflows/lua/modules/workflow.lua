@@ -9,6 +9,8 @@ local workflow = {}
 -- does no harm to apply the same twice.
 function workflow.write(origin, writes)
   local key, bytes = journal.key(context.stream, origin), 0
+  journal.open(origin)
+  call('HSET', key, 'begun', '')
   for _, record in ipairs(writes.records) do
     bytes = bytes + call('HSETNX', key, record[1], record[2]) * (#record[1] + #record[2])
   end
@@ -33,17 +35,13 @@ function workflow.erase(origin)
   end
 end
 
--- For jobs of this queue that will never run again. Their unfinished children are cancelled.
-function workflow.discard(origins)
-  local sizes = call('HMGET', context.prefix .. 'journals', unpack(origins))
-  for i, origin in ipairs(origins) do
-    if sizes[i] then
-      call('HDEL', context.prefix .. 'journals', origin)
-      call('ZREM', context.prefix .. 'suspended', origin)
-      call('ZREM', context.prefix .. 'inquiries', origin)
-      use('isolate').or_warn(origin, 'delete its journal', workflow.erase, origin)
-    end
-  end
+-- For a job of this queue that will never run again. Its unfinished children are cancelled.
+function workflow.discard(origin)
+  call('ZREM', use('timers').KEY, 'children:' .. origin, 'check:' .. origin)
+  use('isolate').or_warn(origin, 'delete its journal', function()
+    call('HDEL', journal.key(context.stream, origin), 'bytes')
+    workflow.erase(origin)
+  end)
 end
 
 return workflow

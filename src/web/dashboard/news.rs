@@ -1,0 +1,37 @@
+//! What a page says after an action.
+
+use super::params::Params;
+use crate::format::text::jobs;
+
+/// What the page after an action says. It is put together here, so that a link cannot make it say
+/// anything else.
+pub(super) fn news(params: &Params) -> Option<String> {
+    let number = |name| params.get(name).parse().unwrap_or(0);
+    let said = match params.get("done") {
+        "paused" => "The queue is paused. Running jobs continue.",
+        "resumed" => "The queue is resumed.",
+        "key_paused" => "The key is paused. Its running jobs continue.",
+        "key_resumed" => "The key is resumed.",
+        "limited" => "The limits now apply to every worker.",
+        "hastened" => "The job is back in the queue.",
+        "step_retried" => "The step is back in its queue.",
+        "cancelled" => "The job is cancelled.",
+        "stopping" => "Its worker stops the job within a heartbeat.",
+        "deleted" => "The job is deleted.",
+        "copied" => "This is a copy of the job, with an id of its own.",
+        "saved" => "The schedule is saved.",
+        "stopped" => "The schedule is paused.",
+        "restarted" => "The schedule is resumed.",
+        "removed" => "The schedule is deleted.",
+        "dropped" => "The queue is deleted.",
+        "cleared" => &format!("Cancelled {}.", jobs(number("count"))),
+        "spared" => &format!("Cancelled {}. Running jobs continue.", jobs(number("count"))),
+        "retried" => &format!("Retried {}.", jobs(number("count"))),
+        "purged" => &format!("Purged {}.", jobs(number("count"))),
+        _ => return None,
+    };
+    Some(match number("skipped") {
+        0 => said.to_owned(),
+        skipped => format!("{said} Skipped {}; the log says why.", jobs(skipped)),
+    })
+}
