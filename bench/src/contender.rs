@@ -52,6 +52,8 @@ pub struct Contender {
     /// For ChasquiMQ, the size of its batches. For bare commands, the batches in flight. For
     /// enqueueing, the jobs in one call.
     pub batch: usize,
+    /// The `ackline-worker` to run, if two builds are compared. Jobs are then added with plain XADDs.
+    pub program: Option<std::path::PathBuf>,
 }
 
 impl Contender {
@@ -75,6 +77,7 @@ impl Contender {
             delayed: false,
             single_thread: false,
             batch: 1,
+            program: None,
         }
     }
 

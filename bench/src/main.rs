@@ -35,6 +35,9 @@ struct Args {
     /// Draw the first four works into this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// Run each drain beside this `ackline-worker` of another build, in place of the other queues
+    #[arg(long, value_name = "PATH")]
+    beside: Option<PathBuf>,
     /// The works to run [default: all]
     #[arg(value_parser = works::NAMES)]
     works: Vec<String>,

@@ -1,10 +1,11 @@
 //! Rates: each contender's best settings, and then interleaved rounds.
 
+use std::path::Path;
 use std::time::Instant;
 
 use crate::Args;
-use crate::contender::{Contender, Extra};
-use crate::rig::{Rig, until};
+use crate::contender::{Contender, Extra, System};
+use crate::rig::{Rig, own_worker, until};
 
 pub struct Race {
     pub title: &'static str,
@@ -14,7 +15,7 @@ pub struct Race {
 }
 
 #[derive(Default)]
-struct Run {
+struct Lap {
     rate: f64,
     redis_micros: f64,
     worker_mb: f64,
@@ -29,11 +30,22 @@ pub fn spread(values: impl IntoIterator<Item = f64>) -> [f64; 3] {
 }
 
 impl Race {
+    /// For each of Ackline's contenders, a race between this build and another.
+    pub fn paired_with(self, other: &Path) -> impl Iterator<Item = Self> {
+        let is_drain = move |it: &Contender| it.system == System::Ackline && !self.enqueueing;
+        self.contenders.into_iter().filter(is_drain).map(move |own| {
+            let build = |program| Contender { program: Some(program), ..own.clone() };
+            let contenders =
+                vec![build(own_worker()), build(other.into()).named("the other build")];
+            Self { title: self.title, enqueueing: false, contenders }
+        })
+    }
+
     /// Prints a table, and gives each contender's median rate.
     pub fn run(&self, rig: &mut Rig, args: &Args) -> Vec<(String, f64)> {
         let chosen: Vec<Contender> =
             self.contenders.iter().map(|contender| self.fastest(rig, contender)).collect();
-        let mut runs: Vec<Vec<Run>> = chosen.iter().map(|_| Vec::new()).collect();
+        let mut runs: Vec<Vec<Lap>> = chosen.iter().map(|_| Vec::new()).collect();
         for round in 0..args.rounds {
             // Each round starts with another, so that none always follows the same one.
             for index in (0..chosen.len()).map(|turn| (turn + round) % chosen.len()) {
@@ -80,7 +92,7 @@ impl Race {
         tried.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap().1
     }
 
-    fn once(&self, rig: &mut Rig, contender: &Contender) -> Run {
+    fn once(&self, rig: &mut Rig, contender: &Contender) -> Lap {
         rig.empty();
         if !self.enqueueing {
             rig.fill(contender, (4_000_000 / contender.payload).clamp(1, 10_000));
@@ -89,13 +101,13 @@ impl Race {
         let cpu = |rig: &mut Rig| rig.number("used_cpu_sys") + rig.number("used_cpu_user");
         let before = cpu(rig);
         let run = match self.enqueueing {
-            true => Run {
+            true => Lap {
                 rate: contender.jobs as f64 / rig.fill(contender, contender.batch).as_secs_f64(),
-                ..Run::default()
+                ..Lap::default()
             },
             false => drain(rig, contender),
         };
-        Run {
+        Lap {
             redis_micros: (cpu(rig) - before) * 1e6 / contender.jobs as f64,
             commands: commands(rig, contender.jobs),
             ..run
@@ -104,7 +116,7 @@ impl Race {
 }
 
 /// The clock runs from the first acknowledgement that is seen to the last.
-fn drain(rig: &mut Rig, contender: &Contender) -> Run {
+fn drain(rig: &mut Rig, contender: &Contender) -> Lap {
     // Or else the first workers of a fleet would drain the queue while the last ones start.
     let is_fleet = contender.workers > 1;
     if is_fleet {
@@ -137,7 +149,7 @@ fn drain(rig: &mut Rig, contender: &Contender) -> Run {
     if contender.extra == Extra::Ids {
         assert!(rig.call::<bool>(&["EXISTS", "ackline:{q}:result:job-0"]));
     }
-    Run { rate, worker_mb: workers[0].peak_mb(), ..Run::default() }
+    Lap { rate, worker_mb: workers[0].peak_mb(), ..Lap::default() }
 }
 
 /// A script's time includes that of the commands in it.

@@ -93,10 +93,9 @@ impl Rig {
     }
 
     fn command(&self, contender: &Contender) -> Command {
-        let this = std::env::current_exe().unwrap();
         let mut command = Command::new(match contender.system {
-            System::Ackline => this.with_file_name("ackline-worker"),
-            _ => this,
+            System::Ackline => contender.program.clone().unwrap_or_else(own_worker),
+            _ => std::env::current_exe().unwrap(),
         });
         command.env_clear().env("BENCH_WORKER", serde_json::to_string(contender).unwrap());
         command.env("REDIS_URL", if contender.delayed { &self.delayed_url } else { &self.url });
@@ -104,4 +103,8 @@ impl Rig {
         command.current_dir(&self.folder).stdout(Stdio::piped()).stderr(log);
         command
     }
+}
+
+pub fn own_worker() -> std::path::PathBuf {
+    std::env::current_exe().unwrap().with_file_name("ackline-worker")
 }

@@ -99,7 +99,7 @@ fn memory(rig: &mut Rig) {
     for _ in 0..SLEEPERS {
         rig.call::<()>(("XADD", STREAM, "*", "type", "sleeper", "payload", &payload));
     }
-    until(|| rig.call::<usize>(("ZCARD", format!("{STREAM}:suspended"))) == SLEEPERS);
+    until(|| rig.call::<usize>(("ZCARD", format!("{STREAM}:in:suspended"))) == SLEEPERS);
     println!(
         "\n100,000 sleeping workflows, each with 100 bytes of payload and one stored step: {:.0} MB",
         (rig.number("used_memory") - before) / 1e6

@@ -47,6 +47,9 @@ pub fn run(args: Args) {
             "redis-memory" => footprint::redis_memory(&mut rig),
             "worker-memory" => footprint::worker_memory(&mut rig),
             "idle" => footprint::idle_commands(&mut rig),
+            _ if let Some(other) = &args.beside => {
+                race(name).paired_with(other).for_each(|pair| _ = pair.run(&mut rig, &args));
+            }
             _ => {
                 let race = race(name);
                 charted.push((race.title, race.run(&mut rig, &args)));

@@ -9,6 +9,9 @@ use super::{QUEUE, in_batches};
 use crate::contender::{Contender, Extra};
 
 pub async fn enqueue(url: &str, contender: &Contender, batch: usize) -> Duration {
+    if contender.program.is_some() {
+        return xadd(url, contender, batch).await;
+    }
     let (client, text) = (Client::connect(url).await.unwrap(), contender.text());
     let job = |number: usize| {
         let job = NewJob::raw(serde_json::to_vec(&text).unwrap());
@@ -20,6 +23,27 @@ pub async fn enqueue(url: &str, contender: &Contender, batch: usize) -> Duration
     };
     in_batches(contender.jobs, batch, async |numbers| {
         _ = client.enqueue_all(QUEUE, numbers.map(job)).await.unwrap()
+    })
+    .await
+}
+
+/// A client would leave keys that only its own build can read.
+async fn xadd(url: &str, contender: &Contender, batch: usize) -> Duration {
+    let config = redis::AsyncConnectionConfig::new().set_response_timeout(None);
+    let client = redis::Client::open(url).unwrap();
+    let mut redis = client.get_multiplexed_async_connection_with_config(&config).await.unwrap();
+    let payload = serde_json::to_vec(&contender.text()).unwrap();
+    in_batches(contender.jobs, batch, async |numbers| {
+        let mut pipeline = redis::pipe();
+        for number in numbers {
+            let extra = match contender.extra {
+                Extra::Ids => Some(("id", format!("job-{number}"))),
+                Extra::Keys => Some(("key", format!("tenant-{}", number % 1000))),
+                _ => None,
+            };
+            pipeline.cmd("XADD").arg(&["ackline:{q}", "*", "payload"]).arg(&payload).arg(extra);
+        }
+        pipeline.exec_async(&mut redis).await.unwrap();
     })
     .await
 }

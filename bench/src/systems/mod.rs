@@ -16,7 +16,7 @@ const RESULT: &str = r#"{"ok":true}"#;
 /// The commands whose replies add up to the jobs that have not been acknowledged.
 pub fn lengths(system: System) -> &'static [(&'static str, &'static str)] {
     match system {
-        System::Ackline => &[("XLEN", "ackline:{q}"), ("HLEN", "ackline:{q}:parked")],
+        System::Ackline => &[("XLEN", "ackline:{q}"), ("HLEN", "ackline:{q}:bodies")],
         System::BullMq => &[("LLEN", "bull:q:wait"), ("LLEN", "bull:q:active")],
         System::ChasquiMq => &[("XLEN", "{chasqui:q}:stream")],
         System::Bare => &[("XLEN", bare::STREAM)],
