@@ -18,3 +18,5 @@ def test_a_producer_enqueues_and_waits(language, start_worker, request, kind):
         assert queue.output(job) == queue.name
         assert producer.wait(job)["output"] == queue.name
         assert producer.enqueue_and_wait("describe")["output"]["queue"] == queue.name
+        for payload in ("original", "duplicate"):
+            assert producer.enqueue_then_wait("echo", payload, id="once")["output"] == "original"

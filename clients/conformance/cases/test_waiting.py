@@ -29,8 +29,11 @@ def test_a_dead_job_is_an_outcome_too(producer):
 
 
 def test_an_expired_job_is_an_outcome_too(producer):
-    outcome = producer.enqueue_and_wait("retry_in", {"seconds": 3600}, expires_in=60)
-    assert outcome["state"] == "expired"
+    assert producer.enqueue_and_wait("echo", delay=3600, expires_in=0.2)["state"] == "expired"
+
+
+def test_a_job_that_expires_after_a_failure_is_dead(producer):
+    assert producer.enqueue_and_wait("retry_in", {"seconds": 3600}, expires_in=60)["state"] == "dead"
 
 
 def test_reply_to_names_a_stream_that_gets_the_outcome(producer, served):

@@ -37,6 +37,19 @@ class Producer:
     def wait(self, job: str, wait_seconds: float = PATIENCE) -> Any:
         return self._call("wait", options={"id": job}, wait_seconds=wait_seconds)
 
+    def submit(self, job_type: str, payload: object = None, **options: object) -> Any:
+        return self._call("submit", type=job_type, payload=payload, options=options)
+
+    def wait_with(self, ticket: object, wait_seconds: float = PATIENCE) -> Any:
+        return self._call("wait", ticket=ticket, wait_seconds=wait_seconds)
+
+    def enqueue_then_wait(
+        self, job_type: str, payload: object = None, wait_seconds: float = PATIENCE, **options: object
+    ) -> Any:
+        return self._call(
+            "enqueue_then_wait", type=job_type, payload=payload, options=options, wait_seconds=wait_seconds
+        )
+
     def signal(self, job: str, name: str, payload: object = None) -> Any:
         return self._call("signal", signal=name, payload=payload, options={"id": job})
 

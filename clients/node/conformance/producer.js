@@ -26,7 +26,8 @@ async function connect({ env, url, cluster, sentinels, name }) {
 }
 
 function toOptions(options) {
-  const { max_attempts, after_batch, reply_to, delay, expires_in, timeout, run_at, max_wait, ...rest } = options;
+  const { max_attempts, after_batch, reply_to, delay, expires_in, timeout, run_at, max_wait, dedup_ttl, ...rest } =
+    options;
   return {
     ...rest,
     maxAttempts: max_attempts,
@@ -36,14 +37,15 @@ function toOptions(options) {
     expiresIn: milliseconds(expires_in),
     timeout: milliseconds(timeout),
     debounce: milliseconds(options.debounce),
+    dedupTtl: milliseconds(dedup_ttl),
     maxWait: milliseconds(max_wait),
     runAt: run_at === undefined ? undefined : new Date(run_at * 1000),
   };
 }
 
 function toPrinted(outcome) {
-  const { id, state, error, attempts, outputTruncated } = outcome;
-  const printed = { id, state, error, attempts, output_truncated: outputTruncated };
+  const { id, entryId, state, error, attempts, outputTruncated } = outcome;
+  const printed = { id, entry_id: entryId, state, error, attempts, output_truncated: outputTruncated };
   try {
     return { ...printed, output: outcome.output };
   } catch (thrown) {
@@ -61,6 +63,7 @@ async function perform({
   payload,
   options = {},
   signal,
+  ticket,
   wait_seconds,
 }) {
   const queue = new Queue(name, await connect(redis), { prefix });
@@ -70,8 +73,12 @@ async function perform({
       return queue.enqueue(type, payload, toOptions(options));
     case "enqueue_and_wait":
       return toPrinted(await queue.enqueueAndWait(type, payload, { ...toOptions(options), wait }));
+    case "submit":
+      return queue.submit(type, payload, toOptions(options));
+    case "enqueue_then_wait":
+      return toPrinted(await queue.wait(await queue.enqueue(type, payload, toOptions(options)), wait));
     case "wait":
-      return toPrinted(await queue.wait(options.id, wait));
+      return toPrinted(await queue.wait(ticket ?? options.id, wait));
     case "signal":
       return queue.signal(options.id, signal, payload);
     default:

@@ -1,6 +1,7 @@
 import { EnqueueManyError } from "./errors.js";
 import type { Fields } from "./fields.js";
 import { isSurelyNotRun } from "./redis.js";
+import type { Ticket } from "./tickets.js";
 
 // node-redis 6 gives up on a command that has waited 5 s to be written, and a client's other commands wait behind these.
 const CHUNK_JOBS = 500;
@@ -8,7 +9,9 @@ const CHUNK_BYTES = 2 ** 20;
 
 export interface Entry {
   fields: Fields;
-  id: string | undefined;
+  /** Its ticket, but for what Redis decides. */
+  job: Omit<Ticket, "id" | "entryId"> & { id: string | undefined };
+  hasDedupTtl: boolean;
 }
 
 /** Adds the entries in order, one pipeline at a time, and returns their ids. It stops at a pipeline that has a failure. */

@@ -36,6 +36,11 @@ export function checkDelay(value: unknown, what: string): number {
   throw new RangeError(`${what} must be a number of milliseconds, and at most 100 years`);
 }
 
+export function checkSpanOrZero(value: unknown, what: string): number {
+  if (typeof value === "number" && value < 0) throw new RangeError(`${what} must not be negative`);
+  return checkDelay(value, what);
+}
+
 export function checkSpan(value: unknown, what: string): number {
   const milliseconds = checkDelay(value, what);
   if (milliseconds === 0) throw new RangeError(`${what} must be more than 0 milliseconds`);

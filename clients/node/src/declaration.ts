@@ -1,4 +1,4 @@
-import { checkCount, checkDelay, checkFlag, checkKnown, checkSpan } from "./checks.js";
+import { checkCount, checkFlag, checkKnown, checkSpan, checkSpanOrZero } from "./checks.js";
 
 /**
  * Settings for every job of a type, whoever adds it. Durations are in milliseconds.
@@ -36,10 +36,7 @@ type Encoder = (value: unknown, option: string) => string | number;
 
 const span: Encoder = (value, option) => `${checkSpan(value, option)}ms`;
 
-const spanOrZero: Encoder = (value, option) => {
-  if (typeof value === "number" && value < 0) throw new RangeError(`${option} must not be negative`);
-  return `${checkDelay(value, option)}ms`;
-};
+const spanOrZero: Encoder = (value, option) => `${checkSpanOrZero(value, option)}ms`;
 
 const OPTIONS: Record<Exclude<keyof HandlerSettings, "raw">, [name: string, encode: Encoder]> = {
   timeout: ["timeout", span],

@@ -89,6 +89,19 @@ export class WaitTimeoutError extends Error {
   }
 }
 
+/** A job's outcome has been overwritten, or cannot be told from that of another job with its id. */
+export class UnknownOutcomeError extends Error {
+  override name = "UnknownOutcomeError";
+
+  constructor(
+    readonly id: string,
+    reason: string,
+    options?: { cause?: unknown },
+  ) {
+    super(`The outcome of job ${id} is unknown: ${reason}`, options);
+  }
+}
+
 /** `enqueueMany` failed on its way. Each job's index in the list is in exactly one of the three members. */
 export class EnqueueManyError extends Error {
   override name = "EnqueueManyError";

@@ -7,6 +7,7 @@ import {
   checkName,
   checkQueue,
   checkSpan,
+  checkSpanOrZero,
   checkText,
 } from "./checks.js";
 import { isJson } from "./json.js";
@@ -16,6 +17,8 @@ import { serialize } from "./serialize.js";
 export interface JobOptions {
   /** A second job with this id is dropped while the first is unfinished, or has recently succeeded. */
   id?: string;
+  /** How long the `id` stays taken after this job's success. With 0, it is free at once. */
+  dedupTtl?: number;
   /** The tenant or entity that `per_key` limits apply to. */
   key?: string;
   /** Start no earlier than this long from now. */
@@ -57,6 +60,7 @@ const span: Encoder = (value, option) => `${checkSpan(value, option)}ms`;
 
 const OPTIONS: Record<Exclude<keyof JobOptions, "meta" | "raw">, [field: string, encode: Encoder]> = {
   id: ["id", encodeId],
+  dedupTtl: ["ackline.dedup_ttl", (value, option) => `${checkSpanOrZero(value, option)}ms`],
   key: ["key", checkName],
   delay: ["delay", (value, option) => `${checkDelay(value, option)}ms`],
   runAt: ["run_at", encodeDate],
@@ -92,7 +96,7 @@ export function toFields(type: string | null, payload: unknown, options: JobOpti
     const text = encode(value, option);
     if (text !== undefined) fields.push([field, text]);
   }
-  checkReplacement(options);
+  checkTogether(options);
   if (options.meta !== undefined) addMeta(fields, options.meta);
   return fields;
 }
@@ -161,7 +165,8 @@ function encodePayload(payload: unknown, raw: boolean): string | Buffer {
   return bytes;
 }
 
-function checkReplacement({ id, afterBatch, debounce, maxWait, replace }: JobOptions): void {
+function checkTogether({ id, dedupTtl, afterBatch, debounce, maxWait, replace }: JobOptions): void {
+  if (dedupTtl !== undefined && id === undefined) throw new TypeError("dedupTtl needs an id");
   if (maxWait !== undefined && debounce === undefined) throw new TypeError("maxWait needs debounce");
   if (debounce === undefined && !replace) return;
   const option = debounce === undefined ? "replace" : "debounce";

@@ -10,6 +10,7 @@ export {
   PermanentError,
   RetryError,
   Snooze,
+  UnknownOutcomeError,
   WaitTimeoutError,
 } from "./errors.js";
 export type { JobOptions, SignalOptions } from "./fields.js";
@@ -17,6 +18,7 @@ export type { FinishedBatch, Job, LogLevel } from "./job.js";
 export { type Outcome, OutputUnavailableError } from "./outcome.js";
 export { type NewJob, Queue, type QueueOptions } from "./queue.js";
 export type { RedisClient } from "./redis.js";
+export type { Ticket } from "./tickets.js";
 export type { AnyJobs, JobTypes } from "./types.js";
 export type { WaitOptions } from "./wait.js";
 export type { ChildJob, ChildOptions, StepResult, Workflow } from "./workflow.js";

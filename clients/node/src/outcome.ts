@@ -3,6 +3,8 @@ import { parse } from "./json.js";
 /** How a job ended. Check `state` before you read `output`. */
 export type Outcome<Output = unknown> = {
   id: string;
+  /** What the job's `XADD` returned. */
+  entryId: string | null;
   type: string | null;
   key: string | null;
   error: string | null;
@@ -32,6 +34,8 @@ export class OutputUnavailableError extends Error {
 
 /** @internal */
 export interface StoredOutcome extends Pick<Outcome, "id" | "state" | "attempts"> {
+  entry_id?: string;
+  first_entry_id?: string;
   type?: string;
   key?: string;
   output?: unknown;
@@ -61,6 +65,7 @@ export function fromStored<Output>(stored: StoredOutcome): Outcome<Output> {
   const { output = null, output_base64 } = stored;
   return guardOutput({
     id: stored.id,
+    entryId: stored.entry_id ?? null,
     state: stored.state,
     type: stored.type ?? null,
     key: stored.key ?? null,

@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { addInChunks, type Entry } from "./bulk.js";
 import { checkKnown, checkName, checkQueue } from "./checks.js";
-import { checkEach, type JobOptions, type SignalOptions, toFields, toSignalFields } from "./fields.js";
-import { type Outcome, toOutcome } from "./outcome.js";
+import { checkEach, type Fields, type JobOptions, type SignalOptions, toFields, toSignalFields } from "./fields.js";
+import { fromStored, type Outcome, toOutcome } from "./outcome.js";
 import { type RedisClient, type Send, sender } from "./redis.js";
+import { Memory, search, type Target, type Ticket } from "./tickets.js";
 import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js";
 import { variable } from "./variables.js";
 import { type WaitOptions, waitFor } from "./wait.js";
@@ -23,6 +24,7 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
   readonly name: string;
   readonly #stream: string;
   readonly #send: Send;
+  readonly #memory = new Memory();
 
   constructor(name: string, redis: RedisClient, options: QueueOptions = {}) {
     checkKnown(options, ["prefix"]);
@@ -42,7 +44,16 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
     payload: PayloadOf<Jobs, Type>,
     options: JobOptions = {},
   ): Promise<string> {
-    return this.#add({ fields: toFields(type, payload, options), id: options.id });
+    return (await this.#add(toEntry(type, payload, options))).id;
+  }
+
+  /** The same as `enqueue`, but it returns a ticket with which any `Queue` of this name can wait for exactly this job. */
+  async submit<Type extends TypeOf<Jobs>>(
+    type: Type,
+    payload: PayloadOf<Jobs, Type>,
+    options: JobOptions = {},
+  ): Promise<Ticket> {
+    return { ...((await this.#add(toEntry(type, payload, options))).ticket as Ticket) };
   }
 
   /**
@@ -50,11 +61,8 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
    * If Redis fails meanwhile, an `EnqueueManyError` says which were added.
    */
   async enqueueMany(jobs: Iterable<NewJob<Jobs>>): Promise<string[]> {
-    const entries = checkEach(jobs, ({ type, payload, ...options }) => ({
-      fields: toFields(type, payload, options),
-      id: options.id,
-    }));
-    return addInChunks(entries, (entry) => this.#add(entry));
+    const entries = checkEach(jobs, ({ type, payload, ...options }) => toEntry(type, payload, options));
+    return addInChunks(entries, async (entry) => (await this.#add(entry)).id);
   }
 
   /** Adds a job, and returns its outcome, whether it succeeded or not. */
@@ -67,45 +75,61 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
     if (job.replyTo !== undefined) throw new TypeError("enqueueAndWait chooses replyTo itself");
     const replyTo = randomUUID();
     const replies = `${this.#stream}:reply:${replyTo}`;
-    const fields = toFields(type, payload, { ...job, replyTo });
+    const entry = toEntry(type, payload, { ...job, replyTo });
+    let target: Target | undefined;
 
     const outcome = await waitFor(
       wait,
-      () => this.#add({ fields, id: job.id }),
+      async () => {
+        target = await this.#add(entry);
+        return target.id;
+      },
       async () => {
         const entries = (await this.#send("xrange", replies, "-", "+", "COUNT", "1")) as [unknown, unknown[]][];
         const reply = entries[0]?.[1].map(String);
         return reply?.find((_, index) => index % 2 === 1 && reply[index - 1] === "result");
       },
     );
+    if (target) target.answered = true;
     // The stream expires by itself, so a failure to free it early does no harm.
     this.#send("del", replies).catch(() => {});
     return toOutcome(outcome);
   }
 
-  /** Returns the outcome of the job with this id, once it has one. Outcomes are kept for `result_ttl`. */
+  /** Returns the outcome of the job with this id or ticket, once it has one. Outcomes are kept for `result_ttl`. */
   async wait<Type extends TypeOf<Jobs> = TypeOf<Jobs>>(
-    id: string,
+    job: string | Ticket,
     options: WaitOptions = {},
   ): Promise<Outcome<OutputOf<Jobs, Type>>> {
-    const key = `${this.#stream}:result:${checkName(id, "id")}`;
-    const read = async () => (await this.#send("get", key))?.toString();
-    return toOutcome(await waitFor(options, () => id, read));
+    const target = this.#memory.target(job);
+    const read = () => search(this.#send, this.#stream, target);
+    return fromStored(await waitFor(options, () => target.id, read));
   }
 
   /** Sends a signal to a workflow on this queue. One that comes before the job's `waitForSignal` is kept. */
   async signal(jobId: string, name: string, payload?: unknown, options: SignalOptions = {}): Promise<void> {
-    await this.#add({ fields: toSignalFields(jobId, name, payload, options), id: options.id });
+    await this.#append(toSignalFields(jobId, name, payload, options));
   }
 
-  async #add({ fields, id }: Entry): Promise<string> {
+  async #add({ fields, job, hasDedupTtl }: Entry): Promise<Target> {
+    const entryId = await this.#append(fields);
+    return this.#memory.add({ ...job, id: job.id ?? entryId, entryId }, hasDedupTtl);
+  }
+
+  async #append(fields: Fields): Promise<string> {
     try {
-      const entryId = await this.#send("xadd", this.#stream, "*", ...fields.flat());
-      return id ?? String(entryId);
+      return String(await this.#send("xadd", this.#stream, "*", ...fields.flat()));
     } catch (error) {
       // The `TimeoutError` of node-redis has neither a message nor a name.
       if (error instanceof Error) error.message ||= `The Redis client gave up with a ${error.constructor.name}`;
       throw error;
     }
   }
+}
+
+function toEntry(type: string | null, payload: unknown, options: JobOptions): Entry {
+  const fields = toFields(type, payload, options);
+  const { id, key = null, debounce, replace = false } = options;
+  const job = { id, type, key, replaces: replace || debounce !== undefined };
+  return { fields, job, hasDedupTtl: options.dedupTtl !== undefined };
 }

@@ -4,7 +4,7 @@ import { checkCount, checkKnown } from "./checks.js";
 import { captureContext } from "./context.js";
 import { toFields } from "./fields.js";
 import type { FinishedBatch } from "./job.js";
-import { type EnqueuedJob, type SentSignal, toJob } from "./kit/jobs.js";
+import { type EnqueuedJob, hasOwnId, type SentSignal, toJob } from "./kit/jobs.js";
 import { Journal } from "./kit/journal.js";
 import { perform, type RunOptions, type RunResult } from "./kit/perform.js";
 import type { RedisClient } from "./redis.js";
@@ -24,6 +24,12 @@ interface Task {
   /** The job at the top of the calls that led to this one, or else the job itself. */
   readonly root: EnqueuedJob;
   readonly journal: Journal;
+  readonly entryId: string;
+  /** The earliest entry that it stands for. */
+  firstEntryId: string;
+  /** The batches that wait for it, and the keys that get its outcome. Both include those of the entries it stands for. */
+  readonly batches: (string | undefined)[];
+  readonly outcomeKeys: string[];
   attempt: number;
   checkpoint: unknown;
   outcome?: string;
@@ -46,8 +52,11 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
   readonly #signals: SentSignal[] = [];
   /** By key without its prefix. */
   readonly #outcomes = new Map<string, string>();
-  /** The keys that a job's outcome also goes to, for the jobs that it has taken the place of. */
-  readonly #inheritedKeys = new WeakMap<EnqueuedJob, string[]>();
+  /** The newest job with each id, by its result key, for as long as that id is taken. */
+  readonly #holders = new Map<string, Task>();
+  /** The result keys whose newest entry was a conflict. A wait for that reads them too. */
+  readonly #contested = new Set<string>();
+  #entries = 0;
 
   /** Without an app, the kit only records. */
   constructor(app?: App<Jobs>, options: TestKitOptions = {}) {
@@ -126,7 +135,9 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
       throw new Error(`ERR ${cause.message}`, { cause });
     });
     const outcome = this.#outcomes.get(local);
-    const isAwaited = (job: EnqueuedJob) => this.#outcomeKeys(job).includes(local);
+    const tasks = this.#contested.has(local) ? [] : [...this.#suspended, ...this.#held];
+    const awaited = tasks.filter((task) => task.outcomeKeys.includes(local));
+    const isAwaited = (job: EnqueuedJob) => awaited.some((task) => task.job === job);
     const held = this.#held.find(({ root }) => isAwaited(root))?.job;
     if (!outcome && held) throw new Error(`ERR The job ${held.id} is held, since it has disabled its key`);
     const [signal] = this.#suspended.find(({ job }) => isAwaited(job))?.journal.awaitedSignals ?? [];
@@ -139,43 +150,72 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
     const fields = args.flatMap((name, i): [string, unknown][] => (i % 2 ? [[String(name), args[i + 1]]] : []));
     const job = toJob(queue, fields);
     const { "ackline.signal": name, "ackline.job": jobId } = job.meta;
-    if (name && jobId) this.#signals.push({ queue, jobId, name, payload: job.payload });
-    else this.#enqueue(job);
+    if (!name || !jobId) return this.#enqueue(job).entryId;
+    this.#signals.push({ queue, jobId, name, payload: job.payload });
     return job.id;
   }
 
   #enqueue(job: EnqueuedJob, root?: EnqueuedJob): Task {
-    if (job.fields["ackline.debounce"] || job.fields["ackline.replace"]) this.#makeWayFor(job);
     const task = this.#toTask(job, root);
+    const key = resultKey(job);
+    const holder = this.#holders.get(key);
+    if (holder && (holder.job.type !== job.type || holder.job.fields.key !== job.fields.key)) {
+      this.#refuse(task);
+      return task;
+    }
+    if (job.fields["ackline.debounce"] || job.fields["ackline.replace"]) this.#makeWayFor(task);
+    else if (holder) {
+      this.#dropDuplicate(task, holder);
+      return task;
+    }
+    this.#contested.delete(key);
+    this.#outcomes.delete(key);
+    this.#holders.set(key, task);
     this.#waiting.push(task);
     return task;
   }
 
-  #makeWayFor(job: EnqueuedJob): void {
-    const earlier = take(this.#waiting, ({ job: { queue, id } }) => queue === job.queue && id === job.id);
-    if (earlier) this.#inheritedKeys.set(job, this.#outcomeKeys(earlier.job));
-    this.#outcomes.delete(resultKey(job));
+  #dropDuplicate(task: Task, original: Task): void {
+    this.#contested.delete(resultKey(task.job));
+    const { outcome } = original;
+    if (outcome) for (const key of task.outcomeKeys) this.#outcomes.set(key, outcome);
+    original.outcomeKeys.push(...task.outcomeKeys);
+    // A callback cannot be waited for by its own batch.
+    original.batches.push(...task.batches.filter((batch) => batch !== original.job.fields.after_batch));
   }
 
-  #outcomeKeys(job: EnqueuedJob): string[] {
-    const { reply_to } = job.fields;
-    const replies = reply_to ? [`{${job.queue}}:reply:${reply_to}`] : [];
-    return [...new Set([resultKey(job), ...replies, ...(this.#inheritedKeys.get(job) ?? [])])];
+  #refuse(task: Task): void {
+    const { job, entryId: id } = task;
+    const error = `the id ${job.id} is taken by a job of another type or key`;
+    this.#contested.add(resultKey(job));
+    this.#store(task, outcomeKeys({ ...job, id }), { id, state: "dead", error, attempts: 0 });
+  }
+
+  #makeWayFor(task: Task): void {
+    const isEarlier = ({ job }: Task) => resultKey(job) === resultKey(task.job);
+    const earlier = take(this.#waiting, isEarlier) ?? take(this.#held, isEarlier);
+    if (!earlier) return;
+    task.firstEntryId = earlier.firstEntryId;
+    task.batches.push(...earlier.batches);
+    task.outcomeKeys.push(...earlier.outcomeKeys);
   }
 
   #toTask(job: EnqueuedJob, root = job): Task {
     const journal = new Journal(job, this.#signals, (child) => this.#enqueue(child, root));
-    return { job, root, journal, attempt: 1, checkpoint: null };
+    const entryId = hasOwnId(job) ? `${++this.#entries}-0` : job.id;
+    const ties = { firstEntryId: entryId, batches: [job.fields.batch], outcomeKeys: outcomeKeys(job) };
+    return { job, root, journal, entryId, ...ties, attempt: 1, checkpoint: null };
   }
 
   #next(chosen: (task: Task) => boolean): Task | undefined {
     const awaitsBatch = ({ queue, fields: { after_batch } }: EnqueuedJob) =>
       after_batch &&
       [...this.#waiting, ...this.#suspended, ...this.#held].some(
-        ({ job }) => job.queue === queue && job.fields.batch === after_batch,
+        ({ job, batches }) => job.queue === queue && batches.includes(after_batch),
       );
+    const awaitsId = (job: EnqueuedJob) => this.#suspended.some((task) => resultKey(task.job) === resultKey(job));
     return (
-      take(this.#waiting, (task) => chosen(task) && !awaitsBatch(task.job)) ??
+      take(this.#waiting, (task) => chosen(task) && !awaitsBatch(task.job) && !awaitsId(task.job)) ??
       take(this.#suspended, (task) => chosen(task) && task.journal.canResume)
     );
   }
@@ -189,13 +229,21 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
 
   #end(task: Task, result: RunResult): void {
     const { state, error, followUps } = result;
-    const { job, attempt: attempts } = task;
-    const { id, type, fields } = job;
-    const stored = { id, state, type, key: fields.key, error, attempts, finished_at: new Date().toISOString() };
-    task.outcome = serialize({ ...stored, ...toStoredOutput(result) }, "outcome");
-    for (const key of this.#outcomeKeys(job)) this.#outcomes.set(key, task.outcome);
-    this.#ended.push({ job, state });
+    const key = resultKey(task.job);
+    const isNewest = (this.#holders.get(key) ?? task) === task;
+    const keys = task.outcomeKeys.filter((each) => isNewest || each !== key);
+    this.#store(task, keys, { state, error, attempts: task.attempt, ...toStoredOutput(result) });
+    if (isNewest && (state !== "succeeded" || task.job.fields["ackline.dedup_ttl"] === "0ms"))
+      this.#holders.delete(key);
     for (const followUp of followUps) this.#enqueue(followUp);
+  }
+
+  #store(task: Task, keys: string[], members: { state: string; [name: string]: unknown }): void {
+    const { job, entryId: entry_id, firstEntryId: first_entry_id } = task;
+    const named = { id: job.id, entry_id, first_entry_id, type: job.type, key: job.fields.key };
+    task.outcome = serialize({ ...named, finished_at: new Date().toISOString(), ...members }, "outcome");
+    for (const key of keys) this.#outcomes.set(key, task.outcome);
+    this.#ended.push({ job, state: members.state });
   }
 
   #perform({ job, journal }: Task, options: RunOptions): Promise<RunResult> {
@@ -214,6 +262,11 @@ function toStoredOutput(result: RunResult): object {
   if (result.outputTruncated) return { output_truncated: true, output_error: result.outputError };
   const { output } = result;
   return Buffer.isBuffer(output) ? { output_base64: output.toString("base64") } : { output };
+}
+
+function outcomeKeys(job: EnqueuedJob): string[] {
+  const { reply_to } = job.fields;
+  return reply_to ? [resultKey(job), `{${job.queue}}:reply:${reply_to}`] : [resultKey(job)];
 }
 
 function resultKey({ id, queue }: EnqueuedJob): string {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { checkKnown, checkSpan } from "./checks.js";
-import { WaitTimeoutError } from "./errors.js";
+import { UnknownOutcomeError, WaitTimeoutError } from "./errors.js";
+import { StreamRefused } from "./tickets.js";
 
 export interface WaitOptions {
   /** How many milliseconds to wait. The default is a minute. */
@@ -18,11 +19,11 @@ const REFUSAL = /^(ERR|NOAUTH|NOPERM|WRONGPASS|WRONGTYPE) /;
  * A blocking read would stall the user's other commands, or else cost a connection for each wait. So this polls, with
  * pauses that are a small part of the time waited so far.
  */
-export async function waitFor(
+export async function waitFor<Found>(
   options: WaitOptions,
   start: () => string | Promise<string>,
-  read: () => Promise<string | undefined>,
-): Promise<string> {
+  read: () => Promise<Found | undefined>,
+): Promise<Found> {
   checkKnown(options, ["timeout", "signal"]);
   const { signal } = options;
   const timeout = checkSpan(options.timeout ?? 60_000, "timeout");
@@ -33,7 +34,7 @@ export async function waitFor(
   let cause: unknown;
   let over = false;
 
-  async function poll(resolve: (outcome: string) => void): Promise<void> {
+  async function poll(resolve: (outcome: Found) => void): Promise<void> {
     id = await start();
     const began = performance.now();
     while (!over) {
@@ -44,6 +45,7 @@ export async function waitFor(
       } catch (error) {
         // The outcome outlasts a lost connection or a failover, so only Redis's refusal ends the wait.
         if (error instanceof Error && REFUSAL.test(error.message)) throw error;
+        if (error instanceof UnknownOutcomeError && !(error instanceof StreamRefused)) throw error;
         cause = error;
       }
       await sleep(Math.min(2 + (performance.now() - began) / 5, 250), undefined, { ref: false });
@@ -57,7 +59,8 @@ export async function waitFor(
     return await new Promise((resolve, reject) => {
       abort = () => reject(signal?.reason);
       signal?.addEventListener("abort", abort);
-      timer = setTimeout(() => reject(new WaitTimeoutError(id, timeout, cause ? { cause } : {})), timeout);
+      const tooLate = () => new WaitTimeoutError(id, timeout, cause ? { cause } : {});
+      timer = setTimeout(() => reject(cause instanceof StreamRefused ? cause : tooLate()), timeout);
       poll(resolve).catch(reject);
     });
   } finally {

@@ -2,7 +2,7 @@ import type { JobOptions } from "./fields.js";
 import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js";
 
 /** The default queue is the parent's. */
-export type ChildOptions = Omit<JobOptions, "id" | "afterBatch" | "debounce" | "maxWait" | "replace"> & {
+export type ChildOptions = Omit<JobOptions, "id" | "dedupTtl" | "afterBatch" | "debounce" | "maxWait" | "replace"> & {
   queue?: string;
 };
 

@@ -179,6 +179,54 @@ test("a debounced or replacing job takes the place of an unstarted one", async (
   await assert.rejects(queue.enqueue("echo", 6, { id: "a", replace: "false" }), /replace must be true or false/);
 });
 
+test("a duplicate is dropped, gets its original's outcome, and keeps its batch open", async () => {
+  const app = new App()
+    .handle("echo", (payload) => payload)
+    .handle("flow", async (n, job) => n + (await job.workflow.waitForSignal("go")).payload);
+  const kit = new TestKit(app);
+  const queue = new Queue("q", kit.redis);
+  await queue.enqueue("flow", 10, { id: "a" });
+  const duplicate = await queue.submit("flow", 20, { id: "a", batch: "b" });
+  await queue.enqueue("echo", "callback", { afterBatch: "b" });
+  assert.equal(kit.enqueued.length, 2);
+  assert.equal((await kit.drain()).length, 1);
+  await queue.signal("a", "go", 1);
+  assert.equal((await queue.enqueueAndWait("flow", 30, { id: "a" })).output, 11);
+  assert.equal((await queue.enqueueAndWait("flow", 40, { id: "a" })).output, 11);
+  assert.equal((await queue.wait(duplicate)).output, 11);
+  assert.deepEqual(kit.enqueued, []);
+});
+
+test("a conflict is dead, and an outcome that was overwritten is an error", async () => {
+  const queue = new Queue("q", new TestKit(new App().handle("echo", (payload) => payload)).redis);
+  const first = await queue.submit("echo", 1, { id: "a", dedupTtl: 0 });
+  const conflict = await queue.submit("echo", 2, { id: "a", key: "b", replace: true });
+  const [own, dead] = [await queue.wait(first), await queue.wait(conflict)];
+  assert.deepEqual([own.output, own.entryId, dead.state, dead.id], [1, first.entryId, "dead", conflict.entryId]);
+  assert.equal((await queue.wait(await queue.enqueue("echo", 3, { id: "a", key: "b" }))).output, 3);
+  await assert.rejects(queue.wait(first), /a later job/);
+});
+
+test("a replacing job keeps the batch open, and waits for a workflow that has begun", async () => {
+  const app = new App()
+    .handle("echo", (payload) => payload)
+    .handle("flow", async (n, job) => n ?? (await job.workflow.waitForSignal("go")).payload);
+  const kit = new TestKit(app);
+  const queue = new Queue("q", kit.redis);
+  const outputs = async () => (await kit.drain()).map(({ output }) => output);
+  await queue.enqueue("echo", "old", { id: "a", batch: "b" });
+  await queue.enqueue("echo", "callback", { afterBatch: "b" });
+  await queue.enqueue("echo", "new", { id: "a", replace: true });
+  assert.deepEqual(await outputs(), ["new", "callback"]);
+
+  await queue.enqueue("flow", null, { id: "f" });
+  await kit.drain();
+  await queue.enqueue("flow", 2, { id: "f", replace: true });
+  assert.deepEqual(await outputs(), []);
+  await queue.signal("f", "go", 1);
+  assert.deepEqual(await outputs(), [1, 2]);
+});
+
 test("a job that disables its key is held, and keeps its batch and its parent waiting", async () => {
   const app = new App()
     .handle("deliver", () => Promise.reject(new DisableKeyError("gone")))

@@ -33,6 +33,30 @@ test("under a real worker", { timeout: 60_000 }, async (t) => {
     assert.deepEqual((await run("resume", null)).output, { row: 2n ** 60n });
   });
 
+  await t.test("an id means the job that this Queue has added", async () => {
+    const other = new Queue("q", client);
+    const options = { id: "again", dedupTtl: 0 };
+    await queue.enqueueMany([{ type: "echo", payload: 1, ...options }]);
+    assert.equal((await other.wait("again", wait)).output, 1);
+    await other.enqueueAndWait("echo", 2, options);
+    await assert.rejects(queue.wait("again", wait), { name: "UnknownOutcomeError", message: /a later job/ });
+    // It has had its answer, so the id means the newest job again, but never another tenant's.
+    assert.equal((await queue.wait("again", wait)).output, 2);
+    await other.enqueueAndWait("echo", 3, { ...options, key: "other" });
+    await assert.rejects(queue.wait("again", wait), /a later job/);
+  });
+
+  await t.test("tenants that share a Queue and an id get only their own outcomes", async () => {
+    const ask = async (key) => (await queue.wait(await queue.enqueue("echo", key, { id: "both", key }), wait)).output;
+    assert.deepEqual(await Promise.all(["x", "y"].map(ask)), ["x", null]);
+
+    const tickets = [];
+    for (const key of "xyx") tickets.push(await queue.submit("echo", key, { id: "shared", key }));
+    await assert.rejects(queue.wait("shared", wait), /several types or keys/);
+    const outputs = await Promise.all(tickets.map(async (ticket) => (await queue.wait(ticket, wait)).output));
+    assert.deepEqual(outputs, ["x", null, "x"]);
+  });
+
   await t.test("a follow-up runs", async () => {
     await run("chain", null);
     assert.equal((await queue.wait("child", wait)).output, "next");

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Ackline;
 
 use Ackline\Internal\Field;
+use Ackline\Internal\Memory;
 use Ackline\Internal\NewSignal;
 use Ackline\Internal\Redis\BulkAdd;
 use Ackline\Internal\Redis\Connection;
@@ -12,6 +13,7 @@ use Ackline\Internal\Redis\OwnConnection;
 use Ackline\Internal\Redis\Prefix;
 use Ackline\Internal\Redis\Refusal;
 use Ackline\Internal\Redis\Store;
+use Ackline\Internal\Target;
 use Exception;
 use InvalidArgumentException;
 use Predis\ClientInterface;
@@ -26,12 +28,14 @@ final class Client implements Producer
 
     private readonly Connection $connection;
     private readonly Prefix $prefix;
+    private readonly Memory $memory;
 
     /** @param string|null $prefix The workers' setting of that name. The default is ACKLINE_PREFIX, or "ackline". */
     public function __construct(Redis|RedisCluster|ClientInterface|Connection $redis, ?string $prefix = null)
     {
         $this->connection = $redis instanceof Connection ? $redis : Store::over($redis);
         $this->prefix = new Prefix($prefix);
+        $this->memory = new Memory();
     }
 
     /**
@@ -46,8 +50,15 @@ final class Client implements Producer
 
     public function enqueue(string $queue, NewJob $job): string
     {
+        return $this->submit($queue, $job)->id;
+    }
+
+    /** The same as enqueue(), but it returns a ticket with which any client can wait for exactly this job. */
+    public function submit(string $queue, NewJob $job): Ticket
+    {
         $entryId = $this->add($queue, $job->fields);
-        return $job->id ?? $entryId;
+        $this->memory->add($queue, $job->fields, $entryId);
+        return Ticket::of($job->fields, $entryId);
     }
 
     public function enqueueMany(string $queue, iterable $jobs): array
@@ -55,7 +66,8 @@ final class Client implements Producer
         $key = $this->prefix->key($queue);
         // Everything is collected first, so that a bad job is noticed before any is sent.
         $entries = array_map(static fn (NewJob $job): array => $job->fields, self::toList($jobs));
-        return BulkAdd::send($this->connection, $key, $entries);
+        $remember = fn (int $index, string $entryId): Target => $this->memory->add($queue, $entries[$index], $entryId);
+        return BulkAdd::send($this->connection, $key, $entries, $remember);
     }
 
     public function enqueueAndWait(string $queue, NewJob $job, float $timeout): Outcome
@@ -67,31 +79,41 @@ final class Client implements Producer
         $name = bin2hex(random_bytes(16));
         $key = $this->prefix->key($queue) . ":reply:$name";
         $entryId = $this->add($queue, $job->fields + ['reply_to' => $name]);
+        $target = $this->memory->add($queue, $job->fields, $entryId);
         do {
             // Redis takes 0 to mean forever.
             $step = max(1, min(self::STEP_MS, $deadline - self::now()));
             $reply = $this->connection->run(static fn (Store $store): ?string => $store->firstReply($key, $step));
             if ($reply !== null) {
+                $target->answered = true;
                 return new Outcome($reply);
             }
         } while (self::now() < $deadline);
-        throw new WaitTimeout($queue, $job->id ?? $entryId);
+        throw new WaitTimeout($queue, $target->id);
     }
 
-    public function wait(string $queue, string $id, float $timeout): Outcome
+    public function wait(string $queue, string|Ticket $id, float $timeout): Outcome
     {
         $deadline = self::deadline($timeout);
-        $key = $this->prefix->key($queue) . ':result:' . Field::name('id', $id);
-        $read = static fn (Store $store): ?string => $store->get($key);
-        for ($pause = 2; ($result = $this->connection->run($read)) === null; $pause = min($pause * 2, self::STEP_MS)) {
+        $key = $this->prefix->key($queue);
+        $target = $this->memory->target($queue, $id);
+        Field::name('id', $target->id);
+        $read = static fn (Store $store): ?Outcome => $target->search($store, $key);
+        $pause = 2;
+        while (true) {
+            $outcome = $this->connection->run($read);
+            if ($outcome !== null) {
+                return $outcome;
+            }
             $left = $deadline - self::now();
             if ($left <= 0) {
-                throw new WaitTimeout($queue, $id);
+                throw $target->wasRefused
+                    ? new UnknownOutcome($target->id, 'to see whether it is a duplicate, the Redis user needs +xread')
+                    : new WaitTimeout($queue, $target->id);
             }
             usleep(min($pause, $left) * 1000);
+            $pause = min($pause * 2, self::STEP_MS);
         }
-        // @mago-expect analysis:no-value Mago loses what the loop's condition has assigned.
-        return new Outcome($result);
     }
 
     public function signal(

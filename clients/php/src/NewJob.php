@@ -30,6 +30,7 @@ final class NewJob
      * @param float|null $debounce Start once no job with this id has been added for this long. Only the last one runs.
      * @param float|null $maxWait With $debounce, start at most this long after the first of those jobs.
      * @param bool $replace Take the place of the job with this id, if that has not started.
+     * @param float|null $dedupTtl How long the id stays taken after this job's success. With 0, it is free at once.
      * @throws InvalidValue if the payload would not arrive as it is.
      * @throws InvalidArgumentException
      */
@@ -53,6 +54,7 @@ final class NewJob
         public readonly ?float $debounce = null,
         public readonly ?float $maxWait = null,
         public readonly bool $replace = false,
+        public readonly ?float $dedupTtl = null,
     ) {
         $this->checkOptions();
         $this->checkReplacement();
@@ -75,6 +77,7 @@ final class NewJob
             'ackline.debounce' => $debounce === null ? null : Field::limit('debounce', $debounce),
             'ackline.max_wait' => $maxWait === null ? null : Field::limit('maxWait', $maxWait),
             'ackline.replace' => $replace ? 'true' : null,
+            'ackline.dedup_ttl' => $dedupTtl === null ? null : Field::delay('dedupTtl', $dedupTtl),
         ];
         $this->checkMeta($fields);
         $this->fields = array_filter($fields, is_string(...)) + $meta;
@@ -110,6 +113,8 @@ final class NewJob
                 => 'a payload in MessagePack must be passed as Bytes',
             $this->payload instanceof Bytes && $this->payload->data === ''
                 => 'a payload of Bytes must not be empty, since an empty field counts as absent',
+            $this->dedupTtl !== null && $this->id === null => 'dedupTtl needs an id',
+            $this->dedupTtl !== null && $this->dedupTtl < 0 => 'dedupTtl must not be negative',
             count($this->meta) > 980 => 'meta must have at most 980 fields',
             default => null,
         };

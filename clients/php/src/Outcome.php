@@ -14,6 +14,12 @@ use Error;
 final class Outcome
 {
     public readonly string $id;
+    /** What the job's XADD returned. */
+    public readonly ?string $entryId;
+    /** @internal The earliest entry that the job stands for, which differs if it has replaced others. */
+    public readonly ?string $firstEntryId;
+    public readonly ?string $type;
+    public readonly ?string $key;
     /** It is "succeeded", "dead", "cancelled" or "expired". */
     public readonly string $state;
     /** What the handler returned, with JSON objects as arrays. With $outputTruncated, it throws OutputUnavailable. */
@@ -37,10 +43,15 @@ final class Outcome
          * @var array{
          *     id: string, state: string, attempts: int, error?: ?string, output?: mixed, output_base64?: string,
          *     output_truncated?: bool, output_dropped?: bool, output_error?: string, output_redacted?: bool,
+         *     entry_id?: string, first_entry_id?: string, type?: ?string, key?: ?string,
          * } $outcome
          */
         $outcome = Json::decode($json);
         $this->id = $outcome['id'];
+        $this->entryId = $outcome['entry_id'] ?? null;
+        $this->firstEntryId = $outcome['first_entry_id'] ?? $this->entryId;
+        $this->type = $outcome['type'] ?? null;
+        $this->key = $outcome['key'] ?? null;
         $this->state = $outcome['state'];
         $this->outputTruncated = $outcome['output_truncated'] ?? false;
         $this->outputError = $this->outputTruncated

@@ -22,7 +22,10 @@ interface Producer
     /** @throws WaitTimeout after $timeout seconds. */
     public function enqueueAndWait(string $queue, NewJob $job, float $timeout): Outcome;
 
-    /** @throws WaitTimeout after $timeout seconds. */
+    /**
+     * @throws WaitTimeout after $timeout seconds.
+     * @throws UnknownOutcome
+     */
     public function wait(string $queue, string $id, float $timeout): Outcome;
 
     /**

@@ -60,7 +60,7 @@ class RedisCluster
     {
     }
 
-    public function xRead(array $streams, int $count, int $block): array|false
+    public function xRead(array $streams, int $count, int $block = -1): array|false
     {
     }
 }

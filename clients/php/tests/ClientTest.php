@@ -7,6 +7,7 @@ namespace Ackline\Tests;
 use Ackline\Client;
 use Ackline\EnqueueFailed;
 use Ackline\NewJob;
+use Ackline\UnknownOutcome;
 use Ackline\WaitTimeout;
 use Closure;
 use DateTimeImmutable;
@@ -190,6 +191,39 @@ final class ClientTest extends TestCase
         }
         self::assertIsInt($pid);
         self::assertSame($pid, $client->enqueueAndWait('default', new NewJob('pid'), 30)->output);
+    }
+
+    /** @dataProvider clients */
+    #[DataProvider('clients')]
+    public function testAnIdMeansTheJobThatThisClientHasAdded(Closure $connect): void
+    {
+        [$client, $other] = [new Client($connect($this->rig)), new Client($connect($this->rig))];
+        $job = fn (string $n, mixed ...$options) => new NewJob('meta', ...['meta' => ['n' => $n], ...$options]);
+        $wait = function (mixed $id, float $timeout = 30, string $queue = 'default') use ($client): string {
+            try {
+                $outcome = $client->wait($queue, $id, $timeout);
+                return $outcome->output['n'] ?? $outcome->state;
+            } catch (UnknownOutcome | WaitTimeout $error) {
+                return $error->getMessage();
+            }
+        };
+        $this->rig->startWorker(['php', __DIR__ . '/programs/worker.php']);
+
+        $client->enqueueMany('default', [$job('first', id: 'a', dedupTtl: 0)]);
+        $other->wait('default', 'a', 30);
+        $other->enqueueAndWait('default', $job('second', id: 'a'), 30);
+        self::assertStringContainsString('a later job', $wait('a'));
+        self::assertSame('second', $wait('a'), 'it has had its answer, so the id means the newest job again');
+        self::assertSame('second', $wait($client->enqueue('default', $job('duplicate', id: 'a'))));
+
+        // No worker reads this queue, so nothing says that its job is a duplicate.
+        $this->rig->redis()->set('ackline:{idle}:result:a', $this->rig->redis()->get('ackline:{default}:result:a'));
+        self::assertStringContainsString('timed out', $wait($client->enqueue('idle', $job('x', id: 'a')), 0, 'idle'));
+
+        $submit = fn (string $key) => $client->submit('default', $job($key, id: 'b', key: $key));
+        $tickets = array_map($submit, ['x', 'y', 'x']);
+        self::assertStringContainsString('several types or keys', $wait('b'));
+        self::assertSame(['x', 'dead', 'x'], array_map($wait, $tickets));
     }
 
     public function testRefusesAClientInsideATransaction(): void

@@ -209,6 +209,39 @@ final class FakeClientTest extends TestCase
         self::assertCount(2, $client->jobs('echo'));
     }
 
+    public function testAnIdIsTakenAsUnderAWorker(): void
+    {
+        $client = new FakeClient((new Worker())->handle('echo', fn (mixed $payload) => $payload));
+        $first = $client->submit('q', new NewJob('echo', 1, id: 'a', dedupTtl: 0));
+        $duplicate = $client->submit('q', new NewJob('echo', 2, id: 'a'));
+        $conflict = $client->enqueueAndWait('q', new NewJob('echo', 3, id: 'a', key: 'b', replace: true), 1);
+        self::assertSame(['dead', $conflict->entryId], [$conflict->state, $conflict->id]);
+        $outcome = $client->wait('q', $duplicate, 1);
+        self::assertSame([1, $first->entryId], [$outcome->output, $outcome->entryId]);
+        self::assertSame(4, $client->wait('q', $client->enqueue('q', new NewJob('echo', 4, id: 'a')), 1)->output);
+        $this->expectExceptionMessage('a later job');
+        $client->wait('q', $first, 1);
+    }
+
+    public function testAReplacingJobKeepsTheBatchOpenAndWaitsForAWorkflow(): void
+    {
+        $ended = [];
+        $handler = function (mixed $payload, Job $job) use (&$ended): void {
+            $ended[] = $payload ?? $job->workflow()->waitForSignal('go')->payload;
+        };
+        $client = new FakeClient((new Worker())->handle('t', $handler));
+        $client->enqueue('q', new NewJob('t', 'old', id: 'a', batch: 'b'));
+        $client->enqueue('q', new NewJob('t', 'callback', afterBatch: 'b'));
+        $client->enqueue('q', new NewJob('t', 'new', id: 'a', replace: true));
+        $client->enqueue('q', new NewJob('t', null, id: 'f'));
+        $client->drain();
+        $client->enqueue('q', new NewJob('t', 2, id: 'f', replace: true));
+        $client->drain();
+        $client->signal('q', 'f', 'go', 1);
+        $client->wait('q', 'f', 1);
+        self::assertSame(['new', 'callback', 1, 2], $ended);
+    }
+
     public function testHoldsAJobThatDisablesItsKey(): void
     {
         $client = new FakeClient((new Worker())->handle('a', fn () => throw new DisableKey('gone')));

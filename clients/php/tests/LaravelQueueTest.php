@@ -35,13 +35,14 @@ final class LaravelQueueTest extends LaravelCase
         self::assertSame([[0, 0, 0, 0], null], [$counts(), Queue::creationTimeOfOldestPendingJob()]);
 
         Queue::later(3600, new NoOp());
+        Queue::push(new Scripted(['throw'], tries: 2, backoff: 3600));
         Queue::push(new Scripted(['wait for the gate']));
         $this->work();
-        $this->rig->until('one job runs', fn () => Journal::read() && Queue::delayedSize());
+        $this->rig->until('one job runs', fn () => count(Journal::read()) === 2 && Queue::delayedSize() === 2);
         $waiting = Queue::push(new NoOp());
         Queue::push(new NoOp());
 
-        self::assertSame([4, 2, 1, 1], $counts());
+        self::assertSame([5, 2, 1, 2], $counts());
         self::assertSame(intdiv((int) $waiting, 1000), Queue::creationTimeOfOldestPendingJob());
         touch(storage_path('gate'));
     }

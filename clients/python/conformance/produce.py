@@ -9,7 +9,7 @@ from redis import Redis, RedisCluster
 from redis.cluster import ClusterNode
 from redis.sentinel import Sentinel
 
-from ackline import Client, NewJob, Outcome, OutputError
+from ackline import Client, NewJob, Outcome, OutputError, Ticket
 
 
 def connect(where: dict[str, Any]) -> Any:
@@ -34,13 +34,18 @@ def produce(request: dict[str, Any]) -> object:
     client = Client.from_env(prefix=prefix) if where.get("env") else Client(connect(where), prefix=prefix)
     options, timeout = request.get("options") or {}, request.get("wait_seconds", 30)
     if request["action"] == "wait":
-        return describe(client.wait(request["queue"], options["id"], timeout=timeout))
+        id = Ticket(*request["ticket"]) if "ticket" in request else options["id"]
+        return describe(client.wait(request["queue"], id, timeout=timeout))
     if request["action"] == "signal":
         client.signal(request["queue"], options["id"], request["signal"], request.get("payload"))
         return None
     job = NewJob(request["queue"], request.get("type"), request.get("payload"), **options)
     if request["action"] == "enqueue":
         return client.enqueue(job)
+    if request["action"] == "submit":
+        return client.submit(job)
+    if request["action"] == "enqueue_then_wait":
+        return describe(client.wait(job.queue, client.enqueue(job), timeout=timeout))
     return describe(client.enqueue_and_wait(job, timeout=timeout))
 
 

@@ -92,5 +92,7 @@ class Worker:
             yield self
 
     def job(self, action, id):
-        command = [BINARY, "job", action, self.queue, id]
-        return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=30).stdout
+        return self.command("job", action, self.queue, id)
+
+    def command(self, *arguments):
+        return subprocess.run([BINARY, *arguments], env=self.env, capture_output=True, text=True, timeout=30).stdout

@@ -1,6 +1,7 @@
 """Enqueueing and waiting, with each kind of redis-py client."""
 
 import asyncio
+import uuid
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -8,7 +9,7 @@ import redis
 import redis.asyncio
 from conftest import Worker, eventually, free_port, redis_server
 
-from ackline import App, AsyncClient, Client, NewJob
+from ackline import App, AsyncClient, Client, NewJob, UnknownOutcome
 
 
 def test_options_become_fields(connection):
@@ -79,11 +80,44 @@ def test_waiting_times_out_and_leaves_the_job(client, connection):
     assert connection.xlen("ackline:{idle}") == 1
 
 
+def test_an_id_means_the_job_that_this_client_has_added(connection, port, tmp_path):
+    client, other, worker = Client(connection), Client(connection), Worker(port, tmp_path)
+    queue = worker.queue
+
+    def job(payload, id="a", **options):
+        return NewJob(queue, "echo", payload, id=id, **{"dedup_ttl": 0} | options)
+
+    with worker.start("tasks"):
+        client.enqueue(job(1))
+        assert other.wait(queue, "a", timeout=30).output == 1
+        other.enqueue_and_wait(job(2), timeout=30)
+        with pytest.raises(UnknownOutcome, match="a later job"):
+            client.outcome(queue, "a")
+        # It has had its answer, so the id means the newest job again, but never another tenant's.
+        assert client.outcome(queue, "a").output == 2
+        other.enqueue_and_wait(job(3, key="other"), timeout=30)
+        with pytest.raises(UnknownOutcome, match="a later job"):
+            client.outcome(queue, "a")
+
+        tickets = [client.submit(job(key, id="b", key=key, dedup_ttl=60)) for key in "xyx"]
+        with pytest.raises(UnknownOutcome, match="several types or keys"):
+            client.wait(queue, "b", timeout=30)
+        assert [client.wait(queue, each, timeout=30).output for each in tickets] == ["x", None, "x"]
+    assert client.enqueue_many([job(4, key="other")]) == ["a"]
+    assert client.outcome(queue, "a") is None
+
+
 def exercise(queue, connect):
     client = Client(connect(redis))
     assert client.enqueue_and_wait(NewJob(queue, "echo", 1), timeout=30).output == 1
     ids = client.enqueue_many(NewJob(queue, "echo", n) for n in range(3))
     assert [client.wait(queue, id, timeout=30).output for id in ids] == [0, 1, 2]
+    once = uuid.uuid4().hex
+    for n in range(2):
+        assert client.wait(queue, client.enqueue(NewJob(queue, "echo", n, id=once)), timeout=30).output == 0
+    # No worker reads this queue, so nothing says that its job is a duplicate.
+    client.redis.set(f"ackline:{{{once}}}:result:{once}", client.redis.get(f"ackline:{{{queue}}}:result:{once}"))
+    assert client.outcome(once, client.enqueue(NewJob(once, "echo", id=once))) is None
 
     async def with_asyncio():
         connection = connect(redis.asyncio)
@@ -92,6 +126,8 @@ def exercise(queue, connect):
         ids = await client.enqueue_many(NewJob(queue, "echo", n) for n in range(2))
         ids.append(await client.enqueue(NewJob(queue, "echo", 2)))
         assert [(await client.wait(queue, id, timeout=30)).output for id in ids] == [0, 1, 2]
+        assert (await client.wait(queue, await client.submit(NewJob(queue, "echo", id=once)), timeout=30)).output == 0
+        assert await client.outcome(once, await client.enqueue(NewJob(once, "echo", id=once))) is None
         await connection.aclose()
 
     asyncio.run(with_asyncio())

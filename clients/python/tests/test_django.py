@@ -50,14 +50,20 @@ def test_a_result_can_be_fetched_by_its_id(tasks):
         tasks.add.get_result("unknown")
 
 
-def test_the_documented_rights_are_enough(tasks, connection, port):
-    rights = ["+xadd", "+get", "+hset", "+hgetall", "+pexpire"]
+@pytest.mark.parametrize("optional", [[], ["+xrange", "+hget", "+xpending"]])
+def test_the_documented_rights_are_enough(tasks, worker, connection, port, optional):
+    rights = ["+xadd", "+get", "+hset", "+hgetall", "+pexpire", *optional]
     connection.execute_command("ACL", "SETUSER", "shop", "on", ">secret", "~ackline:*", "-@all", *rights)
     with redis.Redis("127.0.0.1", port, username="shop", password="secret") as limited:
         backend = type(tasks.add.get_backend())("default", {"OPTIONS": {"REDIS": limited}})
         id = backend.enqueue(tasks.add, [1, 2], {}).id
         eventually(lambda: backend.get_result(id).is_finished)
         assert backend.get_result(id).return_value == 3
+        id = backend.enqueue(tasks.wait, [], {}).id
+        eventually(lambda: backend.get_result(id).status == "RUNNING")
+        worker.job("cancel", id)
+        eventually(lambda: connection.delete(f"ackline:{{default}}:result:{id}"))
+        assert backend.get_result(id).status == "FAILED"
 
 
 def test_async_tasks(tasks):
@@ -180,6 +186,124 @@ def test_a_full_redis_drains_with_the_right_results(tasks, apart):
         eventually(lambda: backend.get_result(id).is_finished)
     result = backend.get_result(id)
     assert (result.status, result.attempts, len(result.errors)) == ("SUCCESSFUL", 2, 1)
+
+
+def expire_outcome(connection, id):
+    eventually(lambda: connection.delete(f"ackline:{{default}}:result:{id}"))
+
+
+@pytest.mark.parametrize("has_entry_id", [True, False])
+@pytest.mark.parametrize("delay", [0, 3600])
+def test_a_task_that_is_cancelled_while_it_waits_stays_failed(tasks, apart, delay, has_entry_id):
+    backend, connection, worker = apart
+    id = backend.enqueue(tasks.add.using(run_after=datetime.now(UTC) + timedelta(seconds=delay)), [1, 2], {}).id
+    if not has_entry_id:
+        assert connection.hdel(f"ackline:django:{id}", "entry_id")
+    assert backend.get_result(id).status == "READY"
+    worker.job("show", id)
+    assert backend.get_result(id).status == "READY"
+    worker.job("cancel", id)
+    expire_outcome(connection, id)
+    result = backend.get_result(id)
+    assert (result.status, len(result.errors)) == ("FAILED", 1)
+
+
+@pytest.mark.parametrize("action", ["clear", "delete"])
+def test_a_task_whose_queue_is_emptied_has_failed(tasks, apart, action):
+    backend, _, worker = apart
+    id = backend.enqueue(tasks.add, [1, 2], {}).id
+    worker.command("queue", action, "default", "--yes")
+    assert backend.get_result(id).status == "FAILED"
+
+
+@pytest.mark.parametrize("how", ["fail", "crash"])
+def test_a_dead_task_is_followed_through_a_late_retry(tasks, apart, tmp_path, how):
+    backend, connection, worker = apart
+    flag = tmp_path / "fixed"
+    id, purged = (backend.enqueue(tasks.until_fixed, [str(flag), how], {}).id for _ in range(2))
+    with worker.start("--django", "shop.settings"):
+        eventually(lambda: connection.xlen("ackline:{default}:dead") == 2)
+        eventually(lambda: not connection.keys("ackline:{default}:result:*"))
+    result = backend.get_result(id)
+    assert (result.status, result.attempts, bool(result.errors)) == ("FAILED", 2, True)
+    flag.touch()
+    worker.job("retry", id)
+    worker.command("dead", "purge", "default", "--all", "--yes")
+    assert connection.xlen("ackline:{default}:dead") == 0
+    assert [backend.get_result(each).status for each in (id, purged)] == ["READY", "FAILED"]
+    with worker.start("--django", "shop.settings"):
+        result = eventually(lambda: (result := backend.get_result(id)).is_finished and result)
+    assert (result.return_value, result.attempts, result.errors) == (1, 1, [])
+
+
+def test_a_retry_that_waits_is_ready_until_it_is_cancelled(tasks, worker, connection):
+    result = tasks.until_fixed.enqueue("/nonexistent", "wait")
+    eventually(lambda: "retrying" in worker.job("show", result.id))
+    assert tasks.until_fixed.get_result(result.id).status == "READY"
+    worker.job("cancel", result.id)
+    connection.delete(f"ackline:{{default}}:result:{result.id}")
+    assert tasks.until_fixed.get_result(result.id).status == "FAILED"
+
+
+def test_a_task_that_is_retried_while_its_outcome_is_stored_is_ready(tasks, apart):
+    backend, _, worker = apart
+    id = backend.enqueue(tasks.add, [1, "2"], {}).id
+    worker.env["ACKLINE_MAX_ATTEMPTS"] = "1"
+    with worker.start("--django", "shop.settings"):
+        eventually(lambda: backend.get_result(id).status == "FAILED")
+    worker.job("retry", id)
+    assert backend.get_result(id).status == "READY"
+
+
+@pytest.mark.parametrize("options", [{}, {"decode_responses": True, "protocol": 3}])
+def test_a_later_attempt_is_running_with_any_client(tasks, worker, port, options):
+    with redis.Redis("127.0.0.1", port, **options) as connection:
+        backend = type(tasks.add.get_backend())("default", {"OPTIONS": {"REDIS": connection}})
+        id = backend.enqueue(tasks.hang_on_retry, [], {}).id
+        eventually(lambda: backend.get_result(id).attempts == 2)
+        assert backend.get_result(id).status == "RUNNING"
+        worker.job("cancel", id)
+        eventually(lambda: backend.get_result(id).status == "FAILED")
+
+
+@pytest.mark.parametrize("version", [2, 1000], ids=["unmigrated", "unknown"])
+def test_a_task_does_not_seem_to_have_failed_in_another_layout(tasks, apart, version):
+    backend, connection, _ = apart
+    id = backend.enqueue(tasks.add, [1, 2], {}).id
+    connection.hset("ackline:layout", "version", version)
+    if version == 2:
+        connection.hset("ackline:{default}:ids", id, "1798725938000-0")
+    connection.delete("ackline:{default}")
+    assert backend.get_result(id).status == "READY"
+
+
+def test_a_task_whose_record_has_expired_gets_a_new_one(tasks, apart):
+    backend, connection, worker = apart
+    id = backend.enqueue(tasks.add, [1, 2], {}).id
+    connection.delete(f"ackline:django:{id}")
+    with worker.start("--django", "shop.settings"):
+        eventually(lambda: connection.exists(f"ackline:{{default}}:result:{id}"))
+    result = backend.get_result(id)
+    assert (result.return_value, result.args) == (3, [1, 2])
+
+
+def test_a_success_whose_outcome_is_gone_is_still_a_success(tasks, connection):
+    result = finished(tasks.add.enqueue(1, 2))
+    expire_outcome(connection, result.id)
+    result = tasks.add.get_result(result.id)
+    assert result.status == "SUCCESSFUL"
+    with pytest.raises(OutputError, match="no longer stored"):
+        _ = result.return_value
+
+
+def test_a_record_that_does_not_say_how_its_run_has_ended(tasks, connection):
+    result = finished(tasks.add.enqueue(1, 2))
+    # Release 0.1.1 has stored none of these.
+    assert connection.hdel(f"ackline:django:{result.id}", "entry_id", "succeeded", "finished_at") == 3
+    assert tasks.add.get_result(result.id).return_value == 3
+    expire_outcome(connection, result.id)
+    with pytest.raises(django.tasks.exceptions.TaskResultDoesNotExist):
+        tasks.add.get_result(result.id)
 
 
 def test_a_running_task_can_be_cancelled(tasks, worker):

@@ -7,7 +7,18 @@ from datetime import date
 import pydantic
 import pytest
 
-from ackline import App, Cancelled, DisableKey, FinishedBatch, NewJob, OutputError, Retry, current_job, testing
+from ackline import (
+    App,
+    Cancelled,
+    DisableKey,
+    FinishedBatch,
+    NewJob,
+    OutputError,
+    Retry,
+    UnknownOutcome,
+    current_job,
+    testing,
+)
 
 app = App(queue="shop")
 
@@ -182,6 +193,38 @@ def test_a_debounced_job_takes_the_place_of_an_unstarted_one(jobs):
     assert app.client.outcome("shop", "one") is None
     assert app.client.enqueue_and_wait(task.prepare(2033), timeout=1).output == 2033
     assert jobs.enqueued == []
+
+
+def test_an_id_is_taken_as_under_a_worker(jobs):
+    def submit(year, **options):
+        return app.client.submit(notify.using(id="one", **options).prepare(date(year, 1, 1)))
+
+    first, duplicate, conflict = submit(2030, dedup_ttl=0), submit(2031), submit(2032, key="b", replace=True)
+    assert app.client.wait("shop", "one", timeout=1) == app.client.outcome("shop", conflict)
+    assert app.client.outcome("shop", conflict).state == "dead"
+    outcome = app.client.wait("shop", duplicate, timeout=1)
+    assert (outcome.output, outcome.entry_id) == (2030, first.entry_id)
+    assert app.client.wait("shop", submit(2033), timeout=1).output == 2033
+    with pytest.raises(UnknownOutcome):
+        app.client.outcome("shop", first)
+
+
+def test_a_replacing_job_keeps_the_batch_open_and_waits_for_a_workflow():
+    local = App(queue="shop")
+    echo = local.task(type="echo")(lambda n: n)
+    flow = local.task(type="flow")(lambda n: n or current_job().workflow.wait_for_signal("go").payload)
+    with testing.capture(local) as jobs:
+        echo.using(id="a", batch="b").enqueue("old")
+        echo.using(after_batch="b").enqueue("callback")
+        echo.using(id="a", replace=True).enqueue("new")
+        assert [run.output for run in jobs.drain()] == ["new", "callback"]
+
+        flow.using(id="f").enqueue(0)
+        jobs.drain()
+        flow.using(id="f", replace=True).enqueue(2)
+        assert jobs.drain() == []
+        local.client.signal("shop", "f", "go", 1)
+        assert [run.output for run in jobs.drain()] == [1, 2]
 
 
 @pytest.mark.parametrize(("replace", "year"), [(True, 2031), (False, 2030)])

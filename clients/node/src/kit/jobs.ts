@@ -19,6 +19,13 @@ export interface SentSignal {
   payload: unknown;
 }
 
+const named = new WeakSet<EnqueuedJob>();
+
+/** Whether its producer has chosen its id. */
+export function hasOwnId(job: EnqueuedJob): boolean {
+  return named.has(job);
+}
+
 export function toJob(queue: string, entries: [string, unknown][]): EnqueuedJob {
   const job: EnqueuedJob = { id: randomUUID(), queue, type: null, payload: null, meta: {}, fields: {} };
   for (const [name, value] of entries) {
@@ -26,6 +33,7 @@ export function toJob(queue: string, entries: [string, unknown][]): EnqueuedJob 
     else if (name === "id" || name === "type") job[name] = String(value);
     else (RESERVED.has(name) ? job.fields : job.meta)[name] = String(value);
   }
+  if (entries.some(([name]) => name === "id")) named.add(job);
   return job;
 }
 

@@ -14,7 +14,7 @@ use Ackline\Internal\Redis\Store;
 final class Backlog
 {
     /**
-     * KEYS: the stream, and the set of scheduled jobs.
+     * KEYS: the stream, and the sets of the jobs that wait for their time and for a retry.
      * Returns the counts of jobs in the stream, running and scheduled, and the id of the first entry that waits, or "".
      */
     private const SCRIPT = <<<'LUA'
@@ -35,7 +35,7 @@ final class Backlog
                 first = entry[1]
             end
         end
-        return {length, running, redis.call('ZCARD', KEYS[2]), first}
+        return {length, running, redis.call('ZCARD', KEYS[2]) + redis.call('ZCARD', KEYS[3]), first}
         LUA;
 
     /** @param int|null $waitingSince In Unix seconds. */
@@ -50,7 +50,7 @@ final class Backlog
     public static function read(Store $store, string $key): self
     {
         /** @var array{int, int, int, string} $reply */
-        $reply = $store->evaluate(self::SCRIPT, [$key, "$key:scheduled"]);
+        $reply = $store->evaluate(self::SCRIPT, [$key, "$key:in:scheduled", "$key:in:retrying"]);
         [$length, $running, $scheduled, $first] = $reply;
         $since = $first === '' ? null : intdiv((int) strstr($first, '-', true), 1000);
         return new self(max(0, $length - $running), $running, $scheduled, $since);

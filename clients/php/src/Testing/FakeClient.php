@@ -11,6 +11,8 @@ use Ackline\Internal\NewSignal;
 use Ackline\NewJob;
 use Ackline\Outcome;
 use Ackline\Producer;
+use Ackline\Ticket;
+use Ackline\UnknownOutcome;
 use Ackline\WaitTimeout;
 use Ackline\Worker;
 use LogicException;
@@ -33,6 +35,10 @@ final class FakeClient implements Producer
 
     /** @var list<FakeJob> */
     private array $jobs = [];
+    /** @var array<string, FakeJob> For each entry id, the job whose outcome it gets. */
+    private array $answers = [];
+    /** @var array<string, string> The newest entry id for each queue and id. */
+    private array $newest = [];
     private readonly FakeSignals $signals;
 
     /**
@@ -62,7 +68,12 @@ final class FakeClient implements Producer
 
     public function enqueue(string $queue, NewJob $job): string
     {
-        return $this->add(Field::queue($queue), $job->fields)->id;
+        return $this->submit($queue, $job)->id;
+    }
+
+    public function submit(string $queue, NewJob $job): Ticket
+    {
+        return $this->add(Field::queue($queue), $job->fields);
     }
 
     public function enqueueMany(string $queue, iterable $jobs): array
@@ -72,17 +83,28 @@ final class FakeClient implements Producer
 
     public function enqueueAndWait(string $queue, NewJob $job, float $timeout): Outcome
     {
-        return $this->wait($queue, $this->enqueue($queue, $job), $timeout);
+        return $this->wait($queue, $this->submit($queue, $job), $timeout);
     }
 
-    public function wait(string $queue, string $id, float $timeout): Outcome
+    public function wait(string $queue, string|Ticket $id, float $timeout): Outcome
     {
-        $job = $this->find($queue, $id) ?? throw new WaitTimeout($queue, $id);
+        $entryId = $id instanceof Ticket ? $id->entryId : $this->newest["$queue $id"] ?? $id;
+        $job = $this->answers[$entryId] ?? null;
+        if ($job === null || $job->queue !== $queue) {
+            throw new WaitTimeout($queue, $id instanceof Ticket ? $id->id : $id);
+        }
+        if ($job->outcome !== null && $job !== $this->find($queue, $job->id)) {
+            throw new UnknownOutcome($job->id, UnknownOutcome::OVERWRITTEN);
+        }
+        $earlier = $this->predecessor($job);
+        if ($earlier !== null) {
+            $this->advance($earlier);
+        }
         if (isset($job->fields['after_batch'])) {
             $this->drain();
         }
         $this->advance($job);
-        return $job->outcome ?? throw new LogicException("the job $id cannot end: {$this->obstacle($job)}");
+        return $job->outcome ?? throw new LogicException("the job $job->id cannot end: {$this->obstacle($job)}");
     }
 
     public function signal(
@@ -97,23 +119,36 @@ final class FakeClient implements Producer
     }
 
     /** @param array<string, string> $fields */
-    private function add(string $queue, array $fields): FakeJob
+    private function add(string $queue, array $fields): Ticket
     {
-        $id = $fields['id'] ?? sprintf('%013d-0', count($this->jobs) + 1);
-        $earlier = isset($fields['id']) ? $this->find($queue, $id) : null;
-        if (isset($fields['ackline.debounce']) || isset($fields['ackline.replace'])) {
-            $this->jobs = array_values(array_filter($this->jobs, fn ($job) => $job !== $earlier || $job->started));
-        } elseif ($earlier !== null && $earlier->outcome?->succeeded() !== false) {
-            return $earlier;
+        $ticket = Ticket::of($fields, sprintf('%013d-0', count($this->answers) + 1));
+        $this->newest["$queue $ticket->id"] = $ticket->entryId;
+        $holder = isset($fields['id']) ? $this->find($queue, $ticket->id) : null;
+        $holder = $holder !== null && $holder->hasTakenItsId() ? $holder : null;
+        $isConflict = $holder !== null && !$ticket->isLike(Ticket::of($holder->fields, $holder->entryId));
+        $id = $isConflict ? $ticket->entryId : $ticket->id;
+        $job = new FakeJob($queue, $id, $fields, new FakeJournal($this->signals), $ticket->entryId);
+        if ($isConflict) {
+            $error = "the id $ticket->id is taken by a job of another type or key";
+            self::end($job, 'dead', ['error' => $error, 'attempts' => 0]);
+        } elseif ($holder !== null && !$ticket->replaces) {
+            array_push($holder->batches, ...$job->batches);
+            $this->answers[$ticket->entryId] = $holder;
+            return $ticket;
+        } elseif ($holder !== null && (!$holder->started || $holder->heldReason !== null)) {
+            array_push($job->batches, ...$holder->batches);
+            $this->jobs = array_values(array_filter($this->jobs, fn (FakeJob $each) => $each !== $holder));
+            $this->answers = array_map(fn (FakeJob $each) => $each === $holder ? $job : $each, $this->answers);
         }
-        return $this->jobs[] = new FakeJob($queue, $id, $fields, new FakeJournal($this->signals));
+        $this->jobs[] = $this->answers[$ticket->entryId] = $job;
+        return $ticket;
     }
 
     /** @param Description $job */
     private function addDescribed(array $job): FakeJob
     {
         $bytes = isset($job['payload_base64']) ? ['payload' => (string) base64_decode($job['payload_base64'])] : [];
-        return $this->add($job['queue'], $job['fields'] + $bytes);
+        return $this->answers[$this->add($job['queue'], $job['fields'] + $bytes)->entryId];
     }
 
     private function find(string $queue, string $id): ?FakeJob
@@ -122,12 +157,23 @@ final class FakeClient implements Producer
         return array_pop($found);
     }
 
+    /** The earlier job with this one's id that has to end first. */
+    private function predecessor(FakeJob $job): ?FakeJob
+    {
+        foreach (isset($job->fields['id']) ? $this->jobs : [] as $each) {
+            if ($each->queue === $job->queue && $each->id === $job->id && $each->outcome === null) {
+                return $each === $job || $job->outcome !== null ? null : $each;
+            }
+        }
+        return null;
+    }
+
     private function nextJob(): ?FakeJob
     {
         foreach ($this->jobs as $job) {
             if (
                 $job->outcome === null
-                && !in_array(null, $this->memberStates($job), true)
+                && !$this->awaitsBatch($job)
                 && $this->obstacle($job) === null
             ) {
                 return $job;
@@ -145,6 +191,10 @@ final class FakeClient implements Producer
         if ($job->heldReason !== null) {
             return "the job $job->id is held, since it has disabled its key: $job->heldReason";
         }
+        $earlier = $this->predecessor($job);
+        if ($earlier !== null) {
+            return $this->obstacle($earlier) ?? "the job $job->id waits for the earlier job with its id";
+        }
         $obstacles = array_map($this->obstacle(...), $job->journal->unfinishedChildren());
         if ($obstacles !== []) {
             return in_array(null, $obstacles, true) ? null : $obstacles[0];
@@ -152,6 +202,14 @@ final class FakeClient implements Producer
         return $job->awaitedSignal === null || $this->signals->has($job, $job->awaitedSignal)
             ? null
             : "the job $job->id waits for the signal \"$job->awaitedSignal\", which has not been sent";
+    }
+
+    private function awaitsBatch(FakeJob $callback): bool
+    {
+        $batch = $callback->fields['after_batch'] ?? null;
+        $isMember = fn (FakeJob $job) => $job->queue === $callback->queue && in_array($batch, $job->batches, true);
+        $isOpen = fn (FakeJob $job) => $job->outcome === null && $isMember($job);
+        return $batch !== null && array_filter($this->jobs, $isOpen) !== [];
     }
 
     /** @return array<?string> For a batch's callback, how each member ended. */
@@ -273,7 +331,8 @@ final class FakeClient implements Producer
     private static function end(FakeJob $job, string $state, array $details): void
     {
         $job->awaitedSignal = $job->heldReason = null;
-        $outcome = ['state' => $state, 'attempts' => $job->attempt, 'id' => $job->id];
-        $job->outcome = new Outcome(Json::encode($outcome + $details));
+        $named = ['id' => $job->id, 'entry_id' => $job->entryId, 'type' => $job->type];
+        $outcome = ['state' => $state, 'attempts' => $job->attempt, 'key' => $job->fields['key'] ?? null];
+        $job->outcome = new Outcome(Json::encode($details + $named + $outcome));
     }
 }

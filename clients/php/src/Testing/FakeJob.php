@@ -18,7 +18,7 @@ final class FakeJob
     private const OPTIONS = [
         'type', 'payload', 'encoding', 'id', 'key', 'delay', 'run_at', 'expires_in', 'timeout', 'max_attempts',
         'batch', 'after_batch', 'reply_to', 'traceparent', 'tracestate',
-        'ackline.debounce', 'ackline.max_wait', 'ackline.replace',
+        'ackline.debounce', 'ackline.max_wait', 'ackline.replace', 'ackline.dedup_ttl',
     ];
 
     public readonly ?string $type;
@@ -42,6 +42,11 @@ final class FakeJob
     public int $attempt = 1;
     /** @internal */
     public bool $started = false;
+    /**
+     * @internal
+     * @var list<string> The batches that wait for it, including those of its duplicates and of what it replaced.
+     */
+    public array $batches;
 
     /**
      * @internal
@@ -52,7 +57,9 @@ final class FakeJob
         public readonly string $id,
         public readonly array $fields,
         public readonly FakeJournal $journal,
+        public readonly string $entryId,
     ) {
+        $this->batches = isset($fields['batch']) ? [$fields['batch']] : [];
         $this->type = $fields['type'] ?? null;
         try {
             $this->payload = Json::decode($fields['payload']);
@@ -86,6 +93,13 @@ final class FakeJob
             ? '"payload_base64":"' . base64_encode($this->fields['payload']) . '"'
             : '"payload":' . $this->fields['payload'];
         return substr($message, 0, -1) . ",$payload}";
+    }
+
+    /** @internal */
+    public function hasTakenItsId(): bool
+    {
+        return $this->outcome === null
+            || ($this->outcome->succeeded() && ($this->fields['ackline.dedup_ttl'] ?? null) !== '0ms');
     }
 
     /** @internal */

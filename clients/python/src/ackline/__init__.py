@@ -9,6 +9,7 @@ from ._job import FinishedBatch, Job, current_job
 from ._new_job import NewJob, Options
 from ._outcome import Outcome, OutputError
 from ._signal import Signal
+from ._tickets import Ticket, UnknownOutcome
 from ._workflow import Workflow
 
 __all__ = [
@@ -34,6 +35,8 @@ __all__ = [
     "Suspended",
     "Task",
     "TaskOptions",
+    "Ticket",
+    "UnknownOutcome",
     "Workflow",
     "current_job",
 ]

@@ -16,6 +16,7 @@ from ._declaration import DECLARABLE, WorkerOptions, declare
 from ._errors import PermanentError
 from ._job import Job
 from ._new_job import NewJob, Options, option_fields
+from ._tickets import Memory
 
 if TYPE_CHECKING:
     import redis
@@ -105,7 +106,9 @@ class App:
 
     def _use(self, client: Client | None, async_client: AsyncClient | None) -> None:
         self._client, self._async_client = client, async_client
+        memory = Memory()
         for each in filter(None, (client, async_client)):
+            each._memory = memory
             each._output_codecs = self._output_codec
 
     def _output_codec(self, type: str | None) -> Codec:

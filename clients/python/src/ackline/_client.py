@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, Self
 from . import _values
 from ._bulk import Bulk
 from ._new_job import NewJob
-from ._outcome import Outcome, OutputCodecs, parse_outcome, plain_outputs
+from ._outcome import Outcome, OutputCodecs, parse_outcome, plain_outputs, read_outcome
 from ._signal import signal_fields
+from ._tickets import Memory, StreamRefused, Target, Ticket, new_ticket, search
 from ._values import Duration
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class _Base:
         self._redis = redis
         self._prefix = _values.key_prefix(prefix)
         self._output_codecs: OutputCodecs = plain_outputs
+        self._memory = Memory()
 
     @classmethod
     def from_env(cls, *, prefix: str | None = None) -> Self:
@@ -49,8 +51,21 @@ class _Base:
     def _stream(self, queue: str) -> str:
         return f"{self._prefix}:{{{queue}}}"
 
-    def _result_key(self, queue: str, id: str) -> str:
-        return f"{self._stream(_values.queue_name(queue))}:result:{_values.label('id', id)}"
+    def _target(self, queue: str, id: str | Ticket) -> Target:
+        _values.label("id", id.id if isinstance(id, Ticket) else id)
+        return self._memory.target(_values.queue_name(queue), id)
+
+    def _remember(self, job: NewJob, entry_id: str | bytes) -> Target:
+        return self._memory.add(job, new_ticket(job, entry_id))
+
+    def _record(self, bulk: Bulk, chunk: list[NewJob], replies: list[Any]) -> None:
+        for job, reply in zip(chunk, replies, strict=True):
+            if "id" in job._fields and not isinstance(reply, Exception):
+                self._remember(job, reply)
+        bulk.record(replies)
+
+    def _found(self, end: StopIteration) -> Outcome | None:
+        return None if end.value is None else read_outcome(end.value, self._output_codecs)
 
     def _add(self, target: Any, job: NewJob, **extra: str) -> Any:
         return target.xadd(self._stream(job.queue), {**job._fields, **extra, "payload": job._data})
@@ -61,8 +76,9 @@ class _Base:
             self._add(pipeline, job)
         return pipeline.execute(raise_on_error=False)
 
-    def _read(self, data: str | bytes, job: NewJob | None = None) -> Outcome:
-        codec = None if job is None else job._output_codec
+    def _read_reply(self, data: str | bytes, job: NewJob, target: Target) -> Outcome:
+        target.answered = True
+        codec = job._output_codec
         return parse_outcome(data, self._output_codecs if codec is None else lambda _: codec)
 
     def _new_reply(self, job: NewJob) -> tuple[str, str]:
@@ -89,7 +105,13 @@ class Client(_Base):
 
     def enqueue(self, job: NewJob) -> str:
         """Add the job, and return its id."""
-        return job._id(self._add(self.redis, job))
+        return self.submit(job).id
+
+    def submit(self, job: NewJob) -> Ticket:
+        """Add the job, and return a ticket with which any client can wait for exactly this job."""
+        ticket = new_ticket(job, self._add(self.redis, job))
+        self._memory.add(job, ticket)
+        return ticket
 
     def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
         """Add the jobs in pipelined chunks, and return their ids. An `EnqueueError` says which were added."""
@@ -99,18 +121,18 @@ class Client(_Base):
                 replies = self._send_chunk(redis, chunk)
             except Exception as error:
                 replies = [error] * len(chunk)
-            bulk.record(replies)
+            self._record(bulk, chunk, replies)
         return bulk.ids
 
     def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         """Add the job, and return its outcome in whatever state. After a TimeoutError, the job still runs."""
         deadline = _deadline(timeout)
         name, key = self._new_reply(job)
-        id = job._id(self._add(self.redis, job, reply_to=name))
+        target = self._remember(job, self._add(self.redis, job, reply_to=name))
         for block in _blocks(deadline):
             if data := _find_reply(self.redis.xread({key: 0}, count=1, block=block)):
-                return self._read(data, job)
-        raise _too_late(id)
+                return self._read_reply(data, job, target)
+        raise _too_late(target.id)
 
     def signal(
         self,
@@ -126,18 +148,36 @@ class Client(_Base):
         """Send a signal to a workflow, which keeps it until it waits for it. Of signals with one `id`, one counts."""
         self._signal(_values.queue_name(queue), signal_fields(job_id, name, payload, as_type, id, delay))
 
-    def outcome(self, queue: str, id: str) -> Outcome | None:
+    def outcome(self, queue: str, id: str | Ticket) -> Outcome | None:
         """Return the job's outcome, or None if it has not ended or its result is gone."""
-        data = self.redis.get(self._result_key(queue, id))
-        return None if data is None else self._read(data)
+        return self._look(queue, self._target(queue, id))
 
-    def wait(self, queue: str, id: str, *, timeout: Duration) -> Outcome:
+    def wait(self, queue: str, id: str | Ticket, *, timeout: Duration) -> Outcome:
         """Poll for the job's outcome, and raise TimeoutError if there is none in time."""
+        target = self._target(queue, id)
         for pause in _pauses(_deadline(timeout)):
             time.sleep(pause)
-            if outcome := self.outcome(queue, id):
-                return outcome
-        raise _too_late(id)
+            refusal = None
+            try:
+                if outcome := self._look(queue, target):
+                    return outcome
+            except StreamRefused as error:
+                refusal = error
+        raise refusal or _too_late(target.id)
+
+    def _look(self, queue: str, target: Target) -> Outcome | None:
+        redis, steps, reply = self.redis, search(self._stream(queue), target), None
+        while True:
+            try:
+                command, arguments = steps.send(reply)
+            except StopIteration as end:
+                return self._found(end)
+            try:
+                reply = getattr(redis, command)(*arguments)
+            except Exception as error:
+                if command != "xread" or not _lacks_right(error):
+                    raise
+                reply = error
 
     def _signal(self, queue: str, fields: dict[str, str]) -> None:
         self.redis.xadd(self._stream(queue), fields)
@@ -167,7 +207,13 @@ class AsyncClient(_Base):
 
     async def enqueue(self, job: NewJob) -> str:
         """Add the job, and return its id."""
-        return job._id(await self._add(await self.get_redis(), job))
+        return (await self.submit(job)).id
+
+    async def submit(self, job: NewJob) -> Ticket:
+        """Add the job, and return a ticket with which any client can wait for exactly this job."""
+        ticket = new_ticket(job, await self._add(await self.get_redis(), job))
+        self._memory.add(job, ticket)
+        return ticket
 
     async def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
         """Add the jobs in pipelined chunks, and return their ids. An `EnqueueError` says which were added."""
@@ -177,7 +223,7 @@ class AsyncClient(_Base):
                 replies = await self._send_chunk(redis, chunk)
             except Exception as error:
                 replies = [error] * len(chunk)
-            bulk.record(replies)
+            self._record(bulk, chunk, replies)
         return bulk.ids
 
     async def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
@@ -185,11 +231,11 @@ class AsyncClient(_Base):
         deadline = _deadline(timeout)
         name, key = self._new_reply(job)
         redis = await self.get_redis()
-        id = job._id(await self._add(redis, job, reply_to=name))
+        target = self._remember(job, await self._add(redis, job, reply_to=name))
         for block in _blocks(deadline):
             if data := _find_reply(await redis.xread({key: 0}, count=1, block=block)):
-                return self._read(data, job)
-        raise _too_late(id)
+                return self._read_reply(data, job, target)
+        raise _too_late(target.id)
 
     async def signal(
         self,
@@ -205,18 +251,36 @@ class AsyncClient(_Base):
         """Send a signal to a workflow, which keeps it until it waits for it. Of signals with one `id`, one counts."""
         await self._signal(_values.queue_name(queue), signal_fields(job_id, name, payload, as_type, id, delay))
 
-    async def outcome(self, queue: str, id: str) -> Outcome | None:
+    async def outcome(self, queue: str, id: str | Ticket) -> Outcome | None:
         """Return the job's outcome, or None if it has not ended or its result is gone."""
-        data = await (await self.get_redis()).get(self._result_key(queue, id))
-        return None if data is None else self._read(data)
+        return await self._look(queue, self._target(queue, id))
 
-    async def wait(self, queue: str, id: str, *, timeout: Duration) -> Outcome:
+    async def wait(self, queue: str, id: str | Ticket, *, timeout: Duration) -> Outcome:
         """Poll for the job's outcome, and raise TimeoutError if there is none in time."""
+        target = self._target(queue, id)
         for pause in _pauses(_deadline(timeout)):
             await asyncio.sleep(pause)
-            if outcome := await self.outcome(queue, id):
-                return outcome
-        raise _too_late(id)
+            refusal = None
+            try:
+                if outcome := await self._look(queue, target):
+                    return outcome
+            except StreamRefused as error:
+                refusal = error
+        raise refusal or _too_late(target.id)
+
+    async def _look(self, queue: str, target: Target) -> Outcome | None:
+        redis, steps, reply = await self.get_redis(), search(self._stream(queue), target), None
+        while True:
+            try:
+                command, arguments = steps.send(reply)
+            except StopIteration as end:
+                return self._found(end)
+            try:
+                reply = await getattr(redis, command)(*arguments)
+            except Exception as error:
+                if command != "xread" or not _lacks_right(error):
+                    raise
+                reply = error
 
     async def _signal(self, queue: str, fields: dict[str, str]) -> None:
         await (await self.get_redis()).xadd(self._stream(queue), fields)
@@ -234,6 +298,12 @@ def _deadline(timeout: Duration) -> float:
 
 def _too_late(id: str) -> TimeoutError:
     return TimeoutError(f"timed out waiting for the job {id}")
+
+
+def _lacks_right(error: Exception) -> bool:
+    from redis.exceptions import NoPermissionError  # A process that only runs jobs never loads redis-py.
+
+    return isinstance(error, NoPermissionError)
 
 
 def _blocks(deadline: float) -> Iterator[int]:

@@ -18,19 +18,13 @@ class WorkerOptions(TypedDict, total=False):
     max_crashes: int | None
 
 
-def _pause(name: str, value: object) -> str:
-    if _values.seconds(name, value) < 0:
-        raise ValueError(f"{name} cannot be negative")
-    return _values.delay(name, value)
-
-
 _WRITERS: dict[str, Callable[[str, object], str | int]] = {
     "timeout": _values.span,
-    "kill_after": _pause,
-    "backoff": _pause,
-    "max_backoff": _pause,
-    "max_snooze": _pause,
-    "result_ttl": _pause,
+    "kill_after": _values.pause,
+    "backoff": _values.pause,
+    "max_backoff": _values.pause,
+    "max_snooze": _values.pause,
+    "result_ttl": _values.pause,
     "expires_in": _values.span,
     "max_attempts": _values.count,
     "max_crashes": _values.count,

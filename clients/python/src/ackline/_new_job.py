@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     debounce: Duration | None
     max_wait: Duration | None
     replace: bool | None
+    dedup_ttl: Duration | None
     batch: str | None
     after_batch: str | None
     reply_to: str | None
@@ -60,7 +61,7 @@ class NewJob:
         self.type = type
         self.options = options
         self._fields = option_fields(options)
-        _check_replacement(self._fields)
+        _check_together(self._fields)
         if type is not None:
             self._fields["type"] = _values.label("type", type)
         if isinstance(payload, bytes | bytearray | memoryview):
@@ -117,10 +118,12 @@ def option_fields(options: Options) -> dict[str, str]:
     return fields
 
 
-def _check_replacement(fields: dict[str, str]) -> None:
+def _check_together(fields: dict[str, str]) -> None:
     # This is not in option_fields, since a task's defaults can have `debounce` and leave the id to `using`.
     if "ackline.max_wait" in fields and "ackline.debounce" not in fields:
         raise ValueError("max_wait needs debounce")
+    if "ackline.dedup_ttl" in fields and "id" not in fields:
+        raise ValueError("dedup_ttl needs an id")
     for name in ("debounce", "replace"):
         if _FIELD_NAMES[name] in fields and "id" not in fields:
             raise ValueError(f"{name} needs an id, which names the job to take the place of")
@@ -187,11 +190,12 @@ _WRITERS: dict[str, Callable[[str, object], str | None]] = {
     "debounce": _values.span,
     "max_wait": _values.span,
     "replace": _flag,
+    "dedup_ttl": _values.pause,
     "batch": _values.label,
     "after_batch": _values.label,
     "reply_to": _values.label,
     "traceparent": _text,
     "tracestate": _text,
 }
-_FIELD_NAMES = {name: f"ackline.{name}" for name in ("debounce", "max_wait", "replace")}
+_FIELD_NAMES = {name: f"ackline.{name}" for name in ("debounce", "max_wait", "replace", "dedup_ttl")}
 _RESERVED = {*(_FIELD_NAMES.get(name, name) for name in _WRITERS), "type", "payload", "encoding", notes.FIELD}

@@ -70,6 +70,7 @@ class Outcome(HasOutput):
     key: str | None = None
     worker: str | None = None
     duration_ms: int | None = None
+    entry_id: str | None = None
 
     def __hash__(self) -> int:
         return hash((self.id, self.finished_at))

@@ -49,6 +49,12 @@ def delay(name: str, value: object) -> str:
     return f"{max(0, math.ceil(round(seconds(name, value) * 1000, 3)))}ms"
 
 
+def pause(name: str, value: object) -> str:
+    if seconds(name, value) < 0:
+        raise ValueError(f"{name} cannot be negative")
+    return delay(name, value)
+
+
 def span(name: str, value: object) -> str:
     written = delay(name, value)
     if written == "0ms":

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Ackline\Internal\Redis;
 
 use Ackline\EnqueueFailed;
+use Closure;
 use Throwable;
 
 /**
@@ -22,19 +23,26 @@ final class BulkAdd
     /** @var array<int, true> The entries that have been sent, and have had no reply. */
     private array $unanswered = [];
 
-    /** @param list<array<string, string>> $entries */
-    private function __construct(private readonly string $key, private readonly array $entries)
-    {
+    /**
+     * @param list<array<string, string>> $entries
+     * @param Closure(int, string): mixed $onAdded It gets the index and the entry id.
+     */
+    private function __construct(
+        private readonly string $key,
+        private readonly array $entries,
+        private readonly Closure $onAdded,
+    ) {
     }
 
     /**
      * @param list<array<string, string>> $entries
+     * @param Closure(int, string): mixed $onAdded It gets the index and the entry id.
      * @return list<string> The jobs' ids.
      * @throws EnqueueFailed
      */
-    public static function send(Connection $connection, string $key, array $entries): array
+    public static function send(Connection $connection, string $key, array $entries, Closure $onAdded): array
     {
-        $bulk = new self($key, $entries);
+        $bulk = new self($key, $entries, $onAdded);
         try {
             while (count($bulk->added) < count($entries)) {
                 $connection->run($bulk->sendNext(...));
@@ -94,5 +102,6 @@ final class BulkAdd
     {
         unset($this->unanswered[$index]);
         $this->added[$index] = $this->entries[$index]['id'] ?? $entryId;
+        ($this->onAdded)($index, $entryId);
     }
 }

@@ -63,6 +63,13 @@ final class PhpRedisStore extends Store
         return isset($streams[$key]) ? array_values($streams[$key])[0]['result'] : null;
     }
 
+    public function entryAfter(string $key, string $entryId): ?string
+    {
+        /** @var array<string, non-empty-array<string, mixed>>|false $streams */
+        $streams = $this->plainly(fn (): mixed => $this->redis->xRead([$key => $entryId], 1));
+        return isset($streams[$key]) ? array_keys($streams[$key])[0] : null;
+    }
+
     public function get(string $key): ?string
     {
         $value = $this->plainly(fn (): mixed => $this->redis->get($key));

@@ -58,17 +58,13 @@ final class PredisStore extends Store
 
     public function firstReply(string $key, int $milliseconds): ?string
     {
-        $read = $this->command($key, 'XREAD', 'COUNT', '1', 'BLOCK', (string) $milliseconds, 'STREAMS', $key, '0');
-        /** @var array<array-key, array>|null $streams */
-        $streams = $this->execute($read);
-        if (!$streams) {
-            return null;
-        }
-        // RESP3 gives a map of the streams, and RESP2 a list of pairs.
-        /** @var non-empty-list<array{string, list<string>}> $entries */
-        $entries = $streams[$key] ?? $streams[0][1];
-        [[, $fields]] = $entries;
-        return array_column(array_chunk($fields, 2), 1, 0)['result'];
+        $entry = $this->readOne($key, '0', 'BLOCK', (string) $milliseconds);
+        return $entry === null ? null : array_column(array_chunk($entry[1], 2), 1, 0)['result'];
+    }
+
+    public function entryAfter(string $key, string $entryId): ?string
+    {
+        return $this->readOne($key, $entryId)[0] ?? null;
     }
 
     public function get(string $key): ?string
@@ -102,6 +98,21 @@ final class PredisStore extends Store
     public function ask(string $command, string ...$arguments): mixed
     {
         return $this->execute($this->command('', $command, ...$arguments));
+    }
+
+    /** @return array{string, list<string>}|null The id and the fields of the first entry after this one. */
+    private function readOne(string $key, string $after, string ...$options): ?array
+    {
+        $read = $this->command($key, 'XREAD', ...['COUNT', '1', ...$options, 'STREAMS', $key, $after]);
+        /** @var array<array-key, array>|null $streams */
+        $streams = $this->execute($read);
+        if (!$streams) {
+            return null;
+        }
+        // RESP3 gives a map of the streams, and RESP2 a list of pairs.
+        /** @var non-empty-list<array{string, list<string>}> $entries */
+        $entries = $streams[$key] ?? $streams[0][1];
+        return $entries[0];
     }
 
     /** @param array<string, string> $fields */

@@ -46,6 +46,9 @@ abstract class Store implements Connection
     /** The result in the stream's first entry, if there is one within the time. */
     abstract public function firstReply(string $key, int $milliseconds): ?string;
 
+    /** The id of the first entry after this one. It uses XREAD, which a producer that waits has the right to. */
+    abstract public function entryAfter(string $key, string $entryId): ?string;
+
     abstract public function get(string $key): ?string;
 
     abstract public function set(string $key, string $value, ?int $seconds = null): void;

@@ -24,8 +24,9 @@ from .._client import Client
 from .._codec.codec import plain_codec
 from .._declaration import declare
 from .._new_job import NewJob, Payload
-from .._outcome import Outcome, readable
-from ._records import PENDING_SECONDS, Records, numbered
+from .._outcome import Outcome, Unreadable, readable
+from ._records import PENDING_SECONDS, Records, numbered, text
+from ._states import locate
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -80,39 +81,76 @@ class Backend(BaseTaskBackend):
         record = {"task": task.module_path, "queue": job.queue, "run_at": run_at, "enqueued_at": now, **call}
         # The record comes first, so that an error here means that no job was added.
         self._records.write(id, record, PENDING_SECONDS + max(0, (run_at or now) - now))
-        self._client.enqueue(job)
-        result = self._result(task, id, record, None)
+        self._records.note_entry(id, text(self._client._add(self._client.redis, job)))
+        result = self._result(task, id, record, TaskResultStatus.READY)
         task_enqueued.send(type(self), task_result=result)
         return result
 
     def get_result(self, result_id: str) -> TaskResult[..., Any]:
-        record = self._records.read(result_id)
-        if "task" not in record:
-            raise TaskResultDoesNotExist(result_id)
+        record = self._read(result_id)
         task = import_string(record["task"]).using(
             backend=self.alias, queue_name=record["queue"], run_after=_time(record.get("run_at"))
         )
-        return self._result(task, result_id, record, self._client.outcome(record["queue"], result_id))
+        outcome = self._client.outcome(record["queue"], result_id)
+        if outcome is None:
+            state = locate(self._client, result_id, record)
+            if state == "running":
+                return self._result(task, result_id, record, TaskResultStatus.RUNNING)
+            if state == "waiting":
+                return self._result(task, result_id, record, TaskResultStatus.READY)
+            # It may have ended since the first look.
+            outcome = self._client.outcome(record["queue"], result_id)
+        if not record.get("finished_at"):
+            record = self._read(result_id)
+        if outcome is not None:
+            return self._ended(task, result_id, record, outcome)
+        return self._ended_without_outcome(task, result_id, record)
+
+    def _read(self, id: str) -> dict[str, Any]:
+        record = self._records.read(id)
+        if "task" not in record:
+            raise TaskResultDoesNotExist(id)
+        return record
 
     def _keep_seconds(self, path: str) -> float:
         """How long the worker keeps the outcomes of a task."""
         declared = self.options.get("TASK_OPTIONS", {}).get(path, {}).get("result_ttl")
         return self._result_ttl if declared is None else _values.seconds("result_ttl", declared)
 
-    def _result(self, task: Task[P, R], id: str, record: dict[str, Any], outcome: Outcome | None) -> TaskResult[P, R]:
+    def _ended(self, task: Task[P, R], id: str, record: dict[str, Any], outcome: Outcome) -> TaskResult[P, R]:
+        finished_at = outcome.finished_at.timestamp()
+        if outcome.state == "succeeded":
+            return self._result(task, id, record, TaskResultStatus.SUCCESSFUL, finished_at, output=outcome._output)
+        # If the task raised nothing, its process died, or the job was cancelled or expired.
+        reason = None if record.get(f"error:{outcome.attempts}") else outcome.error or f"the job is {outcome.state}"
+        return self._result(task, id, record, TaskResultStatus.FAILED, finished_at, reason=reason)
+
+    def _ended_without_outcome(self, task: Task[P, R], id: str, record: dict[str, Any]) -> TaskResult[P, R]:
+        finished_at = record.get("finished_at")
+        if record.get("succeeded"):
+            output = Unreadable(f"the output of the job {id} is no longer stored")
+            return self._result(task, id, record, TaskResultStatus.SUCCESSFUL, finished_at, output=output)
+        attempts = len(numbered(record, "start"))
+        if "succeeded" not in record and record.get("running_until") and not record.get(f"error:{attempts}"):
+            raise TaskResultDoesNotExist(id)  # The record does not say whether its last run has succeeded.
+        reason = None if finished_at else "the job has ended without success, and its outcome is no longer stored"
+        return self._result(task, id, record, TaskResultStatus.FAILED, finished_at, reason=reason)
+
+    def _result(
+        self,
+        task: Task[P, R],
+        id: str,
+        record: dict[str, Any],
+        status: TaskResultStatus,
+        finished_at: float | None = None,
+        *,
+        output: Any = None,
+        reason: str | None = None,
+    ) -> TaskResult[P, R]:
         starts = numbered(record, "start")
         errors = [TaskError(exception_class_path=path, traceback=trace) for path, trace in numbered(record, "error")]
-        if outcome is None:
-            running = record.get("running_until", 0) > time.time()
-            status = TaskResultStatus.RUNNING if running else TaskResultStatus.READY
-        elif outcome.state == "succeeded":
-            status = TaskResultStatus.SUCCESSFUL
-        else:
-            status = TaskResultStatus.FAILED
-            if f"error:{outcome.attempts}" not in record:
-                # The task raised nothing: its process died, or the job was cancelled or expired.
-                reason = outcome.error or f"the job is {outcome.state}"
-                errors.append(TaskError(exception_class_path="ackline.PermanentError", traceback=reason))
+        if reason is not None:
+            errors.append(TaskError(exception_class_path="ackline.PermanentError", traceback=reason))
         result: TaskResult[P, R] = _Result(
             task=task,
             id=id,
@@ -120,15 +158,14 @@ class Backend(BaseTaskBackend):
             enqueued_at=_time(record.get("enqueued_at")),
             started_at=_time(starts[0][0]) if starts else None,
             last_attempted_at=_time(starts[-1][0]) if starts else None,
-            finished_at=_time(outcome.finished_at.timestamp()) if outcome else None,
+            finished_at=_time(finished_at),
             args=record["args"],
             kwargs=record["kwargs"],
             backend=self.alias,
             errors=errors,
             worker_ids=[worker for _, worker in starts],
         )
-        if outcome is not None:
-            object.__setattr__(result, "_return_value", outcome._output)
+        object.__setattr__(result, "_return_value", output)
         return result
 
 

@@ -1,14 +1,17 @@
 """What Django's results need beyond a job's outcome: the call, and the start and error of each attempt."""
 
+import contextlib
 import json
 from typing import Any
 
-from redis.exceptions import OutOfMemoryError
+from redis.exceptions import OutOfMemoryError, RedisClusterException, RedisError
 
 from .._client import Client
 from .._values import encode
 
-# How long a record waits for its job to run. It matches how long the worker keeps dead jobs.
+REDIS_ERRORS = (RedisError, RedisClusterException)
+
+# How long a record waits for its job to run, or to be retried. It matches how long the worker keeps dead jobs.
 PENDING_SECONDS = 30 * 86400
 
 # Running jobs is what empties a full Redis, so their records are written past its limit, as the worker's own are.
@@ -46,15 +49,29 @@ class Records:
             self._client.redis.eval(_WRITE_WHEN_FULL, 1, self._prefix + id, int(keep_seconds * 1000), *pairs)
             return self.read(id)
 
+    def note_entry(self, id: str, entry_id: str) -> None:
+        """The job has been added, so an error here must not make the caller add it again."""
+        pipeline = self._client.redis.pipeline(transaction=False)
+        pipeline.hset(self._prefix + id, "entry_id", encode(entry_id))
+        # The job may have ended already, and its record with it.
+        pipeline.pexpire(self._prefix + id, 1, nx=True)
+        with contextlib.suppress(*REDIS_ERRORS):
+            pipeline.execute()
+
     def read(self, id: str) -> dict[str, Any]:
         return _parse(self._client.redis.hgetall(self._prefix + id))
 
 
 def _parse(fields: dict[Any, Any]) -> dict[str, Any]:
-    return {name.decode() if isinstance(name, bytes) else name: json.loads(value) for name, value in fields.items()}
+    return {text(name): json.loads(value) for name, value in fields.items()}
+
+
+def text(value: str | bytes) -> str:
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def numbered(record: dict[str, Any], kind: str) -> list[Any]:
-    """Return the values named `kind:ATTEMPT`, in the order of the attempts."""
-    attempts = sorted(int(name.partition(":")[2]) for name in record if name.startswith(f"{kind}:"))
+    """Return the values named `kind:ATTEMPT`, in the order of the attempts. None stands for a deleted one."""
+    names = (name for name, value in record.items() if name.startswith(f"{kind}:") and value is not None)
+    attempts = sorted(int(name.partition(":")[2]) for name in names)
     return [record[f"{kind}:{attempt}"] for attempt in attempts]

@@ -10,7 +10,6 @@ import sys
 import threading
 import time
 from collections.abc import Awaitable
-from datetime import UTC, datetime
 from inspect import Parameter
 from types import ModuleType
 from typing import Any
@@ -20,22 +19,20 @@ from asgiref.sync import async_to_sync
 from django.core.cache import caches, close_caches
 from django.core.exceptions import ImproperlyConfigured
 from django.db import close_old_connections, reset_queries
-from django.tasks import Task, TaskContext, task_backends
+from django.tasks import Task, TaskContext, TaskResultStatus, task_backends
 from django.tasks.signals import task_finished, task_started
 from django.utils.module_loading import autodiscover_modules, import_string
-from redis.exceptions import RedisClusterException, RedisError
 
 from .. import _forks
 from .._codec import EncodeError
 from .._errors import DisableKey, PermanentError, Snooze, Suspended, unknown_arguments
 from .._job import Job
-from .._outcome import Outcome, Unreadable
+from .._outcome import Unreadable
 from .._run import deciding_error, encode_output
 from .._trace import format_trace
 from ._backend import JSON, Backend
-from ._records import PENDING_SECONDS
+from ._records import PENDING_SECONDS, REDIS_ERRORS
 
-_REDIS_ERRORS = (RedisError, RedisClusterException)
 _thread = threading.local()
 
 
@@ -53,7 +50,7 @@ def set_up() -> dict[str, dict[str, str | int]]:
     for backend in backends:
         try:
             backend._records.read("start-up")
-        except _REDIS_ERRORS as error:
+        except REDIS_ERRORS as error:
             raise ImproperlyConfigured(f"TASKS[{backend.alias!r}] cannot use Redis: {error}") from None
         for path, declared in backend._declared.items():
             if not isinstance(import_string(path), Task):
@@ -120,7 +117,7 @@ class _Attempt:
     def run(self) -> Any:
         job, problem = self._job, self._check_call()
         self._start()
-        result = self._backend._result(self._task, job.id, self._record | self._call, None)
+        result = self._backend._result(self._task, job.id, self._record | self._call, TaskResultStatus.RUNNING)
         task_started.send_robust(type(self._backend), task_result=result)
         try:
             if problem is not None:
@@ -171,14 +168,33 @@ class _Attempt:
     def _start(self) -> None:
         job, now = self._job, time.time()
         start = [now, f"{socket.gethostname()}-{os.getpid()}"]
-        values = {f"start:{job.attempt}": start, "running_until": now + job.seconds_left}
+        values = {
+            f"start:{job.attempt}": start,
+            "running_until": now + job.seconds_left,
+            "succeeded": False,
+            "finished_at": None,
+        }
+        write = self._backend._records.write_even_if_full
         try:
-            self._record = self._backend._records.write_even_if_full(job.id, values, PENDING_SECONDS)
-        except _REDIS_ERRORS as error:
+            self._record = write(job.id, values, PENDING_SECONDS)
+            if repairs := self._repairs():
+                self._record = write(job.id, repairs, PENDING_SECONDS)
+        except REDIS_ERRORS as error:
             # Without its record, the task and its result would be told the wrong attempt, status and errors.
             reason = f"the task was not started, since its backend cannot use Redis: {error}"
             job.log(reason, logging.ERROR)
             raise Snooze(5, reason) from None
+
+    def _repairs(self) -> dict[str, Any]:
+        """Return what makes the record fit the job, if it has expired or the job is retried from the dead list."""
+        job, repairs = self._job, dict[str, Any]()
+        for name, value in self._record.items():
+            kind, _, attempt = name.partition(":")
+            if attempt and value is not None and int(attempt) >= job.attempt + (kind == "start"):
+                repairs[name] = None
+        if "task" not in self._record:
+            repairs |= {"task": self._task.module_path, "queue": job.queue, **self._call}
+        return repairs
 
     def _invoke(self, context: list[Any]) -> tuple[Any, Any]:
         """Return what the task returns, and what its result gives for that."""
@@ -197,16 +213,12 @@ class _Attempt:
         return output, output
 
     def _finish(self, values: dict[str, Any], output: Any, *, succeeded: bool) -> None:
-        job = self._job
-        self._note(values, self._backend._keep_seconds(self._task.module_path))
-        outcome = Outcome(
-            id=job.id,
-            state="succeeded" if succeeded else "dead",
-            attempts=job.attempt,
-            finished_at=datetime.now(UTC),
-            output=output,
-        )
-        result = self._backend._result(self._task, job.id, self._record | self._call, outcome)
+        backend, now = self._backend, time.time()
+        # A dead job can be retried long after its outcome has expired.
+        keep_seconds = backend._keep_seconds(self._task.module_path) if succeeded else PENDING_SECONDS
+        self._note(values | {"succeeded": succeeded, "finished_at": now}, keep_seconds)
+        status = TaskResultStatus.SUCCESSFUL if succeeded else TaskResultStatus.FAILED
+        result = backend._result(self._task, self._job.id, self._record | self._call, status, now, output=output)
         task_finished.send_robust(type(self._backend), task_result=result)
 
     def _note(self, values: dict[str, Any], keep_seconds: float) -> None:
@@ -217,7 +229,7 @@ class _Attempt:
             try:
                 self._record |= self._backend._records.write_even_if_full(self._job.id, values, keep_seconds)
                 return
-            except _REDIS_ERRORS as error:
+            except REDIS_ERRORS as error:
                 if self._job.cancel_reason is not None:
                     self._job.log(f"the task's record was not updated: {error}", logging.ERROR)
                     return

@@ -8,6 +8,7 @@ from .._bulk import Bulk
 from .._client import AsyncClient, Client
 from .._new_job import NewJob
 from .._outcome import Outcome
+from .._tickets import Ticket
 from .._values import Duration
 from ._jobs import Jobs
 
@@ -31,21 +32,21 @@ class _Client(Client):
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
 
-    def enqueue(self, job: NewJob) -> str:
+    def submit(self, job: NewJob) -> Ticket:
         return self._jobs._add(job)
 
     def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
-        return [self._jobs._add(job) for chunk in Bulk(jobs).chunks() for job in chunk]
+        return [self._jobs._add(job).id for chunk in Bulk(jobs).chunks() for job in chunk]
 
     def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
-        return self.wait(job.queue, self.enqueue(job), timeout=timeout)
+        return self.wait(job.queue, self.submit(job), timeout=timeout)
 
-    def outcome(self, queue: str, id: str) -> Outcome | None:
-        return self._jobs._stored_outcome(queue, id)
+    def outcome(self, queue: str, id: str | Ticket) -> Outcome | None:
+        return self._jobs._stored_outcome(queue, self._jobs._resolve(queue, id))
 
-    def wait(self, queue: str, id: str, *, timeout: Duration) -> Outcome:
-        job = self._jobs._waiting(queue, id)
-        return self._jobs._outcome(queue, id, self._jobs.run(job) if job else None)
+    def wait(self, queue: str, id: str | Ticket, *, timeout: Duration) -> Outcome:
+        id = self._jobs._resolve(queue, id)
+        return self._jobs._outcome(queue, id, [self._jobs.run(job) for job in self._jobs._due(queue, id)])
 
     def _signal(self, queue: str, fields: dict[str, str]) -> None:
         self._jobs._signal(queue, fields)
@@ -55,21 +56,21 @@ class _AsyncClient(AsyncClient):
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
 
-    async def enqueue(self, job: NewJob) -> str:
+    async def submit(self, job: NewJob) -> Ticket:
         return self._jobs._add(job)
 
     async def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
-        return [self._jobs._add(job) for chunk in Bulk(jobs).chunks() for job in chunk]
+        return [self._jobs._add(job).id for chunk in Bulk(jobs).chunks() for job in chunk]
 
     async def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
-        return await self.wait(job.queue, await self.enqueue(job), timeout=timeout)
+        return await self.wait(job.queue, await self.submit(job), timeout=timeout)
 
-    async def outcome(self, queue: str, id: str) -> Outcome | None:
-        return self._jobs._stored_outcome(queue, id)
+    async def outcome(self, queue: str, id: str | Ticket) -> Outcome | None:
+        return self._jobs._stored_outcome(queue, self._jobs._resolve(queue, id))
 
-    async def wait(self, queue: str, id: str, *, timeout: Duration) -> Outcome:
-        job = self._jobs._waiting(queue, id)
-        return self._jobs._outcome(queue, id, await self._jobs.arun(job) if job else None)
+    async def wait(self, queue: str, id: str | Ticket, *, timeout: Duration) -> Outcome:
+        id = self._jobs._resolve(queue, id)
+        return self._jobs._outcome(queue, id, [await self._jobs.arun(job) for job in self._jobs._due(queue, id)])
 
     async def _signal(self, queue: str, fields: dict[str, str]) -> None:
         self._jobs._signal(queue, fields)

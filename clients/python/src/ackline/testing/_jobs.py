@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import copy
+import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Coroutine, Iterator
@@ -22,12 +23,24 @@ from .._link import Message
 from .._new_job import NewJob
 from .._outcome import Outcome, read_outcome
 from .._signature import Style
+from .._tickets import Ticket, new_ticket, overwritten
 from ._journal import Journal
 from ._recorder import Recorder, Run
 
 # The defaults of the worker.
 _MAX_ATTEMPTS = 15
 _TIMEOUT = "300000ms"
+
+
+@dataclasses.dataclass
+class _Holder:
+    """The newest job that was given an id."""
+
+    job: NewJob
+    entry_id: str
+    # These two include the entries that it has replaced, and the batches also those of its duplicates.
+    first_entry_id: str
+    batches: set[str | None]
 
 
 class Jobs:
@@ -40,7 +53,12 @@ class Jobs:
         # As under a worker, a job sees neither what its producer has set since then, nor what another job has.
         self._baseline = Baseline()
         self._numbers = itertools.count(1)
+        self._entry_numbers = itertools.count(1)
         self._ids: dict[NewJob, str] = {}
+        self._holders: dict[tuple[str, str], _Holder] = {}
+        self._tickets: dict[tuple[str, str], Ticket] = {}
+        # Each waits for the end of the workflow that has its id.
+        self._successors: dict[tuple[str, str], _Holder] = {}
         # They are kept as the worker stores them.
         self._outcomes: dict[tuple[str, str], Message] = {}
         self._batches: Counter[tuple[str, str | None, str]] = Counter()
@@ -118,35 +136,91 @@ class Jobs:
     def _pending(self) -> Iterator[NewJob]:
         while self.enqueued:
             open_batches = {(job.queue, job._fields["batch"]) for job in self.enqueued if "batch" in job._fields}
+            holders = (self._holders.get((job.queue, self._ids[job])) for job in self.enqueued)
+            open_batches |= {(each.job.queue, batch) for each in holders if each for batch in each.batches if batch}
             free = (job for job in self.enqueued if (job.queue, job._fields.get("after_batch")) not in open_batches)
             yield next(free, self.enqueued[0])
 
-    def _add(self, job: NewJob) -> str:
-        id = job._fields.get("id")
-        if id is not None and job._replaces:
-            self._make_way(job.queue, id)
-        elif id is not None:
-            ended = self._outcomes.get((job.queue, id))
-            if (
-                (ended and ended["state"] == "succeeded")
-                or self._waiting(job.queue, id)
-                or (job.queue, id) in self._suspended
-            ):
-                return id
+    def _add(self, job: NewJob) -> Ticket:
         job = copy.copy(job)  # The same object may be enqueued twice, as two jobs.
-        self._ids[job] = id or f"test-{next(self._numbers)}"
-        self.enqueued.append(job)
-        return self._ids[job]
+        if "id" not in job._fields:
+            self._ids[job] = f"test-{next(self._numbers)}"
+            self.enqueued.append(job)
+            return new_ticket(job, self._ids[job])
+        ticket = new_ticket(job, self._new_entry_id())
+        key = job.queue, ticket.id
+        self._tickets[key] = ticket
+        new = _Holder(job, ticket.entry_id, ticket.entry_id, {job._fields.get("batch")})
+        holder = self._successors.get(key) or self._holders.get(key)
+        if holder is None or not self._is_taken(key, holder.job):
+            self._admit(key, new)
+        elif (holder.job.type, holder.job._fields.get("key")) != (ticket.type, ticket.key):
+            self._refuse(job, ticket)
+        elif not ticket.replaces:
+            holder.batches |= new.batches
+        else:
+            self._replace(key, holder, new)
+        return ticket
 
-    def _make_way(self, queue: str, id: str) -> None:
-        """Forget the earlier job with this id. Signals that it has not started to take are left for its successor."""
-        key = queue, id
-        if earlier := self._waiting(queue, id):
-            self.enqueued.remove(earlier)
+    def _new_entry_id(self) -> str:
+        return f"{next(self._entry_numbers):013}-0"
+
+    def _is_taken(self, key: tuple[str, str], holder: NewJob) -> bool:
+        if ended := self._outcomes.get(key):
+            return bool(ended["state"] == "succeeded" and holder._fields.get("ackline.dedup_ttl") != "0ms")
+        return key in self._suspended or key in self._successors or self._waiting(*key) is not None
+
+    def _admit(self, key: tuple[str, str], holder: _Holder) -> None:
         self._outcomes.pop(key, None)
-        self._suspended.pop(key, None)
-        if self._journal(queue, id).started:
+        # Signals that the earlier job has not started to take are left for this one.
+        if self._journal(*key).started:
             del self._journals[key]
+        self._holders[key], self._ids[holder.job] = holder, key[1]
+        self.enqueued.append(holder.job)
+
+    def _replace(self, key: tuple[str, str], earlier: _Holder, new: _Holder) -> None:
+        is_kept = key in self._suspended or key in self._successors
+        if key in self._successors or not (is_kept or key in self._outcomes):
+            new.first_entry_id, new.batches = earlier.first_entry_id, earlier.batches | new.batches
+        if is_kept:
+            self._successors[key] = new
+            return
+        if waiting := self._waiting(*key):
+            self.enqueued.remove(waiting)
+        self._admit(key, new)
+
+    def _refuse(self, job: NewJob, ticket: Ticket) -> None:
+        self._batches[job.queue, job._fields.get("batch"), "dead"] += 1
+        self._outcomes[job.queue, ticket.entry_id] = {
+            "id": ticket.entry_id,
+            "entry_id": ticket.entry_id,
+            "state": "dead",
+            "attempts": 0,
+            "finished_at": datetime.now(UTC).isoformat(),
+            "error": f"the id {ticket.id} is taken by a job of another type or key",
+            "type": ticket.type,
+            "key": ticket.key,
+        }
+
+    def _resolve(self, queue: str, id: str | Ticket) -> str:
+        """Return the id under which the job's outcome is kept."""
+        ticket = id if isinstance(id, Ticket) else self._tickets.get((queue, id))
+        if ticket is None:
+            return str(id)
+        if (queue, ticket.entry_id) in self._outcomes:
+            return ticket.entry_id
+        holder = self._holders.get((queue, ticket.id))
+        if holder and holder.first_entry_id > ticket.entry_id:
+            raise overwritten(ticket.id)
+        return ticket.id
+
+    def _due(self, queue: str, id: str) -> Iterator[NewJob]:
+        """Yield what a wait has to run: the job with this id, and then the one that was behind it."""
+        successor = self._successors.get((queue, id))
+        if job := self._waiting(queue, id):
+            yield job
+        if successor and successor.job in self.enqueued:
+            yield successor.job
 
     def _waiting(self, queue: str, id: str) -> NewJob | None:
         return next((job for job in self.enqueued if (job.queue, self._ids[job]) == (queue, id)), None)
@@ -173,6 +247,9 @@ class Jobs:
         if job in self.enqueued:
             self.enqueued.remove(job)
         id = self._ids.get(job) or job._fields.get("id") or f"test-{next(self._numbers)}"
+        if "id" in job._fields and (job.queue, id) not in self._holders:
+            entry_id = self._new_entry_id()
+            self._holders[job.queue, id] = _Holder(job, entry_id, entry_id, set())
         if job._replaces:
             # The earlier job may have added this one, and then ended.
             self._outcomes.pop((job.queue, id), None)
@@ -234,6 +311,7 @@ class Jobs:
 
     def _end(self, run: Run, job: Job, ending: _run.Ending) -> None:
         key = job.queue, job.id
+        entry_id = self._holders[key].entry_id if key in self._holders else job.id
         if refusal := self._journal(*key).refusal:
             error = PermanentError(refusal)
             ending = _run.failed(job._run, error), error
@@ -256,6 +334,7 @@ class Jobs:
             self._batches[job.queue, job.batch, run.state] += 1
             self._outcomes[key] = {
                 "id": job.id,
+                "entry_id": entry_id,
                 "state": run.state,
                 "attempts": job.attempt,
                 "finished_at": datetime.now(UTC).isoformat(),
@@ -269,6 +348,8 @@ class Jobs:
             self._journals.pop(key, None)
             if key in self._parents:
                 self._wake(*self._parents[key])
+            if successor := self._successors.pop(key, None):
+                self._admit(key, successor)
         elif job._workflow is not None:
             # A job that was never enqueued has to keep its id too, or its next run would not find the journal.
             self._ids[run.job] = job.id
@@ -286,11 +367,13 @@ class Jobs:
 
     def _stored_outcome(self, queue: str, id: str) -> Outcome | None:
         members = self._outcomes.get((queue, id))
-        if members is None or self._app._find(members["type"])._declared.get("result_ttl") == "0ms":
+        if members is None:
             return None
-        return self._read((queue, id))
+        is_kept = not members["attempts"] or self._app._find(members["type"])._declared.get("result_ttl") != "0ms"
+        return self._read((queue, id)) if is_kept else None
 
-    def _outcome(self, queue: str, id: str, run: Run | None) -> Outcome:
+    def _outcome(self, queue: str, id: str, runs: list[Run]) -> Outcome:
+        run = runs[-1] if runs else None
         if (queue, id) in self._outcomes:
             return self._read((queue, id))
         if suspended := self._suspended.get((queue, id)):

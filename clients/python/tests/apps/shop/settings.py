@@ -6,6 +6,11 @@ DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": os.envi
 TASKS = {
     "default": {
         "BACKEND": "ackline.django.Backend",
-        "OPTIONS": {"TASK_OPTIONS": {"shop.tasks.limits": {"max_attempts": 2, "timeout": 3600}}},
+        "OPTIONS": {
+            "TASK_OPTIONS": {
+                "shop.tasks.limits": {"max_attempts": 2, "timeout": 3600},
+                "shop.tasks.until_fixed": {"max_attempts": 2, "backoff": 0, "result_ttl": 1},
+            }
+        },
     }
 }

@@ -97,3 +97,19 @@ async def wrapped(n):
 @task
 def approve():
     return current_job().workflow.wait_for_signal("approval").payload
+
+
+@task(takes_context=True)
+def hang_on_retry(context):
+    if context.attempt == 1:
+        raise Retry(0.1)
+    current_job().sleep(60)
+
+
+@task(takes_context=True)
+def until_fixed(context, flag, how):
+    if os.path.exists(flag):
+        return context.attempt
+    if how == "crash":
+        os._exit(1)
+    raise Retry(0 if how == "fail" else 3600)
