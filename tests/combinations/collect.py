@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from lives import time_in
+from history import time_in
 from processes import until
 
 

@@ -7,6 +7,8 @@ from lives import parse_time
 from processes import now, until
 
 FAR_OFF = 60_000
+# In seconds. After 20, a waiter that was never told would ask again by itself.
+WAITERS_PATIENCE = 10
 
 
 def drain(stage):
@@ -26,7 +28,7 @@ def drain(stage):
     history.drained = bool(until(lambda: is_idle(stage, signalled)))
     if history.drained:
         steps.audit(stage)
-        deadline = time.monotonic() + 5
+        deadline = time.monotonic() + WAITERS_PATIENCE
         for thread in stage.threads:
             thread.join(max(0, deadline - time.monotonic()))
     else:

@@ -9,6 +9,14 @@ from dataclasses import dataclass, field
 NEVER = math.inf
 
 
+def position(entry_id):
+    return tuple(map(int, entry_id.split("-")))
+
+
+def time_in(entry_id):
+    return position(entry_id)[0]
+
+
 @dataclass(eq=False)
 class Entry:
     token: str
@@ -21,6 +29,8 @@ class Entry:
     # What the API answered, if it was asked.
     duplicate: bool | None = None
     original: str | None = None
+    # The entries before it in the same request.
+    bulk_before: list = field(default_factory=list)
     parent: "Entry | None" = None
     replies: list = field(default_factory=list)
     lives: list = field(default_factory=list)
@@ -77,7 +87,7 @@ class Entry:
         return [run for life in self.lives for run in life.runs]
 
     def precedes(self, other):
-        return self.answered <= other.sent
+        return self.answered <= other.sent or self in other.bulk_before
 
 
 @dataclass(eq=False)
@@ -90,6 +100,7 @@ class Call:
     # An id or an entry id.
     target: str | None = None
     key: str | None = None
+    before: float = NEVER
     details: dict = field(default_factory=dict)
 
     def __repr__(self):
@@ -103,7 +114,8 @@ class Call:
     def covers(self, entry):
         if self.target:
             return self.target in (entry.id, entry.entry_id)
-        return self.key in (None, entry.key)
+        added = time_in(entry.entry_id) if entry.entry_id else entry.sent
+        return self.key in (None, entry.key) and added < self.before
 
 
 @dataclass

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from history import NEVER, Entry, Worker
+from history import NEVER, Entry, Worker, position, time_in
 
 # Redis's times are cut to whole milliseconds.
 SLACK = 2
@@ -76,14 +76,6 @@ def parse_time(text):
     return datetime.fromisoformat(text).timestamp() * 1000
 
 
-def position(entry_id):
-    return tuple(map(int, entry_id.split("-")))
-
-
-def time_in(entry_id):
-    return position(entry_id)[0]
-
-
 def stands_for(outcome, entry):
     last = outcome.get("entry_id", entry.entry_id)
     first = outcome.get("first_entry_id", last)
@@ -96,7 +88,7 @@ def token_in(outcome):
 
 
 def same_outcome(one, other):
-    names = ("id", "state", "finished_at")
+    names = ("id", "entry_id", "state", "finished_at")
     return all(one.get(name) == other.get(name) for name in names)
 
 
@@ -133,12 +125,21 @@ def reconstruct(history):
     for entry in list(history.entries):
         entry.replies = history.replies[entry.token]
         add_offspring(history, entry)
+    for entry in history.entries:
+        learn_entry_id(history, entry)
     read_runs(history)
     for entry in history.entries:
         divide(history, entry)
     for run in history.runs:
         run.earliest = earliest_take(history, run)
         run.is_settled = is_settled(history, run)
+
+
+def learn_entry_id(history, entry):
+    """A bulk request that ends in an error gives no entry ids."""
+    for reply in entry.replies[:1] if not entry.entry_id else []:
+        if owner_of(history, reply) is entry:
+            entry.entry_id = reply.get("entry_id")
 
 
 def add_offspring(history, parent):
@@ -183,7 +184,7 @@ def divide(history, entry):
 
 def time_of_ending(entry, owner, outcome):
     """A duplicate can be told long after its original has ended."""
-    is_older = owner and owner.sent <= entry.sent
+    is_older = owner and not entry.precedes(owner)
     own = [r for r in owner.replies if is_copy(outcome, r)] if is_older else []
     return (own or [outcome])[0].get("told_at", NEVER)
 

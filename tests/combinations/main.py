@@ -13,7 +13,8 @@ from pathlib import Path
 
 import processes
 import report
-from scenario import FEATURES, generate
+from dice import FEATURES
+from scenario import generate
 from shrink import shrink
 from sites import Sites
 from trial import judge

@@ -50,7 +50,7 @@ def xadd(stage, entry, flaw=None):
     stage.history.entries.append(entry)
 
 
-def post(stage, entry):
+def as_json(entry):
     job = on_the_wire(entry)
     if "note" in job:
         job["meta"] = {"note": job.pop("note")}
@@ -58,14 +58,38 @@ def post(stage, entry):
         job["payload_base64"] = base64.b64encode(msgpack(entry.payload)).decode()
     else:
         job["payload"] = entry.payload
-    call = stage.call("add", "POST", "/jobs", job)
+    return job
+
+
+def accept(stage, entry, answer):
+    entry.duplicate = answer.get("duplicate")
+    if entry.duplicate:
+        entry.original = answer.get("entry_id")
+    else:
+        entry.entry_id = answer.get("entry_id" if entry.id else "id")
+    stage.history.entries.append(entry)
+
+
+def post(stage, entry):
+    call = stage.call("add", "POST", "/jobs", as_json(entry))
     entry.answered = call.answered
     if call.status == 409:
         stage.history.conflicts_refused.append(entry)
     elif call.ok:
-        entry.duplicate = call.body["duplicate"]
-        if entry.duplicate:
-            entry.original = call.body.get("entry_id")
-        else:
-            entry.entry_id = call.body.get("entry_id") if entry.id else call.body["id"]
-        stage.history.entries.append(entry)
+        accept(stage, entry, call.body)
+
+
+def post_bulk(stage):
+    """Sends the entries that steps have gathered, in one request."""
+    entries, stage.bulk = stage.bulk, []
+    if not entries:
+        return
+    call = stage.call("add", "POST", "/bulk", {"jobs": list(map(as_json, entries))})
+    for index, entry in enumerate(entries):
+        entry.answered, entry.bulk_before = call.answered, entries[:index]
+    # An error says only how many were added.
+    answers = call.body["jobs"] if call.ok else [{}] * call.body.get("added", 0)
+    for entry, answer in zip(entries, answers):
+        accept(stage, entry, answer)
+    if call.status == 409:
+        stage.history.conflicts_refused.append(entries[len(answers)])

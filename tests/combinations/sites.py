@@ -8,6 +8,7 @@ import re
 import secrets
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import redis
@@ -16,6 +17,8 @@ from redis.crc import key_slot
 
 SLOTS, NODES = 16384, 3
 SLOTS_EACH = SLOTS // NODES + 1
+# In seconds. The server closes a connection that is idle for 10.
+MOST_IDLE = 5
 
 
 class Site:
@@ -75,8 +78,12 @@ class Api:
     def __init__(self, site, queue):
         self.connection = http.client.HTTPConnection("127.0.0.1", site.port, timeout=60)
         self.base, self.token = f"/api/v1/queues/{queue}", site.token
+        self.used = time.monotonic()
 
     def request(self, method, path, body=None):
+        if time.monotonic() > self.used + MOST_IDLE:
+            self.connection.close()
+        self.used = time.monotonic()
         has_token = "access_token=" in path
         headers = {} if has_token else {"Authorization": f"Bearer {self.token}"}
         data = None if body is None else json.dumps(body).encode()

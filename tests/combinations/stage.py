@@ -22,7 +22,7 @@ class Stage:
         self.full = False
         # None stands for the queue itself.
         self.paused = set()
-        self.threads = []
+        self.threads, self.bulk = [], []
 
     def report(self, promise, text):
         self.history.findings.append((promise, text))

@@ -3,9 +3,9 @@
 import json
 import time
 
-from history import Entry
+from history import Entry, time_in
 from processes import now, until
-from producing import post, xadd
+from producing import post, post_bulk, xadd
 
 STEPS = {}
 UNFINISHED = ["waiting", "running", "held", "scheduled", "retrying", "suspended"]
@@ -17,6 +17,8 @@ def step(function):
 
 
 def perform(stage, do, **details):
+    if details.get("via") != "bulk" or "flaw" in details:
+        post_bulk(stage)
     STEPS[do](stage, **details)
     # The step after an add has to be able to race with the workers.
     if do != "add":
@@ -26,10 +28,12 @@ def perform(stage, do, **details):
 @step
 def add(stage, token, via, fields, payload, flaw=None):
     entry = Entry(token, fields, payload | {"token": token}, now(), valid=not flaw)
-    if via == "api" and not flaw:
+    if via == "xadd" or flaw:
+        xadd(stage, entry, flaw)
+    elif via == "api":
         post(stage, entry)
     else:
-        xadd(stage, entry, flaw)
+        stage.bulk.append(entry)
 
 
 @step
@@ -148,10 +152,13 @@ def scope(key):
 
 
 @step
-def clear(stage, running, twice, key=None):
+def clear(stage, running, twice, key=None, before=None):
     path = f"{scope(key)}/clear?confirm={key or stage.queue}"
     path += f"&cancel_running={json.dumps(running)}"
     about = {"key": key, "details": {"running": running}}
+    if before and (entry_id := stage.resolve(before)) != before:
+        about["before"] = time_in(entry_id)
+        path += f"&before={about['before']}"
     other = twice and stage.call_aside("clear", "POST", path, **about)
     stage.call("clear", "POST", path, **about)
     if other:

@@ -11,6 +11,7 @@ from drain import drain
 from history import History
 from lives import reconstruct
 from processes import require, until
+from producing import post_bulk
 from promises import breaches
 from sites import Api
 from stage import Stage
@@ -78,6 +79,7 @@ def play(stage):
     require("a listed worker", lambda: stage.api.request("GET", "")[1].get("workers"))
     for step in stage.history.scenario["steps"]:
         steps.perform(stage, **step)
+    post_bulk(stage)
     drain(stage)
     collect(stage)
 

@@ -45,7 +45,8 @@ def a_run_gets_its_jobs_fields(history):
         entry, given = run.entry, run.notes["given"]
         names = ["type", "key"] + ([] if entry.parent else ["batch", "tracestate"])
         got = [given["id"], given["meta"].get("note"), *map(given.get, names)]
-        sent = [entry.id or entry.entry_id, *map(entry.fields.get, ["note", *names])]
+        id = entry.id or entry.entry_id or run.id
+        sent = [id, *map(entry.fields.get, ["note", *names])]
         if got != sent or (not entry.parent and given["payload"] != entry.payload):
             yield f"{entry} was run as {given}"
     keys = {
@@ -78,8 +79,13 @@ def nothing_runs_after_its_end(history):
         for run in life.runs:
             state = {"done": "succeeded", "die": "dead"}.get(run.ending)
             stood = run is life.runs[-1] and life.is_own and life.state == state
-            may_have_timed_out = state == "dead" and "timeout" in life.entry.fields
-            if state and run.is_settled and not (stood or may_have_timed_out):
+            # Once a run has been asked to stop, only a success counts.
+            stopped = "timeout" in life.entry.fields or life.state == "cancelled"
+            if (
+                state
+                and run.is_settled
+                and not (stood or (stopped and state == "dead"))
+            ):
                 yield f"a run of {life} made it {state}, and that did not stand"
         allowed = life.entry.fields.get("max_attempts", MAX_ATTEMPTS)
         if attempts_surely_failed(history, life) > allowed:
@@ -109,7 +115,8 @@ def may_have_been_cancelled(history, life):
         return min(ends) <= life.finished + SLACK
     batch = life.entry.fields.get("after_batch")
     callbacks = [e for e in history.entries if e.fields.get("after_batch") == batch]
-    return bool(batch) and callbacks[0] is not life.entry
+    # One that is held for its key can be passed by a later one.
+    return bool(batch) and len(callbacks) > 1
 
 
 @promise

@@ -99,7 +99,7 @@ def the_producer_is_told_of_a_duplicate(history):
         if entry.duplicate and (entry.runs or entry.lives[0].is_own):
             yield f"{entry} was called a duplicate, and became a job"
         originals = [e.entry_id for e in possible_holders(history, entry)]
-        if entry.original and entry.original not in originals:
+        if entry.original and None not in originals and entry.original not in originals:
             yield f"{entry} was called a duplicate of {entry.original}"
 
 
