@@ -236,11 +236,11 @@ local function read_result(id)
   return is_read and outcome
 end
 
-local function remember_ending(id, boundary, ending, kind)
+local function remember_ending(id, boundary, ending, kind, kept_until)
   local own = get(IDS, id) or {}
   if not own.boundary or is_before(own.boundary, boundary) then
     change(IDS, id, {}, { boundary = boundary, ended = not own.job and ending or nil, kind = own.kind or kind })
-    add_expiry('ids', parts(boundary), id, 0)
+    add_expiry('ids', kept_until or parts(boundary), id, 0)
   end
 end
 
@@ -253,7 +253,8 @@ end
 
 -- An id that was cancelled before any worker had seen it: its entries are duplicates of a cancelled job.
 local function move_mark(id, boundary)
-  remember_ending(id, boundary, 'cancelled 0 ' .. NOW)
+  remember_ending(id, boundary, 'cancelled 0 ' .. NOW, nil, NOW + DAY)
+  change(IDS, id, {}, { cancelled_up_to = boundary })
 end
 
 -- The newest replacement of an id. An older one that a worker was still checking must not run after it.
@@ -433,9 +434,8 @@ local STEPS = {
   { 'replaced', each_member(move_replacement) }, { 'dead:ids', each_member(move_dead) }, { 'keys', move_key },
   { 'cancels', each_field(move_cancel) }, { 'logs', each_field(move_log) }, { 'suspects', each_field(move_suspect) },
   { 'waited', each_member(move_waiters) }, { 'results', each_member(move_results) },
-    { 'outputs', move_sized('outputs') },
-  { 'archive', move_sized('history') }, { 'inquiries', each_member(move_check) }, { 'outbox', move_messages },
-  { 'journals', each_field(move_journal) },
+  { 'outputs', move_sized('outputs') }, { 'archive', move_sized('history') }, { 'inquiries', each_member(move_check) },
+  { 'outbox', move_messages }, { 'journals', each_field(move_journal) },
 }
 
 local function next_step()

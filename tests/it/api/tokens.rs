@@ -24,6 +24,8 @@ async fn every_route_in_the_document_checks_the_token_its_scope_and_its_queues()
     let api = Api::start(&rig, "--api-token-file tokens").await;
     let (document, for_job) =
         (api.expect(200, "GET /openapi.json", "").await, job_token(&api, TOKEN, "x", "1h").await);
+    // Or else its stream of events would stay open.
+    api.expect(200, "POST /queues/q/jobs/x/cancel", "").await;
     let mut routes = 0;
     for (path, item) in document["paths"].as_object().unwrap() {
         for (method, operation) in
@@ -35,7 +37,7 @@ async fn every_route_in_the_document_checks_the_token_its_scope_and_its_queues()
             let (own, other) = (line.replace("{queue}", "q"), line.replace("{queue}", "us-1"));
             let says = |words: &str| operation["description"].as_str().unwrap().contains(words);
             let is_allowed = async |token: &str, line: &str| {
-                ![401, 403].contains(&api.call_as(token, line, "").await.0)
+                ![401, 403].contains(&send(api.anonymous(line).bearer_auth(token)).await.0)
             };
             assert_eq!(send(api.anonymous(&own)).await.0, 401, "{own}");
             assert_eq!(api.call_as("SECRET", &own, "").await.0, 401, "{own}");

@@ -20,7 +20,8 @@ const JOBS: &str = "finished small succeeded succeeded, finished large succeeded
     waiting retrying retrying retrying, waiting snoozed retrying retrying, waiting scheduled-due scheduled succeeded,
     waiting retrying-due retrying succeeded, waiting handed-back waiting succeeded, waiting raw waiting succeeded,
     waiting raw-delayed waiting scheduled, waiting raw-overdue waiting expired, waiting marked cancelled cancelled,
-    waiting enqueued waiting succeeded, crashed running running succeeded, crashed cancelling running cancelled,
+    waiting withdrawn cancelled cancelled, waiting enqueued waiting succeeded,
+    crashed running running succeeded, crashed cancelling running cancelled,
     crashed rerun running succeeded, suspects suspect waiting succeeded, keyed busy-1 running succeeded,
     keyed busy-3 held succeeded, keyed paused-1 held held, keyed disabled-2 held held,
     ordered retry-1 retrying retrying, ordered retry-2 held held, ordered blocked-1 dead dead,
@@ -177,8 +178,19 @@ impl Opened<'_> {
     }
 }
 
+/// What a cancel left when its job had `ackline.replace`, and no worker had read it.
+async fn add_cancelled_replacement(nodes: &[Local]) {
+    for node in nodes {
+        let add = ("XADD", "ackline:{waiting}", "*", &["id", "withdrawn", "ackline.replace", "1"]);
+        if let Ok(entry) = node.try_call::<String>(&add).await {
+            node.call::<()>(("HSET", "ackline:{waiting}:marks", "withdrawn", entry)).await;
+        }
+    }
+}
+
 async fn open_and_finish(nodes: &[Local]) {
     restore("2b932d4", nodes).await;
+    add_cancelled_replacement(nodes).await;
     let client = Client::connect(nodes[0].url()).await.unwrap();
     let opened = Opened { admin: Admin::from(&client), nodes };
     assert_eq!(opened.admin.migrate().await.unwrap().from, 1);

@@ -83,7 +83,7 @@ local function claim(job, stale_results)
     end
   end
   job.conflict = conflict_with(job, own.kind)
-  if job.replaces and not job.conflict then
+  if job.replaces and not job.conflict and entry_id.before(own.cancelled_up_to or '0-0', job.origin) then
     use('id_index').add(job.id, 'successor', job.origin)
     own.has_successors = true
     return true

@@ -11,6 +11,7 @@
 --   after_batch      the batch whose callback its job is
 --   last, first, ended   once its holder has ended: that job's origin and `since`, and "STATE ATTEMPTS TIME"
 --   boundary         the entries up to this one are duplicates
+--   cancelled_up_to  in migrated data: so are those up to this one that would replace a job
 
 local context, entry_id = use('context'), use('entry_id')
 local call, KEY, before = redis.call, context.prefix .. 'job_ids', entry_id.before
