@@ -220,13 +220,14 @@ end
 
 -- The whole stream is admitted again, in its order. So an entry that no worker has checked gets its id then.
 local function move_id(id, origin)
-  local job, entry = read_job(origin)
+  -- A client of layout 1 that is still connected writes `ids` after the migration too.
+  local job, entry = read_job(call('HEXISTS', IDS, id) == 0 and origin or '0-0')
   if not job or entry == origin and (job['ackline.debounce'] or job['ackline.replace'] or not pending_row(entry)) then
     return
   end
-  local first_at = job._record and cjson.decode(job._record).first_at
-  change(IDS, id, {}, { job = origin, kind = kind_of(job), after_batch = job.after_batch, first_at = first_at,
-    has_max_wait = job['ackline.max_wait'] and true })
+  local record = cjson.decode(job._record or '{}')
+  change(IDS, id, {}, { job = origin, kind = kind_of(job), after_batch = job.after_batch, first_at = record.first_at,
+    has_max_wait = job['ackline.max_wait'] and true, retried_at = record.replayed_at })
 end
 
 local function read_result(id)
@@ -236,11 +237,11 @@ local function read_result(id)
   return is_read and outcome
 end
 
-local function remember_ending(id, boundary, ending, kind, kept_until)
+local function remember_ending(id, boundary, ending, kind)
   local own = get(IDS, id) or {}
   if not own.boundary or is_before(own.boundary, boundary) then
     change(IDS, id, {}, { boundary = boundary, ended = not own.job and ending or nil, kind = own.kind or kind })
-    add_expiry('ids', kept_until or parts(boundary), id, 0)
+    add_expiry('ids', parts(boundary), id, 0)
   end
 end
 
@@ -251,10 +252,10 @@ local function move_ending(id, value)
   call('ZREM', P .. 'ended:until', id)
 end
 
--- An id that was cancelled before any worker had seen it: its entries are duplicates of a cancelled job.
+-- An id that was cancelled before any worker had seen it.
 local function move_mark(id, boundary)
-  remember_ending(id, boundary, 'cancelled 0 ' .. NOW, nil, NOW + DAY)
   change(IDS, id, {}, { cancelled_up_to = boundary })
+  add_expiry('ids', parts(boundary), id, 0)
 end
 
 -- The newest replacement of an id. An older one that a worker was still checking must not run after it.
@@ -418,6 +419,9 @@ local function move_journal(origin, size)
   local has_begun = call('HLEN', key) > 200 or (get(JOBS, origin) or {}).state == 'suspended'
   for _, field in ipairs(not has_begun and call('HRANDFIELD', key, 200) or {}) do
     has_begun = has_begun or not (string.find(field, '^signals?:') or string.find(field, '^from:'))
+  end
+  if (get(JOBS, origin) or {}).is_overtaken then
+    return call('ZADD', TIMERS, NOW, 'erase:' .. origin)
   end
   change_job(origin, { has_journal = true })
   call_with(has_begun and { 'begun', '' } or {}, 'HSET', key)

@@ -183,7 +183,8 @@ impl RawEntry {
 
     /// Whether a script has to see it before it may start (`admission.lua`).
     pub fn needs_admission(&self) -> bool {
-        const NAMES: [&[u8]; 5] = [b"id", b"key", b"batch", b"after_batch", b"_origin"];
+        const NAMES: [&[u8]; 6] =
+            [b"id", b"key", b"batch", b"after_batch", b"ackline.job", b"_origin"];
         self.fields
             .iter()
             .any(|(name, _)| NAMES.iter().any(|known| known.eq_ignore_ascii_case(name)))

@@ -32,6 +32,13 @@ def with_stand_ins(entries):
     )
 
 
+def may_read(entry, owner, outcome):
+    """An outcome also stands for the unbroken run of replacements that led to it."""
+    if owner in with_stand_ins([entry]):
+        return True
+    return owner and owner.kind == entry.kind and stands_for(outcome, entry)
+
+
 @promise
 def a_wait_gives_its_own_outcome(history):
     for call in history.calls_of("peek", "wait"):
@@ -60,7 +67,7 @@ def a_token_reads_only_its_job(history):
         owner = outcome and owner_of(history, outcome)
         if not meant:
             yield f"{call} made a token for no job"
-        elif owner and owner not in with_stand_ins(meant):
+        elif owner and not any(may_read(e, owner, outcome) for e in meant):
             yield f"{call} was for {set(meant)}, and reads {owner}"
         if "secret" in str(call.details["read"]):
             yield f"{call} shows an error"
@@ -76,11 +83,10 @@ def a_token_for_an_entry_reads_only_that(history):
             yield f"{call} was not told that {entry} had ended"
         elif call.status == 404 and (left := survivors(history, call)):
             yield f"{call} did not find {left}"
-        elif outcome and (owner := owner_of(history, outcome)) not in with_stand_ins(
-            [entry]
+        elif outcome and not may_read(
+            entry, owner := owner_of(history, outcome), outcome
         ):
-            if not (owner and owner.kind == entry.kind and stands_for(outcome, entry)):
-                yield f"{call} was for {entry}, and reads {owner}"
+            yield f"{call} was for {entry}, and reads {owner}"
         elif outcome and token_in(outcome) not in (None, owner.token):
             yield f"{call} reads {outcome} as the outcome of {owner}"
         if "secret" in str([read, call.body]):

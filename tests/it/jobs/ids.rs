@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ackline::{ErrorKind, NewJob, State};
+use ackline::{Context, ErrorKind, Handler, Handlers, NewJob, State};
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -166,4 +166,72 @@ async fn a_duplicate_that_is_read_with_the_ids_next_job_gets_the_earlier_outcome
     let replies: Vec<(String, Vec<String>)> =
         rig.redis(("XRANGE", format!("{STREAM}:reply:duplicate"), "-", "+")).await;
     assert_has(&replies[0].1[3], r#""output":1,"#);
+}
+
+#[tokio::test]
+async fn a_deleted_dead_job_is_unknown_while_its_id_is_still_remembered() {
+    let rig = Rig::start().await;
+    let mut worker = rig.worker("", LOGGED);
+    rig.xadd(&[("id", "x"), ("payload", "bad")]).await;
+    rig.drained().await;
+    worker.kill();
+    rig.run("job delete q x --yes").await.ok();
+    rig.run("job show q x").await.failed(1, "has no job x");
+}
+
+#[tokio::test]
+async fn an_invalid_replacement_leaves_a_success_and_its_id_alone() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("", LOGGED);
+    rig.xadd(&[("id", "x"), ("payload", "once")]).await;
+    rig.success("x", 1).await;
+    let invalid = ["id", "x", "ackline.replace", "true", "delay", "soon"];
+    let entry: String = rig.redis(("XADD", STREAM, "*", &invalid)).await;
+    assert_has(rig.death(&entry).await, "invalid job");
+    let again = rig.client.enqueue_and_wait(QUEUE, NewJob::raw("twice").id("x")).await.unwrap();
+    assert_eq!((again.output_json(), rig.lines("runs")), (r#""once\n""#, vec!["once".into()]));
+}
+
+#[tokio::test]
+async fn of_two_copies_of_a_conflict_only_one_is_retried() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("", LOGGED);
+    rig.xadd(&[("id", "x"), ("key", "acme"), ("delay", "1h")]).await;
+    for _ in 0..2 {
+        rig.xadd(&[("id", "x"), ("key", "zeta"), ("payload", "zeta")]).await;
+    }
+    rig.wait_total("dead", 2).await;
+    rig.run("job cancel q x").await.ok();
+    rig.run("dead retry q --all").await;
+    rig.wait_total("succeeded", 1).await;
+    assert_has(rig.run("dead retry q --all").await.stderr, "a job with the same id has succeeded");
+    assert_eq!((rig.lines("runs"), rig.counts().await.dead), (vec!["zeta".into()], 1));
+}
+
+#[tokio::test]
+async fn a_success_whose_result_has_gone_says_that_its_output_is_missing() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("--result-ttl 0s --dedup-ttl 1h", LOGGED);
+    let add = async || rig.client.enqueue_and_wait(QUEUE, NewJob::raw("42").id("x")).await.unwrap();
+    assert_eq!(add().await.output_json(), "42");
+    let again = add().await;
+    assert_eq!(
+        (again.state, again.why_no_output()),
+        (State::Succeeded, Some("its result is no longer stored"))
+    );
+}
+
+#[tokio::test]
+async fn a_follow_up_can_have_the_id_that_its_parent_frees() {
+    let rig = Rig::start().await;
+    let next_page = async |page: u32, context: Context| {
+        if page < 3 {
+            context.follow_up(QUEUE, reusable(&(page + 1).to_string()))?;
+        }
+        Ok(page)
+    };
+    rig.embed(Handlers::new().catch_all(Handler::new(next_page)), |worker| worker);
+    rig.client.enqueue(QUEUE, reusable("1")).await.unwrap();
+    rig.wait_total("succeeded", 3).await;
+    assert_eq!(rig.success("x", 1).await, 3);
 }

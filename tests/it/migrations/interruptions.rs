@@ -22,7 +22,11 @@ async fn describe(admin: &Admin, queues: &[String]) -> BTreeMap<(String, String)
         for state in STATES.into_iter().chain([State::Suspended]) {
             let page = admin.jobs(queue, state, &Filter::new(), None, 1000).await.unwrap();
             let jobs = page.items.into_iter().filter(|job| job.job_type.as_deref() != Some("late"));
-            let mut jobs = Vec::from_iter(jobs.map(|job| format!("{job:?}")));
+            let mut jobs = Vec::from_iter(jobs.map(|mut job| {
+                // This one ends only when it is admitted.
+                job.finished_at.take_if(|_| job.id == "marked");
+                format!("{job:?}")
+            }));
             jobs.sort();
             all.insert((queue.clone(), state.to_string()), jobs);
         }

@@ -221,3 +221,19 @@ async fn every_job_opens_whole_and_finishes() {
 async fn every_job_opens_whole_and_finishes_on_a_cluster() {
     open_and_finish(&three_nodes(&[]).await).await;
 }
+
+#[tokio::test]
+async fn an_unread_job_is_kept_when_a_dead_one_with_its_id_was_retried_after_it() {
+    let node = Local::start(&[]).await;
+    let record = r#"{"attempts":0,"delayed":true,"replayed_at":3}"#;
+    node.call::<()>(("HSET", "ackline:layout", "version", 1)).await;
+    node.call::<()>(("XADD", "ackline:{q}", "2-0", &["id", "x", "payload", "new"])).await;
+    let retried = ["_origin", "1-0", "_record", record, "id", "x", "payload", "old"];
+    node.call::<()>(("XADD", "ackline:{q}", "3-0", &retried)).await;
+    node.call::<()>(("HSET", "ackline:{q}:moved", "1-0", "3-0")).await;
+    node.call::<()>(("HSET", "ackline:{q}:ids", "x", "1-0")).await;
+    let admin = Admin::connect(node.url()).await.unwrap();
+    admin.migrate().await.unwrap();
+    assert_eq!(admin.job("q", "x").await.unwrap().unwrap().state, State::Waiting);
+    assert_eq!(admin.job("q", "2-0").await.unwrap().unwrap().state, State::Dead);
+}

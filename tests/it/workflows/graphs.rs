@@ -190,3 +190,26 @@ async fn a_workflow_that_starts_itself_ends_at_the_limit_of_depth() {
     assert_has(rig.death(&id).await, "nested more than the limit of 16 deep");
     assert_eq!(rig.total("dead").await, 17);
 }
+
+#[tokio::test]
+async fn the_dead_step_of_a_cancelled_or_overtaken_workflow_is_not_retried() {
+    let rig = Rig::start().await;
+    let _worker = worker(
+        &rig,
+        r#"cancelled.workflow.charge = { type = "flaky", queue = "io" }
+        overtaken.workflow.charge = { type = "flaky", queue = "io", on_dead = "fail" }
+        finished.workflow.charge = { type = "flaky", queue = "io", on_dead = "continue" }"#,
+    );
+    for name in ["cancelled", "overtaken", "finished"] {
+        rig.xadd(&[("type", name), ("id", name)]).await;
+    }
+    rig.wait_child("cancelled", "charge", State::Dead).await;
+    rig.death("overtaken").await;
+    rig.success("finished", 1).await;
+    rig.run("job cancel q cancelled").await.ok();
+    rig.write("mended", "");
+    rig.run("enqueue q 1 --type overtaken --id overtaken --wait").await.ok();
+    let retry = rig.run("dead retry io --all").await;
+    assert_has(retry.stdout, "Retried 1 job");
+    assert_eq!(retry.stderr.matches("its workflow was called off").count(), 2);
+}

@@ -72,3 +72,20 @@ async fn signals_that_race_with_the_suspension_resume_each_workflow() {
     assert!(outcomes[..100].iter().all(|it| it["output"] == json!(["timed out", {}, {}])));
     rig.audit_workflows().await;
 }
+
+#[tokio::test]
+async fn a_signal_that_waits_never_reaches_a_later_job_with_the_id() {
+    let rig = Rig::start().await;
+    rig.embed(with_leaves(Handler::new(collect)), |worker| worker);
+    rig.xadd(&[("id", "w"), ("key", "acme"), ("payload", "1")]).await;
+    rig.wait_state("w", State::Suspended).await;
+    rig.run("queue pause q").await.ok();
+    let signal = |payload| [("ackline.signal", "go"), ("ackline.job", "w"), ("payload", payload)];
+    let stale = rig.xadd(&signal("for acme")).await;
+    rig.run("job cancel q w").await.ok();
+    rig.xadd(&[("id", "w"), ("key", "zeta"), ("payload", "1")]).await;
+    rig.run("queue resume q").await.ok();
+    assert_eq!(rig.success(&stale, 1).await, json!({ "delivered": false }));
+    rig.xadd(&signal("for zeta")).await;
+    assert_eq!(rig.success("w", 1).await, json!(["timed out", "for zeta"]));
+}

@@ -11,6 +11,7 @@ if entry then
   dead.purge(entry)
   context.count('dead_purged')
   local outcome = redis.call('GET', use('results').PREFIX .. entry[2][2])
+  use('ids').forget_ending(entry[2][2], entry[2][4])
   names[2] = outcome and dead.has_outcome(entry, outcome) and entry[2][2] or nil
 end
 for _, name in ipairs(names) do

@@ -15,6 +15,8 @@ local function why_not_replayed(entry, job)
     return 'its entry was deleted from outside while it ran'
   elseif job.stored.is_overtaken then
     return 'a later job with the same id has overtaken it'
+  elseif job.stored.is_called_off then
+    return 'its workflow was called off, or overtaken by a later one with the same id'
   elseif job.id ~= job.origin then
     local ids = use('ids')
     local own = ids.get(job.id)
@@ -23,8 +25,12 @@ local function why_not_replayed(entry, job)
     end
     if ids.is_unfinished(own) then
       return 'a job with the same id is unfinished'
-    elseif own.kind ~= job.stored.kind and own.kind and use('entry_id').time(own.boundary or '0') > context.now then
+    elseif not own.kind or use('entry_id').time(own.boundary or '0') <= context.now then
+      return nil
+    elseif own.kind ~= job.stored.kind then
       return 'its id belongs to a job with another type or key'
+    elseif string.find(own.ended or '', '^succeeded') and not (job.debounce or job.replace) then
+      return 'a job with the same id has succeeded'
     end
   end
 end

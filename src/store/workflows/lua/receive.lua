@@ -27,6 +27,9 @@ local function cancel()
   if not use('admission').catch_up(last) then
     return true
   end
+  if message.calls_off then
+    use('children').call_off(context.stream, message.origins)
+  end
   context.bytes = 0
   for _, origin in ipairs(message.origins) do
     if context.bytes > context.max_bytes then

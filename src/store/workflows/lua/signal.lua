@@ -10,14 +10,14 @@ local input = context.input
 if not use('admission').catch_up_with(input.id) then
   return use('admission').BEHIND
 end
-local origin = use('names').origin(input.id, nil, use('ids').oldest)
-if not (origin and use('find').is_unfinished(origin)) then
-  -- A dead job may be retried.
-  local outcome, dead = use('ids').last_outcome(input.id), use('dead').find(input.id)
-  origin = dead and (not outcome or use('dead').has_outcome(dead, outcome)) and dead[2][4]
-  if not origin then
-    return outcome and 'ended' or 'unknown'
-  end
+local first = (use('stored').get(input.from) or {}).addressee or use('signals').addressee(input.id)
+if not first then
+  return 'unknown'
+end
+-- It may have been replaced since, and a dead job may be retried.
+local origin = use('names').origin(input.id, first)
+if not use('find').state(origin) or (use('stored').get(origin) or {}).is_overtaken then
+  return 'ended'
 end
 if not use('signals').add(origin, input.name, ARGV[2], input.from) then
   return 'full'

@@ -48,14 +48,16 @@ local function accept(job)
   if fault then
     use('endings').finish(job, { state = 'dead', reason = fault })
     job.is_gone = true
+  elseif job.was_cancelled then
+    use('endings').finish(job, { state = 'cancelled', reason = 'cancelled by an operator' })
+    job.is_gone = true
   elseif job.expires_in then
     use('timers').watch_expiry(job)
   end
 end
 
--- `jobs` are all that come next after the cursor, apart from some that need no admission.
-local function admit(jobs)
-  local named, duplicates, last = {}, {}, jobs[#jobs].entry
+local function admit_together(jobs)
+  local named, duplicates = {}, {}
   for _, job in ipairs(jobs) do
     named[#named + 1] = job.id ~= job.origin and not job.record and job or nil
   end
@@ -72,6 +74,20 @@ local function admit(jobs)
   if duplicates[1] then
     drop_duplicates(duplicates)
   end
+end
+
+-- `jobs` are all that come next after the cursor, apart from some that need no admission.
+local function admit(jobs)
+  local first, last = 1, jobs[#jobs].entry
+  for i, job in ipairs(jobs) do
+    -- A signal is for the job that has the id after the entries before it, and before those after it.
+    if job.addressee and not job.record then
+      admit_together({ unpack(jobs, first, i - 1) })
+      use('signals').address(job)
+      first = i
+    end
+  end
+  admit_together(first == 1 and jobs or { unpack(jobs, first) })
   queue.admitted = last
   redis.call('HSET', context.runtime, 'admitted', last)
 end

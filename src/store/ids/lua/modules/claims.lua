@@ -72,6 +72,7 @@ end
 -- Gives whether the job has the id, or is to have it.
 local function claim(job, stale_results)
   local own = ids.get(job.id)
+  job.was_cancelled = own.cancelled_up_to and not entry_id.before(own.cancelled_up_to, job.origin)
   if own.job == job.origin or own.earlier == job.origin then
     return false
   elseif not is_taken(job) then
@@ -82,8 +83,9 @@ local function claim(job, stale_results)
       return true
     end
   end
-  job.conflict = conflict_with(job, own.kind)
-  if job.replaces and not job.conflict and entry_id.before(own.cancelled_up_to or '0-0', job.origin) then
+  job.conflict = conflict_with(job, own.kind) or not job.replaces and entry_id.time(job.origin) < (own.retried_at or 0)
+    and 'a dead job with the id "' .. job.id .. '" was retried after this one was added'
+  if job.replaces and not job.conflict then
     use('id_index').add(job.id, 'successor', job.origin)
     own.has_successors = true
     return true

@@ -11,7 +11,8 @@
 --   after_batch      the batch whose callback its job is
 --   last, first, ended   once its holder has ended: that job's origin and `since`, and "STATE ATTEMPTS TIME"
 --   boundary         the entries up to this one are duplicates
---   cancelled_up_to  in migrated data: so are those up to this one that would replace a job
+--   cancelled_up_to  in migrated data: the entries up to this one were cancelled before they were admitted
+--   retried_at       in migrated data: when `job` was retried from the dead, ahead of entries that nobody had seen
 
 local context, entry_id = use('context'), use('entry_id')
 local call, KEY, before = redis.call, context.prefix .. 'job_ids', entry_id.before
@@ -35,7 +36,7 @@ function ids.get(id)
 end
 
 function ids.reset(id, kind)
-  loaded[id] = { kind = kind }
+  loaded[id] = { kind = kind, cancelled_up_to = ids.get(id).cancelled_up_to }
   return loaded[id]
 end
 
@@ -75,6 +76,7 @@ function ids.last_outcome(id)
   end
   local state, attempts, time = string.match(own.ended, '^(%a+) (%d+) (%d+)$')
   local outcome = use('outcome').of({ id = id, origin = own.last }, state, attempts, nil, tonumber(time))
+  outcome = state == 'succeeded' and use('outcome').with_output_gone(outcome) or outcome
   return own.first and use('outcome').with_first(outcome, own.first) or outcome
 end
 
@@ -94,6 +96,9 @@ local function overtake_dead(job, kind)
     local own = use('stored').get(origin)
     if own and own.kind == kind and not own.is_overtaken and before(origin, job.origin) then
       use('stored').keep(origin, 'is_overtaken', true)
+      if own.has_journal then
+        use('workflow').discard(origin)
+      end
       if job.key and context.has_key('lines') then
         use('key_limit').release({ job.key }, { origin })
       end
@@ -123,7 +128,7 @@ end
 -- Comparing entry ids, not times, lets a job that is added in this millisecond run.
 local function boundary_after(ttl)
   if ttl == 0 then
-    return use('backlog').last_added()
+    return context.last_before_follow_ups or use('backlog').last_added()
   end
   local boundary = string.format('%d-0', context.now + ttl)
   local later = call('XREVRANGE', context.stream, '+', boundary, 'COUNT', '1')[1]
@@ -132,14 +137,18 @@ end
 
 -- Takes a job that ends out of its id's map. Gives the first entry that it stands for, and whether its outcome
 -- is the id's. That of a job which has a successor is not, or whoever waits for the later would get it.
-local function leave(id, own, job, freed)
+local function leave(id, own, job, freed, is_dead)
   local origin = job.origin
   if own.has_successors and use('id_index').remove(id, 'successor', origin) then
     own.has_successors = use('id_index').last(id, 'successor') and true or nil
-    if ids.is_unfinished(own) then
+    -- One that dies before it has taken over is not valid, and replaces nothing.
+    if ids.is_unfinished(own) or is_dead and own.last then
       return nil, false
+    elseif is_dead then
+      own.job = origin
+    else
+      ids.give_to(job)
     end
-    ids.give_to(job)
   end
   if own.earlier == origin then
     local first, is_shown = own.earlier_since, own.job and own.has_max_wait
@@ -165,7 +174,7 @@ end
 -- a column of the first entries that they stand for; and `successors`, the jobs that have waited for them.
 function ids.release(jobs, origins)
   local names = use('columns').having(#origins, jobs.ids, origins)
-  local usual_ttl = jobs.state == 'succeeded' and use('retention').dedup_ttl or 0
+  local usual_ttl, is_dead = jobs.state == 'succeeded' and use('retention').dedup_ttl or 0, jobs.state == 'dead'
   local freed, boundaries, by_boundary = { names = {}, firsts = {} }, {}, {}
   local usual_ending = jobs.state .. ' 1 ' .. context.now
   ids.load(names)
@@ -174,7 +183,7 @@ function ids.release(jobs, origins)
     freed.names[i] = origin
     if id then
       local own, attempts = loaded[id], jobs.attempts and jobs.attempts[i]
-      local first, is_shown = leave(id, own, jobs.described or { id = id, origin = origin }, freed)
+      local first, is_shown = leave(id, own, jobs.described or { id = id, origin = origin }, freed, is_dead)
       freed.names[i], freed.firsts[i] = is_shown and id or origin, first
       if first then
         jobs.outcomes[i] = use('outcome').with_first(jobs.outcomes[i], first)
@@ -202,13 +211,21 @@ function ids.release(jobs, origins)
   return freed
 end
 
+function ids.forget_ending(id, origin)
+  if ids.get(id).last == origin then
+    loaded[id].ended = nil
+    ids.save({ id })
+  end
+end
+
 -- Forgets those of these ids that make no duplicates of the entries after `time`.
 function ids.forget(names, time)
   ids.load(names)
   local free = {}
   for _, id in ipairs(names) do
     local own = loaded[id]
-    if not ids.is_unfinished(own) and entry_id.time(own.boundary or '0') <= time then
+    local latest = math.max(entry_id.time(own.boundary or '0'), entry_id.time(own.cancelled_up_to or '0'))
+    if not ids.is_unfinished(own) and latest <= time then
       free[#free + 1], loaded[id] = id, {}
     end
   end

@@ -37,18 +37,21 @@ local function is_irreplaceable(job)
   return job.after_batch or job.stored.has_journal and not use('signals').can_pass_on(job.origin)
 end
 
--- For the `earlier` job of an id. Gives true if it is superseded.
+-- For the `earlier` job of an id, of which migrated data may have several. Gives true if it is superseded.
 function replacing.give_way(job)
   local own = ids.get(job.id)
-  if own.earlier ~= job.origin or is_irreplaceable(job) then
+  local is_earlier = own.earlier == job.origin
+  if not (is_earlier or before(job.origin, own.job or own.last or job.origin)) or is_irreplaceable(job) then
     return false
   end
-  local first = own.earlier_since
-  own.earlier, own.earlier_since = nil, nil
-  if own.job then
-    use('promotion').release_successors({ own.job })
-  else
+  local first = is_earlier and own.earlier_since
+  if is_earlier then
+    own.earlier, own.earlier_since = nil, nil
+  end
+  if not own.job then
     use('expiries').add('ids', entry_id.time(own.boundary or job.origin), { job.id })
+  elseif is_earlier then
+    use('promotion').release_successors({ own.job })
   end
   supersede(job, first)
   ids.save({ job.id })

@@ -10,6 +10,7 @@ local ROLES = {
   id = 'id', key = 'key', reply_to = 'reply_to', batch = 'batch', after_batch = 'after_batch',
   expires_in = 'expires_in', ['ackline.parent'] = 'parent', type = 'type', payload = false,
   delay = false, run_at = false, ['ackline.debounce'] = 'debounce', ['ackline.replace'] = 'replace',
+  ['ackline.job'] = 'addressee',
 }
 
 -- Turns an entry into a job, which is a table of:
@@ -18,6 +19,7 @@ local ROLES = {
 --   record             JSON of what the job has been through, if Ackline added this entry
 --   id                 the id that the producer chose, or else the origin
 --   key, reply_to, batch, after_batch, parent   those fields, if present and valid
+--   addressee          the id that it is for, if it is a signal
 --   type, expires_in   those fields, if present
 --   stored             its stored state (stored.lua), once that has been read
 --   replaces           it is a new entry that takes the place of a waiting job with its id

@@ -58,7 +58,8 @@ local function with_stored_states(jobs, origins)
 end
 
 -- A dead job keeps what it needs to go on where it was.
-local function discard_extras(all, is_dead)
+local function discard_extras(all, state)
+  local is_dead = state == 'dead'
   local has_notes, has_timers = context.has_key('notes'), context.has_key('timers')
   local notes, timers = {}, {}
   for _, job in ipairs(all) do
@@ -68,7 +69,7 @@ local function discard_extras(all, is_dead)
     end
     timers[#timers + 1] = has_timers and 'deadline:' .. job.origin or nil
     if job.stored.has_journal and not is_dead then
-      use('workflow').discard(job.origin)
+      use('workflow').discard(job.origin, state == 'succeeded')
     end
   end
   if has_notes then
@@ -121,7 +122,7 @@ function finish.all(jobs)
     call('HDEL', PREFIX .. 'requests', unpack(origins))
   end
   if all then
-    discard_extras(all, is_dead)
+    discard_extras(all, jobs.state)
   end
   if jobs.batches or jobs.after_batches then
     leave_batches(jobs, ids, origins)

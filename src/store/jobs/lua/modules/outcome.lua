@@ -41,6 +41,10 @@ function outcome.of(job, state, attempts, reason, time)
     .. member('entry_id', job.origin) .. '}'
 end
 
+function outcome.with_output_gone(json)
+  return string.sub(json, 1, -2) .. ',"output_truncated":true,"output_error":"its result is no longer stored"}'
+end
+
 -- The same outcome for a job that stands for all entries with its id from `first` on. `earlier` is what an
 -- earlier call has put at its end.
 function outcome.with_first(json, first, earlier)

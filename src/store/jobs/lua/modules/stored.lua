@@ -8,6 +8,8 @@
 --   crash_group       see suspects.lua
 --   has_predecessor   an older job with its id may be unfinished (replacing.lua)
 --   kind, is_overtaken   for a dead job with an id (ids.lua)
+--   is_called_off     for a dead child whose workflow will never succeed (children.lua)
+--   addressee         for a signal: the origin of the job that it is for (signals.lua)
 
 local context = use('context')
 local call, JOBS = redis.call, context.prefix .. 'jobs'

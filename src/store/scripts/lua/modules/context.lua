@@ -29,6 +29,8 @@ local context = {
   max_bytes = 4194304,
   -- Whether a key exists, for those that have been asked about.
   exists = {},
+  -- The stream's last entry before this call added follow-ups to it, if it has.
+  last_before_follow_ups = nil,
 }
 
 -- Adds to one of the queue's totals.

@@ -59,10 +59,25 @@ function children.add(origin, part)
   journal.plan_child_check(STREAM, origin)
 end
 
-local function post_cancels(queue, origins)
+-- Keeps those of these children that are dead from being retried.
+function children.call_off(stream, origins)
+  for _, origin in ipairs(origins) do
+    local packed = call('HGET', stream .. ':jobs', origin)
+    local own = packed and cmsgpack.unpack(packed)
+    if own and own.state == 'dead' then
+      own.is_called_off = true
+      call('HSET', stream .. ':jobs', origin, cmsgpack.pack(own))
+    end
+  end
+end
+
+local function post_cancels(queue, origins, calls_off)
+  if calls_off then
+    messages.try_directly(queue, children.call_off, origins)
+  end
   for first = 1, #origins, CANCELS_PER_MESSAGE do
     local last = math.min(first + CANCELS_PER_MESSAGE - 1, #origins)
-    messages.post(queue, { kind = 'cancels', origins = { unpack(origins, first, last) } })
+    messages.post(queue, { kind = 'cancels', origins = { unpack(origins, first, last) }, calls_off = calls_off })
   end
 end
 
@@ -83,8 +98,8 @@ function children.arrived(origin, queue, slots, origins)
   end
 end
 
--- Forgets some of a finished workflow's children, and cancels those that have not ended. Gives whether
--- none is left.
+-- Forgets some of a finished workflow's children, and cancels those that have not ended. Dead ones can be
+-- retried only if it has succeeded. Gives whether none is left.
 function children.abandon(origin)
   local key, unfinished, cursor, count = children.key(STREAM, origin), {}, '0', 0
   repeat
@@ -104,7 +119,7 @@ function children.abandon(origin)
     cursor, count = page[1], count + #slots
   until cursor == '0' or count >= 1000 or context.bytes > context.max_bytes
   for queue, origins in pairs(unfinished) do
-    post_cancels(queue, origins)
+    post_cancels(queue, origins, call('HEXISTS', journal.key(STREAM, origin), 'succeeded') == 0)
   end
   return call('EXISTS', key) == 0
 end

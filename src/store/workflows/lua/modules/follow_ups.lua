@@ -63,6 +63,8 @@ end
 -- Finishes the jobs whose follow-ups can be added. The others are dead, with the reason.
 function follow_ups.finish_parents(jobs, report)
   local undos, failed = {}, {}
+  -- They come after their parent's end, so they can have an id that it frees.
+  context.last_before_follow_ups = context.last_before_follow_ups or jobs.ids and use('backlog').last_added()
   for i, entry in ipairs(jobs.entries) do
     local list, reason = jobs.follow_ups[i], nil
     if list then

@@ -15,6 +15,26 @@ local function append(origin, name, payload)
   call('HSET', key, 'signal:' .. name .. '\t' .. call('HINCRBY', key, 'signals:' .. name, 1), payload)
 end
 
+-- The origin of the job that an id names now, whether or not that has ended.
+function signals.addressee(id)
+  local ids = use('ids')
+  local origin = use('names').origin(id, nil, ids.oldest)
+  if origin and use('find').is_unfinished(origin) then
+    return origin
+  end
+  local outcome, dead = ids.last_outcome(id), use('dead').find(id)
+  return dead and (not outcome or use('dead').has_outcome(dead, outcome)) and dead[2][4] or outcome and '0-0'
+end
+
+-- A signal may wait behind a backlog, and must not go to a job that gets the id meanwhile.
+function signals.address(signal)
+  local stored = use('stored')
+  local origin = not (stored.get(signal.origin) or {}).addressee and signals.addressee(signal.addressee)
+  if origin then
+    stored.keep(signal.origin, 'addressee', origin)
+  end
+end
+
 -- Gives false if the journal has no room.
 function signals.add(origin, name, payload, from)
   local key = journal.key(STREAM, origin)

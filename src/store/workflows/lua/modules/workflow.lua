@@ -36,10 +36,13 @@ function workflow.erase(origin)
 end
 
 -- For a job of this queue that will never run again. Its unfinished children are cancelled.
-function workflow.discard(origin)
+function workflow.discard(origin, has_succeeded)
   call('ZREM', use('timers').KEY, 'children:' .. origin, 'check:' .. origin)
   use('isolate').or_warn(origin, 'delete its journal', function()
     call('HDEL', journal.key(context.stream, origin), 'bytes')
+    if has_succeeded then
+      call('HSET', journal.key(context.stream, origin), 'succeeded', '')
+    end
     workflow.erase(origin)
   end)
 end
