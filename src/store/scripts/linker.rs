@@ -44,33 +44,59 @@ pub(crate) fn link(flags: &str, main: &str) -> String {
             unread.extend(imports(source));
         }
     }
-    // Lua would make a function for each module on every call, so they are branches of one.
-    let branches: String = needed
-        .iter()
-        .map(|(name, source)| format!("if module_name == '{name}' then\n{source}end\n"))
-        .collect();
-    // A table that grows is copied each time, so this one starts with room for the usual call.
-    let room: String = (0..16).map(|slot| format!("_{slot} = nil, ")).collect();
+    let (names, sources): (Vec<_>, Vec<_>) = needed.into_iter().unzip();
+    let body = format!(
+        "{}end\nlocal loaded = {{ {} }}",
+        branches(&sources, 1),
+        "false, ".repeat(names.len())
+    );
     // A call with very many arguments has them packed into its second, after an empty one.
-    format!(
+    let script = format!(
         "#!lua flags={flags}
 local ARGV = ARGV[1] == '' and cmsgpack.unpack(ARGV[2]) or ARGV
 local use
 do
-local function run_module(module_name)
-{branches}end
-local loaded = {{ {room} }}
-function use(name)
-  local module = loaded[name]
+local function run_module(module_number)
+{body}
+function use(number)
+  local module = loaded[number]
   if not module then
-    module = run_module(name)
-    loaded[name] = module
+    module = run_module(number)
+    loaded[number] = module
   end
   return module
 end
 end
 {main}"
+    );
+    with_numbers(&script, &names)
+}
+
+/// Lua would make a function for each module on every call, so they are branches of one, which finds a
+/// module by halving. `first` is the number of the first.
+fn branches(sources: &[&str], first: usize) -> String {
+    if sources.len() < 2 {
+        return sources.concat();
+    }
+    let (low, high) = sources.split_at(sources.len() / 2);
+    let middle = first + low.len();
+    format!(
+        "if module_number < {middle} then\n{}else\n{}end\n",
+        branches(low, first),
+        branches(high, middle)
     )
+}
+
+/// Turns `use('name')` into `use(7)`. `names` are sorted.
+fn with_numbers(script: &str, names: &[&str]) -> String {
+    let mut parts = script.split("use('");
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |linked, part| {
+        let (name, rest) = part.split_once('\'').unwrap_or_default();
+        // Only a comment can name a module that is not linked.
+        let number = names.binary_search(&name).map_or(0, |index| index + 1);
+        linked + &format!("use({number}{rest}")
+    })
 }
 
 #[cfg(test)]
@@ -105,6 +131,6 @@ mod tests {
     #[test]
     fn a_script_gets_only_the_modules_that_it_can_reach() {
         let source = link("", "return use('fence')");
-        assert!(source.contains("== 'group'") && !source.contains("== 'dead'"));
+        assert!(source.contains("return group\n") && !source.contains("return dead\n"));
     }
 }

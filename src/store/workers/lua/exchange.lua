@@ -11,7 +11,10 @@
 --         throttled_handlers (queue.lua); duplicates (duplicates.lua)
 
 local context, queue = use('context'), use('queue')
-local input, limits, report = context.input, queue.limits, { now = context.now }
+local input, limits = context.input, queue.limits
+-- A table that grows is copied each time, even for a nil, so this one starts with room.
+local report = { now = context.now, may_read = nil, drained_at = nil, duplicates = nil, throttled_handlers = nil,
+  warnings = nil, has_posted = nil, timer_at = nil }
 
 -- A call that timed out can still arrive, after the worker has released what it knew nothing of. Jobs
 -- that it took then would be stranded.

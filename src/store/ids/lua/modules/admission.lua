@@ -67,7 +67,7 @@ local function admit_together(jobs)
   for _, job in ipairs(jobs) do
     if job.is_duplicate then
       duplicates[#duplicates + 1] = job
-    elseif not job.record then
+    elseif (job.conflict or job.batch or job.expires_in or job.was_cancelled) and not job.record then
       accept(job)
     end
   end

@@ -1,7 +1,7 @@
 -- The rule by which a new entry gets its id, is a duplicate, or is in conflict with another kind of job.
 
 local entry_id, find, ids = use('entry_id'), use('find'), use('ids')
-local call = redis.call
+local call, RESULT = redis.call, use('results').PREFIX
 
 local claims = {}
 
@@ -71,13 +71,17 @@ end
 
 -- Gives whether the job has the id, or is to have it.
 local function claim(job, stale_results)
+  if not job.replaces and ids.give_if_unknown(job) then
+    stale_results[#stale_results + 1] = RESULT .. job.id
+    return true
+  end
   local own = ids.get(job.id)
   job.was_cancelled = own.cancelled_up_to and not entry_id.before(own.cancelled_up_to, job.origin)
   if own.job == job.origin or own.earlier == job.origin then
     return false
   elseif not is_taken(job) then
     own = ids.reset(job.id, ids.kind_of(job))
-    stale_results[#stale_results + 1] = use('results').PREFIX .. job.id
+    stale_results[#stale_results + 1] = RESULT .. job.id
     if not job.replaces then
       ids.give_to(job)
       return true

@@ -18,21 +18,35 @@ local context, entry_id = use('context'), use('entry_id')
 local call, KEY, before = redis.call, context.prefix .. 'job_ids', entry_id.before
 
 local ids = { KEY = KEY }
+
+-- A map stays packed until it is asked for, and is false for an id that is unknown.
 local loaded = {}
 
 -- Reads many with one command.
 function ids.load(names)
-  for i, packed in ipairs(call('HMGET', KEY, unpack(names))) do
-    loaded[names[i]] = loaded[names[i]] or packed and cmsgpack.unpack(packed) or {}
+  local values = call('HMGET', KEY, unpack(names))
+  for i = 1, #values do
+    loaded[names[i]] = loaded[names[i]] or values[i]
   end
 end
 
 -- The map is empty for an id that is unknown.
 function ids.get(id)
-  if not loaded[id] then
-    ids.load({ id })
+  local own = loaded[id]
+  if type(own) ~= 'table' then
+    own = own == nil and call('HGET', KEY, id) or own
+    own = own and cmsgpack.unpack(own) or {}
+    loaded[id] = own
   end
-  return loaded[id]
+  return own
+end
+
+-- The usual maps of one call differ only in their last member, an origin. So the rest is packed once.
+local function packer(...)
+  local head = string.char(128 + (select('#', ...) + 1) / 2) .. cmsgpack.pack(...) .. '\217'
+  return function(origin)
+    return head .. string.char(#origin) .. origin
+  end
 end
 
 function ids.reset(id, kind)
@@ -42,14 +56,15 @@ end
 
 function ids.save(names)
   local values = {}
-  for i, id in ipairs(names) do
-    values[2 * i - 1], values[2 * i] = id, cmsgpack.pack(loaded[id])
+  for i = 1, #names do
+    local own = loaded[names[i]]
+    values[2 * i - 1], values[2 * i] = names[i], type(own) == 'table' and cmsgpack.pack(own) or own
   end
   call('HSET', KEY, unpack(values))
 end
 
 function ids.kind_of(job)
-  return string.sub(job.type or '', 1, 256) .. '\n' .. (job.key or '')
+  return (job.type and string.sub(job.type, 1, 256) or '') .. '\n' .. (job.key or '')
 end
 
 function ids.is_unfinished(own)
@@ -108,12 +123,25 @@ end
 
 -- Makes a job the holder of its id. The caller saves that.
 function ids.give_to(job)
-  local own = loaded[job.id]
+  local own = ids.get(job.id)
   own.job, own.after_batch, own.last, own.first, own.ended = job.origin, job.after_batch or nil, nil, nil, nil
   own.kind = own.kind or job.fields and ids.kind_of(job)
   if context.has_key('jobs:by_id') then
     overtake_dead(job, own.kind)
   end
+end
+
+local holder_packers = {}
+
+-- The same in the usual case, where the id is unknown and no dead job has it. Gives false in any other.
+function ids.give_if_unknown(job)
+  if loaded[job.id] ~= false or job.after_batch or context.has_key('jobs:by_id') then
+    return false
+  end
+  local kind = ids.kind_of(job)
+  holder_packers[kind] = holder_packers[kind] or packer('kind', kind, 'job')
+  loaded[job.id] = holder_packers[kind](job.origin)
+  return true
 end
 
 function ids.note_death(job)
@@ -175,14 +203,26 @@ end
 function ids.release(jobs, origins)
   local names = use('columns').having(#origins, jobs.ids, origins)
   local usual_ttl, is_dead = jobs.state == 'succeeded' and use('retention').dedup_ttl or 0, jobs.state == 'dead'
-  local freed, boundaries, by_boundary = { names = {}, firsts = {} }, {}, {}
+  local freed, boundaries, by_boundary, packers = { names = {}, firsts = {} }, {}, {}, {}
   local usual_ending = jobs.state .. ' 1 ' .. context.now
+  local function boundary_for(ttl)
+    boundaries[ttl] = boundaries[ttl] or boundary_after(ttl)
+    return boundaries[ttl]
+  end
   ids.load(names)
   for i, origin in ipairs(origins) do
     local id = jobs.ids[i]
+    local own, attempts = id and ids.get(id), jobs.attempts and jobs.attempts[i]
+    local ending = attempts and table.concat({ jobs.state, attempts, context.now }, ' ') or usual_ending
+    local ttl = jobs.dedup_ttls and jobs.dedup_ttls[i] or usual_ttl
     freed.names[i] = origin
-    if id then
-      local own, attempts = loaded[id], jobs.attempts and jobs.attempts[i]
+    local boundary
+    if own and own.job == origin and own.kind and ttl == usual_ttl and not attempts
+      and not (own.since or own.earlier or own.has_successors or own.after_batch or own.cancelled_up_to) then
+      boundary = boundary_for(ttl)
+      packers[own.kind] = packers[own.kind] or packer('kind', own.kind, 'ended', ending, 'boundary', boundary, 'last')
+      loaded[id], freed.names[i] = packers[own.kind](origin), id
+    elseif own then
       local first, is_shown = leave(id, own, jobs.described or { id = id, origin = origin }, freed, is_dead)
       freed.names[i], freed.firsts[i] = is_shown and id or origin, first
       if first then
@@ -191,17 +231,17 @@ function ids.release(jobs, origins)
           jobs.short_outcomes[i] = use('outcome').with_first(jobs.short_outcomes[i], first)
         end
       end
-      if own.last == origin then
-        own.ended = attempts and table.concat({ jobs.state, attempts, context.now }, ' ') or usual_ending
-      end
       -- The id's last job decides for how long it stays taken.
-      local ttl = own.last == origin and (jobs.dedup_ttls and jobs.dedup_ttls[i] or usual_ttl) or 0
-      boundaries[ttl] = boundaries[ttl] or boundary_after(ttl)
-      if own.last == origin or not own.boundary or before(own.boundary, boundaries[ttl]) then
-        own.boundary = boundaries[ttl]
+      if own.last == origin then
+        own.ended, own.boundary = ending, boundary_for(ttl)
+      elseif not own.boundary or before(own.boundary, boundary_for(0)) then
+        own.boundary = boundary_for(0)
       end
-      by_boundary[own.boundary] = by_boundary[own.boundary] or {}
-      table.insert(by_boundary[own.boundary], id)
+      boundary = own.boundary
+    end
+    if boundary then
+      local same = by_boundary[boundary] or {}
+      by_boundary[boundary], same[#same + 1] = same, id
     end
   end
   ids.save(names)
@@ -213,7 +253,7 @@ end
 
 function ids.forget_ending(id, origin)
   if ids.get(id).last == origin then
-    loaded[id].ended = nil
+    ids.get(id).ended = nil
     ids.save({ id })
   end
 end
@@ -223,7 +263,7 @@ function ids.forget(names, time)
   ids.load(names)
   local free = {}
   for _, id in ipairs(names) do
-    local own = loaded[id]
+    local own = ids.get(id)
     local latest = math.max(entry_id.time(own.boundary or '0'), entry_id.time(own.cancelled_up_to or '0'))
     if not ids.is_unfinished(own) and latest <= time then
       free[#free + 1], loaded[id] = id, {}

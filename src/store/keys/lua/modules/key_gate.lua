@@ -18,9 +18,13 @@ function key_gate.open(jobs)
   keys, names, held = {}, {}, {}
   for _, job in ipairs(jobs) do
     if job.key and not keys[job.key] then
-      keys[job.key], names[#names + 1] = {}, job.key
-      scores[#scores + 1], scores[#scores + 2] = '0', job.key
+      keys[job.key], names[#names + 1] = { slots = false, is_new = false }, job.key
     end
+  end
+  -- Redis searches a small sorted set from its start, so the members come last first.
+  table.sort(names)
+  for i = 1, #names do
+    scores[2 * i - 1], scores[2 * i] = '0', names[#names + 1 - i]
   end
   if names[1] and redis.call('ZADD', key_line.INDEX, 'NX', unpack(scores)) == #names then
     for _, key in pairs(keys) do
@@ -78,8 +82,14 @@ end
 
 -- Gives whether the job may stay in the stream. Its key is charged only if it `is_starting`.
 function key_gate.pass(job, is_starting)
+  local key = keys[job.key]
   if #job.fields > MAX_VALUES then
-    keys[job.key].has_changed = true
+    key.has_changed = true
+    return true
+  elseif key.is_new and key.slots == 0 and not (queue.gates_keys or job.replaces)
+    and redis.pcall('ZADD', key_line.PREFIX .. job.key, '0', SLOT .. job.origin) == 1 then
+    -- The usual case: it is its key's only job.
+    key.slots = 1
     return true
   end
   local succeeded, result = use('isolate').try(take_turn, job, is_starting)

@@ -95,10 +95,14 @@ end
 -- For jobs that end or are set aside. The lists describe the same jobs, and the last may be nil.
 function key_limit.release(names, origins, keep_places)
   local distinct, lines, is_listed = {}, {}, {}
-  for i, name in ipairs(names) do
-    isolate.or_warn(origins[i], 'free its key', leave, name, origins[i], keep_places and keep_places[i])
+  for i = 1, #names do
+    local name, line, keeps_place = names[i], key_line.PREFIX .. names[i], keep_places and keep_places[i]
+    if keeps_place or redis.pcall('ZREM', line, SLOT .. origins[i]) ~= 1 then
+      isolate.or_warn(origins[i], 'free its key', leave, name, origins[i], keeps_place)
+    end
     if not is_listed[name] then
-      distinct[#distinct + 1], lines[#lines + 1], is_listed[name] = name, key_line.PREFIX .. name, true
+      local size = #lines + 1
+      distinct[size], lines[size], is_listed[name] = name, line, true
     end
   end
   if call('EXISTS', unpack(lines)) == 0 then

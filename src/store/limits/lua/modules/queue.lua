@@ -21,8 +21,7 @@ local declared, overrides, paused, keep = unpack(redis.call('HMGET', context.con
   'keep'))
 local hold_until, cleared_until, epoch, controls, keys_throttled_until, handlers, direct, admitted, unlogged = unpack(
   redis.call('HMGET', context.runtime, 'hold_until', 'cleared_until', 'epoch:' .. (context.input.consumer or ''),
-    'controls',
-    'keys_throttled_until', 'throttled_handlers', 'direct', 'admitted', 'unlogged'))
+    'controls', 'keys_throttled_until', 'throttled_handlers', 'direct', 'admitted', 'unlogged'))
 
 -- The limits that apply: those of job/limits.rs, each absent or false if there is none.
 local limits = declared and declared ~= '{}' and cjson.decode(declared) or {}
@@ -48,10 +47,12 @@ local gates_keys = (limits.per_key_rate or limits.hold == 'key' or controls) and
 hold_until, cleared_until = tonumber(hold_until) or 0, tonumber(cleared_until) or 0
 
 local throttled_handlers
-for handler, time in pairs(handlers and cmsgpack.unpack(handlers) or {}) do
-  if time > context.now then
-    throttled_handlers = throttled_handlers or {}
-    throttled_handlers[handler] = time
+if handlers then
+  for handler, time in pairs(cmsgpack.unpack(handlers)) do
+    if time > context.now then
+      throttled_handlers = throttled_handlers or {}
+      throttled_handlers[handler] = time
+    end
   end
 end
 
@@ -73,7 +74,6 @@ return {
   unlogged = tonumber(unlogged),
   -- Whether anything at all may stand between a job and a free slot.
   is_restricted = (limits.limit or limits.rate or limits.per_key or limits.breaker or limits.shared or gates_keys
-    or paused
-    or hold_until > context.now or cleared_until > context.now or context.input.expects_limits and not declared)
-      and true,
+    or paused or hold_until > context.now or cleared_until > context.now
+    or context.input.expects_limits and not declared) and true,
 }

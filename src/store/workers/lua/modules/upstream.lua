@@ -30,8 +30,9 @@ function upstream.has_run(settled, i, job)
 end
 
 function upstream.count_successes(settled)
-  local keys, origins, has_any_run = settled.keys or {}, settled.origins or {}, false
-  for i, entry in ipairs(settled.entries) do
+  local keys, origins = settled.keys or {}, settled.origins or {}
+  local has_any_run = not (settled.unstarted or settled.refunds or tracks_keys)
+  for i, entry in ipairs(has_any_run and {} or settled.entries) do
     if upstream.has_run(settled, i, keys[i] and { key = keys[i], origin = origins[i] or entry }) then
       has_any_run = true
       tell_key(tracks_keys and keys[i], 'forget')
