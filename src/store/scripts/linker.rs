@@ -44,7 +44,8 @@ pub(crate) fn link(flags: &str, main: &str) -> String {
             unread.extend(imports(source));
         }
     }
-    let (names, sources): (Vec<_>, Vec<_>) = needed.into_iter().unzip();
+    let (names, sources): (Vec<_>, Vec<_>) =
+        needed.into_iter().map(|(name, source)| (name, with_room(name, source))).unzip();
     let body = format!(
         "{}end\nlocal loaded = {{ {} }}",
         branches(&sources, 1),
@@ -72,9 +73,17 @@ end
     with_numbers(&script, &names)
 }
 
+/// A table that grows is copied each time, so a module's own starts with room for its functions.
+fn with_room(name: &str, source: &str) -> String {
+    let functions = source.matches(&format!("\nfunction {name}.")).count();
+    let room: String = (0..functions).map(|slot| format!(" _{slot} = nil,")).collect();
+    let start = format!("\nlocal {name} = {{");
+    source.replacen(&start, &format!("{start}{room}"), 1)
+}
+
 /// Lua would make a function for each module on every call, so they are branches of one, which finds a
 /// module by halving. `first` is the number of the first.
-fn branches(sources: &[&str], first: usize) -> String {
+fn branches(sources: &[String], first: usize) -> String {
     if sources.len() < 2 {
         return sources.concat();
     }

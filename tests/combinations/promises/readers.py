@@ -21,8 +21,18 @@ def meant_by(history, call):
     return [
         entry
         for entry in named
-        if not newest or not entry.precedes(newest[0]) or len(entry.lives) > 1
+        if not newest
+        or not entry.precedes(newest[0])
+        or len(entry.lives) > 1
+        or outlives(entry, newest[0])
     ]
+
+
+def outlives(entry, replacement):
+    """A replacement that ends before it has taken over leaves the id to the earlier job."""
+    ends = [life.finished for life in replacement.lives if life.is_own]
+    is_unrun = replacement.replaces and not replacement.runs
+    return is_unrun and any(x.finished >= end for x in entry.lives for end in ends)
 
 
 def with_stand_ins(entries):

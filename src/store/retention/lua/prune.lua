@@ -82,7 +82,12 @@ local function sweep()
   note(context.has_key('waiters') and use('waiters').sweep())
 end
 
-keep.save()
+-- Nothing is saved if all are the defaults, so most queues have nothing to read.
+if keep.is_usual then
+  call('HDEL', context.config, 'keep')
+else
+  call('HSET', context.config, 'keep', cjson.encode(keep))
+end
 prune_dead()
 if context.has_key('expiries') then
   prune_results()

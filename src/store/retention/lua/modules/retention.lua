@@ -8,32 +8,30 @@
 local context, stored = use('context'), use('queue').keep
 local input = context.input
 
-local DEFAULTS = { result_ttl = 3600000, dedup_ttl = 3600000, dead_ttl = 2592000000, max_results = 1000000,
-  max_history = 33554432, output_memory = 1073741824 }
-
 local own, saved = input.keep or {}, stored and cjson.decode(stored) or {}
 local is_worker = input.consumer or input.for_worker
+local keep_payloads = is_worker and own.keep_payloads or not is_worker and saved.keep_payloads or nil
+local is_usual = not keep_payloads
 
-local retention = { keep_payloads = is_worker and own.keep_payloads or not is_worker and saved.keep_payloads }
-for name, default in pairs(DEFAULTS) do
+local function setting(name, default)
+  local value
   if is_worker then
-    retention[name] = own[name] or math.max(saved[name] or 0, default)
+    value = own[name] or saved[name] and math.max(saved[name], default) or default
   else
-    retention[name] = math.max(own[name] or 0, saved[name] or own[name] or default)
+    value = math.max(own[name] or 0, saved[name] or own[name] or default)
   end
+  is_usual = is_usual and value == default
+  return value
 end
 
--- Nothing is saved if all are the defaults, so most queues have nothing to read.
-function retention.save()
-  local values, is_changed = { keep_payloads = retention.keep_payloads or nil }, retention.keep_payloads
-  for name, default in pairs(DEFAULTS) do
-    values[name], is_changed = retention[name], is_changed or retention[name] ~= default
-  end
-  if is_changed then
-    redis.call('HSET', context.config, 'keep', cjson.encode(values))
-  else
-    redis.call('HDEL', context.config, 'keep')
-  end
-end
-
-return retention
+return {
+  result_ttl = setting('result_ttl', 3600000),
+  dedup_ttl = setting('dedup_ttl', 3600000),
+  dead_ttl = setting('dead_ttl', 2592000000),
+  max_results = setting('max_results', 1000000),
+  max_history = setting('max_history', 33554432),
+  output_memory = setting('output_memory', 1073741824),
+  keep_payloads = keep_payloads,
+  -- Whether all of those are the defaults.
+  is_usual = is_usual or nil,
+}

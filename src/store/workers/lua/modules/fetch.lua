@@ -7,7 +7,7 @@ local context, group = use('context'), use('group')
 local call, input, STREAM, GROUP = redis.call, context.input, context.stream, context.group
 
 -- `jobs` has {entry, fields, deliveries, group} for each. A new entry has only the first two.
-local fetch = { jobs = {}, bytes = 0 }
+local fetch = { jobs = {}, bytes = 0, last_read = nil, found_rooms_empty = nil }
 local taken = fetch.jobs
 
 -- Entries that admission may set aside in one call.
