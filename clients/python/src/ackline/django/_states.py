@@ -58,7 +58,7 @@ def _is_in_stream(redis: Any, stream: str, record: dict[str, Any]) -> bool:
 
 
 def _read_entry_id(redis: Any, key: str, field: str, member: str) -> str | None:
-    """Read one member of a flat MessagePack map, in which a short string follows a byte that has its length."""
+    """Read one member of a flat MessagePack map, in which a string follows one or two bytes that have its length."""
     packed = redis.execute_command("HGET", key, field, **{NEVER_DECODE: True}) or b""
-    found = re.search(bytes([0xA0 + len(member)]) + member.encode() + rb"[\xa0-\xbf](\d+-\d+)", packed)
+    found = re.search(bytes([0xA0 + len(member)]) + member.encode() + rb"(?:[\xa0-\xbf]|\xd9.)(\d+-\d+)", packed)
     return found[1].decode() if found else None
