@@ -15,6 +15,20 @@ async fn has_read_directly(rig: &Rig) -> bool {
 #[tokio::test]
 async fn among_plain_jobs_the_first_of_an_id_runs_and_a_callback_waits_for_its_batch() {
     let rig = Rig::start().await;
+    let answer = async |context: Context| {
+        Ok(context
+            .finished_batch()
+            .map_or(context.payload().to_vec(), |batch| batch.1.succeeded.to_string().into()))
+    };
+    let start = || {
+        rig.embed(Handlers::new().catch_all(Handler::raw(answer)), |worker| worker.concurrency(20))
+    };
+    // Any hand-back ends the leave to read directly, so it is checked while there is only one worker.
+    rig.xadd_numbered(1000).await;
+    start();
+    rig.drained().await;
+    assert!(has_read_directly(&rig).await);
+    rig.admin.pause(QUEUE).await.unwrap();
     let mut callbacks = Vec::new();
     for round in 0..4 {
         rig.xadd_numbered(3000).await;
@@ -26,20 +40,14 @@ async fn among_plain_jobs_the_first_of_an_id_runs_and_a_callback_waits_for_its_b
         callbacks.push(rig.xadd(&[("after_batch", &batch)]).await);
     }
     rig.xadd_numbered(3000).await;
-    let answer = async |context: Context| {
-        Ok(context
-            .finished_batch()
-            .map_or(context.payload().to_vec(), |batch| batch.1.succeeded.to_string().into()))
-    };
-    for _ in 0..3 {
-        rig.embed(Handlers::new().catch_all(Handler::raw(answer)), |worker| worker.concurrency(20));
-    }
+    start();
+    start();
+    rig.admin.resume(QUEUE).await.unwrap();
     rig.audit_first_attempts().await;
     for (round, callback) in callbacks.iter().enumerate() {
         assert_eq!(rig.success(&format!("id{round}"), 1).await, 0);
         assert_eq!(rig.success(callback, 1).await, 30);
     }
-    assert!(has_read_directly(&rig).await);
     assert_eq!((rig.total("duplicates").await, rig.total("reclaimed").await), (4 * 29, 0));
 }
 
