@@ -18,7 +18,7 @@ script!(WAIT, "allow-oom", "wait");
 pub(crate) enum Standing {
     Ended(Box<Outcome>),
     /// With its origin, which is the ticket of a wait.
-    Unfinished(EntryId, Status),
+    Unfinished(EntryId, #[cfg_attr(not(feature = "cli"), expect(dead_code))] Status),
     /// No job has had the id, which is the ticket of a wait.
     Unknown,
     /// Nothing is left of it, or a later job has had its id.

@@ -14,7 +14,7 @@ local finish = {}
 
 local NONE = {}
 
--- Gives when the results expire, if there are any. `freed` is what ids.release gave.
+-- Gives when the results expire, if there are any. `freed` is what free_ids.lua gave.
 local function publish(jobs, ids, origins, freed, has_traces)
   if context.input.memory_full then
     use('memory').economise(jobs, #ids)
@@ -113,7 +113,7 @@ function finish.all(jobs)
     -- First, since a full Redis drops outputs from the results.
     use('reports').send(jobs.state, jobs.parents, origins, jobs.outcomes)
   end
-  local freed = jobs.ids and use('ids').release(jobs, origins) or NONE
+  local freed = jobs.ids and use('free_ids')(jobs, origins) or NONE
   local expiry = jobs.outcomes and publish(jobs, ids, origins, freed, has_traces)
   if (jobs.records or use('retention').keep_payloads or has_traces and context.has_key('notes')) and not is_dead then
     use('isolate').or_warn(ids[1], 'keep its history', use('archive').add, jobs, freed.names or ids, origins, expiry)
