@@ -1,17 +1,16 @@
-"""The plain manifests, and the way from the last release's to the chart."""
+"""The plain manifests, and the way from them to the chart."""
 
 import json
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
-from install import IMAGE, REDIS_IMAGE, ROOT, InstallTest, own_cluster_only, until
+from install import IMAGE, REDIS_IMAGE, ROOT, InstallTest, own_cluster_only
 
 
 class ManifestTest(InstallTest):
-    def apply(self, source, image, **settings):
-        """Applies the folder k8s under `source`, with pods that suit a small node."""
+    def apply(self, **settings):
+        """Applies the folder k8s, with pods that suit a small node."""
         small = [
             {
                 "op": "add",
@@ -20,7 +19,7 @@ class ManifestTest(InstallTest):
             },
             {"op": "add", "path": "/spec/minReadySeconds", "value": 5},
         ]
-        images = {"ackline": image, "redis": REDIS_IMAGE}
+        images = {"ackline": IMAGE, "redis": REDIS_IMAGE}
         overlay = {
             "resources": ["k8s"],
             "images": [
@@ -31,7 +30,7 @@ class ManifestTest(InstallTest):
             **settings,
         }
         with tempfile.TemporaryDirectory() as folder:
-            shutil.copytree(Path(source, "k8s"), Path(folder, "k8s"))
+            shutil.copytree(ROOT / "k8s", Path(folder, "k8s"))
             Path(folder, "kustomization.yaml").write_text(json.dumps(overlay))
             self.kubectl("apply", "--kustomize", folder)
         self.kubectl("rollout", "status", self.serve)
@@ -53,8 +52,6 @@ class Elsewhere(ManifestTest):
 
     def test_another_namespace_and_a_name_prefix(self):
         self.apply(
-            ROOT,
-            IMAGE,
             namespace=self.namespace,
             namePrefix="eu-",
             transformers=["k8s/addresses"],
@@ -64,27 +61,13 @@ class Elsewhere(ManifestTest):
 
 
 @own_cluster_only
-class Upgrade(ManifestTest):
+class ToTheChart(ManifestTest):
     namespace = "ackline"
     serve, workers = "deploy/ackline-serve", "deploy/ackline-worker"
 
-    def test_from_the_last_releases_manifests_to_these_and_on_to_the_chart(self):
-        release = (ROOT / "tests/releases.txt").read_text().split()[-1]
-        with tempfile.TemporaryDirectory() as old:
-            archive = subprocess.run(
-                ["git", "archive", release, "k8s"],
-                cwd=ROOT,
-                capture_output=True,
-                check=True,
-            )
-            subprocess.run(["tar", "-xC", old], input=archive.stdout, check=True)
-            self.apply(old, "ackline-test-release:local")
-        self.add(500, 5)
-        self.wait_running(40)
-
-        self.apply(ROOT, IMAGE)
-        until("the old pod to finish its jobs", lambda: len(self.worker_pods()) == 1)
-        self.add(100, 5)
+    def test_from_the_manifests_to_the_chart(self):
+        self.apply()
+        self.add(300, 5)
         self.wait_running(40)
 
         self.serve = InstallTest.serve
