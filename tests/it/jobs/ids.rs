@@ -235,3 +235,19 @@ async fn a_follow_up_can_have_the_id_that_its_parent_frees() {
     rig.wait_total("succeeded", 3).await;
     assert_eq!(rig.success("x", 1).await, 3);
 }
+
+#[tokio::test]
+async fn the_last_cancelled_replacement_is_the_ids_outcome_while_an_older_job_runs() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("--concurrency 2", GATED);
+    rig.xadd(&[("id", "x")]).await;
+    rig.wait_running(1).await;
+    let replacement = ["id", "x", "ackline.replace", "true"];
+    let held: String = rig.redis(("XADD", STREAM, "*", &replacement)).await;
+    until("it to be held", async || rig.counts().await.held == 1).await;
+    rig.run(&format!("job cancel q {held}")).await.ok();
+    rig.run("queue pause q").await.ok();
+    let unread: String = rig.redis(("XADD", STREAM, "*", &replacement)).await;
+    rig.run(&format!("job cancel q {unread}")).await.ok();
+    assert_has(rig.result("x").await.unwrap(), &format!(r#""entry_id":"{unread}""#));
+}

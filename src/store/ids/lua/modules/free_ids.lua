@@ -21,7 +21,7 @@ local function leave(id, own, job, freed, is_dead)
   if own.has_successors and use('id_index').remove(id, 'successor', origin) then
     own.has_successors = use('id_index').last(id, 'successor') and true or nil
     -- One that dies before it has taken over is not valid, and replaces nothing.
-    if ids.is_unfinished(own) or is_dead and own.last then
+    if own.job or own.has_successors or is_dead and own.last then
       return nil, false
     elseif is_dead then
       own.job = origin

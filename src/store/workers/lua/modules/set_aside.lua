@@ -102,7 +102,10 @@ function set_aside.finish(settled, report)
     local job = found or { entry = id, origin = value_of(settled, 'origins', i) or id, fields = {},
       id = settled.ids[i] }
     job.clears_checkpoint, job.keeps_place = value_of(settled, 'clears_checkpoints', i), limits.ordered
-    if not (upstream.has_run(settled, i, job) and found and upstream.is_excused(settled, i, job, report)) then
+    local has_run = upstream.has_run(settled, i, job)
+    if settled.state == 'expired' and use('requests').is_cancelled(job.origin) then
+      obey(job, has_run)
+    elseif not (has_run and found and upstream.is_excused(settled, i, job, report)) then
       endings.finish(job, {
         state = settled.state, ttl = settled.ttl, outcome = settled.outcomes[i], record = settled.records[i],
         attempts = value_of(settled, 'attempts', i) or 1, payload = value_of(settled, 'payloads', i),
