@@ -230,6 +230,11 @@ async fn open_connections_log_in_again_when_the_token_file_changes() {
     let id = rig.xadd(&[("payload", "1")]).await;
     rig.wait_lines("runs", 1).await;
     until("it to wait for more", async || rig.statistic("blocked_clients:").await == 1).await;
+    // Exchanges, heartbeats, services and the wait each open their own, when they first need it.
+    until("all its connections", async || {
+        rig.redis::<String>(&["CLIENT", "LIST"]).await.matches(" user=jobs ").count() == 4
+    })
+    .await;
     rig.redis::<()>(&["CONFIG", "RESETSTAT"]).await;
     add_token("second").await;
     until("its loops to log in", async || rig.calls("auth").await >= 3).await;

@@ -119,7 +119,7 @@ function children.abandon(origin)
     cursor, count = page[1], count + #slots
   until cursor == '0' or count >= 1000 or context.bytes > context.max_bytes
   for queue, origins in pairs(unfinished) do
-    post_cancels(queue, origins, call('HEXISTS', journal.key(STREAM, origin), 'succeeded') == 0)
+    post_cancels(queue, origins, call('HGET', journal.key(STREAM, origin), 'ended') ~= 'succeeded')
   end
   return call('EXISTS', key) == 0
 end

@@ -1,7 +1,7 @@
 -- What a workflow has done so far. job/journal.rs describes the fields.
 --
 --   journal:ORIGIN    hash of its steps, its signals and the tallies of its children; `bytes`, the size of
---                     both hashes; `begun`, once a run has written to it; and `succeeded`, while it is erased
+--                     both hashes; `begun`, once a run has written to it; and `ended`, while it is erased
 --   children:ORIGIN   hash of its children (children.lua)
 --
 -- A child can end on another queue, so these functions take the stream of the workflow's queue.

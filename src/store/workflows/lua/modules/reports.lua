@@ -67,9 +67,10 @@ function reports.apply(stream, report)
   end
 end
 
--- A journal without a size is being deleted or migrated, and only its own queue can tell which.
+-- A journal without a size has ended, or its queue has yet to be migrated.
 local function apply_if_open(stream, report)
-  if not journal.bytes(stream, report.parent) and call('EXISTS', journal.key(stream, report.parent)) == 1 then
+  local key = journal.key(stream, report.parent)
+  if not journal.bytes(stream, report.parent) and call('EXISTS', key) == 1 and call('HEXISTS', key, 'ended') == 0 then
     error({ err = 'the journal is not open' })
   end
   reports.apply(stream, report)

@@ -40,9 +40,7 @@ function workflow.discard(origin, has_succeeded)
   call('ZREM', use('timers').KEY, 'children:' .. origin, 'check:' .. origin)
   use('isolate').or_warn(origin, 'delete its journal', function()
     call('HDEL', journal.key(context.stream, origin), 'bytes')
-    if has_succeeded then
-      call('HSET', journal.key(context.stream, origin), 'succeeded', '')
-    end
+    call('HSET', journal.key(context.stream, origin), 'ended', has_succeeded and 'succeeded' or 'called off')
     workflow.erase(origin)
   end)
 end
