@@ -84,7 +84,8 @@ def no_job_is_wrongly_dropped(history):
         elif owner.precedes(entry):
             if not (may_be_duplicate and owner in holders):
                 yield f"{entry} was dropped as a duplicate of {owner}"
-        elif not (owner.replaces and owner.is_sound):
+        # A cancel by id gives all of the id's jobs one outcome, before anyone has checked the last.
+        elif not (owner.replaces and (owner.is_sound or life.state == "cancelled")):
             yield f"{entry} was superseded by {owner}, which replaces nothing"
         elif not (may_be_duplicate and holders):
             if "after_batch" in entry.fields:
