@@ -251,3 +251,17 @@ async fn the_last_cancelled_replacement_is_the_ids_outcome_while_an_older_job_ru
     rig.run(&format!("job cancel q {unread}")).await.ok();
     assert_has(rig.result("x").await.unwrap(), &format!(r#""entry_id":"{unread}""#));
 }
+
+#[tokio::test]
+async fn a_job_that_ends_before_an_invalid_replacement_is_checked_keeps_the_ids_outcome() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("--concurrency 1", GATED);
+    rig.xadd(&[("id", "x")]).await;
+    rig.wait_running(1).await;
+    let invalid = ["id", "x", "ackline.replace", "true", "delay", "soon"];
+    let entry: String = rig.redis(("XADD", STREAM, "*", &invalid)).await;
+    rig.run("job show q x").await.ok();
+    rig.write("go", "");
+    assert_has(rig.death(&entry).await, "invalid job");
+    assert_has(rig.result("x").await.unwrap(), r#""state":"succeeded""#);
+}

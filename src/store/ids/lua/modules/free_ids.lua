@@ -14,6 +14,16 @@ local function boundary_after(ttl)
   return later and later[1] or boundary
 end
 
+-- The id's last outcome was kept under its origin if a successor was there, and none is left now.
+local function show_last(id, own)
+  local start = use('results').PREFIX
+  local outcome = own.since and call('GET', start .. own.last)
+  if outcome then
+    call('SET', start .. id, outcome, 'PXAT', call('PEXPIRETIME', start .. own.last))
+  end
+  own.since = nil
+end
+
 -- Takes a job that ends out of its id's map. Gives the first entry that it stands for, and whether its outcome
 -- is the id's. That of a job which has a successor is not, or whoever waits for the later would get it.
 local function leave(id, own, job, freed, is_dead)
@@ -21,7 +31,10 @@ local function leave(id, own, job, freed, is_dead)
   if own.has_successors and use('id_index').remove(id, 'successor', origin) then
     own.has_successors = use('id_index').last(id, 'successor') and true or nil
     -- One that dies before it has taken over is not valid, and replaces nothing.
-    if own.job or own.has_successors or is_dead and own.last then
+    if own.job or own.has_successors then
+      return nil, false
+    elseif is_dead and own.last then
+      show_last(id, own)
       return nil, false
     elseif is_dead then
       own.job = origin
