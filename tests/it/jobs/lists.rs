@@ -28,7 +28,9 @@ async fn each_state_lists_just_its_own_job_and_a_bad_cursor_or_filter_is_refused
     assert_eq!((counts.scheduled, counts.retrying, counts.unfinished()), (1, 1, 5));
     for state in STATES {
         let page = rig.admin.jobs(QUEUE, state, &Filter::new(), None, 1).await.unwrap();
-        assert_eq!((page.items.len(), &page.items[0].id, page.next), (1, &id_of(state), None));
+        assert_eq!((page.items.len(), &page.items[0].id), (1, &id_of(state)));
+        // Finished states share an index, so a full page can be followed by an empty one.
+        assert_eq!(all_ids(&rig, state, &Filter::new(), 1).await, [id_of(state)]);
         assert_eq!(
             all_ids(&rig, state, &Filter::new().job_type(MARKUP).key(MARKUP), 5).await,
             [id_of(state)]
