@@ -58,9 +58,7 @@ impl Client {
         queue: &str,
         job: impl Into<NewJob>,
     ) -> Result<()> {
-        let (stream, fields) =
-            (self.store.keys.stream(&Queue::new(queue)?), self.check(job.into())?);
-        pipeline.cmd("XADD").arg(stream).arg("*").arg(fields);
+        self.store.append_xadd(pipeline, &Queue::new(queue)?, self.check(job.into())?);
         Ok(())
     }
 }

@@ -111,6 +111,16 @@ fn common_names(jobs: &[Vec<Field>]) -> Option<Vec<&str>> {
 }
 
 impl Store {
+    /// For a pipeline that the application sends itself.
+    pub fn append_xadd(
+        &self,
+        pipeline: &mut redis::Pipeline,
+        queue: &Queue,
+        fields: impl redis::ToRedisArgs,
+    ) {
+        pipeline.cmd("XADD").arg(self.keys.stream(queue)).arg("*").arg(fields);
+    }
+
     /// Adds `jobs` exactly once, even if replies are lost. It stops at the first whose id is in conflict.
     pub async fn enqueue(
         &self,

@@ -49,7 +49,7 @@ local function accept(job)
     use('endings').finish(job, { state = 'dead', reason = fault })
     job.is_gone = true
   elseif job.was_cancelled then
-    use('endings').finish(job, { state = 'cancelled', reason = 'cancelled by an operator' })
+    use('endings').finish(job, use('requests').cancellation(job))
     job.is_gone = true
   elseif job.expires_in then
     use('timers').watch_expiry(job)
