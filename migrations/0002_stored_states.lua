@@ -115,8 +115,7 @@ end
 local function each_field(visit)
   return function(key)
     for _, field in ipairs(call('HRANDFIELD', key, PORTION)) do
-      if bytes < MAX_BYTES then
-        visit(field, call('HGET', key, field))
+      if bytes < MAX_BYTES and visit(field, call('HGET', key, field)) ~= 'again' then
         call('HDEL', key, field)
       end
     end
@@ -414,18 +413,37 @@ local function move_messages(key)
   end
 end
 
+-- Signals move to the job's inbox, also those that waits have taken, since its next run takes them again.
 local function move_journal(origin, size)
-  local key = P .. 'journal:' .. origin
-  local has_begun = call('HLEN', key) > 200 or (get(JOBS, origin) or {}).state == 'suspended'
-  for _, field in ipairs(not has_begun and call('HRANDFIELD', key, 200) or {}) do
-    has_begun = has_begun or not (string.find(field, '^signals?:') or string.find(field, '^from:'))
-  end
-  if (get(JOBS, origin) or {}).is_overtaken then
+  local key, cursor = P .. 'journal:' .. origin, '0'
+  repeat
+    local page = call('HSCAN', key, cursor, 'COUNT', 20)
+    for i = 1, #page[2], 2 do
+      local field, value = page[2][i], page[2][i + 1]
+      local kind, name, count = string.match(field, '^(%a+):([^\t]*)\t?(%d*)$')
+      if kind == 'signal' then
+        local member = name .. '\t' .. sortable('0-0') .. sortable('0-' .. count) .. '\t' .. value
+        call('HINCRBY', P .. 'received:' .. origin, 'bytes', #member * call('ZADD', P .. 'inbox:' .. origin, 0, member))
+      elseif kind == 'from' then
+        call('HSET', P .. 'received:' .. origin, '\t' .. name, name)
+      end
+      if kind == 'signal' or kind == 'from' or kind == 'signals' then
+        bytes = bytes + #value + 200 * call('HDEL', key, field)
+        if bytes >= MAX_BYTES then
+          return 'again'
+        end
+      end
+    end
+    cursor, bytes = page[1], bytes + 50 * #page[2]
+  until cursor == '0'
+  local own = get(JOBS, origin) or {}
+  local has_begun = call('EXISTS', key) == 1 or own.state == 'suspended'
+  if own.is_overtaken then
+    call('DEL', P .. 'inbox:' .. origin, P .. 'received:' .. origin)
     return call('ZADD', TIMERS, NOW, 'erase:' .. origin)
   end
-  change_job(origin, { has_journal = true })
-  call_with(has_begun and { 'begun', '' } or {}, 'HSET', key)
-  call('HSET', key, 'bytes', size)
+  change_job(origin, { has_journal = has_begun or nil, has_inbox = call('EXISTS', P .. 'inbox:' .. origin) == 1 or nil })
+  call_with(has_begun and { 'bytes', size } or {}, 'HSET', key)
 end
 
 local function nothing() end

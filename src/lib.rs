@@ -36,6 +36,9 @@ mod store;
 
 mod handler;
 
+#[cfg(any(feature = "cli", feature = "testing"))]
+mod kit;
+
 mod client;
 
 mod admin;
@@ -68,7 +71,9 @@ pub use admin::{
 };
 pub use client::Client;
 pub use error::{Error, ErrorKind, Result};
-pub use handler::{Context, Handler, Handlers, Next, StatefulHandlers, Workflow};
+pub use handler::{
+    Context, First, Handler, Handlers, Next, Retries, StatefulHandlers, Winner, Workflow,
+};
 pub use job::filter::Filter;
 pub use job::key_record::{KeyRecord, RecordSummary};
 pub use job::limits::{Breaker, Hold, Limits, Override, SharedLimit};

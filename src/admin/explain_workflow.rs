@@ -31,6 +31,13 @@ fn wait(step: &StepInfo) -> Option<(Reason, String)> {
         (StepKind::Signal, ..) if step.state == StepState::Waiting => {
             (Reason::Signal, format!("It waits for the signal {name:?}{until}."))
         }
+        (StepKind::First, ..) if step.state == StepState::Waiting => (
+            Reason::Signal,
+            format!("It waits in {name:?} for the first of several things{until}."),
+        ),
+        (StepKind::Step, ..) if step.state == StepState::Retrying => {
+            (Reason::Sleep, format!("Step {name:?} has failed, and waits for its retry{until}."))
+        }
         (_, Some(ChildInfo { queue, id: Some(id), .. }), _) if step.waits_for_retry => {
             let text =
                 format!("Step {name:?} is dead, and waits for `ackline dead retry {queue} {id}`.");

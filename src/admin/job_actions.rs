@@ -5,11 +5,11 @@ use super::jobs::unknown_job;
 use crate::client::{Client, check_id};
 use crate::error::{Error, Result};
 use crate::job::entry::{DEDUP_TTL, LARGEST_VALUE};
-use crate::job::journal::{PARENT, RESUMED};
 use crate::job::name::Queue;
 use crate::job::new::NewJob;
 use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 use crate::job::state::State;
+use crate::job::workflow::{PARENT, RESUMED};
 use crate::store::jobs::control::Cancellation;
 use crate::store::jobs::dead::Skipped;
 use crate::store::jobs::enqueue::Enqueued;
@@ -46,8 +46,22 @@ impl Admin {
     /// Enqueues a signal, unless its job is known to have ended for good.
     #[cfg(feature = "cli")]
     pub(crate) async fn signal(&self, queue: &str, signal: NewJob) -> Result<Enqueued> {
-        let id = String::from_utf8_lossy(signal.field(crate::job::signal::JOB).unwrap_or_default());
-        if let Some(Found::Ended(outcome, _)) = self.find(&Queue::new(queue)?, &id).await? {
+        use crate::job::signal::{JOB, NAME};
+        let text =
+            |name| String::from_utf8_lossy(signal.field(name).unwrap_or_default()).into_owned();
+        let (own_queue, [id, name, own_id]) = (Queue::new(queue)?, [JOB, NAME, "id"].map(text));
+        if !own_id.is_empty()
+            && let Some(entry_id) =
+                self.store.signal_sent(&own_queue, [&id, &name, &own_id]).await?
+        {
+            return Ok(Enqueued {
+                id: entry_id.clone(),
+                entry_id,
+                duplicate: true,
+                durability: None,
+            });
+        }
+        if let Some(Found::Ended(outcome, _)) = self.find(&own_queue, &id).await? {
             return Err(Error::conflict(format!(
                 "job {id} has already ended as {}",
                 outcome.state

@@ -20,6 +20,7 @@ mod schedules;
 mod server_checks;
 mod workers;
 mod workflow_info;
+mod workflow_steps;
 mod workflows;
 
 use serde::Serialize;

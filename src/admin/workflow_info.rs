@@ -30,8 +30,18 @@ pub struct StepInfo {
     pub after: Vec<String>,
     /// Whether the workflow waits for a retry if one of its jobs is dead.
     pub waits_for_retry: bool,
-    /// When its sleep ends or its wait times out, in RFC 3339.
+    /// When its sleep ends, its wait times out or it is tried again, in RFC 3339.
     pub due_at: Option<String>,
+    /// When it began, in RFC 3339.
+    pub started_at: Option<String>,
+    /// How long it took, once it has ended.
+    pub duration_ms: Option<u64>,
+    /// How often it has run, if it has retried by itself.
+    pub attempts: Option<u64>,
+    /// Why its code has failed.
+    pub error: Option<String>,
+    /// For a wait for the first of several things, the name of the one that came.
+    pub winner: Option<String>,
     /// How many jobs it has.
     pub size: usize,
     /// How many of them have ended.
@@ -52,11 +62,26 @@ impl StepInfo {
         live.map_or(self.state.to_string(), |state| state.to_string())
     }
 
+    /// How long it took, what has won, and why it has failed.
+    pub(crate) fn remarks(&self) -> impl Iterator<Item = String> {
+        let took = |ms| {
+            format!("took {}", crate::format::time::show(std::time::Duration::from_millis(ms)))
+        };
+        let remarks = [
+            self.winner.as_ref().map(|name| format!("won by {name}")),
+            self.duration_ms.map(took),
+            self.attempts.map(|count| format!("attempts: {count}")),
+            self.error.clone(),
+        ];
+        remarks.into_iter().flatten()
+    }
+
     /// The usual kinds go without saying.
     pub(crate) fn shown_kind(&self) -> Option<&'static str> {
         match self.kind {
             StepKind::Sleep => Some("sleep"),
             StepKind::Signal => Some("signal"),
+            StepKind::First => Some("first"),
             StepKind::CleanUp => Some("clean-up"),
             StepKind::Step | StepKind::Call => None,
         }
@@ -78,6 +103,8 @@ pub enum StepKind {
     Call,
     /// It is a graph's clean-up step.
     CleanUp,
+    /// It waits for the first of several signals, sleeps and children.
+    First,
 }
 
 /// Where a step stands.
@@ -99,8 +126,12 @@ pub enum StepState {
     TimedOut,
     /// One of its jobs is dead, and can be retried.
     Dead,
-    /// One of its jobs was cancelled, has expired, or has been deleted.
+    /// Its code has failed, or one of its jobs was cancelled, has expired, or has been deleted.
     Failed,
+    /// Its code has failed, and is to be tried again.
+    Retrying,
+    /// The workflow has finished without it.
+    Cancelled,
 }
 
 /// One of a step's jobs.
@@ -128,6 +159,8 @@ impl std::fmt::Display for StepState {
             Self::TimedOut => "timed out",
             Self::Dead => "dead",
             Self::Failed => "failed",
+            Self::Retrying => "retrying",
+            Self::Cancelled => "cancelled",
         })
     }
 }

@@ -85,6 +85,9 @@ pub(super) enum Command {
     Migrate,
     /// Kill a busy worker on a throwaway Redis, and count what was lost
     Demo(demo::Args),
+    /// Run a workflow for a library's test kit
+    #[command(hide = true)]
+    Kit,
     /// Print a shell completion script
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completions {

@@ -24,6 +24,7 @@ pub(super) const EXAMPLES: &str = "Examples:
   ackline job wait emails signup-42 --timeout 1m --json
   ackline job cancel emails signup-42
   ackline job signal orders order-42 approved '{\"by\":\"ada\"}'
+  ackline job export orders order-42 > order-42.json
   ackline job retry emails signup-42
   ackline job rerun emails signup-42
   ackline job delete emails signup-42 --yes";
@@ -62,6 +63,8 @@ pub(super) enum Command {
         /// JSON for the workflow. Other text becomes a string [default: {}]
         payload: Option<String>,
     },
+    /// Print a workflow's payload and journal as JSON, for a test to replay
+    Export(Target),
     /// Run a scheduled, retrying or dead job now
     Retry(Target),
     /// Enqueue a copy of a finished job. Unless the job is dead, that needs keep_payloads
@@ -112,6 +115,12 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
             let signal = NewJob::raw(payload.unwrap_or_default()).into_signal(&id, &name);
             let sent = setup.admin().await?.signal(&queue, signal).await?;
             setup.output.show(&sent, || "The signal is sent.".to_owned()).map(|()| true)
+        }
+        Command::Export(Target { queue, id }) => {
+            let json = setup.admin().await?.export_workflow(&queue, &id).await?;
+            let value = serde_json::value::RawValue::from_string(json)
+                .map_err(|it| Error::other(it.to_string()))?;
+            setup.output.show(&value, || value.get().to_owned()).map(|()| true)
         }
         Command::Cancel(job) => cancel(job, setup).await,
         Command::List { list, state } => listing::run(list, state, setup).await,

@@ -16,6 +16,7 @@ mod help_files;
 mod job;
 mod key;
 mod key_record;
+mod kit;
 mod listing;
 mod logging;
 #[cfg(feature = "otel")]
@@ -122,6 +123,7 @@ async fn dispatch(matches: ArgMatches, handlers: Handlers) -> Result<bool> {
         }
         Command::Completions { shell } => help_files::completions(shell),
         Command::Man { folder } => help_files::man_pages(&folder),
+        Command::Kit => Ok(kit::run().await),
         Command::Migrate => migrate(&setup()?).await,
         Command::Demo(args) => demo::run(args, output).await,
     }

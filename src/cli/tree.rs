@@ -7,7 +7,7 @@ use crate::{ChildInfo, StepInfo, WorkflowInfo};
 const WIDTH: usize = 256;
 
 pub(super) fn describe(workflow: &WorkflowInfo) -> String {
-    let mut rows = vec![row([&"STEP", &"STATE", &"DETAILS"])];
+    let mut rows = vec![row([&"STEP", &"STATE", &"STARTED", &"DETAILS"])];
     add_steps(&mut rows, workflow, "");
     table(rows, WIDTH)
 }
@@ -21,11 +21,12 @@ fn branch(indent: &str, is_last: bool) -> (String, String) {
 fn add_steps(rows: &mut Vec<Vec<String>>, workflow: &WorkflowInfo, indent: &str) {
     if workflow.earlier_steps > 0 {
         let text = format!("{} earlier steps", thousands(workflow.earlier_steps as u64));
-        rows.push(row([&(branch(indent, false).0 + "…"), &"", &text]));
+        rows.push(row([&(branch(indent, false).0 + "…"), &"", &"", &text]));
     }
     for (at, step) in workflow.steps.iter().enumerate() {
         let (start, below) = branch(indent, at + 1 == workflow.steps.len());
-        rows.push(row([&(start + &step.name), &step.shown_state(), &details(step)]));
+        let started_at = step.started_at.as_deref().unwrap_or_default();
+        rows.push(row([&(start + &step.name), &step.shown_state(), &started_at, &details(step)]));
         match step.only_child() {
             Some(child) => child.workflow.iter().for_each(|inner| add_steps(rows, inner, &below)),
             None => add_children(rows, &step.children, &below),
@@ -37,7 +38,7 @@ fn add_children(rows: &mut Vec<Vec<String>>, children: &[ChildInfo], indent: &st
     for (at, child) in children.iter().enumerate() {
         let (start, below) = branch(indent, at + 1 == children.len());
         let state = child.state.map_or("-", |state| state.as_str());
-        rows.push(row([&(start + "job"), &state, &place(child)]));
+        rows.push(row([&(start + "job"), &state, &"", &place(child)]));
         child.workflow.iter().for_each(|inner| add_steps(rows, inner, &below));
     }
 }
@@ -56,5 +57,5 @@ fn details(step: &StepInfo) -> String {
         step.due_at.as_ref().map(|time| format!("until {time}")),
         (!step.after.is_empty()).then(|| format!("after {}", step.after.join(" and "))),
     ];
-    Vec::from_iter(parts.into_iter().flatten()).join(", ")
+    Vec::from_iter(parts.into_iter().flatten().chain(step.remarks())).join(", ")
 }

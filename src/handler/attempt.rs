@@ -10,12 +10,11 @@ use futures_util::task::AtomicWaker;
 use tokio_util::sync::CancellationToken;
 
 use super::declared::DeclaredTypes;
-use super::session::{MemoryJournals, Session};
+use super::session::Session;
 use super::stop_notice::StopNotice;
 use crate::error::Result;
 use crate::format::text::shortened;
 use crate::job::entry::{Entry, Field};
-use crate::job::journal::Suspension;
 use crate::job::log::{LogLevel, RunLog};
 use crate::job::name::{EntryId, Queue};
 use crate::job::new::NewJob;
@@ -23,10 +22,12 @@ use crate::job::on_dead;
 use crate::job::output::OutputMarks;
 use crate::job::policy::Rules;
 use crate::job::verdict::Stop;
+use crate::job::workflow::sync::Suspension;
 use crate::redact::redact_text;
 use crate::store::Store;
 use crate::store::fence::Fence;
 use crate::store::workers::lease::Note;
+use crate::store::workflows::journal::Journals;
 
 const MAX_OUTPUT_ERROR: usize = 1024;
 
@@ -41,6 +42,8 @@ pub(crate) struct Attempt {
     pub max_attempts: u32,
     /// When it times out.
     pub deadline: Instant,
+    /// When its `expires_in` ends.
+    pub expires_at: Option<u64>,
     /// No worker has had the job before, so it has no checkpoint.
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub is_first_delivery: bool,
@@ -62,7 +65,7 @@ pub(crate) struct Attempt {
     pub clock: (u64, Instant),
     /// Made when the handler first acts as a workflow.
     pub session: OnceLock<Box<Session>>,
-    /// Wakes the handler's task to end the run, when a workflow has to wait.
+    /// Wakes the handler's task when its workflow asks for something.
     pub waker: AtomicWaker,
 }
 
@@ -75,7 +78,9 @@ pub(crate) struct QueueContext {
     pub stop_notice: StopNotice,
     /// Stands in for Redis under the test kit.
     pub notes_in_memory: Option<Mutex<Notes>>,
-    pub journals_in_memory: Option<MemoryJournals>,
+    pub journals: Arc<dyn Journals>,
+    /// Workflows are only checked against their journals, and do nothing new.
+    pub only_checks: bool,
 }
 
 impl Attempt {
@@ -91,6 +96,7 @@ impl Attempt {
             max_output: rules.max_output,
             max_attempts: rules.max_attempts_of(&job),
             deadline: clock.1 + rules.timeout_of(&job),
+            expires_at: rules.expiry_of(&job),
             is_first_delivery: false,
             may_have_run: job.record.has_run(),
             stop: CancellationToken::new(),
@@ -148,11 +154,17 @@ impl Attempt {
         Ok((Queue::new(queue)?, job.into_fields(self.source.max_payload)?))
     }
 
+    pub(super) fn session(&self) -> &Session {
+        self.session.get_or_init(Box::default)
+    }
+
+    #[cfg(any(feature = "cli", feature = "testing"))]
+    pub fn has_opened_journal(&self) -> bool {
+        self.session.get().is_some()
+    }
+
     pub fn take_suspension(&self) -> Suspension {
-        self.session
-            .get()
-            .and_then(|session| session.verdict().suspension.take())
-            .unwrap_or_default()
+        self.session.get().and_then(|it| it.state().suspension.take()).unwrap_or_default()
     }
 
     pub fn take_follow_ups(&self) -> Vec<(Queue, Vec<Field>)> {

@@ -76,8 +76,12 @@ impl Context {
     /// A key that is the same each time this job runs, and different for every other job. Pass it
     /// to whatever the job changes, since a crash can make a job run again.
     pub fn idempotency_key(&self) -> String {
-        let source = &self.attempt.source;
-        source.store.keys.idempotency_key(&source.queue, self.attempt.job.origin)
+        let Attempt { source, job, .. } = &*self.attempt;
+        let key = source.store.keys.idempotency_key(&source.queue, job.origin);
+        match job.record.generation {
+            0 => key,
+            generation => format!("{key}-{generation}"),
+        }
     }
 
     /// The payload, unchanged.

@@ -3,7 +3,6 @@
 mod attempt;
 mod context;
 mod declared;
-mod durable;
 mod exec;
 #[cfg(feature = "cli")]
 pub(crate) mod graph;
@@ -14,8 +13,7 @@ mod middleware;
 pub(crate) mod pool;
 mod program;
 mod registry;
-pub(crate) mod session;
-mod signal;
+mod session;
 mod stateful;
 mod stop_notice;
 mod workflow;
@@ -37,7 +35,7 @@ pub use registry::Handlers;
 pub(crate) use registry::{Route, Routes};
 pub use stateful::StatefulHandlers;
 pub(crate) use stop_notice::StopNotice;
-pub use workflow::Workflow;
+pub use workflow::{First, Retries, Winner, Workflow};
 
 use self::declared::Declared;
 use crate::format::encode::to_json;
@@ -193,22 +191,18 @@ impl Handler {
 
     /// Runs a job until the handler returns, or is a workflow that has to wait.
     pub(crate) async fn run(&self, context: Context) -> Result<Output, Failure> {
-        let (attempt, mut call) = (context.attempt.clone(), self.call(context));
-        let returned = std::future::poll_fn(|task| {
-            let poll = call.as_mut().poll(task);
-            if poll.is_pending() {
+        let (attempt, mut call) = (&context.attempt, self.call(context.clone()));
+        let is_workflow = || attempt.session.get().is_some_and(|session| session.state().is_in_use);
+        let returned = std::future::poll_fn(|task| match call.as_mut().poll(task) {
+            Poll::Ready(returned) => Poll::Ready(Some(returned)),
+            Poll::Pending => {
                 attempt.waker.register(task.waker());
-                if attempt.session.get().is_some_and(|session| session.is_stalled()) {
-                    return Poll::Ready(Err(durable::suspended()));
-                }
+                if is_workflow() { Poll::Ready(None) } else { Poll::Pending }
             }
-            poll
         });
-        let returned = returned.await;
-        drop(call);
-        let returned = match attempt.session.get() {
-            Some(session) => Box::pin(durable::conclude(session, returned)).await,
-            None => returned,
+        let returned = match returned.await {
+            Some(returned) if !is_workflow() => returned,
+            returned => Box::pin(workflow::running::run(&context, call, returned)).await,
         };
         match returned {
             Ok(bytes) => Ok(Output { bytes, marks: std::mem::take(&mut attempt.output_marks()) }),

@@ -176,7 +176,7 @@ impl Handlers {
         let mut routes = Routes {
             by_type: HashMap::new(),
             catch_all: None,
-            signals: built_in(Handler::raw(super::signal::deliver)),
+            signals: built_in(Handler::raw(super::workflow::signal::deliver)),
             #[cfg(feature = "cli")]
             graphs: built_in(super::graph::handler(None)),
         };

@@ -20,6 +20,10 @@ impl StopNotice {
         self.0.send_modify(|told_at| _ = told_at.get_or_insert_with(Instant::now));
     }
 
+    pub(super) fn is_given(&self) -> bool {
+        self.0.borrow().is_some()
+    }
+
     /// Makes a program's failure spend no attempt, if the stop explains it. `may_be_signal` says
     /// that the program ended as if by a signal. Otherwise it may have caught one, and given up.
     pub(super) async fn excuse(&self, failure: Failure, may_be_signal: bool) -> Failure {

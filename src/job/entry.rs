@@ -9,7 +9,8 @@ use super::record::Record;
 use super::replacement::{DEBOUNCE, MAX_WAIT, REPLACE, Replacement};
 use super::trace_context::{read_traceparent, read_tracestate};
 use super::values::{object_of, read_count, read_encoding, read_metadata, read_positive_duration};
-use super::{journal, on_dead, signal};
+use super::workflow::children::Parent;
+use super::{on_dead, signal, workflow};
 use crate::format::text::quoted;
 use crate::format::time::{millis, parse_delay, parse_duration, parse_time};
 
@@ -38,8 +39,8 @@ const RESERVED: [&str; 24] = [
     "traceparent",
     "tracestate",
     on_dead::MARK,
-    journal::PARENT,
-    journal::RESUMED,
+    workflow::PARENT,
+    workflow::RESUMED,
     signal::NAME,
     signal::JOB,
     DEBOUNCE,
@@ -92,11 +93,13 @@ pub(crate) struct Entry {
 /// What only workflows, their children and their signals have.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct WorkflowFields {
-    pub parent: Option<journal::Parent>,
+    pub parent: Option<Parent>,
     /// It has been suspended as a graph.
     pub is_graph: bool,
     signal: Option<String>,
     signal_for: Option<String>,
+    /// A signal's `id`, which is unique for its workflow and name, and so does not name the job.
+    signal_id: Option<String>,
 }
 
 /// An entry that is not a job.
@@ -154,7 +157,6 @@ impl RawEntry {
         self.own_fields().map_or(self.id, |(origin, _)| origin)
     }
 
-    #[cfg(feature = "testing")]
     pub fn with_record(mut self, record: &Record) -> Self {
         self.fields.splice(
             ..0,
@@ -175,8 +177,9 @@ impl RawEntry {
 
     /// The job's id, even if the entry is invalid. `describe` in Lua must reach the same answer.
     pub fn job_id(&self) -> String {
+        let is_signal = || self.get(signal::JOB).is_some_and(|id| name::label(id).is_ok());
         match self.get("id").map(name::job_id) {
-            Some(Ok(id)) => id.to_owned(),
+            Some(Ok(id)) if !is_signal() => id.to_owned(),
             _ => self.origin().with_text(str::to_owned),
         }
     }
@@ -207,6 +210,7 @@ impl RawEntry {
 #[derive(Default)]
 struct Reading {
     payload: Option<Vec<u8>>,
+    id: Option<String>,
     delay: Option<Duration>,
     expires_in: Option<Duration>,
 }
@@ -260,8 +264,13 @@ impl Entry {
         self.record.replayed_at.unwrap_or(self.origin.ms).saturating_add(millis(life))
     }
 
-    pub fn parent(&self) -> Option<&journal::Parent> {
+    pub fn parent(&self) -> Option<&Parent> {
         self.workflow.as_ref()?.parent.as_ref()
+    }
+
+    /// How many workflows it is inside.
+    pub fn depth(&self) -> u32 {
+        self.parent().map_or(0, |parent| parent.depth)
     }
 
     /// For a signal, its name and the id of the job that it is for.
@@ -270,12 +279,21 @@ impl Entry {
         fields.signal.as_deref().zip(fields.signal_for.as_deref())
     }
 
+    pub fn signal_id(&self) -> Option<&str> {
+        self.workflow.as_ref()?.signal_id.as_deref()
+    }
+
+    /// For a signal, the time that decides its place among the others, and whether it is in time.
+    pub fn signalled_at(&self) -> u64 {
+        self.start_at.max(self.record.replayed_at).unwrap_or(0).max(self.origin.ms)
+    }
+
     fn set(&mut self, name: &str, value: &[u8], reading: &mut Reading) -> Result<(), String> {
         let text = || str::from_utf8(value).map_err(|_| "is not valid UTF-8".to_owned());
         let label = || name::label(value).map(str::to_owned);
         match name {
             "type" => self.job_type = Some(label()?),
-            "id" => self.has_own_id = name::job_id(value).map(|_| true)?,
+            "id" => reading.id = Some(name::job_id(value)?.to_owned()),
             "key" => self.key = Some(label()?),
             "reply_to" => self.reply_to = Some(label()?),
             "batch" => self.batch = Some(label()?),
@@ -300,12 +318,12 @@ impl Entry {
                 b"false" | b"0" => {}
                 _ => return Err(format!("{} is neither true nor false", quoted(value))),
             },
-            journal::PARENT => {
-                let parent = journal::Parent::parse(value).ok_or("is not as Ackline writes it")?;
+            workflow::PARENT => {
+                let parent = Parent::parse(value).ok_or("is not as Ackline writes it")?;
                 self.workflow.get_or_insert_default().parent = Some(parent);
             }
-            journal::RESUMED => {
-                self.workflow.get_or_insert_default().is_graph = text()? == journal::GRAPH
+            workflow::RESUMED => {
+                self.workflow.get_or_insert_default().is_graph = text()? == workflow::GRAPH
             }
             signal::NAME => self.workflow.get_or_insert_default().signal = Some(label()?),
             signal::JOB => self.workflow.get_or_insert_default().signal_for = Some(label()?),
@@ -327,6 +345,13 @@ impl Entry {
             .is_some_and(|has| has.signal.is_some() != has.signal_for.is_some())
         {
             return Err(format!("{}: a signal needs both this and {}", signal::NAME, signal::JOB));
+        }
+        match self.workflow.as_mut().filter(|has| has.signal.is_some()) {
+            Some(_) if self.replacement.is_some() || self.dedup_ttl.is_some() => {
+                return Err(format!("a signal cannot have {DEBOUNCE}, {REPLACE} or {DEDUP_TTL}"));
+            }
+            Some(fields) => fields.signal_id = reading.id,
+            None => self.has_own_id = reading.id.is_some(),
         }
         if let Some(Replacement { debounce, max_wait }) = self.replacement {
             let name = if debounce.is_some() { DEBOUNCE } else { REPLACE };

@@ -3,7 +3,6 @@
 mod cron;
 pub(crate) mod entry;
 pub(crate) mod filter;
-pub(crate) mod journal;
 pub(crate) mod key_record;
 pub(crate) mod limits;
 pub(crate) mod log;
@@ -18,7 +17,6 @@ pub(crate) mod policy;
 pub(crate) mod rate;
 pub(crate) mod record;
 pub(crate) mod replacement;
-pub(crate) mod replay;
 pub(crate) mod schedule;
 pub(crate) mod signal;
 pub(crate) mod state;
@@ -26,6 +24,7 @@ pub(crate) mod timing;
 mod trace_context;
 pub(crate) mod values;
 pub(crate) mod verdict;
+pub(crate) mod workflow;
 
 #[cfg(test)]
 mod properties;

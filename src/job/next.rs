@@ -139,14 +139,16 @@ impl Case<'_> {
         };
         let backoff = || Some(self.rules.retry_delay(self.attempt(), self.chance));
         match (stop, failure) {
-            // Its work is done for now, so only a cancel still matters.
-            (stop, Some(Failure { kind: FailureKind::Suspended, .. }))
-                if stop != Some(Stop::Cancelled) =>
-            {
+            // Its work is done for now. Redis acts on a cancel once it has stored that.
+            (_, Some(Failure { kind: FailureKind::Suspended, .. })) => {
                 let mut record = self.record();
                 (record.delayed, record.throttled) = (true, false);
                 Next::Suspend { record }
             }
+            (_, Some(Failure { kind: FailureKind::Continued { first_number }, .. })) => {
+                Next::Suspend { record: self.job.record.next_generation(first_number) }
+            }
+            (_, Some(Failure { kind: FailureKind::Cancelled, .. })) => self.cancel(),
             (_, Some(Failure { kind: FailureKind::Unrepeatable, message })) => {
                 self.fail(SetbackKind::Failed, message, None)
             }
@@ -155,18 +157,17 @@ impl Case<'_> {
                 let error = format!("timed out after {}{detail}", show(self.timeout()));
                 self.fail(SetbackKind::TimedOut, error, backoff())
             }
-            (Some(Stop::Cancelled), _) => {
-                let mut record = self.record();
-                record.attempts = self.attempt();
-                self.finish(State::Cancelled, "cancelled by an operator".to_owned(), record)
-            }
+            (Some(Stop::Cancelled), _) => self.cancel(),
             (Some(Stop::Shutdown | Stop::Lost), _) | (None, None) => Next::HandBack,
             (None, Some(Failure { kind, message })) => match kind {
                 FailureKind::Retry | FailureKind::Crashed => {
                     self.fail(SetbackKind::Failed, message, backoff())
                 }
                 FailureKind::RetryIn(delay) => self.fail(SetbackKind::Failed, message, Some(delay)),
-                FailureKind::Interrupted | FailureKind::Suspended => Next::HandBack,
+                FailureKind::Interrupted
+                | FailureKind::Suspended
+                | FailureKind::Continued { .. }
+                | FailureKind::Cancelled => Next::HandBack,
                 FailureKind::WorkerFault { .. } | FailureKind::Declined => {
                     self.leave_to_others(message)
                 }
@@ -231,10 +232,20 @@ impl Case<'_> {
         let mut outcome = self.draft(State::Succeeded, self.attempt());
         if self.rules.store_output {
             outcome = outcome.with_output(output, self.rules.max_output);
+        } else if self.job.parent().is_some() && !matches!(&output.bytes[..], b"" | b"null") {
+            // Its parent must not take `null` for what it has returned.
+            let output_error = Some("its handler has store_output off".to_owned());
+            outcome = Draft { output_truncated: true, output_error, ..outcome };
         }
         let mut record = self.record();
         record.shorten_last_error();
         Next::Finish { outcome, record }
+    }
+
+    fn cancel(&self) -> Next {
+        let mut record = self.record();
+        record.attempts = self.attempt();
+        self.finish(State::Cancelled, Failure::cancelled().message, record)
     }
 
     /// Without `retry_in`, the job is dead.

@@ -105,6 +105,20 @@ impl Outcome {
         self.why_no_output().or(self.output_redacted.then_some(super::output::REDACTED))
     }
 
+    /// Its JSON, as if the output had not been stored.
+    #[cfg(feature = "cli")]
+    pub(crate) fn without_redacted_output(self) -> String {
+        let output_error = Some(super::output::REDACTED.to_owned());
+        let outcome = Self {
+            output: None,
+            output_base64: None,
+            output_truncated: true,
+            output_error,
+            ..self
+        };
+        serde_json::to_string(&outcome).expect("an outcome holds only valid JSON")
+    }
+
     /// The output, read as a `T`. It is an error if the output was not stored, or is binary.
     pub fn output<T: DeserializeOwned>(&self) -> Result<T> {
         let id = &self.id;

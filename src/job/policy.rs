@@ -204,7 +204,9 @@ impl Rules {
     }
 
     pub fn expiry_of(&self, job: &Entry) -> Option<u64> {
-        job.expires_at.or(self.expires_in.map(|life| job.end_of(life)))
+        let end = job.expires_at.or(self.expires_in.map(|life| job.end_of(life)));
+        // A clean-up is not cut short.
+        end.filter(|_| !job.record.is_cancelled)
     }
 
     pub fn max_attempts_of(&self, job: &Entry) -> u32 {

@@ -7,7 +7,7 @@ use crate::format::text::shortened;
 /// Older setbacks are dropped, so that a job that fails for days stays small.
 const MAX_HISTORY: usize = 20;
 /// Room for a message and a trace with all its inner errors.
-pub(super) const MAX_ERROR: usize = 20 << 10;
+pub(crate) const MAX_ERROR: usize = 20 << 10;
 pub(crate) const MAX_EARLIER_ERROR: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +27,14 @@ pub(crate) struct Record {
     /// It has failed while a breaker was open, which spent no attempt.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub excused: bool,
+    /// How often it has continued as new, and the number that its journal's records start at.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub generation: u32,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub first_number: u32,
+    /// It is a workflow that has been cancelled, and is left only to clean up (`clean_up.lua`).
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_cancelled: bool,
     /// For a batch's callback, how the members ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     batch: Option<BatchTotals>,
@@ -85,7 +93,31 @@ pub enum SetbackKind {
     Crashed,
 }
 
+fn is_zero(number: &u32) -> bool {
+    *number == 0
+}
+
 impl Record {
+    /// For a job that gets all its attempts again. `record.lua` has the same rule.
+    pub fn anew(&self, replayed_at: Option<u64>) -> Self {
+        let Self { batch, generation, first_number, is_cancelled, .. } = *self;
+        Self {
+            delayed: true,
+            replayed_at,
+            batch,
+            generation,
+            first_number,
+            is_cancelled,
+            ..Self::default()
+        }
+    }
+
+    /// For a workflow that continues as new.
+    pub fn next_generation(&self, first_number: u32) -> Self {
+        let generation = self.generation.wrapping_add(1);
+        Self { generation, first_number, ..self.anew(self.replayed_at) }
+    }
+
     /// Whether it shows an earlier run.
     pub fn has_run(&self) -> bool {
         !self.history.is_empty() || self.replayed_at.is_some()

@@ -3,6 +3,7 @@
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::payload::Payload;
+use super::workflow::MAX_VALUE;
 
 /// The field with the signal's name.
 pub(crate) const NAME: &str = "ackline.signal";
@@ -13,5 +14,12 @@ pub(crate) const JOB: &str = "ackline.job";
 pub(crate) fn value_of(payload: &Payload) -> Result<Box<RawValue>, String> {
     let bytes = payload.for_outside()?;
     let text = str::from_utf8(&bytes).map_err(|_| "payload: a signal holds JSON or text")?;
-    serde_json::from_str(text).or_else(|_| to_raw_value(text)).map_err(|error| error.to_string())
+    let value = serde_json::from_str(text).or_else(|_| to_raw_value(text));
+    match value.map_err(|error| error.to_string())? {
+        value if value.get().len() <= MAX_VALUE => Ok(value),
+        value => Err(format!(
+            "the signal's payload is {} bytes, and the limit is {MAX_VALUE}",
+            value.get().len()
+        )),
+    }
 }

@@ -33,17 +33,17 @@ pub struct Failure {
     pub(crate) message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// A journal stores it with a step's failure, so the names have to stay.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum FailureKind {
     Retry,
     /// A retry after this long, in place of the backoff.
     RetryIn(Duration),
     /// A retry, after the handler's process has died. The handler itself has reported nothing.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Crashed,
     Permanent,
     /// Permanent even if the run was told to stop, since another would repeat its effect.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Unrepeatable,
     /// The run was cut short through no fault of the job, which starts again at once.
     Interrupted,
@@ -51,6 +51,12 @@ pub(crate) enum FailureKind {
     Declined,
     /// The run has to wait, and its attempt holds the suspension.
     Suspended,
+    /// The workflow starts afresh, with the fields in that suspension. Its records are numbered on from there.
+    Continued {
+        first_number: u32,
+    },
+    /// The workflow has found that it is cancelled, or has cleaned up after that.
+    Cancelled,
     Snooze(Duration),
     Throttle(Duration, Upstream),
     DisableKey,
@@ -62,15 +68,14 @@ pub(crate) enum FailureKind {
 }
 
 /// Which other jobs call the upstream that has turned a job away.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Upstream {
     /// All of its queue.
     Queue,
     /// Those of its handler.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Handler,
     /// Those of its key, since the URL or the credentials are a customer's.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Key,
 }
 
@@ -111,6 +116,18 @@ impl Failure {
     /// A handler could not be started. `cause` says whether the worker is out of some resource.
     pub(crate) fn cannot_start(cause: Option<&std::io::Error>, reason: impl fmt::Display) -> Self {
         Self::new(FailureKind::WorkerFault { is_general: cause.is_some_and(is_exhaustion) }, reason)
+    }
+
+    pub(crate) fn suspended() -> Self {
+        Self::new(FailureKind::Suspended, "the workflow is suspended")
+    }
+
+    pub(crate) fn cancelled() -> Self {
+        Self::new(FailureKind::Cancelled, "cancelled by an operator")
+    }
+
+    pub(crate) fn redis_is_full() -> Self {
+        Self::new(FailureKind::Declined, "Redis is at maxmemory, so the workflow waits for room")
     }
 
     pub(crate) fn new(kind: FailureKind, reason: impl fmt::Display) -> Self {

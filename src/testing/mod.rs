@@ -27,36 +27,28 @@
 //! # Ok(()) }
 //! ```
 
-mod running;
-
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::de::DeserializeOwned;
 
-use crate::handler::QueueContext;
-use crate::handler::session::MemoryJournals;
+use crate::handler::Routes;
 use crate::job::entry::{Entry, Field, LARGEST_VALUE, RawEntry};
 use crate::job::name::{EntryId, Queue};
 use crate::job::policy::Rules;
 use crate::job::record::{BatchTotals, Record};
 use crate::job::signal;
+use crate::job::workflow::export::Export;
+use crate::kit::{Standing, Tree};
 use crate::store::Store;
 use crate::store::workers::lease::Note;
-use crate::{
-    Client, Enqueued, Error, Failure, Handlers, Job, NewJob, Outcome, Redis, Result, State,
-};
-
-const WORKER: &str = "test-kit";
-/// A socket that cannot exist, so that nothing in a test reaches a real Redis by mistake.
-const NO_REDIS: &str = "unix:///dev/null/test-kit";
+use crate::{Client, Enqueued, Error, Failure, Handlers, Job, NewJob, Outcome, Result, State};
 
 /// Queues in memory. Clones share them.
 #[derive(Clone)]
 pub struct Kit {
     queues: Arc<Mutex<Queues>>,
     store: Store,
-    journals: MemoryJournals,
 }
 
 #[derive(Default)]
@@ -64,8 +56,9 @@ struct Queues {
     added: u64,
     waiting: HashMap<Queue, VecDeque<RawEntry>>,
     taken_ids: HashSet<(Queue, String)>,
-    /// Workflows that wait for a signal without a timeout, and the time on their clock.
-    suspended: HashMap<Queue, Vec<(Entry, u64)>>,
+    /// Workflows that wait for a signal without a timeout.
+    suspended: HashMap<Queue, Vec<Tree>>,
+    crash_at: Option<u32>,
 }
 
 /// What one call of a handler did.
@@ -97,11 +90,15 @@ impl std::fmt::Debug for Kit {
 impl Kit {
     /// Empty queues.
     pub fn new() -> Self {
-        Self {
-            queues: Arc::default(),
-            journals: MemoryJournals::default(),
-            store: Store::new(&Redis::new(NO_REDIS)).expect("the URL is fixed"),
-        }
+        Self { queues: Arc::default(), store: Tree::no_redis() }
+    }
+
+    /// Makes the worker crash once under each workflow that [`Kit::drain`] starts from now on. The points are before and after
+    /// each access to a journal, counting from 1. A workflow that is safe gives the same result for all of them.
+    #[must_use]
+    pub fn crash_at(self, point: u32) -> Self {
+        self.lock().crash_at = Some(point);
+        self
     }
 
     /// A client that enqueues into this kit. It checks jobs and drops duplicates, but cannot wait.
@@ -134,16 +131,20 @@ impl Kit {
     /// Calls the handler for a job once. A panic fails the test, and no timeout applies.
     pub async fn run(&self, handlers: &Handlers, job: impl Into<NewJob>) -> Result<Run> {
         let fields = job.into().into_fields(LARGEST_VALUE)?;
-        let job = parse(RawEntry { id: self.lock().next_id(), fields, withheld: None })?;
-        let routes = handlers.clone().into_routes(&Rules::default())?;
-        let route = routes.route_of(&job).ok_or_else(|| no_handler(&job))?;
-        let source = self.source(Queue::new("test")?);
-        let result = self.call(route, &source, &job, job.origin.ms).await.0;
+        let entry = RawEntry { id: self.lock().next_id(), fields, withheld: None };
+        let mut tree =
+            Tree::new(routes(handlers)?, self.store.clone(), &Queue::new("test")?, entry)?;
+        let (result, attempt) = tree.call_once().await?;
+        for (queue, fields) in attempt.take_follow_ups().iter().filter(|_| result.is_ok()) {
+            self.add(queue, fields);
+        }
         let note = |note| {
-            Some(String::from_utf8_lossy(source.memory()?.get(&(note, job.origin))?).into_owned())
+            Some(
+                String::from_utf8_lossy(attempt.source.memory()?.get(&(note, tree.root))?)
+                    .into_owned(),
+            )
         };
-        let output_error =
-            result.as_ref().ok().and_then(|output| output.form(route.rules.max_output).err());
+        let output_error = result.as_ref().ok().and_then(|it| it.form(attempt.max_output).err());
         let result = result.map(|output| output.bytes);
         Ok(Run {
             result,
@@ -160,40 +161,38 @@ impl Kit {
     /// queue. It gets the signals that have been enqueued for it. If it waits for another without a
     /// timeout, it has no outcome yet, and a later call goes on with it. A job that disables its key has none either.
     pub async fn drain(&self, handlers: &Handlers, queue: &str) -> Result<Vec<Outcome>> {
-        let (routes, source) =
-            (handlers.clone().into_routes(&Rules::default())?, self.source(Queue::new(queue)?));
+        let (routes, queue) = (routes(handlers)?, Queue::new(queue)?);
         let (mut outcomes, mut batches) = (Vec::new(), HashMap::new());
-        let suspended = self.lock().suspended.remove(&source.queue).unwrap_or_default();
-        for (job, now) in suspended {
-            outcomes.extend(self.run_to_end(&routes, &source, job, now).await?);
+        let suspended = self.lock().suspended.remove(&queue).unwrap_or_default();
+        for mut tree in suspended {
+            tree.routes = routes.clone();
+            outcomes.extend(self.run_to_end(&queue, tree).await?);
         }
-        while let Some(entry) = self.take(&source.queue) {
-            let mut job = parse(entry.clone())?;
+        while let Some(mut entry) = self.take(&queue) {
+            let job = parse(entry.clone())?;
             if let Some(batch) = &job.after_batch {
                 let is_member = |other: &RawEntry| other.get("batch") == Some(batch.as_bytes());
                 if let Some(waiting) = self
                     .lock()
                     .waiting
-                    .get_mut(&source.queue)
+                    .get_mut(&queue)
                     .filter(|waiting| waiting.iter().any(is_member))
                 {
                     waiting.push_back(entry);
                     continue;
                 }
-                job =
-                    parse(entry.with_record(&Record::after_batch(
-                        batches.remove(batch).unwrap_or_default(),
-                    )))?;
+                let totals = batches.remove(batch).unwrap_or_default();
+                entry = entry.with_record(&Record::after_batch(totals));
             }
-            let batch = job.batch.clone();
-            let now = job.origin.ms;
-            let Some(outcome) = self.run_to_end(&routes, &source, job, now).await? else {
+            let mut tree = Tree::new(routes.clone(), self.store.clone(), &queue, entry)?;
+            tree.crash_at(self.lock().crash_at);
+            let Some(outcome) = self.run_to_end(&queue, tree).await? else {
                 continue;
             };
             if outcome.state != State::Succeeded {
-                self.lock().taken_ids.remove(&(source.queue.clone(), outcome.id.clone()));
+                self.lock().taken_ids.remove(&(queue.clone(), outcome.id.clone()));
             }
-            if let Some(batch) = batch {
+            if let Some(batch) = job.batch {
                 let totals: &mut BatchTotals = batches.entry(batch).or_default();
                 match outcome.state {
                     State::Succeeded => totals.succeeded += 1,
@@ -204,6 +203,50 @@ impl Kit {
             outcomes.push(outcome);
         }
         Ok(outcomes)
+    }
+
+    /// Cancels a workflow that [`Kit::drain`] has left suspended. The next call of that runs its clean-up, and gives its outcome.
+    pub fn cancel(&self, queue: &str, id: &str) -> Result<()> {
+        let mut queues = self.lock();
+        let mut trees = queues.suspended.get_mut(&Queue::new(queue)?).into_iter().flatten();
+        let tree = trees.find(|tree| tree.report().id == id);
+        tree.ok_or_else(|| Error::not_found(format!("job {id} is not suspended"))).map(Tree::cancel)
+    }
+
+    /// Replays what `ackline job export` has written. It is an error unless the handler takes the same path. No step runs.
+    pub async fn replay(&self, handlers: &Handlers, export: &str) -> Result<()> {
+        Tree::check(routes(handlers)?, Export::parse(export)?).await?.map_err(Error::other)
+    }
+
+    /// Gives `None` for a workflow that waits for a signal, and for a job that disables its key.
+    async fn run_to_end(&self, queue: &Queue, mut tree: Tree) -> Result<Option<Outcome>> {
+        loop {
+            for signal in self.take_signals(queue, &tree.report().id) {
+                tree.signal(signal.fields)?;
+            }
+            match (tree.advance().await?, &tree.report().outcome, tree.report().state) {
+                (Some(reports), ..) => {
+                    let follow_ups = reports.iter().flat_map(|report| &report.follow_ups);
+                    follow_ups.for_each(|(queue, fields)| _ = self.add(queue, fields));
+                }
+                (_, Some(outcome), _) => return Outcome::from_json(&outcome.to_json()).map(Some),
+                (.., Standing::Retrying | Standing::Snoozed) => tree.resume(),
+                (.., Standing::Held) => return Ok(None),
+                _ => {
+                    self.lock().suspended.entry(queue.clone()).or_default().push(tree);
+                    return Ok(None);
+                }
+            }
+        }
+    }
+
+    fn take_signals(&self, queue: &Queue, id: &str) -> VecDeque<RawEntry> {
+        let mut queues = self.lock();
+        let (waiting, signals);
+        waiting = queues.waiting.entry(queue.clone()).or_default();
+        (signals, *waiting) =
+            waiting.drain(..).partition(|it| it.get(signal::JOB) == Some(id.as_bytes()));
+        signals
     }
 
     fn add(&self, queue: &Queue, fields: &[Field]) -> Enqueued {
@@ -233,18 +276,6 @@ impl Kit {
         Ok(self.lock().waiting.get(&Queue::new(queue)?).cloned().unwrap_or_default())
     }
 
-    fn source(&self, queue: Queue) -> Arc<QueueContext> {
-        Arc::new(QueueContext {
-            queue,
-            worker: WORKER.into(),
-            store: self.store.clone(),
-            max_payload: LARGEST_VALUE,
-            stop_notice: Default::default(),
-            notes_in_memory: Some(Mutex::default()),
-            journals_in_memory: Some(self.journals.clone()),
-        })
-    }
-
     fn lock(&self) -> MutexGuard<'_, Queues> {
         self.queues.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -261,6 +292,6 @@ fn parse(entry: RawEntry) -> Result<Entry> {
     entry.parse(LARGEST_VALUE).map_err(|invalid| Error::invalid(invalid.reason))
 }
 
-fn no_handler(job: &Entry) -> Error {
-    Error::invalid(format!("no handler takes job {}, of type {:?}", job.id, job.job_type))
+fn routes(handlers: &Handlers) -> Result<Arc<Routes>> {
+    handlers.clone().into_routes(&Rules::default()).map(Arc::new)
 }

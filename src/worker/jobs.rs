@@ -84,7 +84,8 @@ impl Jobs {
                 max_payload: settings.options.max_payload,
                 stop_notice: stop_notice.clone(),
                 notes_in_memory: None,
-                journals_in_memory: None,
+                journals: Arc::new(settings.store.clone()),
+                only_checks: false,
             })
         };
         Self {

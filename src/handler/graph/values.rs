@@ -9,10 +9,10 @@ use super::definition::{Condition, Step};
 use crate::format::json::member;
 use crate::handler::Context;
 use crate::handler::http::template::{Lookup, Scope, Template};
-use crate::job::journal::MAX_CHILDREN;
 use crate::job::new::NewJob;
 use crate::job::payload::Encoding;
 use crate::job::verdict::Failure;
+use crate::job::workflow::MAX_CHILDREN;
 
 /// The payloads of one step's jobs, which are all in the worker's memory at once.
 const MAX_STEP_BYTES: usize = 256 << 20;

@@ -36,11 +36,12 @@ impl Context {
         let source = QueueContext {
             queue,
             worker: "preview".into(),
+            journals: std::sync::Arc::new(store.clone()),
             store,
             max_payload: LARGEST_VALUE,
             stop_notice: Default::default(),
             notes_in_memory: None,
-            journals_in_memory: None,
+            only_checks: false,
         };
         let (fence, clock) =
             (Fence { entry: job.origin, deliveries: 1 }, (job.origin.ms, Instant::now()));

@@ -1,6 +1,7 @@
 //! The pool handler: long-lived processes that get one job after another over a socket.
 
 mod hello;
+mod pipe;
 mod printed;
 mod process;
 mod protocol;
@@ -18,6 +19,8 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+pub(crate) use self::pipe::Pipe;
+pub(crate) use self::protocol::JobToAdd;
 use self::supervisor::Pool;
 pub(crate) use self::supervisor::PoolSettings;
 use super::Handler;

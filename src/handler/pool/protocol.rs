@@ -14,7 +14,6 @@ use crate::format::text::{quoted, shortened};
 use crate::format::time::{millis, parse_delay};
 use crate::handler::Context;
 use crate::handler::context::trace_line;
-use crate::handler::durable::suspended;
 use crate::handler::program::both_ends;
 use crate::job::log::LogLevel;
 use crate::job::new::NewJob;
@@ -40,15 +39,29 @@ pub(super) enum Op {
     Log,
     Step,
     SaveStep,
+    FailStep,
     Sleep,
     Call,
     WaitForSignal,
+    First,
+    Patched,
+    ContinueAsNew,
+    CleanUp,
+    Idle,
+    Drop,
+    OnCancel,
     Suspend,
 }
 
 impl Op {
     pub fn is_durable(self) -> bool {
-        matches!(self, Self::Step | Self::SaveStep | Self::Sleep | Self::Call | Self::WaitForSignal)
+        use Op::{Checkpoint, Done, Fail, Hello, Log, Progress, Snooze, Suspend};
+        !matches!(self, Hello | Done | Fail | Snooze | Suspend | Progress | Checkpoint | Log)
+    }
+
+    pub fn is_request(self) -> bool {
+        self == Self::Checkpoint
+            || self.is_durable() && !matches!(self, Self::Idle | Self::Drop | Self::OnCancel)
     }
 }
 
@@ -68,6 +81,14 @@ pub(super) struct Message {
     pub jobs: Option<Vec<JobToAdd>>,
     pub timeout: Option<String>,
     pub delay: Option<String>,
+    pub job: Option<JobToAdd>,
+    pub of: Option<Vec<Choice>>,
+    pub max_attempts: Option<u32>,
+    pub backoff: Option<String>,
+    pub max_backoff: Option<String>,
+    pub parallel: Option<bool>,
+    pub branch: Option<String>,
+    pub seen: Option<u64>,
     protocol: Option<u32>,
     slots: Option<usize>,
     types: Option<HashSet<String>>,
@@ -78,17 +99,25 @@ pub(super) struct Message {
     output_error: Option<String>,
     follow_ups: Option<Vec<JobToAdd>>,
     error: Option<Thrown>,
-    permanent: Option<bool>,
+    pub permanent: Option<bool>,
     disable_key: Option<bool>,
-    retry_in: Option<String>,
+    pub retry_in: Option<String>,
     reason: Option<String>,
     throttle: Option<bool>,
     level: Option<String>,
     message: Option<String>,
 }
 
+/// One of the things that a `first` waits for.
 #[derive(Deserialize)]
-pub(super) struct JobToAdd {
+pub(super) struct Choice {
+    pub name: String,
+    pub delay: Option<String>,
+    pub job: Option<JobToAdd>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct JobToAdd {
     queue: Option<String>,
     fields: BTreeMap<String, String>,
     payload_base64: Option<String>,
@@ -96,7 +125,7 @@ pub(super) struct JobToAdd {
 
 impl JobToAdd {
     /// With its queue.
-    pub fn into_job(self, context: &Context) -> (String, NewJob) {
+    pub fn into_job(self, own_queue: &str) -> (String, NewJob) {
         let fields = self.fields.into_iter();
         let job = fields.fold(NewJob::default(), |job, (name, value)| job.with(&name, value));
         let job = match self.payload_base64.map(|text| BASE64_STANDARD.decode(text)) {
@@ -104,12 +133,12 @@ impl JobToAdd {
             Some(Err(error)) => job.refused(format!("payload_base64: {error}")),
             None => job,
         };
-        (self.queue.unwrap_or_else(|| context.queue().to_owned()), job)
+        (self.queue.unwrap_or_else(|| own_queue.to_owned()), job)
     }
 }
 
 #[derive(Default, Deserialize)]
-struct Thrown {
+pub(super) struct Thrown {
     class: Option<String>,
     message: Option<String>,
     trace: Option<String>,
@@ -142,7 +171,7 @@ pub(super) async fn read(
     parsing.await.map_err(|error| error.to_string())?.map(Some)
 }
 
-fn parse(line: &[u8]) -> Result<Message, String> {
+pub(super) fn parse(line: &[u8]) -> Result<Message, String> {
     let unreadable =
         |error| redact_text(&format!("{error} of {}", quoted(&redact(line.to_vec(), false))));
     let mut message: Message = serde_json::from_slice(line).map_err(unreadable)?;
@@ -193,11 +222,7 @@ impl Message {
         };
         match self.op {
             Op::Done => self.into_output(context),
-            Op::Suspend => {
-                // Without a session, nothing would notice that there is nothing to wait for.
-                context.attempt.session();
-                Err(suspended())
-            }
+            Op::Suspend => Err(Failure::suspended()),
             Op::Snooze => {
                 let delay = duration("delay", self.delay.as_deref().unwrap_or_default())?;
                 let reason = self.reason.as_deref().unwrap_or("the handler asked for it");
@@ -221,7 +246,7 @@ impl Message {
 
     fn into_output(self, context: &Context) -> Result<Vec<u8>, Failure> {
         for follow_up in self.follow_ups.unwrap_or_default() {
-            let (queue, job) = follow_up.into_job(context);
+            let (queue, job) = follow_up.into_job(context.queue());
             context.follow_up(&queue, job).map_err(|error| {
                 Failure::permanent(format!("a follow-up job is refused: {error}"))
             })?;
@@ -241,7 +266,7 @@ impl Message {
 
 impl Thrown {
     /// The trace follows an empty line, so that dead jobs are grouped without it.
-    fn text(self) -> String {
+    pub fn text(self) -> String {
         let named: Vec<String> = [self.class, self.message]
             .into_iter()
             .flatten()
@@ -282,6 +307,8 @@ struct RunMessage<'a> {
     finished_batch: Option<serde_json::Value>,
     traceparent: Option<&'a str>,
     tracestate: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    cancelled: bool,
 }
 
 pub(super) fn run(
@@ -315,6 +342,7 @@ pub(super) fn run(
         finished_batch,
         traceparent: context.traceparent(),
         tracestate: context.tracestate(),
+        cancelled: context.attempt.job.record.is_cancelled,
     })
 }
 

@@ -216,8 +216,8 @@ impl Roster {
             }
             (_, Some(run)) => _ = process.runs[&run].news.send(Box::new(Ok(message))),
             (Op::Log, None) => message.log(None),
-            (Op::Progress, None) => {}
-            (op, None) if op == Op::Checkpoint || op.is_durable() => {
+            (Op::Progress | Op::Idle | Op::Drop | Op::OnCancel, None) => {}
+            (op, None) if op.is_request() => {
                 self.send(number, protocol::reply(&message, Some("the run has ended".to_owned())))
             }
             (_, None) => {

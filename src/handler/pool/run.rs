@@ -9,7 +9,7 @@ use tokio::time::timeout_at;
 
 use super::protocol::{self, Message, Op};
 use super::roster::Seat;
-use super::steps;
+use super::steps::Steps;
 use super::supervisor::Pool;
 use crate::handler::Context;
 use crate::job::verdict::{Failure, FailureKind, Stop};
@@ -50,8 +50,9 @@ pub(super) async fn run(pool: &Pool, context: &Context) -> Result<Vec<u8>, Failu
         checkpoint.as_deref(),
     ));
     drop(payload);
-    match run.follow().await {
-        Ok(message) => message.into_result(context),
+    let mut steps = None;
+    match run.follow(&mut steps).await {
+        Ok(message) => Steps::conclude(steps, message.into_result(context)).await,
         Err(crash) if context.is_cancelled() => Err(crash),
         Err(crash) => Err(Box::pin(context.attempt.source.stop_notice.excuse(crash, true)).await),
     }
@@ -98,13 +99,13 @@ fn take_seat(pool: &Pool, context: &Context) -> Result<Option<Seat>, Failure> {
     roster.seat(context)
 }
 
-impl PoolRun<'_> {
+impl<'a> PoolRun<'a> {
     fn send(&self, line: Vec<u8>) {
         self.pool.roster().send(self.seat.process, line);
     }
 
     /// Acts on the program's messages, and gives the one that ends the run.
-    async fn follow(&mut self) -> Result<Message, Failure> {
+    async fn follow(&mut self, steps: &mut Option<Box<Steps<'a>>>) -> Result<Message, Failure> {
         let (context, mut has_cancelled, mut progress) = (self.context, false, None);
         loop {
             // Only the last of several reports is worth a call to Redis.
@@ -114,7 +115,11 @@ impl PoolRun<'_> {
             {
                 tracing::warn!("the job's progress is not stored: {error}");
             }
+            if let Some(steps) = steps.as_mut().filter(|_| self.seat.news.is_empty()) {
+                Box::pin(steps.advance(|line| self.send(line))).await;
+            }
             let message = tokio::select! {
+                () = Steps::timer(steps.as_deref()), if steps.is_some() => continue,
                 news = self.seat.news.recv() => (*news.ok_or_else(|| Failure::new(FailureKind::Interrupted, "the pool has closed"))?)?,
                 () = context.cancelled(), if !has_cancelled => {
                     has_cancelled = true;
@@ -138,7 +143,12 @@ impl PoolRun<'_> {
                         saved.err().map(|error| error.to_string()),
                     ));
                 }
-                op if op.is_durable() => self.send(Box::pin(steps::answer(context, message)).await),
+                op if op.is_durable() => match steps {
+                    Some(steps) => steps.receive(message),
+                    None => {
+                        steps.insert(Box::pin(Steps::open(&context.attempt)).await).receive(message)
+                    }
+                },
                 _ => return Ok(message),
             }
         }

@@ -92,6 +92,10 @@ impl Pool {
 
     pub async fn start_process(&self) -> Result<(Process, Hello), String> {
         let mut command = self.program.command();
+        // The order of a Python set depends on it, and a workflow has to find the same order on any worker.
+        if std::env::var_os("PYTHONHASHSEED").is_none_or(|seed| seed.is_empty()) {
+            command.env("PYTHONHASHSEED", "0");
+        }
         for (name, value) in &self.settings.variables {
             match value {
                 Some(value) => command.env(name, value),

@@ -17,7 +17,7 @@ macro_rules! modules {
 
 const MODULES: &[(&str, &str)] = modules! {
     ids: admission claims duplicates free_ids id_index ids names replacing,
-    jobs: counts dead endings entry expiry find finish logs obey on_dead outcome promotion record replies requests stored transition waiters,
+    jobs: counts dead endings entry expiry find finish logs obey on_dead outcome promotion record replies requests revival stored transition waiters,
     keys: key_failures key_gate key_limit key_line key_state,
     limits: breaker declaration gate pacing queue rate,
     queues: backlog group stream timers tombstone trimming walk,
@@ -25,7 +25,7 @@ const MODULES: &[(&str, &str)] = modules! {
     schedules: schedules,
     scripts: columns context entry_id isolate label tables,
     workers: direct excess fence fetch owned pulse returns roster set_aside settle suspects upstream wake,
-    workflows: batches child_checks children follow_ups journal messages reports signals suspension workflow,
+    workflows: batches child_checks children clean_up follow_ups headroom inbox journal messages news reports retiring signals suspension workflow,
 };
 
 /// The modules that a source names.

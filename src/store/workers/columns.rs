@@ -11,7 +11,7 @@ use crate::job::next::Due;
 use crate::job::state::State;
 use crate::job::verdict::Upstream;
 use crate::store::scripts::call::FIRST_ARG;
-use crate::store::workflows::journal::PackedSuspension;
+use crate::store::workflows::packing::PackedSuspension;
 
 /// A value for each job that has one. It is left out if none has.
 type Column<T> = Vec<Option<T>>;

@@ -6,7 +6,6 @@ use std::time::Duration;
 use crate::format::text::shortened;
 use crate::format::time::millis;
 use crate::job::entry::{Entry, Field};
-use crate::job::journal::{Parent, Suspension};
 use crate::job::log::Excerpt;
 use crate::job::name::{EntryId, Queue};
 use crate::job::next::{Due, Next};
@@ -14,6 +13,8 @@ use crate::job::outcome::Draft;
 use crate::job::record::{MAX_EARLIER_ERROR, Record};
 use crate::job::state::State;
 use crate::job::verdict::Upstream;
+use crate::job::workflow::children::Parent;
+use crate::job::workflow::sync::Suspension;
 use crate::store::fence::Fence;
 
 /// An output of this size or more is dropped before Redis runs out of memory.
@@ -226,8 +227,8 @@ impl Settlement {
     /// For a job that is suspended.
     pub fn with_suspension(mut self, suspension: Suspension) -> Self {
         // A child costs Redis far more than its bytes, and one call should not add thousands.
-        let children: usize = suspension.writes.children.iter().map(|part| part.jobs.len()).sum();
-        self.size += suspension.writes.bytes + children * CHILD_WEIGHT;
+        self.size += suspension.writes.bytes() + suspension.writes.child_count() * CHILD_WEIGHT;
+        self.size += suspension.new_fields.iter().map(|(_, value)| value.len()).sum::<usize>();
         self.details.get_or_insert_default().suspension = Some(Box::new(suspension));
         self
     }

@@ -1,131 +1,190 @@
-//! Reading and writing the journals of workflows, and delivering their signals.
+//! Reading and writing the journals of workflows.
 
 use std::collections::HashMap;
 
+use futures_util::future::BoxFuture;
+use redis::FromRedisValue;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::error::Result;
-use crate::job::journal::{Child, GRAPH, Journal, NewChildren, Slot, Suspension, Writes};
+use super::packing::PackedWrites;
+use crate::error::{Error, ErrorKind, Result};
 use crate::job::name::{EntryId, Queue};
+use crate::job::workflow::children::{Child, Slot};
+use crate::job::workflow::journal::Journal;
+use crate::job::workflow::sync::{News, Watch, Writes};
 use crate::store::connection::Store;
-use crate::store::fence::Fence;
-use crate::store::scripts::call::{FIRST_ARG, script};
+use crate::store::scripts::call::{Script, script};
 
 script!(READ_JOURNAL, "no-writes", "read_journal");
 script!(READ_CHILDREN, "no-writes", "read_children");
-// A step that has run must be stored even if Redis is full. Thousands of children can wait.
-script!(WRITE_JOURNAL, "allow-oom", "write_journal");
-script!(WRITE_IN_BULK, "", "write_journal");
-script!(SIGNAL, "allow-oom", "signal");
+// Redis's refusal of the first of a pair is how a run learns that it is full, at no cost while it is not.
+script!(OPEN, "", "open_journal");
+script!(OPEN_OVER_LIMIT, "allow-oom", "open_journal");
+script!(SYNC, "", "sync_journal");
+script!(SYNC_OVER_LIMIT, "allow-oom", "sync_journal");
 
 const CHILDREN_PAGE: usize = 1000;
+const CANCEL_PATIENCE: std::time::Duration = std::time::Duration::from_secs(1);
 
-/// How much of a child to read.
+/// How much of a journal or a child to read.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Detail {
     Whole,
-    /// Without its outcome.
+    /// Without results and outcomes.
     Outline,
 }
 
-/// What became of a signal.
-pub(crate) enum Delivery {
-    Delivered,
-    JobHasEnded,
-    JobIsUnknown,
-    JournalIsFull,
+/// A run of a workflow, as `news.lua` takes it.
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct Owner<'a> {
+    #[serde(skip)]
+    pub queue: &'a Queue,
+    pub consumer: &'a str,
+    pub entry: EntryId,
+    pub deliveries: u32,
+    pub origin: EntryId,
+    pub id: &'a str,
+    pub generation: u32,
+    pub depth: u32,
 }
 
-/// [`Writes`], as `workflow.lua` takes them.
+/// Where runs keep their journals. `None` means that the run has lost its job.
+pub(crate) trait Journals: Send + Sync {
+    fn open<'a>(&'a self, owner: Owner<'a>) -> BoxFuture<'a, Result<Option<(Journal, News)>>>;
+
+    /// `writes` is one portion.
+    fn sync<'a>(
+        &'a self,
+        owner: Owner<'a>,
+        writes: &'a Writes,
+        watch: &'a Watch,
+    ) -> BoxFuture<'a, Result<Option<News>>>;
+
+    /// In the order of `slots`.
+    fn children<'a>(
+        &'a self,
+        owner: Owner<'a>,
+        slots: &'a [Slot],
+    ) -> BoxFuture<'a, Result<Vec<Child>>>;
+}
+
 #[derive(Serialize)]
-struct PackedWrites<'a> {
-    records: &'a [(String, String)],
-    children: Vec<PackedChildren<'a>>,
+struct Input<'a, T> {
+    #[serde(flatten)]
+    owner: Owner<'a>,
+    #[serde(flatten)]
+    own: &'a T,
+    is_over_limit: bool,
 }
 
-#[derive(Serialize)]
-struct PackedChildren<'a> {
-    group: u32,
-    size: usize,
-    first: usize,
-    at: usize,
-    queues: Vec<&'a Queue>,
-    lengths: Vec<usize>,
+fn read_news(packed: &[u8]) -> Result<News> {
+    rmp_serde::from_slice(packed)
+        .map_err(|error| Error::other(format!("a journal is damaged: {error}")))
 }
 
-/// A [`Suspension`], as `suspension.lua` takes it.
-#[derive(Serialize)]
-pub(crate) struct PackedSuspension<'a> {
-    writes: PackedWrites<'a>,
-    waits: &'a [String],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    wake_at: Option<String>,
-    mark: &'static str,
-}
-
-impl<'a> PackedWrites<'a> {
-    /// The children's fields are added to `args`.
-    fn new(writes: &'a Writes, args: &mut Vec<&'a [u8]>) -> Self {
-        let pack = |NewChildren { first, group_size, jobs }: &'a NewChildren| {
-            let at = FIRST_ARG + args.len();
-            let fields = jobs.iter().flat_map(|(_, fields)| fields);
-            args.extend(fields.flat_map(|(name, value)| [&name[..], &value[..]]));
-            let (queues, lengths) =
-                jobs.iter().map(|(queue, fields)| (queue, 2 * fields.len())).unzip();
-            PackedChildren {
-                group: first.group,
-                size: *group_size,
-                first: first.index,
-                at,
-                queues,
-                lengths,
+impl Journals for Store {
+    fn open<'a>(&'a self, owner: Owner<'a>) -> BoxFuture<'a, Result<Option<(Journal, News)>>> {
+        Box::pin(async move {
+            let (mut fields, mut cursor, mut first_news) = (HashMap::new(), "0".to_owned(), None);
+            loop {
+                let input = json!({ "cursor": cursor });
+                let reply: Option<(Vec<u8>, usize, String, HashMap<String, String>)> =
+                    self.call_for_run([&OPEN, &OPEN_OVER_LIMIT], owner, &input, &[]).await?;
+                let Some((news, bytes, next, page)) = reply else { return Ok(None) };
+                let news = first_news.get_or_insert(news);
+                fields.extend(page);
+                if next == "0" {
+                    let news =
+                        News { has_overflow: fields.contains_key("overflow"), ..read_news(news)? };
+                    return Ok(Some((Journal { fields, bytes }, news)));
+                }
+                cursor = next;
             }
-        };
-        Self { records: &writes.records, children: writes.children.iter().map(pack).collect() }
+        })
     }
-}
 
-impl<'a> PackedSuspension<'a> {
-    pub fn new(suspension: &'a Suspension, args: &mut Vec<&'a [u8]>) -> Self {
-        Self {
-            writes: PackedWrites::new(&suspension.writes, args),
-            waits: &suspension.waits,
-            wake_at: suspension.wake_at.map(|time| time.to_string()),
-            mark: if suspension.is_graph { GRAPH } else { "steps" },
+    fn sync<'a>(
+        &'a self,
+        owner: Owner<'a>,
+        writes: &'a Writes,
+        watch: &'a Watch,
+    ) -> BoxFuture<'a, Result<Option<News>>> {
+        #[derive(Serialize)]
+        struct Own<'a> {
+            writes: Option<PackedWrites<'a>>,
+            #[serde(flatten)]
+            watch: &'a Watch,
         }
+        Box::pin(async move {
+            let mut args = Vec::new();
+            let own = Own {
+                writes: (!writes.is_empty()).then(|| PackedWrites::new(writes, &mut args)),
+                watch,
+            };
+            let news: Option<Vec<u8>> =
+                self.call_for_run([&SYNC, &SYNC_OVER_LIMIT], owner, &own, &args).await?;
+            let news = news.as_deref().map(read_news).transpose()?;
+            for entry in news.iter().flat_map(|news| &news.cancels) {
+                // So that a child does not start while the workflow goes on without it. A relay does what this cannot.
+                _ = tokio::time::timeout(CANCEL_PATIENCE, self.deliver_entry(owner.queue, entry))
+                    .await;
+            }
+            Ok(news)
+        })
+    }
+
+    fn children<'a>(
+        &'a self,
+        owner: Owner<'a>,
+        slots: &'a [Slot],
+    ) -> BoxFuture<'a, Result<Vec<Child>>> {
+        Box::pin(Store::patiently(move || {
+            self.read_children(owner.queue, owner.origin, slots, Detail::Whole)
+        }))
     }
 }
 
 impl Store {
-    /// For a run, which gets `None` if it has lost the job.
+    async fn call_for_run<T: FromRedisValue>(
+        &self,
+        scripts: [&'static Script; 2],
+        owner: Owner<'_>,
+        own: &(impl Serialize + Sync),
+        args: &[&[u8]],
+    ) -> Result<T> {
+        let build = |is_over_limit| {
+            let input = Input { owner, own, is_over_limit };
+            let mut call =
+                scripts[usize::from(is_over_limit)].call(self.keys.stream(owner.queue), &input);
+            args.iter().for_each(|arg| _ = call.arg(arg));
+            call
+        };
+        Self::patiently(|| async {
+            match build(false).run(self).await {
+                Err(error) if error.kind() == ErrorKind::Full => {}
+                other => return other,
+            }
+            build(true).run(self).await
+        })
+        .await
+    }
+
     pub async fn read_journal(
         &self,
         queue: &Queue,
-        (consumer, Fence { entry, deliveries }): (&str, Fence),
         origin: EntryId,
-    ) -> Result<Option<Journal>> {
-        let input = json!({ "origin": origin, "consumer": consumer, "entry": entry, "deliveries": deliveries });
-        self.scan_journal(queue, input).await
-    }
-
-    pub async fn outline_journal(&self, queue: &Queue, origin: EntryId) -> Result<Journal> {
-        let input = json!({ "origin": origin, "is_outline": true });
-        self.scan_journal(queue, input).await.map(Option::unwrap_or_default)
-    }
-
-    async fn scan_journal(&self, queue: &Queue, mut input: Value) -> Result<Option<Journal>> {
-        let mut fields = HashMap::new();
-        input["cursor"] = "0".into();
+        detail: Detail,
+    ) -> Result<Journal> {
+        let (mut journal, mut cursor) = (Journal::default(), "0".to_owned());
         loop {
-            let reply: Option<(usize, String, HashMap<String, String>)> =
-                READ_JOURNAL.call(self.keys.stream(queue), &input).run(self).await?;
-            let Some((bytes, cursor, page)) = reply else { return Ok(None) };
-            fields.extend(page);
+            let input = json!({ "origin": origin, "cursor": cursor, "is_outline": detail == Detail::Outline });
+            let page: HashMap<String, String>;
+            (cursor, page) = READ_JOURNAL.call(self.keys.stream(queue), &input).run(self).await?;
+            journal.fields.extend(page);
             if cursor == "0" {
-                return Ok(Some(Journal { fields, bytes }));
+                return Ok(journal);
             }
-            input["cursor"] = cursor.into();
         }
     }
 
@@ -148,50 +207,5 @@ impl Store {
             children.extend(values.iter().map(|value| Child::parse(value)));
         }
         Ok(children)
-    }
-
-    /// Gives false if the job is no longer held.
-    pub async fn write_journal(
-        &self,
-        queue: &Queue,
-        (consumer, fence): (&str, Fence),
-        origin: EntryId,
-        writes: &Writes,
-    ) -> Result<bool> {
-        #[derive(Serialize)]
-        struct Input<'a> {
-            consumer: &'a str,
-            entry: EntryId,
-            deliveries: u32,
-            origin: EntryId,
-            writes: PackedWrites<'a>,
-        }
-        let (Fence { entry, deliveries }, mut args) = (fence, vec![]);
-        let has_step = writes.records.iter().any(|(field, _)| field.starts_with("step:"));
-        let script = if writes.is_bulky() && !has_step { &WRITE_IN_BULK } else { &WRITE_JOURNAL };
-        let writes = PackedWrites::new(writes, &mut args);
-        let input = Input { consumer, entry, deliveries, origin, writes };
-        let mut call = script.call(self.keys.stream(queue), &input);
-        args.iter().for_each(|arg| _ = call.arg(arg));
-        call.run(self).await
-    }
-
-    /// `from` is the signal's own origin.
-    pub async fn deliver_signal(
-        &self,
-        queue: &Queue,
-        (name, job_id): (&str, &str),
-        from: EntryId,
-        json: &str,
-    ) -> Result<Delivery> {
-        let input = json!({ "id": job_id, "name": name, "from": from });
-        let reply: String =
-            SIGNAL.call(self.keys.stream(queue), &input).arg(json).run(self).await?;
-        Ok(match reply.as_str() {
-            "delivered" => Delivery::Delivered,
-            "ended" => Delivery::JobHasEnded,
-            "full" => Delivery::JournalIsFull,
-            _ => Delivery::JobIsUnknown,
-        })
     }
 }

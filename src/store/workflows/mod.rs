@@ -3,3 +3,5 @@
 pub(crate) mod batch;
 pub(crate) mod journal;
 pub(crate) mod outgoing;
+pub(crate) mod packing;
+pub(crate) mod signals;

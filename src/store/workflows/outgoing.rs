@@ -13,7 +13,7 @@ use crate::store::connection::Store;
 use crate::store::connection::read::Item;
 use crate::store::scripts::call::script;
 
-// New jobs wait while Redis is full. Reports and cancels help it to drain.
+// New jobs wait while Redis is too full (`headroom.lua`). Reports and cancels help it to drain.
 script!(RECEIVE_JOBS, "", "receive");
 script!(RECEIVE, "allow-oom", "receive");
 script!(DELIVERED, "allow-oom", "delivered");
@@ -46,8 +46,24 @@ impl Message {
 impl Store {
     /// The next few messages after an entry.
     pub async fn read_outgoing(&self, queue: &Queue, after: EntryId) -> Result<Vec<Message>> {
+        self.read_outgoing_range(queue, &format!("({after}"), "+").await
+    }
+
+    pub(super) async fn deliver_entry(&self, queue: &Queue, entry: &str) -> Result<()> {
+        match self.read_outgoing_range(queue, entry, entry).await?.pop() {
+            Some(message) => self.deliver(queue, message).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn read_outgoing_range(
+        &self,
+        queue: &Queue,
+        from: &str,
+        to: &str,
+    ) -> Result<Vec<Message>> {
         let (key, mut range) = (self.keys.of(queue, "outgoing"), redis::cmd("XRANGE"));
-        range.arg(&key).arg(format!("({after}")).arg("+").arg("COUNT").arg(PAGE);
+        range.arg(&key).arg(from).arg(to).arg("COUNT").arg(PAGE);
         let read = |Item { entry, .. }| {
             let target = Queue::new(&String::from_utf8_lossy(entry.get("to").unwrap_or_default()))?;
             Ok(Message { target, entry })
@@ -85,12 +101,18 @@ impl Store {
         message: &Message,
         input: &serde_json::Value,
     ) -> Result<Option<Vec<u8>>> {
-        let script = if message.adds_jobs() { &RECEIVE_JOBS } else { &RECEIVE };
-        let mut call = script.call(self.keys.stream(queue), input);
-        call.arg(message.entry.get("message").unwrap_or_default());
+        let mut script = if message.adds_jobs() { &RECEIVE_JOBS } else { &RECEIVE };
+        let (mut input, mut may_pass_limit) = (input.clone(), message.adds_jobs());
         loop {
-            if let (false, answer) = call.run(self).await? {
-                return Ok(answer);
+            let mut call = script.call(self.keys.stream(queue), &input);
+            match call.arg(message.entry.get("message").unwrap_or_default()).run(self).await {
+                Ok((false, answer)) => return Ok(answer),
+                Ok((true, _)) => {}
+                Err(error) if error.kind() == ErrorKind::Full && may_pass_limit => {
+                    (script, input["is_over_limit"], may_pass_limit) =
+                        (&RECEIVE, true.into(), false);
+                }
+                Err(error) => return Err(error),
             }
         }
     }

@@ -9,8 +9,8 @@ use super::enqueue::created;
 use super::job_fields::Text;
 use super::json::{Body, present};
 use super::problem::{Problem, Reply, patiently};
-use crate::job::journal::MAX_VALUE;
 use crate::job::name::{job_id, label};
+use crate::job::workflow::MAX_VALUE;
 use crate::{Enqueued, NewJob};
 
 /// A signal for a workflow.

@@ -1,7 +1,7 @@
 -- Cancels the job with an origin, or all the unfinished jobs with an id.
 --
 -- Inputs  id; forget, to leave no outcome and to leave a running job alone
--- Reply   {'cancelled'}; {'stopping'} if one is running; {'ended', outcome}; {'unknown'}; or BEHIND
+-- Reply   {'cancelled'}; {'stopping'} if one is running or cleans up; {'ended', outcome}; {'unknown'}; or BEHIND
 
 local context, find, ids, requests = use('context'), use('find'), use('ids'), use('requests')
 local call, input = redis.call, context.input
@@ -27,6 +27,7 @@ local function cancel(origin)
   if input.forget then
     local name = ids.get(job.id).last == origin and job.id or origin
     call('DEL', use('results').PREFIX .. name, use('archive').PREFIX .. name)
+    use('archive').delete_journal(origin)
   end
 end
 

@@ -14,6 +14,7 @@ if entry then
   use('ids').forget_ending(entry[2][2], entry[2][4])
   names[2] = outcome and dead.has_outcome(entry, outcome) and entry[2][2] or nil
 end
+use('archive').delete_journal(not input.dead and use('ids').get(input.id).last or input.id)
 for _, name in ipairs(names) do
   redis.call('DEL', use('results').PREFIX .. name, use('archive').PREFIX .. name)
 end

@@ -8,63 +8,22 @@ local call, input = redis.call, context.input
 
 local done, skipped = 0, {}
 
-local function why_not_replayed(entry, job)
-  if #entry[2] == dead.HEADER + 2 and entry[2][dead.HEADER + 1] == '_packed' then
-    return 'it has too many fields to be a job'
-  elseif #entry[2] == dead.HEADER then
-    return 'its entry was deleted from outside while it ran'
-  elseif job.stored.is_overtaken then
-    return 'a later job with the same id has overtaken it'
-  elseif job.stored.is_called_off then
-    return 'its workflow was called off, or overtaken by a later one with the same id'
-  elseif job.id ~= job.origin then
-    local ids = use('ids')
-    local own = ids.get(job.id)
-    if use('claims').forget_deleted(job.id) then
-      ids.save({ job.id })
-    end
-    if ids.is_unfinished(own) then
-      return 'a job with the same id is unfinished'
-    elseif not own.kind or use('entry_id').time(own.boundary or '0') <= context.now then
-      return nil
-    elseif own.kind ~= job.stored.kind then
-      return 'its id belongs to a job with another type or key'
-    elseif string.find(own.ended or '', '^succeeded') and not (job.debounce or job.replace) then
-      return 'a job with the same id has succeeded'
-    end
-  end
-end
-
-local function replay(entry, job)
-  local batch = use('record').read(job.record).batch
-  job.new_record = cjson.encode({ attempts = 0, delayed = true, replayed_at = context.now, batch = batch })
-  if job.key and use('queue').limits.ordered then
-    use('isolate').try(use('key_limit').keep_place, job)
-  end
-  dead.unindex(entry, job)
-  job.stored.kind, job.stored.has_predecessor = nil, nil
-  use('transition')({ job }, 'queued')
-  use('timers').watch_expiry(job)
-  if job.id ~= job.origin then
-    local first = use('ids').get(job.id).last == job.origin and use('ids').get(job.id).first
-    use('ids').reset(job.id).since = first or nil
-    use('ids').give_to(job)
-    use('ids').save({ job.id })
-  end
-  use('reports').send('retried', { job.parent }, { job.origin }, { '' })
-  call('DEL', use('results').PREFIX .. job.id, use('results').PREFIX .. job.origin)
-  context.count('replayed')
+-- What has been undone must not be gone on from by accident.
+local function has_cleaned_up(job)
+  return job.stored.has_journal
+    and call('HEXISTS', use('journal').key(context.stream, job.origin), 'graph:cleaned_up') == 1
+    and 'its clean-up steps have run, so it is resumed only when it is retried by its id'
 end
 
 local function act(entry)
   if input.action == 'replay' then
     local job = dead.revive(entry)
-    local obstacle = why_not_replayed(entry, job)
+    local obstacle = use('revival').obstacle(entry, job) or not input.id and has_cleaned_up(job)
     if obstacle then
       skipped[#skipped + 1] = { entry[2][2], obstacle }
       return
     end
-    replay(entry, job)
+    use('revival').retry(entry, job)
   elseif input.action == 'purge' then
     dead.purge(entry)
     context.count('dead_purged')

@@ -39,8 +39,12 @@ function ACTIONS.erase(origin)
   if erasures > 4 then
     timers.set('erase:' .. origin, NOW)
   else
-    isolate.try(use('workflow').erase, origin)
+    isolate.try(use('retiring').go_on, origin)
   end
+end
+
+function ACTIONS.stop(origin)
+  isolate.try(use('clean_up').stop_children, origin)
 end
 
 function ACTIONS.tell(range)

@@ -1,33 +1,12 @@
--- Reads a part of a job's journal.
+-- Reads a part of a job's journal, for an operator.
 --
--- Inputs  origin; cursor, which is '0' at first; is_outline, to leave out results and signals' payloads;
---         consumer, entry and deliveries, for a run
--- Reply   {the journal's size, the cursor to go on with or '0', fields and values}, or nil if that run
---         has lost the job
+-- Inputs  origin; cursor, which is '0' at first; is_outline, to leave out results and signals' payloads
+-- Reply   {the cursor to go on with or '0', fields and values}
 
-local context, journal = use('context'), use('journal')
-local input = context.input
+local input, journal = use('context').input, use('journal')
 
--- Another worker may have finished the job, and a run must not take the deleted journal for an empty one.
-if input.consumer then
-  local row = use('group').row(input.entry)
-  if not (row and row[2] == input.consumer and row[4] == input.deliveries) then
-    return false
-  end
+local cursor, fields = journal.read(input.origin, input.cursor)
+for i = 1, input.is_outline and #fields or 0, 2 do
+  fields[i + 1] = journal.outline(fields[i], fields[i + 1])
 end
-
-local key, cursor, found = journal.key(context.stream, input.origin), input.cursor, {}
-repeat
-  local page = redis.call('HSCAN', key, cursor, 'COUNT', 16)
-  for i = 1, #page[2], 2 do
-    local field, value = page[2][i], page[2][i + 1]
-    context.bytes = context.bytes + #value
-    if input.is_outline and (string.find(field, '^step:') or string.find(field, '^signal:')) then
-      value = string.match(value, '^%d* ?')
-    end
-    found[#found + 1] = field
-    found[#found + 1] = value
-  end
-  cursor = page[1]
-until cursor == '0' or #found >= 4000 or context.bytes > context.max_bytes
-return { journal.bytes(context.stream, input.origin) or 0, cursor, found }
+return { cursor, fields }

@@ -61,7 +61,7 @@ pub(in crate::web::dashboard) async fn job(view: &View<'_>) -> Result<Page> {
         ],
     );
     let workflow = view.admin.workflow(queue, entry.unwrap_or(id)).await?;
-    let body = html! { div #job data-live[!job.state.is_final() || workflow.is_some()] {
+    let body = html! { div #job data-live[!job.state.is_final() || job.state == State::Dead && workflow.is_some()] {
         p.crumbs { (queue_link(queue)) " / " a href=(state_link(queue, job.state)) { (job.state) } }
         div.title {
             h1.id { (text(&job.id)) } div { (badge(job.state.as_str())) }

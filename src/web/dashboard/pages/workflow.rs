@@ -22,17 +22,18 @@ pub(super) fn steps(view: &View<'_>, workflow: &WorkflowInfo, own: &[(&str, &str
         tr {
             th.label scope="row" { (text(&step.name)) @if let Some(kind) = step.shown_kind() { " " small.faint { (kind) } } }
             td { (badge(&step.shown_state())) @if let Some(time) = &step.due_at { " until " (view.when(time)) } }
+            td { @if let Some(time) = &step.started_at { (view.when(time)) } @for remark in step.remarks() { " " small.faint { (text(&remark)) } } }
             @if let Some(child) = step.only_child() { (job_cells(view, child, own)) }
             @else { td colspan="3" { @if step.size > 1 { (share(step)) " have ended" } } }
         }
         @for child in step.children.iter().filter(|_| step.size > 1) {
-            tr { td {} td { (badge(child.state.map_or("pending", State::as_str))) } (job_cells(view, child, own)) }
+            tr { td {} td { (badge(child.state.map_or("pending", State::as_str))) } td {} (job_cells(view, child, own)) }
         }
     } };
     html! { section.card #steps {
         h2 { "Steps" @if workflow.earlier_steps > 0 { " " small.faint { (thousands(workflow.earlier_steps as u64)) " earlier ones are left out" } } }
         @if workflow.is_graph { (picture(&workflow.steps)) }
-        (table("Steps", &["Step", "State", "Job", "Queue", "Actions"], rows))
+        (table("Steps", &["Step", "State", "Started", "Job", "Queue", "Actions"], rows))
     } }
 }
 

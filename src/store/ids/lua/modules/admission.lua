@@ -83,7 +83,7 @@ local function admit(jobs)
     -- A signal is for the job that has the id after the entries before it, and before those after it.
     if job.addressee and not job.record then
       admit_together({ unpack(jobs, first, i - 1) })
-      use('signals').address(job)
+      use('signals').admit(job)
       first = i
     end
   end

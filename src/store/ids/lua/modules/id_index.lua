@@ -3,6 +3,7 @@
 --   successor   an entry that is to replace the holder, once a worker has checked it
 --   dead        a dead job
 --   conflict    a job that died because another had the id
+--   signal      a signal on its way to the job with the id
 
 local context, entry_id = use('context'), use('entry_id')
 local call, KEY = redis.call, context.prefix .. 'jobs:by_id'

@@ -112,8 +112,8 @@ local function overtake_dead(job, kind)
     local own = use('stored').get(origin)
     if own and own.kind == kind and not own.is_overtaken and before(origin, job.origin) then
       use('stored').keep(origin, 'is_overtaken', true)
-      if own.has_journal then
-        use('workflow').discard(origin)
+      if own.has_journal or own.has_inbox then
+        use('retiring').begin(origin, own)
       end
       if job.key and context.has_key('lines') then
         use('key_limit').release({ job.key }, { origin })

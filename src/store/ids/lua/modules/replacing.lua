@@ -11,6 +11,8 @@ local replacing = {}
 
 -- As in job/replacement.rs.
 local CATCH_UP = 500
+-- One call copies at most so many bytes of signals.
+local MAX_PASSED_BYTES = 65536
 
 -- `first` is the first entry that the job stands for.
 local function supersede(job, first)
@@ -20,8 +22,8 @@ local function supersede(job, first)
   if own.job then
     own.since = own.since and before(own.since, first) and own.since or first
     use('isolate').or_warn(job.id, 'pass on its waiters', use('waiters').pass_on, job, job.origin, nil, true)
-    if job.stored.has_journal then
-      use('signals').pass_on(job.origin, own.job)
+    if job.stored.has_inbox then
+      use('inbox').pass_on(job.origin, own.job)
     end
   else
     local outcome = ids.extend_last_outcome(job.id, first) or use('outcome').of(job, 'cancelled', 0)
@@ -34,7 +36,8 @@ end
 -- A batch's callback is not replaced, and neither is a workflow that has begun.
 local function is_irreplaceable(job)
   use('stored').load({ job }, context.stream)
-  return job.after_batch or job.stored.has_journal and not use('signals').can_pass_on(job.origin)
+  return job.after_batch or job.stored.has_journal
+    or job.stored.has_inbox and use('inbox').bytes(job.origin) > MAX_PASSED_BYTES
 end
 
 -- For the `earlier` job of an id, of which migrated data may have several. Gives true if it is superseded.
@@ -110,7 +113,7 @@ function replacing.take_over(job, max_wait)
   if not max_wait then
     call('DEL', use('results').PREFIX .. job.id)
   end
-  -- It may have been given a journal meanwhile.
+  -- It may have been given signals meanwhile.
   job.stored = nil
   use('stored').load({ job }, context.stream)
   job.stored.has_predecessor = own.earlier and true

@@ -102,8 +102,8 @@ function dead.purge(entry)
   if context.has_key('notes') then
     call('HDEL', context.prefix .. 'notes', job.origin, 'checkpoint:' .. job.origin)
   end
-  if job.stored.has_journal then
-    use('workflow').discard(job.origin)
+  if job.stored.has_journal or job.stored.has_inbox then
+    use('retiring').begin(job.origin, job.stored)
   end
   dead.unindex(entry, job)
   use('transition')({ job }, 'ended')

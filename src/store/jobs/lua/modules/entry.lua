@@ -42,7 +42,8 @@ function entry.describe(id, fields)
       job[role] = (role == 'type' or role == 'expires_in' or is_label(fields[i + 1])) and fields[i + 1]
     end
   end
-  if not job.id or is_reserved(job.id) then
+  -- A signal's id is unique only for its workflow and name.
+  if not job.id or job.addressee or is_reserved(job.id) then
     job.id = job.origin
   elseif (job.debounce or job.replace) and not job.record then
     job.replaces = job.debounce or job.replace == '1' or string.lower(job.replace) == 'true'

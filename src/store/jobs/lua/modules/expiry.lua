@@ -23,7 +23,7 @@ end
 
 function expiry.ask_about(origin)
   local job = find.unfinished(origin)
-  if job and job.expires_in then
+  if job and job.expires_in and not job.stored.is_cancelled then
     ask(job, 'expire:')
   end
 end
@@ -32,7 +32,7 @@ end
 function expiry.reach_deadline(origin, answer)
   local is_admitted = use('admission').catch_up(origin)
   local job = find.unfinished(origin)
-  if not job then
+  if not job or job.stored.is_cancelled then
     return
   elseif not is_admitted or use('group').is_running(job.entry) then
     timers.set('deadline:' .. origin, context.now + (is_admitted and PATIENCE or 0))

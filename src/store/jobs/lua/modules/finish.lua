@@ -58,7 +58,7 @@ local function with_stored_states(jobs, origins)
 end
 
 -- A dead job keeps what it needs to go on where it was.
-local function discard_extras(all, state)
+local function discard_extras(all, state, expiry)
   local is_dead = state == 'dead'
   local has_notes, has_timers = context.has_key('notes'), context.has_key('timers')
   local notes, timers = {}, {}
@@ -68,8 +68,10 @@ local function discard_extras(all, state)
       notes[#notes + 1] = (not is_dead or job.clears_checkpoint) and 'checkpoint:' .. job.origin or nil
     end
     timers[#timers + 1] = has_timers and 'deadline:' .. job.origin or nil
-    if job.stored.has_journal and not is_dead then
-      use('workflow').discard(job.origin, state == 'succeeded')
+    if (job.stored.has_journal or job.stored.has_inbox) and not is_dead then
+      use('retiring').begin(job.origin, job.stored, expiry)
+    elseif job.stored.signal_for then
+      use('id_index').remove(job.stored.signal_for, 'signal', job.origin)
     end
   end
   if has_notes then
@@ -97,6 +99,7 @@ local function free_keys(jobs, origins)
   if queue.limits_keys or context.has_key('lines') then
     -- With block_on_dead, a dead job keeps its place until it is retried or purged.
     local blocks = jobs.state == 'dead' and queue.limits.block_on_dead and not jobs.described.stored.is_overtaken
+      and not string.find(jobs.described.parent or '', ' handled$')
     local keys, their_origins = use('columns').having(#origins, jobs.keys, origins)
     use('key_limit').release(keys, their_origins, { blocks })
   end
@@ -122,7 +125,7 @@ function finish.all(jobs)
     call('HDEL', PREFIX .. 'requests', unpack(origins))
   end
   if all then
-    discard_extras(all, jobs.state)
+    discard_extras(all, jobs.state, expiry)
   end
   if jobs.batches or jobs.after_batches then
     leave_batches(jobs, ids, origins)

@@ -7,6 +7,12 @@ function record.read(json)
   return cjson.decode(json or record.EMPTY)
 end
 
+-- The JSON for a job that gets all its attempts again.
+function record.anew(own, replayed_at, is_cancelled)
+  return cjson.encode({ attempts = 0, delayed = true, replayed_at = replayed_at, batch = own.batch,
+    generation = own.generation, first_number = own.first_number, is_cancelled = is_cancelled or own.is_cancelled })
+end
+
 function record.has_failed(json)
   local own = record.read(json)
   return own.attempts > 0 or own.excused

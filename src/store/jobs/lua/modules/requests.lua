@@ -20,11 +20,22 @@ function requests.is_cancelled(origin)
   return string.sub(call('HGET', KEY, origin) or '', 1, 6) == 'cancel'
 end
 
--- Ends a job in the way that `how` says (endings.lua). Gives false if it is running, and then leaves `request`.
+-- Cancels a job that no handler is running. Gives false if it is a workflow that cleans up first.
+function requests.cancel(job, how)
+  if use('clean_up').begin(job) then
+    return false
+  end
+  endings.finish(job, how)
+  return true
+end
+
+-- Ends a job in the way that `how` says (endings.lua). Gives false if it is running, and then leaves `request`, or if
+-- it cleans up first. Without a request, it does not clean up.
 function requests.end_or_ask(job, how, request)
-  if not group.is_running(job.entry) then
-    endings.finish(job, how)
-    return true
+  if request and (use('stored').get(job.origin) or {}).is_cancelled then
+    return false
+  elseif not group.is_running(job.entry) then
+    return (request and requests.cancel or endings.finish)(job, how) ~= false
   elseif request then
     call(request == 'cancel' and 'HSET' or 'HSETNX', KEY, job.origin, request .. ' ' .. job.entry)
     context.exists.requests = true

@@ -4,12 +4,13 @@
 --   state             'queued', which the pending list divides into waiting and running; 'scheduled',
 --                     'retrying', 'held' or 'suspended'; or 'dead'. Only transition.lua changes it.
 --   entry             its entry in the stream, or among the dead jobs
---   has_journal       see journal.lua
+--   has_journal, has_inbox   see journal.lua and inbox.lua
+--   is_cancelled      for a workflow that is left only to clean up (clean_up.lua)
 --   crash_group       see suspects.lua
 --   has_predecessor   an older job with its id may be unfinished (replacing.lua)
 --   kind, is_overtaken   for a dead job with an id (ids.lua)
---   is_called_off     for a dead child whose workflow will never succeed (children.lua)
---   addressee         for a signal: the origin of the job that it is for (signals.lua)
+--   is_called_off     for a dead child that its workflow has given up on (children.lua)
+--   signal_for, addressee   for a signal: the id and the origin of the job that it is for (signals.lua)
 
 local context = use('context')
 local call, JOBS = redis.call, context.prefix .. 'jobs'

@@ -5,7 +5,8 @@
 --   deadline:ORIGIN   the end of that
 --   refill:KEY        a key with held jobs that may start then, or more of them than one call could let through
 --   children:ORIGIN, check:ORIGIN   a workflow that is to check on its children, and its turn to do so
---   erase:ORIGIN      a finished workflow with more in its journal than one call could delete
+--   erase:ORIGIN      a finished workflow with more in its journal than one call could go through
+--   stop:ORIGIN       the same for the children of a workflow that is to clean up
 --   tell:RANGE        a finished job with more waiters than one call could tell
 --   waiter:MEMBER     a wait for an id that is unknown
 --   relay:            a message for another queue

@@ -12,17 +12,33 @@ local archive = { PREFIX = context.prefix .. 'archive:' }
 -- What Redis needs for a key and its place in the index.
 local OVERHEAD = 200
 
+-- Deletes the journal of a finished workflow, if it is kept (retiring.lua).
+function archive.delete_journal(origin)
+  if call('PEXPIRETIME', context.prefix .. 'journal:' .. origin) > 0 then
+    call('DEL', context.prefix .. 'journal:' .. origin, context.prefix .. 'children:' .. origin)
+  end
+end
+
 local function delete(names, expiry)
   for _, name in ipairs(names) do
     if expiry >= context.now and expiries.is_same(archive.PREFIX .. name, expiry) then
       call('DEL', archive.PREFIX .. name)
     end
+    archive.delete_journal(name)
   end
 end
 
 -- Deletes so many bytes of what is next to expire. Gives true if there is more to do, and the bytes.
 function archive.trim(bytes)
   return expiries.trim('history', context.now, bytes, delete)
+end
+
+-- Lists what is kept under these names, and makes room for it.
+function archive.weigh(expiry, names, bytes, most)
+  local total = expiries.add('history', expiry, names, bytes)
+  if total > most then
+    archive.trim(total - most)
+  end
 end
 
 -- Gives the bytes that it has added.
@@ -50,7 +66,7 @@ function archive.add(jobs, names, origins, expiry)
   if not expiry or most == 0 then
     return
   end
-  local stored, bytes, total = {}, 0, 0
+  local stored, bytes = {}, 0
   for i, name in ipairs(names) do
     local record = jobs.records and jobs.records[i]
     local job = keep.keep_payloads and (jobs.described or use('entry').read(jobs.entries[i]))
@@ -61,11 +77,9 @@ function archive.add(jobs, names, origins, expiry)
     end
     -- What is listed together is deleted together.
     if bytes > most / 64 or i == #names and stored[1] then
-      stored, bytes, total = {}, 0, expiries.add('history', expiry, stored, bytes)
+      archive.weigh(expiry, stored, bytes, most)
+      stored, bytes = {}, 0
     end
-  end
-  if total > most then
-    archive.trim(total - most)
   end
 end
 

@@ -14,15 +14,23 @@ local RESULT_BYTES, MIN_RESULTS_BYTES = 400, 1048576
 -- Results can outweigh the jobs that they replace, and a full Redis has to drain.
 local FULL_MEMORY_TTL = 60000
 
--- The bytes above the mark, and maxmemory. With another policy, Redis evicts results by itself.
-local function pressure()
+-- The bytes in use, maxmemory, and whether Redis evicts nothing. Gives nil without a limit, or without INFO.
+function memory.usage()
   local info = redis.pcall('INFO', 'memory')
   local function number(name)
     return tonumber(string.match(info, '\n' .. name .. ':(%d+)')) or 0
   end
-  if type(info) == 'string' and number('maxmemory') > 0 and string.find(info, 'maxmemory_policy:noeviction') then
-    return number('used_memory') - number('mem_not_counted_for_evict') - HIGH_WATER * number('maxmemory'),
-      number('maxmemory')
+  if type(info) == 'string' and number('maxmemory') > 0 then
+    return number('used_memory') - number('mem_not_counted_for_evict'), number('maxmemory'),
+      string.find(info, 'maxmemory_policy:noeviction')
+  end
+end
+
+-- The bytes above the mark, and maxmemory. With another policy, Redis evicts results by itself.
+local function pressure()
+  local used, limit, keeps_all = memory.usage()
+  if keeps_all then
+    return used - HIGH_WATER * limit, limit
   end
   return context.input.memory_full and USUAL_EXCESS or 0, USUAL_LIMIT
 end

@@ -106,7 +106,8 @@ function set_aside.finish(settled, report)
     if settled.state == 'expired' and use('requests').is_cancelled(job.origin) then
       obey(job, has_run)
     elseif not (has_run and found and upstream.is_excused(settled, i, job, report)) then
-      endings.finish(job, {
+      local finish = settled.state == 'cancelled' and found and use('requests').cancel or endings.finish
+      finish(job, {
         state = settled.state, ttl = settled.ttl, outcome = settled.outcomes[i], record = settled.records[i],
         attempts = value_of(settled, 'attempts', i) or 1, payload = value_of(settled, 'payloads', i),
       })

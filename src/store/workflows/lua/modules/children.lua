@@ -11,7 +11,7 @@ local children = {}
 
 -- What a slot counts for in the journal's size.
 local SLOT_BYTES = 64
-local CANCELS_PER_MESSAGE = 500
+local ORIGINS_PER_MESSAGE = 500
 
 function children.key(stream, origin)
   return stream .. ':children:' .. origin
@@ -60,7 +60,7 @@ function children.add(origin, part)
 end
 
 -- Keeps those of these children that are dead from being retried.
-function children.call_off(stream, origins)
+function children.keep_dead(stream, origins)
   for _, origin in ipairs(origins) do
     local packed = call('HGET', stream .. ':jobs', origin)
     local own = packed and cmsgpack.unpack(packed)
@@ -71,57 +71,107 @@ function children.call_off(stream, origins)
   end
 end
 
-local function post_cancels(queue, origins, calls_off)
-  if calls_off then
-    messages.try_directly(queue, children.call_off, origins)
+-- `kind` is 'cancels' or 'retries'.
+local function post(queue, kind, origins)
+  for first = 1, #origins, ORIGINS_PER_MESSAGE do
+    local last = math.min(first + ORIGINS_PER_MESSAGE - 1, #origins)
+    messages.post(queue, { kind = kind, origins = { unpack(origins, first, last) } })
   end
-  for first = 1, #origins, CANCELS_PER_MESSAGE do
-    local last = math.min(first + CANCELS_PER_MESSAGE - 1, #origins)
-    messages.post(queue, { kind = 'cancels', origins = { unpack(origins, first, last) }, calls_off = calls_off })
+end
+
+-- Cancels the children with these values that have not ended. A dead one may be on its retry.
+function children.call_off(values)
+  local by_queue = {}
+  for _, value in ipairs(values) do
+    local queue, child, state = string.match(value or '', '^(%S+) (%S+) ?(%a*)')
+    if state == '' or state == 'dead' then
+      by_queue[queue] = by_queue[queue] or {}
+      table.insert(by_queue[queue], child)
+    end
   end
+  for queue, origins in pairs(by_queue) do
+    messages.try_directly(queue, children.keep_dead, origins)
+    post(queue, 'cancels', origins)
+  end
+end
+
+-- The same for slots. One whose child is still on its way has that cancelled when it arrives.
+function children.call_off_slots(origin, slots)
+  local values = call('HMGET', children.key(STREAM, origin), unpack(slots))
+  for i, value in ipairs(values) do
+    if value and string.find(value, '^%S+ $') then
+      call('HSET', journal.key(STREAM, origin), 'off:' .. slots[i], '')
+    end
+  end
+  children.call_off(values)
+end
+
+-- Retries the dead children in these slots. Gives the reports that make them count as unfinished at once.
+function children.retry(origin, slots)
+  local by_queue = {}
+  for i, value in ipairs(call('HMGET', children.key(STREAM, origin), unpack(slots))) do
+    local queue, child = string.match(value or '', '^(%S+) (%S+) dead')
+    if queue then
+      by_queue[queue] = by_queue[queue] or {}
+      table.insert(by_queue[queue], { slots[i], child })
+    end
+  end
+  local reports = {}
+  for queue, found in pairs(by_queue) do
+    local origins = {}
+    for i, child in ipairs(found) do
+      local group = string.match(child[1], '^%d+')
+      call('HDEL', journal.key(STREAM, origin), 'pinned:' .. group)
+      origins[i], reports[#reports + 1] = child[2], { queue = queue, parent = origin, group = group, state = 'retried',
+        slots = { child[1] }, origins = { child[2] }, outcomes = { '' } }
+    end
+    post(queue, 'retries', origins)
+  end
+  return reports
 end
 
 -- Children that were posted have reached their queue, and have these origins there.
 function children.arrived(origin, queue, slots, origins)
-  if not journal.bytes(STREAM, origin) then
-    return post_cancels(queue, origins)
-  end
-  local key, values = children.key(STREAM, origin), {}
+  local key, own = children.key(STREAM, origin), journal.key(STREAM, origin)
+  local is_open, values, unwanted = journal.bytes(STREAM, origin), {}, {}
+  local is_stopped = (use('stored').get(origin) or {}).is_cancelled and call('HEXISTS', own, 'clean_up:') == 0
   for i, value in ipairs(call('HMGET', key, unpack(slots))) do
-    if value == queue .. ' ' then
+    if is_open and value == queue .. ' ' then
       values[#values + 1] = slots[i]
       values[#values + 1] = value .. origins[i]
+    end
+    if not (is_open and value) or is_stopped or call('HDEL', own, 'off:' .. slots[i]) == 1 then
+      unwanted[#unwanted + 1] = queue .. ' ' .. origins[i]
     end
   end
   if values[1] then
     call('HSET', key, unpack(values))
   end
+  children.call_off(unwanted)
 end
 
--- Forgets some of a finished workflow's children, and cancels those that have not ended. Dead ones can be
--- retried only if it has succeeded. Gives whether none is left.
-function children.abandon(origin)
-  local key, unfinished, cursor, count = children.key(STREAM, origin), {}, '0', 0
+-- Calls off a portion of a workflow's children, and gives the cursor to go on with, which is '0' at the end. With
+-- `shorten`, each slot is given what that makes of its value, or is deleted.
+function children.call_off_all(origin, cursor, shorten)
+  local key, values = children.key(STREAM, origin), {}
   repeat
-    local page, slots = call('HSCAN', key, cursor, 'COUNT', 20), {}
+    local page, doomed = call('HSCAN', key, cursor, 'COUNT', 20), {}
     for i = 1, #page[2], 2 do
-      local queue, child, state = string.match(page[2][i + 1], '^(%S+) (%S+) ?(%a*)')
-      -- A dead one may be on its retry.
-      if state == '' or state == 'dead' then
-        unfinished[queue] = unfinished[queue] or {}
-        table.insert(unfinished[queue], child)
+      local slot, value = page[2][i], page[2][i + 1]
+      local short = shorten and shorten(slot, value)
+      if short and short ~= value then
+        call('HSET', key, slot, short)
       end
-      slots[#slots + 1], context.bytes = page[2][i], context.bytes + #page[2][i + 1]
+      doomed[#doomed + 1] = shorten and not short and slot or nil
+      values[#values + 1], context.bytes = value, context.bytes + #value
     end
-    if slots[1] then
-      call('HDEL', key, unpack(slots))
+    if doomed[1] then
+      call('HDEL', key, unpack(doomed))
     end
-    cursor, count = page[1], count + #slots
-  until cursor == '0' or count >= 1000 or context.bytes > context.max_bytes
-  for queue, origins in pairs(unfinished) do
-    post_cancels(queue, origins, call('HGET', journal.key(STREAM, origin), 'ended') ~= 'succeeded')
-  end
-  return call('EXISTS', key) == 0
+    cursor = page[1]
+  until cursor == '0' or #values >= 1000 or context.bytes > context.max_bytes
+  children.call_off(values)
+  return cursor
 end
 
 return children

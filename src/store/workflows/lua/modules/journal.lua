@@ -1,7 +1,9 @@
--- What a workflow has done so far. job/journal.rs describes the fields.
+-- What a workflow has done so far. job/workflow/journal.rs describes the fields that a run writes.
 --
---   journal:ORIGIN    hash of its steps, its signals and the tallies of its children; `bytes`, the size of
---                     both hashes; `begun`, once a run has written to it; and `ended`, while it is erased
+--   journal:ORIGIN    hash of its steps and the tallies of its children. It also has `bytes`, the size of both
+--                     hashes; `generation` (workflow.lua); `waits`
+--                     (suspension.lua); `off:SLOT` (children.lua); the cursors `inquired` and `cursor`; and
+--                     `ended` (retiring.lua)
 --   children:ORIGIN   hash of its children (children.lua)
 --
 -- A child can end on another queue, so these functions take the stream of the workflow's queue.
@@ -9,9 +11,11 @@
 local context = use('context')
 local call = redis.call
 
--- job/journal.rs holds the same number.
+-- job/workflow/mod.rs holds the same number.
 local journal = { MAX_BYTES = 67108864 }
 
+-- A journal of at most so many bytes is read at once.
+local SMALL = 262144
 local SOONEST_CHECK, LATEST_CHECK = 10000, 3600000
 
 function journal.key(stream, origin)
@@ -34,15 +38,45 @@ function journal.open(origin)
   end
 end
 
--- How many children a group has, and how many were added, have ended, are dead, and did not succeed.
+-- Some fields and values of a journal of this queue, and the cursor to go on with.
+function journal.read(origin, cursor)
+  local key, found = journal.key(context.stream, origin), {}
+  if cursor == '0' and (journal.bytes(context.stream, origin) or math.huge) <= SMALL then
+    return cursor, call('HGETALL', key)
+  end
+  repeat
+    local page = call('HSCAN', key, cursor, 'COUNT', 16)
+    for _, text in ipairs(page[2]) do
+      found[#found + 1], context.bytes = text, context.bytes + #text
+    end
+    cursor = page[1]
+  until cursor == '0' or #found >= 8000 or context.bytes > context.max_bytes
+  return cursor, found
+end
+
+-- A value without what only a replay needs.
+function journal.outline(field, value)
+  local kind = string.match(field, '^%a+')
+  if kind == 'step' then
+    return string.match(value, '^[%d,]* ?')
+  elseif kind == 'done' or kind == 'failed' then
+    return string.match(value, '^[^\n]*')
+  end
+  return kind == 'jobs' and '' or value
+end
+
+-- How many children a group has; how many were added, have ended, are dead, and did not succeed; and when the
+-- last one ended.
 function journal.tally(stream, origin, group)
   local text = call('HGET', journal.key(stream, origin), 'tally:' .. group) or '0 0 0 0 0'
-  local size, added, ended, dead, failed = string.match(text, '^(%d+) (%d+) (%d+) (%d+) (%d+)')
-  return { size = size + 0, added = added + 0, ended = ended + 0, dead = dead + 0, failed = failed + 0 }
+  local size, added, ended, dead, failed, time = string.match(text, '^(%d+) (%d+) (%d+) (%d+) (%d+) ?(%d*)')
+  return { size = size + 0, added = added + 0, ended = ended + 0, dead = dead + 0, failed = failed + 0,
+    ended_at = tonumber(time) or 0 }
 end
 
 function journal.save_tally(stream, origin, group, tally)
-  local text = table.concat({ tally.size, tally.added, tally.ended, tally.dead, tally.failed }, ' ')
+  local text = string.format('%d %d %d %d %d %d', tally.size, tally.added, tally.ended, tally.dead, tally.failed,
+    tally.ended_at)
   call('HSET', journal.key(stream, origin), 'tally:' .. group, text)
 end
 

@@ -7,7 +7,8 @@
 local context = use('context')
 local call = redis.call
 
-local messages = { KEY = context.prefix .. 'outgoing' }
+-- `cancels` has the entries of those that this call has posted.
+local messages = { KEY = context.prefix .. 'outgoing', cancels = {} }
 
 function messages.can_reach(stream)
   return not context.is_sharded or stream == context.stream
@@ -37,6 +38,7 @@ end
 -- Gives the message's entry.
 function messages.post(queue, message)
   local entry = call('XADD', messages.KEY, '*', 'to', queue, 'kind', message.kind, 'message', cmsgpack.pack(message))
+  messages.cancels[#messages.cancels + 1] = message.kind == 'cancels' and entry or nil
   if not context.has_posted then
     context.has_posted = true
     -- For when this process has no relay of its own.

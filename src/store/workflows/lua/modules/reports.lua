@@ -1,5 +1,5 @@
 -- Copies the outcomes of children to their parents. A child has the field `ackline.parent`:
--- "QUEUE ORIGIN GROUP.INDEX DEPTH".
+-- "QUEUE ORIGIN GROUP.INDEX DEPTH", and " handled" if its death does not block its key.
 --
 -- It does no harm to repeat a report. The first outcome stands, but that of a dead child gives way to
 -- its retry, unless the parent has acted on it and says so with `pinned:GROUP`.
@@ -54,6 +54,7 @@ function reports.apply(stream, report)
   end
   if values[1] then
     call('HSET', slots_key, unpack(values))
+    tally.ended_at = use('context').now
     journal.save_tally(stream, parent, report.group, tally)
     journal.grow(stream, parent, added)
   end

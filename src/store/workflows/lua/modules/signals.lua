@@ -1,72 +1,64 @@
--- The signals in a job's journal: `signals:NAME` counts those with a name, `signal:NAME\tNUMBER` has the payload
--- of each, and `from:ORIGIN` makes a repeat harmless.
+-- Signals on their way to a job. Each is a job too, and id_index.lua lists it under the id that it is for.
 
-local context, journal = use('context'), use('journal')
-local call, STREAM = redis.call, context.stream
+local context, entry_id, find, id_index, stored = use('context'), use('entry_id'), use('find'), use('id_index'),
+  use('stored')
 
 local signals = {}
 
-local MAX_PASSED_BYTES = 65536
-
-local function append(origin, name, payload)
-  local key = journal.key(STREAM, origin)
-  journal.open(origin)
-  journal.grow(STREAM, origin, #payload + #name + 64)
-  call('HSET', key, 'signal:' .. name .. '\t' .. call('HINCRBY', key, 'signals:' .. name, 1), payload)
-end
-
--- The origin of the job that an id names now, whether or not that has ended.
+-- The origin of the job that an id names now, even if that has succeeded or is dead.
 function signals.addressee(id)
   local ids = use('ids')
   local origin = use('names').origin(id, nil, ids.oldest)
-  if origin and use('find').is_unfinished(origin) then
+  if origin and find.is_unfinished(origin) then
     return origin
   end
   local outcome, dead = ids.last_outcome(id), use('dead').find(id)
-  return dead and (not outcome or use('dead').has_outcome(dead, outcome)) and dead[2][4] or outcome and '0-0'
+  if dead and (not outcome or use('dead').has_outcome(dead, outcome)) then
+    return dead[2][4]
+  elseif outcome and entry_id.is_reserved(id) then
+    return id
+  end
+  -- Any other ending has freed the id, so the signal is early for the next job.
+  return outcome and use('outcome').state_of(outcome) == 'succeeded' and (ids.get(id).last or '0-0')
 end
 
 -- A signal may wait behind a backlog, and must not go to a job that gets the id meanwhile.
-function signals.address(signal)
-  local stored = use('stored')
-  local origin = not (stored.get(signal.origin) or {}).addressee and signals.addressee(signal.addressee)
-  if origin then
-    stored.keep(signal.origin, 'addressee', origin)
+function signals.admit(signal)
+  if not (stored.get(signal.origin) or {}).signal_for then
+    stored.keep(signal.origin, 'signal_for', signal.addressee)
+    stored.keep(signal.origin, 'addressee', signals.addressee(signal.addressee) or nil)
+    id_index.add(signal.addressee, 'signal', signal.origin)
   end
 end
 
--- Gives false if the journal has no room.
-function signals.add(origin, name, payload, from)
-  local key = journal.key(STREAM, origin)
-  if call('HEXISTS', key, 'from:' .. from) == 0 then
-    if (journal.bytes(STREAM, origin) or 0) + #payload + #name + 64 > journal.MAX_BYTES then
-      return false
-    end
-    append(origin, name, payload)
-    call('HSET', key, 'from:' .. from, '')
-  end
-  return true
-end
-
--- Whether a journal has only signals, and few enough for one call to copy.
-function signals.can_pass_on(origin)
-  local fields = call('HMGET', journal.key(STREAM, origin), 'begun', 'bytes')
-  return not fields[1] and (tonumber(fields[2]) or 0) <= MAX_PASSED_BYTES
-end
-
--- Gives the signals of a job that is superseded to its successor.
-function signals.pass_on(origin, successor)
-  local fields = use('tables').to_map(call('HGETALL', journal.key(STREAM, origin)))
-  for field, value in pairs(fields) do
-    local kind, name = string.match(field, '^(%a+):(.*)$')
-    if kind == 'from' then
-      call('HSET', journal.key(STREAM, successor), field, '')
-    elseif kind == 'signals' then
-      for number = 1, value do
-        append(successor, name, fields['signal:' .. name .. '\t' .. number])
+-- The first signals on their way to the job with this id and origin, each with its stored state.
+function signals.on_their_way(id, origin)
+  local found = {}
+  for _, name in ipairs({ id, origin ~= id and origin or nil }) do
+    for _, from in ipairs(id_index.first(name, 'signal', 200)) do
+      local own = stored.get(from)
+      if own and (not own.addressee or use('names').origin(name, own.addressee) == origin) then
+        found[#found + 1] = { origin = from, stored = own }
       end
     end
   end
+  return found
+end
+
+-- The time from which signals may have been added for a job without having reached it, if there is one.
+function signals.due_from(id, origin)
+  local time = not use('admission').catch_up('+') and entry_id.time(use('queue').admitted) or nil
+  for _, signal in ipairs(signals.on_their_way(id, origin)) do
+    local own = signal.stored
+    local due = own.state == 'scheduled' and redis.call('ZSCORE', context.prefix .. 'in:scheduled', signal.origin)
+    time = math.min(time or math.huge, tonumber(due) or entry_id.time(signal.origin))
+    -- It came before its job, and would look again only much later.
+    if own.state == 'retrying' and not own.addressee then
+      stored.keep(signal.origin, 'addressee', origin)
+      use('promotion').queue({ find.body(signal.origin) })
+    end
+  end
+  return time
 end
 
 return signals

@@ -3,7 +3,7 @@
 --
 --   ended:GROUP     all of a group's children have ended
 --   settled:GROUP   the same, and retrying a dead one could not make the group succeed
---   signal:NAME     the journal has this field
+--   signal:NAME     the job's inbox has such a signal
 --
 -- It also resumes if such a group has lost a child (child_checks.lua).
 --
@@ -20,7 +20,7 @@ local MARK = 'ackline.resumed'
 local function has_come(stream, origin, wait)
   local kind, group = string.match(wait, '^(%a+):(.*)$')
   if kind == 'signal' then
-    return call('HEXISTS', journal.key(stream, origin), wait) == 1
+    return use('inbox').has(stream, origin, string.match(group, '^[^\t]*'))
   end
   local tally = journal.tally(stream, origin, group)
   return tally.added < tally.size or tally.ended == tally.size
@@ -42,9 +42,33 @@ function suspension.resume_if_due(stream, origin)
   end
 end
 
--- For a running job that is about to be suspended. `how` has: writes (workflow.lua); waits; wake_at; mark.
+-- `new_fields` has names and values. One that is empty only removes the old field.
+local function replace_fields(job, new_fields)
+  local fields, is_new, first = {}, {}, use('entry').first_given(job)
+  for i = 1, #new_fields, 2 do
+    is_new[string.lower(new_fields[i])] = true
+  end
+  for i = 1, #job.fields, 2 do
+    if i < first or not is_new[string.lower(job.fields[i])] then
+      fields[#fields + 1], fields[#fields + 2] = job.fields[i], job.fields[i + 1]
+    end
+  end
+  for i = 1, #new_fields, 2 do
+    if new_fields[i + 1] ~= '' then
+      fields[#fields + 1], fields[#fields + 2] = new_fields[i], new_fields[i + 1]
+    end
+  end
+  job.fields, job.clears_checkpoint = fields, true
+end
+
+-- For a running job that is about to be suspended. `how` has: writes (workflow.lua); waits; wake_at; mark; and,
+-- if it continues as new, the first and the last argument of its new fields.
 function suspension.prepare(job, how)
-  use('workflow').write(job.origin, how.writes)
+  local is_cancelled = context.has_key('requests') and use('requests').is_cancelled(job.origin)
+  use('workflow').write(job.origin, how.writes, not is_cancelled)
+  if how.new_fields then
+    replace_fields(job, { unpack(ARGV, unpack(how.new_fields)) })
+  end
   call('HSET', journal.key(context.stream, job.origin), 'waits', table.concat(how.waits, '\n'))
   if not use('entry').field(job, MARK) then
     table.insert(job.fields, MARK)

@@ -1,48 +1,65 @@
--- Writing and deleting the journals of this queue's workflows, together with their children.
+-- Writing the journals of this queue's workflows.
 
 local context, journal = use('context'), use('journal')
 local call = redis.call
 
 local workflow = {}
 
--- Applies what a run has to write: `records`, each {field, value}, and `children` (children.lua). It
--- does no harm to apply the same twice.
-function workflow.write(origin, writes)
+-- Applies what a run has to write (job/workflow/sync.rs). `children` are as children.lua takes them.
+function workflow.write(origin, writes, may_add_children)
   local key, bytes = journal.key(context.stream, origin), 0
   journal.open(origin)
-  call('HSET', key, 'begun', '')
-  for _, record in ipairs(writes.records) do
-    bytes = bytes + call('HSETNX', key, record[1], record[2]) * (#record[1] + #record[2])
+  for _, pair in ipairs(writes.fields) do
+    if call('HSETNX', key, pair[1], pair[2]) == 1 then
+      bytes = bytes + #pair[1] + #pair[2]
+    else
+      bytes = bytes + #pair[2] - #call('HGET', key, pair[1])
+      call('HSET', key, pair[1], pair[2])
+    end
   end
   journal.grow(context.stream, origin, bytes)
-  for _, children in ipairs(writes.children) do
+  for _, signal in ipairs(writes.taken) do
+    use('inbox').take(origin, signal)
+  end
+  for _, pin in ipairs(writes.pins) do
+    call('HSET', key, 'pinned:' .. pin[1], '')
+  end
+  if writes.called_off[1] then
+    use('children').call_off_slots(origin, writes.called_off)
+  end
+  for _, report in ipairs(writes.retried[1] and use('children').retry(origin, writes.retried) or {}) do
+    use('reports').apply(context.stream, report)
+  end
+  for _, children in ipairs(may_add_children and writes.children or {}) do
     use('children').add(origin, children)
   end
 end
 
--- Deletes a part of a journal that is no longer needed, and leaves a timer for the rest.
+-- Deletes a portion of a journal, and calls off its children. Gives whether nothing is left.
 function workflow.erase(origin)
-  local key = journal.key(context.stream, origin)
-  local is_done = use('children').abandon(origin)
-  if is_done and call('HLEN', key) > 2000 then
+  local key, children = journal.key(context.stream, origin), use('children')
+  children.call_off_all(origin, '0', function() end)
+  if call('EXISTS', children.key(context.stream, origin)) == 1 then
+    return false
+  elseif call('HLEN', key) > 2000 then
     call('HDEL', key, unpack(call('HRANDFIELD', key, 2000)))
-    is_done = false
+    return false
   end
-  if is_done then
-    call('DEL', key)
-  else
-    use('timers').set('erase:' .. origin, context.now)
-  end
+  call('DEL', key)
+  return true
 end
 
--- For a job of this queue that will never run again. Its unfinished children are cancelled.
-function workflow.discard(origin, has_succeeded)
-  call('ZREM', use('timers').KEY, 'children:' .. origin, 'check:' .. origin)
-  use('isolate').or_warn(origin, 'delete its journal', function()
-    call('HDEL', journal.key(context.stream, origin), 'bytes')
-    call('HSET', journal.key(context.stream, origin), 'ended', has_succeeded and 'succeeded' or 'called off')
-    workflow.erase(origin)
-  end)
+-- The first run after a workflow has continued as new empties its journal. Gives whether that is done.
+function workflow.start_afresh(origin, generation)
+  local key = journal.key(context.stream, origin)
+  if tonumber(call('HGET', key, 'generation')) == generation then
+    return true
+  elseif not workflow.erase(origin) then
+    return false
+  end
+  use('inbox').let_marks_go(origin)
+  call('HSET', key, 'bytes', 0, 'generation', generation)
+  return true
 end
 
 return workflow

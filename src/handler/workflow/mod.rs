@@ -1,0 +1,12 @@
+//! Workflows at run time: the driver between the code and its journal, and the API for Rust handlers.
+
+mod api;
+pub(super) mod asking;
+pub(super) mod driver;
+mod first;
+pub(super) mod journal_link;
+pub(super) mod running;
+pub(super) mod signal;
+
+pub use api::{Retries, Workflow};
+pub use first::{First, Winner};

@@ -1,0 +1,40 @@
+-- A cancelled workflow that has code to clean up with is queued once more, and ends as cancelled after that.
+
+local context, journal, stored = use('context'), use('journal'), use('stored')
+local call = redis.call
+
+local clean_up = {}
+
+-- Cancels a portion of its children, and leaves a timer for the rest. Those of the clean-up itself are spared.
+function clean_up.stop_children(origin)
+  local key = journal.key(context.stream, origin)
+  if journal.bytes(context.stream, origin) and call('HEXISTS', key, 'clean_up:') == 0 then
+    local cursor = use('children').call_off_all(origin, call('HGET', key, 'cursor') or '0')
+    call('HSET', key, 'cursor', cursor)
+    if cursor ~= '0' then
+      use('timers').bring_forward('stop:' .. origin, context.now)
+    end
+  end
+end
+
+-- For a job that is cancelled, and that no handler is running. Gives false if it has nothing to clean up.
+function clean_up.begin(job)
+  local own = stored.get(job.origin)
+  if not (own and own.has_journal) or own.is_cancelled
+    or call('HEXISTS', journal.key(context.stream, job.origin), 'on_cancel') == 0 then
+    return false
+  end
+  local record = use('record').read(job.new_record or job.record)
+  job.new_record = use('record').anew(record, record.replayed_at, true)
+  job.stored, own.is_cancelled = own, true
+  call('HDEL', context.prefix .. 'requests', job.origin)
+  call('ZREM', use('timers').KEY, 'expire:' .. job.origin, 'deadline:' .. job.origin)
+  if job.key and context.has_key('lines') and own.state == 'held' then
+    use('key_limit').release({ job.key }, { job.origin }, { true })
+  end
+  use('transition')({ job }, 'queued')
+  clean_up.stop_children(job.origin)
+  return true
+end
+
+return clean_up
