@@ -18,6 +18,9 @@ ROOT = Path(__file__).parents[3]
 APPS = Path(__file__).parent / "apps"
 BINARY = Path(os.environ.get("ACKLINE_BINARY", ROOT / "target/debug/ackline")).absolute()
 
+# The test kit finds the binary through this.
+os.environ["ACKLINE_BINARY"] = str(BINARY)
+
 
 def eventually(condition):
     deadline = time.monotonic() + 30

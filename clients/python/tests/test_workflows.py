@@ -1,7 +1,8 @@
-"""Workflows in the test mode, without Redis."""
+"""Workflows in the test kit, without Redis."""
 
 import asyncio
 import contextlib
+import threading
 from datetime import date, timedelta
 
 import pytest
@@ -120,7 +121,11 @@ def test_a_signal_to_a_child_lets_its_parent_go_on(jobs):
     run = jobs.run(perform.prepare("waiting child"))
     assert run.state == "suspended"
     app.client.signal("shop", run.children[0].id, "approval", "yes")
-    assert [(each.job.type, each.output) for each in jobs.drain()] == [("approve", ["yes"]), ("perform", ["yes"])]
+    [resumed] = jobs.drain()
+    assert [(each.job.type, each.output) for each in (resumed, *resumed.children)] == [
+        ("perform", ["yes"]),
+        ("approve", ["yes"]),
+    ]
 
 
 def test_a_wait_without_a_signal_never_hangs(jobs):
@@ -137,8 +142,8 @@ def test_catching_a_suspension_changes_nothing(jobs):
 @pytest.mark.parametrize(
     ("name", "error"),
     [
-        ("id", "`id` or `after_batch`"),
-        ("after_batch", "`id` or `after_batch`"),
+        ("id", "cannot have the field id"),
+        ("after_batch", "cannot have the field after_batch"),
         ("nested", "step('inner') cannot be used inside the step 'outer'"),
         ("follow-up", "follow_up cannot be used inside the step 'outer'"),
         ("unencodable", "no JSON form"),
@@ -164,3 +169,91 @@ def test_branches_get_as_far_as_they_can_before_a_suspension(tmp_path, style):
     with testing.capture(flows.app) as jobs:
         assert asyncio.run(scenario(jobs)) == [["finished", "yes", None, [[[1, 2]]]]]
     assert (tmp_path / "notes").read_text() == "started\nfinished\n"
+
+
+def test_a_crash_at_any_point_changes_nothing_but_may_repeat_a_step():
+    repeats = set()
+    for point in range(1, 20):
+        effects.clear()
+        with testing.capture(app, crash_at=point) as jobs:
+            assert jobs.run(order.prepare()).output == ORDERED
+        repeats.add(len(effects))
+    assert repeats == {1, 2}
+
+
+def test_a_dead_workflow_is_resumed_by_running_it_again(jobs):
+    job = order.using(max_attempts=1).prepare(fail=True)
+    assert jobs.run(job).state == "dead"
+    assert (jobs.run(job, attempt=2).output, effects) == (ORDERED, ["charge"])
+
+
+def test_one_signal_id_serves_each_workflow_once(jobs):
+    for id in ("a", "b"):
+        approve.using(id=id).enqueue(times=2, timeout=60)
+        for payload in (1, 2):
+            app.client.signal("shop", id, "approval", payload, id="a")
+    assert [run.output for run in jobs.drain()] == [[1, None], [1, None]]
+
+
+def test_only_a_job_that_has_not_ended_can_be_cancelled(jobs):
+    waiting = approve.enqueue()
+    jobs.drain()
+    unstarted = double.enqueue(1)
+    for id in (waiting, unstarted):
+        assert asyncio.run(jobs.acancel("shop", id)).state == app.client.outcome("shop", id).state == "cancelled"
+        with pytest.raises(LookupError, match=id):
+            jobs.cancel("shop", id)
+    assert jobs.drain() == []
+
+
+def test_only_a_workflow_needs_the_binary(jobs, monkeypatch, tmp_path):
+    monkeypatch.setenv("ACKLINE_BINARY", str(tmp_path / "missing"))
+    assert jobs.run(double.prepare(2)).output == 4
+    with pytest.raises(RuntimeError, match="ACKLINE_BINARY"):
+        jobs.run(approve.prepare())
+
+
+def test_a_binary_that_cannot_run_workflows_is_reported(jobs, monkeypatch, tmp_path):
+    binary = tmp_path / "ackline"
+    binary.write_text("#!/bin/sh\necho unknown command >&2\nexit 2\n")
+    binary.chmod(0o755)
+    monkeypatch.setenv("ACKLINE_BINARY", str(binary))
+    with pytest.raises(RuntimeError, match=r"status 2.*unknown command"):
+        jobs.run(approve.prepare())
+
+
+def test_no_process_outlasts_its_workflow_or_the_capture():
+    def readers():
+        return sum(thread.name == "ackline-kit" for thread in threading.enumerate())
+
+    with testing.capture(app) as jobs:
+        assert (jobs.run(order.prepare()).state, readers()) == ("succeeded", 0)
+        assert (jobs.run(approve.prepare()).state, readers()) == ("suspended", 1)
+    assert readers() == 0
+
+
+def test_a_loop_that_never_rests_is_stopped():
+    local = App()
+
+    @local.task
+    def for_ever():
+        current_job().workflow.continue_as_new(for_ever.prepare())
+
+    with testing.capture(local) as jobs, pytest.raises(RuntimeError, match=r"1,?000"):
+        jobs.run(for_ever.prepare())
+
+
+@pytest.mark.parametrize(
+    ("operation", "error"),
+    [
+        (lambda workflow: workflow.step("a", int, backoff=1), "backoff needs max_attempts"),
+        (lambda workflow: workflow.step("a", int, max_attempts=0), "at least 1"),
+        (lambda workflow: workflow.first("a", signals="go"), "list of names"),
+        (lambda workflow: workflow.on_cancel(None), "needs a function"),
+    ],
+)
+def test_wrong_arguments_are_refused(operation, error):
+    local = App()
+    task = local.task(type="flow")(lambda: operation(current_job().workflow))
+    with testing.capture(local) as jobs:
+        assert error in str(jobs.run(task.prepare()).exception)

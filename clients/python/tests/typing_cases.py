@@ -3,7 +3,7 @@
 from datetime import date
 from typing import assert_type
 
-from ackline import App, Signal, Workflow
+from ackline import App, Signal, Winner, Workflow
 
 app = App()
 
@@ -38,4 +38,9 @@ async def steps(workflow: Workflow) -> None:
     assert_type(await workflow.astep("a", count), int)
     assert_type(workflow.wait_for_signal("a"), Signal)
     assert_type(await workflow.await_for_signal("a", 60), Signal | None)
+    assert_type(await workflow.astep("a", count, max_attempts=3, backoff=1), int)
+    assert_type(await workflow.afirst("a", signals=["b"], sleeps={"c": 1}, jobs={"d": add.prepare(1, 2)}), Winner)
+    assert_type(workflow.patched("a"), bool)
+    workflow.on_cancel(count)
+    workflow.on_cancel(add)  # type: ignore[arg-type]
     workflow.step("a", add)  # type: ignore[arg-type]

@@ -51,13 +51,8 @@ def main() -> None:
     styles: dict[str | None, Style] = {task.type: task._style for task in tasks}
     if len(tasks) == 1:
         [styles[None]] = styles.values()
-    hello = {
-        "slots": options.slots or (_ASYNC_SLOTS if set(styles.values()) == {Style.ASYNC} else 1),
-        "types": [task.type for task in tasks],
-        "raw": [task.type for task in tasks if task._arguments.is_raw],
-        "options": {task.type: task._declared for task in tasks if task._declared},
-    }
-    serve(path, lambda job: app._find(job.type)._handle(job), hello, styles)
+    slots = options.slots or (_ASYNC_SLOTS if set(styles.values()) == {Style.ASYNC} else 1)
+    serve(path, lambda job: app._find(job.type)._handle(job), {"slots": slots, **app._hello()}, styles)
 
 
 def _load(target: str) -> App:

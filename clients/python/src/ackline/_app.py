@@ -111,6 +111,15 @@ class App:
             each._memory = memory
             each._output_codecs = self._output_codec
 
+    def _hello(self) -> dict[str, Any]:
+        """Return what the worker has to know about the tasks."""
+        tasks = self._tasks.values()
+        return {
+            "types": [task.type for task in tasks],
+            "raw": [task.type for task in tasks if task._arguments.is_raw],
+            "options": {task.type: task._declared for task in tasks if task._declared},
+        }
+
     def _output_codec(self, type: str | None) -> Codec:
         task = self._tasks.get(type or "")
         return PLAIN if task is None else task._output_codec()

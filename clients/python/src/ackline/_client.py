@@ -145,7 +145,10 @@ class Client(_Base):
         id: str | None = None,
         delay: Duration | None = None,
     ) -> None:
-        """Send a signal to a workflow, which keeps it until it waits for it. Of signals with one `id`, one counts."""
+        """Send a signal to a workflow, which keeps it until it waits for it.
+
+        Of the signals with one `id`, for the same workflow and under the same name, only one counts.
+        """
         self._signal(_values.queue_name(queue), signal_fields(job_id, name, payload, as_type, id, delay))
 
     def outcome(self, queue: str, id: str | Ticket) -> Outcome | None:
@@ -248,7 +251,10 @@ class AsyncClient(_Base):
         id: str | None = None,
         delay: Duration | None = None,
     ) -> None:
-        """Send a signal to a workflow, which keeps it until it waits for it. Of signals with one `id`, one counts."""
+        """Send a signal to a workflow, which keeps it until it waits for it.
+
+        Of the signals with one `id`, for the same workflow and under the same name, only one counts.
+        """
         await self._signal(_values.queue_name(queue), signal_fields(job_id, name, payload, as_type, id, delay))
 
     async def outcome(self, queue: str, id: str | Ticket) -> Outcome | None:

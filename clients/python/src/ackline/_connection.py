@@ -1,27 +1,25 @@
 """The socket to the worker."""
 
 import contextlib
-import itertools
 import os
 import re
 import socket
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 
 from pydantic_core import from_json
 
 from . import _run, _values
 from ._errors import PermanentError
 from ._job import Job
-from ._link import Message
+from ._link import Message, Replies, Reply
 
 
 class Connection:
     """Any thread may write. One at a time may call `receive`."""
 
-    def __init__(self, path: str, start: Callable[[Job], object], wait: Callable[[Future[Message]], Message]) -> None:
+    def __init__(self, path: str, start: Callable[[Job], object], wait: Callable[[Reply], Message]) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
         # An application may have set a default timeout for all sockets.
         self.socket.settimeout(None)
@@ -31,8 +29,7 @@ class Connection:
         self._writing = threading.Lock()
         self._partial: list[bytes] = []
         self._jobs: dict[int, Job] = {}
-        self._requests = itertools.count(1)
-        self._replies: dict[int, Future[Message]] = {}
+        self._replies = Replies()
         self._is_forked = False
         os.register_at_fork(after_in_child=self._disown)
 
@@ -44,16 +41,16 @@ class Connection:
         else:
             raise RuntimeError("a process that a task has forked cannot act for the job: leave that to its parent")
 
-    def request(self, message: Message) -> Future[Message]:
-        number = next(self._requests)
-        reply = self._replies[number] = Future()
-        # From here it cannot be cancelled, so the reply can always be delivered.
-        reply.set_running_or_notify_cancel()
-        self.send({**message, "request": number})
+    def request(self, message: Message) -> Reply:
+        reply = self._replies.expect()
+        self.send({**message, "request": reply.number})
         return reply
 
-    def wait(self, reply: Future[Message]) -> Message:
+    def wait(self, reply: Reply) -> Message:
         return self._wait(reply)
+
+    def forget(self, reply: Reply) -> None:
+        self._replies.forget(reply)
 
     def finish(self, job: Job, ending: _run.Ending) -> None:
         del self._jobs[job._run]
@@ -88,9 +85,7 @@ class Connection:
             message = from_json(line)
         except ValueError as error:
             # Payloads pass through the worker untouched, and some valid JSON is beyond the parser's limits.
-            if number := re.match(rb'{"op":"reply","run":\d+,"request":(\d+)', line):
-                unreadable = PermanentError(f"a signal, an output or a stored result cannot be read: {error}")
-                self._replies.pop(int(number[1])).set_exception(unreadable)
+            if self._replies.deliver_unreadable(line, error):
                 return
             run = re.search(rb'"run":\s*(\d+)', line)
             if run is None:
@@ -103,8 +98,8 @@ class Connection:
             self._start(job)
         elif op == "cancel" and (cancelled := self._jobs.get(message["run"])):
             cancelled._cancel(message["reason"])
-        elif op == "reply" and (reply := self._replies.pop(message["request"], None)):
-            reply.set_result(message)
+        elif op == "reply":
+            self._replies.deliver(message)
 
     def _write(self, line: bytes) -> None:
         try:

@@ -31,6 +31,17 @@ class ChildFailed(PermanentError):
         return f"the call {self.name!r} failed{count}: {problem}{error}"
 
 
+class StepFailed(Exception):
+    """Stands in for a step's stored exception in a replay, if this process does not have that exception's class.
+
+    It has the same message, and `class_name` names the class. It is also an instance of the nearest base that is known.
+    """
+
+    def __init__(self, message: str, class_name: str) -> None:
+        super().__init__(message)
+        self.class_name = class_name
+
+
 class Retry(Exception):
     """Raise it to fail this attempt, and to retry after `delay` in place of the backoff."""
 
@@ -67,3 +78,17 @@ class CheckpointError(Exception):
 def unknown_arguments(task: str, names: list[str]) -> Snooze:
     """As with an unknown type, a newer version that knows them may be rolling out."""
     return Snooze(5, _values.printable(f"{task} does not know the argument {', '.join(names)}", 1000))
+
+
+def deciding_error(error: BaseException) -> BaseException:
+    """A TaskGroup wraps what its tasks raise, which should not change how the job ends."""
+    while isinstance(error, BaseExceptionGroup):
+        if all(error.split(kind)[1] is not None for kind in ((PermanentError, DisableKey), Snooze, Retry)):
+            break
+        error = error.exceptions[0]
+    return error
+
+
+def is_suspension(error: object) -> bool:
+    """A suspension ends every branch of a workflow, and the task need not collect it from each."""
+    return isinstance(error, Suspended) or (isinstance(error, BaseExceptionGroup) and error.split(Suspended)[1] is None)

@@ -16,9 +16,8 @@ from ._codec import PLAIN, Codec, DecodeError, codec_for, notes
 from ._errors import Cancelled, CheckpointError, PermanentError
 from ._link import Link, Message
 from ._new_job import NewJob, WireJob
-from ._requests import Requests
 from ._values import Duration
-from ._workflow import Workflow
+from ._workflow import Requests, Rest, Workflow
 
 CancelReason: TypeAlias = Literal["timeout", "cancelled", "shutdown", "lost"]
 
@@ -44,6 +43,8 @@ class Job:
     # These are set on a job only when it needs them, so that other jobs pay nothing.
     _workflow: Workflow | None = None
     _async_task: asyncio.Task[Any] | None = None
+    _rest: Rest | None = None
+    _thread: int | None = None
     _output_codec: Codec = PLAIN
 
     def __init__(self, message: Message, line: bytes, link: Link) -> None:
@@ -82,8 +83,12 @@ class Job:
         """The job's durable steps, sleeps, calls and signals."""
         with _making_workflow:
             if self._workflow is None:
-                loop = self._async_task.get_loop() if self._async_task else None
-                self._workflow = Workflow(Requests(self._run, self._link, loop))
+                requests = Requests(self._run, self._link, self._thread)
+                if self._rest is not None:
+                    requests.branches.move_to_loop(self._rest, self._async_task)
+                self._workflow = Workflow(requests, self.type, self._follow_ups)
+                if self._ended:
+                    requests.finish()
             return self._workflow
 
     @property
@@ -131,7 +136,9 @@ class Job:
     async def asave_checkpoint(self, value: object, *, as_type: object = None) -> None:
         """The same as `save_checkpoint`, for async tasks."""
         message = self._checkpoint_message(value, as_type)
-        self._saved(message, await asyncio.wrap_future(self._link.request(message)))
+        reply = asyncio.wrap_future(self._link.request(message))
+        rest = self._rest if self._workflow is None else self._workflow._requests.branches.rest_here()
+        self._saved(message, await (rest.hold(reply) if rest and rest.loop is reply.get_loop() else reply))
 
     def follow_up(self, job: NewJob) -> None:
         """Add a job in the step that records this one's success. If this run does not succeed, it is dropped."""
@@ -144,6 +151,22 @@ class Job:
     @property
     def _suspended(self) -> bool:
         return self._workflow is not None and self._workflow._requests.suspended
+
+    @property
+    def _is_for_clean_up(self) -> bool:
+        return bool(self._message.get("cancelled"))
+
+    def _move_to_loop(self) -> None:
+        """The calling asyncio task is the handler's from here on."""
+        self._async_task, self._rest = asyncio.current_task(), Rest()
+        if self._workflow is not None:
+            self._workflow._requests.branches.move_to_loop(self._rest, self._async_task)
+
+    def _end(self) -> None:
+        self._ended = True
+        self._async_task = None
+        if self._workflow is not None:
+            self._workflow._requests.finish()
 
     def _checkpoint_message(self, value: object, as_type: object) -> Message:
         if self._ended:

@@ -92,14 +92,18 @@ class NewJob:
 
 
 class WireJob(dict[str, object]):
-    """A follow-up or a called job as the worker takes it. The test mode takes `job` instead."""
+    """A follow-up or a called job as the worker takes it. The test kit takes `job` instead."""
 
     def __init__(self, job: NewJob) -> None:
-        try:
-            super().__init__(queue=job.queue, fields={**job._fields, "payload": job._data.decode()})
-        except UnicodeDecodeError:
-            super().__init__(queue=job.queue, fields=job._fields, payload_base64=base64.b64encode(job._data).decode())
+        super().__init__(queue=job.queue, **wire_payload(job._fields, job._data))
         self.job = job
+
+
+def wire_payload(fields: Mapping[str, str], data: bytes) -> dict[str, object]:
+    try:
+        return {"fields": {**fields, "payload": data.decode()}}
+    except UnicodeDecodeError:
+        return {"fields": fields, "payload_base64": base64.b64encode(data).decode()}
 
 
 def option_fields(options: Options) -> dict[str, str]:

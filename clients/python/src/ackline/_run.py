@@ -4,13 +4,14 @@ import asyncio
 import base64
 import contextlib
 import inspect
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, TypeAlias
 
 from . import _forks, _values
-from ._codec import OUTPUT, Codec, EncodeError
+from ._codec import OUTPUT, PLAIN, Codec, EncodeError
 from ._context import job_scope
-from ._errors import DisableKey, PermanentError, Retry, Snooze
+from ._errors import DisableKey, PermanentError, Retry, Snooze, Suspended, deciding_error
 from ._job import Job, current
 from ._link import MAX_LINE, Message
 from ._trace import format_trace, message_of
@@ -24,43 +25,82 @@ OnLoop: TypeAlias = Callable[[Coroutine[Any, Any, Ending]], Ending]
 def run(handler: Handler, job: Job, on_loop: OnLoop | None = None) -> Ending:
     """The caller gives each job its own context. `on_loop` is for a plain wrapper around an async function."""
     current.set(job)
+    job._thread = threading.get_ident()
     try:
         with job_scope():
-            output = _forks.call(handler, job)
-            if on_loop is not None and inspect.isawaitable(output):
-                return on_loop(run_async(lambda _: output, job))
-        return _suspend(job) if job._suspended else (_done(job, output), None)
+            try:
+                output = _call(job, handler, on_loop)
+                if on_loop is not None and inspect.isawaitable(output):
+                    return on_loop(run_async(lambda _: output, job))
+                return _done(job, output), None
+            except BaseException:
+                if not job._is_for_clean_up:
+                    raise
+            job._follow_ups.clear()
+            _call(job, lambda _: job.workflow._clean_up(), None)
+            return _cleaned_up(job), None
     except BaseException as error:  # Even sys.exit() in a task should cost only its own attempt.
         return _suspend(job) if job._suspended else (failed(job._run, error), error)
     finally:
-        job._ended = True
+        job._end()
 
 
 async def run_async(handler: Handler, job: Job) -> Ending:
     current.set(job)
-    generation = _forks.generation
     try:
-        job._async_task = asyncio.current_task()
+        job._move_to_loop()
         # A cancel that came before this point had no asyncio task to interrupt.
         job.raise_if_cancelled()
-        try:
-            with job_scope():
-                output = await handler(job)
-        except BaseException as error:
-            _forks.exit_if_forked(generation, error)
-            raise
-        finally:
-            _forks.exit_if_forked(generation, None)
-            # When one branch of a gather raises, the others go on, and their steps should still be saved.
-            if job._workflow is not None and job.cancel_reason is None:
-                with contextlib.suppress(asyncio.CancelledError):
-                    await job._workflow._requests.close()
-        return _suspend(job) if job._suspended else (_done(job, output), None)
+        with job_scope():
+            try:
+                return _done(job, await _acall(job, handler)), None
+            except BaseException:
+                if not job._is_for_clean_up:
+                    raise
+            job._follow_ups.clear()
+            await _acall(job, lambda _: job.workflow._aclean_up())
+            return _cleaned_up(job), None
     except BaseException as error:
         return _suspend(job) if job._suspended else (failed(job._run, error), error)
     finally:
-        job._ended = True
-        job._async_task = None
+        job._end()
+
+
+def _call(job: Job, handler: Handler, on_loop: OnLoop | None) -> Any:
+    """Call the task's code, and let its steps finish. It has not succeeded if it has caught a suspension."""
+    output = None
+    try:
+        output = _forks.call(handler, job)
+    finally:
+        goes_on = on_loop is not None and inspect.isawaitable(output)
+        if job._workflow is not None and job.cancel_reason is None and not goes_on:
+            job._workflow._requests.wind_down()
+    if job._suspended:
+        raise Suspended
+    return output
+
+
+async def _acall(job: Job, handler: Callable[[Job], Awaitable[object]]) -> object:
+    generation = _forks.generation
+    try:
+        output = await handler(job)
+    except BaseException as error:
+        _forks.exit_if_forked(generation, error)
+        raise
+    finally:
+        _forks.exit_if_forked(generation, None)
+        # When one branch of a gather raises, the others go on, and their steps should still be saved.
+        if job._workflow is not None and job.cancel_reason is None:
+            with contextlib.suppress(asyncio.CancelledError):
+                await job._workflow._requests.awind_down()
+    if job._suspended:
+        raise Suspended
+    return output
+
+
+def _cleaned_up(job: Job) -> bytes:
+    job._output_codec = PLAIN
+    return _done(job, None)
 
 
 def _suspend(job: Job) -> Ending:
@@ -119,12 +159,3 @@ def failed(run: int, raised: BaseException) -> bytes:
     if isinstance(error, Retry):
         message["retry_in"] = _values.delay("delay", error.delay)
     return _values.encode(message)
-
-
-def deciding_error(error: BaseException) -> BaseException:
-    """A TaskGroup wraps what its tasks raise, which should not change how the job ends."""
-    while isinstance(error, BaseExceptionGroup):
-        if all(error.split(kind)[1] is not None for kind in ((PermanentError, DisableKey), Snooze, Retry)):
-            break
-        error = error.exceptions[0]
-    return error

@@ -9,14 +9,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Coroutine, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from . import _forks, _strays
 from ._connection import Connection
 from ._context import Baseline
 from ._job import Job
-from ._link import Message
+from ._link import Message, Reply
 from ._run import Ending, Handler, run, run_async
 from ._signature import Style
 
@@ -69,7 +69,7 @@ def _serve_inline(path: str, hello: Message, handler: Handler) -> None:
     reading = threading.Lock()
     baseline, owns_alarm = Baseline(), _strays.has_alarm()
 
-    def wait(reply: Future[Message]) -> Message:
+    def wait(reply: Reply) -> Message:
         with reading:
             while not reply.done():
                 if not connection.receive():
@@ -133,7 +133,7 @@ async def _serve_on_loop(path: str, hello: Message, handler: Handler, styles: Ma
         else:
             threads.submit(on_thread, job, style)
 
-    def wait(reply: Future[Message]) -> Message:
+    def wait(reply: Reply) -> Message:
         if threading.current_thread() is loop_thread:
             raise RuntimeError("this would block the event loop: use `await job.asave_checkpoint(...)`")
         return reply.result()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from . import _forks
+from ._errors import is_suspension
 from ._job import Job, current
 from ._trace import format_trace
 
@@ -91,6 +92,8 @@ class LoopWatch:
             _report(job, "left a task behind that failed", error)
 
     def _handle(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        if is_suspension(context.get("exception")):
+            return
         job = getattr(context.get("future") or context.get("task"), _OWNER, None)
         if job is None and (handle := context.get("handle")) is not None:
             # Handle.get_context() is new in Python 3.12.

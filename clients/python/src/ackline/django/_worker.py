@@ -25,10 +25,10 @@ from django.utils.module_loading import autodiscover_modules, import_string
 
 from .. import _forks
 from .._codec import EncodeError
-from .._errors import DisableKey, PermanentError, Snooze, Suspended, unknown_arguments
+from .._errors import DisableKey, PermanentError, Snooze, Suspended, deciding_error, unknown_arguments
 from .._job import Job
 from .._outcome import Unreadable
-from .._run import deciding_error, encode_output
+from .._run import encode_output
 from .._trace import format_trace
 from ._backend import JSON, Backend
 from ._records import PENDING_SECONDS, REDIS_ERRORS

@@ -2,6 +2,6 @@
 
 from ._capture import capture
 from ._jobs import Jobs
-from ._recorder import Run
+from ._report import ReplayError, Run
 
-__all__ = ["Jobs", "Run", "capture"]
+__all__ = ["Jobs", "ReplayError", "Run", "capture"]

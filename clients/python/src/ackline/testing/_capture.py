@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 
+from .. import _values
 from .._app import App
 from .._bulk import Bulk
 from .._client import AsyncClient, Client
@@ -11,21 +12,24 @@ from .._outcome import Outcome
 from .._tickets import Ticket
 from .._values import Duration
 from ._jobs import Jobs
+from ._session import Settings
 
 
 @contextlib.contextmanager
-def capture(app: App, *, max_output: int = 1 << 20) -> Iterator[Jobs]:
+def capture(app: App, *, max_output: int = 1 << 20, crash_at: int | None = None) -> Iterator[Jobs]:
     """Within the block, the app's clients record jobs in place of sending them. Waiting for a job runs it.
 
-    `max_output` is the worker's setting, in bytes.
+    `max_output` is the worker's setting, in bytes. With `crash_at`, the worker crashes once in each workflow, at that
+    one of the points before and after each access to a journal. They count from 1.
     """
-    jobs = Jobs(app, max_output)
+    jobs = Jobs(Settings(app, max_output, None if crash_at is None else _values.count("crash_at", crash_at)))
     clients = app._client, app._async_client
     app._client, app._async_client = _Client(jobs), _AsyncClient(jobs)
     try:
         yield jobs
     finally:
         app._client, app._async_client = clients
+        jobs._close()
 
 
 class _Client(Client):
@@ -33,20 +37,20 @@ class _Client(Client):
         self._jobs = jobs
 
     def submit(self, job: NewJob) -> Ticket:
-        return self._jobs._add(job)
+        return self._jobs._ledger.add(job)
 
     def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
-        return [self._jobs._add(job).id for chunk in Bulk(jobs).chunks() for job in chunk]
+        return [self._jobs._ledger.add(job).id for chunk in Bulk(jobs).chunks() for job in chunk]
 
     def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         return self.wait(job.queue, self.submit(job), timeout=timeout)
 
     def outcome(self, queue: str, id: str | Ticket) -> Outcome | None:
-        return self._jobs._stored_outcome(queue, self._jobs._resolve(queue, id))
+        return self._jobs._stored_outcome(queue, self._jobs._ledger.resolve(queue, id))
 
     def wait(self, queue: str, id: str | Ticket, *, timeout: Duration) -> Outcome:
-        id = self._jobs._resolve(queue, id)
-        return self._jobs._outcome(queue, id, [self._jobs.run(job) for job in self._jobs._due(queue, id)])
+        id = self._jobs._ledger.resolve(queue, id)
+        return self._jobs._outcome(queue, id, [self._jobs.run(job) for job in self._jobs._ledger.due(queue, id)])
 
     def _signal(self, queue: str, fields: dict[str, str]) -> None:
         self._jobs._signal(queue, fields)
@@ -57,20 +61,20 @@ class _AsyncClient(AsyncClient):
         self._jobs = jobs
 
     async def submit(self, job: NewJob) -> Ticket:
-        return self._jobs._add(job)
+        return self._jobs._ledger.add(job)
 
     async def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
-        return [self._jobs._add(job).id for chunk in Bulk(jobs).chunks() for job in chunk]
+        return [self._jobs._ledger.add(job).id for chunk in Bulk(jobs).chunks() for job in chunk]
 
     async def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         return await self.wait(job.queue, await self.submit(job), timeout=timeout)
 
     async def outcome(self, queue: str, id: str | Ticket) -> Outcome | None:
-        return self._jobs._stored_outcome(queue, self._jobs._resolve(queue, id))
+        return self._jobs._stored_outcome(queue, self._jobs._ledger.resolve(queue, id))
 
     async def wait(self, queue: str, id: str | Ticket, *, timeout: Duration) -> Outcome:
-        id = self._jobs._resolve(queue, id)
-        return self._jobs._outcome(queue, id, [await self._jobs.arun(job) for job in self._jobs._due(queue, id)])
+        id = self._jobs._ledger.resolve(queue, id)
+        return self._jobs._outcome(queue, id, [await self._jobs.arun(job) for job in self._jobs._ledger.due(queue, id)])
 
     async def _signal(self, queue: str, fields: dict[str, str]) -> None:
         self._jobs._signal(queue, fields)
