@@ -44,6 +44,19 @@ def test_a_step_under_way_is_saved_when_its_sibling_fails(call, tmp_path):
     assert (tmp_path / "notes").read_text() == "started\nfinished\n"
 
 
+def test_a_step_that_a_timeout_has_cut_off_runs_again(call, tmp_path):
+    assert call("hang_in_a_step", {"file": str(tmp_path / "notes")}, timeout=1).state == "succeeded"
+    assert (tmp_path / "notes").read_text() == "attempt 1\nattempt 2\nnext\n"
+
+
+def test_no_step_starts_after_a_cancel(client, worker, tmp_path):
+    file = tmp_path / "notes"
+    id = client.enqueue(NewJob(worker.queue, "hang_in_a_step", {"file": str(file)}))
+    eventually(file.exists)
+    worker.job("cancel", id)
+    assert (client.wait(worker.queue, id, timeout=30).state, file.read_text()) == ("cancelled", "attempt 1\n")
+
+
 def test_a_failed_child_in_a_task_group_is_still_permanent(call):
     outcome = call("call_in_a_group", {"type": "side_by_side"})
     assert (outcome.state, outcome.attempts) == ("dead", 1)

@@ -67,6 +67,19 @@ async def fail_beside_a_step(file: Path):
 
 
 @app.task
+async def hang_in_a_step(file: Path):
+    job = current_job()
+
+    async def hang():
+        note(file, f"attempt {job.attempt}")
+        if job.attempt == 1:
+            await asyncio.Event().wait()
+
+    await group(job.workflow.astep("hang", hang), job.workflow.acall("child", NewJob(job.queue, "echo", 1)))
+    await job.workflow.astep("next", lambda: note(file, "next"))
+
+
+@app.task
 async def call_in_a_group(type: str, id: str | None = None):
     job = current_job()
     return await group(job.workflow.acall("child", NewJob(job.queue, type, {}, id=id)))

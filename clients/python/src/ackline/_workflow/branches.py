@@ -40,6 +40,8 @@ class Branches:
     def of_task(self) -> tuple[Rest, str | None]:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         if loop not in self._loops:
+            for closed in [other for other in list(self._loops) if other.is_closed()]:
+                self._loops.pop(closed, None)
             is_alone = not any(other.is_running() for other in list(self._loops))
             self._loops[loop] = _Loop(Rest(), task if is_alone else None)
         rest, main_line = self._loops[loop]

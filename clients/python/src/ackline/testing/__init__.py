@@ -1,4 +1,4 @@
-"""A test mode that needs neither Redis nor a worker."""
+"""A test kit that needs neither Redis nor a worker. Workflows are replayed by the `ackline` binary."""
 
 from ._capture import capture
 from ._jobs import Jobs
