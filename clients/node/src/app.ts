@@ -90,19 +90,20 @@ export class App<Jobs extends JobTypes<Jobs> = AnyJobs> {
       // The application's own connections would keep the process alive.
       process.exit(0);
     });
-    connection.send(this.#hello());
+    connection.send(JSON.stringify(this.hello()));
   }
 
-  #hello(): string {
+  /** @internal */
+  hello(): object {
     const declared = [...this.#declarations];
-    return JSON.stringify({
+    return {
       op: "hello",
       protocol: 1,
       slots: this.#slots,
       types: declared.map(([type]) => type),
       raw: declared.filter(([, { raw }]) => raw).map(([type]) => type),
       options: Object.fromEntries(declared.map(([type, { options }]) => [type, options])),
-    });
+    };
   }
 
   /** @internal */

@@ -1,9 +1,12 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Socket } from "node:net";
 import { type Context, captureContext } from "./context.js";
+import { endTurn, openTurn } from "./durable/activity.js";
 import { PermanentError } from "./errors.js";
 import { parse } from "./json.js";
-import { type Channel, fit, type Reply, type RunMessage, retiring, threw, type WorkerMessage } from "./messages.js";
+import { splitLines } from "./lines.js";
+import { type Channel, fit, type RunMessage, retiring, threw, type WorkerMessage } from "./messages.js";
+import { Requests } from "./requests.js";
 import { type Dispatch, Run } from "./run.js";
 
 const FLUSH_AT = 64 * 1024;
@@ -18,21 +21,22 @@ export interface Origin {
 
 /** The program's end of the worker's socket. */
 export class Connection implements Channel {
+  readonly requests = new Requests();
+
   readonly #socket: Socket;
   readonly #dispatch: Dispatch;
   readonly #newContext = captureContext();
   readonly #origins = new AsyncLocalStorage<Origin>();
   readonly #runs = new Map<number, { run: Run; enter: Context }>();
-  readonly #requests = new Map<number, (reply: Reply) => void>();
-  #lastRequest = 0;
-  #partialLine = "";
   #unsent = "";
+  #isFlushDue = false;
   #isRetiring = false;
 
   constructor(socket: Socket, dispatch: Dispatch) {
     this.#socket = socket;
     this.#dispatch = dispatch;
-    socket.setEncoding("utf8").on("data", (chunk: string) => this.#read(chunk));
+    const read = splitLines((line) => this.#receive(line));
+    socket.setEncoding("utf8").on("data", read);
   }
 
   get idle(): boolean {
@@ -50,14 +54,8 @@ export class Connection implements Channel {
     this.flush();
   }
 
-  request(op: string, run: number, members: string): Promise<Reply> {
-    const request = ++this.#lastRequest;
-    return new Promise((resolve, reject) => {
-      this.#requests.set(request, (reply) =>
-        reply.error ? reject(new Error(`The ${op} failed: ${reply.error}`)) : resolve(reply),
-      );
-      this.send(`{"op":"${op}","run":${run},"request":${request},${members}}`);
-    });
+  sendLater(line: string): void {
+    this.#unsent += `${line}\n`;
   }
 
   /** Writes to the worker's log. What is printed instead would become the error of a job that crashes later. */
@@ -71,21 +69,21 @@ export class Connection implements Channel {
     this.#isRetiring = true;
   }
 
-  readonly flush = (): void => {
+  flush(): void {
     if (this.#unsent !== "") this.#socket.write(this.#unsent);
     this.#unsent = "";
-  };
-
-  #read(chunk: string): void {
-    let start = 0;
-    for (let end = chunk.indexOf("\n"); end !== -1; end = chunk.indexOf("\n", start)) {
-      const line = this.#partialLine + chunk.slice(start, end);
-      this.#partialLine = "";
-      start = end + 1;
-      this.#receive(line);
-    }
-    this.#partialLine += chunk.slice(start);
   }
+
+  #flushSoon(): void {
+    if (!this.#isFlushDue) setImmediate(this.#afterEvents);
+    this.#isFlushDue = true;
+  }
+
+  readonly #afterEvents = (): void => {
+    this.#isFlushDue = false;
+    endTurn();
+    this.flush();
+  };
 
   #receive(line: string): void {
     let message: WorkerMessage;
@@ -107,14 +105,15 @@ export class Connection implements Channel {
         break;
       }
       case "reply":
-        this.#requests.get(message.request)?.(message);
-        this.#requests.delete(message.request);
+        this.requests.answer(message);
         break;
     }
   }
 
   #start(message: RunMessage): void {
-    const run = new Run(message, this);
+    // A query that the handler starts cannot be answered before the immediate, so that is soon enough to end its turn.
+    this.#flushSoon();
+    const run = new Run(message, this, openTurn());
     const origin = { id: message.id, type: message.type, queue: message.queue, hasEnded: false };
     const context = this.#newContext();
     const enter: Context = (work) => context(() => this.#origins.run(origin, work));
@@ -124,7 +123,7 @@ export class Connection implements Channel {
       this.#end(line);
     };
     this.#runs.set(message.run, { run, enter });
-    void enter(() => run.perform(this.#dispatch, end));
+    void enter(() => run.callAcklineHandler(this.#dispatch, end));
   }
 
   #handBack({ run }: RunMessage): void {
@@ -140,7 +139,7 @@ export class Connection implements Channel {
 
   #end(line: string): void {
     // The jobs that end in one turn of the event loop share a write.
-    if (this.#unsent === "") setImmediate(this.flush);
+    this.#flushSoon();
     this.#unsent += `${this.#isRetiring ? retiring(line) : line}\n`;
     if (this.#unsent.length >= FLUSH_AT) this.flush();
   }

@@ -50,7 +50,7 @@ export interface JobOptions {
   raw?: boolean;
 }
 
-/** `id` makes it safe to send a signal again, and `delay` holds it back. */
+/** `id` makes it safe to send a signal again to the same job under the same name, and `delay` holds it back. */
 export type SignalOptions = Pick<JobOptions, "id" | "delay">;
 
 /** `undefined` leaves the field out. */
@@ -110,7 +110,7 @@ export interface FollowUp {
 
 /** @internal */
 export function toFollowUp(
-  type: string,
+  type: string | null,
   payload: unknown,
   options: JobOptions & { queue?: string },
   defaultQueue: string,

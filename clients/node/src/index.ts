@@ -21,4 +21,4 @@ export type { RedisClient } from "./redis.js";
 export type { Ticket } from "./tickets.js";
 export type { AnyJobs, JobTypes } from "./types.js";
 export type { WaitOptions } from "./wait.js";
-export type { ChildJob, ChildOptions, StepResult, Workflow } from "./workflow.js";
+export type { Candidates, ChildJob, ChildOptions, StepOptions, StepResult, Winner, Workflow } from "./workflow.js";

@@ -4,6 +4,7 @@ import { types } from "node:util";
 import { type CancelReason, DisableKeyError, PermanentError, RetryError, Snooze } from "./errors.js";
 import type { FollowUp } from "./fields.js";
 import type { FinishedBatch } from "./job.js";
+import type { Reply, Requests } from "./requests.js";
 import { serialize } from "./serialize.js";
 import { type Description, describe, toText } from "./trace.js";
 
@@ -24,31 +25,27 @@ export interface RunMessage {
   tracestate: string | null;
   timeout_ms: number;
   checkpoint: unknown;
+  cancelled?: boolean;
   payload?: unknown;
   payload_base64?: string;
-}
-
-export interface Reply {
-  error?: string | null;
-  status?: "ready" | "run" | "suspended";
-  value?: unknown;
-  step?: unknown;
 }
 
 export type WorkerMessage =
   | RunMessage
   | { op: "cancel"; run: number; reason: CancelReason }
-  | ({ op: "reply"; request: number } & Reply);
+  | ({ op: "reply" } & Reply);
 
 /** A run's way to the worker, or to the test kit. */
 export interface Channel {
+  readonly requests: Requests;
   send(line: string): void;
-  /** `members` is the inside of a JSON object. It rejects if the reply has an error. */
-  request(op: string, run: number, members: string): Promise<Reply>;
+  /** The line goes out with the next one that is sent, or at a flush. */
+  sendLater(line: string): void;
+  flush(): void;
 }
 
 // It leaves room for the members that are added to a request.
-const MAX_LINE = 64 * 2 ** 20 - 128;
+const MAX_LINE = 64 * 2 ** 20 - 1024;
 const MAX_TEXT = 2 ** 20;
 // The worker does not store deeper JSON as a value.
 const MAX_OUTPUT_DEPTH = 100;

@@ -1,11 +1,14 @@
-import { CancelledError, type CancelReason } from "./errors.js";
+import { Activity } from "./durable/activity.js";
+import { Operations } from "./durable/operations.js";
+import { Session } from "./durable/session.js";
+import { checkOutsideStep } from "./durable/step-scope.js";
+import { CancelledError, type CancelReason, PermanentError } from "./errors.js";
 import { type FollowUp, type JobOptions, toFollowUp } from "./fields.js";
 import type { Job, LogLevel } from "./job.js";
 import { type Channel, fit, type RunMessage, returned, threw } from "./messages.js";
+import type { Reply } from "./requests.js";
 import { checkSize, serialize } from "./serialize.js";
-import { checkOutsideStep } from "./step-scope.js";
 import type { Workflow } from "./workflow.js";
-import { WorkflowRun } from "./workflow-run.js";
 
 export type Dispatch = (payload: unknown, job: Job) => unknown;
 
@@ -30,16 +33,20 @@ export class Run implements Job {
   readonly #message: RunMessage;
   readonly #channel: Channel;
   readonly #received = Date.now();
+  readonly #firstTurn: number;
   // Made on first use, since a controller costs more than all the rest of a short job.
   #controller: AbortController | undefined;
   #followUps: FollowUp[] | undefined;
-  #workflow: WorkflowRun | undefined;
+  #activity: Activity | undefined;
+  #session: Session | undefined;
+  #workflow: Operations | undefined;
   /** It is set while the handler runs. */
   #end: ((line: string) => void) | undefined;
 
-  constructor(message: RunMessage, channel: Channel) {
+  constructor(message: RunMessage, channel: Channel, firstTurn: number) {
     this.#message = message;
     this.#channel = channel;
+    this.#firstTurn = firstTurn;
     this.id = message.id;
     this.type = message.type;
     this.queue = message.queue;
@@ -65,13 +72,22 @@ export class Run implements Job {
   }
 
   get workflow(): Workflow {
-    this.#workflow ??= new WorkflowRun(this.#message, this.#channel, this.#end);
+    this.#workflow ??= new Operations(this.#openSession(), this.queue, () => this.#followUps !== undefined);
     return this.#workflow as Workflow;
   }
 
   async saveCheckpoint(value: unknown): Promise<void> {
     const json = checkSize(serialize(value, "checkpoint"), "The checkpoint", 1024);
-    await this.#channel.request("checkpoint", this.#message.run, `"value":${json}`);
+    const activity = this.#watchActivity();
+    const { error } = await new Promise<Reply>((resolve) => {
+      const request = this.#channel.requests.add((reply) => {
+        activity.checkpointAnswered();
+        resolve(reply);
+      });
+      activity.checkpointSent();
+      this.#channel.send(`{"op":"checkpoint","run":${this.#message.run},"request":${request},"value":${json}}`);
+    });
+    if (error) throw new Error(`The checkpoint failed: ${error}`);
     this.checkpoint = value ?? null;
   }
 
@@ -87,8 +103,11 @@ export class Run implements Job {
   }
 
   followUp(type: string, payload: unknown, options: JobOptions & { queue?: string } = {}): void {
+    if (this.#session?.isCleaningUp) {
+      throw new PermanentError("A cancelled job adds no follow-ups. Use workflow.call in onCancel");
+    }
     if (!this.#end) throw new Error("followUp was called after the handler had ended. Is an await missing?");
-    if (this.#workflow) checkOutsideStep(this.#workflow, "followUp");
+    if (this.#session) checkOutsideStep(this.#session, "followUp");
     const followUp = toFollowUp(type, payload, options, this.queue);
     this.#followUps ??= [];
     this.#followUps.push(followUp);
@@ -99,19 +118,35 @@ export class Run implements Job {
     this.#controller.abort(new CancelledError(reason));
   }
 
-  /** Calls the handler, and then `end` with the line that ends the run. If the job suspends, this never settles. */
-  async perform(dispatch: Dispatch, end: (line: string) => void): Promise<void> {
+  /**
+   * Calls the handler, and then `end` with the line that ends the run. If the job suspends, this never settles.
+   * `currentBranch` knows this method by its name.
+   */
+  async callAcklineHandler(dispatch: Dispatch, end: (line: string) => void): Promise<void> {
     const { run, payload, payload_base64 } = this.#message;
     this.#end = end;
+    if (this.#message.cancelled) this.#openSession();
     let line: string;
+    let hasSucceeded = true;
     try {
       const input = typeof payload_base64 === "string" ? Buffer.from(payload_base64, "base64") : payload;
       line = returned(run, await dispatch(input, this), this.#followUps);
     } catch (thrown) {
       line = threw(run, thrown);
+      hasSucceeded = false;
     }
     this.#end = undefined;
-    if (this.#workflow) this.#workflow.finish(line);
+    if (this.#session) this.#session.handlerEnded(line, hasSucceeded);
     else end(line);
+  }
+
+  #watchActivity(): Activity {
+    this.#activity ??= new Activity(this.#firstTurn);
+    return this.#activity;
+  }
+
+  #openSession(): Session {
+    this.#session ??= new Session(this.#message, this.#channel, this.#watchActivity(), this.#end);
+    return this.#session;
   }
 }

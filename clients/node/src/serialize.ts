@@ -112,7 +112,7 @@ function quote(text: string): string {
 }
 
 /** It goes by the shape of the prototype, since an object from another realm, as under Jest, has its own. */
-function isPlain(value: object): boolean {
+export function isPlain(value: object): boolean {
   const prototype: object | null = Object.getPrototypeOf(value);
   // `Array.prototype` is itself an array, and the prototype of a subclass is not.
   if (Array.isArray(value)) return Array.isArray(prototype);

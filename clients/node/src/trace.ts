@@ -106,6 +106,6 @@ function classOf(error: Error): string {
   return toText(error.name === "Error" ? error.constructor.name : error.name);
 }
 
-function isError(value: unknown): value is Error {
+export function isError(value: unknown): value is Error {
   return value instanceof Error || types.isNativeError(value);
 }

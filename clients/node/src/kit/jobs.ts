@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { type FollowUp, RESERVED } from "../fields.js";
 import { parse } from "../json.js";
+import { serialize } from "../serialize.js";
 
 export interface EnqueuedJob {
   id: string;
@@ -10,13 +11,6 @@ export interface EnqueuedJob {
   meta: Record<string, string>;
   /** The options as Redis would get them, such as `{ delay: "1500ms" }`. */
   fields: Record<string, string>;
-}
-
-export interface SentSignal {
-  queue: string;
-  jobId: string;
-  name: string;
-  payload: unknown;
 }
 
 const named = new WeakSet<EnqueuedJob>();
@@ -40,4 +34,15 @@ export function toJob(queue: string, entries: [string, unknown][]): EnqueuedJob 
 export function fromFollowUp({ queue, fields, payload_base64 }: FollowUp): EnqueuedJob {
   const bytes = payload_base64 === undefined ? {} : { payload: Buffer.from(payload_base64, "base64") };
   return toJob(queue, Object.entries({ ...fields, ...bytes }));
+}
+
+/** The job as the engine takes it. */
+export function toFollowUpOf({ type, payload, meta, fields }: EnqueuedJob): Omit<FollowUp, "queue"> {
+  const all = { ...meta, ...fields, ...(type === null ? {} : { type }) };
+  if (Buffer.isBuffer(payload)) return { fields: all, payload_base64: payload.toString("base64") };
+  return { fields: { ...all, payload: serialize(payload, "payload") } };
+}
+
+export function toBytes(value: unknown): Buffer {
+  return Buffer.isBuffer(value) ? value : Buffer.from(serialize(value, "value"));
 }

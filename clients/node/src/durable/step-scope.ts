@@ -1,7 +1,7 @@
 // Tells the code inside a step's function from the code that runs beside it, as under Promise.all.
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import { PermanentError } from "./errors.js";
+import { PermanentError } from "../errors.js";
 
 interface Scope {
   owner: object;
