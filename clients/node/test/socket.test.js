@@ -55,6 +55,7 @@ test("checkpoints and steps that the last release has stored arrive as they did"
   for (const [run, { checkpoint, step, arrived }] of Object.values(stored).entries()) {
     socket.write(`{"op":"run","run":${run},"type":"stored","checkpoint":${checkpoint}}\n`);
     const { request } = await receive();
+    assert.equal((await receive()).op, "idle");
     socket.write(`{"op":"reply","run":${run},"request":${request},"status":"ready","value":${step}}\n`);
     assert.deepEqual((await receive()).output, [arrived, arrived]);
   }
@@ -77,25 +78,59 @@ test("a refused checkpoint throws in the handler", { timeout }, async (t) => {
   assert.equal((await receive()).error.message, "The checkpoint failed: the lease is lost");
 });
 
-test("a run suspends only once its last request has been answered", { timeout }, async (t) => {
+test("a run says when it is idle, and suspends only once its last request is answered", { timeout }, async (t) => {
   const { send, receive } = await start(t);
   const answer = ({ request }, reply) => send({ op: "reply", run: 1, request, ...reply });
+  const isIdle = async (seen) => assert.deepEqual(await receive(), { op: "idle", run: 1, seen });
   send({ op: "run", run: 1, type: "together", queue: "q" });
+  const requests = [];
   for (const op of ["sleep", "step", "call", "wait_for_signal"]) {
-    const message = await receive();
-    assert.equal(message.op, op);
-    answer(message, op === "step" ? { status: "run", step: "token" } : { status: "suspended" });
+    const request = await receive();
+    assert.deepEqual([request.op, request.parallel, request.branch], [op, true, undefined]);
+    requests.push(request);
   }
+  await isIdle(0);
+  answer(requests.splice(1, 1)[0], { status: "run", step: "token" });
   const save = await receive();
   assert.deepEqual([save.op, save.step, save.value], ["save_step", "token", 1]);
+  await isIdle(1);
+  for (const [index, request] of requests.entries()) {
+    answer(request, { status: "suspended" });
+    await isIdle(index + 2);
+  }
+  answer(save, { status: "ready", value: null });
+  assert.deepEqual(await receive(), { op: "suspend", run: 1 });
+});
 
-  // Two whole jobs give an early `suspend` the time to show up.
+test("a request that follows a timer names its branch, unless it is on the main line", { timeout }, async (t) => {
+  const { send, receive } = await start(t);
+  send({ op: "run", run: 1, type: "late" });
+  const branches = {};
+  let message = await receive();
+  for (; message.op !== "done"; message = await receive()) {
+    if (message.op === "idle") continue;
+    branches[message.name] = message.branch;
+    send({ op: "reply", run: 1, request: message.request, status: "ready", value: null });
+  }
+  const { detached, ...others } = branches;
+  assert.match(detached, /^[\da-f-]{36}$/);
+  assert.deepEqual(others, { prompt: undefined, main: undefined, all: "1", nested: "2.1", any: "3.0" });
+  assert.deepEqual(message.output, [7, "own format"]);
+});
+
+test("a run is not idle while a checkpoint is unanswered", { timeout }, async (t) => {
+  const { send, receive } = await start(t);
+  send({ op: "run", run: 1, type: "saving" });
+  assert.equal((await receive()).op, "sleep");
+  const { request } = await receive();
+  // Two whole jobs give an early `idle` the time to show up.
   for (const run of [2, 3]) {
     send({ op: "run", run, type: "echo", payload: 5 });
     assert.deepEqual(await receive(), { op: "done", run, output: 5 });
   }
-  answer(save, { status: "ready", value: null });
-  assert.deepEqual(await receive(), { op: "suspend", run: 1 });
+  send({ op: "reply", run: 1, request, error: null });
+  const { name, branch } = await receive();
+  assert.deepEqual([name, branch, await receive()], ["after", undefined, { op: "idle", run: 1, seen: 0 }]);
 });
 
 test("the program exits if the socket closes during a job", { timeout }, async (t) => {

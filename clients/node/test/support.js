@@ -111,11 +111,15 @@ async function until(condition) {
 }
 
 async function withVariables(variables, work) {
+  const before = { ...process.env };
   Object.assign(process.env, variables);
   try {
     return await work();
   } finally {
-    for (const name of Object.keys(variables)) delete process.env[name];
+    for (const name of Object.keys(variables)) {
+      if (name in before) process.env[name] = before[name];
+      else delete process.env[name];
+    }
   }
 }
 

@@ -43,6 +43,17 @@ app.handle("tidy", async (count, { workflow }) => {
   // @ts-expect-error: the wait may time out
   (await workflow.waitForSignal("h", { timeout: 1 })).payload;
   const { payload } = await workflow.waitForSignal<{ by: string }>("i");
+  await workflow.step("j", () => 1, { maxAttempts: 3, backoff: 1000 });
+  const winner = await workflow.first("k", { signals: ["yes"], sleeps: { late: 1 }, jobs: { welcome } });
+  if (winner.name === "welcome") winner.value.sent satisfies boolean;
+  if (winner.name === "late") winner.value satisfies null;
+  // @ts-expect-error: not one of the names
+  if (winner.name === "no") return;
+  (await workflow.first("l", { signals: ["yes", "no"] })).name satisfies "yes" | "no";
+  // @ts-expect-error: the payload of another type
+  await workflow.first("m", { jobs: { welcome: { type: "welcome", payload: count } } });
+  workflow.onCancel(() => workflow.step("n", () => {}));
+  if (await workflow.patched("o")) (await workflow.continueAsNew(count)) satisfies never;
   return [nothing, one, pair, many, payload.by];
 });
 

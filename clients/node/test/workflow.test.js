@@ -1,8 +1,10 @@
 const assert = require("node:assert/strict");
+const { existsSync, readFileSync, writeFileSync } = require("node:fs");
 const { test } = require("node:test");
 const { setImmediate: nextTurn } = require("node:timers/promises");
 const { App, ChildFailedError, PermanentError, Queue } = require("ackline");
 const { TestKit } = require("ackline/testing");
+const { Scene, until, withVariables } = require("./support.js");
 
 const MONTH = 30 * 86_400_000;
 
@@ -58,12 +60,12 @@ test("a failed child rejects the call with every outcome, and uncaught makes the
   });
   assert.ok(caught instanceof ChildFailedError);
   assert.deepEqual(
-    caught.outcomes.map(({ state, output, error }) => `${state} ${output} ${error}`),
-    ["dead null no", "succeeded 4 null"],
+    caught.outcomes.map(({ state, output, error }) => `${state} ${output} ${error?.split("\n")[0]}`),
+    ["dead null PermanentError: no", "succeeded 4 undefined"],
   );
   const { state, error } = await run((workflow) => workflow.callAll("both", jobs));
   assert.equal(state, "dead");
-  assert.match(error, /^The call "both" failed for 1 of 2 jobs\. Job \S+ is dead: no$/);
+  assert.match(error, /^The call "both" failed for 1 of 2 jobs\. Job \S+ is dead: PermanentError: no/);
 });
 
 test("signals arrive before and between drains, and a missing one is plain to see", async () => {
@@ -138,6 +140,10 @@ test("an operation or a follow-up inside a step makes the job dead", async () =>
     "workflow.call": (job) => job.workflow.call("inner", { type: "double" }),
     "workflow.callAll": (job) => job.workflow.callAll("inner", []),
     "workflow.waitForSignal": (job) => job.workflow.waitForSignal("inner"),
+    "workflow.first": (job) => job.workflow.first("inner", { signals: ["go"] }),
+    "workflow.patched": (job) => job.workflow.patched("inner"),
+    "workflow.continueAsNew": (job) => job.workflow.continueAsNew(null),
+    "workflow.onCancel": (job) => job.workflow.onCancel(() => {}),
     followUp: (job) => job.followUp("double", 1),
   })) {
     const { state, error } = await run((workflow, job) =>
@@ -167,19 +173,143 @@ test("workflow misuse is refused", async () => {
   for (const [handler, expected, message] of [
     [(workflow) => workflow.step("a", () => ({ at: new Date() })), "dead", /step "a" cannot be stored: result\.at /],
     [(workflow) => workflow.step("a", () => "x".repeat(2 ** 20)), "dead", /larger than 1024 KiB/],
-    [(workflow) => workflow.call("a", { type: "double", id: "mine" }), "dead", /cannot have an id/],
-    [forever, "dead", /has not ended after/],
+    [(workflow) => workflow.call("a", { type: "double", id: "mine" }), "dead", /cannot have the field id/],
     [(workflow) => workflow.step("", () => 1), "retrying", /name must be/],
     [(workflow) => workflow.step("a", 1), "retrying", /must be a function/],
     [(workflow) => workflow.sleep("a", "1h"), "retrying", /milliseconds/],
     [(workflow) => workflow.waitForSignal("a", { within: 1 }), "retrying", /Unknown option/],
+    [(workflow) => workflow.step("a", () => 1, { backoff: 1 }), "retrying", /need maxAttempts/],
+    [(workflow) => workflow.step("a", () => 1, { maxAttempts: 0 }), "retrying", /maxAttempts must be/],
+    [(workflow) => workflow.first("a", {}), "retrying", /needs a signal, a sleep or a job/],
+    [(workflow) => workflow.first("a", { signals: "go" }), "retrying", /must be an array/],
+    [(workflow) => workflow.first("a", { sleeps: [1] }), "retrying", /must be a plain object/],
+    [(workflow) => workflow.first("a", { signals: ["b"], sleeps: { b: 1 } }), "retrying", /different names/],
+    [(workflow) => workflow.continueAsNew(new Date()), "retrying", /instance of Date/],
+    [(workflow) => workflow.onCancel("refund"), "retrying", /must be a function/],
   ]) {
     const { state, error } = await run(handler);
     assert.match(error, message);
     assert.equal(state, expected);
   }
+  await assert.rejects(run(forever), /1,?000/);
   const { queue } = setUp(() => {});
   await assert.rejects(queue.signal("a", "go", Buffer.of(1)), /must be JSON/);
   await assert.rejects(queue.signal("a", "go", 1, { key: "k" }), /Unknown option/);
   await assert.rejects(queue.signal(undefined, "go"), /job's id must be/);
+});
+
+test("a signal's id counts for one workflow and one name, and takes no job's id", async () => {
+  const { kit, queue } = setUp(async (_, { workflow }) => {
+    const next = (name) => workflow.waitForSignal(name, { timeout: 1000 });
+    return [await next("go"), await next("go"), await next("other")];
+  });
+  for (const id of ["a", "b"]) {
+    for (const name of ["go", "go", "other"]) await queue.signal(id, name, id, { id: "a" });
+    assert.deepEqual(kit.enqueued, []);
+    const { output } = await queue.enqueueAndWait("flow", null, { id });
+    assert.deepEqual(output, [{ payload: id }, null, { payload: id }]);
+  }
+});
+
+test("a signal is listed until a wait has returned it", async () => {
+  const { kit, queue } = setUp(async (_, { workflow }) => {
+    await workflow.first("decision", { signals: ["yes", "no"] });
+    await workflow.sleep("month", MONTH);
+  });
+  for (const name of ["yes", "yes", "no"]) await queue.signal("a", name);
+  await queue.enqueueAndWait("flow", null, { id: "a" });
+  assert.deepEqual(
+    kit.signals.map(({ name }) => name),
+    ["yes", "no"],
+  );
+});
+
+test("a workflow keeps its checkpoint and its idempotency key until it continues as new", async () => {
+  const seen = [];
+  const { kit } = setUp(async (isFirst, job) => {
+    seen.push([job.idempotencyKey, job.checkpoint]);
+    await job.saveCheckpoint("saved");
+    await job.workflow.sleep("month", MONTH);
+    if (isFirst) await job.workflow.continueAsNew(false);
+  });
+  const key = `test:${(await kit.run("flow", true)).id}`;
+  assert.deepEqual(seen, [
+    [key, null],
+    [key, "saved"],
+    [`${key}-1`, null],
+    [`${key}-1`, "saved"],
+  ]);
+});
+
+test("a child's follow-ups are enqueued, and it counts in its batch", async () => {
+  const app = new App()
+    .handle("flow", (_, { workflow }) => workflow.call("child", { type: "member", payload: null, batch: "b" }))
+    .handle("member", (_, job) => job.followUp("callback", null, { afterBatch: "b" }))
+    .handle("callback", (_, job) => job.finishedBatch.succeeded);
+  const kit = new TestKit(app);
+  await new Queue("q", kit.redis).enqueue("flow", null);
+  const { type, output } = (await kit.drain()).at(-1);
+  assert.deepEqual([type, output], ["callback", 1]);
+});
+
+test("a cancel ends a job that is waiting or suspended, and a clean-up adds no follow-up", async () => {
+  let refusal;
+  const { kit, queue } = setUp(async (_, job) => {
+    job.workflow.onCancel(() => {
+      try {
+        job.followUp("double", 1);
+      } catch (error) {
+        refusal = error;
+      }
+    });
+    await job.workflow.waitForSignal("go");
+  });
+  const ids = [await queue.enqueue("flow", null), await queue.enqueue("approve", null)];
+  await kit.drain();
+  ids.push(await queue.enqueue("double", 1));
+  const runs = [];
+  for (const id of ids) runs.push((await kit.cancel("q", id)).map(({ state }) => state));
+  for (const id of ids) assert.equal((await queue.wait(id)).state, "cancelled");
+  assert.deepEqual(runs, [["cancelled"], [], []]);
+  assert.match(refusal.message, /adds no follow-ups/);
+  await assert.rejects(kit.cancel("q", ids[0]), /has no job/);
+});
+
+test("only a workflow needs the binary", async () => {
+  await withVariables({ ACKLINE_BINARY: "/nowhere/ackline" }, async () => {
+    assert.equal((await run(() => 1)).output, 1);
+    await assert.rejects(
+      run((workflow) => workflow.sleep("a", 1)),
+      /needs the ackline binary.*ACKLINE_BINARY/,
+    );
+  });
+});
+
+test("a workflow's process ends with it, or when the kit is closed", async (t) => {
+  const scene = new Scene(t);
+  const [wrapper, log] = [scene.path(), scene.path()];
+  writeFileSync(wrapper, `#!/bin/sh\n"${process.env.ACKLINE_BINARY}" "$@"\nprintf x >>"${log}"\n`, { mode: 0o755 });
+  const exits = (count) => until(() => existsSync(log) && readFileSync(log).length === count);
+  const { kit, queue, drain } = setUp((_, { workflow }) => workflow.sleep("a", 1));
+  await queue.enqueueMany([{ type: "flow" }, { type: "approve" }]);
+  const runs = await withVariables({ ACKLINE_BINARY: wrapper }, drain);
+  assert.deepEqual(runs, ["flow suspended", "flow succeeded", "approve suspended"]);
+  await exits(1);
+  kit.close();
+  await exits(2);
+});
+
+test("a suspended workflow does not keep Node alive", { timeout: 20_000 }, async (t) => {
+  const program = `
+    const { App, Queue } = require("ackline");
+    const { TestKit } = require("ackline/testing");
+    const kit = new TestKit(new App().handle("t", (_, job) => job.workflow.waitForSignal("go")));
+    new Queue("q", kit.redis).enqueue("t", null).then(() => kit.drain()).then(([run]) => console.log(run.state));`;
+  const child = new Scene(t).spawn(process.execPath, ["-e", program]);
+  assert.deepEqual([await child.ended, child.output], [0, "suspended\n"]);
+});
+
+test("fake timers do not stall a workflow", async (t) => {
+  t.mock.timers.enable();
+  assert.equal((await run((workflow) => workflow.step("a", () => 1))).output, 1);
 });

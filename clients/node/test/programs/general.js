@@ -1,5 +1,6 @@
 // The pool handler of the tests that use real processes.
 const { once } = require("node:events");
+const { setTimeout: pause } = require("node:timers/promises");
 const { inspect } = require("node:util");
 const { App, Snooze } = require("ackline");
 
@@ -78,6 +79,18 @@ new App({ slots: 8, onExit: async () => console.log("closed down") })
       workflow.call("child", { type: "echo", payload: 2n ** 60n }),
       workflow.waitForSignal("go"),
     ]),
+  )
+  .handle("late", async (_, { workflow }) => {
+    Object.assign(Error, { stackTraceLimit: 7, prepareStackTrace: () => "own format" });
+    const late = (name) => pause(1).then(() => workflow.sleep(name, 1));
+    const prompt = Promise.resolve().then(() => workflow.sleep("prompt", 1));
+    await Promise.all([prompt, late("all"), Promise.allSettled([null, late("nested")]), Promise.any([late("any")])]);
+    await new Promise((resolve) => setTimeout(() => resolve(workflow.sleep("detached", 1)), 1));
+    await late("main");
+    return [Error.stackTraceLimit, new Error().stack];
+  })
+  .handle("saving", (_, job) =>
+    Promise.all([job.workflow.sleep("before", 1), job.saveCheckpoint(1).then(() => job.workflow.sleep("after", 1))]),
   )
   .handle("parent", (child, { workflow }) => workflow.call("child", child))
   .run();
