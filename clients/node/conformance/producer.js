@@ -1,8 +1,6 @@
-const { connectRedis, OutputUnavailableError, Queue } = require("ackline");
+const { connectRedis, Queue } = require("ackline");
 const nodeRedis = require("redis");
-// The library's own JSON functions, since Node's would round the large integers of a case on their way in and out.
-const { parse } = require("../../../target/node/node_modules/ackline/dist/json.js");
-const { serialize } = require("../../../target/node/node_modules/ackline/dist/serialize.js");
+const { parse, serialize, toPrinted } = require("./printing.js");
 
 const { createClient, createCluster } = nodeRedis;
 const address = ([host, port]) => ({ socket: { host, port: Number(port) } });
@@ -41,17 +39,6 @@ function toOptions(options) {
     maxWait: milliseconds(max_wait),
     runAt: run_at === undefined ? undefined : new Date(run_at * 1000),
   };
-}
-
-function toPrinted(outcome) {
-  const { id, entryId, state, error, attempts, outputTruncated } = outcome;
-  const printed = { id, entry_id: entryId, state, error, attempts, output_truncated: outputTruncated };
-  try {
-    return { ...printed, output: outcome.output };
-  } catch (thrown) {
-    if (!(thrown instanceof OutputUnavailableError)) throw thrown;
-    return { ...printed, output_unreadable: thrown.message };
-  }
 }
 
 async function perform({
