@@ -8,6 +8,8 @@ use Ackline\Internal\Channel;
 use Ackline\Internal\Json;
 use Ackline\Internal\Run;
 use Ackline\Internal\Values\Value;
+use Ackline\Internal\Workflow\CleanUp;
+use Ackline\Internal\Workflow\Journal;
 use InvalidArgumentException;
 use JsonException;
 use LogicException;
@@ -17,7 +19,6 @@ use Throwable;
  * The job that a handler is running.
  *
  * @phpstan-import-type RunMessage from Channel
- * @phpstan-import-type Description from NewJob
  */
 final class Job
 {
@@ -38,23 +39,25 @@ final class Job
     public readonly ?string $traceparent;
     public readonly ?string $tracestate;
 
-    private readonly Run $run;
+    private readonly Journal $journal;
     private readonly float $deadline;
     private readonly mixed $payload;
     private mixed $checkpoint;
     private ?Workflow $workflow = null;
     private ?string $workflowRefusal = null;
     private bool $retiresProcess = false;
-    /** @var list<Description> */
-    private array $followUps = [];
 
     /**
      * @internal
      * @param RunMessage $message The decoded $line.
      */
-    public function __construct(array $message, private readonly string $line, Channel $channel)
-    {
-        $this->run = new Run($message['run'], $channel);
+    public function __construct(
+        array $message,
+        private readonly string $line,
+        private readonly Run $run,
+        private readonly CleanUp $cleanUp,
+    ) {
+        $this->journal = new Journal($run);
         $this->id = $message['id'];
         $this->type = $message['type'] ?? null;
         $this->queue = $message['queue'];
@@ -164,11 +167,14 @@ final class Job
     /** Adds a job in the step that records this one's success. The queue is this job's own by default. */
     public function followUp(NewJob $job, ?string $queue = null): void
     {
-        $this->workflow?->refuseInsideStep('a follow-up');
+        $this->journal->refuseInsideStep('a follow-up');
+        if ($this->cleanUp->hasStarted) {
+            throw new PermanentFailure('a cancelled job adds no follow-ups; call the job from the clean-up instead');
+        }
         if ($this->run->isInFork()) {
             throw new LogicException("a forked process cannot add a follow-up; only the job's own process can");
         }
-        $this->followUps[] = $job->describe($queue ?? $this->queue);
+        $this->run->followUps[] = $job->describe($queue ?? $this->queue);
     }
 
     /** The job's durable steps. */
@@ -177,7 +183,7 @@ final class Job
         if ($this->workflowRefusal !== null) {
             throw new LogicException($this->workflowRefusal);
         }
-        return $this->workflow ??= new Workflow($this->run, $this->queue);
+        return $this->workflow ??= new Workflow($this->run, $this->journal, $this->cleanUp, $this->queue);
     }
 
     /** Has the worker replace this process when the run ends, however it ends. The process gets no further job. */
@@ -199,24 +205,9 @@ final class Job
     }
 
     /** @internal */
-    public function isSuspended(): bool
-    {
-        return $this->run->suspended;
-    }
-
-    /** @internal */
     public function retiresProcess(): bool
     {
         return $this->retiresProcess;
-    }
-
-    /**
-     * @internal
-     * @return list<Description>
-     */
-    public function followUps(): array
-    {
-        return $this->followUps;
     }
 
     private static function within(string $what, string $json, int $limit): string

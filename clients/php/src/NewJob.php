@@ -13,7 +13,7 @@ use stdClass;
 /**
  * A job to enqueue. Pass the options by name. Durations are in seconds.
  *
- * @phpstan-type Description array{queue: string, fields: array<string, string>, payload_base64?: string}
+ * @phpstan-type Description array{queue: string, fields: stdClass, payload_base64?: string}
  */
 final class NewJob
 {
@@ -91,9 +91,10 @@ final class NewJob
      */
     public function describe(string $queue): array
     {
-        $job = ['queue' => Field::queue($queue), 'fields' => $this->fields];
+        // As an array, the fields would be sent as [] if there are none.
+        $job = ['queue' => Field::queue($queue), 'fields' => (object) $this->fields];
         if ($this->payload instanceof Bytes && !Field::isText($this->payload->data)) {
-            unset($job['fields']['payload']);
+            unset($job['fields']->payload);
             $job['payload_base64'] = base64_encode($this->payload->data);
         }
         return $job;

@@ -32,7 +32,7 @@ interface Producer
      * Sends a signal to a workflow, which keeps it until it waits for that name.
      *
      * @param mixed $payload Plain JSON: null, scalars, and arrays or stdClass of those.
-     * @param string|null $id The signal's own id, with which a repeat is dropped.
+     * @param string|null $id The signal's own id. A repeat for the same workflow and name is dropped.
      * @param float|null $delay In seconds.
      */
     public function signal(

@@ -10,7 +10,9 @@ use Ackline\Internal\Field;
 use Ackline\Internal\Handler;
 use Ackline\Internal\HandlerOptions;
 use Ackline\Internal\Json;
+use Ackline\Internal\Run;
 use Ackline\Internal\Socket;
+use Ackline\Internal\Workflow\CleanUp;
 use InvalidArgumentException;
 use JsonException;
 use LogicException;
@@ -95,7 +97,7 @@ final class Worker
         ));
         register_shutdown_function(self::printFatalError(...));
         self::leaveStoppingToTheWorker();
-        $socket->send($this->hello());
+        $socket->send(Json::encode($this->hello()));
         while (($line = $socket->next()) !== null) {
             $answer = $this->answer($line, $socket);
             if ($answer !== null) {
@@ -123,22 +125,20 @@ final class Worker
             return null;
         }
         /** @var RunMessage $message */
-        $job = new Job($message, $line, $channel);
-        try {
-            $handler = $this->handlerFor($job->type) ?? throw self::noHandler($job->type);
-            $output = $handler($job);
-            $job->exitIfInFork();
-            if (!$job->isSuspended()) {
-                return Answer::returned($message['run'], $handler, $output, $job->followUps(), $job->retiresProcess());
-            }
-        } catch (Throwable $error) {
-            $job->exitIfInFork($error);
-            if (!$job->isSuspended()) {
-                return Answer::threw($message['run'], $error, $job->retiresProcess());
-            }
+        $run = new Run($message['run'], $channel);
+        $cleanUp = new CleanUp($run);
+        $job = new Job($message, $line, $run, $cleanUp);
+        $ending = $this->runHandler($job, $run);
+        if (($message['cancelled'] ?? false) && !is_string($ending)) {
+            $ending = self::runCleanUp($job, $run, $cleanUp);
         }
-        // The handler may have caught Suspended, so what it returned or threw afterwards does not count.
-        return Answer::suspended($message['run'], $job->retiresProcess());
+        $cleanUp->forget();
+        return match (true) {
+            is_string($ending) => $ending,
+            // The handler may have caught Suspended, so what it threw afterwards does not count.
+            $ending === null, $run->suspended => Answer::suspended($run->number, $job->retiresProcess()),
+            default => Answer::threw($run->number, $ending, $job->retiresProcess()),
+        };
     }
 
     /** @internal */
@@ -149,26 +149,58 @@ final class Worker
         return $this->handlers[$type ?? ''] ?? $this->fallback ?? $only;
     }
 
-    private static function noHandler(?string $type): Snooze
-    {
-        return new Snooze(
-            60,
-            $type === null ? 'the job has no type, and there are several handlers' : "no handler for \"$type\"",
-        );
-    }
-
-    private function hello(): string
+    /**
+     * @internal
+     * @return array<string, mixed>
+     */
+    public function hello(): array
     {
         // PHP turns a key such as "7" into an int.
         $names = static fn (array $handlers): array => array_map(strval(...), array_keys($handlers));
-        return Json::encode([
+        return [
             'op' => 'hello',
             'protocol' => 1,
             'slots' => 1,
             ...($this->fallback === null ? ['types' => $names($this->handlers)] : []),
             'raw' => $names(array_filter($this->handlers, static fn (Handler $each) => $each->takesOnlyBytes())),
             'options' => (object) array_map(static fn (Handler $each) => (object) $each->options, $this->handlers),
-        ]);
+        ];
+    }
+
+    /** @return string|Throwable|null The line for a success, what was thrown, or null if Suspended was caught. */
+    private function runHandler(Job $job, Run $run): string|Throwable|null
+    {
+        try {
+            $handler = $this->handlerFor($job->type) ?? throw self::noHandler($job->type);
+            $output = $handler($job);
+            $run->exitIfInFork();
+            return $run->suspended
+                ? null
+                : Answer::returned($run->number, $handler, $output, $run->followUps, $job->retiresProcess());
+        } catch (Throwable $error) {
+            $run->exitIfInFork($error);
+            return $error;
+        }
+    }
+
+    /** @return string|Throwable|null As for runHandler(). */
+    private static function runCleanUp(Job $job, Run $run, CleanUp $cleanUp): string|Throwable|null
+    {
+        try {
+            $cleanUp->run();
+            return $run->suspended ? null : Answer::cleanedUp($run->number, $job->retiresProcess());
+        } catch (Throwable $error) {
+            $run->exitIfInFork($error);
+            return $error;
+        }
+    }
+
+    private static function noHandler(?string $type): Snooze
+    {
+        return new Snooze(
+            60,
+            $type === null ? 'the job has no type, and there are several handlers' : "no handler for \"$type\"",
+        );
     }
 
     /** systemd sends SIGTERM to every process of a service, and running jobs should still get the worker's grace. */

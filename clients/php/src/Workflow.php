@@ -5,74 +5,67 @@ declare(strict_types=1);
 namespace Ackline;
 
 use Ackline\Internal\Field;
-use Ackline\Internal\Json;
+use Ackline\Internal\HandlerOptions;
 use Ackline\Internal\Run;
-use Ackline\Internal\Values\Decoder;
-use Ackline\Internal\Values\Mismatch;
-use Ackline\Internal\Values\Type;
-use Ackline\Internal\Values\Value;
-use JsonException;
+use Ackline\Internal\Workflow\CleanUp;
+use Ackline\Internal\Workflow\Journal;
+use Ackline\Internal\Workflow\Outputs;
+use Ackline\Internal\Workflow\Step;
+use Ackline\Internal\Workflow\StoredValue;
+use InvalidArgumentException;
+use LogicException;
 use stdClass;
 
 /**
  * A job's durable steps. Whenever the job resumes or is retried, its handler starts from the top, and each operation
- * that has finished returns its stored result. Any method throws Suspended when the job has to wait.
+ * that has finished ends as it did then. Any method throws Suspended when the job has to wait.
  *
  * Durations are in seconds, and $associative is that of json_decode().
  *
- * @phpstan-import-type Reply from Run
+ * @phpstan-import-type Description from NewJob
  */
 final class Workflow
 {
-    private ?string $runningStep = null;
-
     /** @internal */
-    public function __construct(private readonly Run $run, private readonly string $queue)
-    {
+    public function __construct(
+        private readonly Run $run,
+        private readonly Journal $journal,
+        private readonly CleanUp $cleanUp,
+        private readonly string $queue,
+    ) {
     }
 
     /**
-     * Runs the function unless its result is stored. A step that throws, or is cut off before it is stored, runs again.
+     * Runs the function unless its result is stored. If it throws and the workflow goes on, a replay throws the same.
+     * A step runs again if the job fails with its exception, or if it is cut off before it is stored.
      *
      * @template T
      * @param callable(): T $function It returns null, a scalar or arrays of those, or an instance of $as.
      * @param class-string|null $as
+     * @param int|null $maxAttempts How often to try the function before step() throws. That uses no attempt of the job.
+     * @param float|null $backoff The wait after its first failure, which grows up to $maxBackoff.
      * @return T
      */
-    public function step(string $name, callable $function, ?string $as = null): mixed
-    {
-        $type = $as === null ? null : new Type([$as, 'null']);
-        $reply = $this->ask('step', ['name' => $name]);
-        if (($reply['status'] ?? null) === 'ready') {
-            /** @var T */
-            return $type === null
-                ? $reply['value'] ?? null
-                : self::decode("the step \"$name\" is stored, and its result", self::valueWithObjects($reply), $type);
+    public function step(
+        string $name,
+        callable $function,
+        ?string $as = null,
+        ?int $maxAttempts = null,
+        ?float $backoff = null,
+        ?float $maxBackoff = null,
+    ): mixed {
+        if ($maxAttempts === null && ($backoff ?? $maxBackoff) !== null) {
+            throw new InvalidArgumentException("a step's backoff and maxBackoff need its maxAttempts");
         }
-        $this->runningStep = $name;
-        try {
-            $result = $function();
-        } finally {
-            $this->runningStep = null;
-        }
-        $this->run->exitIfInFork();
-        try {
-            $json = $type === null
-                ? Value::plain('result', $result, allowsObjects: false, forObjects: 'give step() its class in "as"')
-                : Value::typed('result', $result, $type);
-        } catch (InvalidValue $refusal) {
-            throw new PermanentFailure("the step \"$name\" cannot be stored: {$refusal->getMessage()}");
-        }
-        $this->request('save_step', '"step":' . Json::encode($reply['step'] ?? null) . ",\"value\":$json");
-        // The first run gets a copy, as a replay does.
+        $options = ['maxAttempts' => $maxAttempts, 'backoff' => $backoff, 'maxBackoff' => $maxBackoff];
         /** @var T */
-        return $type === null ? Json::decode($json) : self::decode('result', Json::decode($json, false), $type);
+        return (new Step($this->journal, $name, $as))->run($function(...), HandlerOptions::describe($options));
     }
 
     /** Suspends the job, which then takes no slot and no process. */
     public function sleep(string $name, float $seconds): void
     {
-        $this->ask('sleep', ['name' => $name, 'delay' => Field::delay('seconds', $seconds)]);
+        $this->journal->ask('sleep', ['name' => $name, 'delay' => Field::delay('seconds', $seconds)]);
     }
 
     /**
@@ -108,94 +101,103 @@ final class Workflow
     ): array {
         $children = [];
         foreach ($jobs as $job) {
-            [$child, $itsQueue] = is_array($job) ? $job : [$job, $queue ?? $this->queue];
-            $children[] = $child->describe($itsQueue);
+            $children[] = $this->describe($job, $queue);
         }
-        /** @var list<stdClass> $values */
-        $values = self::valueWithObjects($this->ask('call', ['name' => $name, 'jobs' => $children]));
-        $outcomes = array_map(
-            static fn (stdClass $value) => new Outcome(self::encode("an outcome of the call \"$name\"", $value)),
-            $values,
-        );
-        $failures = array_filter($outcomes, static fn (Outcome $each) => !$each->succeeded() || $each->outputTruncated);
-        if ($failures !== []) {
-            throw new ChildFailed($name, $outcomes, array_values($failures));
-        }
-        $root = "the call \"$name\" has ended, and its output";
-        return array_map(static fn (Outcome $outcome, stdClass $value): mixed => match (true) {
-            $as !== null => self::decode($root, $value->output ?? $outcome->output, new Type([$as, 'null'])),
-            $associative => $outcome->output,
-            default => $value->output ?? $outcome->output,
-        }, $outcomes, $values);
+        /** @var list<stdClass> $outcomes */
+        $outcomes = StoredValue::withObjects($this->journal->ask('call', ['name' => $name, 'jobs' => $children]));
+        return Outputs::of($name, $outcomes, $associative, $as);
     }
 
     /** Returns the next signal of that name, even if it was sent earlier, or null once the timeout has passed. */
     public function waitForSignal(string $name, ?float $timeout = null, bool $associative = true): ?Signal
     {
         $limit = $timeout === null ? [] : ['timeout' => Field::delay('timeout', $timeout)];
-        $reply = $this->ask('wait_for_signal', ['name' => $name] + $limit);
+        $reply = $this->journal->ask('wait_for_signal', ['name' => $name] + $limit);
         if (!isset($reply['value'])) {
             return null;
         }
         /** @var array{payload: mixed}|stdClass $signal */
-        $signal = $associative ? $reply['value'] : self::valueWithObjects($reply);
+        $signal = $associative ? $reply['value'] : StoredValue::withObjects($reply);
         return new Signal(is_array($signal) ? $signal['payload'] : $signal->payload);
     }
 
     /**
-     * A stored step's function does not run again, so whatever it asked for would be missing after a resume.
+     * Waits for whichever comes first. The jobs that lose are cancelled, and the signals are left for later waits.
      *
-     * @internal
+     * @param list<string> $signals Their names.
+     * @param array<string, int|float> $sleeps Seconds, by name.
+     * @param array<string, NewJob|array{NewJob, string}> $jobs By name. A pair gives a job another queue.
+     * @param class-string|null $as The class that the jobs' handlers return.
+     * @throws ChildFailed if the first thing to happen is that a job ends without success.
      */
-    public function refuseInsideStep(string $what): void
-    {
-        if ($this->runningStep !== null) {
-            throw new PermanentFailure("$what cannot be used inside a step; move it out of \"$this->runningStep\"");
+    public function first(
+        string $name,
+        array $signals = [],
+        array $sleeps = [],
+        array $jobs = [],
+        bool $associative = true,
+        ?string $as = null,
+    ): Winner {
+        $of = array_map(static fn (string $signal): array => ['name' => $signal], array_values($signals));
+        foreach ($sleeps as $sleep => $seconds) {
+            $of[] = ['name' => (string) $sleep, 'delay' => Field::delay('a sleep', $seconds)];
         }
+        foreach ($jobs as $child => $job) {
+            $of[] = ['name' => (string) $child, 'job' => $this->describe($job)];
+        }
+        $reply = $this->journal->ask('first', ['name' => $name, 'of' => $of]);
+        /** @var array{name: string, payload?: mixed, outcome?: mixed} $winner */
+        $winner = $reply['value'] ?? null;
+        if ($associative && !isset($winner['outcome'])) {
+            return new Winner($winner['name'], $winner['payload'] ?? null);
+        }
+        /** @var stdClass $withObjects */
+        $withObjects = StoredValue::withObjects($reply);
+        $outcome = $withObjects->outcome ?? null;
+        return new Winner($winner['name'], $outcome instanceof stdClass
+            ? Outputs::of($name, [$outcome], $associative, $as)[0]
+            : $withObjects->payload ?? null);
+    }
+
+    /** Marks a change to the code. It is false for a workflow that had passed this place before the marker existed. */
+    public function patched(string $name): bool
+    {
+        return ($this->journal->ask('patched', ['name' => $name])['value'] ?? null) === true;
     }
 
     /**
-     * @param array<string, mixed> $members
-     * @return Reply
+     * Starts the workflow afresh under the same id, with this payload and an empty journal.
+     *
+     * @throws InvalidValue if the payload would not arrive as it is.
      */
-    private function ask(string $op, array $members): array
+    public function continueAsNew(mixed $payload): never
     {
-        $this->refuseInsideStep('a workflow operation');
-        return $this->request($op, substr(self::encode("the $op", $members), 1, -1));
-    }
-
-    /** @return Reply */
-    private function request(string $op, string $members): array
-    {
-        $reply = $this->run->suspended ? null : $this->run->request($op, $members);
-        return $reply === null || $this->run->suspended ? throw new Suspended() : $reply;
-    }
-
-    /** @param Reply $reply */
-    private static function valueWithObjects(array $reply): mixed
-    {
-        try {
-            return Json::member($reply['line'], 'value');
-        } catch (JsonException $error) {
-            throw new PermanentFailure("a stored value cannot be decoded into objects: {$error->getMessage()}");
+        if ($this->run->followUps !== []) {
+            throw new PermanentFailure('continueAsNew() would lose the follow-ups; call those jobs instead');
         }
+        $job = (new NewJob(null, $payload))->describe($this->queue);
+        unset($job['queue']);
+        $this->journal->ask('continue_as_new', ['job' => $job]);
+        throw new LogicException('the worker has not suspended a workflow that continues as new');
     }
 
-    private static function decode(string $root, mixed $value, Type $type): mixed
+    /**
+     * Has the function run if the workflow is cancelled from here on. Such functions run last first, once the handler
+     * has unwound, and can use every operation but continueAsNew().
+     */
+    public function onCancel(callable $function): void
     {
-        try {
-            return Decoder::decode($value, $type);
-        } catch (Mismatch $mismatch) {
-            throw $mismatch->verdict($root);
-        }
+        $this->journal->refuseInsideStep('onCancel()');
+        $this->journal->throwIfSuspended();
+        $this->cleanUp->add($function(...));
     }
 
-    private static function encode(string $what, mixed $value): string
+    /**
+     * @param NewJob|array{NewJob, string} $job
+     * @return Description
+     */
+    private function describe(NewJob|array $job, ?string $queue = null): array
     {
-        try {
-            return Json::encode($value);
-        } catch (JsonException $error) {
-            throw new PermanentFailure("$what has no JSON form: {$error->getMessage()}");
-        }
+        return is_array($job) ? $job[0]->describe($job[1]) : $job->describe($queue ?? $this->queue);
     }
 }

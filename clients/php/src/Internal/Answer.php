@@ -52,6 +52,11 @@ final class Answer
         return Json::encode(['op' => 'suspend', 'run' => $run] + ($retire ? ['retire' => true] : []));
     }
 
+    public static function cleanedUp(int $run, bool $retire): string
+    {
+        return Json::encode(['op' => 'done', 'run' => $run, 'output' => null] + ($retire ? ['retire' => true] : []));
+    }
+
     public static function threw(int $run, Throwable $error, bool $retire = false): string
     {
         $ending = ['run' => $run] + ($retire ? ['retire' => true] : []);

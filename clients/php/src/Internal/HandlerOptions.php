@@ -7,7 +7,7 @@ namespace Ackline\Internal;
 use InvalidArgumentException;
 
 /**
- * Checks the options that a handler declares, since a bad one in the hello would keep the process from starting.
+ * Checks the options of a handler or a step. A bad one in the hello would keep the process from starting.
  *
  * @internal
  */
@@ -18,7 +18,7 @@ final class HandlerOptions
 
     /**
      * @param array<string, int|float|null> $options By the names of their parameters.
-     * @return array<string, string|int> As the hello has them.
+     * @return array<string, string|int> As the protocol has them.
      */
     public static function describe(array $options): array
     {

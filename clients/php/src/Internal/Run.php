@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Ackline\Internal;
 
+use Ackline\NewJob;
 use Ackline\PermanentFailure;
 use JsonException;
 use LogicException;
@@ -16,9 +17,10 @@ use Throwable;
  *
  * @internal
  *
+ * @phpstan-import-type Description from NewJob
  * @phpstan-type Reply array{
  *     op: 'reply', run: int, request: int, line: string, error?: ?string,
- *     status?: 'ready'|'run'|'suspended', value?: mixed, step?: mixed,
+ *     status?: 'ready'|'run'|'failed'|'suspended', value?: mixed, step?: mixed,
  * }
  */
 final class Run
@@ -26,6 +28,8 @@ final class Run
     public ?string $cancelReason = null;
     /** Whether a request was answered with "suspended". The run must then end with "suspend". */
     public bool $suspended = false;
+    /** @var list<Description> */
+    public array $followUps = [];
     private int $requests = 0;
     private readonly int|false $process;
 
@@ -54,12 +58,12 @@ final class Run
     }
 
     /** @param string $members The message's other members, as JSON. */
-    public function send(string $op, string $members): void
+    public function send(string $op, string $members = ''): void
     {
         if ($this->isInFork()) {
             throw new LogicException("a forked process cannot send a $op; only the job's own process can");
         }
-        $line = "{\"op\":\"$op\",\"run\":$this->number,$members}";
+        $line = "{\"op\":\"$op\",\"run\":$this->number" . ($members === '' ? '}' : ",$members}");
         if (strlen($line) >= Channel::MAX_LINE) {
             throw new PermanentFailure("the $op is larger than 64 MiB");
         }
@@ -71,10 +75,10 @@ final class Run
      *
      * @return Reply
      */
-    public function request(string $op, string $members): array
+    public function request(string $op, string $members = ''): array
     {
         $request = ++$this->requests;
-        $this->send($op, "\"request\":$request,$members");
+        $this->send($op, "\"request\":$request" . ($members === '' ? '' : ",$members"));
         do {
             $reply = $this->receive(60);
         } while (($reply['op'] ?? null) !== 'reply' || ($reply['request'] ?? null) !== $request);

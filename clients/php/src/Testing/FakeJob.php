@@ -10,7 +10,11 @@ use Ackline\Internal\Json;
 use Ackline\Outcome;
 use JsonException;
 
-/** A job that a FakeClient was given, and what has happened to it. */
+/**
+ * A job that a FakeClient was given, and what has happened to it.
+ *
+ * @phpstan-type JobToAdd array{queue: string, fields: array<string, string>, payload_base64?: string}
+ */
 final class FakeJob
 {
     private const MAX_ATTEMPTS = 15;
@@ -42,6 +46,17 @@ final class FakeJob
     public int $attempt = 1;
     /** @internal */
     public bool $started = false;
+    /** @internal How often it has continued as new. */
+    public int $generation = 0;
+    /** @internal Whether it stands for the job of an exported journal. */
+    public bool $isReplay = false;
+    /** @internal */
+    public readonly Requests $requests;
+    /**
+     * @internal
+     * @var list<JobToAdd> Those of its last run.
+     */
+    public array $followUps = [];
     /**
      * @internal
      * @var list<string> The batches that wait for it, including those of its duplicates and of what it replaced.
@@ -51,14 +66,16 @@ final class FakeJob
     /**
      * @internal
      * @param array<string, string> $fields What the XADD would have held.
+     * @param self|null $root For a child, the outermost workflow.
      */
     public function __construct(
         public readonly string $queue,
         public readonly string $id,
         public readonly array $fields,
-        public readonly FakeJournal $journal,
         public readonly string $entryId,
+        private readonly ?self $root = null,
     ) {
+        $this->requests = new Requests();
         $this->batches = isset($fields['batch']) ? [$fields['batch']] : [];
         $this->type = $fields['type'] ?? null;
         try {
@@ -66,6 +83,17 @@ final class FakeJob
         } catch (JsonException) {
             $this->payload = new Bytes($fields['payload']);
         }
+    }
+
+    /**
+     * @internal
+     * @param JobToAdd $job
+     * @return array<string, string>
+     */
+    public static function fieldsOf(array $job): array
+    {
+        $bytes = isset($job['payload_base64']) ? ['payload' => (string) base64_decode($job['payload_base64'])] : [];
+        return $job['fields'] + $bytes;
     }
 
     /**
@@ -83,7 +111,7 @@ final class FakeJob
             'queue' => $this->queue,
             'attempt' => $this->attempt,
             'max_attempts' => $this->maxAttempts($handler),
-            'idempotency_key' => "$this->queue:$this->id",
+            'idempotency_key' => $this->idempotencyKey(),
             'meta' => array_diff_key($this->fields, array_flip(self::OPTIONS)),
             'checkpoint' => $this->checkpoint,
             'timeout_ms' => (int) ($this->fields['timeout'] ?? $handler?->options['timeout'] ?? self::TIMEOUT_MS),
@@ -93,6 +121,24 @@ final class FakeJob
             ? '"payload_base64":"' . base64_encode($this->fields['payload']) . '"'
             : '"payload":' . $this->fields['payload'];
         return substr($message, 0, -1) . ",$payload}";
+    }
+
+    /** @internal */
+    public function root(): self
+    {
+        return $this->root ?? $this;
+    }
+
+    /** @internal */
+    public function idempotencyKey(): string
+    {
+        return "$this->queue:$this->id" . ($this->generation === 0 ? '' : "-$this->generation");
+    }
+
+    /** @internal */
+    public function whyHeld(): string
+    {
+        return "the job $this->id is held, since it has disabled its key: $this->heldReason";
     }
 
     /** @internal */
