@@ -157,7 +157,7 @@ final class Rig
 
     public static function binary(): string
     {
-        $binary = getenv('ACKLINE_BINARY') ?: dirname(__DIR__, 3) . '/target/debug/ackline';
+        $binary = getenv('ACKLINE_BINARY');
         return realpath($binary) ?: throw new RuntimeException("$binary is missing; build it, or set ACKLINE_BINARY");
     }
 
