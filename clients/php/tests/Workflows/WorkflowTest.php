@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace Ackline\Tests;
+namespace Ackline\Tests\Workflows;
 
 use Ackline\Bytes;
 use Ackline\ChildFailed;
@@ -12,6 +12,7 @@ use Ackline\NewJob;
 use Ackline\Outcome;
 use Ackline\PermanentFailure;
 use Ackline\Testing\FakeClient;
+use Ackline\Tests\Order;
 use Ackline\Worker;
 use Ackline\Workflow;
 use Closure;
@@ -134,15 +135,18 @@ final class WorkflowTest extends TestCase
         $child = new NewJob('queue');
         return [
             [fn (Workflow $flow) => $flow->call('child', new NewJob('fail')), 'out of paper'],
-            [fn (Workflow $flow) => $flow->call('child', new NewJob('queue', id: 'a')), 'id or after_batch'],
-            [fn (Workflow $flow) => $flow->call('child', new NewJob('queue', afterBatch: 'a')), 'id or after_batch'],
+            [fn (Workflow $flow) => $flow->call('child', new NewJob('queue', id: 'a')), 'the field id'],
+            [fn (Workflow $flow) => $flow->call('child', new NewJob('queue', afterBatch: 'a')), 'after_batch'],
             [fn (Workflow $flow) => $flow->step('a', fn () => $flow->sleep('b', 1)), 'inside a step'],
             [fn (Workflow $flow, Job $job) => $flow->step('a', fn () => $job->followUp($child)), 'inside a step'],
             [fn (Workflow $flow) => $flow->step('a', fn () => NAN), 'the step "a" cannot be stored: result is NAN'],
             [fn (Workflow $flow) => $flow->step('a', fn () => new Order(7)), 'give step() its class'],
             [fn (Workflow $flow) => $flow->call('a', $child, as: Order::class), 'its output is string'],
             [fn (Workflow $flow) => $flow->step('a', fn () => str_repeat('a', 64 << 20)), '64 MiB'],
-            [fn (Workflow $flow) => $flow->sleep('', 1), 'a name must be'],
+            [fn (Workflow $flow) => $flow->sleep('', 1), 'name'],
+            [fn (Workflow $flow) => $flow->step('a', fn () => $flow->onCancel(time(...))), 'inside a step'],
+            [fn (Workflow $flow) => $flow->first('nothing'), 'nothing'],
+            [fn (Workflow $flow, Job $job) => [$job->followUp($child), $flow->continueAsNew(1)], 'lose the follow-ups'],
         ];
     }
 
@@ -153,6 +157,42 @@ final class WorkflowTest extends TestCase
         $outcome = self::outcomeOf($body);
         self::assertSame(['dead', 1], [$outcome->state, $outcome->attempts]);
         self::assertStringContainsString($error, $outcome->error);
+    }
+
+    public function testAWinnersValueIsReadLikeAnOutputOrAPayload(): void
+    {
+        $client = self::client(fn (Workflow $workflow) => array_map(get_debug_type(...), [
+            $workflow->first('a', signals: ['go'])->value,
+            $workflow->first('b', signals: ['go'], associative: false)->value,
+            $workflow->first('c', jobs: ['child' => new NewJob('object')])->value,
+            $workflow->first('d', jobs: ['child' => new NewJob('order')], as: Order::class)->value,
+        ]));
+        $client->signal('q', 'flow', 'go', ['a' => 1]);
+        $client->signal('q', 'flow', 'go', ['a' => 2]);
+        self::assertSame(['array', 'stdClass', 'array', Order::class], $client->wait('q', 'flow', 1)->output);
+    }
+
+    public function testAWorkflowCanStartAndContinueWithBytes(): void
+    {
+        $client = new FakeClient((new Worker())->handle('a', fn (Bytes $payload, Job $job) => strlen($payload->data) < 3
+            ? $job->workflow()->continueAsNew(new Bytes("$payload->data\xfe"))
+            : $payload));
+        $outcome = $client->enqueueAndWait('q', new NewJob('a', new Bytes("\xff")), 1);
+        self::assertSame("\xff\xfe\xfe", $outcome->output->data);
+    }
+
+    public function testAChildCanHaveBytesAndNoOtherField(): void
+    {
+        $worker = (new Worker())->fallback(fn (mixed $payload, Job $job) => $payload instanceof Bytes
+            ? bin2hex($payload->data)
+            : $job->workflow()->call('child', new NewJob(null, new Bytes("\xff"))));
+        self::assertSame('ff', (new FakeClient($worker))->enqueueAndWait('q', new NewJob('flow'), 1)->output);
+    }
+
+    public function testAStepsBackoffNeedsItsAttempts(): void
+    {
+        $outcome = self::outcomeOf(fn (Workflow $workflow) => $workflow->step('a', time(...), backoff: 5));
+        self::assertStringContainsString('need its maxAttempts', $outcome->error);
     }
 
     public function testSignalsArriveInOrderBeforeAndBetweenDrains(): void
@@ -203,11 +243,10 @@ final class WorkflowTest extends TestCase
 
     public function testAnEndlessLoopDoesNotHangTheTest(): void
     {
-        $this->expectExceptionMessage('keeps suspending');
+        $this->expectExceptionMessage('1,000 times');
         self::outcomeOf(function (Workflow $workflow): void {
-            while (true) {
-                $workflow->sleep('a day', 86400);
-            }
+            $workflow->sleep('a day', 86400);
+            $workflow->continueAsNew(null);
         });
     }
 
@@ -215,6 +254,7 @@ final class WorkflowTest extends TestCase
     {
         self::outcomeOf(function (Workflow $workflow, Job $job): void {
             $this->seen[] = WeakReference::create($job);
+            $workflow->onCancel(fn () => $job->log('cancelled'));
             $workflow->sleep('nap', 1);
         });
         self::assertSame([null, null], array_map(fn (WeakReference $job) => $job->get(), $this->seen));
