@@ -442,7 +442,8 @@ local function move_journal(origin, size)
     call('DEL', P .. 'inbox:' .. origin, P .. 'received:' .. origin)
     return call('ZADD', TIMERS, NOW, 'erase:' .. origin)
   end
-  change_job(origin, { has_journal = has_begun or nil, has_inbox = call('EXISTS', P .. 'inbox:' .. origin) == 1 or nil })
+  local has_inbox = call('EXISTS', P .. 'inbox:' .. origin) == 1
+  change_job(origin, { has_journal = has_begun or nil, has_inbox = has_inbox or nil })
   call_with(has_begun and { 'bytes', size } or {}, 'HSET', key)
 end
 

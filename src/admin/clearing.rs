@@ -1,8 +1,11 @@
 //! Clearing and deleting queues.
 
+use std::time::Duration;
+
 use super::Admin;
 use crate::error::{Error, Result};
 use crate::format::text::jobs;
+use crate::job::filter::Filter;
 use crate::job::name::Queue;
 use crate::store::queues::clearing::Cleared;
 
@@ -62,7 +65,17 @@ impl Admin {
         self.store.check_right_to_drop(&queue).await?;
         let running = if running == Running::Cancel { "abandoned" } else { "leave" };
         let cleared = self.store.clear(&queue, (None, None), running, progress).await?;
-        self.deliver_messages(&queue).await;
+        if cleared.running > 0 {
+            self.deliver_messages(&queue).await;
+            return Err(Error::conflict(format!(
+                "queue {queue} is cleared but not deleted, because {} must first clean up, which needs a worker. Cancel running jobs to delete it anyway",
+                jobs(cleared.running)
+            )));
+        }
+        // Other queues have to hear of every child that is cancelled, and of every dead step that is gone.
+        self.purge_all_dead(queue.as_str(), &Filter::default(), drop).await?;
+        while self.store.run_timers(&queue, &[]).await?.next_in == Some(Duration::ZERO) {}
+        self.deliver_all_from(queue.clone()).await?;
         self.store.drop_queue(&queue).await.map(|()| cleared)
     }
 }

@@ -16,7 +16,7 @@ impl Admin {
     }
 
     /// A child that is cancelled has children to cancel in turn.
-    async fn deliver_all_from(&self, queue: Queue) -> Result<()> {
+    pub(super) async fn deliver_all_from(&self, queue: Queue) -> Result<()> {
         let mut senders = BTreeSet::from([queue]);
         while let Some(queue) = senders.pop_first() {
             let mut page = self.store.read_outgoing(&queue, EntryId::default()).await?;

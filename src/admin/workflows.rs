@@ -114,6 +114,11 @@ impl Admin {
                         self.store.statuses(&queue, &[&child.id]).await.unwrap_or_default();
                     state = status.into_iter().flatten().next().map(|it| it.state);
                 }
+                if state.is_none()
+                    && let Ok(Some(Found::Ended(outcome, _))) = self.find(&queue, &child.id).await
+                {
+                    state = Some(outcome.state);
+                }
                 if *nested > 0 {
                     *nested -= 1;
                     workflow = self.describe_workflow(queue, origin, nested).await.ok().flatten();

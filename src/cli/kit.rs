@@ -19,7 +19,7 @@ use crate::kit::{Report, Standing, Tree};
 use crate::{Error, Policy, Result, State, text_file};
 
 /// So that an endless loop cannot hang a test.
-const MAX_SUSPENSIONS: u32 = 1000;
+const MAX_WAITS: u32 = 1000;
 
 #[derive(Deserialize)]
 struct Options {
@@ -122,14 +122,14 @@ impl Session {
                 attempt.inspect(|attempt| tree.job().record.attempts = attempt.saturating_sub(1));
             }
         }
-        let mut suspensions: HashMap<String, u32> = HashMap::new();
+        let mut waits: HashMap<String, u32> = HashMap::new();
         while let Some(reports) = self.advance().await? {
             for report in reports {
-                let count = suspensions.entry(report.id.clone()).or_default();
-                *count += u32::from(report.state == Standing::Suspended);
-                if *count > MAX_SUSPENSIONS {
+                let count = waits.entry(report.id.clone()).or_default();
+                *count += u32::from(matches!(report.state, Standing::Suspended | Standing::Snoozed));
+                if *count > MAX_WAITS {
                     return Err(Error::invalid(format!(
-                        "job {} has been suspended more than 1,000 times in a row, so it may never end",
+                        "job {} has been suspended or snoozed more than 1,000 times in a row, so it may never end",
                         report.id
                     )));
                 }

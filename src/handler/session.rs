@@ -34,6 +34,8 @@ pub(crate) struct SessionState {
     pub steps_running: usize,
     /// It has had more than one operation under way.
     pub has_branches: bool,
+    /// The address of the waker that the last request was made with. `FuturesUnordered` gives each branch its own.
+    pub last_waker: usize,
     /// An operation inside a step will never return, so that step will stay under way.
     pub is_stuck_in_step: bool,
     pub clean_ups: Vec<BoxFuture<'static, Result<(), Failure>>>,

@@ -171,6 +171,13 @@ impl Case<'_> {
                 FailureKind::WorkerFault { .. } | FailureKind::Declined => {
                     self.leave_to_others(message)
                 }
+                // They come back spread out, so that each finds the room that another has freed.
+                FailureKind::NoRoom => {
+                    let delay = Duration::from_millis(
+                        (self.job.record.snoozed_ms / 20).clamp(1000, 60_000),
+                    );
+                    self.snooze(delay.mul_f64(1.0 - self.chance * 0.9), message, None)
+                }
                 FailureKind::DisableKey if self.job.key.is_some() => self.park(
                     Due::Disable,
                     &message,

@@ -49,6 +49,8 @@ pub(crate) enum FailureKind {
     Interrupted,
     /// This worker cannot run the job now, and another one may.
     Declined,
+    /// Redis is too full for the workflow to grow.
+    NoRoom,
     /// The run has to wait, and its attempt holds the suspension.
     Suspended,
     /// The workflow starts afresh, with the fields in that suspension. Its records are numbered on from there.
@@ -127,7 +129,7 @@ impl Failure {
     }
 
     pub(crate) fn redis_is_full() -> Self {
-        Self::new(FailureKind::Declined, "Redis is at maxmemory, so the workflow waits for room")
+        Self::new(FailureKind::NoRoom, "Redis is at maxmemory, so the workflow waits for room")
     }
 
     pub(crate) fn new(kind: FailureKind, reason: impl fmt::Display) -> Self {

@@ -134,6 +134,11 @@ impl Tree {
         self.journals.lock().crash_in = point;
     }
 
+    #[cfg(feature = "testing")]
+    pub fn is_past_crash(&self) -> bool {
+        self.journals.lock().crash_in.unwrap_or(0) == 0
+    }
+
     /// The job under test.
     pub fn job(&mut self) -> &mut Entry {
         &mut self.member(self.root).job
@@ -459,5 +464,7 @@ impl Tree {
 }
 
 fn no_handler(job: &Entry) -> Error {
-    Error::invalid(format!("no handler takes job {}, of type {:?}", job.id, job.job_type))
+    let job_type =
+        job.job_type.as_ref().map_or("no type".to_owned(), |name| format!("the type {name:?}"));
+    Error::invalid(format!("no handler takes job {}, which has {job_type}", job.id))
 }

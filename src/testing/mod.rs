@@ -59,6 +59,7 @@ struct Queues {
     /// Workflows that wait for a signal without a timeout.
     suspended: HashMap<Queue, Vec<Tree>>,
     crash_at: Option<u32>,
+    has_crashed: bool,
 }
 
 /// What one call of a handler did.
@@ -99,6 +100,11 @@ impl Kit {
     pub fn crash_at(self, point: u32) -> Self {
         self.lock().crash_at = Some(point);
         self
+    }
+
+    /// Whether a workflow has come to the point of [`Kit::crash_at`]. If not, there is no later one to try.
+    pub fn has_crashed(&self) -> bool {
+        self.lock().has_crashed
     }
 
     /// A client that enqueues into this kit. It checks jobs and drops duplicates, but cannot wait.
@@ -228,6 +234,8 @@ impl Kit {
                 (Some(reports), ..) => {
                     let follow_ups = reports.iter().flat_map(|report| &report.follow_ups);
                     follow_ups.for_each(|(queue, fields)| _ = self.add(queue, fields));
+                    let mut queues = self.lock();
+                    queues.has_crashed |= queues.crash_at > Some(0) && tree.is_past_crash();
                 }
                 (_, Some(outcome), _) => return Outcome::from_json(&outcome.to_json()).map(Some),
                 (.., Standing::Retrying | Standing::Snoozed) => tree.resume(),

@@ -1,42 +1,76 @@
-//! Carries a queue's outgoing messages to the queues that it is for.
+//! Carries a queue's outgoing messages to the queues that they are for.
+//!
+//! A target that refuses a message, or is slow, gets a task of its own, which goes through that target's messages in
+//! their order. So those are passed over once, and cost the other targets nothing while they are stuck.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use tokio::task::JoinHandle;
+use futures_util::FutureExt;
+use tokio_util::task::AbortOnDropHandle;
 
+use super::backoff::RetryBackoff;
 use super::runner::{Pause, Service, TICK};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::job::name::{EntryId, Queue};
 use crate::store::Store;
 
-/// A target that takes longer to answer is waited for in the background.
+/// A target that takes longer to answer is slow.
 const PATIENCE: Duration = Duration::from_millis(250);
-/// The messages that one run looks at.
-const BATCH: usize = 100;
+/// The pages of messages that one run looks at.
+const PAGES: usize = 25;
 /// With one shard, there are only the messages that Redis has refused, and those have a timer.
 const RARELY: Duration = Duration::from_secs(15);
+/// A failover can bring back messages that were passed. While some are stuck, they are looked for this often.
+const REWIND: Duration = Duration::from_mins(10);
 
 pub(super) struct Relay {
     store: Store,
     queue: Queue,
     tick: Duration,
-    /// How far this pass over the messages has got.
+    /// How far this pass over the messages has got, and when it began.
     cursor: EntryId,
-    /// The targets that have failed in this pass. Their later messages stay behind the first.
-    failed: BTreeMap<Queue, Error>,
-    unanswered: BTreeMap<Queue, JoinHandle<Result<()>>>,
+    rewound_at: Instant,
+    /// Each gives how far it has got.
+    behind: BTreeMap<Queue, AbortOnDropHandle<EntryId>>,
 }
 
 impl Relay {
     pub fn new(store: Store, queue: Queue, tick: Duration) -> Self {
-        Self {
-            store,
-            queue,
-            tick,
-            cursor: EntryId::default(),
-            failed: BTreeMap::new(),
-            unanswered: BTreeMap::new(),
+        let (cursor, rewound_at, behind) = (EntryId::default(), Instant::now(), BTreeMap::new());
+        Self { store, queue, tick, cursor, rewound_at, behind }
+    }
+
+    fn take_back_targets(&mut self) {
+        self.behind.retain(|_, task| {
+            let Some(end) = task.now_or_never() else { return true };
+            self.cursor = self.cursor.min(end.unwrap_or_default());
+            false
+        });
+    }
+}
+
+/// Delivers one target's messages after `cursor`, however long that takes. Gives where the stream then ended.
+async fn catch_up(store: Store, queue: Queue, target: Queue, mut cursor: EntryId) -> EntryId {
+    let mut backoff =
+        RetryBackoff::new(format!("deliver the jobs of queue {queue} to queue {target}"));
+    loop {
+        let page = async {
+            let messages = store.read_outgoing(&queue, cursor).await?;
+            let is_done = messages.is_empty();
+            for message in messages {
+                let entry = message.id();
+                if message.target == target {
+                    store.deliver(&queue, message).await?;
+                }
+                cursor = entry;
+            }
+            Ok(is_done)
+        };
+        match page.await {
+            Ok(true) => return cursor,
+            Ok(false) => backoff.succeeded(),
+            Err(error) => tokio::time::sleep(backoff.failed(&error)).await,
         }
     }
 }
@@ -47,30 +81,29 @@ impl Service for Relay {
     }
 
     async fn run_once(&mut self) -> Result<Pause> {
-        let mut page = VecDeque::new();
-        for _ in 0..BATCH {
+        self.take_back_targets();
+        for _ in 0..PAGES {
+            let page = self.store.read_outgoing(&self.queue, self.cursor).await?;
             if page.is_empty() {
-                page.extend(self.store.read_outgoing(&self.queue, self.cursor).await?);
+                if self.behind.is_empty() || self.rewound_at.elapsed() > REWIND {
+                    (self.cursor, self.rewound_at) = (EntryId::default(), Instant::now());
+                }
+                let is_needed = self.store.may_be_sharded() || !self.behind.is_empty();
+                return Ok(Pause::About(if is_needed { self.tick } else { RARELY.max(self.tick) }));
             }
-            let Some(message) = page.pop_front() else {
-                self.cursor = EntryId::default();
-                self.unanswered.retain(|_, delivery| !delivery.is_finished());
-                let failure = std::mem::take(&mut self.failed).into_values().next();
-                let gap =
-                    if self.store.may_be_sharded() { self.tick } else { RARELY.max(self.tick) };
-                return failure.map_or(Ok(Pause::About(gap)), Err);
-            };
-            let target = message.target.clone();
-            self.cursor = message.id();
-            if self.failed.contains_key(&target) || self.unanswered.contains_key(&target) {
-                continue;
-            }
-            let (store, queue) = (self.store.clone(), self.queue.clone());
-            let mut delivery = tokio::spawn(async move { store.deliver(&queue, message).await });
-            match tokio::time::timeout(PATIENCE, &mut delivery).await {
-                Ok(Ok(Err(error))) => _ = self.failed.insert(target, error),
-                Ok(_) => {}
-                Err(_) => _ = self.unanswered.insert(target, delivery),
+            for message in page {
+                let (target, before) =
+                    (message.target.clone(), std::mem::replace(&mut self.cursor, message.id()));
+                if self.behind.contains_key(&target) {
+                    continue;
+                }
+                let delivery =
+                    tokio::time::timeout(PATIENCE, self.store.deliver(&self.queue, message));
+                if !matches!(delivery.await, Ok(Ok(()))) {
+                    let task =
+                        catch_up(self.store.clone(), self.queue.clone(), target.clone(), before);
+                    self.behind.insert(target, AbortOnDropHandle::new(tokio::spawn(task)));
+                }
             }
         }
         Ok(Pause::NONE)

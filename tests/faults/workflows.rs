@@ -102,7 +102,10 @@ pub async fn audit(fleet: &Fleet) -> Findings {
     let redis = &fleet.servers.primaries[fleet.servers.place_of("plain").await];
     for name in ["journal*", "children:*", "in:suspended"] {
         let keys: Vec<String> = redis.call(("KEYS", format!("ackline:{{plain}}:{name}"))).await;
-        findings.keys_left += keys.len();
+        for key in keys {
+            // A finished workflow's outline expires with its outcome.
+            findings.keys_left += usize::from(redis.call::<i64>(("PTTL", key)).await == -1);
+        }
     }
     findings
 }

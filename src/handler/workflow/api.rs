@@ -1,5 +1,6 @@
 //! Durable steps, for handlers that are written in Rust.
 
+use std::task::Poll;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -340,6 +341,8 @@ impl Workflow {
 
     /// If the run cannot go on, this never returns, so no handler can mistake a wait for a failure.
     async fn ask(&self, ask: Result<Ask, String>) -> (u64, Answer) {
+        let waker = std::future::poll_fn(|task| Poll::Ready(task.waker().data().addr())).await;
+        self.context.attempt.session().state().last_waker = waker;
         let (request, receiver) = self.send(ask);
         let mut under_way =
             UnderWay { attempt: &self.context.attempt, request, is_step: false, is_over: false };

@@ -85,6 +85,15 @@ impl Turns<'_> {
         }
     }
 
+    /// Whether the last request has come from one of several branches.
+    fn is_in_branch(&self, alarm: &Arc<Alarm>) -> bool {
+        // The alarm, its waker, the attempt's clone, and the request's. Any other branch that waits has one more.
+        const OWN_CLONES: usize = 4;
+        let state = self.attempt.session().state();
+        let has_own_waker = state.last_waker != Arc::as_ptr(alarm).addr();
+        has_own_waker || state.has_branches && Arc::strong_count(alarm) > OWN_CLONES
+    }
+
     /// Runs the code until it returns, or has to be suspended.
     async fn take(&mut self, mut code: BoxFuture<'static, Returned>) -> Returned {
         let (alarm, session) = (Arc::new(Alarm::default()), self.attempt.session());
@@ -105,9 +114,7 @@ impl Turns<'_> {
                     break;
                 }
             }
-            // Beside those three, a branch that waits for anything holds a clone of the waker. One is the request's own.
-            let has_other_branch = session.state().has_branches && Arc::strong_count(&alarm) != 4;
-            self.pass_events(!was_answered && has_other_branch);
+            self.pass_events(!was_answered && self.is_in_branch(&alarm));
             self.driver.receive(Event::Idle { seen: self.answers });
             let before = self.answers;
             let wake_at = (self.driver)

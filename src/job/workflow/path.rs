@@ -63,7 +63,7 @@ impl Path {
         label(name.as_bytes()).map_err(|why| format!("the name of a {kind} {why}"))?;
         let field = format!("{kind}:{name}");
         let (count, last) = self.uses.entry(field.clone()).or_default();
-        if last.is_some() && *last != branch {
+        if *count > 0 && *last != branch {
             return Err(format!(
                 "{} is used by parallel branches that also wait for something outside the workflow, so a replay could not tell \
                  them apart. Give each branch its own names, or move that waiting into a step",

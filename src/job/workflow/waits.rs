@@ -64,6 +64,11 @@ impl Asked {
     /// Makes its record.
     pub fn open(self, writer: &mut Writer, now: u64) -> Result<Wait> {
         writer.count_operation()?;
+        for (_, cause) in &self.choices {
+            if let Cause::Jobs(jobs) = cause {
+                writer.count_children(jobs.len())?;
+            }
+        }
         let due = |duration: Duration| now + millis(duration);
         let text = match (self.kind, &self.choices[..]) {
             (WaitKind::First, choices) => {
@@ -143,10 +148,7 @@ impl Call {
         let asked = || Vec::from_iter(jobs.iter().map(|job| Fingerprint::of(job, now)));
         let mut places = Vec::from_iter(0..size);
         match (matcher, writer.journal.fields.get(&field)) {
-            (None, _) => {
-                writer.count_children(size)?;
-                writer.set(field, Fingerprint::write_all(&asked()))?;
-            }
+            (None, _) => writer.set(field, Fingerprint::write_all(&asked()))?,
             (Some(matcher), Some(stored)) => {
                 match matcher.places(&Fingerprint::read_all(stored), &asked()) {
                     Ok(found) => places = found,

@@ -73,7 +73,8 @@ impl Rig {
     ) -> Vec<String> {
         let (mut pipe, mut own_ids) = (redis::pipe(), Vec::new());
         for fields in jobs {
-            own_ids.push(fields.iter().find(|field| field.0 == "id").map(|field| field.1.clone()));
+            let field = |name| fields.iter().find(|field| field.0 == name).map(|it| it.1.clone());
+            own_ids.push(field("id").filter(|_| field("ackline.job").is_none()));
             pipe.cmd("XADD").arg(STREAM).arg("*").arg(fields);
         }
         let entries: Vec<String> = pipe.query_async(&mut self.connection.clone()).await.unwrap();

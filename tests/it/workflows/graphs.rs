@@ -92,7 +92,12 @@ async fn a_dead_step_waits_for_its_retry_and_the_workflow_keeps_its_definition()
     let tree: Vec<String> = (shown.lines().filter(|line| line.contains("─ ")))
         .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
         .collect();
-    assert_eq!(tree, [&format!("├─ reserve dead io {step}"), "└─ ship pending after reserve"]);
+    assert!(
+        tree[0].starts_with("├─ reserve dead 20")
+            && tree[0].contains(&format!("Z io {step}, took ")),
+        "{tree:?}"
+    );
+    assert_eq!(tree[1..], ["└─ ship pending after reserve"]);
     let counts = rig.counts().await;
     assert_eq!([counts.suspended, counts.held, counts.waiting, counts.running], [1, 0, 0, 0]);
     assert_has(rig.run("job list q --state suspended").await.ok().stdout, "order-1");
@@ -131,13 +136,17 @@ async fn a_failed_workflow_lets_running_steps_end_then_cleans_up_and_can_be_retr
     rig.admin.retry(QUEUE, &id).await.unwrap();
     rig.death(&id).await;
     rig.write("mended", "");
-    rig.run("dead retry q --all").await.ok();
-    rig.success(&extra, 1).await;
+    let skipped = rig.run("dead retry q --all").await.stderr;
+    assert_has(&skipped, &extra);
+    assert_eq!(skipped.matches("its workflow has given up on it").count(), 2);
+    assert_has(skipped, "its clean-up steps have run");
+    rig.admin.retry(QUEUE, &id).await.unwrap();
     // It had gone on without `extra`, and that stays so.
     assert_eq!(
         rig.success(&id, 1).await,
         json!({ "charge": 7, "extra": null, "reserve": 7, "ship": 7 })
     );
+    rig.success(&reserve, 1).await;
     assert_eq!(rig.lines("runs"), ["gated", "refund", "ship"]);
     rig.audit_workflows().await;
 }
@@ -210,6 +219,47 @@ async fn the_dead_step_of_a_cancelled_or_overtaken_workflow_is_not_retried() {
     rig.write("mended", "");
     rig.run("enqueue q 1 --type overtaken --id overtaken --wait").await.ok();
     let retry = rig.run("dead retry io --all").await;
-    assert_has(retry.stdout, "Retried 1 job");
-    assert_eq!(retry.stderr.matches("its workflow was called off").count(), 2);
+    assert_has(retry.stdout, "Retried 0 jobs");
+    assert_eq!(retry.stderr.matches("its workflow has given up on it").count(), 3);
+}
+
+#[tokio::test]
+async fn a_step_is_not_retried_during_its_workflows_clean_up() {
+    let rig = Rig::start().await;
+    let _worker = worker(
+        &rig,
+        r#"[handlers.order.workflow]
+        ship = { type = "flaky", on_dead = "fail" }
+        refund = { type = "gated", on_failure = true }"#,
+    );
+    let id = rig.xadd(&[("type", "order")]).await;
+    rig.wait_child(&id, "refund", State::Running).await;
+    rig.write("mended", "");
+    assert_has(rig.run("dead retry q --all").await.stdout, "Retried 0 jobs");
+    rig.write("go", "");
+    assert_has(rig.death(&id).await, "out of stock");
+    assert_eq!((rig.lines("runs"), rig.total("succeeded").await), (vec!["gated".to_owned()], 1));
+}
+
+#[tokio::test]
+async fn a_dead_step_that_fails_its_workflow_does_not_block_the_clean_up_on_their_key() {
+    let rig = Rig::start().await;
+    let _worker = worker(
+        &rig,
+        r#"[queues.q]
+        ordered = true
+        block_on_dead = true
+        [handlers.each.workflow]
+        ship = { type = "flaky", for_each = "{{ payload }}", on_dead = "fail" }
+        refund = { on_failure = true }
+        [handlers.beside.workflow]
+        wait = { type = "flaky" }
+        ship = { type = "flaky", queue = "io", on_dead = "fail" }
+        refund = { on_failure = true }"#,
+    );
+    for name in ["each", "beside"] {
+        let id = rig.xadd(&[("type", name), ("key", name), ("payload", "[1,2]")]).await;
+        assert_has(rig.death(&id).await, "out of stock");
+    }
+    assert_eq!(rig.lines("runs"), ["refund", "refund"]);
 }

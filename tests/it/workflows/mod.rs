@@ -1,10 +1,17 @@
 //! Workflows: graphs from the config file, and durable steps in Rust.
 
 mod batches;
+mod cancelling;
 mod faults;
 mod graphs;
+mod history;
 mod kit;
 mod loading;
+mod loops;
+mod memory;
+mod property;
+mod replays;
+mod script;
 mod signals;
 mod steps;
 
@@ -32,6 +39,16 @@ fn job(job_type: &str, payload: impl ToString) -> NewJob {
 }
 
 impl Rig {
+    /// Starts a worker that runs scripts, and adds one.
+    async fn start_script(&self, world: &script::World, ops: Value) -> String {
+        self.embed(world.handlers(), |worker| worker);
+        self.xadd(&[("payload", &ops.to_string())]).await
+    }
+
+    async fn signal(&self, id: &str, name: &str) {
+        self.xadd(&[("ackline.signal", name), ("ackline.job", id), ("payload", name)]).await;
+    }
+
     /// Waits until one of a step's jobs is in this state.
     pub async fn wait_child(&self, id: &str, step: &str, state: State) -> ChildInfo {
         eventually(&format!("a job of {step} to be {state}"), async || {
@@ -48,11 +65,13 @@ impl Rig {
         assert!(self.redis::<bool>(timer).await);
     }
 
-    /// Waits until Redis holds nothing of any workflow, and no job, on any queue.
+    /// Waits until Redis holds no job on any queue, and nothing of a workflow that does not expire.
     async fn audit_workflows(&self) {
         const LEFT: &str = "local left = 0
-            for _, name in ipairs({ 'journal:*', 'children:*', 'in:*', 'bodies', 'requests' }) do
-              left = left + #redis.call('KEYS', 'ackline:{*}:' .. name)
+            for _, name in ipairs({ 'journal:*', 'children:*', 'inbox:*', 'received:*', 'in:*', 'bodies', 'requests' }) do
+              for _, key in ipairs(redis.call('KEYS', 'ackline:{*}:' .. name)) do
+                left = left + (redis.call('PTTL', key) < 0 and 1 or 0)
+              end
             end
             for _, pattern in ipairs({ 'ackline:{*}', 'ackline:{*}:outgoing' }) do
               for _, key in ipairs(redis.call('KEYS', pattern)) do left = left + redis.call('XLEN', key) end

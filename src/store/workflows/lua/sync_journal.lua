@@ -17,6 +17,9 @@ for _, pin in ipairs(writes and writes.pins or {}) do
     return cmsgpack.pack({ has_conflict = true })
   end
 end
+if input.is_over_limit and writes and writes.children[1] then
+  news.is_full = news.is_full or not use('headroom').admits_children(origin, writes.children)
+end
 if writes then
   workflow.write(origin, writes, not (news.is_full or news.is_cancelled))
 end

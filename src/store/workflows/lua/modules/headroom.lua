@@ -30,6 +30,12 @@ function headroom.admits_workflow(origin, depth)
   return true
 end
 
+-- Beyond those, a large fan-out goes a portion at a time. `parts` are as children.lua takes them.
+function headroom.admits_children(origin, parts)
+  local tally = use('journal').tally(context.stream, origin, parts[1].group)
+  return tally.added == tally.ended or is_within(FOR_BEGUN)
+end
+
 -- For jobs from another queue, which take up their sender's memory until then.
 function headroom.admits_jobs()
   return is_within(FOR_BEGUN) or call('XLEN', context.stream) == 0

@@ -1,7 +1,8 @@
 -- What becomes of a workflow's journal once its job will never run again. Its unfinished children are cancelled.
 --
 -- While the job's outcome is kept, so is an outline of the journal, as a part of the queue's history. With
--- keep_payloads, all of it is. The field `ended` says until when, `kept` sums the size, and `is_outline` marks an outline.
+-- keep_payloads, all of it is. The field `ended` says until when, `kept` sums the size, and `is_outline` marks an
+-- outline.
 
 local context, journal = use('context'), use('journal')
 local call, STREAM = redis.call, context.stream
