@@ -8,6 +8,7 @@ mod contender;
 mod delay;
 mod footprint;
 mod keys;
+mod loops;
 #[path = "../alone/support/process.rs"]
 mod process;
 mod race;

@@ -1,4 +1,4 @@
-//! The workflows that `workflows.rs` measures.
+//! The workflows that `workflows.rs` and `loops.rs` measure.
 
 use std::time::Duration;
 
@@ -18,6 +18,8 @@ pub fn all(text: String) -> Handlers {
         .handle("chain", Handler::new(chain))
         .handle("timed", timed)
         .handle("sleeper", Handler::new(sleeper))
+        .handle("calls", Handler::new(calls))
+        .handle("naps", Handler::new(naps))
 }
 
 async fn fan_out(payload: Vec<u8>, count: usize, context: Context) -> Result<usize, Failure> {
@@ -38,5 +40,21 @@ async fn chain(mut time: u64, context: Context) -> Result<(), Failure> {
 async fn sleeper(_: String, context: Context) -> Result<(), Failure> {
     context.workflow().step("first", async { Ok(true) }).await?;
     context.workflow().sleep("month", Duration::from_hours(30 * 24)).await;
+    Ok(())
+}
+
+async fn calls(turns: u32, context: Context) -> Result<(), Failure> {
+    for turn in 0..turns {
+        let child = NewJob::raw(format!("\"page {turn}\""));
+        context.workflow().call::<IgnoredAny>("page", context.queue(), child).await?;
+    }
+    Ok(())
+}
+
+async fn naps(turns: u32, context: Context) -> Result<(), Failure> {
+    for turn in 0..turns {
+        context.workflow().step("poll", async { Ok(turn) }).await?;
+        context.workflow().sleep("pause", Duration::from_millis(10)).await;
+    }
     Ok(())
 }

@@ -4,9 +4,9 @@ use crate::contender::System::{Ackline, Bare, BullMq, ChasquiMq};
 use crate::contender::{Contender, Extra};
 use crate::race::Race;
 use crate::rig::Rig;
-use crate::{Args, api, chart, footprint, keys, workflows};
+use crate::{Args, api, chart, footprint, keys, loops, workflows};
 
-pub const NAMES: [&str; 18] = [
+pub const NAMES: [&str; 19] = [
     "drain",
     "no-results",
     "ten",
@@ -20,6 +20,7 @@ pub const NAMES: [&str; 18] = [
     "fleet",
     "api",
     "workflows",
+    "loops",
     "keys",
     "latency",
     "redis-memory",
@@ -41,6 +42,7 @@ pub fn run(args: Args) {
     {
         match name {
             "api" => api::run(&mut rig, args.rounds),
+            "loops" => loops::run(&mut rig, args.rounds),
             "workflows" => workflows::run(&mut rig, args.rounds),
             "keys" => keys::run(&mut rig, args.rounds),
             "latency" => footprint::latency(&mut rig, args.rounds),

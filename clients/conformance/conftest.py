@@ -1,5 +1,7 @@
 """Runs each case once for each language."""
 
+import os
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from rig import servers
+from rig.engines import Engine, InKit, OnWorker
+from rig.processes import ACKLINE, program
 from rig.queues import Queue
 from rig.servers import Deployment
 from rig.workers import Worker, working
@@ -16,13 +20,22 @@ LANGUAGES = ["python", "node", "php"]
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--language", action="append", choices=LANGUAGES, help="all of them by default")
+    parser.addoption("--seeds", type=int, default=4, help="how many workflows to generate")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     # The languages run at the same time, each in one process of pytest, with its own servers.
     chosen = metafunc.config.getoption("language") or LANGUAGES
     groups = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in chosen]
-    metafunc.parametrize("language", groups, scope="session")
+    if "style" not in metafunc.fixturenames:
+        metafunc.parametrize("language", groups, scope="session")
+    else:
+        # Only Python has two styles of handler.
+        styles = [(name, "script") for name in chosen] + [("python", "plain_script")] * ("python" in chosen)
+        pairs = [pytest.param(*pair, marks=pytest.mark.xdist_group(pair[0])) for pair in styles]
+        metafunc.parametrize(("language", "style"), pairs, scope="session")
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", range(metafunc.config.getoption("seeds")))
 
 
 @pytest.fixture(scope="session")
@@ -74,3 +87,32 @@ def start_worker(language: str, tmp_path: Path) -> Iterator[Callable[..., Worker
             return stack.enter_context(working(language, list(queues), tmp_path, *flags.split()))
 
         yield start
+
+
+@pytest.fixture(scope="session")
+def kit_program(language: str) -> Iterator[InKit]:
+    variables = os.environ | {"ACKLINE_BINARY": str(ACKLINE)}
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        program(language, "kit"), stdin=pipe, stdout=pipe, env=variables, text=True
+    ) as process:
+        yield InKit(process)
+
+
+@pytest.fixture
+def kit(kit_program: InKit) -> InKit:
+    kit_program.ask("reset")
+    return kit_program
+
+
+@pytest.fixture(params=["worker", "kit"])
+def engine(request: pytest.FixtureRequest, served: Queue, kit: InKit) -> Engine:
+    """A case that uses this shows that a kit gives the same result as the worker."""
+    return kit if request.param == "kit" else OnWorker(served)
+
+
+@pytest.fixture
+def file(tmp_path: Path) -> Path:
+    path = tmp_path / "lines"
+    path.touch()
+    return path

@@ -169,7 +169,9 @@ async fn cancel(Target { queue, id }: Target, setup: &Setup) -> Result<bool> {
     let cancellation = setup.admin().await?.cancel(&queue, &id).await?;
     let text = match cancellation {
         Cancellation::Cancelled => "Cancelled.",
-        Cancellation::Stopping => "The job is running. Its worker stops it within a heartbeat.",
+        Cancellation::Stopping => {
+            "The job is stopping. A running one stops within a heartbeat, and a workflow may clean up first."
+        }
         Cancellation::Ended(state) => {
             return Err(Error::conflict(format!("job {id} has already ended as {state}")));
         }

@@ -15,7 +15,8 @@ use crate::job::entry::{Field, LARGEST_VALUE, RawEntry};
 use crate::job::name::{EntryId, Queue};
 use crate::job::policy::Rules;
 use crate::job::workflow::export::Export;
-use crate::kit::{Report, Standing, Tree};
+use crate::kit::Tree;
+use crate::kit::report::{Report, Standing};
 use crate::{Error, Policy, Result, State, text_file};
 
 /// So that an endless loop cannot hang a test.
@@ -126,7 +127,8 @@ impl Session {
         while let Some(reports) = self.advance().await? {
             for report in reports {
                 let count = waits.entry(report.id.clone()).or_default();
-                *count += u32::from(matches!(report.state, Standing::Suspended | Standing::Snoozed));
+                *count +=
+                    u32::from(matches!(report.state, Standing::Suspended | Standing::Snoozed));
                 if *count > MAX_WAITS {
                     return Err(Error::invalid(format!(
                         "job {} has been suspended or snoozed more than 1,000 times in a row, so it may never end",

@@ -39,7 +39,8 @@ use crate::job::policy::Rules;
 use crate::job::record::{BatchTotals, Record};
 use crate::job::signal;
 use crate::job::workflow::export::Export;
-use crate::kit::{Standing, Tree};
+use crate::kit::Tree;
+use crate::kit::report::Standing;
 use crate::store::Store;
 use crate::store::workers::lease::Note;
 use crate::{Client, Enqueued, Error, Failure, Handlers, Job, NewJob, Outcome, Result, State};
@@ -140,7 +141,7 @@ impl Kit {
         let entry = RawEntry { id: self.lock().next_id(), fields, withheld: None };
         let mut tree =
             Tree::new(routes(handlers)?, self.store.clone(), &Queue::new("test")?, entry)?;
-        let (result, attempt) = tree.call_once().await?;
+        let (result, attempt) = tree.call(tree.root).await?;
         for (queue, fields) in attempt.take_follow_ups().iter().filter(|_| result.is_ok()) {
             self.add(queue, fields);
         }

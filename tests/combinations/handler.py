@@ -60,10 +60,10 @@ class Run(threading.Thread):
                 break
         else:
             return self.reason
-        if self.payload.get("workflow") and not self.await_signal():
-            return "suspend"
-        if "child" in self.payload and not self.call_child():
-            return "suspend"
+        if self.payload.keys() & {"workflow", "child"} and not self.follow_workflow():
+            return self.clean_up() if self.job.get("cancelled") else "suspend"
+        if self.job.get("cancelled"):
+            return self.clean_up()
         plan = self.payload.get("plan", [])
         done = setbacks(self.job["idempotency_key"]) if plan else 0
         return plan[done] if done < len(plan) else "done"
@@ -72,22 +72,53 @@ class Run(threading.Thread):
         send(op=op, run=self.job["run"], request=1, **members)
         return self.replies.get()
 
-    def prepare(self):
-        reply = self.ask("step", name="prepare")
-        if reply.get("status") == "run":
-            reply = self.ask("save_step", step=reply["step"], value=None)
-            self.notes["stepped"] = reply.get("status") == "ready"
-        return reply.get("status") == "ready"
+    def step(self, name, fails=0, **options):
+        """Gives the last status. The function fails so many times in the job's life."""
+        reply = self.ask("step", name=name, **options)
+        while reply.get("status") == "run":
+            job = self.job["idempotency_key"]
+            record("step", job=job, name=name, token=self.payload["token"])
+            error = {"message": "declined"} if fails and uses(job, name) <= fails else None
+            reply = self.ask("fail_step" if error else "save_step", step=reply["step"], value=error)
+            if reply.get("status") == "ready":
+                self.notes.setdefault("stored", []).append(name)
+        return reply.get("status")
+
+    def follow_workflow(self):
+        """Gives whether it has come to its end."""
+        payload = self.payload
+        if "clean_up" in payload:
+            send(op="on_cancel", run=self.job["run"])
+        if self.step("prepare") != "ready":
+            return False
+        if "restart" in payload:
+            rest = {name: value for name, value in payload.items() if name != "restart"}
+            self.ask("continue_as_new", job={"fields": {"payload": json.dumps(rest)}})
+            return False
+        if "catch" in payload:
+            status = self.step("ship", fails=1)
+            then = {"ready": "track", "failed": "refund"}.get(status)
+            if not then or self.step(then) != "ready":
+                return False
+        if "retry" in payload and self.step("mail", 1, max_attempts=9, backoff="20ms") != "ready":
+            return False
+        return self.call_child() if "child" in payload else self.await_signal()
+
+    def clean_up(self):
+        is_ready = self.ask("clean_up").get("status") == "ready"
+        return "cleaned" if is_ready and self.step("undo") == "ready" else "suspend"
 
     def await_signal(self):
-        reply = self.ask("wait_for_signal", name="go") if self.prepare() else {}
+        if "first" in self.payload:
+            reply = self.ask("first", name="go", of=[{"name": "go"}, {"name": "late", "delay": "1h"}])
+        else:
+            reply = self.ask("wait_for_signal", name="go")
         if reply.get("status") == "ready":
             self.notes["signal"] = reply["value"]["payload"]["token"]
         return "signal" in self.notes
 
     def call_child(self):
-        jobs = [self.offspring("child")]
-        reply = self.ask("call", name="child", jobs=jobs) if self.prepare() else {}
+        reply = self.ask("call", name="child", jobs=[self.offspring("child")])
         if reply.get("status") == "ready":
             [self.notes["child"]] = reply["value"]
         return "child" in self.notes
@@ -103,6 +134,8 @@ class Run(threading.Thread):
         token = self.payload["token"]
         if ending == "suspend":
             return {"op": "suspend"}
+        if ending == "cleaned":
+            return {"op": "done"}
         if ending != "done":
             error = {"message": f"secret of <{token}>"}
             return ENDINGS.get(ending, ENDINGS["fail"]) | {"error": error}
@@ -116,11 +149,19 @@ def is_open(token):
     return os.path.exists(f"gate-{token}") or os.path.exists("gate-all")
 
 
-def setbacks(job):
-    """Counts them in the file, because earlier runs may have been in other processes."""
+def events_of(job):
+    """Reads them from the file, because earlier runs may have been in other processes."""
     with open("runs") as file:
         events = [json.loads(line) for line in file if line.endswith("\n")]
-    return sum(e.get("job") == job and e["ending"] in ENDINGS for e in events)
+    return [event for event in events if event.get("job") == job]
+
+
+def setbacks(job):
+    return sum(event.get("ending") in ENDINGS for event in events_of(job))
+
+
+def uses(job, name):
+    return sum(event.get("name") == name for event in events_of(job))
 
 
 def main():

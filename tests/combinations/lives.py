@@ -37,6 +37,15 @@ class Run:
     def __repr__(self):
         return self.token if self.entry else f"a copy of {self.token}"
 
+    @property
+    def generation(self):
+        """How often its job had continued as new."""
+        return int((self.notes["given"]["idempotency_key"].split("-") + ["0"])[2])
+
+    @property
+    def cleans_up(self):
+        return self.notes["given"].get("cancelled", False)
+
 
 @dataclass(eq=False)
 class Life:
@@ -77,6 +86,8 @@ def parse_time(text):
 
 
 def stands_for(outcome, entry):
+    if not entry.entry_id:
+        return False
     last = outcome.get("entry_id", entry.entry_id)
     first = outcome.get("first_entry_id", last)
     return position(first) <= position(entry.entry_id) <= position(last)

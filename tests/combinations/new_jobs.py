@@ -3,6 +3,8 @@
 KEYS = ["k1", "k1", "k2"]
 # Nothing waits this out, so a job stays put until a step or the drain moves it.
 HOUR = 3_600_000
+# What a workflow may do beside its wait.
+SAGA = ["catch", "retry", "first", "restart"]
 
 
 class NewJobs:
@@ -107,6 +109,10 @@ class NewJobs:
             payload["child"] = {"key": fields["key"]} if "key" in fields else {}
             if self.chance(0.5):
                 payload["child"]["delay"] = self.pick(200, HOUR)
+        if payload.keys() & {"workflow", "child"}:
+            payload |= {name: True for name in SAGA if self.uses("sagas", 0.5)}
+            if self.uses("clean_ups", 0.7):
+                payload["clean_up"] = True
         if self.uses("follow_ups", 0.4):
             inherited = {"key", "batch"} & fields.keys()
             payload["follow_up"] = {name: fields[name] for name in sorted(inherited)}

@@ -1,29 +1,21 @@
-"""Durable steps, sleeps, calls and signals."""
+"""Durable steps, sleeps, calls and signals. The cases without `engine` are about processes and queues."""
 
 from collections import Counter
 
-import pytest
-
+from rig.engines import output
 from rig.payloads import AWKWARD, canonical
 from rig.producers import Producer
 from rig.queues import unique
 from rig.waiting import until
 
 
-@pytest.fixture
-def file(tmp_path):
-    path = tmp_path / "lines"
-    path.touch()
-    return path
-
-
 def lines(file):
     return file.read_text().splitlines()
 
 
-def test_a_retry_replays_stored_steps_even_if_their_names_repeat(served, file):
+def test_a_retry_replays_stored_steps_even_if_their_names_repeat(engine, file):
     names = ["charge", "ship", "charge"]
-    outcome = served.outcome(served.add("steps", {"names": names, "file": str(file), "fail": True}))
+    outcome = engine.outcome(engine.add("steps", {"names": names, "file": str(file), "fail": True}))
     assert (outcome["state"], outcome["attempts"]) == ("succeeded", 2)
     assert outcome["output"] == [{"name": name, "attempt": 1} for name in names]
     assert lines(file) == names
@@ -43,8 +35,8 @@ def test_a_killed_worker_repeats_at_most_the_step_that_was_cut_off(queue, start_
     assert runs.total() <= len(names) + 1
 
 
-def test_a_sleep_passes_a_catch_all_and_spends_no_attempt(served, file):
-    outcome = served.outcome(served.add("nap", {"file": str(file), "seconds": 0.1}, max_attempts=1))
+def test_a_sleep_passes_a_catch_all_and_spends_no_attempt(engine, file):
+    outcome = engine.outcome(engine.add("nap", {"file": str(file), "seconds": 0.1}, max_attempts=1))
     assert (outcome["state"], outcome["output"], outcome["attempts"]) == ("succeeded", 1, 1)
     assert len(lines(file)) == 1
 
@@ -61,9 +53,9 @@ def test_a_sleeping_job_is_suspended_and_takes_no_slot(served, file):
     assert len(lines(file)) == 2
 
 
-def test_a_call_returns_the_output_unchanged(served):
-    job = served.add("call", {"type": "echo", "payload": AWKWARD}, max_attempts=1)
-    assert canonical(served.output(job)) == canonical({"output": AWKWARD})
+def test_a_call_returns_the_output_unchanged(engine):
+    job = engine.add("call", {"type": "echo", "payload": AWKWARD}, max_attempts=1)
+    assert canonical(output(engine, job)) == canonical({"output": AWKWARD})
 
 
 def test_a_call_waits_for_one_child_on_another_queue(served, queue, start_worker):
@@ -74,36 +66,35 @@ def test_a_call_waits_for_one_child_on_another_queue(served, queue, start_worker
     assert served.output(job)["output"]["queue"] == queue.name
 
 
-def test_a_failed_child_can_be_caught_and_otherwise_makes_its_parent_dead(served):
+def test_a_failed_child_can_be_caught_and_otherwise_makes_its_parent_dead(engine):
     child = {"type": "give_up", "payload": {"message": "no such user"}}
-    caught, uncaught = (served.add("call", {**child, "catch": catch}) for catch in (True, False))
-    output = served.output(caught)
-    assert output["failed"] == "dead"
-    assert "no such user" in output["error"]
-    outcome = served.outcome(uncaught)
+    caught, uncaught = (engine.add("call", {**child, "catch": catch}) for catch in (True, False))
+    caught = output(engine, caught)
+    assert caught["failed"] == "dead"
+    assert "no such user" in caught["error"]
+    outcome = engine.outcome(uncaught)
     assert (outcome["state"], outcome["attempts"]) == ("dead", 1)
     assert "no such user" in outcome["error"]
 
 
-def test_call_all_keeps_the_order_and_waits_for_every_child(served):
+def test_call_all_keeps_the_order_and_waits_for_every_child(engine):
     # The first child ends last.
     slow = {"type": "retry_in", "payload": {"seconds": 0.2}}
     echoes = [{"type": "echo", "payload": word} for word in ("a", "b", "c")]
     dead = {"type": "give_up", "payload": {"message": "no"}}
     lists = [slow, *echoes], [slow, dead], []
-    fine, mixed, empty = (served.add("call_all", {"jobs": jobs}) for jobs in lists)
-    assert served.output(fine) == [2, "a", "b", "c"]
-    assert served.output(mixed) == {"states": ["succeeded", "dead"]}
-    assert served.output(empty) == []
+    fine, mixed, empty = (engine.add("call_all", {"jobs": jobs}) for jobs in lists)
+    assert output(engine, fine) == [2, "a", "b", "c"]
+    assert output(engine, mixed) == {"states": ["succeeded", "dead"]}
+    assert output(engine, empty) == []
 
 
-def test_early_signals_are_kept_and_each_ends_one_wait(served):
-    job = served.add("signals", {"times": 2}, id=unique(), delay="300ms")
-    served.signal(job, "other", "ignored")
-    served.signal(job, "go", "first")
-    served.signal(job, "go", "second")
-    # Signals that are sent in the same moment may arrive in either order.
-    assert sorted(signal["payload"] for signal in served.output(job)) == ["first", "second"]
+def test_signals_are_kept_in_order_and_each_ends_one_wait(engine):
+    job = engine.add("signals", {"times": 2}, id=unique())
+    engine.signal(job, "other", "ignored")
+    engine.signal(job, "go", "first")
+    engine.signal(job, "go", "second")
+    assert [signal["payload"] for signal in output(engine, job)] == ["first", "second"]
 
 
 def test_a_producer_signals_a_suspended_job(language, served):
@@ -113,12 +104,12 @@ def test_a_producer_signals_a_suspended_job(language, served):
     assert canonical(served.output(job)) == canonical([{"payload": AWKWARD}])
 
 
-def test_each_wait_for_a_signal_times_out(served):
-    job = served.add("signals", {"times": 2, "seconds": 0.1}, max_attempts=1)
-    assert served.output(job) == ["timeout", "timeout"]
+def test_each_wait_for_a_signal_times_out(engine):
+    job = engine.add("signals", {"times": 2, "seconds": 0.1}, max_attempts=1)
+    assert output(engine, job) == ["timeout", "timeout"]
 
 
-def test_a_sleep_inside_a_step_makes_the_job_dead(served):
-    outcome = served.outcome(served.add("nested", {}, max_attempts=5))
+def test_a_sleep_inside_a_step_makes_the_job_dead(engine):
+    outcome = engine.outcome(engine.add("nested", {}, max_attempts=5))
     assert (outcome["state"], outcome["attempts"]) == ("dead", 1)
     assert "step" in outcome["error"]

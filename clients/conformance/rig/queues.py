@@ -34,8 +34,8 @@ class Queue:
     def add(self, job_type: str, payload: object = None, **fields: str | int) -> str:
         return self.add_raw(job_type, json.dumps(payload, ensure_ascii=False), **fields)
 
-    def signal(self, job: str, name: str, payload: object) -> None:
-        fields = {"ackline.signal": name, "ackline.job": job, "payload": json.dumps(payload)}
+    def signal(self, job: str, name: str, payload: object, **own: str) -> None:
+        fields = {"ackline.signal": name, "ackline.job": job, "payload": json.dumps(payload), **own}
         self.redis.client.xadd(self.key, fields)
 
     def outcome(self, job: str) -> Any:
@@ -70,6 +70,16 @@ class Queue:
             return shown if all(shown.get(name) == value for name, value in wanted.items()) else None
 
         return until(f"{job} to have {wanted}", look)
+
+    def suspended_for(self, job: str, signal: str) -> None:
+        def look() -> bool:
+            shown = self.act("show", job)
+            waits = [
+                it["name"] for it in shown.get("workflow", {}).get("steps", []) if it["state"] == "waiting"
+            ]
+            return shown["state"] == "suspended" and signal in waits
+
+        until(f"{job} to wait for {signal}", look)
 
     def seconds_until_due(self, job: str, state: str) -> float:
         due = datetime.fromisoformat(self.shown_with(job, state=state)["due_at"])

@@ -21,7 +21,8 @@ script!(RUN_NOW, "allow-oom", "run_now");
 pub enum Cancellation {
     /// The job had not started, and is cancelled.
     Cancelled,
-    /// The job is running. Its worker stops it within a heartbeat, unless it succeeds first.
+    /// The job is running. Its worker stops it within a heartbeat, unless it succeeds first. Or it is a workflow
+    /// that cleans up first.
     Stopping,
     /// It is never given, since a cancel finds every job.
     Marked,

@@ -30,7 +30,7 @@ struct PackedChildren<'a> {
     lengths: Vec<usize>,
 }
 
-/// For `suspension.lua`.
+/// For `workflow.lua` too.
 #[derive(Serialize)]
 pub(crate) struct PackedSuspension<'a> {
     writes: PackedWrites<'a>,

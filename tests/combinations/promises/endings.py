@@ -47,10 +47,15 @@ def a_run_gets_its_jobs_fields(history):
         got = [given["id"], given["meta"].get("note"), *map(given.get, names)]
         id = entry.id or entry.entry_id or run.id
         sent = [id, *map(entry.fields.get, ["note", *names])]
-        if got != sent or (not entry.parent and given["payload"] != entry.payload):
+        payload = dict(entry.payload)
+        if run.generation:
+            del payload["restart"]
+        if got != sent or (not entry.parent and given["payload"] != payload):
             yield f"{entry} was run as {given}"
     keys = {
-        (r.entry, r.notes["given"]["idempotency_key"]) for r in history.runs if r.entry
+        ((run.entry, run.generation), run.notes["given"]["idempotency_key"])
+        for run in history.runs
+        if run.entry
     }
     if not len(keys) == len(dict(keys)) == len({key for _, key in keys}):
         yield f"jobs and idempotency keys do not pair off: {keys}"
@@ -98,6 +103,8 @@ def may_have_died(life):
     # A run can time out before its program has seen it, or while its answer is on the way.
     if not life.entry.is_sound or "die" in endings or "timeout" in fields:
         return True
+    if life.entry.is_signal:
+        return "has reached nobody" in (life.outcome["error"] or "")
     if "expires_in" in fields:
         setbacks = FAILURES | {"die", "disable"}
         return any(run.ending in setbacks for run in life.entry.runs)
@@ -112,7 +119,9 @@ def may_have_been_cancelled(history, life):
         return True
     if life.entry.is_child:
         ends = [x.finished for x in life.entry.parent.lives]
-        return min(ends) <= life.finished + SLACK
+        # A parent that cleans up ends after its child.
+        is_stopped = any(call.covers(life.entry.parent) for call in calls)
+        return is_stopped or min(ends) <= life.finished + SLACK
     batch = life.entry.fields.get("after_batch")
     callbacks = [e for e in history.entries if e.fields.get("after_batch") == batch]
     # One that is held for its key can be passed by a later one.

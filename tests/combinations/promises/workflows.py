@@ -9,11 +9,54 @@ def signals_of(entry):
     return {run.notes["signal"] for run in entry.runs if "signal" in run.notes}
 
 
+def steps_of(history, entry):
+    """Each time that a step's function has run. A copy from `rerun` has another idempotency key."""
+    events = [event for event in history.events if event["event"] == "step"]
+    return [event for event in events if f":{entry.entry_id}-" in f"{event['job']}-"]
+
+
 @promise
 def a_stored_step_runs_once(history):
     for entry in history.entries:
-        if sum(bool(run.notes.get("stepped")) for run in entry.runs) > 1:
-            yield f"{entry} stored its step twice"
+        stored = [(run.notes["job"], name) for run in entry.runs for name in run.notes.get("stored", [])]
+        if len(set(stored)) < len(stored):
+            yield f"{entry} stored a step twice: {stored}"
+
+
+@promise
+def a_workflow_keeps_to_its_path(history):
+    for entry in history.entries:
+        names = [event["name"] for event in steps_of(history, entry)]
+        if "refund" in names and {"ship", "track"} & set(names[names.index("refund") :]):
+            yield f"{entry} was refunded, and then shipped: {names}"
+        if "undo" in names and set(names[names.index("undo") :]) != {"undo"}:
+            yield f"{entry} went on after its clean-up: {names}"
+
+
+@promise
+def a_workflow_cleans_up_if_it_is_cancelled(history):
+    for entry in (entry for entry in history.entries if "clean_up" in entry.payload):
+        names = [event["name"] for event in steps_of(history, entry)]
+        last = entry.lives[-1]
+        # A delete does not wait for a clean-up.
+        is_deleted = any(last.may_meet(call) for call in history.calls_of("delete"))
+        has_begun = len(names) > ("restart" in entry.payload)
+        if last.is_own and last.state == "cancelled" and has_begun and "undo" not in names and not is_deleted:
+            yield f"{entry} was cancelled after {names}, and did not clean up"
+        if "undo" in names and last.state != "cancelled":
+            yield f"{entry} cleaned up, and is {last.state}"
+
+
+@promise
+def no_step_starts_after_a_cancel(history):
+    for call in history.successful("cancel"):
+        for life in history.lives():
+            if life.is_own and call.covers(life.entry) and life.surely_spans(call):
+                events = [it for it in steps_of(history, life.entry) if it["name"] != "undo"]
+                # One may have been let through just before.
+                late = [it["name"] for it in events if call.answered < it["at"] <= life.finished]
+                if len(late) > 1:
+                    yield f"{life} ran {late} after {call}"
 
 
 @promise

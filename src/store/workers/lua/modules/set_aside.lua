@@ -143,11 +143,11 @@ function set_aside.seal(settled)
   end, 'it cannot wait for its batch: ')
 end
 
--- Columns: records; suspensions (suspension.lua).
+-- Columns: records; suspensions (workflow.lua).
 function set_aside.suspend(settled)
   each_waiting(settled, function(job)
     -- First, so that it counts as begun.
-    use('suspension').prepare(job, settled.suspensions[job.i])
+    use('workflow').prepare_suspension(job, settled.suspensions[job.i])
     if not obey(job, true) then
       park({ job }, 'suspended')
       use('suspension').resume_if_due(context.stream, job.origin)

@@ -14,6 +14,20 @@ local SHOWN_CHILDREN = 5
 -- What Redis needs for the keys, and for each field.
 local OVERHEAD, FIELD_BYTES = 400, 16
 
+-- Deletes a portion of a journal, and calls off its children. Gives whether nothing is left.
+function retiring.erase(origin)
+  local key, children = journal.key(STREAM, origin), use('children')
+  children.call_off_all(origin, '0', function() end)
+  if call('EXISTS', children.key(STREAM, origin)) == 1 then
+    return false
+  elseif call('HLEN', key) > 2000 then
+    call('HDEL', key, unpack(call('HRANDFIELD', key, 2000)))
+    return false
+  end
+  call('DEL', key)
+  return true
+end
+
 -- Gives the cursor to go on with. It starts with a letter once the children are done.
 local function shorten_some(origin, cursor)
   local key, keeps_all, size = journal.key(STREAM, origin), use('retention').keep_payloads, 0
@@ -68,7 +82,7 @@ function retiring.go_on(origin)
   if expiry > context.now then
     is_done = keep_some(origin, expiry)
   else
-    is_done = use('workflow').erase(origin)
+    is_done = retiring.erase(origin)
   end
   if not is_done then
     use('timers').bring_forward('erase:' .. origin, context.now)

@@ -5,6 +5,9 @@ local call = redis.call
 
 local workflow = {}
 
+-- This field tells a worker that the job has a journal to read.
+local MARK = 'ackline.resumed'
+
 -- Applies what a run has to write (job/workflow/sync.rs). `children` are as children.lua takes them.
 function workflow.write(origin, writes, may_add_children)
   local key, bytes = journal.key(context.stream, origin), 0
@@ -35,18 +38,39 @@ function workflow.write(origin, writes, may_add_children)
   end
 end
 
--- Deletes a portion of a journal, and calls off its children. Gives whether nothing is left.
-function workflow.erase(origin)
-  local key, children = journal.key(context.stream, origin), use('children')
-  children.call_off_all(origin, '0', function() end)
-  if call('EXISTS', children.key(context.stream, origin)) == 1 then
-    return false
-  elseif call('HLEN', key) > 2000 then
-    call('HDEL', key, unpack(call('HRANDFIELD', key, 2000)))
-    return false
+-- `new_fields` has names and values. One that is empty only removes the old field.
+local function replace_fields(job, new_fields)
+  local fields, is_new, first = {}, {}, use('entry').first_given(job)
+  for i = 1, #new_fields, 2 do
+    is_new[string.lower(new_fields[i])] = true
   end
-  call('DEL', key)
-  return true
+  for i = 1, #job.fields, 2 do
+    if i < first or not is_new[string.lower(job.fields[i])] then
+      fields[#fields + 1], fields[#fields + 2] = job.fields[i], job.fields[i + 1]
+    end
+  end
+  for i = 1, #new_fields, 2 do
+    if new_fields[i + 1] ~= '' then
+      fields[#fields + 1], fields[#fields + 2] = new_fields[i], new_fields[i + 1]
+    end
+  end
+  job.fields, job.clears_checkpoint = fields, true
+end
+
+-- For a running job that is about to be suspended. `how` has: writes (workflow.lua); waits; wake_at; mark; and,
+-- if it continues as new, the first and the last argument of its new fields.
+function workflow.prepare_suspension(job, how)
+  local is_cancelled = context.has_key('requests') and use('requests').is_cancelled(job.origin)
+  workflow.write(job.origin, how.writes, not is_cancelled)
+  if how.new_fields then
+    replace_fields(job, { unpack(ARGV, unpack(how.new_fields)) })
+  end
+  call('HSET', journal.key(context.stream, job.origin), 'waits', table.concat(how.waits, '\n'))
+  if not use('entry').field(job, MARK) then
+    table.insert(job.fields, MARK)
+    table.insert(job.fields, how.mark)
+  end
+  job.due, job.stored = how.wake_at or use('timers').NEVER, use('stored').get(job.origin)
 end
 
 -- The first run after a workflow has continued as new empties its journal. Gives whether that is done.
@@ -54,7 +78,7 @@ function workflow.start_afresh(origin, generation)
   local key = journal.key(context.stream, origin)
   if tonumber(call('HGET', key, 'generation')) == generation then
     return true
-  elseif not workflow.erase(origin) then
+  elseif not use('retiring').erase(origin) then
     return false
   end
   use('inbox').let_marks_go(origin)
