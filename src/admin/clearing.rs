@@ -75,7 +75,7 @@ impl Admin {
         // Other queues have to hear of every child that is cancelled, and of every dead step that is gone.
         self.purge_all_dead(queue.as_str(), &Filter::default(), drop).await?;
         while self.store.run_timers(&queue, &[]).await?.next_in == Some(Duration::ZERO) {}
-        self.deliver_all_from(queue.clone()).await?;
+        self.deliver_all_from(&queue).await?;
         self.store.drop_queue(&queue).await.map(|()| cleared)
     }
 }

@@ -8,7 +8,9 @@ use super::workflow_info::{StepInfo, StepKind, StepState};
 use crate::format::time::rfc3339;
 use crate::job::name::EntryId;
 use crate::job::workflow::children::Group;
-use crate::job::workflow::journal::{DEFINITION, Journal, Record, given_name, shown_name};
+use crate::job::workflow::journal::{
+    CLEAN_UP, DEFINITION, Journal, Record, given_name, shown_name,
+};
 
 type Step = (StepInfo, Option<Group>);
 
@@ -106,10 +108,13 @@ fn wait(
         (journal.choices(kind, name, record), journal.ending(kind, name, record.number));
     let winner = ending.and_then(|ending| choices.get(ending.choice));
     let due = choices.iter().filter_map(|choice| choice.due).min();
+    let is_before_clean_up = journal.record(CLEAN_UP).is_some_and(|it| record.number < it.number);
     let state = match winner {
         Some(choice) if kind == "wait" && choice.due.is_some() => StepState::TimedOut,
         Some(_) => StepState::Succeeded,
-        None if has_finished(journal) && record.is_checked() => StepState::Cancelled,
+        None if has_finished(journal) && record.is_checked() || is_before_clean_up => {
+            StepState::Cancelled
+        }
         None if kind == "sleep" && due <= Some(now) => StepState::Succeeded,
         None => StepState::Waiting,
     };

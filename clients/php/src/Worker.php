@@ -130,7 +130,7 @@ final class Worker
         $job = new Job($message, $line, $run, $cleanUp);
         $ending = $this->runHandler($job, $run);
         if (($message['cancelled'] ?? false) && !is_string($ending)) {
-            $ending = self::runCleanUp($job, $run, $cleanUp);
+            $ending = self::runCleanUp($job, $run, $cleanUp, $run->suspended ? null : $ending);
         }
         $cleanUp->forget();
         return match (true) {
@@ -184,10 +184,10 @@ final class Worker
     }
 
     /** @return string|Throwable|null As for runHandler(). */
-    private static function runCleanUp(Job $job, Run $run, CleanUp $cleanUp): string|Throwable|null
+    private static function runCleanUp(Job $job, Run $run, CleanUp $cleanUp, ?Throwable $failure): string|Throwable|null
     {
         try {
-            $cleanUp->run();
+            $cleanUp->run($failure);
             return $run->suspended ? null : Answer::cleanedUp($run->number, $job->retiresProcess());
         } catch (Throwable $error) {
             $run->exitIfInFork($error);

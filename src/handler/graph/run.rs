@@ -17,7 +17,7 @@ use crate::job::workflow::sync::{Suspension, Watch};
 use crate::job::workflow::writer::{Writer, over_the_size};
 
 const MAX_ERROR: usize = 2048;
-/// `replay_dead.lua` looks for it.
+/// `journal.lua` looks for it.
 const CLEANED_UP: &str = "graph:cleaned_up";
 
 pub(super) async fn run(

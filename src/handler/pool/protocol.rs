@@ -89,6 +89,7 @@ pub(super) struct Message {
     pub parallel: Option<bool>,
     pub branch: Option<String>,
     pub seen: Option<u64>,
+    pub busy: Option<bool>,
     protocol: Option<u32>,
     slots: Option<usize>,
     types: Option<HashSet<String>>,
@@ -98,11 +99,11 @@ pub(super) struct Message {
     output_base64: Option<String>,
     output_error: Option<String>,
     follow_ups: Option<Vec<JobToAdd>>,
-    error: Option<Thrown>,
-    pub permanent: Option<bool>,
+    pub error: Option<Thrown>,
+    permanent: Option<bool>,
     disable_key: Option<bool>,
-    pub retry_in: Option<String>,
-    reason: Option<String>,
+    retry_in: Option<String>,
+    pub reason: Option<String>,
     throttle: Option<bool>,
     level: Option<String>,
     message: Option<String>,
@@ -139,9 +140,9 @@ impl JobToAdd {
 
 #[derive(Default, Deserialize)]
 pub(super) struct Thrown {
-    class: Option<String>,
-    message: Option<String>,
-    trace: Option<String>,
+    pub class: Option<String>,
+    pub message: Option<String>,
+    pub trace: Option<String>,
 }
 
 /// Gives `None` at the end of the socket, and an error for what breaks the protocol.
@@ -216,31 +217,33 @@ impl Message {
 
     /// What a message that ends a run means for the job.
     pub fn into_result(self, context: &Context) -> Result<Vec<u8>, Failure> {
-        let duration = |name, text: &str| {
-            parse_delay(text)
-                .map_err(|why| Failure::permanent(format!("the program's {name} {why}")))
-        };
         match self.op {
             Op::Done => self.into_output(context),
             Op::Suspend => Err(Failure::suspended()),
-            Op::Snooze => {
-                let delay = duration("delay", self.delay.as_deref().unwrap_or_default())?;
-                let reason = self.reason.as_deref().unwrap_or("the handler asked for it");
-                Err(if self.throttle == Some(true) {
-                    Failure::throttle(delay, reason)
-                } else {
-                    Failure::snooze(delay, reason)
-                })
-            }
-            _ => {
-                let error = self.error.unwrap_or_default().text();
-                Err(match (self.permanent, self.retry_in) {
-                    _ if self.disable_key == Some(true) => Failure::disable_key(error),
-                    (Some(true), _) => Failure::permanent(error),
-                    (_, Some(delay)) => Failure::retry_in(duration("retry_in", &delay)?, error),
-                    _ => Failure::retry(error),
-                })
-            }
+            _ => Err(self.into_failure()),
+        }
+    }
+
+    /// For a `fail`, a `snooze` or a `fail_step`.
+    pub fn into_failure(self) -> Failure {
+        let timed = |name, text: &str, make: &dyn Fn(std::time::Duration) -> Failure| {
+            parse_delay(text)
+                .map_or_else(|why| Failure::permanent(format!("the program's {name} {why}")), make)
+        };
+        if self.op == Op::Snooze || self.op == Op::FailStep && self.delay.is_some() {
+            let reason = self.reason.as_deref().unwrap_or("the handler asked for it");
+            let snooze =
+                if self.throttle == Some(true) { Failure::throttle } else { Failure::snooze };
+            return timed("delay", self.delay.as_deref().unwrap_or_default(), &|it| {
+                snooze(it, reason)
+            });
+        }
+        let error = self.error.unwrap_or_default().text();
+        match (self.permanent, self.retry_in) {
+            _ if self.disable_key == Some(true) => Failure::disable_key(error),
+            (Some(true), _) => Failure::permanent(error),
+            (_, Some(delay)) => timed("retry_in", &delay, &|it| Failure::retry_in(it, &error)),
+            _ => Failure::retry(error),
         }
     }
 

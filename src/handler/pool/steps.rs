@@ -33,7 +33,10 @@ impl<'a> Steps<'a> {
         self.run = message.run.unwrap_or_default();
         let id = message.request.unwrap_or_default();
         self.driver.receive(match message.op {
-            Op::Idle => Event::Idle { seen: message.seen.unwrap_or_default() },
+            Op::Idle => Event::Idle {
+                seen: message.seen.unwrap_or_default(),
+                is_busy: message.busy == Some(true),
+            },
             Op::Drop => Event::Drop(id),
             Op::OnCancel => Event::OnCancel,
             _ => {
@@ -73,7 +76,15 @@ impl<'a> Steps<'a> {
     }
 }
 
-fn ask(attempt: &Attempt, message: Message) -> Result<Ask, String> {
+fn ask(attempt: &Attempt, mut message: Message) -> Result<Ask, String> {
+    if message.op == Op::FailStep {
+        let (step, value) = (message.step.take().unwrap_or_default(), message.value.take());
+        let json = value.as_deref().map_or("null", RawValue::get).to_owned();
+        let thrown = serde_json::from_str::<Thrown>(&json).unwrap_or_default();
+        message.reason = message.reason.or(thrown.message.clone()).filter(|it| !it.is_empty());
+        message.error = Some(Thrown { trace: None, ..thrown });
+        return Ok(Ask::Fail { step, failure: StepFailure::new(json, message.into_failure()) });
+    }
     let (name, queue) = (message.name.unwrap_or_default(), attempt.source.queue.as_str());
     let duration = |what: &str, text: Option<String>| {
         let parse = |text: String| {
@@ -85,16 +96,6 @@ fn ask(attempt: &Attempt, message: Message) -> Result<Ask, String> {
         (message.step.unwrap_or_default(), message.value.as_deref().map_or("null", RawValue::get));
     Ok(match message.op {
         Op::SaveStep => Ask::Save { step, json: json.to_owned() },
-        Op::FailStep => {
-            let error = serde_json::from_str::<Thrown>(json).unwrap_or_default().text();
-            let error = error.split("\n\n").next().unwrap_or_default();
-            let (is_permanent, retry_in) =
-                (message.permanent == Some(true), duration("retry_in", message.retry_in)?);
-            Ask::Fail {
-                step,
-                failure: StepFailure::new(json.to_owned(), error, is_permanent, retry_in),
-            }
-        }
         Op::Sleep => Ask::sleep(
             &name,
             duration("delay", message.delay.or(Some(String::new())))?.unwrap_or_default(),
@@ -124,7 +125,7 @@ fn ask(attempt: &Attempt, message: Message) -> Result<Ask, String> {
             let job = message.job.ok_or("continue_as_new has no job")?;
             Ask::ContinueAsNew(attempt.check_new_fields(job.into_job(queue).1)?)
         }
-        Op::CleanUp => Ask::CleanUp,
+        Op::CleanUp => Ask::CleanUp(message.error.map(Thrown::text)),
         _ => {
             let policy = Policy {
                 max_attempts: message.max_attempts,

@@ -89,11 +89,10 @@ struct StoredFailure {
     message: String,
 }
 
-fn to_step_failure(Failure { kind, message }: &Failure) -> StepFailure {
-    let stored = StoredFailure { kind: *kind, message: shortened(message, MAX_ERROR) };
-    let retry_in = if let FailureKind::RetryIn(delay) = kind { Some(*delay) } else { None };
-    let is_permanent = *kind != FailureKind::Retry && retry_in.is_none();
-    StepFailure::new(serde_json::json!(stored).to_string(), message, is_permanent, retry_in)
+fn to_step_failure(failure: &Failure) -> StepFailure {
+    let stored =
+        StoredFailure { kind: failure.kind, message: shortened(&failure.message, MAX_ERROR) };
+    StepFailure::new(serde_json::json!(stored).to_string(), failure.clone())
 }
 
 pub(super) fn task_name() -> Option<String> {
@@ -301,8 +300,8 @@ impl Workflow {
         attempt.waker.wake();
     }
 
-    pub(super) async fn clean_up(self) -> Result<Vec<u8>, Failure> {
-        self.ask(Ok(Ask::CleanUp)).await;
+    pub(super) async fn clean_up(self, error: Option<String>) -> Result<Vec<u8>, Failure> {
+        self.ask(Ok(Ask::CleanUp(error))).await;
         let next = || self.context.attempt.session().state().clean_ups.pop();
         while let Some(clean_up) = next() {
             clean_up.await?;

@@ -63,8 +63,9 @@ pub(in crate::handler) async fn run(
         Some(returned) => returned,
         None => turns.take(call).await,
     };
-    if attempt.job.record.is_cancelled && returned.is_err() {
-        returned = turns.take(Box::pin(Workflow::clean_up(context.workflow()))).await;
+    if let Some(failure) = returned.as_ref().err().filter(|_| attempt.job.record.is_cancelled) {
+        let error = (*failure != Failure::suspended()).then(|| failure.to_string());
+        returned = turns.take(Box::pin(Workflow::clean_up(context.workflow(), error))).await;
     }
     turns.pass_events(false);
     turns.driver.conclude(returned).await
@@ -115,7 +116,7 @@ impl Turns<'_> {
                 }
             }
             self.pass_events(!was_answered && self.is_in_branch(&alarm));
-            self.driver.receive(Event::Idle { seen: self.answers });
+            self.driver.receive(Event::Idle { seen: self.answers, is_busy: false });
             let before = self.answers;
             let wake_at = (self.driver)
                 .advance(|request, answer| {

@@ -4,23 +4,33 @@ use std::collections::{HashMap, HashSet};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use jiff::civil::{DateTime, Time};
 use serde_json::Value;
 
 use super::children::NewChild;
 use crate::job::entry::{is_reserved, reserved_value};
 
-/// A number that is a time within so many seconds of now may have come from a clock.
-const CLOCK_RANGE: f64 = 400.0 * 86_400.0;
+const DAY: f64 = 86_400.0;
 
 type Hash = [u8; 8];
 
-/// Hashes of a job's queue, type, key and payload.
+/// Hashes of a job's queue, type, key, payload and metadata. The first is exact. The others ignore the order of an
+/// object's members, and what one of the [`CLOCKS`] takes for a timestamp.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Fingerprint {
-    exact: Hash,
-    /// It ignores timestamps, and the order of an object's members.
-    loose: Hash,
+pub(super) struct Fingerprint([Hash; 3]);
+
+/// Which times may have come from a clock.
+#[derive(Clone, Copy)]
+struct Clock {
+    seconds_from_now: f64,
+    has_dates: bool,
 }
+
+/// The time or the date of today, in any zone; and a time such as a week from now. Any other date is data.
+const CLOCKS: [Clock; 2] = [
+    Clock { seconds_from_now: 2.0 * DAY, has_dates: true },
+    Clock { seconds_from_now: 400.0 * DAY, has_dates: false },
+];
 
 fn hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Hash {
     let mut hasher = sha1_smol::Sha1::new();
@@ -31,73 +41,71 @@ fn hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Hash {
     hasher.digest().bytes().as_chunks().0[0]
 }
 
-fn is_timestamp(value: &Value, now: u64) -> bool {
-    let is_near = |number: f64| {
-        [1.0, 1e3, 1e6, 1e9]
-            .iter()
-            .any(|unit| (number / unit - now as f64 / 1e3).abs() < CLOCK_RANGE)
-    };
-    let is_date = |text: &str| {
-        text.get(..10)
-            .is_some_and(|date| date.parse::<jiff::civil::Date>().is_ok() && date.contains('-'))
-            && text.bytes().all(|byte| byte.is_ascii_digit() || b"-:.+ TZ".contains(&byte))
-    };
-    match value {
-        Value::String(text) => is_date(text) || text.parse().is_ok_and(is_near),
-        other => other.as_f64().is_some_and(is_near),
+impl Clock {
+    fn could_give(self, value: &Value, now: u64) -> bool {
+        let is_near = |seconds: f64| (seconds - now as f64 / 1e3).abs() < self.seconds_from_now;
+        let is_count = |number: f64| [1.0, 1e3, 1e6, 1e9].iter().any(|unit| is_near(number / unit));
+        let Value::String(text) = value else { return value.as_f64().is_some_and(is_count) };
+        match text.strip_suffix('Z').unwrap_or(text).parse::<DateTime>() {
+            Ok(time) if text.contains('-') => {
+                let seconds = time.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0));
+                is_near(seconds.as_secs_f64())
+                    && (self.has_dates || time.time() != Time::midnight())
+            }
+            _ => text.parse().is_ok_and(is_count),
+        }
+    }
+
+    fn blank(self, value: &mut Value, now: u64) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.blank(item, now)),
+            Value::Object(members) => members.values_mut().for_each(|it| self.blank(it, now)),
+            _ if self.could_give(value, now) => *value = "\0".into(),
+            _ => {}
+        }
     }
 }
 
-fn blank_timestamps(value: &mut Value, now: u64) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| blank_timestamps(item, now)),
-        Value::Object(members) => members.values_mut().for_each(|it| blank_timestamps(it, now)),
-        _ if is_timestamp(value, now) => *value = "\0".into(),
-        _ => {}
-    }
-}
-
-fn without_timestamps(bytes: &[u8], is_msgpack: bool, now: u64) -> Vec<u8> {
-    let value = match is_msgpack {
-        true => rmp_serde::from_slice(bytes).ok(),
-        false => serde_json::from_slice(bytes).ok(),
+fn read(bytes: &[u8], is_msgpack: bool) -> Value {
+    let value = if is_msgpack {
+        rmp_serde::from_slice(bytes).ok()
+    } else {
+        serde_json::from_slice(bytes).ok()
     };
-    let text = || str::from_utf8(bytes).ok().map(Value::from);
-    let Some(mut value) = value.or_else(text) else { return bytes.to_vec() };
-    blank_timestamps(&mut value, now);
-    value.sort_all_objects();
-    value.to_string().into()
+    let text = || str::from_utf8(bytes).map_or_else(|_| hash([bytes]).to_vec().into(), Value::from);
+    value.unwrap_or_else(text)
 }
 
 impl Fingerprint {
     pub fn of((queue, fields): &NewChild, now: u64) -> Self {
         let field = |name| reserved_value(fields, name).unwrap_or_default();
-        let mut payload = vec![field("payload")];
-        // Without a payload, the other fields are the payload.
-        if payload[0].is_empty() {
-            let own =
-                fields.iter().filter(|(name, _)| !is_reserved(&String::from_utf8_lossy(name)));
-            payload = own.flat_map(|(name, value)| [&name[..], &value[..]]).collect();
-        }
-        let head = [queue.as_str().as_bytes(), field("type"), field("key")];
-        let is_msgpack = field("encoding") == b"msgpack";
-        let loose =
-            Vec::from_iter(payload.iter().map(|it| without_timestamps(it, is_msgpack, now)));
-        Self {
-            loose: hash(head.into_iter().chain(loose.iter().map(Vec::as_slice))),
-            exact: hash(head.into_iter().chain(payload)),
-        }
+        let mut metadata = Vec::from_iter(
+            fields.iter().filter(|it| !is_reserved(&String::from_utf8_lossy(&it.0))),
+        );
+        metadata.sort_unstable();
+        let mut head = vec![queue.as_str().as_bytes(), field("type"), field("key")];
+        head.extend(metadata.iter().map(|(name, _)| &name[..]));
+        let mut body = vec![field("payload")];
+        body.extend(metadata.iter().map(|(_, value)| &value[..]));
+        let is_msgpack = |at| at == 0 && field("encoding") == b"msgpack";
+        let mut values =
+            Value::from_iter(body.iter().enumerate().map(|(at, it)| read(it, is_msgpack(at))));
+        values.sort_all_objects();
+        let [near, far] = CLOCKS.map(|clock| {
+            let mut values = values.clone();
+            clock.blank(&mut values, now);
+            hash(head.iter().copied().chain([values.to_string().as_bytes()]))
+        });
+        Self([hash(head.into_iter().chain(body)), near, far])
     }
 
     pub fn write_all(all: &[Self]) -> String {
-        BASE64_STANDARD
-            .encode(Vec::from_iter(all.iter().flat_map(|it| [it.exact, it.loose]).flatten()))
+        BASE64_STANDARD.encode(Vec::from_iter(all.iter().flat_map(|it| it.0).flatten()))
     }
 
     pub fn read_all(text: &str) -> Vec<Self> {
         let bytes = BASE64_STANDARD.decode(text).unwrap_or_default();
-        let pairs = bytes.as_chunks::<8>().0.as_chunks().0;
-        pairs.iter().map(|&[exact, loose]| Self { exact, loose }).collect()
+        bytes.as_chunks::<8>().0.as_chunks().0.iter().copied().map(Self).collect()
     }
 }
 
@@ -116,26 +124,28 @@ impl Matcher {
         stored: &[Fingerprint],
         asked: &[Fingerprint],
     ) -> Result<Vec<usize>, usize> {
-        if let Some(at) = asked.iter().position(|job| self.displaced.contains(&job.exact)) {
+        if let Some(at) = asked.iter().position(|job| self.displaced.contains(&job.0[0])) {
             return Err(at);
         }
-        let mut same: HashMap<Hash, Vec<usize>> = HashMap::new();
-        for (index, job) in stored.iter().enumerate().rev() {
-            same.entry(job.exact).or_default().push(index);
+        let (mut places, mut free) = (vec![None; asked.len()], vec![true; stored.len()]);
+        for level in 0..=CLOCKS.len() {
+            let mut alike: HashMap<Hash, Vec<usize>> = HashMap::new();
+            for index in (0..stored.len()).rev().filter(|index| free[*index]) {
+                alike.entry(stored[index].0[level]).or_default().push(index);
+            }
+            // Jobs that differ only in their timestamps cannot be told apart once those have changed.
+            alike.retain(|_, all| {
+                all.iter().all(|index| stored[*index].0[0] == stored[all[0]].0[0])
+            });
+            for (job, place) in asked.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
+                *place = alike.get_mut(&job.0[level]).and_then(Vec::pop);
+                if let Some(index) = *place {
+                    free[index] = false;
+                    self.displaced.extend((level > 0).then_some(stored[index].0[0]));
+                }
+            }
         }
-        let places = Vec::from_iter(asked.iter().map(|job| same.get_mut(&job.exact)?.pop()));
-        // Jobs that differ only in their timestamps cannot be told apart once those have changed.
-        let mut alike: HashMap<Hash, Vec<Vec<usize>>> = HashMap::new();
-        for left in same.into_values().filter(|left| !left.is_empty()) {
-            alike.entry(stored[left[0]].loose).or_default().push(left);
-        }
-        let mut place_loosely = |at: usize| match alike.get_mut(&asked[at].loose)?.as_mut_slice() {
-            [only] => only.pop().inspect(|index| _ = self.displaced.insert(stored[*index].exact)),
-            _ => None,
-        };
-        let place =
-            |(at, place): (usize, Option<usize>)| place.or_else(|| place_loosely(at)).ok_or(at);
-        places.into_iter().enumerate().map(place).collect()
+        places.into_iter().enumerate().map(|(at, place)| place.ok_or(at)).collect()
     }
 }
 
@@ -170,14 +180,28 @@ mod tests {
     #[test]
     fn a_job_that_has_changed_or_could_be_either_of_two_has_no_place() {
         assert_eq!(places(&["1", "2"], &["1", "3"]), Err(1));
+        assert_eq!(places(&[r#""2026-11-01""#], &[r#""2026-12-01""#]), Err(0));
+        assert_eq!(places(&["1800000001", "1800000002"], &["1800000004", "1800000003"]), Err(0));
         let days = [r#"["2027-01-01",1800000000]"#, r#"["2027-01-02",1800000000]"#];
         let later = [r#"["2027-01-02",1800000001]"#, r#"["2027-01-01",1800000001]"#];
-        assert_eq!(places(&days, &later), Err(0));
+        assert_eq!(places(&days, &later), Ok(vec![1, 0]));
     }
 
     #[test]
-    fn calls_for_dates_cannot_trade_places() {
-        let [first, second] = [["\"2027-01-01\""], ["\"2027-01-02\""]].map(|it| prints(&it));
+    fn metadata_tells_jobs_apart() {
+        let job = |tenant: &str| {
+            (
+                Queue::new("q").unwrap(),
+                vec![("payload".into(), "1".into()), ("tenant".into(), tenant.into())],
+            )
+        };
+        let [a, b] = ["a", "b"].map(|tenant| Fingerprint::of(&job(tenant), NOW));
+        assert_eq!(Matcher::default().places(&[a, b], &[b, a]), Ok(vec![1, 0]));
+    }
+
+    #[test]
+    fn calls_for_recent_dates_cannot_trade_places() {
+        let [first, second] = [["\"2027-01-14\""], ["\"2027-01-15\""]].map(|it| prints(&it));
         let mut matcher = Matcher::default();
         assert_eq!(matcher.places(&first, &second), Ok(vec![0]));
         assert_eq!(matcher.places(&second, &first), Err(0));

@@ -16,7 +16,7 @@
 //! | `timeout:NAME` | Layout 1's record that a wait has timed out |
 //! | `patch:NAME`, `clean_up:` | A record of whether the workflow takes a patch, and of the start of its clean-up |
 //! | `skip:NAME`, `graph:*` | A graph's records |
-//! | `tries:NAME` | The [`Tries`] of a step that is retried |
+//! | `tries:NAME` | A record of the [`Tries`] of a step that is retried. Each failure replaces it. |
 //! | `jobs:GROUP` | The fingerprints of the group's children |
 //! | `tally:GROUP`, `dead:GROUP.INDEX` | The group's [`Tally`], and each of its dead children |
 //! | `pinned:GROUP` | The workflow has gone on without the group's dead children |
@@ -122,8 +122,8 @@ impl Journal {
 
     /// Every record with its kind and name, in no order.
     pub fn records(&self) -> impl Iterator<Item = (&str, &str, Record<'_>)> {
-        const OTHERS: [&str; 7] =
-            ["done", "timeout", "pinned", "patch", "clean_up", "skip", "graph"];
+        const OTHERS: [&str; 8] =
+            ["done", "timeout", "pinned", "patch", "clean_up", "skip", "graph", "tries"];
         self.fields.iter().filter_map(|(field, value)| {
             let (kind, name) = field.split_once(':')?;
             let is_record = OPERATIONS.contains(&kind) || OTHERS.contains(&kind);
@@ -153,7 +153,7 @@ impl Journal {
     }
 
     pub fn tries(&self, name: &str) -> Option<Tries> {
-        serde_json::from_str(self.fields.get(&format!("tries:{name}"))?).ok()
+        serde_json::from_str(self.record(&format!("tries:{name}"))?.text).ok()
     }
 
     /// The group of the call with this name.

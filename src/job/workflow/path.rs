@@ -18,6 +18,8 @@ pub(super) struct Path {
     optional: BTreeSet<u32>,
     /// The numbers of the stored answers that it has yet to get.
     unanswered: BTreeSet<u32>,
+    /// The same for the results of steps that are not checked.
+    unchecked_answers: BTreeSet<u32>,
     /// Records from this number on are the clean-up's.
     end: u32,
 }
@@ -51,8 +53,13 @@ impl Path {
                 (true, false) => _ = path.optional.insert(record.number),
                 _ => {}
             }
-            if record.is_checked() && matches!(kind, "step" | "failed" | "done") {
-                path.unanswered.insert(record.number);
+            match kind {
+                "step" | "failed" | "done" if record.is_checked() => {
+                    _ = path.unanswered.insert(record.number)
+                }
+                "step" => _ = path.unchecked_answers.insert(record.number),
+                "tries" => _ = path.unasked.insert(record.number, format!("step:{name}")),
+                _ => {}
             }
         }
         path
@@ -81,6 +88,7 @@ impl Path {
 
     pub fn note_answered(&mut self, number: u32) {
         self.unanswered.remove(&number);
+        self.unchecked_answers.remove(&number);
     }
 
     pub fn enter_clean_up(&mut self) {
@@ -99,7 +107,10 @@ impl Path {
 
     /// Whether an earlier run has been further than this one is.
     pub fn is_behind(&self) -> bool {
-        self.missing().is_some() || !self.optional.is_empty() || !self.is_next(u32::MAX)
+        self.missing().is_some()
+            || !self.optional.is_empty()
+            || !self.unchecked_answers.is_empty()
+            || !self.is_next(u32::MAX)
     }
 
     /// `instead` says what the run does.

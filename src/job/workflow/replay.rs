@@ -4,8 +4,10 @@
 //! it can with the last. Answers are stored in that order, so a replay interleaves branches as the first run did.
 //! Nothing new begins until the run has asked for everything that is stored.
 
+mod cancelling;
 mod deciding;
 mod ending;
+mod going_on;
 mod requests;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
@@ -45,6 +47,9 @@ pub(crate) enum Mode {
     Check,
 }
 
+/// It is `None` once something has changed, and there may be more to decide.
+type Decision = super::Result<Option<Action>>;
+
 /// An answer whose place in the order is fixed.
 enum Queued {
     Answer(u64, Answer),
@@ -57,7 +62,7 @@ enum New {
     Step(Step),
     Wait(Asked),
     ContinueAsNew(u64, Vec<Field>),
-    CleanUp(u64),
+    CleanUp(u64, Option<String>),
 }
 
 pub(crate) struct Replay {
@@ -86,6 +91,9 @@ pub(crate) struct Replay {
 
     answers_given: u64,
     is_idle: bool,
+    /// Some of it waits for something outside the workflow.
+    is_busy: bool,
+    has_clean_up: bool,
     /// The requests that the code cannot go on without.
     blocking: HashSet<u64>,
     has_branches: bool,
@@ -119,7 +127,7 @@ impl New {
             Self::Step(Step { request, .. })
             | Self::Wait(Asked { request, .. })
             | Self::ContinueAsNew(request, _)
-            | Self::CleanUp(request) => *request,
+            | Self::CleanUp(request, _) => *request,
         }
     }
 }
@@ -145,6 +153,8 @@ impl Replay {
             has_final_failure: false,
             answers_given: 0,
             is_idle: false,
+            is_busy: false,
+            has_clean_up: false,
             blocking: HashSet::new(),
             has_branches: false,
             active_at: 0,

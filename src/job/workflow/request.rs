@@ -7,6 +7,7 @@ use crate::format::text::shortened;
 use crate::job::Field;
 use crate::job::policy::{Policy, Rules};
 use crate::job::record::MAX_EARLIER_ERROR;
+use crate::job::verdict::{Failure, FailureKind};
 use crate::redact::redact_text;
 
 pub(crate) enum Event {
@@ -14,6 +15,8 @@ pub(crate) enum Event {
     /// The code has done all it can with so many answers.
     Idle {
         seen: u64,
+        /// Some of it waits for something outside the workflow.
+        is_busy: bool,
     },
     /// Nothing waits for this request any longer.
     Drop(u64),
@@ -52,7 +55,8 @@ pub(crate) enum Ask {
     },
     Patched(String),
     ContinueAsNew(Vec<Field>),
-    CleanUp,
+    /// With the handler's error, if it has failed.
+    CleanUp(Option<String>),
 }
 
 pub(crate) struct StepFailure {
@@ -60,8 +64,10 @@ pub(crate) struct StepFailure {
     pub json: String,
     /// For people.
     pub headline: String,
-    pub is_permanent: bool,
+    pub may_pass: bool,
     pub retry_in: Option<Duration>,
+    /// It only puts off the whole job, in this way.
+    pub postponement: Option<Failure>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,9 +121,17 @@ impl WaitKind {
 }
 
 impl StepFailure {
-    pub fn new(json: String, error: &str, is_permanent: bool, retry_in: Option<Duration>) -> Self {
-        let headline = shortened(&redact_text(error), MAX_EARLIER_ERROR);
-        Self { json, headline, is_permanent, retry_in }
+    /// `failure` is what the error would mean for the job.
+    pub fn new(json: String, failure: Failure) -> Self {
+        use FailureKind::{DisableKey, Retry, RetryIn, Snooze, Throttle};
+        Self {
+            json,
+            headline: shortened(&redact_text(&failure.message), MAX_EARLIER_ERROR),
+            may_pass: matches!(failure.kind, Retry | RetryIn(_)),
+            retry_in: if let RetryIn(delay) = failure.kind { Some(delay) } else { None },
+            postponement: matches!(failure.kind, Snooze(_) | Throttle(..) | DisableKey)
+                .then_some(failure),
+        }
     }
 }
 

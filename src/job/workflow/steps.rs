@@ -131,13 +131,14 @@ impl Steps {
         let step = self.end(name)?;
         check_size("error", name, &failure.json)?;
         let failures = step.tries.failures + 1;
-        let retries = step.retries.as_ref().filter(|_| !failure.is_permanent);
+        let retries = step.retries.as_ref().filter(|_| failure.may_pass);
         if let Some(rules) = retries.filter(|rules| failures < rules.max_attempts) {
             let delay =
                 failure.retry_in.unwrap_or_else(|| rules.retry_delay(failures, fastrand::f64()));
             let tries =
                 Tries { failures, due: now + millis(delay), error: failure.headline, ..step.tries };
-            writer.set(format!("tries:{name}"), serde_json::json!(tries).to_string())?;
+            let (_, value) = writer.new_record(now, "", &serde_json::json!(tries).to_string());
+            writer.set(format!("tries:{name}"), value)?;
             self.add(Step { request, tries, ..step });
             return Ok(Verdict::Retry);
         }

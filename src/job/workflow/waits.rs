@@ -238,13 +238,8 @@ impl Waits {
     }
 
     /// The choice that came first. Signals of one millisecond keep their order too.
-    pub fn earliest(
-        &self,
-        now: u64,
-        is_wanted: impl Fn(Option<&Call>) -> bool,
-    ) -> Option<Candidate> {
+    pub fn earliest(&self, now: u64) -> Option<Candidate> {
         let came_at = |(choice, call): &(Choice, Option<Call>)| match (choice.due, call) {
-            _ if !is_wanted(call.as_ref()) => None,
             (Some(due), _) => (due <= now).then_some((due, "~")),
             (_, Some(Call { group, .. })) => {
                 group.tally.has_ended().then_some((group.tally.ended_at, ""))

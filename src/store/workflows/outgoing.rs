@@ -16,6 +16,7 @@ use crate::store::scripts::call::script;
 // New jobs wait while Redis is too full (`headroom.lua`). Reports and cancels help it to drain.
 script!(RECEIVE_JOBS, "", "receive");
 script!(RECEIVE, "allow-oom", "receive");
+script!(RETIRE, "allow-oom", "retire");
 script!(DELIVERED, "allow-oom", "delivered");
 
 /// Few, since each may be as large as a job.
@@ -44,6 +45,11 @@ impl Message {
 }
 
 impl Store {
+    /// Posts the cancels for a portion of the children that ended workflows have left. Gives whether there may be more.
+    pub async fn retire_some(&self, queue: &Queue) -> Result<bool> {
+        RETIRE.call(self.keys.stream(queue), &json!({})).run(self).await
+    }
+
     /// The next few messages after an entry.
     pub async fn read_outgoing(&self, queue: &Queue, after: EntryId) -> Result<Vec<Message>> {
         self.read_outgoing_range(queue, &format!("({after}"), "+").await

@@ -16,7 +16,9 @@ pub(super) fn news(params: &Params) -> Option<String> {
         "hastened" => "The job is back in the queue.",
         "step_retried" => "The step is back in its queue.",
         "cancelled" => "The job is cancelled.",
-        "stopping" => "The job is stopping. A running one stops within a heartbeat, and a workflow may clean up first.",
+        "stopping" => {
+            "The job is stopping. A running one stops within a heartbeat, and a workflow may clean up first."
+        }
         "deleted" => "The job is deleted.",
         "copied" => "This is a copy of the job, with an id of its own.",
         "saved" => "The schedule is saved.",

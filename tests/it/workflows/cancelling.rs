@@ -1,10 +1,13 @@
 //! Cancelling a workflow, and its clean-up.
 
+use std::time::Duration;
+
 use ackline::testing::Kit;
-use ackline::{Cancellation, Running, State};
+use ackline::{Cancellation, Context, Failure, Handler, Running, State};
 use serde_json::{Value, json};
 
 use super::script::{World, script};
+use super::with_leaves;
 use crate::support::{QUEUE, Rig, assert_has, until};
 
 fn step(name: &str) -> Value {
@@ -108,4 +111,73 @@ async fn the_kit_runs_a_clean_up_too() {
     kit.cancel(QUEUE, "w").unwrap();
     assert_eq!(kit.drain(&world.handlers(), QUEUE).await.unwrap()[0].state, State::Cancelled);
     assert_eq!(world.notes(), ["charge", "refund"]);
+}
+
+#[tokio::test]
+async fn a_cancel_during_the_last_step_cleans_up_that_run_whether_it_continues_as_new_or_dies() {
+    let next = json!({ "continue_as_new": [{ "on_cancel": [step("the next refund")] }, step("the next charge")] });
+    for fails in [0, 1] {
+        let (rig, world) = (Rig::start().await, World::default());
+        let charge = json!({ "step": "charge", "value": "charge", "until_deploy": true, "fails": fails, "max_attempts": 1 });
+        let id = rig
+            .start_script(&world, json!([{ "on_cancel": [step("refund")] }, charge, next]))
+            .await;
+        until("the step", async || !world.notes().is_empty()).await;
+        rig.admin.cancel(QUEUE, &id).await.unwrap();
+        world.deploy(json!([]));
+        assert_eq!(rig.outcome(&id).await["state"], "cancelled");
+        assert_eq!(world.notes(), ["charge", "refund"]);
+    }
+}
+
+#[tokio::test]
+async fn a_cancel_does_not_change_what_has_come_first() {
+    let (rig, world) = (Rig::start().await, World::default());
+    let first = json!({ "first": "decision", "queue": "b", "signals": ["reject"], "jobs": { "auto": { "type": "echo", "payload": 1 } } });
+    let id = rig.start_script(&world, json!([{ "on_cancel": [step("refund")] }, first])).await;
+    rig.wait_state(&id, State::Suspended).await;
+    rig.admin.pause(QUEUE).await.unwrap();
+    rig.signal(&id, "reject").await;
+    rig.let_pass(2).await;
+    ackline::Worker::new(rig.server.url(), world.handlers())
+        .queue("b")
+        .stop_when_empty(true)
+        .run()
+        .await
+        .unwrap();
+    rig.admin.cancel(QUEUE, &id).await.unwrap();
+    rig.admin.resume(QUEUE).await.unwrap();
+    assert_eq!(rig.outcome(&id).await["state"], "cancelled");
+    assert_eq!(world.notes(), ["refund"]);
+}
+
+#[tokio::test]
+async fn a_childs_failed_clean_up_can_be_retried_after_its_parent_has_ended() {
+    let (rig, world) = (Rig::start().await, World::default());
+    let refund = json!({ "step": "refund", "value": "refund", "fails": 1, "max_attempts": 1 });
+    let call = json!({ "call": "pay", "type": "script", "payload": [{ "on_cancel": [refund] }, { "signal": "go" }] });
+    let id = rig.start_script(&world, json!([{ "on_cancel": [] }, call])).await;
+    until("both to wait", async || rig.counts().await.suspended == 2).await;
+    rig.admin.cancel(QUEUE, &id).await.unwrap();
+    assert_eq!(rig.outcome(&id).await["state"], "cancelled");
+    assert_has(rig.run("dead retry q --all").await.stdout, "Retried 1 job");
+    rig.wait_total("cancelled", 2).await;
+    assert_eq!(world.notes(), ["refund", "refund"]);
+}
+
+#[tokio::test]
+async fn a_passing_error_before_the_clean_up_is_known_uses_an_attempt() {
+    async fn workflow(world: World, (): (), context: Context) -> Result<Vec<Value>, Failure> {
+        if world.note("run") == 2 {
+            return Err(Failure::retry_in(Duration::ZERO, "connection refused"));
+        }
+        world.run(json!([{ "on_cancel": [step("refund")] }, { "signal": "go" }]), context).await
+    }
+    let (rig, world) = (Rig::start().await, World::default());
+    rig.embed(with_leaves(Handler::with_state(world.clone(), workflow)), |worker| worker);
+    let id = rig.xadd(&[("payload", "null")]).await;
+    rig.wait_state(&id, State::Suspended).await;
+    rig.admin.cancel(QUEUE, &id).await.unwrap();
+    assert_eq!(rig.outcome(&id).await["state"], "cancelled");
+    assert_eq!(world.notes(), ["run", "run", "run", "refund"]);
 }

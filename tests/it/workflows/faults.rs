@@ -169,3 +169,13 @@ async fn messages_that_are_stuck_for_one_queue_are_not_read_again_for_another() 
     rig.drained().await;
     assert_eq!(rig.admin.counts("broken").await.unwrap().total("succeeded"), 1000);
 }
+
+#[tokio::test]
+async fn a_cancel_reaches_every_child_although_the_workflows_queue_has_no_worker() {
+    let rig = Rig::start().await;
+    let id = rig.xadd(&[("payload", r#"["echo",3500]"#)]).await;
+    let worker = Worker::new(rig.server.url(), handlers()).queue(QUEUE).stop_when_empty(true);
+    within("the worker", worker.run()).await.unwrap();
+    rig.admin.cancel(QUEUE, &id).await.unwrap();
+    assert_eq!(rig.admin.counts("b").await.unwrap().total("cancelled"), 3500);
+}

@@ -263,3 +263,17 @@ async fn a_dead_step_that_fails_its_workflow_does_not_block_the_clean_up_on_thei
     }
     assert_eq!(rig.lines("runs"), ["refund", "refund"]);
 }
+
+#[tokio::test]
+async fn retrying_all_dead_jobs_does_not_resume_a_graph_that_has_cleaned_up_inside_another() {
+    let rig = Rig::start().await;
+    let _worker = worker(
+        &rig,
+        r#"outer.workflow.order = { on_dead = "fail" }
+        order.workflow = { ship = { type = "flaky", on_dead = "fail" }, refund = { on_failure = true } }"#,
+    );
+    rig.death(&rig.xadd(&[("type", "outer")]).await).await;
+    rig.write("mended", "");
+    assert_has(rig.run("dead retry q --all").await.stdout, "Retried 0 jobs");
+    assert_eq!(rig.lines("runs"), ["refund"]);
+}

@@ -227,3 +227,35 @@ async fn a_dead_child_can_be_retried_until_its_workflow_goes_on_without_it() {
     rig.admin.retry_dead(QUEUE, &[&child, &id]).await.unwrap();
     assert_eq!(rig.success(&id, 1).await, json!([["ship"]]));
 }
+
+#[tokio::test]
+async fn a_snooze_from_a_step_is_not_stored_as_its_failure() {
+    let (rig, world) = (Rig::start().await, World::default());
+    let charge =
+        json!({ "step": "charge", "value": "charge", "snoozes": true, "catch": [step("audit")] });
+    assert_eq!(
+        rig.success(&rig.start_script(&world, json!([charge])).await, 1).await,
+        json!(["charge"])
+    );
+    assert_eq!(
+        (world.notes().join(" "), rig.total("snoozed").await),
+        ("charge charge".to_owned(), 1)
+    );
+}
+
+#[tokio::test]
+async fn a_patch_is_taken_by_new_branches_and_not_by_a_step_that_is_between_its_retries() {
+    let (rig, world) = (Rig::start().await, World::default());
+    let patched = |new: Value, old: Value| json!({ "patched": "vat", "new": [new], "old": [old] });
+    let branch = json!([step("render"), patched(step("new"), step("old"))]);
+    let id = rig.start_script(&world, json!([{ "all": [branch, branch] }])).await;
+    assert_eq!(rig.success(&id, 1).await, json!([[["render", ["new"]], ["render", ["new"]]]]));
+
+    let charge = json!({ "step": "charge", "value": "charge", "fails": 2, "max_attempts": 2 });
+    world.deploy(json!([charge]));
+    let id = rig.xadd(&[("payload", r#"[{"load":1}]"#)]).await;
+    rig.death(&id).await;
+    world.deploy(json!([patched(step("new charge"), charge)]));
+    rig.admin.retry(QUEUE, &id).await.unwrap();
+    assert_eq!(rig.success(&id, 1).await, json!([[["charge"]]]));
+}

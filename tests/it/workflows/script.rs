@@ -49,13 +49,13 @@ impl World {
     }
 
     /// Gives how often it has been noted.
-    fn note(&self, text: &str) -> u64 {
+    pub fn note(&self, text: &str) -> u64 {
         let mut notes = self.notes.lock().unwrap();
         notes.push(text.to_owned());
         notes.iter().filter(|note| *note == text).count() as u64
     }
 
-    fn run(&self, ops: Value, context: Context) -> BoxFuture<'static, Values> {
+    pub fn run(&self, ops: Value, context: Context) -> BoxFuture<'static, Values> {
         let world = self.clone();
         Box::pin(async move {
             let mut values = Vec::new();
@@ -75,6 +75,9 @@ impl World {
             }
             while op["until_deploy"] == true && self.code.lock().unwrap().is_null() {
                 tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+            if op["snoozes"] == true && count == 1 {
+                return Err(Failure::snooze(Duration::ZERO, "later"));
             }
             match count <= op["fails"].as_u64().unwrap_or(0) {
                 true => {

@@ -159,3 +159,20 @@ async fn the_time_at_which_a_signal_was_added_decides_and_signals_keep_their_ord
         }
     }
 }
+
+#[tokio::test]
+async fn a_signal_that_is_sent_again_keeps_the_place_of_its_early_original() {
+    let rig = Rig::start().await;
+    rig.embed(with_leaves(Handler::new(collect)), |worker| worker);
+    let signal = |id, payload| {
+        [("ackline.job", "w"), ("ackline.signal", "go"), ("id", id), ("payload", payload)]
+    };
+    for fields in [signal("first", "1"), signal("second", "2")] {
+        rig.wait_state(&rig.xadd(&fields).await, State::Retrying).await;
+    }
+    let own = |fields: &[(&'static str, &str)]| {
+        Vec::from_iter(fields.iter().map(|it| (it.0, it.1.to_owned())))
+    };
+    rig.xadd_all([own(&[("id", "w"), ("payload", "2")]), own(&signal("first", "9"))]).await;
+    assert_eq!(rig.success("w", 1).await, json!(["timed out", 1, 2]));
+}

@@ -21,11 +21,15 @@ impl Replay {
                     self.outgoing.push_back((id, Answer::Suspended));
                 }
             }
-            Event::Idle { seen } => self.is_idle = seen == self.answers_given,
+            Event::Idle { seen, is_busy } => {
+                (self.is_idle, self.is_busy) = (seen == self.answers_given, is_busy)
+            }
             Event::Drop(request) => self.drop_request(request),
-            Event::OnCancel if self.writer.journal.fields.contains_key(ON_CANCEL) => {}
             Event::OnCancel => {
-                if let Err(why) = self.writer.set(ON_CANCEL.to_owned(), String::new()) {
+                self.has_clean_up = true;
+                if !self.writer.journal.fields.contains_key(ON_CANCEL)
+                    && let Err(why) = self.writer.set(ON_CANCEL.to_owned(), String::new())
+                {
                     self.halt(Failure::permanent(why));
                 }
             }
@@ -37,6 +41,9 @@ impl Replay {
             Ask::Step { name, retries } => {
                 let name = self.path.unique("step", &name, branch)?;
                 let journal = &self.writer.journal;
+                journal
+                    .record(&format!("tries:{name}"))
+                    .inspect(|it| self.path.note_asked(it.number));
                 let (number, answer) = if let Some(it) = journal.record(&format!("step:{name}")) {
                     (it.number, Answer::Stored(it.text.to_owned()))
                 } else if let Some(it) = journal.record(&format!("failed:{name}")) {
@@ -65,9 +72,9 @@ impl Replay {
                 self.patches.push_back((request, name));
             }
             Ask::ContinueAsNew(fields) => self.new.push_back(New::ContinueAsNew(request, fields)),
-            Ask::CleanUp => {
+            Ask::CleanUp(error) => {
                 self.suspend_all();
-                self.new.push_back(New::CleanUp(request));
+                self.new.push_back(New::CleanUp(request, error));
             }
         }
         Ok(())
@@ -80,8 +87,8 @@ impl Replay {
         failure: StepFailure,
         now: u64,
     ) -> Result<()> {
-        // It may have failed only because it was cut off, and the code must not act on that.
-        if let Some(why) = self.stop.clone() {
+        // It may have failed only because it was cut off, and a snooze is no failure. The code must not act on either.
+        if let Some(why) = self.stop.clone().or(failure.postponement.clone()) {
             self.steps.end(name)?;
             self.halt(why);
             self.outgoing.push_back((request, Answer::Suspended));

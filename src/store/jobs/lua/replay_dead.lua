@@ -10,8 +10,7 @@ local done, skipped = 0, {}
 
 -- What has been undone must not be gone on from by accident.
 local function has_cleaned_up(job)
-  return job.stored.has_journal
-    and call('HEXISTS', use('journal').key(context.stream, job.origin), 'graph:cleaned_up') == 1
+  return job.stored.has_journal and use('journal').has_cleaned_up(job.origin)
     and 'its clean-up steps have run, so it is resumed only when it is retried by its id'
 end
 

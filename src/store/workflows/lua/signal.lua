@@ -19,7 +19,8 @@ use('id_index').remove(signal.id, 'signal', signal.from)
 local origin = use('names').origin(signal.id, first)
 signal.mark = inbox.mark(signal.name, signal.own_id, signal.from)
 local sender = inbox.sender_of(origin, signal.mark)
-if sender then
+-- A copy may have got here first, while this one waited for the job to be added.
+if sender and not (use('entry_id').before(signal.from, sender) and inbox.withdraw(origin, signal.name, sender)) then
   return sender == signal.from and 'delivered' or 'duplicate'
 elseif not use('find').state(origin) or (use('stored').get(origin) or {}).is_overtaken then
   return 'ended'

@@ -31,7 +31,8 @@ for _, group in ipairs(input.groups) do
 end
 news.has_overflow = input.groups[1] and redis.call('HEXISTS', journal.key(context.stream, origin), 'overflow') == 1
 if input.signals[1] then
-  news.signals_due_from = use('signals').due_from(input.id, origin)
+  local unseen_from = not use('admission').catch_up('+') and use('entry_id').time(use('queue').admitted) or nil
+  news.signals_due_from = use('signals').due_from(input.id, origin, unseen_from)
 end
 for _, name in ipairs(input.signals) do
   news.signals[#news.signals + 1] = use('inbox').oldest(context.stream, origin, name)

@@ -4,8 +4,10 @@ declare(strict_types=1);
 
 namespace Ackline\Internal\Workflow;
 
+use Ackline\Internal\Json;
 use Ackline\Internal\Run;
 use Closure;
+use Throwable;
 
 /**
  * The functions that a workflow wants run if it is cancelled.
@@ -14,6 +16,8 @@ use Closure;
  */
 final class CleanUp
 {
+    private const MAX_MESSAGE = 4000;
+
     public bool $hasStarted = false;
     /** @var list<Closure> */
     private array $functions = [];
@@ -30,12 +34,20 @@ final class CleanUp
         $this->functions[] = $function;
     }
 
-    /** Runs the functions, last first, unless the worker suspends the job. */
-    public function run(): void
+    /**
+     * Runs the functions, last first, unless the worker suspends the job.
+     *
+     * @param ?Throwable $failure What the handler has thrown, if it has failed.
+     */
+    public function run(?Throwable $failure): void
     {
         // The handler was suspended where its stored answers end, but the clean-up goes on from there.
         $this->run->suspended = false;
-        $this->run->request('clean_up');
+        $error = $failure === null ? null : [
+            'class' => get_debug_type($failure),
+            'message' => substr($failure->getMessage(), 0, self::MAX_MESSAGE),
+        ];
+        $this->run->request('clean_up', substr(Json::encodeLossy(['error' => $error]), 1, -1));
         $this->hasStarted = true;
         while (!$this->isSuspended() && ($function = array_pop($this->functions)) !== null) {
             $function();

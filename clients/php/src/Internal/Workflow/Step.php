@@ -88,8 +88,10 @@ final class Step
     private static function failure(Throwable $error): string
     {
         $verdict = match (true) {
-            $error instanceof PermanentFailure, $error instanceof Snooze, $error instanceof DisableKey
-                => ['permanent' => true],
+            $error instanceof PermanentFailure => ['permanent' => true],
+            $error instanceof DisableKey => ['disable_key' => true],
+            $error instanceof Snooze
+                => ['delay' => Field::delay('seconds', $error->seconds), 'throttle' => $error->throttle],
             $error instanceof RetryIn => ['retry_in' => Field::delay('seconds', $error->seconds)],
             default => [],
         };

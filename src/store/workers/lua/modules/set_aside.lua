@@ -103,7 +103,8 @@ function set_aside.finish(settled, report)
       id = settled.ids[i] }
     job.clears_checkpoint, job.keeps_place = value_of(settled, 'clears_checkpoints', i), limits.ordered
     local has_run = upstream.has_run(settled, i, job)
-    if settled.state == 'expired' and use('requests').is_cancelled(job.origin) then
+    if settled.state ~= 'cancelled' and use('requests').is_cancelled(job.origin) then
+      job.new_record = settled.records[i]
       obey(job, has_run)
     elseif not (has_run and found and upstream.is_excused(settled, i, job, report)) then
       local finish = settled.state == 'cancelled' and found and use('requests').cancel or endings.finish

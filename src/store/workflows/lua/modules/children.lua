@@ -59,12 +59,12 @@ function children.add(origin, part)
   journal.plan_child_check(STREAM, origin)
 end
 
--- Keeps those of these children that are dead from being retried.
+-- Keeps those of these children that are dead from being retried, unless all that is left of one is its clean-up.
 function children.keep_dead(stream, origins)
   for _, origin in ipairs(origins) do
     local packed = call('HGET', stream .. ':jobs', origin)
     local own = packed and cmsgpack.unpack(packed)
-    if own and own.state == 'dead' then
+    if own and own.state == 'dead' and not own.is_cancelled then
       own.is_called_off = true
       call('HSET', stream .. ':jobs', origin, cmsgpack.pack(own))
     end

@@ -37,10 +37,13 @@ local function forget_some(key)
   end
 end
 
+local function key_of(name, added_at, from)
+  return name .. '\t' .. entry_id.sortable(added_at .. '-0') .. entry_id.sortable(from)
+end
+
 -- `signal` has name, from (its origin), added_at and mark. Gives false if there is no room.
 function inbox.add(origin, signal, payload)
-  local member = signal.name .. '\t' .. entry_id.sortable(signal.added_at .. '-0') .. entry_id.sortable(signal.from)
-    .. '\t' .. payload
+  local member = key_of(signal.name, signal.added_at, signal.from) .. '\t' .. payload
   if inbox.bytes(origin) + #member > MAX_BYTES then
     return false
   end
@@ -67,12 +70,19 @@ function inbox.oldest(stream, origin, name)
   return key and { name = name, key = key, added_at = time + 0, payload = payload }
 end
 
+-- Gives whether it was there.
 function inbox.take(origin, key)
   local member = first(context.stream, origin, key)
   if member then
     call('ZREM', PREFIX .. 'inbox:' .. origin, member)
     call('HINCRBY', PREFIX .. 'received:' .. origin, 'bytes', -#member)
   end
+  return member ~= nil
+end
+
+-- The same for a signal without a delay, by its origin.
+function inbox.withdraw(origin, name, from)
+  return inbox.take(origin, key_of(name, string.match(from, '^%d+'), from))
 end
 
 -- For a workflow that continues as new.

@@ -12,7 +12,7 @@ local context = use('context')
 local call = redis.call
 
 -- job/workflow/mod.rs holds the same number.
-local journal = { MAX_BYTES = 67108864 }
+local journal = { MAX_BYTES = 67108864, CLEANED_UP = 'graph:cleaned_up' }
 
 -- A journal of at most so many bytes is read at once.
 local SMALL = 262144
@@ -29,6 +29,11 @@ end
 
 function journal.grow(stream, origin, bytes)
   call('HINCRBY', journal.key(stream, origin), 'bytes', bytes)
+end
+
+-- Whether a workflow of this queue, or a dead one inside it, has run a graph's clean-up steps.
+function journal.has_cleaned_up(origin)
+  return call('HEXISTS', journal.key(context.stream, origin), journal.CLEANED_UP) == 1
 end
 
 -- For a job of this queue.

@@ -19,7 +19,7 @@ local function count(tally, state, step)
 end
 
 -- `report` is about children of one group that ended alike: queue, theirs; parent; group; state; and
--- their slots, origins and outcomes.
+-- their slots, origins and outcomes; and has_cleaned_up, if one of them has.
 function reports.apply(stream, report)
   local parent, state = report.parent, report.state
   local bytes = journal.bytes(stream, parent)
@@ -58,6 +58,9 @@ function reports.apply(stream, report)
     journal.save_tally(stream, parent, report.group, tally)
     journal.grow(stream, parent, added)
   end
+  if report.has_cleaned_up then
+    call('HSET', key, journal.CLEANED_UP, '')
+  end
   if is_full then
     call('HSET', key, 'overflow', '1')
   end
@@ -90,6 +93,7 @@ function reports.send(state, parents, origins, outcomes)
         all[#all + 1] = found[head]
       end
       local report, at = found[head], #found[head].slots + 1
+      report.has_cleaned_up = report.has_cleaned_up or state == 'dead' and journal.has_cleaned_up(origins[i])
       report.slots[at], report.origins[at], report.outcomes[at] = group .. index, origins[i], outcomes[i]
     end
   end

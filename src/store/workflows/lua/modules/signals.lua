@@ -45,9 +45,9 @@ function signals.on_their_way(id, origin)
   return found
 end
 
--- The time from which signals may have been added for a job without having reached it, if there is one.
-function signals.due_from(id, origin)
-  local time = not use('admission').catch_up('+') and entry_id.time(use('queue').admitted) or nil
+-- The time from which signals may have been added for a job without having reached it, if there is one. `time` is
+-- that of the entries that have yet to be admitted.
+function signals.due_from(id, origin, time)
   for _, signal in ipairs(signals.on_their_way(id, origin)) do
     local own = signal.stored
     local due = own.state == 'scheduled' and redis.call('ZSCORE', context.prefix .. 'in:scheduled', signal.origin)

@@ -62,7 +62,10 @@ end
 function workflow.prepare_suspension(job, how)
   local is_cancelled = context.has_key('requests') and use('requests').is_cancelled(job.origin)
   workflow.write(job.origin, how.writes, not is_cancelled)
-  if how.new_fields then
+  if how.new_fields and is_cancelled then
+    -- It has to clean up with the payload and the idempotency key that it had.
+    job.new_record = nil
+  elseif how.new_fields then
     replace_fields(job, { unpack(ARGV, unpack(how.new_fields)) })
   end
   call('HSET', journal.key(context.stream, job.origin), 'waits', table.concat(how.waits, '\n'))
