@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from . import _forks, _values
 from ._codec import OUTPUT, PLAIN, Codec, EncodeError
 from ._context import job_scope
-from ._errors import DisableKey, PermanentError, Retry, Snooze, Suspended, deciding_error
+from ._errors import DisableKey, PermanentError, Retry, Snooze, Suspended, deciding_error, is_suspension
 from ._job import Job, current
 from ._link import MAX_LINE, Message
 from ._trace import format_trace, message_of
@@ -33,11 +33,12 @@ def run(handler: Handler, job: Job, on_loop: OnLoop | None = None) -> Ending:
                 if on_loop is not None and inspect.isawaitable(output):
                     return on_loop(run_async(lambda _: output, job))
                 return _done(job, output), None
-            except BaseException:
+            except BaseException as error:
                 if not job._is_for_clean_up:
                     raise
+                request = _clean_up_request(error)
             job._follow_ups.clear()
-            _call(job, lambda _: job.workflow._clean_up(), None)
+            _call(job, lambda _: job.workflow._clean_up(request), None)
             return _cleaned_up(job), None
     except BaseException as error:  # Even sys.exit() in a task should cost only its own attempt.
         return _suspend(job) if job._suspended else (failed(job._run, error), error)
@@ -54,11 +55,12 @@ async def run_async(handler: Handler, job: Job) -> Ending:
         with job_scope():
             try:
                 return _done(job, await _acall(job, handler)), None
-            except BaseException:
+            except BaseException as error:
                 if not job._is_for_clean_up:
                     raise
+                request = _clean_up_request(error)
             job._follow_ups.clear()
-            await _acall(job, lambda _: job.workflow._aclean_up())
+            await _acall(job, lambda _: job.workflow._aclean_up(request))
             return _cleaned_up(job), None
     except BaseException as error:
         return _suspend(job) if job._suspended else (failed(job._run, error), error)
@@ -98,13 +100,17 @@ async def _acall(job: Job, handler: Callable[[Job], Awaitable[object]]) -> objec
     return output
 
 
+def _clean_up_request(raised: BaseException) -> Message:
+    return {"op": "clean_up"} if is_suspension(raised) else {"op": "clean_up", "error": _describe(raised)}
+
+
 def _cleaned_up(job: Job) -> bytes:
     job._output_codec = PLAIN
     return _done(job, None)
 
 
 def _suspend(job: Job) -> Ending:
-    return _values.encode({"op": "suspend", "run": job._run}), None
+    return _values.encode({"op": "suspend", "run": job._run}), job.workflow._requests.put_off_by
 
 
 def encode_output(output: object, codec: Codec) -> bytes:
@@ -141,17 +147,13 @@ def _done(job: Job, output: object) -> bytes:
 
 def failed(run: int, raised: BaseException) -> bytes:
     error = deciding_error(raised)
-    text = message_of(error)
     message: Message
     if isinstance(error, Snooze):
         message = {"op": "snooze", "run": run, "delay": _values.delay("delay", error.delay), "throttle": error.throttle}
-        if text:
+        if text := message_of(error):
             message["reason"] = text
         return _values.encode(message)
-    message = {"op": "fail", "run": run, "error": {"class": type(error).__name__, "message": text}}
-    # The error is also the reason that a disabled key shows, so it has a trace only for the errors inside it.
-    if not isinstance(raised, DisableKey) or raised.__cause__ or raised.__context__:
-        message["error"]["trace"] = format_trace(raised)
+    message = {"op": "fail", "run": run, "error": _describe(raised)}
     if isinstance(error, DisableKey):
         message["disable_key"] = True
     else:
@@ -159,3 +161,12 @@ def failed(run: int, raised: BaseException) -> bytes:
     if isinstance(error, Retry):
         message["retry_in"] = _values.delay("delay", error.delay)
     return _values.encode(message)
+
+
+def _describe(raised: BaseException) -> Message:
+    error = deciding_error(raised)
+    described = {"class": type(error).__name__, "message": message_of(error)}
+    # The error is also the reason that a disabled key shows, so it has a trace only for the errors inside it.
+    if not isinstance(raised, DisableKey) or raised.__cause__ or raised.__context__:
+        described["trace"] = format_trace(raised)
+    return described

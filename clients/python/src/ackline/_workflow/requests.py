@@ -4,13 +4,18 @@ import asyncio
 import concurrent.futures
 import contextlib
 import threading
+from collections.abc import Awaitable
 from concurrent.futures import Future
 from contextvars import ContextVar
+from typing import TypeVar
 
 from .._errors import Suspended
 from .._link import Link, Message, Reply
+from .awaits import thread_mark
 from .branches import Branches, running_loop
 from .rest import Rest
+
+T = TypeVar("T")
 
 _cleaning_up: ContextVar["Requests | None"] = ContextVar("ackline.cleaning_up", default=None)
 
@@ -23,8 +28,10 @@ class Requests:
     """
 
     def __init__(self, run: int, link: Link, handler_thread: int | None) -> None:
-        self.branches = Branches(handler_thread)
+        self.branches = Branches(handler_thread, self._idle_for_other_loops)
         self.suspended = False
+        # The Snooze or DisableKey with which a step has ended the run.
+        self.put_off_by: Exception | None = None
         self._run = run
         self._link = link
         # It keeps each `idle` in order with the requests of other threads.
@@ -55,21 +62,34 @@ class Requests:
     def ask(self, message: Message) -> Message:
         """Return the reply, even if it is `suspended`."""
         branch, home = self.branches.of_thread(), self.branches.home
+        thread_mark.set(mark := object())
         if home is not None:
             if home.loop is running_loop():
                 raise RuntimeError(f"this would block the event loop: use `await job.workflow.a{message['op']}(...)`")
-            return asyncio.run_coroutine_threadsafe(self._await(message, home, branch), home.loop).result()
+            asking = self.inside(self._await(message, home, branch), mark)
+            return asyncio.run_coroutine_threadsafe(asking, home.loop).result()
         reply = self._send(message, branch)
+        self.branches.inside[mark] = reply
         self._idle()
         try:
             self._link.wait(reply)
         finally:
+            del self.branches.inside[mark]
             reply.add_done_callback(lambda _: self._count_and_idle(reply))
         return self._read(reply)
 
     async def aask(self, message: Message) -> Message:
         """The same as `ask`, for async tasks."""
-        return await self._await(message, *self.branches.of_task())
+        return await self.inside(self._await(message, *self.branches.of_task()))
+
+    async def inside(self, awaitable: Awaitable[T], mark: object = None) -> T:
+        """Await something without making the run busy. `mark` stands for the thread on whose behalf that is."""
+        waiting = mark or asyncio.current_task()
+        self.branches.inside[waiting] = awaitable
+        try:
+            return await awaitable
+        finally:
+            self.branches.inside.pop(waiting, None)
 
     def drop(self, request: int) -> None:
         self.tell({"op": "drop", "request": request})
@@ -96,7 +116,7 @@ class Requests:
 
     async def asuspension(self) -> Suspended:
         """The same as `suspension`, for async tasks."""
-        await asyncio.wrap_future(self._closed)
+        await self.inside(asyncio.wrap_future(self._closed))
         if task := asyncio.current_task():
             # asyncio would log each branch that `asyncio.wait` leaves with an exception.
             task.add_done_callback(lambda _: task.cancelled() or task.exception())
@@ -124,6 +144,8 @@ class Requests:
         self._stop_waiting()
         with self._lock:
             self._is_over = True
+            if busy := self.branches.busy_here():
+                busy.stop()
             for reply in self._unanswered:
                 self._link.forget(reply)
 
@@ -177,9 +199,12 @@ class Requests:
             rest.open_window()
         rest.call_at_rest(self._idle)
         self._count(reply)
+        self._idle_for_other_loops()
+
+    def _idle_for_other_loops(self) -> None:
         # A loop of the task's own may close before it comes to rest, which would leave its other threads waiting.
         if self.branches.home is None and any(
-            each.get_loop() is not rest.loop for each in list(self._waiters.values())
+            each.get_loop() is not running_loop() for each in list(self._waiters.values())
         ):
             self._idle()
 
@@ -207,13 +232,19 @@ class Requests:
             self._idle()
 
     def _idle(self) -> None:
-        if not self._is_parallel:
+        if not self._is_parallel or self._is_over:
             return
+        if busy := self.branches.busy_here():
+            busy.look(self._tell_idle)
+        self._tell_idle()
+
+    def _tell_idle(self) -> None:
         with self._lock:
             home = self.branches.home
             if home is not None and (self._has_returned or home.is_awaited):
                 return
-            self.tell({"op": "idle", "seen": self._seen})
+            idle: Message = {"op": "idle", "seen": self._seen}
+            self.tell(idle | {"busy": True} if self.branches.is_busy else idle)
             if self.suspended and not self._waiters and not self._steps:
                 self._close()
 

@@ -12,6 +12,7 @@ from .. import _forks, _values
 from .._codec import DecodeError, EncodeError, codec_for, result_codec
 from .._errors import DisableKey, PermanentError, Retry, Snooze, deciding_error
 from .._link import Message
+from .._trace import message_of
 from . import failures
 from .requests import Requests
 
@@ -86,7 +87,9 @@ class Step:
         token = _running.set(self)
         try:
             result = self._function()
-            return self._save_message(reply, await result if inspect.isawaitable(result) else result)
+            if inspect.isawaitable(result):
+                result = await self._requests.inside(result)
+            return self._save_message(reply, result)
         except Exception as error:
             return self._fail_message(reply, error)
         except BaseException:
@@ -106,9 +109,16 @@ class Step:
 
     def _fail_message(self, reply: Message, error: Exception) -> Message:
         self._error = error
-        message = {"op": "fail_step", "step": reply["step"], "value": failures.describe(error)}
+        message = {"op": "fail_step", "step": reply["step"]}
         deciding = deciding_error(error)
-        if isinstance(deciding, PermanentError | Snooze | DisableKey):
+        if isinstance(deciding, Snooze | DisableKey):
+            self._requests.put_off_by = self._requests.put_off_by or error
+            message["value"] = {"class": type(deciding).__name__, "message": message_of(deciding)}
+            if isinstance(deciding, DisableKey):
+                return message | {"disable_key": True}
+            return message | {"delay": _values.delay("delay", deciding.delay), "throttle": deciding.throttle}
+        message["value"] = failures.describe(error)
+        if isinstance(deciding, PermanentError):
             message["permanent"] = True
         elif isinstance(deciding, Retry):
             message["retry_in"] = _values.delay("delay", deciding.delay)

@@ -193,16 +193,16 @@ class Workflow:
             self._requests.tell(message)
         self._clean_ups.append(function)
 
-    def _clean_up(self) -> None:
+    def _clean_up(self, request: Message) -> None:
         self._requests.reopen_for_clean_up()
-        self._value({"op": "clean_up"})
+        self._value(request)
         while self._clean_ups:
             if inspect.iscoroutine(result := self._clean_ups.pop()()):
                 asyncio.run(result)
 
-    async def _aclean_up(self) -> None:
+    async def _aclean_up(self, request: Message) -> None:
         self._requests.reopen_for_clean_up()
-        await self._avalue({"op": "clean_up"})
+        await self._avalue(request)
         while self._clean_ups:
             if inspect.isawaitable(result := self._clean_ups.pop()()):
                 await result
