@@ -50,7 +50,7 @@ export class App<Jobs extends JobTypes<Jobs> = AnyJobs> {
     const declaration = toDeclaration(options);
     if (this.#running) throw new Error(`The handler for "${type}" was added after run()`);
     if (this.#handlers.has(type)) throw new Error(`There is already a handler for "${type}"`);
-    const call = checkFunction(handler, "The handler") as Dispatch;
+    const call = openingWorkflow(checkFunction(handler, "The handler") as Dispatch);
     const { parse } = options;
     this.#handlers.set(type, parse === undefined ? call : parsing(checkFunction(parse, "parse"), call));
     this.#declarations.set(type, declaration);
@@ -121,6 +121,15 @@ export class App<Jobs extends JobTypes<Jobs> = AnyJobs> {
     }
     const handler = job.type === null ? handlers.values().next().value : handlers.get(job.type);
     if (!handler) throw new Error(`There is no handler for "${job.type}"`);
+    return handler(payload, job);
+  };
+}
+
+/** A run sees only the branches that are made after its first use of `job.workflow`, which may be inside one of them. */
+function openingWorkflow(handler: Dispatch): Dispatch {
+  if (!/\.workflow\b/.test(Function.prototype.toString.call(handler))) return handler;
+  return (payload, job) => {
+    void job.workflow;
     return handler(payload, job);
   };
 }

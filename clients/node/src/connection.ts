@@ -1,4 +1,3 @@
-import { AsyncLocalStorage } from "node:async_hooks";
 import type { Socket } from "node:net";
 import { type Context, captureContext } from "./context.js";
 import { endTurn, openTurn } from "./durable/activity.js";
@@ -6,18 +5,11 @@ import { PermanentError } from "./errors.js";
 import { parse } from "./json.js";
 import { splitLines } from "./lines.js";
 import { type Channel, fit, type RunMessage, retiring, threw, type WorkerMessage } from "./messages.js";
+import { origins } from "./origin.js";
 import { Requests } from "./requests.js";
 import { type Dispatch, Run } from "./run.js";
 
 const FLUSH_AT = 64 * 1024;
-
-/** The run that has set some code going. Timers and sockets can keep it for long, so it does not hold the payload. */
-export interface Origin {
-  readonly id: string;
-  readonly type: string | null;
-  readonly queue: string;
-  hasEnded: boolean;
-}
 
 /** The program's end of the worker's socket. */
 export class Connection implements Channel {
@@ -26,7 +18,6 @@ export class Connection implements Channel {
   readonly #socket: Socket;
   readonly #dispatch: Dispatch;
   readonly #newContext = captureContext();
-  readonly #origins = new AsyncLocalStorage<Origin>();
   readonly #runs = new Map<number, { run: Run; enter: Context }>();
   #unsent = "";
   #isFlushDue = false;
@@ -41,11 +32,6 @@ export class Connection implements Channel {
 
   get idle(): boolean {
     return this.#runs.size === 0;
-  }
-
-  /** The run that the calling code comes from, if any. */
-  get origin(): Origin | undefined {
-    return this.#origins.getStore();
   }
 
   /** Writes at once, since the handler may go on to block the event loop, or to crash. */
@@ -113,10 +99,10 @@ export class Connection implements Channel {
   #start(message: RunMessage): void {
     // A query that the handler starts cannot be answered before the immediate, so that is soon enough to end its turn.
     this.#flushSoon();
-    const run = new Run(message, this, openTurn());
     const origin = { id: message.id, type: message.type, queue: message.queue, hasEnded: false };
+    const run = new Run(message, this, origin, openTurn());
     const context = this.#newContext();
-    const enter: Context = (work) => context(() => this.#origins.run(origin, work));
+    const enter: Context = (work) => context(() => origins.run(origin, work));
     const end = (line: string) => {
       origin.hasEnded = true;
       this.#runs.delete(message.run);

@@ -42,6 +42,8 @@ export interface Channel {
   /** The line goes out with the next one that is sent, or at a flush. */
   sendLater(line: string): void;
   flush(): void;
+  /** It also works once the run has ended. */
+  logError(message: string): void;
 }
 
 // It leaves room for the members that are added to a request.

@@ -1,11 +1,12 @@
 import { Activity } from "./durable/activity.js";
-import { Operations } from "./durable/operations.js";
+import { toWorkflow } from "./durable/operations.js";
 import { Session } from "./durable/session.js";
 import { checkOutsideStep } from "./durable/step-scope.js";
 import { CancelledError, type CancelReason, PermanentError } from "./errors.js";
 import { type FollowUp, type JobOptions, toFollowUp } from "./fields.js";
 import type { Job, LogLevel } from "./job.js";
 import { type Channel, fit, type RunMessage, returned, threw } from "./messages.js";
+import type { Origin } from "./origin.js";
 import type { Reply } from "./requests.js";
 import { checkSize, serialize } from "./serialize.js";
 import type { Workflow } from "./workflow.js";
@@ -32,6 +33,7 @@ export class Run implements Job {
 
   readonly #message: RunMessage;
   readonly #channel: Channel;
+  readonly #origin: Origin;
   readonly #received = Date.now();
   readonly #firstTurn: number;
   // Made on first use, since a controller costs more than all the rest of a short job.
@@ -39,13 +41,14 @@ export class Run implements Job {
   #followUps: FollowUp[] | undefined;
   #activity: Activity | undefined;
   #session: Session | undefined;
-  #workflow: Operations | undefined;
+  #workflow: Workflow | undefined;
   /** It is set while the handler runs. */
   #end: ((line: string) => void) | undefined;
 
-  constructor(message: RunMessage, channel: Channel, firstTurn: number) {
+  constructor(message: RunMessage, channel: Channel, origin: Origin, firstTurn: number) {
     this.#message = message;
     this.#channel = channel;
+    this.#origin = origin;
     this.#firstTurn = firstTurn;
     this.id = message.id;
     this.type = message.type;
@@ -72,8 +75,8 @@ export class Run implements Job {
   }
 
   get workflow(): Workflow {
-    this.#workflow ??= new Operations(this.#openSession(), this.queue, () => this.#followUps !== undefined);
-    return this.#workflow as Workflow;
+    this.#workflow ??= toWorkflow(this.#openSession(), this.queue, () => this.#followUps !== undefined);
+    return this.#workflow;
   }
 
   async saveCheckpoint(value: unknown): Promise<void> {
@@ -146,7 +149,7 @@ export class Run implements Job {
   }
 
   #openSession(): Session {
-    this.#session ??= new Session(this.#message, this.#channel, this.#watchActivity(), this.#end);
+    this.#session ??= new Session(this.#message, this.#channel, this.#origin, this.#watchActivity(), this.#end);
     return this.#session;
   }
 }

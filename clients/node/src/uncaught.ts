@@ -1,12 +1,13 @@
 // Node ends a process on an error that nothing catches, and the worker would blame whichever job was running in it.
 
-import type { Connection, Origin } from "./connection.js";
+import type { Connection } from "./connection.js";
+import { nameOf, type Origin, origins } from "./origin.js";
 import { describe } from "./trace.js";
 
 /** Unhandled rejections come here too, unless the application listens for them itself or has turned them off. */
 export function watchUncaught(connection: Connection): void {
   process.on("uncaughtException", (thrown, source) => {
-    const { origin } = connection;
+    const origin = origins.getStore();
     const isRejection = source === "unhandledRejection";
     const { message, trace = message } = describe(thrown);
     const report = `${isRejection ? "Unhandled rejection" : "Uncaught exception"} ${whence(origin)}:\n${trace}`;
@@ -27,6 +28,5 @@ export function watchUncaught(connection: Connection): void {
 
 function whence(origin: Origin | undefined): string {
   if (!origin) return "outside any job";
-  const { id, type, queue, hasEnded } = origin;
-  return `from job ${id} (${type === null ? "" : `type ${type}, `}queue ${queue})${hasEnded ? ", which has ended" : ""}`;
+  return `from ${nameOf(origin)}${origin.hasEnded ? ", which has ended" : ""}`;
 }

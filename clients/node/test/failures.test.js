@@ -26,7 +26,7 @@ test("built-in errors and Ackline's come back equal, and leave instanceof alone"
     Object.assign(new Error("missing"), { code: "ENOENT", errno: -2, is: "date" }),
     new PermanentError("no"),
     new RetryError("later", { retryIn: 5 }),
-    new Snooze(5, { throttle: true }),
+    new Error("outer", { cause: new Snooze(5, { throttle: true }) }),
     new EnqueueManyError(new Map([[0, "a"]]), [1], [], { cause: "lost" }),
   ]) {
     const copy = await replayed(error);

@@ -7,12 +7,13 @@ const { TestKit } = require("ackline/testing");
 const { app } = require("./programs/workflows.js");
 const { Scene, until } = require("./support.js");
 
+const PROGRAM = require.resolve("./programs/workflows.js");
 const UPLOADS = ["uploaded invoice of ada", "uploaded invoice of bob"];
 
 async function withWorker(scene) {
   const { url, client } = await scene.redis();
   // Every replay is then in a process that has not seen the first run.
-  scene.worker(url, require.resolve("./programs/workflows.js"), "--pool-max-jobs", "1", "--concurrency", "2");
+  scene.worker(url, PROGRAM, "--pool-max-jobs", "1", "--concurrency", "2");
   async function job(command, id) {
     const cli = scene.spawn(process.env.ACKLINE_BINARY, ["job", command, "q", id, "--redis", url]);
     await cli.ended;
@@ -61,7 +62,7 @@ const CASES = {
   },
 
   async "branches that await queries and then share a name make the job dead"({ run }) {
-    for (const join of ["all", "allSettled", "in turn"]) {
+    for (const join of ["all", "allSettled", "race", "in turn"]) {
       const { state, error } = await run("queries in branches", { join, names: "shared" });
       assert.equal(state, "dead");
       assert.match(error, /"render" is used by parallel branches/);
@@ -100,8 +101,45 @@ const CASES = {
   },
 
   async "a snooze inside a step snoozes the job, and is not replayed"({ run }) {
-    const { state, attempts, notes } = await run("snooze in a step");
-    assert.deepEqual([state, attempts, notes], ["succeeded", 1, ["busy", "busy"]]);
+    for (const options of [{}, { maxAttempts: 3 }]) {
+      const { state, attempts, notes } = await run("snooze in a step", { options });
+      assert.deepEqual([state, attempts, notes], ["succeeded", 1, ["busy", "busy", "audit"]]);
+    }
+  },
+
+  async "a step that disables the key ends the run, and without a key the job is dead"({ run }) {
+    const { state, error, notes } = await run("disabled in a step");
+    assert.deepEqual([state, notes], ["dead", []]);
+    assert.match(error, /gone/);
+  },
+
+  async "the loser of a race does not suspend code that awaits a query"({ run }) {
+    const { state, notes } = await run("query after a race");
+    assert.deepEqual([state, notes], ["succeeded", ["remind"]]);
+  },
+
+  async "a wait does not suspend a branch that awaits a query"({ start }) {
+    for (const type of ["query beside a wait", "late first use"]) {
+      const flow = await start(type);
+      await flow.suspended();
+      assert.deepEqual(flow.notes(), ["ask"]);
+      await flow.signal("approved");
+      const { state, notes } = await flow.end();
+      assert.deepEqual([state, notes], ["succeeded", ["ask"]]);
+    }
+  },
+
+  async "a replay waits for a branch whose query takes seconds"({ run }) {
+    const { error, notes } = await run("slow query in a replay");
+    assert.deepEqual([error, notes.filter((note) => note !== "run").sort()], [null, ["quick", "slow"]]);
+  },
+
+  async "a passing error in the run after a cancel is retried, and the clean-up follows"({ start }) {
+    const flow = await start("blip after a cancel");
+    await flow.suspended();
+    await flow.cancel();
+    const { state, notes } = await flow.end();
+    assert.deepEqual([state, notes], ["cancelled", ["run", "charge", "run", "run", "refund"]]);
   },
 
   async "the winner of a race stays the winner"({ start }) {
@@ -183,6 +221,16 @@ for (const [where, setUp] of Object.entries({ "under a real worker": withWorker,
     for (const [name, check] of Object.entries(CASES)) await t.test(name, () => check(driver));
   });
 }
+
+test("the worker logs a branch that its suspended run has left behind", { timeout: 60_000 }, async (t) => {
+  const scene = new Scene(t);
+  const { url, client } = await scene.redis();
+  const worker = scene.worker(url, PROGRAM);
+  const flow = await workflows(scene, { redis: client }).start("unseen branch");
+  await until(() => worker.output.includes("after its run was suspended"));
+  assert.match(worker.output, new RegExp(`error.*job ${flow.id} .*the step .{1,2}lost`, "i"));
+  assert.deepEqual(flow.notes(), []);
+});
 
 test("a crash in the kit repeats only a step that was not stored", async (t) => {
   const scene = new Scene(t);

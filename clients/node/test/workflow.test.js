@@ -2,7 +2,7 @@ const assert = require("node:assert/strict");
 const { existsSync, readFileSync, writeFileSync } = require("node:fs");
 const { test } = require("node:test");
 const { setImmediate: nextTurn } = require("node:timers/promises");
-const { App, ChildFailedError, PermanentError, Queue } = require("ackline");
+const { App, ChildFailedError, DisableKeyError, PermanentError, Queue, Snooze } = require("ackline");
 const { TestKit } = require("ackline/testing");
 const { Scene, until, withVariables } = require("./support.js");
 
@@ -164,6 +164,42 @@ test("a follow-up beside a step is added once", async () => {
   });
   await queue.enqueue("flow", null);
   assert.deepEqual(await drain(), ["flow suspended", "double succeeded", "flow succeeded", "bad dead"]);
+});
+
+test("a step's snooze or disabled key shows in the run's result", async () => {
+  const throwing = (thrown) =>
+    setUp((_, { workflow }) => workflow.step("a", () => Promise.reject(thrown))).kit.run("flow", null, { key: "k" });
+  const { state, delay, throttle, error } = await throwing(new Snooze(1500, { reason: "later", throttle: true }));
+  assert.deepEqual([state, delay, throttle, error], ["snoozed", 1500, true, "later"]);
+  const plain = await throwing(new Snooze(1));
+  assert.deepEqual([plain.state, plain.delay, plain.throttle], ["snoozed", 1, false]);
+  const held = await throwing(new DisableKeyError("gone"));
+  assert.deepEqual([held.state, held.error], ["held", "gone"]);
+});
+
+test("code that a suspended run has left behind is logged when it goes on", async (t) => {
+  const printed = t.mock.method(console, "error", () => {});
+  for (const [goOn, expected] of [
+    [(workflow) => workflow.sleep("late", 1), /has come to the sleep "late" after/],
+    [() => 1, /has returned after/],
+    [() => assert.fail(), /has thrown an error after/],
+  ]) {
+    let answer;
+    const { id, state, logs } = await run(async (workflow) => {
+      void (async () => await workflow.waitForSignal("go"))();
+      await new Promise((resolve) => {
+        answer = resolve;
+      });
+      return goOn(workflow);
+    });
+    assert.deepEqual([state, logs], ["suspended", []]);
+    answer();
+    await nextTurn();
+    const [{ level, message }, ...others] = logs;
+    assert.deepEqual([level, others, printed.mock.calls.at(-1).arguments], ["error", [], [message]]);
+    assert.match(message, expected);
+    assert.ok(message.includes(`job ${id} `));
+  }
 });
 
 test("workflow misuse is refused", async () => {

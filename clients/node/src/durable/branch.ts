@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 
 /** The methods of `Run` and `CleanUp` that await the main line. Minifiers leave the names of methods alone. */
 const ROOTS = ["callAcklineHandler", "callAcklineCleanUp"];
+const RACE_BRANCH = "acklineRaceBranch ";
 
 interface CallSite {
   getFunctionName(): string | null;
@@ -11,13 +12,20 @@ interface CallSite {
   getPromiseIndex(): number | null;
 }
 
+/** Gives the async function that awaits a member of `Promise.race` a name that shows its index. */
+export function markRaceBranch(member: () => unknown, index: number): void {
+  Object.defineProperty(member, "name", { value: RACE_BRANCH + index });
+}
+
 /** The indexes that lead to the calling code, such as `2.0`, or `undefined` on the main line. */
 export function currentBranch(): string | undefined {
   const path: number[] = [];
   for (const site of callSites()) {
     const index = site.getPromiseIndex();
+    const name = site.getFunctionName() ?? "";
     if (index !== null) path.unshift(index);
-    else if (ROOTS.includes(site.getFunctionName() ?? "")) return path.length > 0 ? path.join(".") : undefined;
+    else if (name.startsWith(RACE_BRANCH)) path.unshift(Number(name.slice(RACE_BRANCH.length)));
+    else if (ROOTS.includes(name)) return path.length > 0 ? path.join(".") : undefined;
   }
   // Nothing awaits this code yet, or several things do. So no other request is known to share its branch.
   return randomUUID();

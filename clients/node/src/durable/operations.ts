@@ -3,13 +3,30 @@ import { ChildFailedError, PermanentError } from "../errors.js";
 import { checkEach, type FollowUp, toFollowUp } from "../fields.js";
 import { fitsInLine } from "../messages.js";
 import { fromStored, hasOutput, type StoredOutcome } from "../outcome.js";
-import type { Candidates, ChildJob, StepOptions } from "../workflow.js";
+import type { Candidates, ChildJob, StepOptions, Workflow } from "../workflow.js";
 import { never, type Session } from "./session.js";
 import { performStep } from "./step.js";
 import { checkOutsideStep } from "./step-scope.js";
 
-/** The `Workflow` of one run. It checks each operation, and turns it into a request. */
-export class Operations {
+/** The `Workflow` of one run. */
+export function toWorkflow(session: Session, queue: string, hasFollowUps: () => boolean): Workflow {
+  const operations = new Operations(session, queue, hasFollowUps);
+  const workflow: Pick<Operations, keyof Workflow> = {
+    step: (...args) => session.watch(operations.step(...args)),
+    sleep: (...args) => session.watch(operations.sleep(...args)),
+    call: (...args) => session.watch(operations.call(...args)),
+    callAll: (...args) => session.watch(operations.callAll(...args)),
+    waitForSignal: (...args) => session.watch(operations.waitForSignal(...args)),
+    first: (...args) => session.watch(operations.first(...args)),
+    patched: (...args) => session.watch(operations.patched(...args)),
+    continueAsNew: (...args) => session.watch(operations.continueAsNew(...args)),
+    onCancel: (work) => operations.onCancel(work),
+  };
+  return workflow as Workflow;
+}
+
+/** Checks each operation, and turns it into a request. */
+class Operations {
   readonly #session: Session;
   readonly #queue: string;
   readonly #hasFollowUps: () => boolean;

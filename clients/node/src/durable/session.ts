@@ -1,8 +1,11 @@
 import { type Channel, type RunMessage, returned, threw } from "../messages.js";
+import { nameOf, type Origin } from "../origin.js";
 import type { Reply } from "../requests.js";
 import type { Activity } from "./activity.js";
 import { currentBranch } from "./branch.js";
+import { Branches } from "./branches.js";
 import { CleanUp } from "./clean-up.js";
+import { wrapCombinators } from "./combinators.js";
 
 /** A request's `op`, and its own members as the inside of a JSON object. */
 export type Request = [op: string, members: string];
@@ -14,6 +17,7 @@ export type Request = [op: string, members: string];
 export class Session {
   readonly #run: number;
   readonly #channel: Channel;
+  readonly #origin: Origin;
   readonly #activity: Activity;
   /** Only the run that follows a cancel has one. */
   readonly #cleanUp: CleanUp | undefined;
@@ -25,31 +29,54 @@ export class Session {
   #end: ((line: string) => void) | undefined;
   /** How the code has ended, while steps are still under way. */
   #ending: { line: string; hasSucceeded: boolean } | undefined;
+  #branches = this.#newBranches();
   #seen = 0;
   #stepsUnderWay = 0;
   #isSuspended = false;
+  #hasEndedSuspended = false;
   #isIdleDue = false;
+  #hasSaidBusy = false;
   #hasAnnouncedCleanUp = false;
 
-  constructor(message: RunMessage, channel: Channel, activity: Activity, end: ((line: string) => void) | undefined) {
+  constructor(
+    message: RunMessage,
+    channel: Channel,
+    origin: Origin,
+    activity: Activity,
+    end: ((line: string) => void) | undefined,
+  ) {
     this.#run = message.run;
     this.#channel = channel;
+    this.#origin = origin;
     this.#activity = activity;
     this.#cleanUp = message.cancelled ? new CleanUp() : undefined;
     this.#end = end;
     activity.onRest = () => this.#rest();
+    if (end) origin.branches = () => (this.#isLeftBehind() ? undefined : this.#branches);
+    wrapCombinators();
   }
 
   get isCleaningUp(): boolean {
     return this.#cleanUp?.isCaller ?? false;
   }
 
+  /** Returns the promise that the workflow gets for an operation, which shows whether anything waits for it. */
+  watch<Value>(operation: Promise<Value>): Promise<Value> {
+    return this.#isLeftBehind() ? operation : this.#branches.operation(operation);
+  }
+
   /** Resolves to the reply. It never settles if that suspends the job. */
   ask(op: string, name: string, members: string): Promise<Reply> {
-    if (this.#isLeftBehind()) return never();
+    if (this.#isLeftBehind()) {
+      this.#reportIfSuspended(name ? `come to the ${op} "${name}"` : `come to ${op}`);
+      return never();
+    }
     // A branch that has been named once has to be named at each later use, or it would pass for another.
     const branch = this.#activity.isLate || this.#namesInBranches.has(name) ? currentBranch() : undefined;
-    if (branch !== undefined) this.#namesInBranches.add(name);
+    if (branch !== undefined) {
+      this.#namesInBranches.add(name);
+      this.#branches.wakeLosers();
+    }
     return this.#request(op, branch === undefined ? `,${members}` : `,${members},"branch":"${branch}"`);
   }
 
@@ -67,6 +94,7 @@ export class Session {
   }
 
   onCancel(work: () => unknown): void {
+    this.#reportIfSuspended("come to onCancel");
     if (this.#isLeftBehind()) return;
     this.#cleanUp?.add(work);
     if (!this.#hasAnnouncedCleanUp) this.#channel.send(`{"op":"on_cancel","run":${this.#run}}`);
@@ -82,6 +110,19 @@ export class Session {
   #isLeftBehind(): boolean {
     if (!this.#end || this.#ending) return true;
     return this.#cleanUp?.hasBegun === true && !this.#cleanUp.isCaller;
+  }
+
+  #reportIfSuspended(what: string): void {
+    if (!this.#hasEndedSuspended) return;
+    this.#channel.logError(
+      `The code of ${nameOf(this.#origin)} has ${what} after its run was suspended or stopped, so that has no effect. ` +
+        "It was waiting for something outside the workflow, such as a query or a timer. Put that in a step",
+    );
+  }
+
+  #newBranches(): Branches {
+    // With no request open, the worker has nothing to decide, and the next request brings an `idle` anyway.
+    return new Branches(() => this.#awaited.size > 0 && this.#activity.awaitRest());
   }
 
   #request(op: string, members: string): Promise<Reply> {
@@ -106,13 +147,19 @@ export class Session {
     if (!this.#end || this.#ending) return;
     if (this.#isSuspended && this.#awaited.size === 0 && this.#stepsUnderWay === 0) {
       this.#codeEnded(`{"op":"suspend","run":${this.#run}}`, false);
-    } else if (this.#isIdleDue) {
-      this.#isIdleDue = false;
-      this.#channel.send(`{"op":"idle","run":${this.#run},"seen":${this.#seen}}`);
+      // A clean-up may have begun instead.
+      this.#hasEndedSuspended = !this.#end;
+      return;
     }
+    const { isBusy } = this.#branches;
+    if (!this.#isIdleDue && (isBusy === this.#hasSaidBusy || this.#awaited.size === 0)) return;
+    this.#isIdleDue = false;
+    this.#hasSaidBusy = isBusy;
+    this.#channel.send(`{"op":"idle","run":${this.#run},"seen":${this.#seen}${isBusy ? ',"busy":true' : ""}}`);
   }
 
   #codeEnded(line: string, hasSucceeded: boolean): void {
+    this.#reportIfSuspended(hasSucceeded ? "returned" : "thrown an error");
     this.#ending = { line, hasSucceeded };
     this.#stopIfEnded();
   }
@@ -125,20 +172,23 @@ export class Session {
     if (this.#stepsUnderWay > 0) return;
 
     if (this.#cleanUp && !this.#cleanUp.hasBegun && !this.#ending.hasSucceeded) {
-      void this.#runCleanUp(this.#cleanUp);
+      void this.#runCleanUp(this.#cleanUp, this.#ending.line);
       return;
     }
     this.#end = undefined;
+    this.#origin.branches = undefined;
     this.#cleanUp?.end();
     for (const request of this.#abandoned) this.#channel.requests.forget(request);
     end(this.#ending.line);
   }
 
-  async #runCleanUp(cleanUp: CleanUp): Promise<void> {
+  async #runCleanUp(cleanUp: CleanUp, handlerLine: string): Promise<void> {
+    const { error } = JSON.parse(handlerLine) as { error?: object };
+    this.#branches = this.#newBranches();
     this.#ending = undefined;
     this.#isSuspended = false;
     cleanUp.begin();
-    await this.#request("clean_up", "");
+    await this.#branches.operation(this.#request("clean_up", error ? `,"error":${JSON.stringify(error)}` : ""));
     await cleanUp.callAcklineCleanUp().then(
       () => this.#codeEnded(returned(this.#run, null, undefined), true),
       (thrown) => this.#codeEnded(threw(this.#run, thrown), false),

@@ -2,6 +2,7 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { PermanentError } from "../errors.js";
+import { outsideBranches } from "../origin.js";
 
 interface Scope {
   owner: object;
@@ -16,7 +17,7 @@ export async function runInStep(owner: object, name: string, work: () => unknown
   const scope = { owner, name };
   open.add(scope);
   try {
-    return await storage.run(scope, work);
+    return await storage.run(scope, outsideBranches, work);
   } finally {
     open.delete(scope);
     // Before Node 24, an enabled storage slows every promise in the process.

@@ -51,8 +51,10 @@ function toMembers(name: string, options: StepOptions): string {
 }
 
 function toRetryMembers(thrown: unknown): string {
-  // A snooze and a disabled key are meant for the whole job, so they have to reach the handler at once.
-  if ([PermanentError, Snooze, DisableKeyError].some((type) => thrown instanceof type)) return ',"permanent":true';
+  // A snooze and a disabled key are meant for the whole job, so the worker ends the run with them.
+  if (thrown instanceof Snooze) return `,"delay":"${thrown.delay}ms","throttle":${thrown.throttle}`;
+  if (thrown instanceof DisableKeyError) return ',"disable_key":true';
+  if (thrown instanceof PermanentError) return ',"permanent":true';
   return thrown instanceof RetryError ? `,"retry_in":"${thrown.retryIn}ms"` : "";
 }
 

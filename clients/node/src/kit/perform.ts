@@ -5,6 +5,7 @@ import type { FollowUp } from "../fields.js";
 import type { LogLevel } from "../job.js";
 import { parse } from "../json.js";
 import type { Channel, RunMessage } from "../messages.js";
+import { origins } from "../origin.js";
 import type { Requests } from "../requests.js";
 import { type Dispatch, Run } from "../run.js";
 
@@ -41,6 +42,9 @@ export interface Sent {
   value: unknown;
   level: LogLevel;
   message: string;
+  delay?: string;
+  throttle?: boolean;
+  disable_key?: boolean;
 }
 
 export interface Surroundings {
@@ -56,9 +60,11 @@ export interface Surroundings {
 export function perform(message: RunMessage, surroundings: Surroundings): void {
   const { dispatch, context, requests, signal, onDurable, onEnd } = surroundings;
   const kept: Omit<Performed, "ending"> = { message, checkpoint: message.checkpoint, progress: [], logs: [] };
+  let endingOfStep: Ending | undefined;
 
   function send(line: string): void {
     const sent = parse(line) as Sent;
+    if (sent.op === "fail_step") endingOfStep ??= toEnding(sent);
     if (sent.op === "progress") kept.progress.push(sent.value);
     else if (sent.op === "log") kept.logs.push({ level: sent.level, message: sent.message });
     else if (sent.op === "checkpoint") {
@@ -66,15 +72,29 @@ export function perform(message: RunMessage, surroundings: Surroundings): void {
       requests.answer({ request: sent.request });
     } else onDurable(line, sent);
   }
-  const channel: Channel = { requests, send, sendLater: send, flush() {} };
-  const run = new Run(message, channel, currentTurn());
+  function logError(text: string): void {
+    kept.logs.push({ level: "error", message: text });
+    // The test may have read the logs already.
+    console.error(text);
+  }
+  const channel: Channel = { requests, send, sendLater: send, flush() {}, logError };
+  const origin = { id: message.id, type: message.type, queue: message.queue, hasEnded: false };
+  const run = new Run(message, channel, origin, currentTurn());
 
   const cancel = () => run.cancel(signal?.reason instanceof CancelledError ? signal.reason.reason : "cancelled");
   if (signal?.aborted) cancel();
   signal?.addEventListener("abort", cancel);
   const end = (line: string) => {
     signal?.removeEventListener("abort", cancel);
-    onEnd(line, { ...kept, ending: parse(line) as Ending });
+    const ending = parse(line) as Ending;
+    onEnd(line, { ...kept, ending: ending.op === "suspend" ? (endingOfStep ?? ending) : ending });
   };
-  void context(() => run.callAcklineHandler(dispatch, end));
+  void context(() => origins.run(origin, () => run.callAcklineHandler(dispatch, end)));
+}
+
+/** How a `fail_step` has the worker end the run, if it does. */
+function toEnding({ delay, throttle, disable_key, value }: Sent): Ending | undefined {
+  const { message } = value as { message: string };
+  if (delay !== undefined) return { op: "snooze", delay, throttle, reason: message || undefined };
+  return disable_key ? { op: "fail", disable_key, error: { message } } : undefined;
 }

@@ -3,7 +3,7 @@ const { AsyncLocalStorage } = require("node:async_hooks");
 const { once } = require("node:events");
 const { appendFileSync, readFileSync } = require("node:fs");
 const { setImmediate: nextTurn, setTimeout: pause } = require("node:timers/promises");
-const { App, PermanentError, RetryError, Snooze } = require("ackline");
+const { App, DisableKeyError, PermanentError, RetryError, Snooze } = require("ackline");
 
 class PaymentError extends Error {}
 
@@ -69,7 +69,9 @@ define("queries in branches", async ({ note, join, names }, { workflow }) => {
     for (const page of [1, 2]) await workflow.step(names === "own" ? `render ${customer}` : "render", () => page);
     return workflow.step("upload", () => customer);
   });
-  const results = join === "in turn" ? [await branches[0], await branches[1]] : await Promise[join](branches);
+  if (join === "race") await Promise.race(branches);
+  const inTurn = join === "in turn" || join === "race";
+  const results = inTurn ? [await branches[0], await branches[1]] : await Promise[join](branches);
   await nap(workflow);
   return results.map((result) => result.value ?? result);
 });
@@ -115,9 +117,53 @@ define("own retries", async ({ note, failures, error }, { workflow }) => {
   return workflow.step("flaky", () => note("flaky") <= failures && Promise.reject(errors[error]), options);
 });
 
-define("snooze in a step", ({ note }, { workflow }) =>
-  workflow.step("busy", () => note("busy") === 1 && Promise.reject(new Snooze(1)), { maxAttempts: 3 }),
+define("snooze in a step", async ({ note, effect, options }, { workflow }) => {
+  try {
+    await workflow.step("busy", () => note("busy") === 1 && Promise.reject(new Snooze(1)), options);
+  } finally {
+    await effect("audit");
+  }
+});
+
+define("disabled in a step", ({ effect }, { workflow }) =>
+  workflow.step("post", () => Promise.reject(new DisableKeyError("gone"))).catch(() => effect("caught")),
 );
+
+define("query after a race", async ({ effect }, { workflow }) => {
+  await Promise.race([workflow.waitForSignal("paid"), nap(workflow)]);
+  await pause(50);
+  await effect("remind");
+  await pause(50);
+});
+
+define("query beside a wait", async ({ effect }, { workflow }) => {
+  await Promise.all([pause(50).then(() => effect("ask")), workflow.waitForSignal("approved")]);
+});
+
+app.handle("late first use", async ({ file }, job) => {
+  await Promise.all([
+    pause(1).then(() => job.workflow.waitForSignal("approved")),
+    pause(80).then(() => job.workflow.step("ask", () => appendFileSync(file, "ask\n"))),
+  ]);
+});
+
+define("slow query in a replay", async ({ note, effect }, { workflow }) => {
+  const query = pause(note("run") === 1 ? 1 : 3500);
+  await Promise.all([query.then(() => effect("slow")), effect("quick")]);
+  await nap(workflow);
+});
+
+define("unseen branch", async ({ effect }, { workflow }) => {
+  void pause(500).then(() => effect("lost"));
+  await workflow.waitForSignal("go");
+});
+
+define("blip after a cancel", async ({ note, effect }, { workflow }) => {
+  if (note("run") === 2) throw new Error("blip");
+  workflow.onCancel(() => effect("refund"));
+  await effect("charge");
+  await workflow.waitForSignal("go");
+});
 
 define("race", async ({ effect }, { workflow }) => {
   const winner = await Promise.race(["approve", "reject"].map((name) => workflow.waitForSignal(name).then(() => name)));
@@ -184,7 +230,8 @@ define("stray branch", async ({ effect }, { workflow }) => {
     cleanUp.dispatchEvent(new Event("begun"));
     await effect("clean up");
   });
-  await Promise.all([workflow.waitForSignal("go"), once(cleanUp, "begun").then(() => effect("ship"))]);
+  void once(cleanUp, "begun").then(() => effect("ship"));
+  await workflow.waitForSignal("go");
 });
 
 module.exports = { app };
