@@ -55,7 +55,9 @@ fn table<'a>(text: &mut String, args: impl Iterator<Item = &'a Arg>) {
 }
 
 fn describe(text: &mut String, path: &str, command: &Command, keys: &BTreeMap<String, Arg>) {
-    for child in command.get_subcommands().filter(|child| child.get_name() != "help") {
+    for child in
+        command.get_subcommands().filter(|child| child.get_name() != "help" && !child.is_hide_set())
+    {
         let path = format!("{path} {}", child.get_name());
         if child.has_subcommands() {
             describe(text, &path, child, keys);

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 pub(crate) use super::Field;
 use super::name::{self, EntryId};
+use super::parent::Parent;
 use super::payload::{Encoding, Payload};
 use super::record::Record;
 use super::replacement::{DEBOUNCE, MAX_WAIT, REPLACE, Replacement};
 use super::trace_context::{read_traceparent, read_tracestate};
 use super::values::{object_of, read_count, read_encoding, read_metadata, read_positive_duration};
-use super::workflow::children::Parent;
-use super::{on_dead, signal, workflow};
+use super::{on_dead, parent, signal};
 use crate::format::text::quoted;
 use crate::format::time::{millis, parse_delay, parse_duration, parse_time};
 
@@ -39,8 +39,8 @@ const RESERVED: [&str; 24] = [
     "traceparent",
     "tracestate",
     on_dead::MARK,
-    workflow::PARENT,
-    workflow::RESUMED,
+    parent::PARENT,
+    parent::RESUMED,
     signal::NAME,
     signal::JOB,
     DEBOUNCE,
@@ -318,12 +318,12 @@ impl Entry {
                 b"false" | b"0" => {}
                 _ => return Err(format!("{} is neither true nor false", quoted(value))),
             },
-            workflow::PARENT => {
+            parent::PARENT => {
                 let parent = Parent::parse(value).ok_or("is not as Ackline writes it")?;
                 self.workflow.get_or_insert_default().parent = Some(parent);
             }
-            workflow::RESUMED => {
-                self.workflow.get_or_insert_default().is_graph = text()? == workflow::GRAPH
+            parent::RESUMED => {
+                self.workflow.get_or_insert_default().is_graph = text()? == parent::GRAPH
             }
             signal::NAME => self.workflow.get_or_insert_default().signal = Some(label()?),
             signal::JOB => self.workflow.get_or_insert_default().signal_for = Some(label()?),

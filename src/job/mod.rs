@@ -12,6 +12,7 @@ pub(crate) mod next;
 pub(crate) mod on_dead;
 pub(crate) mod outcome;
 pub(crate) mod output;
+pub(crate) mod parent;
 pub(crate) mod payload;
 pub(crate) mod policy;
 pub(crate) mod rate;

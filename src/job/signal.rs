@@ -3,12 +3,13 @@
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::payload::Payload;
-use super::workflow::MAX_VALUE;
 
 /// The field with the signal's name.
 pub(crate) const NAME: &str = "ackline.signal";
 /// The field with the id of the job that it is for.
 pub(crate) const JOB: &str = "ackline.job";
+
+pub(crate) const MAX_PAYLOAD: usize = 1 << 20;
 
 /// A signal's payload as JSON. Other text becomes a string, as an output does.
 pub(crate) fn value_of(payload: &Payload) -> Result<Box<RawValue>, String> {
@@ -16,9 +17,9 @@ pub(crate) fn value_of(payload: &Payload) -> Result<Box<RawValue>, String> {
     let text = str::from_utf8(&bytes).map_err(|_| "payload: a signal holds JSON or text")?;
     let value = serde_json::from_str(text).or_else(|_| to_raw_value(text));
     match value.map_err(|error| error.to_string())? {
-        value if value.get().len() <= MAX_VALUE => Ok(value),
+        value if value.get().len() <= MAX_PAYLOAD => Ok(value),
         value => Err(format!(
-            "the signal's payload is {} bytes, and the limit is {MAX_VALUE}",
+            "the signal's payload is {} bytes, and the limit is {MAX_PAYLOAD}",
             value.get().len()
         )),
     }

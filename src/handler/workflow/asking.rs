@@ -4,8 +4,8 @@ use crate::handler::attempt::Attempt;
 use crate::job::Field;
 use crate::job::entry::{is_reserved, reserved_value};
 use crate::job::new::NewJob;
+use crate::job::parent::PARENT;
 use crate::job::signal;
-use crate::job::workflow::PARENT;
 use crate::job::workflow::children::NewChild;
 use crate::job::workflow::journal::given_name;
 

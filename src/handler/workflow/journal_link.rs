@@ -2,8 +2,9 @@
 
 use crate::error::Error;
 use crate::handler::attempt::Attempt;
+use crate::job::parent::Slot;
 use crate::job::verdict::{Failure, FailureKind};
-use crate::job::workflow::children::{Child, Slot};
+use crate::job::workflow::children::Child;
 use crate::job::workflow::sync::{News, Suspension, Watch, Writes};
 use crate::job::workflow::writer::Writer;
 use crate::store::workflows::journal::Owner;

@@ -3,64 +3,13 @@
 use std::fmt;
 
 use crate::job::Field;
-use crate::job::name::{EntryId, Queue};
+use crate::job::name::Queue;
 use crate::job::outcome::Outcome;
+use crate::job::parent::Slot;
 use crate::job::state::State;
 
 /// A child that has yet to be added.
 pub(crate) type NewChild = (Queue, Vec<Field>);
-
-/// A child's place among its parent's children.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Slot {
-    pub group: u32,
-    pub index: usize,
-}
-
-impl Slot {
-    pub fn parse(text: &str) -> Option<Self> {
-        let (group, index) = text.split_once('.')?;
-        Some(Self { group: group.parse().ok()?, index: index.parse().ok()? })
-    }
-}
-
-impl fmt::Display for Slot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.group, self.index)
-    }
-}
-
-/// The value of a child's field `ackline.parent`.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Parent {
-    pub queue: Queue,
-    pub origin: EntryId,
-    pub slot: Slot,
-    /// How many workflows the child is inside.
-    pub depth: u32,
-    /// The workflow acts on its death, and does not wait for a retry. So it does not block its key.
-    pub is_handled: bool,
-}
-
-impl Parent {
-    pub fn parse(value: &[u8]) -> Option<Self> {
-        let mut words = str::from_utf8(value).ok()?.split(' ');
-        Some(Self {
-            queue: Queue::new(words.next()?).ok()?,
-            origin: EntryId::parse(words.next()?.as_bytes())?,
-            slot: Slot::parse(words.next()?)?,
-            depth: words.next()?.parse().ok()?,
-            is_handled: words.next().is_some(),
-        })
-    }
-}
-
-impl fmt::Display for Parent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mark = if self.is_handled { " handled" } else { "" };
-        write!(f, "{} {} {} {}{mark}", self.queue, self.origin, self.slot, self.depth)
-    }
-}
 
 /// How far the children of one group have got.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -6,10 +6,11 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::children::{Child, Slot};
+use super::children::Child;
 use super::journal::Journal;
 use crate::job::entry::RawEntry;
 use crate::job::name::Queue;
+use crate::job::parent::Slot;
 
 const FORMAT: u32 = 1;
 

@@ -26,7 +26,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::children::{Group, Slot, Tally};
+use super::children::{Group, Tally};
+use crate::job::parent::Slot;
 
 /// The record of the definition that a graph started with.
 pub(crate) const DEFINITION: &str = "graph:definition";

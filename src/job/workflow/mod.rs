@@ -13,12 +13,6 @@ pub(crate) mod sync;
 mod waits;
 pub(crate) mod writer;
 
-/// The field that ties a child to its parent.
-pub(crate) const PARENT: &str = "ackline.parent";
-/// The field of a job that has been suspended. Its value says which kind of workflow it is.
-pub(crate) const RESUMED: &str = "ackline.resumed";
-pub(crate) const GRAPH: &str = "graph";
-
 pub(crate) const MAX_DEPTH: u32 = 16;
 pub(crate) const MAX_CHILDREN: usize = 200_000;
 pub(crate) const MAX_OPERATIONS: usize = 50_000;

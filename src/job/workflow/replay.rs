@@ -13,7 +13,7 @@ mod requests;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 pub(crate) use self::ending::Conclusion;
-use super::children::{Child, Slot};
+use super::children::Child;
 use super::fingerprint::Matcher;
 use super::lingering::Lingering;
 use super::path::Path;
@@ -24,6 +24,7 @@ use super::waits::{Asked, Wait, Waits};
 use super::writer::{Writer, over_the_size};
 use crate::job::Field;
 use crate::job::entry::Entry;
+use crate::job::parent::Slot;
 use crate::job::verdict::{Failure, FailureKind};
 
 /// What the caller has to do next.

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::children::{NewChild, Slot};
+use super::children::NewChild;
 use crate::job::Field;
+use crate::job::parent::Slot;
 
 /// One script takes at most so many children or records, and about so many bytes of them.
 const AT_ONCE: usize = 1000;

@@ -1,12 +1,14 @@
 //! Adds to a journal, within its limits.
 
-use super::children::{Group, NewChild, Parent, Slot, Tally};
+use super::children::{Group, NewChild, Tally};
 use super::journal::{Journal, OPERATIONS, shown_name};
 use super::sync::{NewChildren, Writes};
-use super::{MAX_BYTES, MAX_CHILDREN, MAX_DEPTH, MAX_OPERATIONS, PARENT, Result};
+use super::{MAX_BYTES, MAX_CHILDREN, MAX_DEPTH, MAX_OPERATIONS, Result};
 use crate::format::text::thousands;
 use crate::job::entry::Entry;
 use crate::job::name::{EntryId, Queue};
+use crate::job::parent::PARENT;
+use crate::job::parent::{Parent, Slot};
 
 #[derive(Debug)]
 pub(crate) struct Writer {

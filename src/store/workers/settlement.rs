@@ -10,10 +10,10 @@ use crate::job::log::Excerpt;
 use crate::job::name::{EntryId, Queue};
 use crate::job::next::{Due, Next};
 use crate::job::outcome::Draft;
+use crate::job::parent::Parent;
 use crate::job::record::{MAX_EARLIER_ERROR, Record};
 use crate::job::state::State;
 use crate::job::verdict::Upstream;
-use crate::job::workflow::children::Parent;
 use crate::job::workflow::sync::Suspension;
 use crate::store::fence::Fence;
 

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::job::Field;
 use crate::job::name::Queue;
-use crate::job::workflow::GRAPH;
-use crate::job::workflow::children::Slot;
+use crate::job::parent::GRAPH;
+use crate::job::parent::Slot;
 use crate::job::workflow::sync::{NewChildren, Suspension, Writes};
 use crate::store::scripts::call::FIRST_ARG;
 

@@ -10,7 +10,7 @@ use super::job_fields::Text;
 use super::json::{Body, present};
 use super::problem::{Problem, Reply, patiently};
 use crate::job::name::{job_id, label};
-use crate::job::workflow::MAX_VALUE;
+use crate::job::signal::MAX_PAYLOAD;
 use crate::{Enqueued, NewJob};
 
 /// A signal for a workflow.
@@ -43,7 +43,7 @@ pub(super) async fn send_signal(
     let Signal { name, payload, id: own_id } = body.parse()?;
     let payload = payload.as_deref().map_or("", RawValue::get);
     label(name.0.as_bytes()).map_err(|why| Problem::invalid("name", why))?;
-    if payload.len() > MAX_VALUE {
+    if payload.len() > MAX_PAYLOAD {
         return Err(Problem::invalid("payload", "is over the limit of 1 MiB"));
     }
     let mut signal = NewJob::raw(payload).into_signal(&id, &name.0);

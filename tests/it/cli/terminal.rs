@@ -119,6 +119,6 @@ async fn every_command_has_an_example_and_is_completed() {
     let script = "source completions; COMP_WORDS=(ackline job ex); COMP_CWORD=2; _ackline ackline ex job; echo ${COMPREPLY[@]}";
     assert_eq!(
         Process::spawn(rig.program("bash").args(["-c", script])).exit().await.ok().stdout,
-        "explain\n"
+        "explain export\n"
     );
 }

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use ackline::{Context, Failure, Handler, Handlers, NewJob, Schedule, State};
+use fantoccini::actions::{InputSource, KeyAction, KeyActions};
 use fantoccini::key::Key;
 use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -157,7 +158,10 @@ async fn an_operator_mends_a_queue_by_keyboard_and_sees_it_change_without_a_relo
     browser.value("document.querySelector('tbody a').focus()").await;
     rig.xadd_numbered(1234).await;
     browser.sees("1,234").await;
-    browser.client.active_element().await.unwrap().send_keys(&Key::Enter).await.unwrap();
+    // The key goes to whatever has the focus then, since a refresh can replace that element at any moment.
+    let (value, keyboard) = (Key::Enter.into(), KeyActions::new("keyboard".to_owned()));
+    let press = keyboard.then(KeyAction::Down { value }).then(KeyAction::Up { value });
+    browser.client.perform_actions(press).await.unwrap();
     browser.sees("In force: none").await;
 
     browser.press("Pause", "The queue is paused.").await;

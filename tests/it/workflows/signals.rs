@@ -116,7 +116,7 @@ async fn a_signal_is_early_for_the_next_job_once_a_cancel_has_freed_the_id() {
     rig.admin.cancel(QUEUE, "w").await.unwrap();
     let early = rig.xadd(&[("ackline.signal", "go"), ("ackline.job", "w"), ("payload", "7")]).await;
     rig.wait_state(&early, State::Retrying).await;
-    rig.xadd(&[("id", "w"), ("payload", "1")]).await;
+    rig.client.enqueue(QUEUE, NewJob::raw("1").id("w")).await.unwrap();
     assert_eq!(rig.success("w", 1).await, json!(["timed out", 7]));
 }
 

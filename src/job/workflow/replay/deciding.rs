@@ -1,9 +1,10 @@
 //! What to do when the code is idle: give it the next stored answer, or begin what is new.
 
 use super::{Action, Decision, Mode, New, Queued, Replay};
+use crate::job::parent::Slot;
 use crate::job::verdict::{Failure, FailureKind};
 use crate::job::workflow::Result;
-use crate::job::workflow::children::{Group, Slot};
+use crate::job::workflow::children::Group;
 use crate::job::workflow::request::{Answer, Arrival};
 
 /// How long a branch may take to come back to an operation that it has reached before.
@@ -25,7 +26,8 @@ impl Replay {
             return Ok(Some(Action::Wait(None)));
         }
         let is_stuck = first.map_or(self.path.missing().is_some(), |it| !self.path.is_next(it));
-        if is_stuck && self.has_branches && !self.is_out_of_order {
+        let has_ended = matches!(self.new.front(), Some(New::CleanUp(..)));
+        if is_stuck && !has_ended && self.has_branches && !self.is_out_of_order {
             let limit = self.busy_until().unwrap_or(self.active_at + PATIENCE_MS);
             if now < limit {
                 return Ok(Some(Action::Wait(Some(limit))));

@@ -1,9 +1,10 @@
 //! A run that has caught up with its journal: it ends waits, starts steps, or is suspended.
 
 use super::{Action, Decision, Queued, Replay};
+use crate::job::parent::Slot;
 use crate::job::state::State;
 use crate::job::verdict::Failure;
-use crate::job::workflow::children::{Group, Slot};
+use crate::job::workflow::children::Group;
 use crate::job::workflow::request::Answer;
 use crate::job::workflow::waits::{Candidate, Wait};
 
