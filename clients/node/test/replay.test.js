@@ -62,11 +62,17 @@ const CASES = {
   },
 
   async "branches that await queries and then share a name make the job dead"({ run }) {
-    for (const join of ["all", "allSettled", "race", "in turn"]) {
+    for (const join of ["all", "allSettled", "in turn"]) {
       const { state, error } = await run("queries in branches", { join, names: "shared" });
       assert.equal(state, "dead");
       assert.match(error, /"render" is used by parallel branches/);
     }
+  },
+
+  async "so do the branches of a race"({ run }) {
+    const { state, error } = await run("queries in a race");
+    assert.equal(state, "dead");
+    assert.match(error, /"render" is used by parallel branches/);
   },
 
   async "with names of their own, such branches keep their results whichever query is faster"({ run }) {

@@ -69,12 +69,20 @@ define("queries in branches", async ({ note, join, names }, { workflow }) => {
     for (const page of [1, 2]) await workflow.step(names === "own" ? `render ${customer}` : "render", () => page);
     return workflow.step("upload", () => customer);
   });
-  if (join === "race") await Promise.race(branches);
-  const inTurn = join === "in turn" || join === "race";
-  const results = inTurn ? [await branches[0], await branches[1]] : await Promise[join](branches);
+  const results = join === "in turn" ? [await branches[0], await branches[1]] : await Promise[join](branches);
   await nap(workflow);
   return results.map((result) => result.value ?? result);
 });
+
+define("queries in a race", (_, { workflow }) =>
+  Promise.race(
+    [1, 30].map(async (delay) => {
+      await pause(delay);
+      await workflow.step("render", () => pause(100, delay));
+      await nap(workflow);
+    }),
+  ),
+);
 
 define("queries in a loop", async (_, job) => {
   const results = [];
