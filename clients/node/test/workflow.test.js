@@ -203,9 +203,7 @@ test("code that a suspended run has left behind is logged when it goes on", asyn
 });
 
 test("workflow misuse is refused", async () => {
-  const forever = async (workflow) => {
-    for (;;) await workflow.sleep("again", MONTH);
-  };
+  const forever = (workflow) => workflow.continueAsNew(null);
   for (const [handler, expected, message] of [
     [(workflow) => workflow.step("a", () => ({ at: new Date() })), "dead", /step "a" cannot be stored: result\.at /],
     [(workflow) => workflow.step("a", () => "x".repeat(2 ** 20)), "dead", /larger than 1024 KiB/],

@@ -5,8 +5,11 @@ pub(super) mod asking;
 pub(super) mod driver;
 mod first;
 pub(super) mod journal_link;
+mod mailbox;
 pub(super) mod running;
 pub(super) mod signal;
+mod step;
 
-pub use api::{Retries, Workflow};
+pub use api::Workflow;
 pub use first::{First, Winner};
+pub use step::Retries;

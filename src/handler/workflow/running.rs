@@ -8,8 +8,9 @@ use std::task::{self, Poll, Wake, Waker};
 use futures_util::future::BoxFuture;
 use futures_util::task::AtomicWaker;
 
-use super::api::{Workflow, task_name};
+use super::api::Workflow;
 use super::driver::{Driver, sleep_until};
+use super::mailbox::task_name;
 use crate::handler::Context;
 use crate::handler::attempt::Attempt;
 use crate::job::verdict::Failure;

@@ -8,7 +8,6 @@ use Ackline\Internal\Channel;
 use Ackline\Job;
 use Ackline\NewJob;
 use Ackline\RetryIn;
-use Ackline\Snooze;
 use Ackline\StepFailed;
 use Ackline\Testing\FakeClient;
 use Ackline\Tests\Order;
@@ -40,7 +39,6 @@ final class StoredErrorTest extends TestCase
             'a severity' => [fn () => throw new ErrorException('a', 1, E_NOTICE, 'elsewhere.php', 7)],
             'bytes' => [fn () => throw new RuntimeException("caf\xe9\0")],
             'a RetryIn' => [fn () => throw new RetryIn(30, 'busy')],
-            'a Snooze' => [fn () => throw new Snooze(30, 'busy', throttle: true)],
             'a result that is refused' => [fn () => NAN],
         ];
     }
