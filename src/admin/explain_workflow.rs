@@ -31,10 +31,11 @@ fn wait(step: &StepInfo) -> Option<(Reason, String)> {
         (StepKind::Signal, ..) if step.state == StepState::Waiting => {
             (Reason::Signal, format!("It waits for the signal {name:?}{until}."))
         }
-        (StepKind::First, ..) if step.state == StepState::Waiting => (
-            Reason::Signal,
-            format!("It waits in {name:?} for the first of several things{until}."),
-        ),
+        (StepKind::First, ..) if step.state == StepState::Waiting => {
+            let choices =
+                Vec::from_iter(step.choices.iter().map(|it| format!("{it:?}"))).join(" or ");
+            (Reason::Signal, format!("It waits in {name:?} for {choices}{until}."))
+        }
         (StepKind::Step, ..) if step.state == StepState::Retrying => {
             (Reason::Sleep, format!("Step {name:?} has failed, and waits for its retry{until}."))
         }

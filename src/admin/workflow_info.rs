@@ -40,7 +40,9 @@ pub struct StepInfo {
     pub attempts: Option<u64>,
     /// Why its code has failed.
     pub error: Option<String>,
-    /// For a wait for the first of several things, the name of the one that came.
+    /// For a wait for the first of several things, their names.
+    pub choices: Vec<String>,
+    /// The one of those that came.
     pub winner: Option<String>,
     /// How many jobs it has.
     pub size: usize,

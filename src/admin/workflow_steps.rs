@@ -26,6 +26,7 @@ fn step(name: &str, kind: StepKind, state: StepState) -> StepInfo {
         duration_ms: None,
         attempts: None,
         error: None,
+        choices: Vec::new(),
         winner: None,
         size: 0,
         ended: 0,
@@ -126,6 +127,7 @@ fn wait(
     let group = winner.and_then(|choice| choice.group).map(|number| journal.group(number, 1));
     let info = StepInfo {
         due_at: due.filter(|_| state == StepState::Waiting).map(rfc3339),
+        choices: choices.iter().filter(|_| kind == "first").map(|it| it.name.clone()).collect(),
         winner: winner.filter(|_| kind == "first").map(|choice| choice.name.clone()),
         size: usize::from(group.is_some()),
         ended: usize::from(group.is_some()),

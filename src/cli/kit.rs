@@ -111,7 +111,10 @@ impl Session {
 
     async fn obey(&mut self, order: Order) -> Result<()> {
         match order {
-            Order::Signal { .. } => return Ok(self.note_signal(order)),
+            Order::Signal { .. } => {
+                self.note_signal(order);
+                return Ok(());
+            }
             Order::Replay { path } => return self.replay(path).await,
             Order::Begin { queue, id, attempt, job } => {
                 self.begin(&queue, id, attempt, job).await?

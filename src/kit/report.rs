@@ -31,5 +31,6 @@ pub(crate) struct Report {
     /// The names of signals.
     pub waiting_for: Vec<String>,
     #[serde(skip)]
+    #[cfg_attr(not(feature = "testing"), expect(dead_code))]
     pub follow_ups: Vec<(Queue, Vec<Field>)>,
 }

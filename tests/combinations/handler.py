@@ -78,8 +78,12 @@ class Run(threading.Thread):
         while reply.get("status") == "run":
             job = self.job["idempotency_key"]
             record("step", job=job, name=name, token=self.payload["token"])
-            error = {"message": "declined"} if fails and uses(job, name) <= fails else None
-            reply = self.ask("fail_step" if error else "save_step", step=reply["step"], value=error)
+            error = (
+                {"message": "declined"} if fails and uses(job, name) <= fails else None
+            )
+            reply = self.ask(
+                "fail_step" if error else "save_step", step=reply["step"], value=error
+            )
             if reply.get("status") == "ready":
                 self.notes.setdefault("stored", []).append(name)
         return reply.get("status")
@@ -100,7 +104,10 @@ class Run(threading.Thread):
             then = {"ready": "track", "failed": "refund"}.get(status)
             if not then or self.step(then) != "ready":
                 return False
-        if "retry" in payload and self.step("mail", 1, max_attempts=9, backoff="20ms") != "ready":
+        if (
+            "retry" in payload
+            and self.step("mail", 1, max_attempts=9, backoff="20ms") != "ready"
+        ):
             return False
         return self.call_child() if "child" in payload else self.await_signal()
 
@@ -110,7 +117,9 @@ class Run(threading.Thread):
 
     def await_signal(self):
         if "first" in self.payload:
-            reply = self.ask("first", name="go", of=[{"name": "go"}, {"name": "late", "delay": "1h"}])
+            reply = self.ask(
+                "first", name="go", of=[{"name": "go"}, {"name": "late", "delay": "1h"}]
+            )
         else:
             reply = self.ask("wait_for_signal", name="go")
         if reply.get("status") == "ready":

@@ -1,11 +1,13 @@
 //! Matches the children that a replay asks for to those that were added, so that each outcome goes to its own job.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hasher;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use jiff::civil::{DateTime, Time};
 use serde_json::Value;
+use twox_hash::XxHash64;
 
 use super::children::NewChild;
 use crate::job::entry::{is_reserved, reserved_value};
@@ -33,12 +35,12 @@ const CLOCKS: [Clock; 2] = [
 ];
 
 fn hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Hash {
-    let mut hasher = sha1_smol::Sha1::new();
+    let mut hasher = XxHash64::default();
     for part in parts {
-        hasher.update(&(part.len() as u32).to_le_bytes());
-        hasher.update(part);
+        hasher.write(&(part.len() as u32).to_le_bytes());
+        hasher.write(part);
     }
-    hasher.digest().bytes().as_chunks().0[0]
+    hasher.finish().to_le_bytes()
 }
 
 impl Clock {
@@ -46,6 +48,9 @@ impl Clock {
         let is_near = |seconds: f64| (seconds - now as f64 / 1e3).abs() < self.seconds_from_now;
         let is_count = |number: f64| [1.0, 1e3, 1e6, 1e9].iter().any(|unit| is_near(number / unit));
         let Value::String(text) = value else { return value.as_f64().is_some_and(is_count) };
+        if !text.starts_with(|first: char| first.is_ascii_digit()) {
+            return false;
+        }
         match text.strip_suffix('Z').unwrap_or(text).parse::<DateTime>() {
             Ok(time) if text.contains('-') => {
                 let seconds = time.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0));
@@ -56,12 +61,19 @@ impl Clock {
         }
     }
 
-    fn blank(self, value: &mut Value, now: u64) {
+    /// Objects have their members in order.
+    fn hash(self, value: &Value, now: u64) -> Hash {
+        let fold = |all: Hash, (name, value): (&str, &Value)| {
+            hash([&all, name.as_bytes(), &self.hash(value, now)])
+        };
         match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| self.blank(item, now)),
-            Value::Object(members) => members.values_mut().for_each(|it| self.blank(it, now)),
-            _ if self.could_give(value, now) => *value = "\0".into(),
-            _ => {}
+            Value::Array(items) => items.iter().map(|item| ("", item)).fold(*b"an array", fold),
+            Value::Object(members) => {
+                members.iter().map(|it| (&**it.0, it.1)).fold(*b"a record", fold)
+            }
+            _ if self.could_give(value, now) => *b"the time",
+            Value::String(text) => hash([b"text", text.as_bytes()]),
+            other => hash([other.to_string().as_bytes()]),
         }
     }
 }
@@ -73,30 +85,41 @@ fn read(bytes: &[u8], is_msgpack: bool) -> Value {
         serde_json::from_slice(bytes).ok()
     };
     let text = || str::from_utf8(bytes).map_or_else(|_| hash([bytes]).to_vec().into(), Value::from);
-    value.unwrap_or_else(text)
+    let mut value = value.unwrap_or_else(text);
+    value.sort_all_objects();
+    value
+}
+
+/// The hash of what is always compared exactly, and the payload and the values of the metadata.
+fn parts((queue, fields): &NewChild) -> (Hash, Vec<&[u8]>) {
+    let field = |name| reserved_value(fields, name).unwrap_or_default();
+    let mut metadata =
+        Vec::from_iter(fields.iter().filter(|it| !is_reserved(&String::from_utf8_lossy(&it.0))));
+    metadata.sort_unstable();
+    let head = [queue.as_str().as_bytes(), field("type"), field("key")];
+    let head = hash(head.into_iter().chain(metadata.iter().map(|(name, _)| &name[..])));
+    (
+        head,
+        [field("payload")]
+            .into_iter()
+            .chain(metadata.iter().map(|(_, value)| &value[..]))
+            .collect(),
+    )
 }
 
 impl Fingerprint {
-    pub fn of((queue, fields): &NewChild, now: u64) -> Self {
-        let field = |name| reserved_value(fields, name).unwrap_or_default();
-        let mut metadata = Vec::from_iter(
-            fields.iter().filter(|it| !is_reserved(&String::from_utf8_lossy(&it.0))),
-        );
-        metadata.sort_unstable();
-        let mut head = vec![queue.as_str().as_bytes(), field("type"), field("key")];
-        head.extend(metadata.iter().map(|(name, _)| &name[..]));
-        let mut body = vec![field("payload")];
-        body.extend(metadata.iter().map(|(_, value)| &value[..]));
-        let is_msgpack = |at| at == 0 && field("encoding") == b"msgpack";
-        let mut values =
+    pub fn of(job: &NewChild, now: u64) -> Self {
+        let (head, body) = parts(job);
+        let is_msgpack = |at| at == 0 && reserved_value(&job.1, "encoding") == Some(b"msgpack");
+        let values =
             Value::from_iter(body.iter().enumerate().map(|(at, it)| read(it, is_msgpack(at))));
-        values.sort_all_objects();
-        let [near, far] = CLOCKS.map(|clock| {
-            let mut values = values.clone();
-            clock.blank(&mut values, now);
-            hash(head.iter().copied().chain([values.to_string().as_bytes()]))
-        });
-        Self([hash(head.into_iter().chain(body)), near, far])
+        let [near, far] = CLOCKS.map(|clock| hash([&head[..], &clock.hash(&values, now)]));
+        Self([hash([&head[..]].into_iter().chain(body)), near, far])
+    }
+
+    fn is_exactly(&self, job: &NewChild) -> bool {
+        let (head, body) = parts(job);
+        self.0[0] == hash([&head[..]].into_iter().chain(body))
     }
 
     pub fn write_all(all: &[Self]) -> String {
@@ -118,8 +141,23 @@ pub(super) struct Matcher {
 }
 
 impl Matcher {
-    /// The index among `stored` of each job that is asked for, or the index of one that has none for certain.
-    pub fn places(
+    /// The index among `stored` of each job, or the index of a job that has none for certain.
+    pub fn place(
+        &mut self,
+        stored: &[Fingerprint],
+        jobs: &[NewChild],
+        now: u64,
+    ) -> Result<Vec<usize>, usize> {
+        let is_same = |(print, job): (&Fingerprint, _)| {
+            print.is_exactly(job) && !self.displaced.contains(&print.0[0])
+        };
+        if stored.len() == jobs.len() && stored.iter().zip(jobs).all(is_same) {
+            return Ok((0..jobs.len()).collect());
+        }
+        self.places(stored, &Vec::from_iter(jobs.iter().map(|job| Fingerprint::of(job, now))))
+    }
+
+    fn places(
         &mut self,
         stored: &[Fingerprint],
         asked: &[Fingerprint],

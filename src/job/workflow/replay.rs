@@ -62,7 +62,8 @@ enum Queued {
 enum New {
     Step(Step),
     Wait(Asked),
-    ContinueAsNew(u64, Vec<Field>),
+    /// It continues as new, with these fields.
+    Generation(u64, Vec<Field>),
     CleanUp(u64, Option<String>),
 }
 
@@ -127,7 +128,7 @@ impl New {
         match self {
             Self::Step(Step { request, .. })
             | Self::Wait(Asked { request, .. })
-            | Self::ContinueAsNew(request, _)
+            | Self::Generation(request, _)
             | Self::CleanUp(request, _) => *request,
         }
     }

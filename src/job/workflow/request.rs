@@ -95,7 +95,7 @@ pub(crate) enum Answer {
     /// The stored failure, unless the step has failed just now.
     Failed(Option<String>),
     /// The name of the choice that has ended a wait, and its value.
-    Ended(WaitKind, String, Arrival),
+    Ended(#[cfg_attr(not(feature = "cli"), expect(dead_code))] WaitKind, String, Arrival),
     Patched(bool),
     /// The run cannot go on.
     Suspended,

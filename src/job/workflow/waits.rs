@@ -150,7 +150,7 @@ impl Call {
         match (matcher, writer.journal.fields.get(&field)) {
             (None, _) => writer.set(field, Fingerprint::write_all(&asked()))?,
             (Some(matcher), Some(stored)) => {
-                match matcher.places(&Fingerprint::read_all(stored), &asked()) {
+                match matcher.place(&Fingerprint::read_all(stored), &jobs, now) {
                     Ok(found) => places = found,
                     Err(at) => {
                         return Ok(Err(format!(

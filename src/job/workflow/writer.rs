@@ -1,7 +1,7 @@
 //! Adds to a journal, within its limits.
 
 use super::children::{Group, NewChild, Tally};
-use super::journal::{Journal, OPERATIONS, shown_name};
+use super::journal::{Journal, OPERATIONS};
 use super::sync::{NewChildren, Writes};
 use super::{MAX_BYTES, MAX_CHILDREN, MAX_DEPTH, MAX_OPERATIONS, Result};
 use crate::format::text::thousands;
@@ -102,11 +102,12 @@ impl Writer {
     }
 
     /// The group of the call with this name, which is made if it is new.
+    #[cfg(feature = "cli")]
     pub fn open_call(&mut self, name: &str, size: usize, now: u64) -> Result<Group> {
         match self.journal.call(name) {
             Some(Group { tally, .. }) if tally.size != size => Err(format!(
                 "the call {:?} has {size} jobs, but had {} in an earlier run",
-                shown_name(name),
+                super::journal::shown_name(name),
                 tally.size
             )),
             Some(group) => Ok(group),

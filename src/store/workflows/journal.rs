@@ -28,6 +28,9 @@ script!(SYNC_OVER_LIMIT, "allow-oom", "sync_journal");
 const CHILDREN_PAGE: usize = 1000;
 const CANCEL_PATIENCE: std::time::Duration = std::time::Duration::from_secs(1);
 
+/// The news, the journal's size, the next cursor, and some fields.
+type Page = (Vec<u8>, usize, String, HashMap<String, String>);
+
 /// How much of a journal or a child to read.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Detail {
@@ -90,7 +93,7 @@ impl Journals for Store {
             let (mut fields, mut cursor, mut first_news) = (HashMap::new(), "0".to_owned(), None);
             loop {
                 let input = json!({ "cursor": cursor });
-                let reply: Option<(Vec<u8>, usize, String, HashMap<String, String>)> =
+                let reply: Option<Page> =
                     self.call_for_run([&OPEN, &OPEN_OVER_LIMIT], owner, &input, &[]).await?;
                 let Some((news, bytes, next, page)) = reply else { return Ok(None) };
                 let news = first_news.get_or_insert(news);

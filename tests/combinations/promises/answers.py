@@ -20,7 +20,9 @@ def is_still_a_job(life, call):
 
 
 def was_stopped(life, call):
-    later_runs = [run for run in life.runs if run.end > call.answered and not run.cleans_up]
+    later_runs = [
+        run for run in life.runs if run.end > call.answered and not run.cleans_up
+    ]
     replaced = life.owner and life.owner.sent > call.answered
     return len(later_runs) <= 1 and life.state != "expired" and not replaced
 

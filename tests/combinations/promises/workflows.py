@@ -18,7 +18,11 @@ def steps_of(history, entry):
 @promise
 def a_stored_step_runs_once(history):
     for entry in history.entries:
-        stored = [(run.notes["job"], name) for run in entry.runs for name in run.notes.get("stored", [])]
+        stored = [
+            (run.notes["job"], name)
+            for run in entry.runs
+            for name in run.notes.get("stored", [])
+        ]
         if len(set(stored)) < len(stored):
             yield f"{entry} stored a step twice: {stored}"
 
@@ -27,7 +31,9 @@ def a_stored_step_runs_once(history):
 def a_workflow_keeps_to_its_path(history):
     for entry in history.entries:
         names = [event["name"] for event in steps_of(history, entry)]
-        if "refund" in names and {"ship", "track"} & set(names[names.index("refund") :]):
+        if "refund" in names and {"ship", "track"} & set(
+            names[names.index("refund") :]
+        ):
             yield f"{entry} was refunded, and then shipped: {names}"
         if "undo" in names and set(names[names.index("undo") :]) != {"undo"}:
             yield f"{entry} went on after its clean-up: {names}"
@@ -41,7 +47,13 @@ def a_workflow_cleans_up_if_it_is_cancelled(history):
         # A delete does not wait for a clean-up.
         is_deleted = any(last.may_meet(call) for call in history.calls_of("delete"))
         has_begun = len(names) > ("restart" in entry.payload)
-        if last.is_own and last.state == "cancelled" and has_begun and "undo" not in names and not is_deleted:
+        if (
+            last.is_own
+            and last.state == "cancelled"
+            and has_begun
+            and "undo" not in names
+            and not is_deleted
+        ):
             yield f"{entry} was cancelled after {names}, and did not clean up"
         if "undo" in names and last.state != "cancelled":
             yield f"{entry} cleaned up, and is {last.state}"
@@ -52,9 +64,15 @@ def no_step_starts_after_a_cancel(history):
     for call in history.successful("cancel"):
         for life in history.lives():
             if life.is_own and call.covers(life.entry) and life.surely_spans(call):
-                events = [it for it in steps_of(history, life.entry) if it["name"] != "undo"]
+                events = [
+                    it for it in steps_of(history, life.entry) if it["name"] != "undo"
+                ]
                 # One may have been let through just before.
-                late = [it["name"] for it in events if call.answered < it["at"] <= life.finished]
+                late = [
+                    it["name"]
+                    for it in events
+                    if call.answered < it["at"] <= life.finished
+                ]
                 if len(late) > 1:
                     yield f"{life} ran {late} after {call}"
 

@@ -115,7 +115,7 @@ impl Replay {
                 Ok(Some(waiting)) => {
                     self.new.push_back(waiting);
                     // The steps that are under way end first.
-                    if self.new.iter().all(|new| matches!(new, New::ContinueAsNew(..))) {
+                    if self.new.iter().all(|new| matches!(new, New::Generation(..))) {
                         return Ok(Some(Action::Wait(None)));
                     }
                 }
@@ -132,7 +132,7 @@ impl Replay {
         match new {
             New::Step(step) => self.path.check_new(&self.writer.journal, "step", &step.name),
             New::Wait(it) => self.path.check_new(&self.writer.journal, it.kind.as_str(), &it.name),
-            New::ContinueAsNew(..) => {
+            New::Generation(..) => {
                 self.path.check_complete(|| "continues as new instead".to_owned())
             }
             New::CleanUp(..) => Ok(()),
@@ -149,11 +149,11 @@ impl Replay {
                 self.steps.add(step);
             }
             New::Wait(asked) => self.waits.open.push(asked.open(&mut self.writer, now)?),
-            New::ContinueAsNew(..) if self.mode == Mode::CleaningUp => {
+            New::Generation(..) if self.mode == Mode::CleaningUp => {
                 return Err("a workflow cannot continue as new while it cleans up".to_owned());
             }
-            New::ContinueAsNew(..) if self.steps.are_running() => return Ok(Some(new)),
-            New::ContinueAsNew(request, fields) => {
+            New::Generation(..) if self.steps.are_running() => return Ok(Some(new)),
+            New::Generation(request, fields) => {
                 (self.suspension.new_fields, self.suspension.wake_at) = (fields, Some(now));
                 self.outgoing.push_back((request, Answer::Suspended));
                 let first_number = self.writer.next_number;

@@ -71,7 +71,7 @@ impl Replay {
                 label(name.as_bytes()).map_err(|why| format!("the name of a patch {why}"))?;
                 self.patches.push_back((request, name));
             }
-            Ask::ContinueAsNew(fields) => self.new.push_back(New::ContinueAsNew(request, fields)),
+            Ask::ContinueAsNew(fields) => self.new.push_back(New::Generation(request, fields)),
             Ask::CleanUp(error) => {
                 self.suspend_all();
                 self.new.push_back(New::CleanUp(request, error));

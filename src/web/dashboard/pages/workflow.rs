@@ -22,7 +22,7 @@ pub(super) fn steps(view: &View<'_>, workflow: &WorkflowInfo, own: &[(&str, &str
         tr {
             th.label scope="row" { (text(&step.name)) @if let Some(kind) = step.shown_kind() { " " small.faint { (kind) } } }
             td { (badge(&step.shown_state())) @if let Some(time) = &step.due_at { " until " (view.when(time)) } }
-            td { @if let Some(time) = &step.started_at { (view.when(time)) } @for remark in step.remarks() { " " small.faint { (text(&remark)) } } }
+            td { @if let Some(time) = &step.started_at { (view.when(time)) } " " small.faint { (text(&Vec::from_iter(step.remarks()).join(", "))) } }
             @if let Some(child) = step.only_child() { (job_cells(view, child, own)) }
             @else { td colspan="3" { @if step.size > 1 { (share(step)) " have ended" } } }
         }
