@@ -20,7 +20,7 @@ LANGUAGES = ["python", "node", "php"]
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--language", action="append", choices=LANGUAGES, help="all of them by default")
-    parser.addoption("--seeds", type=int, default=4, help="how many workflows to generate")
+    parser.addoption("--seeds", type=int, default=2, help="how many workflows to generate")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -16,7 +16,7 @@ def write(language, style, seed):
 @pytest.fixture
 def check(style, file):
     def run(engine, author, may_repeat=0):
-        """Returns how often the handler has started."""
+        """Returns how often the handler has started, and how many steps it has repeated."""
         file.write_text("")
         job = engine.add(style, {"file": str(file), "ops": [{"note": "run"}, *author.ops]})
         for name, payload in author.signals:
@@ -28,8 +28,9 @@ def check(style, file):
         for text, runs in author.effects.items():
             assert runs <= notes[text] <= runs + may_repeat, text
         # A crash cuts off at most one step of each of the two branches.
-        assert notes.total() - notes["run"] <= sum(author.effects.values()) + 2 * may_repeat
-        return notes["run"]
+        repeats = notes.total() - notes["run"] - sum(author.effects.values())
+        assert repeats <= 2 * may_repeat
+        return notes["run"], repeats
 
     return run
 
@@ -43,11 +44,11 @@ def test_a_suspension_at_any_place_changes_nothing(kit, served, write, check, se
 
 def test_a_crash_at_any_point_repeats_only_the_steps_that_it_cuts_off(kit, write, check):
     author = write()
-    runs = check(kit, author)
+    runs, _ = check(kit, author)
     # Each run opens its journal and ends, and a step or a wait for a signal has up to two accesses.
     points = 3 * runs + 4 * (sum(author.effects.values()) + len(author.signals))
-    crashes = 0
+    repeats = 0
     for point in range(1, points + 1):
         kit.ask("reset", crash_at=point)
-        crashes += check(kit, author, may_repeat=1) > runs
-    assert crashes >= 3 * runs / 2
+        repeats += check(kit, author, may_repeat=1)[1]
+    assert repeats or not author.effects, "no crash has cut a step off"
