@@ -51,4 +51,4 @@ def test_a_crash_at_any_point_repeats_only_the_steps_that_it_cuts_off(kit, write
     for point in range(1, points + 1):
         kit.ask("reset", crash_at=point)
         repeats += check(kit, author, may_repeat=1)[1]
-    assert repeats or not author.effects, "no crash has cut a step off"
+    assert repeats, "no crash has cut a step off"

@@ -19,7 +19,7 @@ class Author:
         self._random = random.Random(seed)
         self._has_races = has_races
         self._suspends_at = suspends_at
-        self.ops, self.values = self._list(0, [self._all])
+        self.ops, self.values = self._list(0, [self._step, self._all, self._step])
 
     def _list(self, depth: int, first: list[Any] | None = None) -> tuple[list[Op], list[Any]]:
         kinds: list[Any] = [self._step, self._step, self._call, self._signal, self._retry]
