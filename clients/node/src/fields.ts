@@ -1,4 +1,4 @@
-import { types } from "node:util";
+import { inspect, types } from "node:util";
 import {
   checkCount,
   checkDelay,
@@ -21,6 +21,8 @@ export interface JobOptions {
   dedupTtl?: number;
   /** The tenant or entity that `per_key` limits apply to. */
   key?: string;
+  /** A whole number from -100 to 100. Of a queue's waiting jobs, higher ones start first. The default is 0. */
+  priority?: number;
   /** Start no earlier than this long from now. */
   delay?: number;
   /** Start no earlier than this. With `delay` too, the later one counts. */
@@ -62,6 +64,7 @@ const OPTIONS: Record<Exclude<keyof JobOptions, "meta" | "raw">, [field: string,
   id: ["id", encodeId],
   dedupTtl: ["ackline.dedup_ttl", (value, option) => `${checkSpanOrZero(value, option)}ms`],
   key: ["key", checkName],
+  priority: ["ackline.priority", encodePriority],
   delay: ["delay", (value, option) => `${checkDelay(value, option)}ms`],
   runAt: ["run_at", encodeDate],
   expiresIn: ["expires_in", span],
@@ -195,6 +198,13 @@ function encodeId(value: unknown): string {
   const id = checkName(value, "id");
   if (/^\d{13}-\d+$/.test(id)) throw new TypeError("id must not look like the id of a stream entry");
   return id;
+}
+
+function encodePriority(value: unknown): string | undefined {
+  if (value === 0) return undefined;
+  if (typeof value === "number" && Number.isInteger(value) && Math.abs(value) <= 100) return String(value);
+  const shown = typeof value === "string" ? JSON.stringify(value) : inspect(value, { depth: -1 });
+  throw new RangeError(`priority must be a whole number from -100 to 100, not ${shown}`);
 }
 
 function encodeFlag(value: unknown, option: string): string | undefined {

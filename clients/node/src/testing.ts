@@ -79,8 +79,9 @@ export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
   }
 
   /**
-   * Runs all jobs, their children and their follow-ups to their ends, one at a time and without delays. Returns every
-   * run. A job that waits for a signal with no timeout stays suspended, until a drain after the signal has been sent.
+   * Runs all jobs, their children and their follow-ups to their ends, one at a time, by priority and without delays.
+   * Returns every run. A job that waits for a signal with no timeout stays suspended, until a drain after the signal
+   * has been sent.
    */
   async drain(): Promise<RunResult[]> {
     const runs: RunResult[] = [];

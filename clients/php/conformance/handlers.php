@@ -75,7 +75,7 @@ return (new Worker())
         echo "printed {$payload['message']}\n";
     })
     ->handle('follow_up', function (stdClass $payload, Job $job): void {
-        $next = new NewJob('echo', $payload->payload ?? null, id: $payload->id ?? null);
+        $next = new NewJob('echo', $payload->payload ?? null, $payload->id ?? null, priority: $payload->priority ?? 0);
         $job->followUp($next, $payload->queue ?? null);
         if ($payload->fail ?? false) {
             throw new RuntimeException('failed after adding a follow-up');
@@ -112,7 +112,7 @@ return (new Worker())
         return $job->attempt;
     })
     ->handle('call', function (stdClass $payload, Job $job): array|stdClass {
-        $child = new NewJob($payload->type, $payload->payload ?? null);
+        $child = new NewJob($payload->type, $payload->payload ?? null, priority: $payload->priority ?? 0);
         try {
             $output = $job->workflow()->call('child', $child, $payload->queue ?? null, associative: false);
             return (object) ['output' => $output];

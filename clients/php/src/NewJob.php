@@ -23,6 +23,8 @@ final class NewJob
      */
     public readonly array $fields;
 
+    public readonly int $priority;
+
     /**
      * @param mixed $payload Plain JSON, an instance of the class that the handler takes, or Bytes.
      * @param array<string, string> $meta Fields that the handler gets beside the payload.
@@ -31,6 +33,8 @@ final class NewJob
      * @param float|null $maxWait With $debounce, start at most this long after the first of those jobs.
      * @param bool $replace Take the place of the job with this id, if that has not started.
      * @param float|null $dedupTtl How long the id stays taken after this job's success. With 0, it is free at once.
+     * @param int|null $priority From -100 to 100. Of a queue's waiting jobs, higher ones start first. It is declared
+     *     as mixed, since PHP would otherwise cut off a fraction for a caller without strict types.
      * @throws InvalidValue if the payload would not arrive as it is.
      * @throws InvalidArgumentException
      */
@@ -55,7 +59,9 @@ final class NewJob
         public readonly ?float $maxWait = null,
         public readonly bool $replace = false,
         public readonly ?float $dedupTtl = null,
+        mixed $priority = null,
     ) {
+        $this->priority = Field::priority($priority);
         $this->checkOptions();
         $this->checkReplacement();
         $fields = [
@@ -74,6 +80,7 @@ final class NewJob
             'reply_to' => Field::name('replyTo', $replyTo),
             'traceparent' => $traceparent,
             'tracestate' => $tracestate,
+            'ackline.priority' => $this->priority === 0 ? null : (string) $this->priority,
             'ackline.debounce' => $debounce === null ? null : Field::limit('debounce', $debounce),
             'ackline.max_wait' => $maxWait === null ? null : Field::limit('maxWait', $maxWait),
             'ackline.replace' => $replace ? 'true' : null,

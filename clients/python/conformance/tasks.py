@@ -110,9 +110,11 @@ def log(message: str) -> None:
 
 
 @app.task
-def follow_up(queue: str | None = None, payload: Any = None, id: str | None = None, fail: bool = False) -> None:
+def follow_up(
+    queue: str | None = None, payload: Any = None, id: str | None = None, priority: int = 0, fail: bool = False
+) -> None:
     job = current_job()
-    job.follow_up(NewJob(queue or job.queue, "echo", payload, id=id))
+    job.follow_up(NewJob(queue or job.queue, "echo", payload, id=id, priority=priority))
     if fail:
         raise RuntimeError("failed after adding a follow-up")
 
@@ -168,10 +170,12 @@ def nap(file: Path, seconds: float) -> int:
 
 
 @app.task
-def call(type: str, payload: Any = None, queue: str | None = None, catch: bool = False) -> dict[str, Any]:
+def call(
+    type: str, payload: Any = None, queue: str | None = None, priority: int = 0, catch: bool = False
+) -> dict[str, Any]:
     job = current_job()
     try:
-        return {"output": job.workflow.call("child", NewJob(queue or job.queue, type, payload))}
+        return {"output": job.workflow.call("child", NewJob(queue or job.queue, type, payload, priority=priority))}
     except ChildFailed as error:
         if not catch:
             raise

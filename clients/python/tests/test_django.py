@@ -78,6 +78,18 @@ def test_run_after(tasks):
     assert tasks.add.get_result(later.id).status == "READY"
 
 
+def test_higher_priorities_start_first(tasks, worker):
+    blocker = tasks.wait.enqueue()
+    eventually(lambda: blocker.refresh() or blocker.status == "RUNNING")
+    task = tasks.own_priority
+    ids = [each.enqueue().id for each in (task.using(priority=-5), task.using(priority=0), task)]
+    assert [task.get_result(id).status for id in ids] == ["READY"] * 3
+    worker.job("cancel", blocker.id)
+    results = sorted((finished(task.get_result(id)) for id in ids), key=lambda result: result.started_at)
+    assert [result.return_value for result in results] == [10, 0, -5]
+    assert [task.get_result(id).task.priority for id in ids] == [-5, 0, 10]
+
+
 def test_attempts_and_errors(tasks):
     result = finished(tasks.flaky.enqueue())
     assert result.return_value == [2, result.id]

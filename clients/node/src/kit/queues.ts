@@ -4,6 +4,7 @@ import type { StoredOutcome } from "../outcome.js";
 import { serialize } from "../serialize.js";
 import type { Execution } from "./execution.js";
 import { type EnqueuedJob, hasOwnId } from "./jobs.js";
+import { mostUrgent } from "./order.js";
 import type { Progress } from "./runner.js";
 
 /** A job, and what lasts from one of its runs to the next. */
@@ -134,8 +135,9 @@ export class Queues {
         ({ job, batches }) => job.queue === queue && batches.includes(after_batch),
       );
     const awaitsId = (job: EnqueuedJob) => this.#suspended.some((task) => resultKey(task.job) === resultKey(job));
+    const chosen = mostUrgent(this.#waiting, (job) => !awaitsBatch(job) && !awaitsId(job));
     return (
-      take(this.#waiting, (task) => !awaitsBatch(task.job) && !awaitsId(task.job)) ??
+      take(this.#waiting, (task) => task === chosen) ??
       take(this.#suspended, (task) => task.execution?.runner.hasNewSignals === true)
     );
   }

@@ -58,6 +58,20 @@ final class Field
         return $count;
     }
 
+    public static function priority(mixed $value): int
+    {
+        $value ??= 0;
+        if ((is_int($value) || is_float($value)) && abs($value) <= 100 && floor($value) === (float) $value) {
+            return (int) $value;
+        }
+        $shown = match (true) {
+            is_string($value) => "\"$value\"",
+            is_scalar($value) => var_export($value, true),
+            default => get_debug_type($value),
+        };
+        throw new InvalidArgumentException("priority must be a whole number from -100 to 100, not $shown");
+    }
+
     /** A time in the past means now. */
     public static function delay(string $option, float $seconds): string
     {

@@ -148,6 +148,17 @@ final class AcklineQueue extends Queue implements QueueContract
         return Field::queue(method_exists($this, 'resolveQueue') ? (string) $this->resolveQueue($name) : $name);
     }
 
+    /**
+     * The priority goes into the payload, since that is all that `queue:retry` has.
+     *
+     * @return array<array-key, mixed>
+     */
+    protected function createObjectPayload($job, $queue): array
+    {
+        $priority = JobPriority::of($job);
+        return parent::createObjectPayload($job, $queue) + ($priority === 0 ? [] : [JobPriority::MEMBER => $priority]);
+    }
+
     /** @param list<Prepared> $prepared */
     private function addInChunks(array $prepared, string $queue): void
     {
@@ -224,6 +235,7 @@ final class AcklineQueue extends Queue implements QueueContract
             // If the last try crashes, the extra attempt is where Laravel notices and calls failed().
             maxAttempts: $tries > 0 && $tries < self::UNLIMITED_ATTEMPTS ? $tries + 1 : self::UNLIMITED_ATTEMPTS,
             meta: [Claims::FIELD => $this->claims->identity],
+            priority: Field::priority($body[JobPriority::MEMBER] ?? null),
         );
     }
 

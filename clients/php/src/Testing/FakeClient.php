@@ -43,7 +43,7 @@ final class FakeClient implements Producer
         return array_values(array_filter($this->queues->jobs, $isWanted));
     }
 
-    /** Runs every job, with its retries, follow-ups and children, until it ends, is held or needs a signal. */
+    /** Runs the jobs by priority, with retries, follow-ups and children, until each ends, is held or needs a signal. */
     public function drain(): void
     {
         while (($job = $this->nextJob()) !== null) {
@@ -118,11 +118,34 @@ final class FakeClient implements Producer
 
     private function nextJob(): ?FakeJob
     {
+        $best = null;
         foreach ($this->queues->jobs as $job) {
-            if ($job->outcome === null && !$this->queues->awaitsBatch($job) && $this->worker->obstacle($job) === null) {
-                return $job;
+            $isMoreUrgent = $best === null || $job->priority > $best->priority;
+            if ($isMoreUrgent && $this->isReady($job) && $this->isFirstOfKey($job)) {
+                $best = $job;
             }
         }
-        return null;
+        return $best;
+    }
+
+    /** A child is run by its workflow. */
+    private function isReady(FakeJob $job): bool
+    {
+        return $job->outcome === null
+            && $job->root() === $job
+            && !$this->queues->awaitsBatch($job)
+            && $this->worker->obstacle($job) === null;
+    }
+
+    /** The fake does not know which queues are ordered, so no job passes an earlier one with its key. */
+    private function isFirstOfKey(FakeJob $job): bool
+    {
+        $key = $job->fields['key'] ?? null;
+        foreach ($key === null ? [] : $this->queues->jobs as $each) {
+            if ($each->queue === $job->queue && ($each->fields['key'] ?? null) === $key && $this->isReady($each)) {
+                return $each === $job;
+            }
+        }
+        return true;
     }
 }

@@ -22,10 +22,11 @@ final class FakeJob
     private const OPTIONS = [
         'type', 'payload', 'encoding', 'id', 'key', 'delay', 'run_at', 'expires_in', 'timeout', 'max_attempts',
         'batch', 'after_batch', 'reply_to', 'traceparent', 'tracestate',
-        'ackline.debounce', 'ackline.max_wait', 'ackline.replace', 'ackline.dedup_ttl',
+        'ackline.priority', 'ackline.debounce', 'ackline.max_wait', 'ackline.replace', 'ackline.dedup_ttl',
     ];
 
     public readonly ?string $type;
+    public readonly int $priority;
     /** The payload as a handler would get it, with JSON objects as arrays. */
     public readonly mixed $payload;
     /** It is null until the job has ended. */
@@ -78,6 +79,7 @@ final class FakeJob
         $this->requests = new Requests();
         $this->batches = isset($fields['batch']) ? [$fields['batch']] : [];
         $this->type = $fields['type'] ?? null;
+        $this->priority = (int) ($fields['ackline.priority'] ?? 0);
         try {
             $this->payload = Json::decode($fields['payload']);
         } catch (JsonException) {

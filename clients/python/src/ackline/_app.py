@@ -89,7 +89,7 @@ class App:
         """Make a function the handler of a type, by default its name.
 
         The worker applies the options for timeouts, retries and expiry to the jobs of every producer. The others, such
-        as `key` and `delay`, are defaults for the jobs that this task enqueues.
+        as `key` and `priority`, are defaults for the jobs that this task enqueues.
         """
         declared = declare({name: value for name, value in options.items() if name in DECLARABLE})
         defaults = cast(Options, {name: value for name, value in options.items() if name not in DECLARABLE})

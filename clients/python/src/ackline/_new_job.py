@@ -1,6 +1,7 @@
 """A job that is yet to be added, and its options as the fields of XADD."""
 
 import base64
+import json
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -23,6 +24,7 @@ class Options(TypedDict, total=False):
 
     id: str | None
     key: str | None
+    priority: int | None
     delay: Duration | None
     run_at: datetime | float | None
     expires_in: Duration | None
@@ -79,6 +81,11 @@ class NewJob:
     def payload(self) -> Any:
         """The payload as it is sent: plain JSON values, or bytes."""
         return from_json(self._data) if self._is_json else self._data
+
+    @property
+    def priority(self) -> int:
+        """From -100 to 100. Of a queue's waiting jobs, those with a higher one start first."""
+        return int(self._fields.get("ackline.priority", 0))
 
     @property
     def _replaces(self) -> bool:
@@ -159,6 +166,13 @@ def _count(name: str, value: object) -> str:
     return str(_values.count(name, value))
 
 
+def _priority(name: str, value: object) -> str | None:
+    if isinstance(value, int | float) and not isinstance(value, bool) and -100 <= value <= 100 and value == int(value):
+        return str(int(value)) if value else None
+    shown = json.dumps(value, ensure_ascii=False) if isinstance(value, str | int | float) else type(value).__name__
+    raise ValueError(f"{name} must be a whole number from -100 to 100, not {shown}")
+
+
 def _flag(name: str, value: object) -> str | None:
     if not isinstance(value, bool):
         raise TypeError(f"{name} must be a bool, not {type(value).__name__}")
@@ -186,6 +200,7 @@ def _meta(meta: Mapping[str, str]) -> dict[str, str]:
 _WRITERS: dict[str, Callable[[str, object], str | None]] = {
     "id": _id,
     "key": _values.label,
+    "priority": _priority,
     "delay": _values.delay,
     "run_at": _time,
     "expires_in": _values.span,
@@ -201,5 +216,5 @@ _WRITERS: dict[str, Callable[[str, object], str | None]] = {
     "traceparent": _text,
     "tracestate": _text,
 }
-_FIELD_NAMES = {name: f"ackline.{name}" for name in ("debounce", "max_wait", "replace", "dedup_ttl")}
+_FIELD_NAMES = {name: f"ackline.{name}" for name in ("priority", "debounce", "max_wait", "replace", "dedup_ttl")}
 _RESERVED = {*(_FIELD_NAMES.get(name, name) for name in _WRITERS), "type", "payload", "encoding", notes.FIELD}

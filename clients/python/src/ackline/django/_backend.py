@@ -52,6 +52,7 @@ class Backend(BaseTaskBackend):
     supports_defer = True
     supports_async_task = True
     supports_get_result = True
+    supports_priority = True
 
     def __init__(self, alias: str, params: dict[str, Any]) -> None:
         super().__init__(alias, params)
@@ -77,8 +78,11 @@ class Backend(BaseTaskBackend):
         call = from_json(data)
         run_at = task.run_after.timestamp() if task.run_after else None
         meta = {"django_backend": self.alias}
-        job = NewJob(task.queue_name, task.module_path, Payload(data), id=id, run_at=run_at, meta=meta)
-        record = {"task": task.module_path, "queue": job.queue, "run_at": run_at, "enqueued_at": now, **call}
+        job = NewJob(
+            task.queue_name, task.module_path, Payload(data), id=id, priority=task.priority, run_at=run_at, meta=meta
+        )
+        options = {"queue": job.queue, "priority": job.priority, "run_at": run_at}
+        record = {"task": task.module_path, "enqueued_at": now, **options, **call}
         # The record comes first, so that an error here means that no job was added.
         self._records.write(id, record, PENDING_SECONDS + max(0, (run_at or now) - now))
         self._records.note_entry(id, text(self._client._add(self._client.redis, job)))
@@ -147,6 +151,8 @@ class Backend(BaseTaskBackend):
         output: Any = None,
         reason: str | None = None,
     ) -> TaskResult[P, R]:
+        if record.get("priority", task.priority) != task.priority:
+            task = task.using(priority=record["priority"])
         starts = numbered(record, "start")
         errors = [TaskError(exception_class_path=path, traceback=trace) for path, trace in numbered(record, "error")]
         if reason is not None:

@@ -7,6 +7,7 @@ from pydantic_core import from_json
 from .._job import Job
 from .._link import Message, Reply
 from .._run import Ending
+from ._calls import Calls
 from ._engine import Engine
 from ._report import Run
 
@@ -14,12 +15,13 @@ from ._report import Run
 class Execution:
     """The task's link. It notes progress, logs and checkpoints in the `Run`, and leaves the rest to the engine."""
 
-    def __init__(self, run: Run, message: Message, line: bytes, engine: Callable[[], Engine]) -> None:
+    def __init__(self, run: Run, message: Message, line: bytes, engine: Callable[[], Engine], calls: Calls) -> None:
         self.run = run
         self.job = Job(message, line, self)
         # The message that has ended the run, without its follow-ups.
         self.ending: Message = {}
         self._engine = engine
+        self._calls = calls
 
     def end(self, ending: Ending) -> None:
         self.ending, self.run.exception = from_json(ending[0]), ending[1]
@@ -37,6 +39,7 @@ class Execution:
 
     def request(self, message: Message) -> Reply:
         if message["op"] != "checkpoint":
+            self._calls.note(message)
             return self._engine().request(message)
         self.run.checkpoint = message["value"]
         reply = Reply(0)

@@ -72,7 +72,7 @@ class Jobs:
         return run
 
     def drain(self) -> list[Run]:
-        """Run each job once, and those that they add, without waiting for delays. A task's failure is raised."""
+        """Run each job once, and those that they add, by priority and without delays. A task's failure is raised."""
         return [_checked(self.run(job)) for job in self._ledger.pending()]
 
     async def adrain(self) -> list[Run]:

@@ -106,8 +106,8 @@ class Ledger:
             open_batches = {(job.queue, job._fields["batch"]) for job in self.enqueued if "batch" in job._fields}
             holders = (self._holders.get((job.queue, self._ids[job])) for job in self.enqueued)
             open_batches |= {(each.job.queue, batch) for each in holders if each for batch in each.batches if batch}
-            free = (job for job in self.enqueued if (job.queue, job._fields.get("after_batch")) not in open_batches)
-            yield next(free, self.enqueued[0])
+            free = [job for job in self.enqueued if (job.queue, job._fields.get("after_batch")) not in open_batches]
+            yield _most_urgent(free or self.enqueued)
 
     def resolve(self, queue: str, id: str | Ticket) -> str:
         """Return the id under which the job's outcome is kept."""
@@ -161,3 +161,11 @@ class Ledger:
         error = f"the id {ticket.id} is taken by a job of another type or key"
         outcome = _messages.outcome(ticket.entry_id, "dead", 0, ticket.type, ticket.key)
         self.outcomes[job.queue, ticket.entry_id] = outcome | {"error": error}
+
+
+def _most_urgent(jobs: list[NewJob]) -> NewJob:
+    """The kit does not know which queues are ordered, so no job passes an earlier one with its key."""
+    heads: dict[object, NewJob] = {}
+    for job in jobs:
+        heads.setdefault((job.queue, job._fields["key"]) if "key" in job._fields else job, job)
+    return max(heads.values(), key=lambda job: job.priority)

@@ -3,6 +3,7 @@
 import base64
 import copy
 import threading
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from .._link import Message
 from .._new_job import NewJob, Payload, wire_payload
 from .._outcome import read_outcome
 from . import _messages
+from ._calls import Calls
 from ._engine import Engine
 from ._execution import Execution
 from ._ledger import Ledger
@@ -47,6 +49,7 @@ class Session:
         # The latest run of each descendant with its parent's id, and the ids of those that `run` shows.
         self._descendants: dict[str, tuple[Run, str]] = {}
         self._shown: set[str] = set()
+        self._calls: defaultdict[str, Calls] = defaultdict(Calls)
 
     @property
     def is_workflow(self) -> bool:
@@ -90,7 +93,7 @@ class Session:
         engine.send({"op": "replay", "path": path})
         while (event := engine.next_event())[0]["op"] != "rest":
             if event[0]["op"] == "run":
-                execution = Execution(self.run, *event, self._begun_engine)
+                execution = Execution(self.run, *event, self._begun_engine, Calls())
                 yield execution
                 engine.send(execution.ending)
         if error := event[0].get("error"):
@@ -123,7 +126,8 @@ class Session:
         run.attempt = message["attempt"]
         message["checkpoint"] = copy.deepcopy(run.checkpoint)
         message["finished_batch"] = self._ledger.finished_batch(run.job)
-        execution = Execution(run, message, line, self._begun_engine)
+        self._calls[run.id].begin_run(message.get("generation", 0))
+        execution = Execution(run, message, line, self._begun_engine, self._calls[run.id])
         execution.job.cancel_reason = reason
         return execution
 
@@ -137,7 +141,8 @@ class Session:
     def _child_run(self, message: Message) -> Run:
         id = message["id"]
         if id not in self._descendants:
-            self._descendants[id] = Run(job=_called_job(message), id=id), message["parent"]
+            priority = self._calls[message["parent"]].take_priority(_called_job(message))
+            self._descendants[id] = Run(job=_called_job(message, priority), id=id), message["parent"]
         return self._show(id)
 
     def _show(self, id: str) -> Run:
@@ -191,11 +196,12 @@ class Session:
         return hello if settings.crash_at is None else hello | {"crash_at": settings.crash_at}
 
 
-def _called_job(message: Message) -> NewJob:
+def _called_job(message: Message, priority: int = 0) -> NewJob:
     """The engine does not say which call a child has come from, so this has the options that its task can see."""
     encoded, meta = message.get("payload_base64"), dict(message["meta"])
     taken = meta.pop(notes.FIELD, None)
     data = _values.encode(message.get("payload")) if encoded is None else base64.b64decode(encoded)
-    options = {name: message.get(name) for name in ("key", "batch", "traceparent", "tracestate")} | {"meta": meta}
+    options = {name: message.get(name) for name in ("key", "batch", "traceparent", "tracestate")}
+    options |= {"meta": meta, "priority": priority}
     given: Message = {name: value for name, value in options.items() if value}
     return NewJob(message["queue"], message.get("type"), Payload(data, encoded is None, taken), **given)

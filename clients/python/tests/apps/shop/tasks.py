@@ -27,6 +27,11 @@ def flaky(context):
     return [context.attempt, context.task_result.id]
 
 
+@task(priority=10, takes_context=True)
+def own_priority(context):
+    return context.task_result.task.priority
+
+
 @task
 def give_up():
     raise PermanentError("out of stock")

@@ -30,6 +30,7 @@ final class Scripted implements ShouldQueue
         public ?int $maxExceptions = null,
         public bool $failOnTimeout = false,
         public bool $shouldBeEncrypted = false,
+        public mixed $priority = null,
     ) {
     }
 

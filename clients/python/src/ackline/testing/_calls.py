@@ -1,0 +1,42 @@
+"""Finds the priority of a called job, which the engine does not tell."""
+
+from collections import Counter, defaultdict
+from typing import TypeAlias
+
+from .. import _values
+from .._link import Message
+from .._new_job import NewJob
+
+_Likeness: TypeAlias = tuple[str, str | None, str | None, bytes]
+
+
+class Calls:
+    """The jobs that one workflow has called. Of those that are alike, the nth to start stands for the nth call."""
+
+    def __init__(self) -> None:
+        self._generation = 0
+        self._priorities: defaultdict[_Likeness, list[int]] = defaultdict(list)
+        self._started: Counter[_Likeness] = Counter()
+
+    def begin_run(self, generation: int) -> None:
+        """A replay makes the earlier calls again."""
+        self._priorities.clear()
+        if generation != self._generation:
+            self._generation = generation
+            self._started.clear()
+
+    def note(self, request: Message) -> None:
+        candidates = (each["job"] for each in request.get("of", ()) if "job" in each)
+        for called in (*request.get("jobs", ()), *candidates):
+            self._priorities[_likeness(called.job)].append(called.job.priority)
+
+    def take_priority(self, child: NewJob) -> int:
+        likeness = _likeness(child)
+        priorities, position = self._priorities[likeness], self._started[likeness]
+        self._started[likeness] += 1
+        return priorities[position] if position < len(priorities) else 0
+
+
+def _likeness(job: NewJob) -> _Likeness:
+    data = _values.encode(job.payload) if job._is_json else job._data
+    return job.queue, job.type, job._fields.get("key"), data
