@@ -3,14 +3,11 @@
 import json
 import os
 import subprocess
-import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
-import redis
-
-from rig import HOST, Rig
+from rig import Rig
 
 HANDLERS = Path(__file__).resolve().parent / "handlers"
 ROOT = HANDLERS.parents[2]
@@ -18,7 +15,7 @@ ACKLINE = str(Path(os.environ.get("ACKLINE_BINARY", ROOT / "target/release/ackli
 ARTISAN = ["php", str(HANDLERS / "artisan.php")]
 STREAM = "ackline:{default}"
 TEXT = "x" * 98
-# Node and Rust run many jobs in one process.
+# Async Python, Node and Rust run many jobs in one process.
 ASYNC_CONCURRENCY = 100
 
 COUNT_SUCCESSES = """
@@ -42,6 +39,8 @@ class Contender(ABC):
     name: str
     usual_jobs: int
     """Enough to keep it busy for a few seconds."""
+    setup = ""
+    """What a reader of the figures has to know about its settings."""
 
     def __init__(self, settings: Settings) -> None:
         self.rig = settings.rig
@@ -89,48 +88,6 @@ class Ackline(Contender):
     def _worker(self, concurrency: int, binary: str = ACKLINE) -> list[str]:
         flags = f"--redis {self.rig.url} --queue default --concurrency {concurrency} --log warn"
         return [binary, "worker", *flags.split()]
-
-
-class AcklinePython(Ackline):
-    name = "Ackline, Python"
-    usual_jobs = 20_000
-    payload = json.dumps({"text": TEXT})
-
-    def commands(self) -> list[list[str]]:
-        return [
-            [*self._worker(self.processes), "--pool", "--", sys.executable, "-m", "ackline", "ackline_tasks"]
-        ]
-
-    def variables(self) -> dict[str, str]:
-        return {"PYTHONPATH": f"{HANDLERS}:{ROOT / 'clients/python/src'}"}
-
-
-class Celery(Contender):
-    name = "Celery"
-    usual_jobs = 4_000
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self._results = redis.Redis(HOST, self.rig.port, db=1)
-
-    def fill(self) -> None:
-        self._run(sys.executable, "-m", "celery_tasks", str(self.jobs), TEXT)
-
-    def commands(self) -> list[list[str]]:
-        flags = f"--pool prefork --concurrency {self.processes} --loglevel WARNING"
-        chatter = "--without-gossip --without-mingle --without-heartbeat"
-        return [[sys.executable, *f"-m celery --app celery_tasks worker {flags} {chatter}".split()]]
-
-    def variables(self) -> dict[str, str]:
-        return {"PYTHONPATH": str(HANDLERS), "BENCH_REDIS": self.rig.url}
-
-    def unfinished(self) -> int:
-        return self.jobs - self._results.dbsize()
-
-    def ran(self) -> int:
-        return int(
-            self._results.eval(COUNT_SUCCESSES, 0, "celery-task-meta-*", "status", "SUCCESS", "result")
-        )
 
 
 class Laravel(Contender):
@@ -197,15 +154,3 @@ class AcklineRust(Ackline):
         unused = {"label": "", "system": "Ackline", "extra": "None", "results": True, "delayed": False}
         counts = dict.fromkeys(["jobs", "payload", "workers", "concurrency", "batch"], 0)
         return {"BENCH_WORKER": json.dumps({**used, **unused, **counts})}
-
-
-LANGUAGES: dict[str, tuple[type[Contender], type[Contender]]] = {
-    "python": (AcklinePython, Celery),
-    "php": (AcklineLaravel, QueueWork),
-    "node": (AcklineNode, AcklineRust),
-}
-
-
-def pair(language: str, settings: Settings) -> tuple[Contender, Contender]:
-    ours, rival = LANGUAGES[language]
-    return ours(settings), rival(settings)

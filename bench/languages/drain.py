@@ -49,8 +49,11 @@ def drain(rig: Rig, contender: Contender, backlog: Backlog) -> Run:
             for command in contender.commands()
         ]
         _wait_until_idle(contender, workers)
-        for key, value in backlog.items():
-            rig.client.restore(key, 0, value, replace=True)
+        # dramatiq loses a job whose id arrives before its body, so the keys arrive together.
+        with rig.client.pipeline() as transaction:
+            for key, value in backlog.items():
+                transaction.restore(key, 0, value, replace=True)
+            transaction.execute()
         began, left = _wait_for(contender, workers, int(contender.jobs * (1 - WARM_UP)))
         if left == 0:
             raise Failed(f"{contender.name}: the backlog is too small to time; raise --scale")

@@ -6,16 +6,17 @@ import sys
 from statistics import median
 
 import rig
-from contenders import LANGUAGES, Contender, Settings, pair
+import rows
+from contenders import Contender, Settings
 from drain import Failed, Run, drain, prepare
 
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench languages", description=__doc__)
     parser.add_argument("--server", required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--only", action="append", choices=LANGUAGES, help="leave out the other languages")
+    parser.add_argument("--only", action="append", choices=rows.CHOICES, help="a row or a language to run")
     parser.add_argument("--rounds", type=int, default=5, help="how often each one runs (default: 5)")
-    parser.add_argument("--processes", type=int, default=4, help="for Python and PHP (default: 4)")
+    parser.add_argument("--processes", type=int, default=4, help="for plain Python and PHP (default: 4)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every backlog (default: 1)")
     parsed = parser.parse_args()
     if min(parsed.rounds, parsed.processes, parsed.scale) <= 0:
@@ -44,6 +45,9 @@ def report(contenders: tuple[Contender, Contender], runs: list[list[Run]]) -> No
             f"{contender.name:<22}{contender.jobs:>9,}{median(rates):>9,.0f}"
             f"{spread:>19}{memory:>9.1f}{processes:>11}"
         )
+    for contender in contenders:
+        if contender.setup:
+            print(f"{contender.name}: {contender.setup}")
     ratios = [ours.rate / theirs.rate for ours, theirs in zip(*runs, strict=True)]
     print(f"Ratio: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
 
@@ -54,8 +58,8 @@ def main() -> None:
         version = shared.client.info("server")["redis_version"]
         print(f"Redis {version}, {os.cpu_count()} cores. Medians of {options.rounds} interleaved rounds.")
         print("Memory and processes are those of the whole tree, with any supervisor.", flush=True)
-        for language in options.only or LANGUAGES:
-            contenders = pair(language, Settings(shared, options.processes, options.scale))
+        for row in rows.chosen(options.only):
+            contenders = rows.pair(row, Settings(shared, options.processes, options.scale))
             try:
                 report(contenders, race(shared, contenders, options.rounds))
             except Failed as failure:
