@@ -42,15 +42,20 @@ workerDefaults:
   replicas: 2
   autoscaling:
     enabled: true
-    # `streams` reads Redis. `demand` asks `serve`, and suits a queue that has a limit or is ever paused.
-    trigger: streams
+    # `streams` reads Redis. `demand` asks `serve`, which also knows the limits.
+    # `auto` is `demand` if `config` gives one of the worker's queues a limit or a rate, and otherwise `streams`.
+    trigger: auto
+    # With several queues, the pods follow the `busiest`, or their `sum`, which suits the shards of one queue.
+    follow: busiest
     minReplicas: 0
     maxReplicas: 50
-    pollingSeconds: 5
+    # How long a job can wait before the first pod is started.
+    pollingSeconds: 1
+    # How long the last pod stays after the queues fall idle. It is at least 60, and at least twice pollingSeconds.
     cooldownSeconds: 300
     scaleDownWindowSeconds: 120
-  # A rollout replaces a quarter of the pods at a time, and waits one job timeout between them.
-  pacedRollout: true
+  # Has a rollout wait one job timeout after each quarter of the pods, so that few more jobs run than there are slots.
+  pacedRollout: false
   # With admissionPolicy, has scaling in remove idle pods first.
   podDeletionCost: true
   # The job that `helm test` adds. Without a type it is one that the chart brings. A pool, or an image with Rust handlers, then gets none.

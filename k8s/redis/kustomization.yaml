@@ -4,3 +4,5 @@ kind: Kustomization
 namespace: ackline
 resources:
   - redis.yaml
+configurations:
+  - references.yaml

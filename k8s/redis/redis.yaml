@@ -13,6 +13,8 @@ spec:
       labels:
         app.kubernetes.io/name: redis
     spec:
+      # Longer than the workers'.
+      terminationGracePeriodSeconds: 600
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
@@ -32,6 +34,21 @@ spec:
             - name: REDISCLI_AUTH
               valueFrom:
                 secretKeyRef: { name: redis, key: password }
+            - { name: SERVICE, value: redis }
+          # If its Service has gone, this is an uninstall, and Redis stays for the workers that are finishing their
+          # jobs: until no other client has spoken for 10 s. At a restart the Service answers or refuses, and Redis stops.
+          lifecycle:
+            preStop:
+              exec:
+                command:
+                  - sh
+                  - -c
+                  - |
+                    sleep 2
+                    until timeout 2 redis-cli -h "$SERVICE" ping 2>&1 | grep -Eq 'PONG|refused' ||
+                        [ "$(redis-cli client list | grep -c ' idle=[0-9] ')" -le 1 ]; do
+                      sleep 1
+                    done
           ports:
             - { name: redis, containerPort: 6379 }
           readinessProbe:

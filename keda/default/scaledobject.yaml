@@ -1,4 +1,4 @@
-# The larger answer of the two triggers wins. There is no `fallback`: on these triggers it does not
+# The formula makes one number of the four triggers. There is no `fallback`: on these triggers it does not
 # fire when Redis is down, and it wakes idle pods while the consumer group is missing.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -12,9 +12,15 @@ spec:
     name: ackline-worker
   minReplicaCount: 0
   maxReplicaCount: 50
-  pollingInterval: 5
+  pollingInterval: 1
+  # Keep it at 60 or more. With less, KEDA can remove busy pods while Redis is away.
   cooldownPeriod: 300
   advanced:
+    # The slots that are needed, and the slots of one pod. Pods that hold jobs keep a quarter of theirs spare.
+    scalingModifiers:
+      formula: "max(active, (paused > 0 ? 0.0 : max(backlog, running * 40 / 30)))"
+      target: "40"
+      metricType: AverageValue
     horizontalPodAutoscalerConfig:
       behavior:
         # Without this window, one job after a drop to zero brings back every pod.
@@ -23,7 +29,7 @@ spec:
           policies:
             - { type: Percent, value: 50, periodSeconds: 60 }
   triggers:
-    # Keeps the pods that hold jobs, with a quarter of their slots spare.
+    # Keeps the pods that hold jobs.
     - type: redis-streams
       name: running
       authenticationRef: { name: redis }
@@ -31,12 +37,24 @@ spec:
         address: redis.ackline.svc.cluster.local:6379
         stream: "ackline:{default}"
         consumerGroup: workers
-        pendingEntriesCount: "30"
-    # Wakes from zero, and sees the backlog. With a consumerGroup, KEDA would ignore streamLength.
+    # Wakes from zero, and sees the backlog. Without a consumerGroup, KEDA reads the stream's length.
     - type: redis-streams
       name: backlog
       authenticationRef: { name: redis }
       metadata:
         address: redis.ackline.svc.cluster.local:6379
         stream: "ackline:{default}"
-        streamLength: "40"
+    # Is 1 while jobs run and for 35 s after, so that jobs that end between two polls keep a pod.
+    - type: redis
+      name: active
+      authenticationRef: { name: redis }
+      metadata:
+        address: redis.ackline.svc.cluster.local:6379
+        listName: "ackline:{default}:active"
+    # Is 1 while the queue is paused or throttled.
+    - type: redis
+      name: paused
+      authenticationRef: { name: redis }
+      metadata:
+        address: redis.ackline.svc.cluster.local:6379
+        listName: "ackline:{default}:paused"

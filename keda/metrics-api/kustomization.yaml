@@ -1,4 +1,4 @@
-# For a queue that has a limit, or is ever paused: no pod starts only to wait.
+# For a queue that has a limit or a rate: no pod starts only to wait.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: ackline
@@ -9,6 +9,7 @@ patches:
   - target: { kind: ScaledObject }
     patch: |
       - { op: replace, path: /metadata/annotations/ackline~1reads, value: serve }
+      - { op: remove, path: /spec/advanced/scalingModifiers }
       - op: replace
         path: /spec/triggers
         value:
@@ -18,6 +19,6 @@ patches:
               url: http://ackline-serve.ackline.svc.cluster.local:8080/scale/default
               valueLocation: demand
               targetValue: "40"
-      # While `serve` or Redis is down. It keeps the pods that there are, and at least 2.
+      # Once `serve` or Redis has been down for 15 s. It keeps the pods that there are, and at least 2.
       # Before version 2.19, KEDA does not start those 2 if there is no pod.
-      - { op: add, path: /spec/fallback, value: { failureThreshold: 3, replicas: 2, behavior: currentReplicasIfHigher } }
+      - { op: add, path: /spec/fallback, value: { failureThreshold: 15, replicas: 2, behavior: currentReplicasIfHigher } }

@@ -31,6 +31,14 @@ def until(what, look, seconds=180):
     return found
 
 
+def throughout(what, look, seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        if not look():
+            raise AssertionError(f"it did not stay true that {what}")
+        time.sleep(0.25)
+
+
 class InstallTest(unittest.TestCase):
     """Each test has a new namespace, which enforces the restricted Pod Security Standard."""
 
@@ -135,6 +143,11 @@ class InstallTest(unittest.TestCase):
         return self.kubectl(
             "exec", "--stdin", self.serve, "--", "ackline", *args, **options
         )
+
+    def stop_redis(self):
+        """Redis waits for the workers only at an uninstall, so this is quick."""
+        self.kubectl("scale", "statefulset/jobs-ackline-redis", "--replicas=0")
+        self.kubectl("wait", "--for=delete", "pod/jobs-ackline-redis-0")
 
     def add(self, count, seconds):
         """Adds jobs that sleep. Each has one attempt, so a job that loses an attempt is dead."""

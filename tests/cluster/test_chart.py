@@ -40,6 +40,25 @@ class Chart(InstallTest):
         )
         until("the delayed job", lambda: self.counts().get("scheduled") == 1)
 
+    def test_an_uninstall_lets_jobs_finish_and_leaves_only_the_volume(self):
+        self.install(workers={"default": {"concurrency": 5, "timeoutSeconds": 120}})
+        version = self.call("helm", "version", "--template={{.Version}}").stdout
+        # An older Helm has to keep the test's pods, to show their logs.
+        if [int(part) for part in version[1:].split(".")[:2]] >= [4, 1]:
+            self.call("helm", "test", "jobs")
+            self.accepted += 1
+        self.add(10, 25)
+        self.wait_running(10)
+        self.call("helm", "uninstall", "jobs")
+        until("the pods to go", lambda: not self.get("pod"), seconds=90)
+        left = self.kubectl("get", "all,secret,pdb,pvc", "--output=name")
+        self.assertEqual(left, "persistentvolumeclaim/data-jobs-ackline-redis-0\n")
+
+        # With no worker, a job that had not finished would stay.
+        self.install(workers={"default": {"replicas": 0}})
+        self.assertEqual(self.counts()["succeeded"], self.accepted)
+        self.audit()
+
     def test_a_worker_that_cannot_start_fails_the_install_though_it_has_no_pods(self):
         broken = {
             "replicas": 0,
@@ -62,10 +81,8 @@ class Chart(InstallTest):
             "test": {"type": "ping"},
         }
         self.install(config="", workers={"default": None, "python": python})
-        self.call("helm", "test", "jobs")
-        self.assertRegex(
-            self.kubectl("logs", "jobs-ackline-test-python"), "output +true"
-        )
+        logs = self.call("helm", "test", "jobs", "--logs").stdout
+        self.assertRegex(logs, "output +true")
 
     @own_cluster_only
     def test_a_worker_may_change_only_its_own_cost_and_works_without_its_role(self):

@@ -39,8 +39,10 @@ class Faults(InstallTest):
             )
         self.audit()
 
-    def test_a_rollout_spends_no_attempt_and_runs_at_most_a_quarter_more_jobs(self):
-        self.start(8)
+    def test_a_paced_rollout_spends_no_attempt_and_runs_at_most_a_quarter_more_jobs(
+        self,
+    ):
+        self.start(8, pacedRollout=True)
         self.add(400, 8)
         self.wait_running(32)
         old = {pod["metadata"]["name"] for pod in self.worker_pods()}
@@ -56,6 +58,40 @@ class Faults(InstallTest):
         self.assertLessEqual(max(running), 40)
         self.assertEqual(self.audit().get("reclaimed", 0), 0)
 
+    def test_pods_that_are_added_during_a_rollout_soon_have_the_new_version(self):
+        def versions():
+            pods = [pod["metadata"] for pod in self.worker_pods()]
+            return [
+                pod["labels"]["pod-template-hash"]
+                for pod in pods
+                if "deletionTimestamp" not in pod
+            ]
+
+        # A pace would be 10 minutes a step.
+        self.start(5, timeoutSeconds=600)
+        old = versions()[0]
+        self.install(config=SLEEP + "# changed\n")
+        self.kubectl("scale", self.workers, "--replicas=12")
+        until("12 new pods", lambda: len(now := versions()) == 12 and old not in now)
+
+    def test_a_lone_pod_is_not_stopped_before_its_successor_is_ready(self):
+        self.start(1)
+        (old,) = self.worker_pods()
+        self.install(config=SLEEP + "# changed\n")
+
+        def has_rolled():
+            pods = [
+                pod
+                for pod in self.worker_pods()
+                if "deletionTimestamp" not in pod["metadata"]
+            ]
+            self.assertIn("Running", [pod["status"]["phase"] for pod in pods])
+            return old["metadata"]["uid"] not in [
+                pod["metadata"]["uid"] for pod in pods
+            ]
+
+        until("the rollout", has_rolled)
+
     def test_scaling_in_removes_idle_pods_first(self):
         def costs():
             pods = [pod["metadata"] for pod in self.worker_pods()]
@@ -66,7 +102,7 @@ class Faults(InstallTest):
             }
 
         # Kubernetes would remove the newest pods, so those are made the busy ones.
-        self.start(3, concurrency=1, timeoutSeconds=300, pacedRollout=False)
+        self.start(3, concurrency=1, timeoutSeconds=300)
         self.add(3, 25)
         self.wait_running(3)
         self.kubectl("scale", self.workers, "--replicas=5")
@@ -93,7 +129,7 @@ class Faults(InstallTest):
         self.start(2)
         self.add(100, 1)
         self.wait_running(8)
-        self.kubectl("scale", "statefulset/jobs-ackline-redis", "--replicas=0")
+        self.stop_redis()
 
         def metrics():
             url = "http://jobs-ackline-serve:8080/metrics"

@@ -17,7 +17,6 @@ class ManifestTest(InstallTest):
                 "path": "/spec/template/spec/containers/0/resources/requests/cpu",
                 "value": "20m",
             },
-            {"op": "add", "path": "/spec/minReadySeconds", "value": 5},
         ]
         images = {"ackline": IMAGE, "redis": REDIS_IMAGE}
         overlay = {

@@ -21,7 +21,7 @@ workers:
     queues: ["urgent:3", "bulk:1"]
     concurrency: 1
     podDeletionCost: false
-    pacedRollout: false
+    pacedRollout: true
     autoscaling: { minReplicas: 1 }
     config: |
       [handlers.report]

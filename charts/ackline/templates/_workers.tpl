@@ -19,6 +19,10 @@
     {{- $testType = "ackline.test" -}}
     {{- $config = printf "%s\n# For `helm test`.\n[handlers.\"ackline.test\"]\nexec = [\"/proc/self/exe\", \"--version\"]\n" $config -}}
   {{- end -}}
+  {{- if eq $worker.autoscaling.trigger "auto" -}}
+    {{- $isLimited := include "ackline.isLimited" (list (fromToml $config) $names) -}}
+    {{- $_ := set $worker.autoscaling "trigger" (ternary "streams" "demand" (empty $isLimited)) -}}
+  {{- end -}}
   {{- $derived := dict
     "part" (printf "worker-%s" $name)
     "queues" $queues

@@ -31,19 +31,29 @@ spec:
   cooldownPeriod: {{ int .cooldownSeconds }}
   {{- end }}
   advanced:
+    {{- with include "ackline.formula" $worker }}
+    scalingModifiers:
+      formula: {{ quote . }}
+      target: "{{ $slots }}"
+      metricType: AverageValue
+    {{- end }}
     horizontalPodAutoscalerConfig:
       behavior:
         scaleDown:
           stabilizationWindowSeconds: {{ int .scaleDownWindowSeconds }}
           policies:
             - { type: Percent, value: 50, periodSeconds: 60 }
+  {{- if eq .trigger "demand" }}
+  {{- /* Polls fail for 15 s before it starts pods, so that a failover or the start of `serve` does not. */}}
+  fallback:
+    failureThreshold: {{ ternary (div 15 .pollingSeconds | max 3) 3 (not .minReplicas) }}
+    replicas: {{ min (max 2 .minReplicas) .maxReplicas }}
+    behavior: currentReplicasIfHigher
   {{- end }}
-  {{- if eq .autoscaling.trigger "demand" }}
-  fallback: { failureThreshold: 3, replicas: {{ min (max 2 .autoscaling.minReplicas) .autoscaling.maxReplicas }}, behavior: currentReplicasIfHigher }
   {{- end }}
   triggers:
     {{- range $index, $queue := .queueNames }}
-    {{- $suffix := ternary "" (printf "-%d" $index) (eq $index 0) }}
+    {{- $suffix := include "ackline.triggerSuffix" $index }}
     {{- if eq $worker.autoscaling.trigger "demand" }}
     - type: metrics-api
       name: demand{{ $suffix }}
@@ -53,15 +63,22 @@ spec:
         targetValue: "{{ $slots }}"
     {{- else }}
     {{- $readsRedis = true }}
-    {{- /* With a consumerGroup, KEDA would ignore streamLength. */}}
-    {{- $running := dict "consumerGroup" "workers" "pendingEntriesCount" (div (mul $slots 3) 4 | max 1 | toString) }}
-    {{- range list (list "running" $running) (list "backlog" (dict "streamLength" (toString $slots))) }}
-    - type: {{ list "redis" $redis.mode "streams" | compact | join "-" }}
-      name: {{ first . }}{{ $suffix }}
+    {{- $stream := printf "%s:{%s}" $.Values.prefix $queue }}
+    {{- /* With a consumerGroup, KEDA reads the pending count, and without one the length. */}}
+    {{- $reads := dict
+      "running" (dict "stream" $stream "consumerGroup" "workers")
+      "backlog" (dict "stream" $stream)
+      "active" (dict "listName" (printf "%s:active" $stream))
+      "paused" (dict "listName" (printf "%s:paused" $stream))
+    }}
+    {{- range $name := list "running" "backlog" "active" "paused" }}
+    {{- $metadata := get $reads $name }}
+    - type: {{ list "redis" $redis.mode (and $metadata.stream "streams") | compact | join "-" }}
+      name: {{ $name }}{{ $suffix }}
       {{- if $hasLogin }}
       authenticationRef: { name: {{ include "ackline.name" $login }} }
       {{- end }}
-      metadata: {{ merge (dict "stream" (printf "%s:{%s}" $.Values.prefix $queue)) (last .) $server | toJson }}
+      metadata: {{ merge $metadata $server | toJson }}
     {{- end }}
     {{- end }}
     {{- end }}

@@ -1,7 +1,9 @@
 {{- $redis := include "ackline.redis" . | fromJson }}
 {{- if $redis.isBundled }}
 {{- $part := list . "redis" }}
-{{- $own := .Values.redis.bundled -}}
+{{- $own := .Values.redis.bundled }}
+{{- $longest := 0 }}
+{{- range include "ackline.workers" . | fromJson }}{{ $longest = max $longest .terminationSeconds }}{{ end -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -17,6 +19,8 @@ spec:
       labels:
         {{- include "ackline.selector" $part | nindent 8 }}
     spec:
+      {{- /* It is rounded up to 10 minutes, so that few changes of a timeout restart Redis. */}}
+      terminationGracePeriodSeconds: {{ div (add $longest 609) 600 | mul 600 }}
       automountServiceAccountToken: false
       {{- include "ackline.pod" (list . (merge (dict "runAsUser" 999 "ownsVolumes" true) $own)) | nindent 6 }}
       containers:
@@ -30,6 +34,21 @@ spec:
             - name: REDISCLI_AUTH
               valueFrom:
                 secretKeyRef: { name: {{ $redis.secret | quote }}, key: {{ .Values.redis.passwordKey | quote }} }
+            - { name: SERVICE, value: {{ include "ackline.name" $part }} }
+          {{- /* If its Service has gone, this is an uninstall, and Redis stays for the workers that are finishing their
+          jobs: until no other client has spoken for 10 s. At a restart the Service answers or refuses, and Redis stops. */}}
+          lifecycle:
+            preStop:
+              exec:
+                command:
+                  - sh
+                  - -c
+                  - |
+                    sleep 2
+                    until timeout 2 redis-cli -h "$SERVICE" ping 2>&1 | grep -Eq 'PONG|refused' ||
+                        [ "$(redis-cli client list | grep -c ' idle=[0-9] ')" -le 1 ]; do
+                      sleep 1
+                    done
           ports:
             - { name: redis, containerPort: 6379 }
           readinessProbe:

@@ -1,5 +1,6 @@
 {{- range $name, $worker := include "ackline.workers" . | fromJson }}
 {{- $part := list $ .part }}
+{{- $kept := and .isScaled (include "ackline.keptReplicas" $part) }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -12,13 +13,19 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "ackline.metadata" $part | nindent 2 }}
+  {{- if $kept }}
+  annotations: { ackline/keeps-replicas: "true" }
+  {{- end }}
 spec:
   {{- if not .isScaled }}
   replicas: {{ int .replicas }}
+  {{- else if $kept }}
+  replicas: {{ $kept }}
   {{- end }}
-  {{- /* A pod that is finishing its jobs does not count towards maxSurge, so only the pace bounds how many there are. */}}
+  {{- /* With a surge, a lone pod stays until its successor is ready. */}}
   strategy:
-    rollingUpdate: { maxUnavailable: 25%, maxSurge: 0 }
+    rollingUpdate: { maxUnavailable: 25%, maxSurge: {{ ternary "0" "25%" .pacedRollout }} }
+  {{- /* A pod that is finishing its jobs does not count towards maxSurge, so only a pace bounds how many there are. */}}
   {{- if .pacedRollout }}
   minReadySeconds: {{ int .timeoutSeconds }}
   progressDeadlineSeconds: {{ add .timeoutSeconds 600 }}

@@ -4,12 +4,9 @@ metadata:
   name: ackline-worker
 spec:
   # No replicas: the autoscaler owns that, and an apply must not reset it.
-  # A pod that is finishing its jobs does not count towards maxSurge. So a rollout replaces a quarter of
-  # the pods at a time, and waits one job timeout between them.
+  # With a surge, a lone pod stays until its successor is ready.
   strategy:
-    rollingUpdate: { maxUnavailable: 25%, maxSurge: 0 }
-  minReadySeconds: 120
-  progressDeadlineSeconds: 720
+    rollingUpdate: { maxUnavailable: 25%, maxSurge: 25% }
   selector:
     matchLabels:
       app.kubernetes.io/name: ackline

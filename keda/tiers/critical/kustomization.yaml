@@ -17,9 +17,13 @@ patches:
     patch: |
       - { op: replace, path: /spec/triggers/0/metadata/stream, value: "ackline:{critical}" }
       - { op: replace, path: /spec/triggers/1/metadata/stream, value: "ackline:{critical}" }
+      - { op: replace, path: /spec/triggers/2/metadata/listName, value: "ackline:{critical}:active" }
+      - { op: replace, path: /spec/triggers/3/metadata/listName, value: "ackline:{critical}:paused" }
       - { op: replace, path: /spec/minReplicaCount, value: 2 }
       - { op: replace, path: /spec/maxReplicaCount, value: 20 }
-      - { op: replace, path: /spec/triggers/0/metadata/pendingEntriesCount, value: "20" }
+      - op: replace
+        path: /spec/advanced/scalingModifiers/formula
+        value: "max(active, (paused > 0 ? 0.0 : max(backlog, running * 40 / 20)))"
       - { op: replace, path: /spec/advanced/horizontalPodAutoscalerConfig/behavior/scaleDown/stabilizationWindowSeconds, value: 300 }
       - { op: remove, path: /spec/pollingInterval }
       - { op: remove, path: /spec/cooldownPeriod }

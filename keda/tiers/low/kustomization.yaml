@@ -17,7 +17,10 @@ patches:
     patch: |
       - { op: replace, path: /spec/triggers/0/metadata/stream, value: "ackline:{low}" }
       - { op: replace, path: /spec/triggers/1/metadata/stream, value: "ackline:{low}" }
+      - { op: replace, path: /spec/triggers/2/metadata/listName, value: "ackline:{low}:active" }
+      - { op: replace, path: /spec/triggers/3/metadata/listName, value: "ackline:{low}:paused" }
       - { op: replace, path: /spec/maxReplicaCount, value: 10 }
       - { op: replace, path: /spec/pollingInterval, value: 30 }
-      - { op: replace, path: /spec/triggers/0/metadata/pendingEntriesCount, value: "40" }
-      - { op: replace, path: /spec/triggers/1/metadata/streamLength, value: "200" }
+      - op: replace
+        path: /spec/advanced/scalingModifiers/formula
+        value: "max(active, (paused > 0 ? 0.0 : max(backlog / 5, running)))"

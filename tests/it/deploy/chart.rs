@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::autoscaler::Autoscaler;
 use crate::support::install::{Install, pod, variable};
 use crate::support::{Rig, assert_has};
 
@@ -87,7 +88,7 @@ fn the_plain_manifests_have_not_drifted_from_the_charts_defaults() {
 #[test_with::no_env(ACKLINE_TEST_LACKS_KUBERNETES_TOOLS)]
 #[test]
 fn thresholds_follow_the_slots_and_every_grace_follows_the_timeout() {
-    let args = "jobs --api-versions keda.sh/v1alpha1 --set workers.default.concurrency=8,workers.default.timeoutSeconds=600";
+    let args = "jobs --api-versions keda.sh/v1alpha1 --set workers.default.concurrency=8,workers.default.timeoutSeconds=600,workers.default.pacedRollout=true";
     let install = render(args);
     let scaled = &install.all("ScaledObject")[0]["spec"];
     let workers = install.named("Deployment", &scaled["scaleTargetRef"]["name"]);
@@ -102,8 +103,35 @@ fn thresholds_follow_the_slots_and_every_grace_follows_the_timeout() {
         ]),
         json!([640, 600, null])
     );
-    let [running, backlog] = [0, 1].map(|index| &scaled["triggers"][index]["metadata"]);
-    assert_eq!([&running["pendingEntriesCount"], &backlog["streamLength"]], ["6", "8"]);
+    let values = [("running", 6), ("running", 7), ("backlog", 8), ("backlog", 9)];
+    assert_eq!(values.map(|value| Autoscaler::of(&install).pods_at(&[value])), [1, 2, 1, 2]);
+    assert_eq!(pod(install.all("StatefulSet")[0])["terminationGracePeriodSeconds"], 1200);
+}
+
+#[test_with::no_env(ACKLINE_TEST_LACKS_KUBERNETES_TOOLS)]
+#[test]
+fn a_rollout_starts_new_pods_first_and_has_a_pace_only_if_it_is_asked_for() {
+    let rollout = |args: &str| {
+        let install = render(args);
+        let spec = &install.named("Deployment", &"jobs-ackline-worker-default".into())["spec"];
+        json!([spec["strategy"]["rollingUpdate"]["maxSurge"], spec["minReadySeconds"]])
+    };
+    assert_eq!(rollout("jobs"), json!(["25%", null]));
+    assert_eq!(rollout("jobs --set workerDefaults.pacedRollout=true"), json!([0, 120]));
+}
+
+#[test_with::no_env(ACKLINE_TEST_LACKS_KUBERNETES_TOOLS)]
+#[test]
+fn a_short_cooldown_is_refused_only_where_pods_can_go_to_zero() {
+    let refusal = |values: &str| {
+        let values = values.replace('@', "workers.default.autoscaling.");
+        Install::chart(["jobs", "--set=keda.enabled=true", "--set", &values]).err()
+    };
+    assert_has(refusal("@cooldownSeconds=59").unwrap(), "cooldownSeconds to 60 or more");
+    assert_has(refusal("@cooldownSeconds=60,@pollingSeconds=40").unwrap(), "to 80 or more");
+    assert_eq!(refusal("@cooldownSeconds=60"), None);
+    assert_eq!(refusal("@cooldownSeconds=5,@minReplicas=1"), None);
+    assert_eq!(refusal("@cooldownSeconds=5,@enabled=false"), None);
 }
 
 #[test_with::no_env(ACKLINE_TEST_LACKS_KUBERNETES_TOOLS)]
@@ -147,7 +175,7 @@ fn kedas_triggers_follow_an_outside_redis() {
             "managed",
             json!([
                 "redis-streams",
-                { "address": "redis.example.com:6380", "databaseIndex": "2", "stream": "shop:{default}", "streamLength": "40" },
+                { "address": "redis.example.com:6380", "databaseIndex": "2", "stream": "shop:{default}" },
                 { "username": "jobs", "password": "redis-login/password", "tls": "enable",
                   "ca": "redis-tls/ca.crt", "cert": "redis-tls/tls.crt", "key": "redis-tls/tls.key" },
             ]),
@@ -157,7 +185,7 @@ fn kedas_triggers_follow_an_outside_redis() {
             json!([
                 "redis-sentinel-streams",
                 { "addresses": "one.example.com:26379,two.example.com:26380", "sentinelMaster": "main",
-                  "databaseIndex": "1", "stream": "ackline:{default}", "streamLength": "40" },
+                  "databaseIndex": "1", "stream": "ackline:{default}" },
                 { "password": "redis-login/password", "sentinelUsername": "watcher",
                   "sentinelPassword": "redis-login/sentinel-password" },
             ]),
@@ -166,7 +194,7 @@ fn kedas_triggers_follow_an_outside_redis() {
             "cluster",
             json!([
                 "redis-cluster-streams",
-                { "addresses": "cluster.example.com:6379", "unsafeSsl": "true", "stream": "ackline:{default}", "streamLength": "40" },
+                { "addresses": "cluster.example.com:6379", "unsafeSsl": "true", "stream": "ackline:{default}" },
                 { "tls": "enable" },
             ]),
         ),
@@ -174,6 +202,16 @@ fn kedas_triggers_follow_an_outside_redis() {
     for (values, expected) in cases {
         let install = with_values(values);
         assert_eq!(backlog_trigger(&install), expected);
+        // The lists are read on the same server, with the same login.
+        let triggers = &install.all("ScaledObject")[0]["spec"]["triggers"];
+        for (index, name) in [(2, "active"), (3, "paused")] {
+            let mut list = triggers[1].clone();
+            let stream = list["metadata"].as_object_mut().unwrap().remove("stream").unwrap();
+            list["metadata"]["listName"] = format!("{}:{name}", stream.as_str().unwrap()).into();
+            list["type"] = list["type"].as_str().unwrap().replace("-streams", "").into();
+            list["name"] = name.into();
+            assert_eq!(triggers[index], list);
+        }
         assert!(install.all("StatefulSet").is_empty());
         let hook = &install.named("Job", &"jobs-ackline-migrate".into())["metadata"]["annotations"];
         assert_eq!(hook["helm.sh/hook"], "pre-install,pre-upgrade");

@@ -3,10 +3,10 @@
 
 use serde_json::Value;
 
+use super::autoscaler::{Autoscaler, redis_command};
 use crate::support::install::{Install, pod, variable};
 use crate::support::process::Process;
-use crate::support::web::Web;
-use crate::support::{GATED, Rig, assert_has, until};
+use crate::support::{Rig, assert_has};
 
 const CONFIG: &str = include_str!("../../../k8s/base/ackline.toml");
 const WITH_KEDA: [&str; 5] = [
@@ -16,18 +16,6 @@ const WITH_KEDA: [&str; 5] = [
     "k8s/overlays/managed-redis",
     "k8s/overlays/sidecar",
 ];
-
-fn keys(object: &Value) -> Vec<&str> {
-    let mut keys: Vec<&str> = object
-        .as_object()
-        .unwrap()
-        .keys()
-        .map(String::as_str)
-        .filter(|key| *key != "enableTLS")
-        .collect();
-    keys.sort_unstable();
-    keys
-}
 
 fn number(text: &Value) -> u64 {
     text.as_str().unwrap().parse().unwrap()
@@ -73,10 +61,8 @@ fn each_scaled_object_watches_its_own_deployments_queue_with_thresholds_that_fol
 
             match &scaled["triggers"].as_array().unwrap()[..] {
                 [demand] => {
-                    assert_eq!(
-                        (&demand["type"], keys(&demand["metadata"])),
-                        (&"metrics-api".into(), vec!["targetValue", "url", "valueLocation"])
-                    );
+                    assert_eq!(redis_command(demand), None);
+                    assert!(scaled["advanced"]["scalingModifiers"].is_null());
                     let port = &install.named("Service", &"ackline-serve".into())["spec"]["ports"]
                         [0]["port"];
                     assert_eq!(
@@ -90,27 +76,34 @@ fn each_scaled_object_watches_its_own_deployments_queue_with_thresholds_that_fol
                             && scaled["fallback"]["replicas"].as_u64() > Some(0)
                     );
                 }
-                both @ [running, backlog] => {
-                    assert_eq!(
-                        keys(&running["metadata"]),
-                        ["address", "consumerGroup", "pendingEntriesCount", "stream"]
-                    );
-                    assert_eq!(keys(&backlog["metadata"]), ["address", "stream", "streamLength"]);
-                    let thresholds = (
-                        number(&running["metadata"]["pendingEntriesCount"]),
-                        number(&backlog["metadata"]["streamLength"]),
-                    );
-                    let expected = match queue {
+                triggers => {
+                    let read = triggers.iter().map(|it| redis_command(it).unwrap().join(" "));
+                    let stream = format!("ackline:{{{queue}}}");
+                    let commands = [
+                        format!("XPENDING {stream} workers"),
+                        format!("XLEN {stream}"),
+                        format!("LLEN {stream}:active"),
+                        format!("LLEN {stream}:paused"),
+                    ];
+                    assert_eq!(Vec::from_iter(read), commands);
+                    assert!(scaled["fallback"].is_null());
+
+                    let autoscaler = Autoscaler(scaled.clone());
+                    let (running, backlog) = match queue {
                         "critical" => (slots / 2, slots),
                         "low" => (slots, slots * 5),
                         _ => (slots * 3 / 4, slots),
                     };
-                    assert_eq!((thresholds, &scaled["fallback"]), (expected, &Value::Null));
-                    for trigger in both {
-                        assert!(
-                            trigger["type"] == "redis-streams"
-                                && trigger["metadata"]["stream"] == format!("ackline:{{{queue}}}")
-                        );
+                    for (name, most) in [("running", running), ("backlog", backlog)] {
+                        let pods = |value| autoscaler.pods_at(&[(name, value)]);
+                        assert_eq!([0, 1, most, most + 1].map(pods), [0, 1, 1, 2], "{name}");
+                    }
+                    for active in [0, 1] {
+                        let paused =
+                            [("paused", 1), ("backlog", 2000), ("running", 99), ("active", active)];
+                        assert_eq!(autoscaler.pods_at(&paused), active);
+                    }
+                    for trigger in triggers {
                         assert_eq!(trigger["metadata"]["address"], redis["REDIS_ADDRESS"]);
                         assert_eq!(
                             trigger["metadata"]["enableTLS"] == "true",
@@ -120,7 +113,6 @@ fn each_scaled_object_watches_its_own_deployments_queue_with_thresholds_that_fol
                             .named("TriggerAuthentication", &trigger["authenticationRef"]["name"]);
                     }
                 }
-                other => panic!("unexpected triggers: {other:?}"),
             }
         }
     }
@@ -139,6 +131,8 @@ fn addresses_and_references_follow_another_namespace_and_a_name_prefix() {
         );
         std::fs::write(folder.path().join("kustomization.yaml"), overlay).unwrap();
         let install = Install::render(folder.path().to_str().unwrap());
+        let service = variable(install.all("StatefulSet")[0], "SERVICE");
+        assert_eq!(service, Some("eu-redis"));
         let redis = "eu-redis.shop.svc.cluster.local:6379";
         for scaled in install.all("ScaledObject").into_iter().map(|object| &object["spec"]) {
             let workers = pod(install.named("Deployment", &scaled["scaleTargetRef"]["name"]));
@@ -191,89 +185,4 @@ async fn the_shipped_config_runs_with_the_variables_that_the_pods_get() {
     };
     let _worker = in_pod("worker --listen 127.0.0.1:0");
     in_pod("enqueue default 0 --type sleep --wait").exit().await.ok();
-}
-
-/// What KEDA reads for the default triggers and for the metrics-api one.
-struct Autoscaler {
-    triggers: Vec<Value>,
-    serve: Web,
-}
-
-impl Autoscaler {
-    /// Pending entries, stream length and demand.
-    async fn read(&self, rig: &Rig) -> [u64; 3] {
-        let text =
-            |trigger: usize, key: &str| self.triggers[trigger]["metadata"][key].as_str().unwrap();
-        let (pending, ..): (u64, redis::Value, redis::Value, redis::Value) =
-            rig.redis(&["XPENDING", text(0, "stream"), text(0, "consumerGroup")]).await;
-        let body: Value = serde_json::from_str(
-            &self.serve.get(&text(2, "url")[text(2, "url").find("/scale").unwrap()..]).await.1,
-        )
-        .unwrap();
-        [
-            pending,
-            rig.redis(&["XLEN", text(1, "stream")]).await,
-            body[text(2, "valueLocation")].as_u64().unwrap(),
-        ]
-    }
-}
-
-#[test_with::no_env(ACKLINE_TEST_LACKS_KUBERNETES_TOOLS)]
-#[tokio::test]
-async fn with_no_worker_left_each_kind_of_work_wakes_a_pod_and_next_weeks_job_does_not() {
-    let [streams, demand] = ["keda", "keda/metrics-api"].map(|folder| {
-        Install::render(folder).all("ScaledObject")[0]["spec"]["triggers"]
-            .as_array()
-            .unwrap()
-            .clone()
-    });
-    let rig = Rig::start().await;
-    let add = async |args: &str| rig.run(&format!("enqueue default {args}")).await.ok();
-    let pod = |script: &str| {
-        Process::spawn(
-            rig.ackline(
-                "worker --queue default --lease 1s --backoff 3s --stop-when-empty -- sh -c",
-            )
-            .arg(script),
-        )
-    };
-    rig.redis::<()>(&["XADD", "ackline:{default}", "*", "delay", "7d"]).await;
-    let autoscaler =
-        Autoscaler { triggers: [streams, demand].concat(), serve: Web::serve(&rig, "").await };
-    until("serve to set the job aside", async || {
-        rig.admin.counts("default").await.unwrap().scheduled == 1
-    })
-    .await;
-    assert_eq!(autoscaler.read(&rig).await, [0, 0, 0]);
-
-    let wakes_and_then_rests = async |script: &str| {
-        until("the autoscaler to see one job", async || autoscaler.read(&rig).await[1..] == [1, 1])
-            .await;
-        pod(script).exit().await.ok();
-        assert_eq!(autoscaler.read(&rig).await, [0, 0, 0]);
-    };
-    // A delayed job when it is due, and when its retry is due.
-    add("--delay 3s").await;
-    until("it to be set aside", async || autoscaler.read(&rig).await == [0, 0, 0]).await;
-    wakes_and_then_rests("false").await;
-    wakes_and_then_rests("true").await;
-
-    add("").await;
-    let mut dead = pod(GATED);
-    rig.wait_lines("runs", 1).await;
-    dead.kill();
-    assert_eq!(autoscaler.read(&rig).await, [1, 1, 1]);
-    wakes_and_then_rests("true").await;
-
-    let soon = jiff::Timestamp::from_millisecond(rig.now().await as i64 + 2000)
-        .unwrap()
-        .strftime("%S %M %H * * *")
-        .to_string();
-    rig.admin
-        .put_schedule(ackline::Schedule::cron("once", soon, "default", ackline::NewJob::default()))
-        .await
-        .unwrap();
-    wakes_and_then_rests("true").await;
-    let counts = rig.admin.counts("default").await.unwrap();
-    assert_eq!((counts.totals["succeeded"], counts.scheduled), (3, 1));
 }

@@ -6,6 +6,8 @@
 {{- $_ := set $commands (printf "test-%s" $name) (list "enqueue" $type "--max-attempts=1" "--expires-in=4m" "--wait" "--" (first .queueNames) .test.payload) }}
 {{- end }}
 {{- end }}
+{{- /* An uninstall leaves hooks behind. Before 4.1, Helm would delete these pods before `--logs` has read them. */}}
+{{- $deletes := semverCompare ">=4.1.0-0" .Capabilities.HelmVersion.Version }}
 {{- range $part, $args := $commands }}
 ---
 apiVersion: v1
@@ -14,7 +16,8 @@ metadata:
   {{- include "ackline.metadata" (list $ $part) | nindent 2 }}
   annotations:
     helm.sh/hook: test
-    helm.sh/hook-delete-policy: before-hook-creation
+    helm.sh/hook-delete-policy: before-hook-creation{{ if $deletes }},hook-succeeded,hook-failed{{ end }}
+    helm.sh/hook-output-log-policy: hook-failed
 spec:
   {{- include "ackline.commandPod" (list $ $args) | nindent 2 }}
 {{- end }}
