@@ -66,6 +66,9 @@ final class Handler
      */
     public function encode(mixed $output): string
     {
+        if ($output === null) {
+            return 'null';
+        }
         $class = is_object($output) ? $output::class : stdClass::class;
         return $class !== stdClass::class && in_array($class, $this->returns, true)
             ? Value::typed('output', $output, new Type([$class]))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 _MUTABLE = (dict, list, set, decimal.Context)
+_NO_SCOPE = nullcontext()
 
 
 class Baseline:
@@ -27,6 +28,6 @@ class Baseline:
 
 def job_scope() -> AbstractContextManager[object]:
     """Sentry keeps its user and tags in one object, until the code that runs a unit of work asks for another."""
-    isolate: Callable[[], AbstractContextManager[object]]
-    isolate = getattr(sys.modules.get("sentry_sdk"), "isolation_scope", nullcontext)
-    return isolate()
+    isolate: Callable[[], AbstractContextManager[object]] | None
+    isolate = getattr(sys.modules.get("sentry_sdk"), "isolation_scope", None)
+    return _NO_SCOPE if isolate is None else isolate()

@@ -158,7 +158,8 @@ class Job:
 
     def _move_to_loop(self) -> None:
         """The calling asyncio task is the handler's from here on."""
-        self._async_task, self._rest = asyncio.current_task(), Rest()
+        self._rest = Rest()
+        self._async_task = asyncio.current_task(self._rest.loop)
         if self._workflow is not None:
             self._workflow._requests.branches.move_to_loop(self._rest, self._async_task)
 

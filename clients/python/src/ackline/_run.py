@@ -21,6 +21,8 @@ Ending: TypeAlias = tuple[bytes, BaseException | None]
 # Runs a coroutine on the event loop, and waits for it.
 OnLoop: TypeAlias = Callable[[Coroutine[Any, Any, Ending]], Ending]
 
+_BYTES = bytes, bytearray
+
 
 def run(handler: Handler, job: Job, on_loop: OnLoop | None = None) -> Ending:
     """The caller gives each job its own context. `on_loop` is for a plain wrapper around an async function."""
@@ -115,7 +117,7 @@ def _suspend(job: Job) -> Ending:
 
 def encode_output(output: object, codec: Codec) -> bytes:
     """Return the member of `done` that holds the output, or raise EncodeError."""
-    if isinstance(output, bytes | bytearray):
+    if isinstance(output, _BYTES):
         codec.check(bytes(output), bytes(output), "output")
         return b'"output_base64":"%b"' % base64.b64encode(output)
     try:

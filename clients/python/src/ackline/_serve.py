@@ -111,10 +111,14 @@ async def _serve_on_loop(path: str, hello: Message, handler: Handler, styles: Ma
     baseline = Baseline()
     closed: asyncio.Future[None] = loop.create_future()
     # The loop itself holds only weak references to its tasks.
-    tasks: set[asyncio.Task[None]] = set()
+    tasks: dict[Job, asyncio.Task[None]] = {}
 
     async def on_loop(job: Job) -> None:
-        connection.finish(job, await run_async(handler, job))
+        try:
+            connection.finish(job, await run_async(handler, job))
+        finally:
+            # A done callback would cost each job a second trip through the loop.
+            tasks.pop(job, None)
 
     def hand_to_loop(rest: Coroutine[Any, Any, Ending]) -> Ending:
         return asyncio.run_coroutine_threadsafe(rest, loop).result()
@@ -128,8 +132,9 @@ async def _serve_on_loop(path: str, hello: Message, handler: Handler, styles: Ma
         style = styles.get(job.type)
         if style is Style.ASYNC:
             task = loop.create_task(on_loop(job), context=baseline.fresh())
-            tasks.add(task)
-            task.add_done_callback(tasks.discard)
+            # An application's eager task factory may have run the whole job already.
+            if not task.done():
+                tasks[job] = task
         else:
             threads.submit(on_thread, job, style)
 
