@@ -49,9 +49,9 @@ workerDefaults:
     follow: busiest
     minReplicas: 0
     maxReplicas: 50
-    # How long a job can wait before the first pod is started.
+    # How long a job can wait before the first pod is started. With more than 30, short jobs can go unseen.
     pollingSeconds: 1
-    # How long the last pod stays after the queues fall idle. It is at least 60, and at least twice pollingSeconds.
+    # How long the last pod stays after the queues fall idle. It is at least 30.
     cooldownSeconds: 300
     scaleDownWindowSeconds: 120
   # Has a rollout wait one job timeout after each quarter of the pods, so that few more jobs run than there are slots.

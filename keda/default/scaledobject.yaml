@@ -13,12 +13,13 @@ spec:
   minReplicaCount: 0
   maxReplicaCount: 50
   pollingInterval: 1
-  # Keep it at 60 or more. With less, KEDA can remove busy pods while Redis is away.
+  # Keep it at 30 or more, so that a few bad polls cannot remove busy pods.
   cooldownPeriod: 300
   advanced:
     # The slots that are needed, and the slots of one pod. Pods that hold jobs keep a quarter of theirs spare.
+    # During an outage, KEDA 2.20 can lose a trigger's value without an error, and would take the queue for idle.
     scalingModifiers:
-      formula: "max(active, (paused > 0 ? 0.0 : max(backlog, running * 40 / 30)))"
+      formula: "nil in [running, backlog, active, paused] ? 1.0 : max(active, (paused > 0 ? 0.0 : max(backlog, running * 40 / 30)))"
       target: "40"
       metricType: AverageValue
     horizontalPodAutoscalerConfig:

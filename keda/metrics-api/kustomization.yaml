@@ -9,7 +9,7 @@ patches:
   - target: { kind: ScaledObject }
     patch: |
       - { op: replace, path: /metadata/annotations/ackline~1reads, value: serve }
-      - { op: remove, path: /spec/advanced/scalingModifiers }
+      - { op: replace, path: /spec/advanced/scalingModifiers/formula, value: "nil in [demand] ? 1.0 : demand" }
       - op: replace
         path: /spec/triggers
         value:
@@ -19,6 +19,6 @@ patches:
               url: http://ackline-serve.ackline.svc.cluster.local:8080/scale/default
               valueLocation: demand
               targetValue: "40"
-      # Once `serve` or Redis has been down for 15 s. It keeps the pods that there are, and at least 2.
+      # After 15 failed polls, when `serve` or Redis is down. It keeps the pods that there are, and at least 2.
       # Before version 2.19, KEDA does not start those 2 if there is no pod.
       - { op: add, path: /spec/fallback, value: { failureThreshold: 15, replicas: 2, behavior: currentReplicasIfHigher } }

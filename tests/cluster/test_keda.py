@@ -2,7 +2,7 @@
 
 from install import SLEEP, InstallTest, throughout, until
 
-COOLDOWN = 60
+COOLDOWN = 30
 
 
 class KedaTest(InstallTest):
@@ -47,7 +47,7 @@ class EachTrigger:
             self.ackline("enqueue", "default", "0", "--type=sleep", "--wait")
             return self.replicas() == 1 and self.pod_names() == pods
 
-        throughout("one pod ran the jobs", runs_on_the_same_pod, 2 * COOLDOWN)
+        throughout("one pod ran the jobs", runs_on_the_same_pod, 3 * COOLDOWN)
 
     def test_a_paused_queue_gets_no_pod_until_it_is_resumed(self):
         self.scale_by(trigger=self.trigger)

@@ -3,27 +3,34 @@
 {{- if . }}_{{ . }}{{ end -}}
 {{- end }}
 
-{{/* The slots that a worker needs, as KEDA's formula. It is empty if the largest trigger is the answer. Takes a worker. */}}
+{{/* The names of one queue's triggers, without the suffix, as a JSON array. Takes a worker. */}}
+{{- define "ackline.triggerNames" -}}
+{{- ternary (list "demand") (list "running" "backlog" "active" "paused") (eq .autoscaling.trigger "demand") | toJson -}}
+{{- end }}
+
+{{/* The slots that a worker needs, as KEDA's formula. Takes a worker. */}}
 {{- define "ackline.formula" -}}
 {{- $slots := int .concurrency -}}
-{{- $isSum := eq (toString .autoscaling.follow) "sum" -}}
-{{- $demands := list -}}
-{{- $loads := list -}}
+{{- $names := list -}}
 {{- $actives := list -}}
+{{- $loads := list -}}
 {{- range $index, $_ := .queueNames -}}
   {{- $suffix := include "ackline.triggerSuffix" $index -}}
-  {{- $demands = append $demands (printf "demand%s" $suffix) -}}
-  {{- $actives = append $actives (printf "active%s" $suffix) -}}
-  {{- /* Pods that hold jobs keep a quarter of their slots spare. */ -}}
-  {{- $running := printf "running%s * %d / %d" $suffix $slots (div (mul $slots 3) 4 | max 1) -}}
-  {{- /* A paused queue's pending count has jobs that were handed back, so it counts for nothing either. */ -}}
-  {{- $loads = append $loads (printf "(paused%s > 0 ? 0.0 : max(backlog%s, %s))" $suffix $suffix $running) -}}
+  {{- range include "ackline.triggerNames" $ | fromJsonArray }}{{ $names = append $names (print . $suffix) }}{{ end -}}
+  {{- if eq $.autoscaling.trigger "demand" -}}
+    {{- $loads = append $loads (print "demand" $suffix) -}}
+  {{- else -}}
+    {{- $actives = append $actives (print "active" $suffix) -}}
+    {{- /* Pods that hold jobs keep a quarter of their slots spare. */ -}}
+    {{- $running := printf "running%s * %d / %d" $suffix $slots (div (mul $slots 3) 4 | max 1) -}}
+    {{- /* A paused queue's pending count has jobs that were handed back, so it counts for nothing either. */ -}}
+    {{- $loads = append $loads (printf "(paused%s > 0 ? 0.0 : max(backlog%s, %s))" $suffix $suffix $running) -}}
+  {{- end -}}
 {{- end -}}
-{{- if eq .autoscaling.trigger "streams" -}}
-  max({{ join ", " $actives }}, {{ join (ternary " + " ", " $isSum) $loads }})
-{{- else if and $isSum (rest $demands) -}}
-  {{ join " + " $demands }}
-{{- end -}}
+{{- if eq (toString .autoscaling.follow) "sum" }}{{ $loads = list (join " + " $loads) }}{{ end -}}
+{{- $terms := concat $actives $loads -}}
+{{- /* During an outage, KEDA 2.20 can lose a trigger's value without an error, and would take the queue for idle. */ -}}
+nil in [{{ join ", " $names }}] ? 1.0 : {{ if rest $terms }}max({{ join ", " $terms }}){{ else }}{{ first $terms }}{{ end }}
 {{- end }}
 
 {{/* Is empty unless the config limits how many jobs of these queues run or start. Takes (list CONFIG QUEUES). */}}

@@ -67,10 +67,8 @@
   {{- if gt (int .autoscaling.minReplicas) (int .autoscaling.maxReplicas) -}}
     {{- fail (printf "%s.autoscaling.minReplicas is more than maxReplicas" $at) -}}
   {{- end -}}
-  {{- /* While a poll waits for a Redis that has gone, the cooldown runs, and KEDA can then take the poll for an idle one. */ -}}
-  {{- $shortest := max 60 (mul 2 .autoscaling.pollingSeconds) -}}
-  {{- if and .isScaled (not .autoscaling.minReplicas) (lt (int64 .autoscaling.cooldownSeconds) $shortest) -}}
-    {{- fail (printf "with so short a cooldown, KEDA can remove busy pods while Redis is away. Raise %s.autoscaling.cooldownSeconds to %d or more" $at $shortest) -}}
+  {{- if and .isScaled (not .autoscaling.minReplicas) (lt (int .autoscaling.cooldownSeconds) 30) -}}
+    {{- fail (printf "with so short a cooldown, a few polls that fail while Redis is away could remove busy pods. Raise %s.autoscaling.cooldownSeconds to 30 or more" $at) -}}
   {{- end -}}
   {{- if and (dig "limits" "cpu" "" .resources) (lt (int .leaseSeconds) 30) -}}
     {{- fail (printf "%s has a CPU limit, and a throttled pod loses its leases. Remove the limit, or set leaseSeconds to 30 or more" $at) -}}

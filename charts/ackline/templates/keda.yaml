@@ -31,12 +31,10 @@ spec:
   cooldownPeriod: {{ int .cooldownSeconds }}
   {{- end }}
   advanced:
-    {{- with include "ackline.formula" $worker }}
     scalingModifiers:
-      formula: {{ quote . }}
+      formula: {{ include "ackline.formula" $worker | quote }}
       target: "{{ $slots }}"
       metricType: AverageValue
-    {{- end }}
     horizontalPodAutoscalerConfig:
       behavior:
         scaleDown:
@@ -44,7 +42,7 @@ spec:
           policies:
             - { type: Percent, value: 50, periodSeconds: 60 }
   {{- if eq .trigger "demand" }}
-  {{- /* Polls fail for 15 s before it starts pods, so that a failover or the start of `serve` does not. */}}
+  {{- /* Polls fail for 15 s or more before it starts pods, so that a failover or the start of `serve` does not. */}}
   fallback:
     failureThreshold: {{ ternary (div 15 .pollingSeconds | max 3) 3 (not .minReplicas) }}
     replicas: {{ min (max 2 .minReplicas) .maxReplicas }}
@@ -71,7 +69,7 @@ spec:
       "active" (dict "listName" (printf "%s:active" $stream))
       "paused" (dict "listName" (printf "%s:paused" $stream))
     }}
-    {{- range $name := list "running" "backlog" "active" "paused" }}
+    {{- range $name := include "ackline.triggerNames" $worker | fromJsonArray }}
     {{- $metadata := get $reads $name }}
     - type: {{ list "redis" $redis.mode (and $metadata.stream "streams") | compact | join "-" }}
       name: {{ $name }}{{ $suffix }}

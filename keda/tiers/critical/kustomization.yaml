@@ -23,7 +23,7 @@ patches:
       - { op: replace, path: /spec/maxReplicaCount, value: 20 }
       - op: replace
         path: /spec/advanced/scalingModifiers/formula
-        value: "max(active, (paused > 0 ? 0.0 : max(backlog, running * 40 / 20)))"
+        value: "nil in [running, backlog, active, paused] ? 1.0 : max(active, (paused > 0 ? 0.0 : max(backlog, running * 40 / 20)))"
       - { op: replace, path: /spec/advanced/horizontalPodAutoscalerConfig/behavior/scaleDown/stabilizationWindowSeconds, value: 300 }
       - { op: remove, path: /spec/pollingInterval }
       - { op: remove, path: /spec/cooldownPeriod }

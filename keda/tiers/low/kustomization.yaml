@@ -23,4 +23,4 @@ patches:
       - { op: replace, path: /spec/pollingInterval, value: 30 }
       - op: replace
         path: /spec/advanced/scalingModifiers/formula
-        value: "max(active, (paused > 0 ? 0.0 : max(backlog / 5, running)))"
+        value: "nil in [running, backlog, active, paused] ? 1.0 : max(active, (paused > 0 ? 0.0 : max(backlog / 5, running)))"

@@ -1,10 +1,8 @@
 //! What KEDA makes of a ScaledObject. KEDA ignores a trigger key that is misspelt, so this refuses one.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
-use super::formula::evaluate;
+use super::formula::{Values, evaluate};
 use crate::support::Rig;
 use crate::support::install::Install;
 use crate::support::web::Web;
@@ -28,20 +26,28 @@ impl Autoscaler {
 
     /// The pods that it asks for when these triggers have these values, and the others 0.
     pub fn pods_at(&self, values: &[(&str, u64)]) -> u64 {
-        let mut all = BTreeMap::from_iter(self.triggers().map(|(name, _)| (name, 0.0)));
+        let mut all = self.at_rest();
         for (name, value) in values {
-            *all.get_mut(*name).expect(name) = *value as f64;
+            *all.get_mut(*name).expect(name) = Some(*value as f64);
         }
-        let number = |text: &Value| text.as_str().unwrap().parse::<f64>().unwrap();
-        let modifiers = &self.0["advanced"]["scalingModifiers"];
-        let pods = match modifiers["formula"].as_str() {
-            Some(formula) => evaluate(formula, &all) / number(&modifiers["target"]),
-            None => self
-                .triggers()
-                .map(|(name, trigger)| all[name] / number(&trigger["metadata"]["targetValue"]))
-                .fold(0.0, f64::max),
-        };
-        pods.ceil() as u64
+        self.pods_for(&all)
+    }
+
+    /// The pods that it asks for when one trigger has no value, and the others 0.
+    pub fn pods_without(&self, name: &str) -> u64 {
+        let mut all = self.at_rest();
+        *all.get_mut(name).expect(name) = None;
+        self.pods_for(&all)
+    }
+
+    fn at_rest(&self) -> Values<'_> {
+        self.triggers().map(|(name, _)| (name, Some(0.0))).collect()
+    }
+
+    fn pods_for(&self, values: &Values) -> u64 {
+        let text = |key: &str| self.0["advanced"]["scalingModifiers"][key].as_str().unwrap();
+        let slots: f64 = text("target").parse().unwrap();
+        (evaluate(text("formula"), values) / slots).ceil() as u64
     }
 
     /// The pods that it asks for after one poll.

@@ -127,9 +127,8 @@ fn a_short_cooldown_is_refused_only_where_pods_can_go_to_zero() {
         let values = values.replace('@', "workers.default.autoscaling.");
         Install::chart(["jobs", "--set=keda.enabled=true", "--set", &values]).err()
     };
-    assert_has(refusal("@cooldownSeconds=59").unwrap(), "cooldownSeconds to 60 or more");
-    assert_has(refusal("@cooldownSeconds=60,@pollingSeconds=40").unwrap(), "to 80 or more");
-    assert_eq!(refusal("@cooldownSeconds=60"), None);
+    assert_has(refusal("@cooldownSeconds=29").unwrap(), "cooldownSeconds to 30 or more");
+    assert_eq!(refusal("@cooldownSeconds=30"), None);
     assert_eq!(refusal("@cooldownSeconds=5,@minReplicas=1"), None);
     assert_eq!(refusal("@cooldownSeconds=5,@enabled=false"), None);
 }

@@ -2,19 +2,26 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-/// Panics on a name that no trigger has, which KEDA refuses too, and on syntax that it does not know.
-pub fn evaluate(formula: &str, triggers: &BTreeMap<&str, f64>) -> f64 {
+/// Each trigger's value by its name, or none if KEDA has lost it.
+pub type Values<'a> = BTreeMap<&'a str, Option<f64>>;
+
+/// Panics where KEDA would fail, such as on a name that no trigger has, and on syntax that it does not know.
+pub fn evaluate(formula: &str, triggers: &Values) -> f64 {
     let token = regex::Regex::new(r"[\w.]+|\S").unwrap();
     let tokens = token.find_iter(formula).map(|found| found.as_str()).collect();
     let mut reader = Reader { tokens, triggers };
     let value = reader.choice();
     assert!(reader.tokens.is_empty(), "{formula} goes on with {:?}", reader.tokens);
+    assert!(value.is_finite(), "{formula} computes with a value that is missing");
     value
 }
 
+/// It survives every operator, so a result shows whether it was used.
+const MISSING: f64 = f64::INFINITY;
+
 struct Reader<'a> {
     tokens: VecDeque<&'a str>,
-    triggers: &'a BTreeMap<&'a str, f64>,
+    triggers: &'a Values<'a>,
 }
 
 impl Reader<'_> {
@@ -30,18 +37,33 @@ impl Reader<'_> {
         assert_eq!(self.tokens.pop_front(), Some(token));
     }
 
-    /// A sum, or `A > B ? THEN : OTHERWISE`.
+    /// A sum, or `CONDITION ? THEN : OTHERWISE`, where the condition is `A > B` or `nil in [A, B]`.
     fn choice(&mut self) -> f64 {
-        let left = self.sum();
-        if !self.takes(">") {
-            return left;
-        }
-        let right = self.sum();
+        let holds = if self.takes("nil") {
+            self.expect("in");
+            self.list("[", "]").contains(&MISSING)
+        } else {
+            let left = self.sum();
+            if !self.takes(">") {
+                return left;
+            }
+            left > self.sum()
+        };
         self.expect("?");
         let then = self.choice();
         self.expect(":");
         let otherwise = self.choice();
-        if left > right { then } else { otherwise }
+        if holds { then } else { otherwise }
+    }
+
+    fn list(&mut self, open: &str, close: &str) -> Vec<f64> {
+        self.expect(open);
+        let mut values = vec![self.choice()];
+        while self.takes(",") {
+            values.push(self.choice());
+        }
+        self.expect(close);
+        values
     }
 
     fn sum(&mut self) -> f64 {
@@ -72,18 +94,8 @@ impl Reader<'_> {
                 self.expect(")");
                 value
             }
-            "max" => {
-                self.expect("(");
-                let mut largest = self.choice();
-                while self.takes(",") {
-                    largest = largest.max(self.choice());
-                }
-                self.expect(")");
-                largest
-            }
-            word => word.parse().unwrap_or_else(|_| {
-                *self.triggers.get(word).unwrap_or_else(|| panic!("no trigger is called {word}"))
-            }),
+            "max" => self.list("(", ")").into_iter().fold(f64::MIN, f64::max),
+            word => word.parse().unwrap_or_else(|_| self.triggers[word].unwrap_or(MISSING)),
         }
     }
 }

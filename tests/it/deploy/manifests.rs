@@ -59,10 +59,13 @@ fn each_scaled_object_watches_its_own_deployments_queue_with_thresholds_that_fol
                 &pod(workers)["containers"][0]["envFrom"][0]["configMapRef"]["name"],
             )["data"];
 
+            let autoscaler = Autoscaler(scaled.clone());
+            assert!(autoscaler.triggers().all(|(name, _)| autoscaler.pods_without(name) == 1));
             match &scaled["triggers"].as_array().unwrap()[..] {
                 [demand] => {
                     assert_eq!(redis_command(demand), None);
-                    assert!(scaled["advanced"]["scalingModifiers"].is_null());
+                    let pods = |value| autoscaler.pods_at(&[("demand", value)]);
+                    assert_eq!([0, 1, slots, slots + 1].map(pods), [0, 1, 1, 2]);
                     let port = &install.named("Service", &"ackline-serve".into())["spec"]["ports"]
                         [0]["port"];
                     assert_eq!(
@@ -88,7 +91,6 @@ fn each_scaled_object_watches_its_own_deployments_queue_with_thresholds_that_fol
                     assert_eq!(Vec::from_iter(read), commands);
                     assert!(scaled["fallback"].is_null());
 
-                    let autoscaler = Autoscaler(scaled.clone());
                     let (running, backlog) = match queue {
                         "critical" => (slots / 2, slots),
                         "low" => (slots, slots * 5),

@@ -209,6 +209,18 @@ fn a_queue_with_a_limit_or_a_rate_scales_on_demand_unless_the_values_say_otherwi
 
 #[test_with::no_env(ACKLINE_TEST_LACKS_KUBERNETES_TOOLS)]
 #[test]
+fn a_poll_that_lacks_any_one_value_is_not_idle() {
+    for (trigger, count) in [("streams", 8), ("demand", 2)] {
+        let autoscaler = Autoscaler::of_chart(&format!(
+            "workers.default.queues={{a,b}},workers.default.autoscaling.trigger={trigger}"
+        ));
+        let pods = autoscaler.triggers().map(|(name, _)| autoscaler.pods_without(name));
+        assert_eq!(Vec::from_iter(pods), vec![1; count]);
+    }
+}
+
+#[test_with::no_env(ACKLINE_TEST_LACKS_KUBERNETES_TOOLS)]
+#[test]
 fn it_polls_every_second_and_falls_back_only_after_15() {
     let timing = |values: &str| {
         let spec = Autoscaler::of_chart(&format!("config=queues.default.limit=5{values}")).0;
