@@ -136,6 +136,7 @@ impl Admin {
 
     /// A stream has no ranks, so this counts from both ends until one reaches the job.
     async fn place(&self, queue: &Queue, entry: EntryId, waiting: u64) -> Result<String> {
+        self.store.sort(queue).await?;
         let (started, mut counted, mut cursors) = (Instant::now(), [0, 0], [None, None]);
         let ahead = 'counting: loop {
             for side in [0, 1] {

@@ -8,6 +8,7 @@ use crate::job::entry::{DEDUP_TTL, LARGEST_VALUE};
 use crate::job::name::Queue;
 use crate::job::new::NewJob;
 use crate::job::parent::{PARENT, RESUMED};
+use crate::job::priority::read_priority;
 use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 use crate::job::state::State;
 use crate::store::jobs::control::Cancellation;
@@ -99,6 +100,17 @@ impl Admin {
         Err(Error::conflict(format!(
             "the state of job {id} is {state}, and only a scheduled or retrying job can be run now"
         )))
+    }
+
+    /// Changes the priority of an unfinished job, to one from -100 to 100. It holds for the job's later attempts too.
+    pub async fn set_priority(&self, queue: &str, id: &str, priority: i8) -> Result<()> {
+        check_id(id)?;
+        read_priority(&priority.to_string()).map_err(Error::invalid)?;
+        if self.store.set_priority(&Queue::new(queue)?, id, priority).await? {
+            return Ok(());
+        }
+        let state = self.preview(queue, id).await?.ok_or_else(|| unknown_job(queue, id))?.state;
+        Err(Error::conflict(format!("job {id} has already ended as {state}")))
     }
 
     /// Adds a copy of a job that has ended, to run now. The copy has an id and an idempotency key of its

@@ -10,6 +10,7 @@ use crate::format::time::rfc3339;
 use crate::job::entry::{Field, RawEntry, reserved_value};
 use crate::job::log::{self, LogLine};
 use crate::job::outcome::Outcome;
+use crate::job::priority::{PRIORITY, read_priority};
 use crate::job::record::Setback;
 use crate::job::state::State;
 use crate::store::jobs::dead::DeadEntry;
@@ -33,6 +34,8 @@ pub struct JobInfo {
     pub attempts: u32,
     /// How often its lease has run out since a worker last reported on it.
     pub crashes: u32,
+    /// Its priority, as it was given or has been changed. It is 0 once the job's fields are gone.
+    pub priority: i8,
     /// When its producer added it.
     pub enqueued_at: Option<String>,
     /// When it is next due, if it is scheduled or retrying, or suspended with a timer.
@@ -67,9 +70,10 @@ impl JobInfo {
         self.progress.as_deref().map(RawValue::get)
     }
 
-    pub(super) fn new((found, Extras { cuts, log }): (Found, Extras)) -> Self {
+    pub(super) fn new((found, Extras { cuts, log, priority }): (Found, Extras)) -> Self {
         let (log, log_truncated) = log::read(&log);
-        Self { cuts, log, log_truncated, ..found.into() }
+        let job = Self::from(found);
+        Self { cuts, log, log_truncated, priority: priority.unwrap_or(job.priority), ..job }
     }
 
     /// Its `key` field, which its outcome has too.
@@ -100,6 +104,9 @@ impl JobInfo {
             job_type: entry.get("type").map(|name| String::from_utf8_lossy(name).into_owned()),
             attempts: record.attempts,
             crashes,
+            priority: (entry.get(PRIORITY))
+                .and_then(|text| read_priority(&String::from_utf8_lossy(text)).ok())
+                .unwrap_or(0),
             enqueued_at: (origin.ms > 0).then(|| rfc3339(origin.ms)),
             due_at: None,
             worker: None,

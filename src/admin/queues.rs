@@ -34,7 +34,8 @@ impl QueueInfo {
     }
 
     /// The jobs that could run now, for an autoscaler: those waiting, due and running, within the
-    /// queue's limits. While nothing may start, only those that are running.
+    /// queue's limits. While nothing may start, only those that are running. It is at least 1 for 35 seconds
+    /// after a job has run, so that a sample between two jobs does not take the last worker away.
     pub fn demand(&self) -> u64 {
         let Counts { waiting, due, running, .. } = self.counts;
         let holding = self.paused || self.throttled_ms > 0 || self.cooldown_ms > 0;
@@ -50,6 +51,7 @@ impl QueueInfo {
         (waiting + due + running)
             .min(allowed)
             .min(self.limits.most_running().map_or(u64::MAX, u64::from))
+            .max(self.is_active.into())
     }
 }
 

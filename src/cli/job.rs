@@ -25,6 +25,7 @@ pub(super) const EXAMPLES: &str = "Examples:
   ackline job cancel emails signup-42
   ackline job signal orders order-42 approved '{\"by\":\"ada\"}'
   ackline job export orders order-42 > order-42.json
+  ackline job priority emails signup-42 10
   ackline job retry emails signup-42
   ackline job rerun emails signup-42
   ackline job delete emails signup-42 --yes";
@@ -65,6 +66,14 @@ pub(super) enum Command {
     },
     /// Print a workflow's payload and journal as JSON, for a test to replay
     Export(Target),
+    /// Change the priority of an unfinished job
+    Priority {
+        #[command(flatten)]
+        job: Target,
+        /// From -100 to 100. A higher one starts first
+        #[arg(allow_negative_numbers = true, value_parser = crate::job::priority::read_priority)]
+        priority: i8,
+    },
     /// Run a scheduled, retrying or dead job now
     Retry(Target),
     /// Enqueue a copy of a finished job. Unless the job is dead, that needs keep_payloads
@@ -136,6 +145,11 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
                     "The job is waiting to run.".to_owned()
                 })
                 .map(|()| true)
+        }
+        Command::Priority { job: Target { queue, id }, priority } => {
+            setup.admin().await?.set_priority(&queue, &id, priority).await?;
+            let said = || format!("The job's priority is {priority}.");
+            setup.output.show(&json!({ "id": id, "priority": priority }), said).map(|()| true)
         }
         Command::Rerun(Target { queue, id }) => {
             let copy = setup.admin().await?.rerun(&queue, &id).await?;
@@ -233,6 +247,7 @@ fn describe(Shown { job, workflow, duplicate_entry }: &Shown) -> String {
         ("state", Some(job.state.as_str())),
         ("attempts", Some(&job.attempts.to_string())),
         ("crashes", Some(&job.crashes.to_string() as &str).filter(|_| job.crashes > 0)),
+        ("priority", Some(&job.priority.to_string() as &str).filter(|_| job.priority != 0)),
         ("enqueued", job.enqueued_at.as_deref()),
         ("due", job.due_at.as_deref()),
         ("worker", job.worker.as_deref()),

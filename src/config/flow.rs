@@ -9,6 +9,7 @@ use super::values::Span;
 use crate::format::time::millis;
 use crate::job::entry::DEFAULT_MAX_PAYLOAD;
 use crate::job::name::Queue;
+use crate::job::priority::Priority;
 use crate::{Breaker, Hold, Limits, NewJob, OnDead, Rate, Result, Schedule};
 
 #[derive(Deserialize, JsonSchema)]
@@ -32,6 +33,9 @@ pub(super) struct QueueSettings {
     /// On an ordered queue, a dead job holds back its key's later jobs.
     #[serde(default)]
     block_on_dead: bool,
+    /// Sort waiting jobs by priority from the first one on, and not only once a priority has been seen.
+    #[serde(default)]
+    priorities: bool,
     /// What back-pressure and the breaker pause.
     #[serde(default)]
     hold: Hold,
@@ -86,6 +90,8 @@ pub(super) struct ScheduleSettings {
     payload: Option<serde_json::Value>,
     key: Option<String>,
     expires_in: Option<Span>,
+    /// From -100 to 100. A higher one starts first.
+    priority: Option<Priority>,
 }
 
 /// A job that follows a handler's success.
@@ -96,6 +102,8 @@ pub(super) struct FollowUp {
     #[serde(rename = "type")]
     job_type: String,
     delay: Option<Span>,
+    /// From -100 to 100. A higher one starts first.
+    priority: Option<Priority>,
 }
 
 /// What is wrong, and under which key.
@@ -131,6 +139,7 @@ impl QueueSettings {
             per_key_rate: rate(self.per_key_rate.as_deref(), self.per_key_burst, per_key_keys)?,
             ordered: self.ordered,
             block_on_dead: self.block_on_dead,
+            priorities: self.priorities,
             hold: self.hold,
             disable_after_ms: self.disable_after.map(|span| millis(span.0)),
             on_disabled: self.on_disabled.as_ref().map(OnDeadSettings::job),
@@ -157,6 +166,7 @@ impl ScheduleSettings {
             self.job_type.iter().fold(NewJob::raw(payload.unwrap_or_default()), NewJob::job_type);
         let job = self.key.iter().fold(job, NewJob::key);
         let job = self.expires_in.map(|span| span.0).into_iter().fold(job, NewJob::expires_in);
+        let job = self.priority.map(i8::from).into_iter().fold(job, NewJob::priority);
         let timing = (self.cron.clone(), self.every.map(|span| span.0));
         let schedule = Schedule::by_one_of(name, timing, &self.queue, job)
             .map_err(|error| ("cron", error.to_string()))?;
@@ -171,6 +181,7 @@ impl FollowUp {
     pub fn build(&self) -> Result<(Option<String>, NewJob)> {
         let job = NewJob::default().job_type(&self.job_type);
         let job = self.delay.map(|span| span.0).into_iter().fold(job, NewJob::delay);
+        let job = self.priority.map(i8::from).into_iter().fold(job, NewJob::priority);
         job.clone().into_fields(DEFAULT_MAX_PAYLOAD)?;
         Ok((self.queue.as_ref().map(Queue::to_string), job))
     }

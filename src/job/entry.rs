@@ -6,6 +6,7 @@ pub(crate) use super::Field;
 use super::name::{self, EntryId};
 use super::parent::Parent;
 use super::payload::{Encoding, Payload};
+use super::priority::{PRIORITY, read_priority};
 use super::record::Record;
 use super::replacement::{DEBOUNCE, MAX_WAIT, REPLACE, Replacement};
 use super::trace_context::{read_traceparent, read_tracestate};
@@ -22,7 +23,7 @@ pub(crate) const LARGEST_VALUE: usize = 512 << 20;
 
 pub(crate) const DEDUP_TTL: &str = "ackline.dedup_ttl";
 
-const RESERVED: [&str; 24] = [
+const RESERVED: [&str; 25] = [
     "type",
     "payload",
     "encoding",
@@ -47,6 +48,7 @@ const RESERVED: [&str; 24] = [
     MAX_WAIT,
     REPLACE,
     DEDUP_TTL,
+    PRIORITY,
 ];
 
 /// A stream entry as Redis holds it.
@@ -186,8 +188,15 @@ impl RawEntry {
 
     /// Whether a script has to see it before it may start (`admission.lua`).
     pub fn needs_admission(&self) -> bool {
-        const NAMES: [&[u8]; 6] =
-            [b"id", b"key", b"batch", b"after_batch", b"ackline.job", b"_origin"];
+        const NAMES: [&[u8]; 7] = [
+            b"id",
+            b"key",
+            b"batch",
+            b"after_batch",
+            b"ackline.job",
+            PRIORITY.as_bytes(),
+            b"_origin",
+        ];
         self.fields
             .iter()
             .any(|(name, _)| NAMES.iter().any(|known| known.eq_ignore_ascii_case(name)))
@@ -304,6 +313,8 @@ impl Entry {
             "expires_in" => reading.expires_in = Some(read_positive_duration(text()?)?),
             "timeout" => self.timeout = Some(read_positive_duration(text()?)?),
             DEDUP_TTL => self.dedup_ttl = Some(parse_duration(text()?)?),
+            // Only the scripts act on it.
+            PRIORITY => _ = read_priority(text()?)?,
             "max_attempts" => self.max_attempts = Some(read_count(text()?)?),
             "traceparent" => self.traceparent = read_traceparent(value),
             "tracestate" => self.tracestate = read_tracestate(value),

@@ -47,6 +47,9 @@ pub struct Limits {
     /// Whether a dead job keeps its place too, until it is retried or purged.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub block_on_dead: bool,
+    /// Whether waiting jobs are sorted by priority from the first one on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub priorities: bool,
     /// What back-pressure and the breaker pause.
     #[serde(skip_serializing_if = "Hold::is_default")]
     pub hold: Hold,
@@ -151,6 +154,7 @@ impl fmt::Display for Limits {
             self.per_key_rate.map(|rate| format!("rate {rate} per key")),
             self.ordered.then(|| "ordered".to_owned()),
             self.block_on_dead.then(|| "a dead job blocks its key".to_owned()),
+            self.priorities.then(|| "priorities".to_owned()),
             self.breaker.map(|breaker| format!("breaker at {breaker}")),
             (self.hold == Hold::Key).then(|| "holds per key".to_owned()),
             self.disable_after_ms
@@ -200,6 +204,12 @@ impl Limits {
     /// On an ordered queue, makes a dead job block its key until it is retried or purged.
     pub fn block_on_dead(self, block_on_dead: bool) -> Self {
         Self { block_on_dead, ..self }
+    }
+
+    /// Sorts waiting jobs by [priority](crate::NewJob::priority) from the first one on. Otherwise the queue starts
+    /// to sort when it first sees a priority.
+    pub fn priorities(self, priorities: bool) -> Self {
+        Self { priorities, ..self }
     }
 
     /// Chooses what back-pressure and the breaker pause.

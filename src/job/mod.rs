@@ -15,6 +15,7 @@ pub(crate) mod output;
 pub(crate) mod parent;
 pub(crate) mod payload;
 pub(crate) mod policy;
+pub(crate) mod priority;
 pub(crate) mod rate;
 pub(crate) mod record;
 pub(crate) mod replacement;

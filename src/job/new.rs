@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::Job;
 use super::entry::{self, Field, RawEntry};
+use super::priority::PRIORITY;
 use super::{replacement, signal};
 use crate::error::{Error, Result};
 use crate::format::encode::{to_json, to_msgpack};
@@ -112,6 +113,11 @@ impl NewJob {
     /// duplicates. With zero, the id is unique only until the job has finished.
     pub fn dedup_ttl(self, ttl: Duration) -> Self {
         self.with_duration(entry::DEDUP_TTL, ttl)
+    }
+
+    /// Sets how urgent the job is, from -100 to 100. A higher one starts first, and the default is 0.
+    pub fn priority(self, priority: i8) -> Self {
+        self.with(PRIORITY, priority.to_string())
     }
 
     /// Overrides the handler's number of attempts.

@@ -55,11 +55,11 @@ impl Service for Pruner {
             Some(totals) => totals,
             None => self.totals.insert(store.counts(queue).await?.totals),
         };
-        let gap = Pause::About((self.lease * 2).min(LONGEST_GAP));
+        let gap = (self.lease * 2).min(LONGEST_GAP);
         let Some(Pruned { has_more, has_keys, totals }) =
             store.prune(queue, self.keep, self.for_worker).await?
         else {
-            return Ok(gap);
+            return Ok(Pause::About(gap));
         };
         if has_more {
             return Ok(Pause::NONE);
@@ -71,11 +71,12 @@ impl Service for Pruner {
                 tracing::warn!(%queue, "{growth} {meaning}");
             }
         }
+        let is_idle = *before == totals && !has_keys;
         *before = totals;
         if has_keys {
             self.key_cursor = store.rebalance(queue, self.key_cursor.take()).await?;
         }
         store.register(queue).await?;
-        Ok(gap)
+        Ok(if is_idle { Pause::Idle(gap, None) } else { Pause::About(gap) })
     }
 }

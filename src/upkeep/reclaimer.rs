@@ -6,6 +6,7 @@ use super::runner::{Pause, Service, TICK};
 use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
+use crate::store::queues::signs::Sign;
 use crate::store::workers::reclaim::{Reclaimed, Urgency};
 
 pub(super) struct Reclaimer {
@@ -48,8 +49,11 @@ impl Service for Reclaimer {
         Ok(match urgency {
             Urgency::Now => Pause::NONE,
             Urgency::Soon => Pause::About(tick),
+            Urgency::Idle if siblings.is_empty() => {
+                Pause::Idle((3 * tick).max(self.rest), Some(Sign::Entries))
+            }
             // Under half a lease, which would be a gap in the queue's pulse.
-            Urgency::Calm => Pause::About((3 * tick).max(self.rest)),
+            Urgency::Idle | Urgency::Calm => Pause::About((3 * tick).max(self.rest)),
         })
     }
 }

@@ -89,7 +89,10 @@ impl Service for Relay {
                     (self.cursor, self.rewound_at) = (EntryId::default(), Instant::now());
                 }
                 let is_needed = self.store.may_be_sharded() || !self.behind.is_empty();
-                return Ok(Pause::About(if is_needed { self.tick } else { RARELY.max(self.tick) }));
+                return Ok(match is_needed {
+                    true => Pause::About(self.tick),
+                    false => Pause::Idle(RARELY.max(self.tick), None),
+                });
             }
             for message in page {
                 let (target, before) =

@@ -7,7 +7,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::backoff::RetryBackoff;
+use super::lookout::Lookout;
 use crate::error::Result;
+use crate::job::name::Queue;
+use crate::store::queues::signs::Sign;
 
 /// How often a service looks for what another process may have left for it, unless `poll_interval` is longer.
 pub(crate) const TICK: Duration = Duration::from_secs(1);
@@ -27,14 +30,20 @@ pub(crate) enum Pause {
     Exactly(Duration),
     /// This long or a little less, so that processes which started together drift apart.
     About(Duration),
+    /// The same, or much longer if a lookout watches its queue, for this sign or for a job.
+    Idle(Duration, Option<Sign>),
 }
 
 impl Pause {
     pub const NONE: Self = Self::Exactly(Duration::ZERO);
 
     /// Until something is due, but no longer than `tick`.
-    pub fn until(due_in: Option<Duration>, tick: Duration) -> Self {
-        due_in.filter(|wait| *wait <= tick).map_or(Self::About(tick), Self::Exactly)
+    pub fn until(due_in: Option<Duration>, tick: Duration, sign: Sign) -> Self {
+        match due_in {
+            None => Self::Idle(tick, Some(sign)),
+            Some(wait) if wait <= tick => Self::Exactly(wait),
+            Some(_) => Self::About(tick),
+        }
     }
 }
 
@@ -54,21 +63,50 @@ impl Nudge {
     }
 }
 
+/// The queue that a service is for.
+#[derive(Clone)]
+pub(super) struct Post {
+    pub queue: Queue,
+    pub lookout: Lookout,
+    /// Before its first run, so that a thousand queues do not all call Redis at once.
+    pub delay: Duration,
+}
+
 impl ServiceRunner {
     pub fn start(&mut self, service: impl Service) -> Nudge {
-        let (nudge, nudges) = mpsc::unbounded_channel();
-        self.tasks.spawn(run(service, nudges));
-        Nudge(nudge)
+        self.start_at(None, service)
+    }
+
+    pub(super) fn start_at(&mut self, post: Option<Post>, service: impl Service) -> Nudge {
+        let (sender, nudges) = mpsc::unbounded_channel();
+        self.tasks.spawn(run(service, post, (Nudge(sender.clone()), nudges)));
+        Nudge(sender)
     }
 }
 
-async fn run(mut service: impl Service, mut nudges: mpsc::UnboundedReceiver<Instant>) {
+async fn run<S: Service>(
+    mut service: S,
+    post: Option<Post>,
+    (nudge, mut nudges): (Nudge, mpsc::UnboundedReceiver<Instant>),
+) {
     let mut backoff = RetryBackoff::new(service.activity());
+    let about = |wait: Duration| wait.mul_f64(1.0 - fastrand::f64() / 8.0);
+    let rest = |sign| {
+        let (Post { queue, lookout, .. }, nudge) = (post.as_ref()?, nudge.clone());
+        let rest = lookout.rest()?;
+        lookout
+            .watch(queue, std::any::type_name::<S>(), sign, move || nudge.within(Duration::ZERO));
+        Some(rest)
+    };
+    if let Some(post) = post.as_ref().filter(|post| !post.delay.is_zero()) {
+        tokio::time::sleep(post.delay).await;
+    }
     loop {
         // Boxed, since thousands of services may be waiting, and few running.
         let pause = Box::pin(service.run_once()).await.map(|pause| match pause {
             Pause::Exactly(wait) => wait,
-            Pause::About(wait) => wait.mul_f64(1.0 - fastrand::f64() / 8.0),
+            Pause::About(wait) => about(wait),
+            Pause::Idle(wait, sign) => about(wait.max(rest(sign).unwrap_or_default())),
         });
         let has_failed = pause.is_err();
         let mut next = Instant::now() + backoff.after(pause);

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
 use crate::store::jobs::timers::Agenda;
+use crate::store::queues::signs::Sign;
 use crate::store::schedules::schedule::{Choice, Fired, Listed};
 
 pub(super) struct Scheduler {
@@ -24,7 +25,7 @@ impl Service for Scheduler {
         let Self { store, queue, tick } = self;
         let due_in = store.first_due_in(queue, Agenda::Ticks).await?;
         if due_in != Some(Duration::ZERO) {
-            return Ok(Pause::until(due_in, *tick));
+            return Ok(Pause::until(due_in, *tick, Sign::Schedules));
         }
         let Listed { now, schedules: due, .. } = store.schedules(queue, Choice::Due).await?;
         let mut has_fired = false;

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::backoff::RetryBackoff;
 use super::declare::{Declaration, Declarations};
+use super::lookout::Lookout;
 use super::runner::ServiceRunner;
 use super::sorter::Sorter;
 use super::tasks::MaintenanceTasks;
@@ -68,13 +69,12 @@ impl MaintenanceRunner {
         let declarers =
             RetryBackoff::wait_for_redis(async || declarations.start(&link).await).await?;
         tracing::info!(redis = self.store.address(), "serve started");
+        let (lease, poll_interval, keep) = (self.lease, self.poll_interval, self.keep);
+        let tasks = MaintenanceTasks { lease, poll_interval, keep, for_worker: false };
+        let mut common = ServiceRunner::default();
         let mut round = Round {
-            tasks: MaintenanceTasks {
-                lease: self.lease,
-                poll_interval: self.poll_interval,
-                keep: self.keep,
-                for_worker: false,
-            },
+            tasks,
+            lookout: tasks.start_lookout(&mut common, &link),
             name: self.name.clone(),
             max_payload: self.max_payload,
             services: BTreeMap::new(),
@@ -84,9 +84,8 @@ impl MaintenanceRunner {
             seen: Sighting::default(),
             survey,
         };
-        let mut declaring = ServiceRunner::default();
         for declarer in declarers {
-            declarer.keep_in_force(&mut declaring, &round.maintenance_link);
+            declarer.keep_in_force(&mut common, &round.maintenance_link);
         }
         round.maintain(self.named.clone());
         let mut backoff = RetryBackoff::new("look for queues");
@@ -105,6 +104,7 @@ impl MaintenanceRunner {
 
 struct Round {
     tasks: MaintenanceTasks,
+    lookout: Lookout,
     name: Arc<str>,
     max_payload: usize,
     services: BTreeMap<Queue, ServiceRunner>,
@@ -157,6 +157,7 @@ impl Round {
             if link.is_deleted(&queue).await.unwrap_or(false) {
                 tracing::info!(%queue, "a queue has been deleted");
                 self.services.remove(&queue);
+                self.lookout.remove(&queue);
                 self.survey.send_modify(|survey| survey.queues.retain(|known| *known != queue));
             }
         }
@@ -170,7 +171,8 @@ impl Round {
             tracing::info!(%queue, "running maintenance for a queue");
             let is_watched = self.services.len() < MAX_WATCHED && self.named.contains(&queue);
             let services = self.services.entry(queue.clone()).or_default();
-            self.tasks.start(services, &self.maintenance_link, &queue);
+            let maintenance =
+                self.tasks.start(services, (&self.maintenance_link, &self.lookout), &queue);
             let consumer = Consumer {
                 name: self.name.clone(),
                 queue: queue.clone(),
@@ -179,12 +181,15 @@ impl Round {
                 max_payload: self.max_payload,
                 keep: self.tasks.keep,
             };
-            services.start(Sorter::new(
-                self.maintenance_link.clone(),
-                consumer,
-                is_watched,
-                self.tasks.poll_interval,
-            ));
+            services.start_at(
+                Some(maintenance.post),
+                Sorter::new(
+                    self.maintenance_link.clone(),
+                    consumer,
+                    is_watched,
+                    self.tasks.poll_interval,
+                ),
+            );
             self.survey.send_modify(|survey| survey.queues.push(queue));
             if self.services.len() == MAX_QUEUES {
                 tracing::warn!(

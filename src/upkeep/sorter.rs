@@ -1,4 +1,4 @@
-//! Sets aside the jobs that are for later, on a queue that has no worker.
+//! Sets aside the jobs that are for later or for a paused key, on a queue that has no worker.
 //!
 //! A producer's XADD with a delay puts the job in the stream, and an autoscaler would start a pod only
 //! to move it. It stops at the first job that is for now, since that one needs a worker anyway.
@@ -12,6 +12,7 @@ use crate::job::name::EntryId;
 use crate::job::next::{Case, Due, Next};
 use crate::job::policy::Rules;
 use crate::store::Store;
+use crate::store::queues::signs::Sign;
 use crate::store::workers::exchange::{Consumer, Delivered, Fetch, Request, Take};
 use crate::store::workers::settlement::Settlement;
 use crate::store::workers::watch::{Signal, Watched};
@@ -54,8 +55,14 @@ impl Sorter {
 
     /// Gives whether it has set any aside.
     async fn take(&self, want: usize) -> Result<bool> {
-        let fetch =
-            Fetch { want, max_bytes: BATCH_BYTES, step: 1, suspects: None, asks_to_read: false };
+        let fetch = Fetch {
+            want,
+            ahead: 0,
+            max_bytes: BATCH_BYTES,
+            step: 1,
+            suspects: None,
+            asks_to_read: false,
+        };
         let request = Request { take: Take::Fetch(fetch), ..Request::default() };
         let (report, taken) = self.store.exchange(&self.consumer, &request, &[]).await?;
         // Another process may have taken the ones that were seen, so each is judged again.
@@ -74,7 +81,9 @@ impl Sorter {
         }
         let request = Request { take: Take::LeaveLine, ..Request::default() };
         self.store.exchange(&self.consumer, &request, &settlements).await?;
-        Ok(settlements.iter().any(|settlement| !settlement.is_hand_back()))
+        // The script itself sets aside the jobs that their keys hold.
+        let has_held_all = settlements.is_empty() && report.gate.is_none();
+        Ok(has_held_all || settlements.iter().any(|settlement| !settlement.is_hand_back()))
     }
 }
 
@@ -86,13 +95,17 @@ impl Service for Sorter {
     async fn run_once(&mut self) -> Result<Pause> {
         let queue = &self.consumer.queue;
         if self.store.is_stream_empty(queue).await? {
-            let Some(link) = &self.watch_link else { return Ok(Pause::About(self.tick)) };
+            let Some(link) = &self.watch_link else {
+                return Ok(Pause::Idle(self.tick, Some(Sign::Entries)));
+            };
             let stream = Watched { queue, signal: Signal::Job, after: EntryId::default() };
             // A failure may be an entry that is too large to be sent. The next look tells.
             while link.watch("", &[stream], true).await.is_ok_and(|noticed| noticed.is_empty()) {}
         }
         let (now, entries) = self.store.unread(queue, self.reach).await?;
-        let count = entries.into_iter().map_while(|entry| self.postpone(entry, now)).count();
+        let cannot_run =
+            |(entry, is_held)| (is_held || self.postpone(entry, now).is_some()).then_some(());
+        let count = entries.into_iter().map_while(cannot_run).count();
         let has_moved_any = count > 0 && self.take(count).await?;
         self.reach = if has_moved_any { BATCH } else { 1 };
         Ok(if has_moved_any { Pause::NONE } else { Pause::About(self.tick) })

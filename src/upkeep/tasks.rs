@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::lookout::Lookout;
 use super::pruner::Pruner;
 use super::reclaimer::Reclaimer;
 use super::relay::Relay;
-use super::runner::{Nudge, ServiceRunner, TICK};
+use super::runner::{Nudge, Post, ServiceRunner, TICK};
 use super::scheduler::Scheduler;
 use super::timers::Timers;
 use crate::job::name::Queue;
@@ -27,34 +28,43 @@ pub(crate) struct QueueMaintenance {
     pruner: Nudge,
     relay: Nudge,
     tick: Duration,
+    pub(super) post: Post,
 }
 
 impl MaintenanceTasks {
     pub fn start(
         self,
         runner: &mut ServiceRunner,
-        store: &Store,
+        (store, lookout): (&Store, &Lookout),
         queue: &Queue,
     ) -> QueueMaintenance {
         let Self { lease, poll_interval: tick, keep, for_worker } = self;
         let is_slowed = tick > TICK;
+        let delay = Duration::from_millis(lookout.add(queue) as u64);
+        let post = Post { queue: queue.clone(), lookout: lookout.clone(), delay };
         let (store, queue) = (|| store.clone(), || queue.clone());
-        runner.start(Reclaimer {
-            store: store(),
-            queue: queue(),
-            lease,
-            rest: if is_slowed && for_worker { tick } else { Duration::ZERO },
-            covers_siblings: for_worker,
-        });
-        let relay = runner.start(Relay::new(store(), queue(), tick));
-        let timers = runner.start(Timers {
-            store: store(),
-            queue: queue(),
-            tick: if is_slowed { tick } else { (lease / 8).min(tick) },
-            answers: Vec::new(),
-            relay: relay.clone(),
-        });
-        runner.start(Scheduler { store: store(), queue: queue(), tick });
+        runner.start_at(
+            Some(post.clone()),
+            Reclaimer {
+                store: store(),
+                queue: queue(),
+                lease,
+                rest: if is_slowed && for_worker { tick } else { Duration::ZERO },
+                covers_siblings: for_worker,
+            },
+        );
+        let relay = runner.start_at(Some(post.clone()), Relay::new(store(), queue(), tick));
+        let timers = runner.start_at(
+            Some(post.clone()),
+            Timers {
+                store: store(),
+                queue: queue(),
+                tick: self.timer_tick(),
+                answers: Vec::new(),
+                relay: relay.clone(),
+            },
+        );
+        runner.start_at(Some(post.clone()), Scheduler { store: store(), queue: queue(), tick });
         let pruner = Pruner {
             store: store(),
             queue: queue(),
@@ -64,7 +74,22 @@ impl MaintenanceTasks {
             totals: None,
             key_cursor: None,
         };
-        QueueMaintenance { pruner: runner.start(pruner), tick, timers, relay }
+        QueueMaintenance {
+            pruner: runner.start_at(Some(post.clone()), pruner),
+            tick,
+            timers,
+            relay,
+            post,
+        }
+    }
+
+    pub fn start_lookout(self, runner: &mut ServiceRunner, store: &Store) -> Lookout {
+        Lookout::start(runner, store, self.timer_tick())
+    }
+
+    fn timer_tick(self) -> Duration {
+        let Self { lease, poll_interval: tick, .. } = self;
+        if tick > TICK { tick } else { (lease / 8).min(tick) }
     }
 }
 
@@ -73,6 +98,11 @@ impl QueueMaintenance {
         if wait < self.tick {
             self.timers.within(wait);
         }
+    }
+
+    /// The queue has had a job, so its services stop resting.
+    pub fn rouse(&self) {
+        self.post.lookout.rouse(&self.post.queue);
     }
 
     pub fn relay_messages(&self) {

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
 use crate::store::jobs::timers::{Agenda, Answer, Tick};
+use crate::store::queues::signs::Sign;
 
 pub(super) struct Timers {
     pub store: Store,
@@ -25,7 +26,7 @@ impl Service for Timers {
     async fn run_once(&mut self) -> Result<Pause> {
         let due_in = self.store.first_due_in(&self.queue, Agenda::Timers).await?;
         if due_in != Some(Duration::ZERO) && self.answers.is_empty() {
-            return Ok(Pause::until(due_in, self.tick));
+            return Ok(Pause::until(due_in, self.tick, Sign::Timers));
         }
         let Tick { next_in, promoted, answers, has_messages } =
             self.store.run_timers(&self.queue, &self.answers).await?;
@@ -36,6 +37,6 @@ impl Service for Timers {
         if has_messages {
             self.relay.within(Duration::ZERO);
         }
-        Ok(Pause::until(next_in, self.tick))
+        Ok(Pause::until(next_in, self.tick, Sign::Timers))
     }
 }

@@ -19,10 +19,13 @@ use crate::error::{Error, Result};
 use crate::format::time::millis;
 use crate::job::verdict::Ending;
 use crate::store::Store;
+use crate::store::queues::signs::Sign;
 use crate::store::workers::exchange::Report;
 use crate::store::workers::info::WorkerInfo;
 use crate::store::workers::settlement::Settlement;
-use crate::upkeep::{LayoutCheck, MaintenanceTasks, QueueMaintenance, RetryBackoff, ServiceRunner};
+use crate::upkeep::{
+    LayoutCheck, Lookout, MaintenanceTasks, QueueMaintenance, RetryBackoff, ServiceRunner,
+};
 
 /// The most messages that are handled before the engine takes a step.
 const MAX_BATCH: usize = 1024;
@@ -38,6 +41,7 @@ pub(super) struct Driver {
     jobs: Jobs,
     calls: Calls,
     watchers: Watchers,
+    lookout: Lookout,
     queues: Vec<QueueState>,
     inbox_sender: InboxSender,
     /// For the engine's next step.
@@ -79,14 +83,19 @@ impl Driver {
             keep: settings.keep,
             for_worker: true,
         };
+        let lookout = tasks.start_lookout(services, &links.maintenance);
         let state = |(queue, _): &(_, _)| QueueState {
-            maintenance: tasks.start(services, &links.maintenance, queue),
+            maintenance: tasks.start(services, (&links.maintenance, &lookout), queue),
             exchange_errors: RetryBackoff::new(format!("take and settle jobs on queue {queue}")),
             renewal_errors: RetryBackoff::new(format!("renew leases on queue {queue}")),
         };
+        let queues = settings.queues.iter().map(state).collect();
+        // Operators see a worker by its heartbeats, so those rest for less long than the services.
+        let rest = lookout.rest().unwrap_or_default() / 6;
         let driver = Self {
-            queues: settings.queues.iter().map(state).collect(),
-            engine: Engine::new(now, settings.engine_config(end_at)),
+            queues,
+            lookout,
+            engine: Engine::new(now, settings.engine_config(end_at, rest)),
             jobs: Jobs::new(settings.clone(), &control.stop_notice),
             watchers: Watchers::start(&settings, &links.maintenance, &inbox_sender),
             calls: Calls::new(settings.clone(), links.exchanges, inbox_sender.clone()),
@@ -150,6 +159,12 @@ impl Driver {
                         }
                     }
                     Action::Watch { partition, interest } => self.watchers.set(partition, interest),
+                    Action::Rest(partition) => {
+                        let inbox_sender = self.inbox_sender.clone();
+                        let wake = move || _ = inbox_sender.send(Message::Woken(partition));
+                        let queue = &self.settings.queues[partition].0;
+                        self.lookout.watch(queue, "heartbeat", Some(Sign::Entries), wake);
+                    }
                     Action::Start { run, job } => {
                         launches.push(self.jobs.start(now, run, job, &self.inbox_sender))
                     }
@@ -176,6 +191,7 @@ impl Driver {
     fn receive(&mut self, now: Instant, message: Message) {
         let event = match message {
             Message::Woken(partition) => Event::Woken(partition),
+            Message::Promoted(partition, after) => Event::Promoted(partition, after),
             Message::Surveyed(is_empty) => Event::Surveyed(is_empty),
             Message::Exchanged(exchanged) => self.on_exchanged(now, *exchanged),
             Message::Renewed(ticket, renewal) => Event::Renewed {
@@ -206,7 +222,7 @@ impl Driver {
             self.queues[partition].exchange_errors.note(reply).map(|(report, delivered)| {
                 self.jobs.on_report(now, partition, &settlements, were_resent, &report);
                 self.nudge_maintenance(partition, &settlements, &report);
-                let direct = was_direct.then_some(report.may_read);
+                let direct = was_direct.then_some(report.may_keep);
                 let examine = |delivered| self.jobs.examine(now, partition, delivered, direct);
                 (report, delivered.into_iter().map(examine).collect())
             });
@@ -221,6 +237,9 @@ impl Driver {
         report: &Report,
     ) {
         let maintenance = &self.queues[partition].maintenance;
+        if !settlements.is_empty() {
+            maintenance.rouse();
+        }
         if let Some(time) = report.timer_at {
             maintenance.run_timers_in(Duration::from_millis(time.saturating_sub(report.now)));
         }

@@ -4,6 +4,7 @@ use tokio::sync::mpsc;
 
 use super::engine::{PartitionId, RunId, Ticket};
 use crate::error::{Error, Result};
+use crate::job::name::EntryId;
 use crate::job::verdict::Ending;
 use crate::store::workers::exchange::{Delivered, Report};
 use crate::store::workers::lease::Renewal;
@@ -13,6 +14,7 @@ pub(super) type InboxSender = mpsc::UnboundedSender<Message>;
 
 pub(super) enum Message {
     Woken(PartitionId),
+    Promoted(PartitionId, EntryId),
     Ended(RunId, Ending),
     Exchanged(Box<Exchanged>),
     Renewed(Ticket, Box<Result<Renewal>>),

@@ -209,10 +209,12 @@ impl Jobs {
                 let attempt =
                     Arc::new(Attempt { is_first_delivery, may_have_run, declared, ..attempt });
                 let kill_after = rules.kill_after;
+                let expires_in =
+                    attempt.expires_at.map(|at| Duration::from_millis(at.saturating_sub(clock.0)));
                 let own_rules =
                     if let Cow::Owned(rules) = rules { Some(Box::new(rules)) } else { None };
                 let job = Job { partition, attempt, route, own_rules, span, size };
-                return Plan::Run { job, timeout, kill_after };
+                return Plan::Run { job, timeout, kill_after, expires_in };
             }
         };
         self.observe(partition, job.job_type.as_deref(), |metrics, job| {
@@ -227,9 +229,13 @@ impl Jobs {
         &mut self,
         now: Instant,
         run: RunId,
-        job: Job,
+        mut job: Job,
         inbox_sender: &InboxSender,
     ) -> Launch {
+        // The time that it has waited for a slot is not taken from its timeout.
+        if let Some(attempt) = Arc::get_mut(&mut job.attempt) {
+            attempt.deadline += now - attempt.clock.1;
+        }
         let waited =
             Duration::from_millis(self.redis_time(now).saturating_sub(job.attempt.fence.entry.ms));
         self.observe(job.partition, job.attempt.job.job_type.as_deref(), |metrics, job| {

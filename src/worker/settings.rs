@@ -86,7 +86,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub fn engine_config(&self, end_at: Option<Instant>) -> Config {
+    pub fn engine_config(&self, end_at: Option<Instant>, rest: Duration) -> Config {
         let Options {
             concurrency, payload_memory, lease, grace, max_jobs, stop_when_empty, ..
         } = self.options;
@@ -100,6 +100,7 @@ impl Settings {
             grace,
             max_jobs,
             end_at,
+            rest,
             stop_when_empty,
         }
     }

@@ -205,7 +205,7 @@ impl Watcher {
     /// Gives whether the engine was woken.
     fn wake(&mut self, subjects: &[Subject], noticed: Vec<Noticed>) -> bool {
         let armed = self.armed.len();
-        for Noticed { index, entry, is_interruption } in noticed {
+        for Noticed { index, entry, is_interruption, drained_at } in noticed {
             let subject = subjects[index];
             let before = self.seen.insert(subject, entry);
             if subject.1 == Signal::Job && before >= Some(entry) {
@@ -214,7 +214,11 @@ impl Watcher {
             } else if !is_interruption
                 && self.subjects_of(subject.0).any(|wanted| wanted == subject)
             {
-                self.wake_partition(subject.0);
+                self.armed.remove(&subject.0);
+                _ = self.inbox_sender.send(match drained_at {
+                    Some(after) => Message::Promoted(subject.0, after),
+                    None => Message::Woken(subject.0),
+                });
             }
         }
         self.armed.len() < armed

@@ -56,6 +56,9 @@ pub(in crate::cli) struct Args {
     /// For how long after its success the job's id makes duplicates. With 0s, only until it has finished
     #[arg(long, value_name = "DURATION")]
     pub(super) dedup_ttl: Option<String>,
+    /// From -100 to 100. A higher one starts first [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub(super) priority: Option<String>,
     /// Override the handler's attempts
     #[arg(long, value_name = "N")]
     pub(super) max_attempts: Option<String>,
@@ -174,6 +177,7 @@ impl Args {
             (MAX_WAIT, &self.max_wait),
             (REPLACE, &self.replace.then(|| "true".to_owned())),
             (crate::job::entry::DEDUP_TTL, &self.dedup_ttl),
+            (crate::job::priority::PRIORITY, &self.priority),
             ("max_attempts", &self.max_attempts),
             ("timeout", &self.timeout),
             ("batch", &self.batch),

@@ -58,6 +58,8 @@ pub(crate) struct Step {
     pub(super) delay: Option<Span>,
     pub(super) timeout: Option<Span>,
     pub(super) max_attempts: Option<NonZeroU32>,
+    /// From -100 to 100. A higher one starts first.
+    pub(super) priority: Option<crate::job::priority::Priority>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]

@@ -149,5 +149,6 @@ fn job(step: &Step, scope: &Scope, item: Option<&RawValue>) -> Result<(String, N
     let job = step.delay.iter().fold(job, |job, span| job.delay(span.0));
     let job = step.timeout.iter().fold(job, |job, span| job.timeout(span.0));
     let job = step.max_attempts.iter().fold(job, |job, most| job.max_attempts(most.get()));
+    let job = step.priority.map(i8::from).into_iter().fold(job, NewJob::priority);
     Ok((step.queue.as_ref().map_or(context.queue(), |queue| queue.as_str()).to_owned(), job))
 }

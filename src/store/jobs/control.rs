@@ -12,6 +12,7 @@ use crate::store::scripts::call::script;
 
 script!(CANCEL, "allow-oom", "cancel");
 script!(DELETE, "allow-oom", "delete");
+script!(SET_PRIORITY, "allow-oom", "set_priority");
 script!(RUN_NOW, "allow-oom", "run_now");
 
 /// What a cancel found, and did.
@@ -51,6 +52,12 @@ impl Store {
     /// For a dead job, `id` is its origin.
     pub async fn delete_ended(&self, queue: &Queue, id: &str, dead: bool) -> Result<()> {
         DELETE.call(self.keys.stream(queue), &json!({ "id": id, "dead": dead })).run(self).await
+    }
+
+    /// Gives whether the job was unfinished.
+    pub async fn set_priority(&self, queue: &Queue, id: &str, priority: i8) -> Result<bool> {
+        let input = json!({ "id": id, "priority": priority });
+        SET_PRIORITY.call(self.keys.stream(queue), &input).run(self).await
     }
 
     /// Gives whether the job was scheduled or retrying.

@@ -136,6 +136,7 @@ type Inspected = (
     Option<String>,
     Vec<Cut>,
     Option<String>,
+    Option<i8>,
 );
 
 /// The index of one of the producer's fields that a preview has cut, and its whole size.
@@ -146,6 +147,8 @@ pub(crate) type Cut = (usize, usize);
 pub(crate) struct Extras {
     pub cuts: Vec<Cut>,
     pub log: String,
+    /// It has been put in the place of the job's own.
+    pub priority: Option<i8>,
 }
 
 /// Where an unfinished job stands.
@@ -184,7 +187,7 @@ impl Store {
             _ => {}
         }
         let (call, wanted) = (INSPECT.call(self.keys.stream(queue), &input), entry);
-        let (place, entry, fields, outcome, due, worker, deliveries, progress, cuts, log): Inspected =
+        let (place, entry, fields, outcome, due, worker, deliveries, progress, cuts, log, priority): Inspected =
             call.run(self).await?;
         let (entry, crashes) = (raw_entry(entry, fields), deliveries.saturating_sub(1));
         let found = match place.as_str() {
@@ -205,7 +208,7 @@ impl Store {
         {
             return Ok(None);
         }
-        Ok(Some((found, Extras { cuts, log: log.unwrap_or_default() })))
+        Ok(Some((found, Extras { cuts, log: log.unwrap_or_default(), priority })))
     }
 
     /// The id of the job that this entry was lately dropped as a duplicate of.

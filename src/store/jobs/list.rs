@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::json;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::time::rfc3339;
 use crate::job::filter::Conditions;
 use crate::job::name::{EntryId, Queue};
@@ -14,6 +14,7 @@ use crate::store::connection::Store;
 use crate::store::scripts::call::script;
 
 script!(LIST, "no-writes", "list");
+script!(SORT, "allow-oom", "sort");
 script!(AHEAD, "no-writes", "ahead");
 
 /// A job in a list. Times are in RFC 3339.
@@ -94,6 +95,9 @@ impl Store {
                 crate::format::text::quoted(cursor.as_bytes())
             )));
         }
+        if like == State::Waiting {
+            self.sort(queue).await?;
+        }
         let call = LIST.call(self.keys.stream(queue), &Input { state, most, after, conditions });
         let (rows, looked_at, next): (Vec<Row>, _, _) = call.run(self).await?;
         let mut jobs: Vec<_> =
@@ -103,6 +107,16 @@ impl Store {
             jobs.retain(|(_, job)| state.is_none_or(|it| it == job.state) && job.has(conditions));
         }
         Ok(Portion { jobs, looked_at, next })
+    }
+
+    /// On a queue with priorities, puts the newest jobs in their places. For a user who may only read, that is
+    /// left to the workers.
+    pub async fn sort(&self, queue: &Queue) -> Result<()> {
+        let call = SORT.call(self.keys.stream(queue), &serde_json::Map::new());
+        match call.run_undiagnosed::<()>(self, &[]).await {
+            Err(error) if error.kind() != ErrorKind::Denied => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Counts some of the waiting jobs before an entry, or behind it. Gives where to go on, if there
@@ -130,6 +144,7 @@ fn is_cursor(state: State, text: &str) -> bool {
         |text: &str| text.len() < 19 && !text.starts_with('+') && text.parse::<u64>().is_ok();
     match (state, &text.split('_').collect::<Vec<_>>()[..]) {
         (State::Waiting | State::Running | State::Dead, [entry]) => is_entry(entry),
+        (State::Waiting, [rank, entry]) => is_number(rank) && is_entry(entry),
         (State::Scheduled | State::Retrying | State::Held | State::Suspended, [place, origin]) => {
             is_number(place) && EntryId::parse(origin.as_bytes()).is_some()
         }

@@ -17,10 +17,17 @@ impl Store {
         Ok(self.query::<u64>(redis::cmd("XLEN").arg(&key), &key).await? == 0)
     }
 
-    /// Redis's time, and the entries that `unread.lua` gives.
-    pub async fn unread(&self, queue: &Queue, most: usize) -> Result<(u64, Vec<RawEntry>)> {
+    /// Redis's time, and the entries that `unread.lua` gives, each with whether its key would hold it.
+    pub async fn unread(&self, queue: &Queue, most: usize) -> Result<(u64, Vec<(RawEntry, bool)>)> {
         let call = UNREAD.call(self.keys.stream(queue), &json!({ "most": most }));
-        let (now, items): (u64, Vec<Item>) = call.run(self).await?;
-        Ok((now, items.into_iter().map(|item| item.entry).collect()))
+        let (now, items, held): (u64, Vec<Item>, Vec<usize>) = call.run(self).await?;
+        Ok((
+            now,
+            items
+                .into_iter()
+                .enumerate()
+                .map(|(at, item)| (item.entry, held.contains(&at)))
+                .collect(),
+        ))
     }
 }

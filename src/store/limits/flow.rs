@@ -48,6 +48,9 @@ impl Declared {
 #[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct QueueInfo {
+    /// A job has run within the last 35 seconds.
+    #[serde(skip)]
+    pub(crate) is_active: bool,
     /// Its name.
     pub name: String,
     /// Its jobs, by state.
@@ -111,7 +114,7 @@ impl Store {
 
     pub async fn queue_info(&self, queue: &Queue) -> Result<QueueInfo> {
         let counts = self.diagnose(queue, self.counts(queue).await).await?;
-        let flow: (String, String, _, _, _, _, _, _, _) =
+        let flow: (String, String, _, _, _, _, _, _, _, _) =
             FLOW.call(self.keys.stream(queue), &json!({})).run(self).await?;
         let (declared, overrides, paused, throttled_ms, breaker_open, cooldown_ms, ..) = flow;
         let unreadable =
@@ -132,6 +135,7 @@ impl Store {
             oldest_waiting_ms: flow.6,
             overdue_ms: flow.7,
             workers: flow.8,
+            is_active: flow.9,
         })
     }
 

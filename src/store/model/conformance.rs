@@ -15,7 +15,7 @@ use crate::job::record::Record;
 use crate::job::state::State;
 use crate::store::fence::Fence;
 use crate::store::retention::prune::Retention;
-use crate::store::workers::exchange::{Consumer, Fetch, Report, Request, Suspects, Take};
+use crate::store::workers::exchange::{Consumer, Fetch, Report, Request, Suspects, Take, Token};
 use crate::store::workers::lease::{Beat, Owner, Release};
 use crate::store::workers::settlement::Settlement;
 use crate::store::{Redis, Store};
@@ -62,6 +62,9 @@ struct Case {
     /// What each worker was given and has not settled, whether or not it still holds that.
     given: [BTreeMap<EntryId, Fence>; WORKERS],
     epochs: [u64; WORKERS],
+    /// How many exchanges each worker has sent, and the one that last gave it each entry.
+    sent: [u64; WORKERS],
+    taken_in: BTreeMap<(Name, EntryId), u64>,
 }
 
 fn owner(worker: Name) -> Owner {
@@ -135,6 +138,7 @@ impl Case {
             2 => Take::Direct(want),
             _ => Take::Fetch(Fetch {
                 want,
+                ahead: chance.usize(..2) * chance.usize(..30),
                 max_bytes: 1 << 20,
                 step: chance.usize(1..9),
                 suspects,
@@ -155,7 +159,11 @@ impl Case {
     }
 
     async fn exchange(&mut self, worker: Name) {
-        let (request, (for_model, for_redis)) = (self.request(worker), self.settlements(worker));
+        let (for_model, for_redis) = self.settlements(worker);
+        self.sent[worker] += 1;
+        let taken_in = for_model.iter().map(|it| self.taken_in[&(worker, it.fence.entry)]).min();
+        let token = Token { number: self.sent[worker], taken_in: taken_in.unwrap_or(0) };
+        let request = Request { token: Some(token), ..self.request(worker) };
         let consumer = Consumer {
             name: owner(worker).name,
             queue: self.queue.clone(),
@@ -197,13 +205,19 @@ impl Case {
                 taken.fence.entry,
                 (real.fence.entry, real.entry.parse(1 << 20).ok().unwrap()),
             );
+            self.taken_in.insert((worker, taken.fence.entry), token.number);
             self.given[worker].insert(taken.fence.entry, taken.fence);
         }
     }
 
     async fn renew(&mut self, worker: Name) {
         let fences = self.given[worker].values().copied().collect();
-        let beat = Beat { fences, has_room: self.chance.bool(), is_in_line: self.chance.bool() };
+        let beat = Beat {
+            fences,
+            has_room: self.chance.bool(),
+            is_in_line: self.chance.bool(),
+            ..Beat::default()
+        };
         let real = Beat {
             fences: beat.fences.iter().map(|fence| self.in_redis(*fence)).collect(),
             ..beat.clone()
@@ -279,7 +293,8 @@ async fn the_model_answers_as_the_scripts_do() {
         let model = Model { now: LEASE, ..Model::new(LEASE, limit) };
         let (store, real, given, epochs) =
             (store.clone(), BTreeMap::new(), Default::default(), [0; WORKERS]);
-        let mut case = Case { store, queue, model, chance, real, given, epochs };
+        let (sent, taken_in) = Default::default();
+        let mut case = Case { store, queue, model, chance, real, given, epochs, sent, taken_in };
         case.redis::<()>((
             "XGROUP",
             "CREATE",

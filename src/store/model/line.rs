@@ -1,32 +1,35 @@
 //! The model of `wake.lua`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+use crate::job::name::EntryId;
 
 #[derive(Default)]
 pub(crate) struct Line {
     idle: Vec<usize>,
     alive_until: BTreeMap<usize, u64>,
-    /// How often the watchers have been woken.
+    /// How often the watcher has been woken.
     pub wakes: u64,
-    /// Those who have moved up, and have not heard of it.
-    pub called: BTreeSet<usize>,
+    /// Those who have moved up and have not heard of it, with the entry up to which there was nothing to take.
+    pub called: BTreeMap<usize, Option<EntryId>>,
 }
 
 impl Line {
-    fn watchers(&self) -> Vec<usize> {
-        self.idle.iter().copied().take(2).collect()
-    }
-
-    /// Gives whether `caller` is a watcher afterwards.
-    fn change(&mut self, caller: usize, change: impl FnOnce(&mut Vec<usize>)) -> bool {
-        let before = self.watchers();
+    /// Gives whether `caller` is the watcher afterwards.
+    fn change(
+        &mut self,
+        (caller, drained_at): (usize, Option<EntryId>),
+        change: impl FnOnce(&mut Vec<usize>),
+    ) -> bool {
+        let before = self.idle.first().copied();
         change(&mut self.idle);
-        let after = self.watchers();
-        self.called.extend(after.iter().filter(|name| **name != caller && !before.contains(name)));
-        after.contains(&caller)
+        let after = self.idle.first().copied();
+        let moved_up = after.filter(|name| *name != caller && after != before);
+        self.called.extend(moved_up.map(|name| (name, drained_at)));
+        after == Some(caller)
     }
 
-    pub fn wake_watchers(&mut self) {
+    pub fn wake_watcher(&mut self) {
         self.wakes += 1;
     }
 
@@ -34,8 +37,8 @@ impl Line {
         self.alive_until.insert(worker, until);
     }
 
-    pub fn join(&mut self, worker: usize, took_jobs: bool) -> bool {
-        self.change(worker, |idle| {
+    pub fn join(&mut self, worker: usize, took_jobs: bool, drained_at: Option<EntryId>) -> bool {
+        self.change((worker, drained_at), |idle| {
             if took_jobs || !idle.contains(&worker) {
                 idle.retain(|name| *name != worker);
                 idle.push(worker);
@@ -44,14 +47,17 @@ impl Line {
     }
 
     pub fn leave(&mut self, worker: usize) {
-        self.change(worker, |idle| idle.retain(|name| *name != worker));
+        self.change((worker, None), |idle| idle.retain(|name| *name != worker));
     }
 
-    pub fn check_watchers(&mut self, worker: usize, now: u64) -> bool {
-        let is_dead = |name: &usize| {
-            *name != worker && self.alive_until.get(name).is_none_or(|until| *until < now)
-        };
-        let dead = self.watchers().into_iter().find(is_dead);
-        self.change(worker, |idle| idle.retain(|name| Some(*name) != dead))
+    pub fn check_watcher(&mut self, worker: usize, has_waiting: bool, now: u64) -> bool {
+        let other = self.idle.first().copied().filter(|name| *name != worker);
+        let is_dead = |name| self.alive_until.get(&name).is_none_or(|until| *until < now);
+        let is_dead = other.map(is_dead);
+        self.change((worker, None), |idle| match is_dead {
+            Some(true) => _ = idle.remove(0),
+            Some(false) if has_waiting => idle.rotate_left(1),
+            _ => {}
+        })
     }
 }

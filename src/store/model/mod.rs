@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use self::line::Line;
 use super::fence::Fence;
-use super::workers::exchange::{Fetch, Gate, Report, Request, Take};
+use super::workers::exchange::{Fetch, Gate, Report, Request, Take, Token};
 use super::workers::lease::{Beat, Release, Renewal};
 use super::workers::settlement::Settlement;
 use crate::job::name::EntryId;
@@ -30,6 +30,7 @@ struct Entry {
     holder: Holder,
     deliveries: u32,
     group: u32,
+    given_at: u64,
     renewed_at: u64,
     tenure: u64,
 }
@@ -52,6 +53,8 @@ pub(crate) struct Model {
     pub limit: Option<usize>,
     /// A flaw, for showing that the simulation would notice it.
     pub has_no_fence: bool,
+    /// Another: a reclaim leaves the worker its token.
+    pub keeps_tokens: bool,
     pub line: Line,
     /// For each job, how often it has ended.
     pub outcomes: Vec<u32>,
@@ -62,6 +65,8 @@ pub(crate) struct Model {
     epochs: BTreeMap<Name, u64>,
     /// The most suspects that each worker has been found with.
     most_suspects: BTreeMap<Name, u32>,
+    /// For each worker: its last exchange, and the one since which nothing has been taken from it.
+    tokens: BTreeMap<Name, (u64, u64)>,
     tenures: u64,
     allows_direct: bool,
     is_starved: bool,
@@ -83,8 +88,8 @@ impl Model {
 
     fn append(&mut self, job: JobNumber, is_plain: bool) {
         self.added.push((job, is_plain));
-        let entry =
-            Entry { holder: Holder::Unread, deliveries: 1, group: 1, renewed_at: 0, tenure: 0 };
+        let (holder, deliveries, group) = (Holder::Unread, 1, 1);
+        let entry = Entry { holder, deliveries, group, given_at: 0, renewed_at: 0, tenure: 0 };
         self.stream.insert(EntryId { ms: self.added.len() as u64, seq: 0 }, entry);
     }
 
@@ -111,6 +116,21 @@ impl Model {
         self.stream.iter().filter(move |(_, entry)| entry.holder == holder).map(|(id, _)| *id)
     }
 
+    /// The worker of each entry that was delivered before a time.
+    pub fn taken_before(&self, time: u64) -> impl Iterator<Item = (Name, EntryId)> {
+        self.stream.iter().filter_map(move |(id, entry)| match entry.holder {
+            Holder::Worker(name) if entry.given_at < time => Some((name, *id)),
+            _ => None,
+        })
+    }
+
+    fn pass_token(&mut self, worker: Name, Token { number, taken_in }: Token) -> bool {
+        let unbroken = self.tokens.get(&worker).filter(|(last, _)| last + 1 == number);
+        let since = unbroken.map_or(number, |(_, since)| *since);
+        self.tokens.insert(worker, (number, since));
+        taken_in > since
+    }
+
     pub fn running(&self) -> usize {
         self.stream.values().filter(|entry| matches!(entry.holder, Holder::Worker(_))).count()
     }
@@ -127,6 +147,7 @@ impl Model {
         let entry = self.stream.get_mut(&id).unwrap();
         self.tenures += 1;
         (entry.holder, entry.renewed_at, entry.tenure) = (holder, self.now, self.tenures);
+        entry.given_at = self.now;
         let fence = Fence { entry: id, deliveries: entry.deliveries };
         Taken { job, fence, group: entry.group, is_plain, tenure: entry.tenure }
     }
@@ -138,13 +159,13 @@ impl Model {
                 if is_suspect(entry.deliveries) { Holder::Suspects } else { Holder::Returned },
             );
             self.allows_direct = false;
-            self.line.wake_watchers();
+            self.line.wake_watcher();
         }
     }
 
     fn wake_limited_workers(&mut self) {
         if std::mem::take(&mut self.is_starved) {
-            self.line.wake_watchers();
+            self.line.wake_watcher();
         }
     }
 
@@ -161,10 +182,14 @@ impl Model {
         if request.epoch < self.epochs.get(&worker).copied().unwrap_or(0) {
             return (report, taken);
         }
+        // It trusts a token with more than the scripts do, which only makes the simulation stricter.
+        let has_token = request.token.is_some_and(|token| self.pass_token(worker, token));
+        report.is_open = self.limit.is_none();
         let (mut has_handed_back, already) = (false, taken.len());
         for settlement in settlements {
             let entry = settlement.fence.entry;
-            if !self.holds(worker, settlement.fence) && !self.has_no_fence {
+            let is_trusted = self.has_no_fence || has_token && settlement.outcome().is_some();
+            if !is_trusted && !self.holds(worker, settlement.fence) {
                 report.refused.push(entry);
             } else if settlement.is_hand_back() {
                 self.hand_back(entry);
@@ -183,13 +208,17 @@ impl Model {
                 let asks_to_read = fetch.asks_to_read && !has_handed_back;
                 self.fetch(worker, Fetch { asks_to_read, ..fetch }, &mut report, &mut taken);
                 if report.drained_at.is_some() || report.gate.is_some() {
-                    report.is_watcher = Some(self.line.join(worker, !taken.is_empty()));
+                    let drained_at = report.drained_at.filter(|_| report.gate.is_none());
+                    report.is_watcher = Some(self.line.join(worker, !taken.is_empty(), drained_at));
                 } else if request.is_in_line {
                     self.line.leave(worker);
                 }
             }
             Take::LeaveLine => self.line.leave(worker),
-            Take::Direct(_) => report.may_read = self.allows_direct && self.limit.is_none(),
+            Take::Direct(_) => {
+                report.may_keep = self.limit.is_none();
+                report.may_read = self.allows_direct && report.may_keep;
+            }
             Take::Nothing => {}
         }
         if settlements.len() > taken.len() - already {
@@ -213,7 +242,12 @@ impl Model {
 
     fn fetch(&mut self, worker: Name, fetch: Fetch, report: &mut Report, taken: &mut Vec<Taken>) {
         let slots = self.limit.map_or(usize::MAX, |limit| limit.saturating_sub(self.running()));
-        let want = fetch.want.min(slots);
+        let mut returned = self.held_by(Holder::Returned).take(fetch.want + fetch.ahead);
+        let reads_ahead = self.limit.is_none()
+            && self.held_by(Holder::Suspects).next().is_none()
+            && returned.all(|id| self.stream[&id].deliveries == 1);
+        drop(returned);
+        let want = if reads_ahead { fetch.want + fetch.ahead } else { fetch.want.min(slots) };
         let suspects: Vec<EntryId> = self.held_by(Holder::Suspects).take(want).collect();
         if let Some(theirs) = fetch.suspects {
             let mut least = theirs.group.unwrap_or(u32::MAX);
@@ -239,7 +273,8 @@ impl Model {
     }
 
     pub fn renew(&mut self, worker: Name, beat: &Beat) -> Renewal {
-        self.line.keep_alive(worker, self.now + self.lease);
+        let rest = if self.stream.is_empty() { beat.rest.as_millis() as u64 } else { 0 };
+        self.line.keep_alive(worker, self.now + self.lease + rest);
         let mut lost = Vec::new();
         for fence in &beat.fences {
             match self.holds(worker, *fence) {
@@ -247,11 +282,16 @@ impl Model {
                 false => lost.push(fence.entry),
             }
         }
+        if !lost.is_empty() {
+            self.tokens.remove(&worker);
+        }
+        let has_waiting = beat.has_room && self.stream.len() > self.running();
         Renewal {
             lost,
             cancelled: Vec::new(),
-            has_waiting: beat.has_room && self.stream.len() > self.running(),
-            is_watcher: beat.is_in_line && self.line.check_watchers(worker, self.now),
+            has_waiting,
+            is_empty: self.stream.is_empty(),
+            is_watcher: beat.is_in_line && self.line.check_watcher(worker, has_waiting, self.now),
         }
     }
 
@@ -264,6 +304,7 @@ impl Model {
             }
             *stored = epoch;
         }
+        self.tokens.remove(&worker);
         let unknown: Vec<_> =
             self.held_by(Holder::Worker(worker)).filter(|id| !known.contains(id)).collect();
         unknown.iter().for_each(|id| self.hand_back(*id));
@@ -290,6 +331,9 @@ impl Model {
         };
         let expired: Vec<_> = self.stream.iter().filter_map(expired).collect();
         for (id, owner) in &expired {
+            if !self.keeps_tokens {
+                self.tokens.remove(owner);
+            }
             let will_be_suspect = |id: &EntryId| is_suspect(self.stream[id].deliveries + 1);
             let count = self.held_by(Holder::Worker(*owner)).filter(will_be_suspect).count() as u32;
             let together = will_be_suspect(id).then(|| {

@@ -3,3 +3,4 @@
 pub(crate) mod clearing;
 pub(crate) mod discover;
 mod registry;
+pub(crate) mod signs;

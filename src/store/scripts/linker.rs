@@ -20,11 +20,11 @@ const MODULES: &[(&str, &str)] = modules! {
     jobs: counts dead endings entry expiry find finish logs obey on_dead outcome promotion record replies requests revival stored transition waiters,
     keys: key_failures key_gate key_limit key_line key_state,
     limits: breaker declaration gate pacing queue rate,
-    queues: backlog group stream timers tombstone trimming walk,
+    queues: autoscaling backlog group order sorting stream timers tombstone trimming walk,
     retention: archive expiries history memory outputs results retention,
     schedules: schedules,
-    scripts: columns context entry_id isolate label tables,
-    workers: direct excess fence fetch owned pulse returns roster set_aside settle suspects upstream wake,
+    scripts: columns context entry_id isolate label position tables,
+    workers: direct excess fence fetch owned pulse returns roster set_aside settle suspects token upstream wake,
     workflows: batches child_checks children clean_up follow_ups headroom inbox journal messages news reports retiring signals suspension workflow,
 };
 

@@ -40,10 +40,22 @@ pub(crate) struct Consumer {
 pub(crate) struct Request {
     pub epoch: u64,
     pub take: Take,
+    pub token: Option<Token>,
+    /// Some of what it takes is beyond the worker's free slots.
+    pub reads_ahead: bool,
     /// The worker is in the line of idle workers (`wake.lua`).
     pub is_in_line: bool,
     /// The queue shares a limit with others.
     pub is_shared: bool,
+}
+
+/// What lets Redis trust a worker with a whole batch (`token.lua`).
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(crate) struct Token {
+    /// Of this exchange. Each has the next.
+    pub number: u64,
+    /// The number of the first exchange that brought any of the jobs that this one settles.
+    pub taken_in: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -61,6 +73,9 @@ pub(crate) enum Take {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(crate) struct Fetch {
     pub want: usize,
+    /// So many more, unless the queue has limits or reclaimed jobs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ahead: usize,
     /// No more entries are taken once there are this many bytes.
     pub max_bytes: usize,
     /// How many entries to read at a time.
@@ -84,7 +99,7 @@ impl Take {
     pub fn want(self) -> usize {
         match self {
             Self::Nothing | Self::LeaveLine => 0,
-            Self::Fetch(fetch) => fetch.want,
+            Self::Fetch(fetch) => fetch.want + fetch.ahead,
             Self::Direct(want) => want,
         }
     }
@@ -126,8 +141,16 @@ pub(crate) struct Report {
     pub gate: Option<Gate>,
     /// Set if the worker is in the line of idle workers now.
     pub is_watcher: Option<bool>,
-    /// The worker may keep what it has read directly, and read so again.
+    /// The worker may keep what it has read directly.
+    pub may_keep: bool,
+    /// Its next read may be direct.
     pub may_read: bool,
+    /// No limit, pause or throttle applies, so it may read ahead.
+    pub is_open: bool,
+    /// For a worker that reads ahead: someone waits for a job of the queue.
+    pub is_awaited: bool,
+    /// For the same: entries of any worker that are not to start any more.
+    pub unwanted: Vec<EntryId>,
     /// The cooldown of the queue's breaker in milliseconds, if it has one.
     pub cooldown: Option<u64>,
     pub is_shared: bool,
@@ -158,6 +181,8 @@ struct Input<'a> {
     #[serde(flatten)]
     fetch: Option<Fetch>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    token: Option<Token>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     max_payload: Option<usize>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     serves: &'a [Queue],
@@ -169,6 +194,8 @@ struct Input<'a> {
     leaves_line: bool,
     #[serde(skip_serializing_if = "is_default")]
     has_read: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    reads_ahead: bool,
     #[serde(skip_serializing_if = "is_default")]
     memory_full: bool,
 }
@@ -229,12 +256,14 @@ impl Store {
                 epoch: request.epoch,
                 settlements: &columns,
                 fetch,
+                token: request.token,
                 max_payload: fetch.map(|_| consumer.max_payload),
                 serves: if request.is_shared { &consumer.serves } else { &[] },
                 expects_limits: consumer.expects_limits,
                 is_in_line: request.is_in_line,
                 leaves_line: request.take == Take::LeaveLine,
                 has_read: matches!(request.take, Take::Direct(_)),
+                reads_ahead: request.reads_ahead,
                 memory_full,
             };
             let room = (args.len(), args.iter().map(|arg| arg.len()).sum());

@@ -35,6 +35,10 @@ pub(crate) struct Beat {
     /// It has a free slot.
     pub has_room: bool,
     pub is_in_line: bool,
+    /// It has run a job since its last heartbeat.
+    pub has_run: bool,
+    /// How much later the next heartbeat may come, if the stream is empty.
+    pub rest: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,6 +50,8 @@ pub(crate) struct Renewal {
     /// Jobs are waiting, and the worker has room for them.
     pub has_waiting: bool,
     pub is_watcher: bool,
+    /// The stream has no entry.
+    pub is_empty: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -92,16 +98,20 @@ impl Store {
                 "report": report,
                 "has_room": beat.has_room,
                 "is_in_line": beat.is_in_line,
+                "has_run": beat.has_run,
+                "rest": millis(beat.rest),
                 "entries": entries,
                 "deliveries": deliveries,
             });
             let call = RENEW.call(self.keys.stream(queue), &input);
-            async move { call.run::<(Vec<EntryId>, Vec<EntryId>, bool, bool)>(self).await }
+            async move { call.run::<(Vec<EntryId>, Vec<EntryId>, bool, bool, bool)>(self).await }
         };
         let mut renewal = Renewal::default();
-        for (lost, cancelled, has_waiting, is_watcher) in try_join_all(batches.map(renew)).await? {
+        for (lost, cancelled, has_waiting, is_watcher, is_empty) in
+            try_join_all(batches.map(renew)).await?
+        {
             renewal.lost.extend(lost);
-            renewal = Renewal { cancelled, has_waiting, is_watcher, ..renewal };
+            renewal = Renewal { cancelled, has_waiting, is_watcher, is_empty, ..renewal };
         }
         Ok(renewal)
     }

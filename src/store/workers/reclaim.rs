@@ -26,6 +26,8 @@ pub(crate) struct Reclaimed {
 /// How soon there may be more to reclaim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Urgency {
+    /// The stream is empty.
+    Idle,
     /// Not within half a lease.
     Calm,
     Soon,
@@ -40,6 +42,7 @@ impl Store {
         let urgency = match verdict.as_str() {
             "more" => Urgency::Now,
             "soon" => Urgency::Soon,
+            "idle" => Urgency::Idle,
             _ => Urgency::Calm,
         };
         let siblings = sharing.iter().filter_map(|name| Queue::new(name).ok());

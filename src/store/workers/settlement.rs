@@ -250,6 +250,14 @@ impl Settlement {
         matches!(self.step, Step::HandBack)
     }
 
+    /// Whether more follows from it than a stored result, as far as the job itself says.
+    pub fn is_awaited(&self) -> bool {
+        let tells = |it: &Details| {
+            it.reply_to.is_some() || it.parent.is_some() || !it.follow_ups.is_empty()
+        };
+        !matches!(self.step, Step::Succeed { .. }) || self.details.as_deref().is_some_and(tells)
+    }
+
     pub fn has_outcome_to_lose(&self) -> bool {
         self.start == Start::Ran && !self.is_hand_back()
     }

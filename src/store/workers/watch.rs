@@ -8,7 +8,7 @@ use crate::store::connection::read::Streams;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Signal {
-    /// The worker has become one of the queue's watchers.
+    /// The worker has become the queue's watcher.
     Turn,
     /// There is work that no XADD announces.
     Wake,
@@ -30,6 +30,8 @@ pub(crate) struct Noticed {
     pub entry: EntryId,
     /// It came from [`Store::interrupt_watch`].
     pub is_interruption: bool,
+    /// For a [`Signal::Turn`]: up to this entry, there is nothing to take.
+    pub drained_at: Option<EntryId>,
 }
 
 impl Store {
@@ -61,7 +63,9 @@ impl Store {
                 (keys.iter().position(|known| known == key)?, &items.last()?.entry);
             let is_interruption =
                 streams[index].signal == Signal::Turn && entry.get("wake").is_none();
-            Some(Noticed { index, entry: entry.id, is_interruption })
+            let is_turn = streams[index].signal == Signal::Turn;
+            let drained_at = entry.get("wake").filter(|_| is_turn).and_then(EntryId::parse);
+            Some(Noticed { index, entry: entry.id, is_interruption, drained_at })
         };
         Ok(found.0.iter().filter_map(notice).collect())
     }

@@ -16,6 +16,7 @@ use super::problem::{Problem, Reply};
 use crate::error::Error;
 use crate::job::entry::{DEDUP_TTL, Field, reserved_index, reserved_value};
 use crate::job::new::NewJob;
+use crate::job::priority::PRIORITY;
 use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 
 /// A string, or a number exactly as it is written.
@@ -98,6 +99,9 @@ pub(super) struct JobBody {
     /// For how long after its success the `id` makes duplicates. With `0s`, only until it has finished.
     #[serde(rename = "ackline.dedup_ttl")]
     dedup_ttl: Option<Text>,
+    /// From -100 to 100. A higher one starts first, and the default is 0.
+    #[serde(rename = "ackline.priority")]
+    priority: Option<Text>,
     /// Overrides the handler's number of attempts.
     max_attempts: Option<Text>,
     /// Overrides the handler's timeout, such as `5m`.
@@ -157,6 +161,7 @@ impl JobBody {
             (MAX_WAIT, self.max_wait),
             (REPLACE, self.replace.map(Flag::into_text)),
             (DEDUP_TTL, self.dedup_ttl),
+            (PRIORITY, self.priority),
             ("max_attempts", self.max_attempts),
             ("timeout", self.timeout),
             ("reply_to", self.reply_to),

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
-use super::access::{Access, Change, Read, ReadJob};
+use super::access::{Access, Change, ChangeWithBody, Read, ReadJob};
 use super::enqueue::created;
 use super::job_fields::Contents;
 use super::job_token::JobToken;
-use super::json::Json;
+use super::json::{Body, Json};
 use super::lists::{self, Listed};
 use super::problem::{Problem, Reply, patiently};
 use super::tokens::MIN_SIGNING_LENGTH;
@@ -21,6 +21,7 @@ use crate::admin::unknown_job;
 use crate::client::check_id;
 use crate::format::time::{Span, millis, rfc3339};
 use crate::job::name::EntryId;
+use crate::job::priority::Priority;
 use crate::store::jobs::wait::Standing;
 use crate::{Cancellation, Enqueued, Explanation, JobSummary, LogLine, Outcome, Setback, State};
 
@@ -38,6 +39,7 @@ pub(super) struct Job {
     key: Option<String>,
     /// The attempts that it has spent.
     attempts: u32,
+    priority: i8,
     enqueued_at: Option<String>,
     /// When it is next due, if it is scheduled or retrying, or suspended with a timer.
     due_at: Option<String>,
@@ -116,6 +118,7 @@ pub(super) async fn get_job(access: Access<ReadJob>) -> Reply<Json<Job>> {
         state: job.state,
         r#type: job.job_type,
         attempts: job.attempts,
+        priority: job.priority,
         enqueued_at: job.enqueued_at,
         due_at: job.due_at,
         outcome: job.outcome.map(|outcome| access.shown(outcome)),
@@ -231,6 +234,27 @@ pub(super) async fn run_job_now(
     Access { api, queue, id, .. }: Access<Change>,
 ) -> Reply<StatusCode> {
     patiently(api.admin.run_now(queue.as_str(), &id)).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with a priority")]
+pub(super) struct NewPriority {
+    /// A higher one starts first.
+    #[schema(value_type = i8, minimum = -100, maximum = 100)]
+    priority: Priority,
+}
+
+/// Change a job's priority
+///
+/// Needs the scope `admin`. The job must be unfinished.
+#[utoipa::path(put, path = "/api/v1/queues/{queue}/jobs/{id}/priority", tag = "jobs", request_body = NewPriority, responses((status = 204, description = "The priority has been changed.")))]
+pub(super) async fn set_priority(
+    Access { api, queue, id, .. }: Access<ChangeWithBody>,
+    body: Body,
+) -> Reply<StatusCode> {
+    let NewPriority { priority } = body.parse()?;
+    let change = api.admin.set_priority(queue.as_str(), &id, priority.into());
+    patiently(change).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Run a copy of a finished job

@@ -28,6 +28,8 @@ pub(crate) struct Config {
     /// No job is taken while the running ones have this many bytes.
     pub payload_memory: usize,
     pub lease: Duration,
+    /// The time between heartbeats on a partition whose stream is empty, if that is longer than usual.
+    pub rest: Duration,
     pub grace: Duration,
     pub kill_after: Duration,
     pub max_jobs: Option<u64>,
@@ -51,6 +53,8 @@ pub(crate) enum Event<J> {
     Ordered(Orders),
     /// What [`Action::Watch`] waited for has happened.
     Woken(PartitionId),
+    /// The worker has become the partition's watcher, and there is nothing to take up to this entry.
+    Promoted(PartitionId, EntryId),
     /// `reply` is `None` if the call failed, and so may or may not have been applied.
     Exchanged {
         ticket: Ticket,
@@ -85,6 +89,8 @@ pub(crate) enum Plan<J> {
         job: J,
         timeout: Duration,
         kill_after: Duration,
+        /// How long from now it may still start.
+        expires_in: Option<Duration>,
     },
     /// It is not to start: it is delayed, expired or invalid, say.
     Settle(Settlement),
@@ -117,6 +123,8 @@ pub(crate) enum Action<J> {
         partition: PartitionId,
         interest: Interest,
     },
+    /// The partition's heartbeats rest. It is to be woken if its stream has an entry.
+    Rest(PartitionId),
     Start {
         run: RunId,
         job: J,
@@ -140,7 +148,7 @@ pub(crate) enum Action<J> {
 pub(crate) enum Interest {
     #[default]
     Nothing,
-    /// Its turn to be a watcher.
+    /// Its turn to be the watcher.
     Turn,
     /// Work that no XADD announces.
     Wake,

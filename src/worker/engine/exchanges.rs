@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::leases::Serial;
-use crate::store::workers::exchange::Take;
+use crate::store::workers::exchange::{Request, Take};
 
 pub(super) struct Flight {
     pub number: u64,
@@ -11,6 +11,9 @@ pub(super) struct Flight {
     pub sent_at: Instant,
     pub serials: Vec<Serial>,
     pub is_resync: bool,
+    pub reads_ahead: bool,
+    /// Earlier jobs have been handed back since it was sent, so its own must not start before those.
+    pub is_overtaken: bool,
 }
 
 #[derive(Default)]
@@ -48,12 +51,27 @@ impl Exchanges {
         self.flights.is_empty() && !self.is_backing_off
     }
 
+    pub fn next_number(&self) -> u64 {
+        self.sent + 1
+    }
+
     /// Gives the flight's number.
-    pub fn send(&mut self, now: Instant, take: Take, serials: Vec<Serial>) -> u64 {
+    pub fn send(&mut self, now: Instant, request: &Request, serials: Vec<Serial>) -> u64 {
         self.sent += 1;
-        let is_resync = self.is_in_doubt();
-        self.flights.push(Flight { number: self.sent, take, sent_at: now, serials, is_resync });
+        self.flights.push(Flight {
+            number: self.sent,
+            take: request.take,
+            sent_at: now,
+            serials,
+            is_resync: self.is_in_doubt(),
+            reads_ahead: request.reads_ahead,
+            is_overtaken: false,
+        });
         self.sent
+    }
+
+    pub fn overtake(&mut self) {
+        self.flights.iter_mut().for_each(|flight| flight.is_overtaken = true);
     }
 
     pub fn land(&mut self, number: u64, has_reply: bool) -> Option<Flight> {

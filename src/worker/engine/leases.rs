@@ -2,6 +2,7 @@
 //! has yet to confirm.
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
@@ -23,10 +24,14 @@ struct Lease<J> {
     fence: Fence,
     /// When it was last delivered, or decided about.
     serial: Serial,
+    /// The number of the exchange that brought it, or 0.
+    taken_in: u64,
     state: State<J>,
 }
 
 enum State<J> {
+    /// It has been read ahead, and waits for a slot.
+    Ahead,
     Running(RunId),
     /// Redis has said that the fence no longer holds, and the run is being stopped.
     Lost(RunId),
@@ -66,14 +71,24 @@ impl<J> Leases<J> {
         self.leases.len()
     }
 
+    pub fn runs_any(&self) -> bool {
+        self.leases.values().any(|lease| matches!(lease.state, State::Running(_)))
+    }
+
     pub fn unsent(&self) -> usize {
         self.unsent.len()
     }
 
-    fn put(&mut self, fence: Fence, state: State<J>) -> Serial {
+    /// Without `taken_in`, a lease with this fence keeps its own.
+    fn put(&mut self, fence: Fence, taken_in: Option<u64>, state: State<J>) -> Serial {
         self.serial += 1;
-        self.leases.insert(fence.entry, Lease { fence, serial: self.serial, state });
-        self.serial
+        let (serial, place) = (self.serial, self.leases.entry(fence.entry));
+        let known = match &place {
+            Entry::Occupied(lease) if lease.get().fence == fence => lease.get().taken_in,
+            _ => 0,
+        };
+        place.insert_entry(Lease { fence, serial, taken_in: taken_in.unwrap_or(known), state });
+        serial
     }
 
     /// A delivery that `is_stale` may be older than the one that the worker has.
@@ -84,12 +99,16 @@ impl<J> Leases<J> {
             _ if is_stale && fence.deliveries < lease.fence.deliveries => Arrival::Known,
             // A group that was made anew, or a suspect's crash, leaves the fence as it was.
             State::Running(run) if lease.fence == fence => {
-                self.put(fence, State::Running(run));
+                self.put(fence, None, State::Running(run));
                 Arrival::Known
             }
-            State::Settling if lease.fence == fence => Arrival::Known,
+            State::Ahead | State::Settling if lease.fence == fence => Arrival::Known,
+            State::Ahead => {
+                self.leases.remove(&fence.entry);
+                Arrival::New(delivery)
+            }
             State::Running(run) | State::Lost(run) | State::Redelivered(run, _) => {
-                self.put(fence, State::Redelivered(run, Box::new(delivery)));
+                self.put(fence, Some(0), State::Redelivered(run, Box::new(delivery)));
                 Arrival::Displaces(run)
             }
             // A hand-back that was sent again would fit the new fence too.
@@ -100,13 +119,28 @@ impl<J> Leases<J> {
         }
     }
 
-    pub fn start(&mut self, fence: Fence, run: RunId) {
-        self.put(fence, State::Running(run));
+    pub fn keep_ahead(&mut self, fence: Fence, taken_in: u64) {
+        self.put(fence, Some(taken_in), State::Ahead);
+    }
+
+    /// False for one that was read ahead, but has been delivered again since.
+    pub fn is_ahead(&self, fence: Fence) -> bool {
+        let lease = self.leases.get(&fence.entry);
+        lease.is_some_and(|lease| matches!(lease.state, State::Ahead) && lease.fence == fence)
+    }
+
+    pub fn has_any_ahead(&self, entries: &[EntryId]) -> bool {
+        let mut known = entries.iter().filter_map(|entry| self.leases.get(entry));
+        known.any(|lease| matches!(lease.state, State::Ahead))
+    }
+
+    pub fn start(&mut self, fence: Fence, taken_in: Option<u64>, run: RunId) {
+        self.put(fence, taken_in, State::Running(run));
     }
 
     pub fn settle(&mut self, settlement: Settlement) {
         let state = if settlement.is_hand_back() { State::HandingBack } else { State::Settling };
-        let serial = self.put(settlement.fence, state);
+        let serial = self.put(settlement.fence, None, state);
         self.unsent.push_back((serial, settlement));
     }
 
@@ -146,6 +180,13 @@ impl<J> Leases<J> {
         };
         let count = self.unsent.iter().take(most).take_while(fits).count();
         self.unsent.drain(..count).unzip()
+    }
+
+    /// The first exchange that brought any of these.
+    pub fn first_taken_in(&self, settlements: &[Settlement]) -> u64 {
+        let taken_in =
+            |it: &Settlement| self.leases.get(&it.fence.entry).map_or(0, |it| it.taken_in);
+        settlements.iter().map(taken_in).min().unwrap_or(0)
     }
 
     fn is_current(&self, serial: Serial, settlement: &Settlement) -> bool {

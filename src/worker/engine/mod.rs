@@ -11,9 +11,12 @@ mod leases;
 mod machine;
 mod pace;
 mod partition;
+mod read_ahead;
+mod replies;
 mod selection;
 mod shutdown;
 mod slots;
+mod starts;
 
 #[cfg(test)]
 mod simulation;

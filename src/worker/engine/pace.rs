@@ -73,8 +73,16 @@ impl Pace {
 
     /// How many to ask for, with so many slots to fill.
     pub fn want(&self, slots: usize) -> usize {
-        let want = slots.max(self.beyond_slots).min(self.most);
-        if self.reads_directly { want.min(DIRECT_STEP) } else { want }
+        slots.max(self.beyond_slots).min(self.largest_fetch())
+    }
+
+    pub fn largest_fetch(&self) -> usize {
+        if self.reads_directly { self.most.min(DIRECT_STEP) } else { self.most }
+    }
+
+    /// Jobs have been handed back, and only a script takes those.
+    pub fn leave_to_script(&mut self) {
+        self.reads_directly = false;
     }
 
     pub fn step(&self) -> usize {

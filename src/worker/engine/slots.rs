@@ -21,6 +21,7 @@ pub(super) struct Occupant {
     /// For a suspect, its group.
     pub group: Option<u32>,
     pub kill_after: Duration,
+    pub started_at: Instant,
 }
 
 struct TimedRun {
@@ -47,6 +48,7 @@ pub(super) struct Slots {
     runs: FxHashMap<RunId, TimedRun>,
     deadlines: BTreeSet<(Instant, RunId)>,
     suspects: BTreeMap<RunId, u32>,
+    reclaimed: usize,
     started: u64,
     stuck: usize,
 }
@@ -60,6 +62,7 @@ impl Slots {
             runs: FxHashMap::default(),
             deadlines: BTreeSet::new(),
             suspects: BTreeMap::new(),
+            reclaimed: 0,
             started: 0,
             stuck: 0,
         }
@@ -75,6 +78,10 @@ impl Slots {
 
     pub fn started(&self) -> u64 {
         self.started
+    }
+
+    pub fn runs_reclaimed_job(&self) -> bool {
+        self.reclaimed > 0
     }
 
     /// None is free while the memory for payloads is used up.
@@ -100,6 +107,7 @@ impl Slots {
         self.started += 1;
         let id = self.started;
         self.bytes += occupant.size;
+        self.reclaimed += usize::from(occupant.fence.crashes() > 0);
         self.suspects.extend(occupant.group.map(|group| (id, group)));
         self.deadlines.insert((deadline, id));
         self.runs.insert(id, TimedRun { occupant, stage: Stage::Running, stop: None, deadline });
@@ -127,6 +135,7 @@ impl Slots {
             self.deadlines.remove(&(run.deadline, id));
             self.suspects.remove(&id);
             self.bytes -= run.occupant.size;
+            self.reclaimed -= usize::from(run.occupant.fence.crashes() > 0);
         }
     }
 

@@ -189,3 +189,21 @@ async fn the_command_line_sets_pauses_and_resumes_a_schedule() {
     );
     rig.run("schedule pause q other").await.failed(1, "has no schedule");
 }
+
+#[tokio::test]
+async fn a_priority_is_given_shown_and_changed() {
+    let rig = Rig::start().await;
+    let api = Api::start(&rig, "").await;
+    api.expect(201, "POST jobs", r#"{"id":"a","ackline.priority":-3}"#).await;
+    assert_eq!(api.expect(200, "GET jobs/a", "").await["priority"], -3);
+    api.expect(204, "PUT jobs/a/priority", r#"{"priority":40}"#).await;
+    assert_eq!(api.expect(200, "GET jobs/a", "").await["priority"], 40);
+    api.expect(404, "PUT jobs/b/priority", r#"{"priority":40}"#).await;
+    for (line, body) in [
+        ("PUT jobs/a/priority", r#"{"priority":101}"#),
+        ("POST jobs", r#"{"ackline.priority":0.5}"#),
+    ] {
+        let problem = api.expect(400, line, body).await.to_string();
+        assert!(problem.contains("is not a whole number from -100 to 100"), "{problem}");
+    }
+}

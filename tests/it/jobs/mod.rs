@@ -11,6 +11,7 @@ mod ids;
 mod inputs;
 mod lists;
 mod on_dead;
+mod priorities;
 mod replacing;
 mod retries;
 mod values;

@@ -5,8 +5,16 @@ use serde_json::Value;
 use super::{Rig, STREAM, until};
 
 /// Private keys that hold something only while a job is unfinished.
-const TRANSIENT: [&str; 7] =
-    ["bodies", "in:scheduled", "in:retrying", "in:held", "in:suspended", "requests", "lines"];
+const TRANSIENT: [&str; 8] = [
+    "bodies",
+    "in:scheduled",
+    "in:retrying",
+    "in:held",
+    "in:suspended",
+    "requests",
+    "lines",
+    "order",
+];
 
 impl Rig {
     pub async fn drained(&self) {

@@ -9,7 +9,7 @@ use crate::support::web::Web;
 use crate::support::{GATED, QUEUE, Rig, STREAM, until, within};
 
 #[tokio::test]
-async fn a_job_wakes_only_a_few_of_many_idle_workers() {
+async fn a_job_wakes_only_one_of_many_idle_workers() {
     let rig = Rig::start().await;
     for _ in 0..20 {
         rig.embed(Handlers::new().catch_all(Handler::raw(async |_| Ok(Vec::new()))), |worker| {
@@ -21,8 +21,9 @@ async fn a_job_wakes_only_a_few_of_many_idle_workers() {
     for _ in 0..50 {
         rig.success(&rig.xadd(&[("payload", "1")]).await, 1).await;
     }
+    // A heartbeat that meets a waiting job adds a few.
     let fetches = rig.calls("xreadgroup").await;
-    assert!(fetches <= 50 * 5, "{fetches} fetches for 50 jobs");
+    assert!(fetches <= 50 * 2, "{fetches} fetches for 50 jobs");
 }
 
 #[tokio::test]

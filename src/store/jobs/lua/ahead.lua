@@ -1,4 +1,5 @@
--- Counts some of the waiting jobs before an entry, or after it.
+-- Counts some of the waiting jobs before an entry, or after it. On a queue with priorities, the first call
+-- counts all that are before it.
 --
 -- Inputs  entry; backwards; after, from an earlier reply
 -- Reply   {how many, the entry to go on after}
@@ -10,6 +11,12 @@ local read, counted, is_spent = group.last_read(), 0, walk.allowance(2000)
 local function visit(entry)
   counted = counted + 1
   return is_spent(entry[2])
+end
+
+local rank = use('order').rank(input.entry)
+if rank then
+  local suspects = group.try('XPENDING', STREAM, context.group, '-', '+', 10000, group.SUSPECTS) or {}
+  return { #suspects + use('position')(use('order').KEY, rank, use('entry_id').sortable(input.entry)) - 1, false }
 end
 
 local cursor, after = false, input.after and '(' .. input.after

@@ -74,6 +74,9 @@ local function add_any()
     local fields = { unpack(ARGV, at + 1, at + ARGV[at]) }
     local job = describe(call('XADD', STREAM, '*', unpack(fields)), fields)
     jobs[i], named[#named + 1], at = job, job.id ~= job.origin and job or nil, at + #fields + 1
+    if job.priority then
+      use('order').start_sorting()
+    end
   end
   if named[1] then
     refuse_conflicts(jobs, named)

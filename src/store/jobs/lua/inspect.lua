@@ -1,9 +1,9 @@
 -- Says where a job is.
 --
 -- Inputs  id and entry (names.lua); preview, to get no more than so many bytes of the producer's fields
--- Reply   {place, entry or origin, fields, outcome, due, worker, deliveries, progress, sizes, log}, where
+-- Reply   {place, entry or origin, fields, outcome, due, worker, deliveries, progress, sizes, log, priority}, where
 --         place is an unfinished job's state, 'ended', 'dead' or 'unknown', and
---         sizes has the index and the whole length of each value that was cut
+--         sizes has the index and the whole length of each value that was cut. The priority is one that has been changed.
 
 local context, entry = use('context'), use('entry')
 local call, input, PREFIX = redis.call, context.input, context.prefix
@@ -32,7 +32,7 @@ end
 local function reply(place, id, job, about)
   local log = about.log or job.origin and call('HGET', use('logs').KEY, job.origin)
   return { place, id, fields_of(job), about.outcome or false, about.due or false, about.worker or false,
-    about.deliveries or 0, about.progress or false, sizes, log or false }
+    about.deliveries or 0, about.progress or false, sizes, log or false, job.stored and job.stored.priority or false }
 end
 
 local origin = use('names').origin(input.id, input.entry, use('ids').oldest)

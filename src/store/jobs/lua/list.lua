@@ -10,7 +10,7 @@ local context, entry, group, walk = use('context'), use('entry'), use('group'), 
 local call, input, STREAM, PREFIX = redis.call, context.input, context.stream, context.prefix
 
 local rows, looked_at, is_spent = {}, 0, walk.allowance(1000)
-local NOTHING = {}
+local position, NOTHING = use('position'), {}
 
 -- Gives true when it is time to stop.
 local function look(values, row)
@@ -34,11 +34,11 @@ local function look_at(job, cursor, ...)
   return look(job and job.fields or NOTHING, job and row_of(cursor, job, ...))
 end
 
-local function pending(waiting)
+local function pending(is_listed)
   local page = group.try('XPENDING', STREAM, context.group, input.after and '(' .. input.after or '-', '+', 1000)
   for _, row in ipairs(page or NOTHING) do
-    local job = group.is_waiting_room(row[2]) == waiting and entry.read(row[1])
-    if look_at(job, row[1], nil, nil, not waiting and row[2]) then
+    local job = is_listed(row[2]) and entry.read(row[1])
+    if look_at(job, row[1], nil, nil, input.state == 'running' and row[2]) then
       return row[1]
     end
   end
@@ -53,23 +53,39 @@ local function unread()
   end)
 end
 
--- How many members of a sorted set are at or before a cursor, whether its member is still there or not.
-local function rank_of(set, score, member)
-  local low, high = call('ZCOUNT', set, '-inf', '(' .. score), call('ZCOUNT', set, '-inf', score)
-  while low < high do
-    local middle = math.floor((low + high) / 2)
-    if string.match(call('ZRANGE', set, middle, middle)[1], '^[^\n]*') <= member then
-      low = middle + 1
-    else
-      high = middle
-    end
+-- Suspects go first. The cursor of the others is their rank and their entry.
+local function sorted()
+  local order, entry_id = use('order'), use('entry_id')
+  local rank, after = string.match(input.after or '', '^(.*)_(.*)$')
+  local suspect = not rank and pending(function(owner) return owner == group.SUSPECTS end)
+  if suspect then
+    return suspect
   end
-  return low
+  local at = rank and position(order.KEY, rank, entry_id.sortable(after)) or 0
+  repeat
+    local page = order.range(at, at + 49)
+    for _, id in ipairs(page) do
+      local cursor = order.rank(id) .. '_' .. id
+      if look_at(not group.is_running(id) and entry.read(id), cursor) then
+        return cursor
+      end
+    end
+    at = at + 50
+  until #page < 50
+  return false
+end
+
+local function waiting()
+  if use('queue').is_sorted and call('HEXISTS', context.runtime, 'sorted') == 1 then
+    return sorted()
+  end
+  input.after = input.after and string.match(input.after, '[^_]*$')
+  return pending(group.is_waiting_room) or unread()
 end
 
 local function parked()
   local set, score, member = PREFIX .. 'in:' .. input.state, string.match(input.after or '', '^(.*)_(.*)$')
-  local rank = score and rank_of(set, score, member) or 0
+  local rank = score and position(set, score, member) or 0
   repeat
     local page = call('ZRANGE', set, rank, rank + 49, 'WITHSCORES')
     for i = 1, #page, 2 do
@@ -94,7 +110,7 @@ end
 local function ended()
   local expiries = use('expiries')
   local score, member, done = string.match(input.after or '', '^(.*)_(.*)_(.*)$')
-  local after = score and rank_of(expiries.KEY, score, member) or expiries.count_up_to('results')
+  local after = score and position(expiries.KEY, score, member) or expiries.count_up_to('results')
   for rank = after - 1, 0, -1 do
     local batch = call('ZRANGE', expiries.KEY, rank, rank, 'WITHSCORES')
     local expiry = expiries.time_of(batch[2])
@@ -115,8 +131,8 @@ local function ended()
 end
 
 local WALKS = {
-  waiting = function() return pending(true) or unread() end,
-  running = function() return pending(false) end,
+  waiting = waiting,
+  running = function() return pending(function(owner) return not group.is_waiting_room(owner) end) end,
   scheduled = parked,
   retrying = parked,
   suspended = parked,

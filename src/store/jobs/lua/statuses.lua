@@ -8,7 +8,8 @@ local call, last_read = redis.call, use('group').last_read()
 
 -- An entry that was cancelled before a worker read it has left only its result.
 local function is_unread(entry)
-  return use('entry_id').before(last_read, entry) and call('EXISTS', use('results').PREFIX .. entry) == 0
+  return use('order').rank(entry)
+    or use('entry_id').before(last_read, entry) and call('EXISTS', use('results').PREFIX .. entry) == 0
 end
 
 local statuses = {}

@@ -2,21 +2,22 @@
 -- worker, or a job that was handed back.
 --
 -- Inputs  most
--- Reply   {now, entries}
+-- Reply   {now, entries, the indices of those whose key may start no job}
 
 local context, group = use('context'), use('group')
 local call, STREAM = redis.call, context.stream
 
 local MAX_FIELD_BYTES = 65536
 
-local entries = {}
+local entries, held = {}, {}
 local has_workers = call('ZCOUNT', context.prefix .. 'workers', context.now, '+inf') > 0
 if has_workers or group.pending('-', '+', 1, group.RETURNED)[1] then
-  return { context.now, entries }
+  return { context.now, entries, held }
 end
-local after = group.last_read()
+local after, sorted = group.last_read(), use('order').range(0, context.input.most - 1)
 while #entries < context.input.most and context.bytes < context.max_bytes do
-  local entry = call('XRANGE', STREAM, '(' .. after, '+', 'COUNT', 1)[1]
+  local next = sorted[#entries + 1]
+  local entry = call('XRANGE', STREAM, next or '(' .. after, next or '+', 'COUNT', 1)[1]
   if not entry then
     break
   end
@@ -29,6 +30,8 @@ while #entries < context.input.most and context.bytes < context.max_bytes do
   if bytes > MAX_FIELD_BYTES then
     break
   end
-  entries[#entries + 1], after = entry, entry[1]
+  local key = use('queue').gates_keys and use('entry').describe(entry[1], fields).key
+  held[#held + 1] = key and use('key_state').allowance(key) == 0 and #entries or nil
+  entries[#entries + 1], after = entry, next and after or entry[1]
 end
-return { context.now, entries }
+return { context.now, entries, held }

@@ -34,4 +34,4 @@ if input.action == 'resume' then
   end
 end
 use('key_limit').refill({ input.key })
-use('wake').watchers()
+use('wake').watcher()

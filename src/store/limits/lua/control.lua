@@ -22,4 +22,5 @@ else
     call('HDEL', CONFIG, 'overrides')
   end
 end
-use('wake').watchers()
+use('autoscaling').note_pause(use('queue').is_paused, use('queue').hold_until)
+use('wake').watcher()

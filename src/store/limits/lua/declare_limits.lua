@@ -6,5 +6,5 @@
 
 return use('declaration').declare('limits', redis.sha1hex(ARGV[2]), function()
   redis.call('HSET', use('context').config, 'limits', ARGV[2])
-  use('wake').watchers()
+  use('wake').watcher()
 end)

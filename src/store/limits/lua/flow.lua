@@ -2,7 +2,7 @@
 --
 -- Reply   {declared limits, overrides, 1 if paused, ms left of a hold, 1 if the breaker is open,
 --          ms left of its cooldown, ms that the first waiting job has waited, ms that the first
---          scheduled job or tick is overdue, live workers}
+--          scheduled job or tick is overdue, live workers, 1 if a job has run lately}
 
 local context, queue, group = use('context'), use('queue'), use('group')
 local call, STREAM, PREFIX, NOW = redis.call, context.stream, context.prefix, context.now
@@ -11,6 +11,7 @@ local time_of = use('entry_id').time
 local function oldest_waiting()
   local unread = call('XRANGE', STREAM, '(' .. group.last_read(), '+', 'COUNT', 1)[1]
   local oldest = unread and time_of(unread[1]) or NOW
+  oldest = math.min(oldest, use('order').oldest())
   for _, room in ipairs({ group.RETURNED, group.SUSPECTS }) do
     local row = (group.try('XPENDING', STREAM, context.group, '-', '+', 1, room) or {})[1]
     oldest = math.min(oldest, row and time_of(row[1]) or NOW)
@@ -33,4 +34,5 @@ return {
   oldest_waiting(),
   math.max(overdue_in('in:scheduled'), overdue_in('in:retrying'), overdue_in('schedules:next')),
   call('ZCOUNT', PREFIX .. 'workers', NOW, '+inf'),
+  call('EXISTS', PREFIX .. 'active'),
 }

@@ -70,12 +70,15 @@ if input.key then
 else
   call('HSET', context.runtime, 'cleared_until', context.now + HOLD)
 end
+if input.running == 'abandoned' then
+  use('token').revoke_all()
+end
 local place = STAGES[stage]()
 if not place and input.key then
   use('key_state').hold(input.key, 'cleared_until', 0)
   use('key_limit').refill({ input.key })
 elseif not place then
   call('HDEL', context.runtime, 'cleared_until')
-  use('wake').watchers()
+  use('wake').watcher()
 end
 return { cancelled, running, up_to, place }

@@ -103,6 +103,11 @@ end
 if not queue.throttled_handlers then
   call('HDEL', context.runtime, 'throttled_handlers')
 end
+if queue.is_sorted then
+  use('sorting').stop_if_unused()
+end
+-- For a pause that was migrated, or set before Redis's clock stepped.
+use('autoscaling').note_pause(queue.is_paused, queue.hold_until)
 prune_workers()
 sweep()
 -- So that no parked job depends on a single timer.

@@ -1,19 +1,21 @@
 -- A worker's one round trip: settles the jobs that have ended, then takes new ones.
 --
--- Inputs  consumer, epoch, keep; settlements (settle.lua); memory_full;
+-- Inputs  consumer, epoch, keep; settlements (settle.lua); token (token.lua); memory_full;
 --         want, with the inputs of fetch.lua; expects_limits; serves, the worker's queues;
 --         is_in_line, if it is among the idle workers (wake.lua); leaves_line;
---         has_read, if it has just read the stream itself, and asks_to_read, if it would like to (direct.lua)
+--         has_read, if it has just read the stream itself, and asks_to_read, if it would like to (direct.lua);
+--         reads_ahead, if it takes more than it has slots for
 -- Reply   {report, jobs}. The report is a MessagePack map of: now; those of settle.lua; warnings;
 --         has_posted (messages.lua); timer_at, the first timer that this call has brought forward;
 --         drained_at, the last entry read if there are no more; gate (gate.lua); is_watcher, if the
---         worker is in line; may_read; cooldown, if there is a breaker; is_shared, if there is a shared limit;
+--         worker is in line; may_keep and may_read (direct.lua); is_open, if the worker may read ahead, and then
+--         is_awaited, if someone waits for a job, and unwanted (requests.lua); cooldown, if there is a breaker; is_shared, if there is a shared limit;
 --         throttled_handlers (queue.lua); duplicates (duplicates.lua)
 
 local context, queue = use('context'), use('queue')
 local input, limits = context.input, queue.limits
 -- A table that grows is copied each time, even for a nil, so this one starts with room.
-local report = { now = context.now, may_read = nil, drained_at = nil, duplicates = nil, throttled_handlers = nil,
+local report = { now = context.now, is_open = nil, may_keep = nil, may_read = nil, drained_at = nil, duplicates = nil, throttled_handlers = nil,
   warnings = nil, has_posted = nil, timer_at = nil }
 
 -- A call that timed out can still arrive, after the worker has released what it knew nothing of. Jobs
@@ -22,30 +24,33 @@ if (input.epoch or 0) < queue.epoch then
   return { cmsgpack.pack(report), {} }
 end
 
+local has_token = input.token and use('token').pass(input.consumer, input.token)
 local settled = 0
 if input.settlements then
-  use('settle').all(input.settlements, report)
+  use('settle').all(input.settlements, report, has_token)
   for _, jobs in ipairs(input.settlements) do
     settled = settled + #jobs.entries
   end
 end
 
+report.is_open = not (queue.is_restricted or queue.throttled_handlers) or nil
+
 local jobs = {}
 if input.want then
   local fetch = use('fetch')
-  local function take(allowed)
-    report.drained_at = fetch.run(allowed) or nil
+  local function take(allowed, ahead)
+    report.drained_at = fetch.run(allowed, ahead or 0) or nil
     return #fetch.jobs
   end
   if queue.is_restricted then
     report.gate = use('gate').pass(input.want, settled > 0, take) or nil
   else
-    take(input.want)
+    take(input.want, report.is_open and input.ahead)
     report.may_read = input.asks_to_read and fetch.found_rooms_empty and fetch.last_read and use('direct').grant()
   end
   jobs = fetch.jobs
   if report.drained_at or report.gate then
-    report.is_watcher = use('wake').join_line(input.consumer, jobs[1])
+    report.is_watcher = use('wake').join_line(input.consumer, jobs[1], not report.gate and report.drained_at)
   elseif input.is_in_line then
     use('wake').leave_line(input.consumer)
   end
@@ -55,7 +60,12 @@ elseif input.leaves_line then
   use('wake').leave_line(input.consumer)
 end
 if input.has_read then
-  report.may_read = queue.allows_direct and not queue.is_restricted
+  report.may_keep = not (queue.is_restricted or queue.is_sorted)
+  report.may_read = report.may_keep and queue.allows_direct
+end
+if input.reads_ahead then
+  report.is_awaited = context.has_key('waiters') or nil
+  report.unwanted = context.has_key('requests') and use('requests').entries_not_to_start() or nil
 end
 
 if queue.is_restricted then

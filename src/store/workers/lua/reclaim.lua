@@ -1,7 +1,7 @@
 -- Moves the jobs whose lease has run out to the front of the queue.
 --
 -- Inputs  lease
--- Reply   {'more' to do at once, 'soon' if a lease is running out, or 'calm';
+-- Reply   {'more' to do at once, 'soon' if a lease is running out, 'calm', or 'idle' if the stream is empty;
 --          reclaimed {entry, last owner}...; the queues that share a limit with this one;
 --          duplicates to log (duplicates.lua)}
 
@@ -35,6 +35,7 @@ local reclaimed = {}
 -- entries are listed first, and it is pointed at each one that had an owner. JUSTID keeps the payload
 -- out of it, and leaves the delivery count to be set here.
 local function take_over(entry, owner, deliveries)
+  use('token').revoke(owner)
   deliveries = use('suspects').crashed(entry, owner, deliveries)
   local room = use('returns').room_for(deliveries)
   local claimed = call('XAUTOCLAIM', STREAM, GROUP, room, lease, entry, 'COUNT', 1, 'JUSTID')
@@ -90,7 +91,9 @@ if reclaimed[1] then
   use('wake').limited_workers()
 end
 -- Entries get their ids and expire while no worker reads them, as on a queue that is paused.
-if math.abs(context.now - (fields[2] or 0)) >= ADMISSION_INTERVAL and call('XLEN', STREAM) > 0 then
+if call('XLEN', STREAM) == 0 then
+  verdict = verdict == 'more' and verdict or 'idle'
+elseif math.abs(context.now - (fields[2] or 0)) >= ADMISSION_INTERVAL then
   call('HSET', RUNTIME, 'admit_at', context.now)
   use('admission').catch_up('+')
 end

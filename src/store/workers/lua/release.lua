@@ -18,6 +18,7 @@ for _, entry in ipairs(input.known) do
   known[entry] = true
 end
 
+use('token').revoke(consumer)
 local released = 0
 -- Bounded by the worker's concurrency.
 for _, row in ipairs(group.pending('-', '+', 1000000, consumer)) do

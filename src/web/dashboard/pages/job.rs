@@ -107,6 +107,7 @@ fn details(view: &View<'_>, job: &JobInfo) -> Markup {
             }),
         ),
         ("attempts spent", Some(html! { (job.attempts) })),
+        ("priority", (job.priority != 0).then(|| html! { (job.priority) })),
         ("crashes", (job.crashes > 0).then(|| html! { (job.crashes) })),
         ("worker", plain(worker)),
         ("due", job.due_at.as_deref().map(|time| view.when(time))),

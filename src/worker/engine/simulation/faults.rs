@@ -11,6 +11,8 @@ pub(super) const STORM: u64 = 3 * LEASE;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Flaw {
     NoFence,
+    /// A worker keeps its token when its jobs are reclaimed.
+    LastingToken,
     /// The settlements of a call that failed are not sent again.
     DroppedSettlement,
 }

@@ -45,6 +45,12 @@ fn a_removed_fence_is_noticed() {
 }
 
 #[test]
+fn a_token_that_outlasts_a_reclaim_is_noticed() {
+    let failure = first_failure(0..2000, Some(Flaw::LastingToken)).unwrap();
+    assert!(failure.contains("has 2 places and outcomes"), "{failure}");
+}
+
+#[test]
 fn a_dropped_settlement_is_noticed() {
     let failure = first_failure(0..200, Some(Flaw::DroppedSettlement)).unwrap();
     assert!(failure.contains("never ended"), "{failure}");

@@ -1,11 +1,12 @@
 //! One worker: its engine, its make-believe handlers, and the invariants that concern only it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
 use super::faults::LEASE;
+use crate::job::name::EntryId;
 use crate::job::next::{Due, Next};
 use crate::job::outcome::Draft;
 use crate::job::record::Record;
@@ -37,12 +38,16 @@ pub(super) struct Worker {
     concurrency: usize,
     pub is_gone: bool,
     pub frozen_until: u64,
+    /// The partitions that its lookout watches.
+    pub resting: BTreeSet<PartitionId>,
     /// When its engine is due next.
     pub alarm: Option<u64>,
     /// For each partition: what it waits for, and how many wake-ups it has seen.
     pub watches: Vec<(Interest, u64)>,
     /// For each partition, whether anything has happened that could cost it a lease.
     pub is_disturbed: Vec<bool>,
+    /// The entries that the current step's event has brought, or has made room for.
+    pub arrivals: Vec<(PartitionId, EntryId)>,
     runs: BTreeMap<RunId, SimulatedRun>,
     /// The jobs that it has started, as long as their leases stand.
     started: Vec<Job>,
@@ -56,6 +61,7 @@ impl Worker {
             concurrency,
             payload_memory: chance.usize(2..40),
             lease: Duration::from_millis(LEASE),
+            rest: Duration::from_millis(chance.u64(..2) * 20 * LEASE),
             grace: Duration::from_millis(chance.u64(..2 * LEASE)),
             kill_after: KILL_AFTER,
             max_jobs: (chance.u8(..10) == 0).then(|| chance.u64(1..20)),
@@ -68,15 +74,17 @@ impl Worker {
             concurrency,
             is_gone: false,
             frozen_until: 0,
+            resting: BTreeSet::new(),
             alarm: None,
             watches: vec![(Interest::Nothing, 0); partitions],
             is_disturbed: vec![false; partitions],
+            arrivals: Vec::new(),
             runs: BTreeMap::new(),
             started: Vec::new(),
         }
     }
 
-    pub fn start(&mut self, run: RunId, job: Job) -> Verdict {
+    pub fn start(&mut self, run: RunId, job: Job, is_limited: bool) -> Verdict {
         let (partition, entry) = (job.0, job.1.fence.entry);
         let is_same = |other: &SimulatedRun| {
             !other.is_given_up && (other.job.0, other.job.1.fence.entry) == (partition, entry)
@@ -87,9 +95,17 @@ impl Worker {
         if self.runs.len() >= self.concurrency {
             return Err("a job started without a free slot".to_owned());
         }
+        let has_crashed = |job: &Job| job.1.fence.crashes() > 0;
+        if !self.arrivals.contains(&(partition, entry)) && (has_crashed(&job) || is_limited) {
+            return Err(format!("job {} was read ahead, though reclaimed or limited", job.1.job));
+        }
         self.runs.insert(run, SimulatedRun { job, stop: None, is_given_up: false });
         self.started.push(job);
         Ok(())
+    }
+
+    pub fn has_started(&self, partition: PartitionId, entry: EntryId) -> bool {
+        self.started.iter().any(|job| (job.0, job.1.fence.entry) == (partition, entry))
     }
 
     pub fn ask_to_stop(&mut self, run: RunId, why: Stop, queues: &[Model]) -> Verdict {
@@ -122,6 +138,7 @@ impl Worker {
     /// What the engine hears when a handler returns, unless it has returned already.
     pub fn end(&mut self, id: RunId, is_stormy: bool, chance: &mut Rng) -> Option<Event<Job>> {
         let run = self.runs.remove(&id)?;
+        self.arrivals.push((run.job.0, run.job.1.fence.entry));
         Some(match run.is_given_up {
             true => Event::Unblocked(id),
             false if is_stormy && run.stop.is_none() && chance.u8(..100) == 0 => {
@@ -134,6 +151,7 @@ impl Worker {
     pub fn give_up(&mut self, id: RunId, chance: &mut Rng) -> Option<Event<Job>> {
         let run = self.runs.get_mut(&id)?;
         run.is_given_up = true;
+        self.arrivals.push((run.job.0, run.job.1.fence.entry));
         Some(Event::Ended(id, decide(run, chance)))
     }
 }
@@ -160,8 +178,13 @@ pub(super) fn delivery(
     report: &Report,
 ) -> Delivery<Job> {
     let Taken { fence, group, is_plain, .. } = taken;
-    let plan = match !matches!(request.take, Take::Direct(_)) || report.may_read && is_plain {
-        true => Plan::Run { job: (partition, taken), timeout: TIMEOUT, kill_after: KILL_AFTER },
+    let plan = match !matches!(request.take, Take::Direct(_)) || report.may_keep && is_plain {
+        true => Plan::Run {
+            job: (partition, taken),
+            timeout: TIMEOUT,
+            kill_after: KILL_AFTER,
+            expires_in: None,
+        },
         false => Plan::Settle(Settlement::hand_back(fence)),
     };
     Delivery { fence, group, size: 1, is_plain, plan }

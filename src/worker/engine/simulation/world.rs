@@ -16,6 +16,8 @@ use crate::worker::engine::events::{Action, Event, Interest, Orders, PartitionId
 
 /// By then every job has to have ended.
 const DEADLINE: u64 = STORM + 300 * LEASE;
+/// Twice the longest horizon of reading ahead, and the calls that bring a job and take it back.
+const LONGEST_HOLD: u64 = 120;
 
 enum Happening {
     Add(PartitionId, usize),
@@ -58,12 +60,13 @@ impl World {
         let queue = |_| {
             let mut queue = Model::new(LEASE, (chance.u8(..4) == 0).then(|| chance.usize(1..6)));
             queue.has_no_fence = flaw == Some(Flaw::NoFence);
+            queue.keeps_tokens = flaw == Some(Flaw::LastingToken);
             queue
         };
         let mut world = Self {
             queues: (0..partitions).map(queue).collect(),
             percent_faulty: (0..partitions).map(|_| [0, 5, 20, 60][chance.usize(..4)]).collect(),
-            longest_run: [5, LEASE / 10, LEASE / 2][chance.usize(..3)],
+            longest_run: [2, 5, LEASE / 10, LEASE / 2][chance.usize(..4)],
             start: Instant::now(),
             now: 0,
             agenda: BTreeMap::new(),
@@ -74,15 +77,21 @@ impl World {
             flaw,
         };
         (0..chance.usize(2..=3)).for_each(|_| world.hire());
+        let mut first_backlog = None;
         for _ in 0..chance.usize(1..=4) {
-            // Only a long backlog is read directly.
-            let is_backlog = world.longest_run < LEASE / 10 && chance.u8(..8) == 0;
+            // Only a long backlog is read directly, or ahead.
+            let is_backlog = world.longest_run < LEASE / 10 && chance.u8(..4) == 0;
             let jobs = if is_backlog { chance.usize(100..250) } else { chance.usize(1..10) };
             world.to_add += 1;
-            world.plan(chance.u64(..STORM / 2), Happening::Add(chance.usize(..partitions), jobs));
+            let at = chance.u64(..STORM / 2);
+            first_backlog = first_backlog.or(is_backlog.then_some(at));
+            world.plan(at, Happening::Add(chance.usize(..partitions), jobs));
         }
         for _ in 0..chance.usize(..5) {
-            world.plan(chance.u64(..STORM), Happening::Blow(Blow::draw(&mut chance)));
+            // A backlog is gone so soon that few blows would meet it by chance.
+            let aimed = first_backlog.filter(|_| chance.bool()).map(|at| at + chance.u64(..40));
+            let at = aimed.unwrap_or_else(|| chance.u64(..STORM));
+            world.plan(at, Happening::Blow(Blow::draw(&mut chance)));
         }
         world.plan(0, Happening::Maintenance);
         world
@@ -172,7 +181,21 @@ impl World {
 
     fn maintain(&mut self) -> Verdict {
         self.plan(LEASE / 4, Happening::Maintenance);
+        for name in 0..self.workers.len() {
+            let has_entries =
+                |id: &PartitionId| self.queues[*id].has_entry_after(EntryId::default());
+            for id in Vec::from_iter(self.workers[name].resting.extract_if(.., has_entries)) {
+                self.plan(0, Happening::Message(name, Event::Woken(id)));
+            }
+        }
         for (partition, queue) in self.queues.iter_mut().enumerate() {
+            for (name, entry) in queue.taken_before(self.now.saturating_sub(LONGEST_HOLD)) {
+                let worker = &self.workers[name];
+                let is_well = !worker.is_gone && !worker.is_disturbed[partition];
+                if is_well && !worker.has_started(partition, entry) {
+                    return Err(format!("worker {name} holds entry {entry}, and does not run it"));
+                }
+            }
             queue.promote();
             if let Some(name) = queue
                 .reclaim()
@@ -200,10 +223,13 @@ impl World {
                         || queue.has_entry_after(entry)
                 }
             };
-            if queue.line.called.remove(&name) || is_woken {
+            let call = queue.line.called.remove(&name);
+            if call.is_some() || is_woken {
                 *interest = Interest::Nothing;
                 let wait = self.chance.u64(..3);
-                self.plan(wait, Happening::Message(name, Event::Woken(partition)));
+                let promotion = call.flatten().map(|after| Event::Promoted(partition, after));
+                let event = promotion.filter(|_| !is_woken).unwrap_or(Event::Woken(partition));
+                self.plan(wait, Happening::Message(name, event));
             }
         }
     }
@@ -278,6 +304,12 @@ impl World {
 
     fn reach_worker(&mut self, name: Name, happening: Happening) -> Verdict {
         let (now, worker) = (self.instant(), &mut self.workers[name]);
+        worker.arrivals.clear();
+        if let Happening::Message(_, Event::Exchanged { ticket, reply: Some((_, jobs)), .. }) =
+            &happening
+        {
+            worker.arrivals.extend(jobs.iter().map(|job| (ticket.partition, job.fence.entry)));
+        }
         let event = match happening {
             Happening::Message(_, event) => Some(event),
             Happening::Return(_, run) => worker.end(run, self.now < STORM, &mut self.chance),
@@ -325,8 +357,9 @@ impl World {
                 worker.watches[partition].0 = interest;
                 self.wake_watchers(partition);
             }
+            Action::Rest(partition) => _ = worker.resting.insert(partition),
             Action::Start { run, job } => {
-                worker.start(run, job)?;
+                worker.start(run, job, self.queues[job.0].limit.is_some())?;
                 let hangs = self.now < STORM && self.chance.u8(..40) == 0;
                 let time = self.chance.u64(..if hangs { 4 * LEASE } else { self.longest_run });
                 self.plan(time, Happening::Return(name, run));

@@ -59,6 +59,9 @@ end
 local function admit_together(jobs)
   local named, duplicates = {}, {}
   for _, job in ipairs(jobs) do
+    if job.priority and not queue.is_sorted then
+      use('order').start_sorting()
+    end
     named[#named + 1] = job.id ~= job.origin and not job.record and job or nil
   end
   if named[1] then

@@ -10,8 +10,16 @@ local ROLES = {
   id = 'id', key = 'key', reply_to = 'reply_to', batch = 'batch', after_batch = 'after_batch',
   expires_in = 'expires_in', ['ackline.parent'] = 'parent', type = 'type', payload = false,
   delay = false, run_at = false, ['ackline.debounce'] = 'debounce', ['ackline.replace'] = 'replace',
-  ['ackline.job'] = 'addressee',
+  ['ackline.job'] = 'addressee', ['ackline.priority'] = 'priority',
 }
+
+local IS_FREE_TEXT = { type = true, expires_in = true, priority = true }
+
+-- It takes all that job/priority.rs does.
+local function read_priority(text)
+  local number = #text < 32 and tonumber(text)
+  return number and number ~= 0 and number >= -100 and number <= 100 and math.floor(number) or false
+end
 
 -- Turns an entry into a job, which is a table of:
 --   entry, fields      as given. `entry` is nil for a job that is outside the stream.
@@ -20,6 +28,7 @@ local ROLES = {
 --   id                 the id that the producer chose, or else the origin
 --   key, reply_to, batch, after_batch, parent   those fields, if present and valid
 --   addressee          the id that it is for, if it is a signal
+--   priority           its field as a number, unless that is 0 or not valid
 --   type, expires_in   those fields, if present
 --   stored             its stored state (stored.lua), once that has been read
 --   replaces           it is a new entry that takes the place of a waiting job with its id
@@ -39,8 +48,11 @@ function entry.describe(id, fields)
       role = ROLES[string.lower(name)]
     end
     if role and job[role] == nil and fields[i + 1] ~= '' then
-      job[role] = (role == 'type' or role == 'expires_in' or is_label(fields[i + 1])) and fields[i + 1]
+      job[role] = (IS_FREE_TEXT[role] or is_label(fields[i + 1])) and fields[i + 1]
     end
+  end
+  if job.priority then
+    job.priority = read_priority(job.priority)
   end
   -- A signal's id is unique only for its workflow and name.
   if not job.id or job.addressee or is_reserved(job.id) then

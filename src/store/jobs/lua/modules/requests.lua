@@ -61,4 +61,13 @@ function requests.entries_to_stop()
   return entries
 end
 
+-- The entries that workers are to hand back, if they have not started them.
+function requests.entries_not_to_start()
+  local entries = {}
+  for _, request in ipairs(call('HVALS', KEY)) do
+    entries[#entries + 1] = string.match(request, ' (.*)$')
+  end
+  return entries[1] and entries
+end
+
 return requests

@@ -6,6 +6,8 @@
 --   entry             its entry in the stream, or among the dead jobs
 --   has_journal, has_inbox   see journal.lua and inbox.lua
 --   is_cancelled      for a workflow that is left only to clean up (clean_up.lua)
+--   priority          what an operator has put in the place of its field
+--   line_priority     the priority by which it is held in its key's line (key_line.lua)
 --   crash_group       see suspects.lua
 --   has_predecessor   an older job with its id may be unfinished (replacing.lua)
 --   kind, is_overtaken   for a dead job with an id (ids.lua)

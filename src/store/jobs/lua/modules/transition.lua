@@ -32,6 +32,9 @@ end
 local function leave(stream, from, places, to)
   if from == 'queued' then
     use('stream').remove(places)
+    if use('queue').is_sorted then
+      use('order').remove(places)
+    end
   elseif from == 'dead' then
     call('XDEL', stream .. ':dead', unpack(places))
   else

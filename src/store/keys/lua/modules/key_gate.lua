@@ -50,6 +50,14 @@ local function is_behind_others(job, key, limit, has_slot)
     or limit == 1 and key_line.has_earlier(job.key, PLACE, job.origin))
 end
 
+-- The jobs that have its key's slots may be waiting behind a backlog of less urgent jobs than this one.
+local function hurry_those_ahead(job)
+  local order = use('order')
+  for _, origin in ipairs(key_line.first(job.key, SLOT, 4)) do
+    order.move_up((use('stored').get(origin) or {}).entry or origin, order.rank_of(job))
+  end
+end
+
 local function take_turn(job, is_starting)
   local name, key = job.key, keys[job.key]
   -- A worker only checks it, and it has its turn once it has replaced what it is to replace.
@@ -58,14 +66,21 @@ local function take_turn(job, is_starting)
     key_limit.keep_place(job)
     return true
   end
+  if queue.is_sorted then
+    key_line.weigh(job)
+  end
   local has_slot = not key.is_new and key_line.has(name, SLOT, job.origin)
   local is_open = not queue.gates_keys or use('key_state').allowance(name) > 0
   local may_start = is_open and not is_behind_others(job, key, key_limit.per_key(name), has_slot)
-  local had_place = job.record and not has_slot and not key.is_new and key_line.remove(name, PLACE, job.origin)
+  local had_place = (job.record or queue.is_sorted) and not has_slot and not key.is_new
+    and key_line.remove(name, PLACE, job.origin)
   if not may_start then
     key_line.add(name, HELD, job.origin)
     if has_slot then
       key_line.remove(name, SLOT, job.origin)
+    end
+    if queue.is_sorted and not queue.limits.ordered then
+      hurry_those_ahead(job)
     end
     key.is_new, key.has_held, key.slots = false, true, not has_slot and key.slots or nil
     key.has_changed = key.has_changed or has_slot or had_place or not is_open

@@ -28,6 +28,7 @@ function breaker.throttle(job, delay)
     queue.hold_until = math.max(queue.hold_until, context.now + math.min(delay, MAX_HOLD))
     queue.is_restricted = true
     call('HSET', RUNTIME, 'hold_until', queue.hold_until)
+    use('autoscaling').note_pause(queue.is_paused, queue.hold_until)
   end
 end
 
@@ -64,7 +65,7 @@ end
 function breaker.success()
   if failures > 0 then
     if breaker.open_until() then
-      use('wake').watchers()
+      use('wake').watcher()
     end
     failures, open_until = 0, 0
     call('HDEL', RUNTIME, 'failures', 'open_until')

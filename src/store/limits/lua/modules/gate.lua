@@ -49,7 +49,7 @@ local function yield_to(stream, running)
   if theirs and theirs <= running and call('XLEN', stream) > theirs then
     call('HDEL', stream .. ':runtime', 'starved')
     call('HSET', STREAM .. ':runtime', 'starved', context.now)
-    use('wake').watchers(stream)
+    use('wake').watcher(stream)
     return true
   end
 end

@@ -13,15 +13,16 @@
 --                          through
 --   keys_throttled_until   no key is held after this
 --   throttled_handlers     MessagePack: for each handler, the time before which it is to start no job
+--   sorts_until            set while the queue sorts its jobs by priority (order.lua)
 --   direct, admitted, unlogged   see direct.lua, admission.lua and duplicates.lua
 
 local context = use('context')
 
 local declared, overrides, paused, keep = unpack(redis.call('HMGET', context.config, 'limits', 'overrides', 'paused',
   'keep'))
-local hold_until, cleared_until, epoch, controls, keys_throttled_until, handlers, direct, admitted, unlogged = unpack(
-  redis.call('HMGET', context.runtime, 'hold_until', 'cleared_until', 'epoch:' .. (context.input.consumer or ''),
-    'controls', 'keys_throttled_until', 'throttled_handlers', 'direct', 'admitted', 'unlogged'))
+local hold_until, cleared_until, epoch, controls, keys_throttled_until, handlers, direct, admitted, unlogged, sorts =
+  unpack(redis.call('HMGET', context.runtime, 'hold_until', 'cleared_until', 'epoch:' .. (context.input.consumer or ''),
+    'controls', 'keys_throttled_until', 'throttled_handlers', 'direct', 'admitted', 'unlogged', 'sorts_until'))
 
 -- The limits that apply: those of job/limits.rs, each absent or false if there is none.
 local limits = declared and declared ~= '{}' and cjson.decode(declared) or {}
@@ -69,6 +70,7 @@ return {
   throttled_handlers = throttled_handlers,
   keep = keep,
   epoch = tonumber(epoch) or 0,
+  is_sorted = (sorts or limits.priorities) and true,
   allows_direct = direct and true,
   admitted = admitted or '0-0',
   unlogged = tonumber(unlogged),

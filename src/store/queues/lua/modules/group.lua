@@ -25,6 +25,10 @@ function group.pending(...)
   local rows = group.try('XPENDING', STREAM, GROUP, ...)
   if not rows then
     call('XGROUP', 'CREATE', STREAM, GROUP, '0', 'MKSTREAM')
+    -- What an earlier group has been given is given out again.
+    use('token').revoke_all()
+    call('DEL', context.prefix .. 'order')
+    call('HDEL', context.runtime, 'sorted')
   end
   return rows or {}
 end

@@ -14,12 +14,12 @@ function stream.of(queue)
   return string.match(STREAM, '^[^{]*') .. '{' .. queue .. '}'
 end
 
--- Every entry that has been read is pending. So if these are the first of the stream, one cut takes
--- just these, for a fraction of the cost of XDEL.
+-- Every entry that has been read is pending, unless the queue sorts (order.lua). So if these are the first of
+-- the stream, one cut takes just these, for a fraction of the cost of XDEL.
 local function cut(entries)
   local last = entries[#entries]
   local time, sequence = string.match(last, '^(%d+%-)(%d%d?%d?%d?%d?%d?%d?%d?%d?)$')
-  return time and not call('XPENDING', STREAM, GROUP, '-', last, '1')[1]
+  return time and not use('queue').is_sorted and not call('XPENDING', STREAM, GROUP, '-', last, '1')[1]
     and not call('XRANGE', STREAM, '-', '(' .. entries[1], 'COUNT', '1')[1]
     and call('XTRIM', STREAM, 'MINID', time .. sequence + 1)
 end

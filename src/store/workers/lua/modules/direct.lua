@@ -2,6 +2,7 @@
 -- script that follows each such read says whether the worker may keep what it got.
 --
 -- The field `direct` of `runtime` is set while nothing that was handed back is waiting, since that has to go first.
+-- A worker that finds it gone still keeps what it has read, or else each hand-back would set off more.
 
 local context = use('context')
 

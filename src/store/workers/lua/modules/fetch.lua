@@ -1,9 +1,10 @@
--- Takes jobs for a worker: first those that were reclaimed or handed back, then new ones.
+-- Takes jobs for a worker: first those that were reclaimed or handed back, then new ones. On a queue with
+-- priorities, all but suspects come in one order (order.lua).
 --
 -- Inputs  consumer; max_bytes; max_payload; step, the entries to read at a time;
 --         suspects {running, group}, unless the worker takes none: how many it has, and their least group
 
-local context, group = use('context'), use('group')
+local context, group, queue = use('context'), use('group'), use('queue')
 local call, input, STREAM, GROUP = redis.call, context.input, context.stream, context.group
 
 -- `jobs` has {entry, fields, deliveries, group} for each. A new entry has only the first two.
@@ -19,7 +20,7 @@ local function measure(fields)
   for i = 1, #fields, 2 do
     local name = fields[i]
     bytes = bytes + #name + #fields[i + 1]
-    is_plain = is_plain and (name == 'payload' or name == 'type')
+    is_plain = is_plain and (name == 'payload' or name == 'type' or name == 'ackline.priority' and queue.is_sorted)
   end
   return bytes, is_plain
 end
@@ -27,17 +28,21 @@ end
 -- Admits entries that are now pending for this worker, and takes as many as it has room for. The rest
 -- are handed back, and keep their place. Gives false if there were such.
 local function deliver(entries, want)
-  local sizes, described, jobs = {}, {}, {}
+  local sizes, described, jobs, was_sorted = {}, {}, {}, queue.is_sorted
   for i = 1, #entries do
     local is_plain
     sizes[i], is_plain = measure(entries[i][2])
     if not is_plain then
       described[i] = use('entry').describe(entries[i][1], entries[i][2])
       jobs[#jobs + 1] = described[i]
+      if described[i].priority or described[i].stored and described[i].stored.priority then
+        use('order').start_sorting()
+      end
     end
   end
-  local has_room = not jobs[1] or use('admission').admit(jobs)
-  local key_gate = has_room and jobs[1] and use('queue').limits_keys and use('key_gate')
+  -- Sorted entries have been admitted. At the first priority, all go back to be sorted.
+  local has_room = was_sorted or (not jobs[1] or use('admission').admit(jobs)) and not queue.is_sorted
+  local key_gate = has_room and jobs[1] and queue.limits_keys and use('key_gate')
   if key_gate then
     key_gate.open(jobs)
   end
@@ -74,7 +79,7 @@ end
 -- The first rows of a waiting room, or nil if it takes another call to admit them. They may have been read directly.
 local function waiting_in(room, most)
   local rows = group.pending('-', '+', most, room)
-  if rows[1] and use('entry_id').before(use('queue').admitted, rows[#rows][1]) then
+  if rows[1] and use('entry_id').before(queue.admitted, rows[#rows][1]) then
     if not use('admission').catch_up(rows[#rows][1]) then
       return nil
     end
@@ -152,14 +157,54 @@ local function take_new(want)
   return false
 end
 
--- Fills `jobs`. Gives the last entry read if that was the end of the stream.
-function fetch.run(want)
-  local suspects = waiting_in(group.SUSPECTS, want)
+-- Gives the last entry if there is no more to take.
+local function take_sorted(want)
+  local order, seen, may_take, last = use('order'), 0, use('sorting').catch_up()
+  while may_take and #taken < want and seen - #taken < MAX_SET_ASIDE and fetch.bytes < input.max_bytes do
+    local first = order.range(0, want - #taken - 1)
+    local entries, bytes, count = {}, fetch.bytes, 0
+    while count < #first and bytes < input.max_bytes do
+      local upto = math.min(count + input.step, #first)
+      for _, entry in ipairs(order.claim(input.consumer, { unpack(first, count + 1, upto) })) do
+        entries[#entries + 1], bytes = entry, bytes + measure(entry[2])
+      end
+      count = upto
+    end
+    if count == 0 then
+      return last
+    end
+    order.remove({ unpack(first, 1, count) })
+    seen, context.bytes = seen + count, context.bytes + bytes - fetch.bytes
+    may_take = deliver(entries, want) and context.bytes < context.max_bytes
+  end
+  return false
+end
+
+local function has_reclaimed(rows)
+  for _, row in ipairs(rows) do
+    if row[4] > 1 then
+      return true
+    end
+  end
+end
+
+-- Fills `jobs`, with so many more than `want` if none of them has been through a crash. Gives the last entry read
+-- if that was the end of the stream.
+function fetch.run(want, ahead)
+  local suspects = waiting_in(group.SUSPECTS, want + ahead)
+  if ahead > 0 and (not suspects or suspects[1] or has_reclaimed(group.pending('-', '+', want + ahead,
+    group.RETURNED))) then
+    return want > 0 and fetch.run(want, 0)
+  end
+  want = want + ahead
   if not suspects or suspects[1] and input.suspects and not take_suspects(suspects, want) then
     return false
   end
+  if queue.is_sorted then
+    return take_sorted(want)
+  end
   local returned = waiting_in(group.RETURNED, want - #taken)
-  if not returned or returned[1] and not take_waiting(returned, want) then
+  if not returned or queue.is_sorted or returned[1] and not take_waiting(returned, want) then
     return false
   end
   fetch.found_rooms_empty = not suspects[1] and not returned[1]

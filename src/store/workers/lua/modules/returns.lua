@@ -29,8 +29,11 @@ function returns.hand_back(entry, deliveries, was_started)
     context.count('destroyed')
     return false
   end
+  if room == group.RETURNED and use('queue').is_sorted then
+    use('order').put_back(entry)
+  end
   use('direct').revoke()
-  use('wake').watchers()
+  use('wake').watcher()
   return true
 end
 

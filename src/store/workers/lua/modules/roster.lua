@@ -6,8 +6,8 @@ local call, KEY = redis.call, context.prefix .. 'workers'
 
 local roster = { KEY = KEY }
 
-function roster.renew(name, lease, report)
-  call('ZADD', KEY, context.now + lease, name)
+function roster.renew(name, lease, report, rest)
+  call('ZADD', KEY, context.now + lease + (rest or 0), name)
   if report then
     call('HSET', KEY .. ':about', name, cmsgpack.pack(lease, report))
   end
@@ -26,6 +26,7 @@ function roster.remove(name)
   call('ZREM', KEY, name)
   call('HDEL', KEY .. ':about', name)
   call('HDEL', context.runtime, 'epoch:' .. name)
+  use('token').revoke(name)
   use('wake').leave_line(name)
 end
 

@@ -24,16 +24,24 @@ local function apply(jobs, report)
   end
 end
 
+-- No token knows what has been done to the group from outside, so the first and the last entry are still checked.
+local function is_vouched_for(jobs)
+  local entries, consumer = jobs.entries, context.input.consumer
+  return jobs.verb == 'succeed' and #entries > 4 and not jobs.deliveries
+    and not fence.lost(consumer, { entries[1] }) and not fence.lost(consumer, { entries[#entries] })
+end
+
 -- Adds to `report`: `refused`, the entries that the worker no longer holds; `excused`, those whose
 -- failure spent no attempt; and `failed`, the id and reason of each job that is dead instead.
-function settle.all(settlements, report)
+function settle.all(settlements, report, has_token)
   for _, jobs in ipairs(settlements) do
     local entries = jobs.entries
     if jobs.outcomes_at then
       jobs.ttl = jobs.ttl or use('retention').result_ttl
       jobs.outcomes = { unpack(ARGV, jobs.outcomes_at, jobs.outcomes_at + #entries - 1) }
     end
-    local lost = fence.lost(context.input.consumer, entries, jobs.deliveries)
+    local lost = not (has_token and is_vouched_for(jobs))
+      and fence.lost(context.input.consumer, entries, jobs.deliveries) or nil
     if lost then
       report.refused = report.refused or {}
       for i in pairs(lost) do

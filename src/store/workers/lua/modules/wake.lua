@@ -1,7 +1,7 @@
 -- Waking idle workers, at a cost that does not grow with their number.
 --
--- The sorted set `idle` lines up the workers that have slots which they could not fill. Only the first
--- two, the watchers, wait for the stream and for `wake`. Each of the others waits for its own
+-- The sorted set `idle` lines up the workers that have slots which they could not fill. Only the first,
+-- the watcher, waits for the stream and for `wake`. Each of the others waits for its own
 -- `wake:NAME`, and is called when it moves up.
 
 local context = use('context')
@@ -10,8 +10,8 @@ local call, IDLE = redis.call, context.prefix .. 'idle'
 local wake = {}
 local woken = {}
 
--- Wakes a queue's watchers, for work that no XADD announces.
-function wake.watchers(stream)
+-- Wakes a queue's watcher, for work that no XADD announces.
+function wake.watcher(stream)
   stream = stream or context.stream
   if not woken[stream] then
     woken[stream] = true
@@ -19,42 +19,45 @@ function wake.watchers(stream)
   end
 end
 
--- Changes the line with a command, and calls those who move up. Gives whether `caller` is a watcher.
-local function change_line(caller, ...)
-  local before = call('ZRANGE', IDLE, '0', '1')
+local function first()
+  return call('ZRANGE', IDLE, '0', '0')[1]
+end
+
+-- Changes the line with a command, and calls the worker that moves up. With `drained_at`, that one need not ask
+-- for jobs before it watches. Gives whether `caller` is the watcher.
+local function change_line(caller, drained_at, ...)
+  local before = first()
   call(...)
-  local after = call('ZRANGE', IDLE, '0', '1')
-  for _, name in ipairs(after) do
-    if name ~= caller and name ~= before[1] and name ~= before[2] then
-      local own = context.prefix .. 'wake:' .. name
-      call('XADD', own, 'MAXLEN', '1', '*', 'wake', '1')
-      call('PEXPIRE', own, '60000')
-    end
+  local after = first()
+  if after and after ~= caller and after ~= before then
+    local own = context.prefix .. 'wake:' .. after
+    call('XADD', own, 'MAXLEN', '1', '*', 'wake', drained_at or '1')
+    call('PEXPIRE', own, '60000')
   end
-  return after[1] == caller or after[2] == caller
+  return after == caller
 end
 
 -- A worker that has just taken jobs goes to the back, so that jobs spread over the fleet.
-function wake.join_line(worker, took_jobs)
+function wake.join_line(worker, took_jobs, drained_at)
   if took_jobs then
-    return change_line(worker, 'ZADD', IDLE, context.now_us, worker)
+    return change_line(worker, drained_at, 'ZADD', IDLE, context.now_us, worker)
   end
-  return change_line(worker, 'ZADD', IDLE, 'NX', context.now_us, worker)
+  return change_line(worker, drained_at, 'ZADD', IDLE, 'NX', context.now_us, worker)
 end
 
 function wake.leave_line(worker)
-  change_line(worker, 'ZREM', IDLE, worker)
+  change_line(worker, nil, 'ZREM', IDLE, worker)
 end
 
--- Replaces watchers that have died. Gives whether `worker` is one.
-function wake.check_watchers(worker)
-  local watchers = call('ZRANGE', IDLE, '0', '1')
-  for _, name in ipairs(watchers) do
-    if name ~= worker and (tonumber(call('ZSCORE', context.prefix .. 'workers', name)) or 0) < context.now then
-      return change_line(worker, 'ZREM', IDLE, name)
-    end
+-- Replaces a watcher that has died, or that leaves jobs waiting. Gives whether `worker` is the watcher.
+function wake.check_watcher(worker, has_waiting)
+  local name = first()
+  if not name or name == worker then
+    return name == worker
+  elseif (tonumber(call('ZSCORE', context.prefix .. 'workers', name)) or 0) < context.now then
+    return change_line(worker, nil, 'ZREM', IDLE, name)
   end
-  return watchers[1] == worker or watchers[2] == worker
+  return has_waiting and change_line(worker, nil, 'ZADD', IDLE, context.now_us, name)
 end
 
 -- Slots have come free, and the worker that had them is not using them. Wakes the workers that a limit
@@ -63,7 +66,7 @@ function wake.limited_workers()
   local limits = use('queue').limits
   local function wake_if_starved(stream)
     if call('HDEL', stream .. ':runtime', 'starved') == 1 then
-      wake.watchers(stream)
+      wake.watcher(stream)
     end
   end
   if limits.shared then

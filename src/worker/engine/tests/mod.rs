@@ -1,5 +1,7 @@
 //! The engine, event by event.
 
+mod read_ahead;
+
 use std::time::{Duration, Instant};
 
 use super::events::{Action, Config, Delivery, End, Event, Interest, Orders, Plan, RunId, Ticket};
@@ -36,7 +38,8 @@ fn fence(entry: u64) -> Fence {
 }
 
 fn job(entry: u64) -> Delivery<u64> {
-    let plan = Plan::Run { job: entry, timeout: 60 * SECOND, kill_after: 10 * SECOND };
+    let plan =
+        Plan::Run { job: entry, timeout: 60 * SECOND, kill_after: 10 * SECOND, expires_in: None };
     Delivery { fence: fence(entry), group: 1, size: 1, is_plain: true, plan }
 }
 
@@ -51,6 +54,7 @@ impl Bench {
             concurrency,
             payload_memory: 100,
             lease: 8 * SECOND,
+            rest: Duration::ZERO,
             grace: 25 * SECOND,
             kill_after: 10 * SECOND,
             max_jobs: None,
