@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::runner::{Pause, Service, ServiceRunner};
-use crate::error::Result;
 use crate::job::name::Queue;
 use crate::store::Store;
 use crate::store::queues::signs::Sign;
@@ -24,16 +22,13 @@ type Resting = BTreeMap<&'static str, (Option<Sign>, Box<dyn FnOnce() + Send>)>;
 #[derive(Clone)]
 pub(crate) struct Lookout {
     link: Store,
-    tick: Duration,
+    pub(super) tick: Duration,
     resting: Arc<Mutex<BTreeMap<Queue, Resting>>>,
 }
 
 impl Lookout {
-    pub fn start(runner: &mut ServiceRunner, store: &Store, tick: Duration) -> Self {
-        let lookout =
-            Self { link: store.dedicated_up_to(MAX_REPLY), tick, resting: Arc::default() };
-        runner.start(lookout.clone());
-        lookout
+    pub(super) fn new(store: &Store, tick: Duration) -> Self {
+        Self { link: store.dedicated_up_to(MAX_REPLY), tick, resting: Arc::default() }
     }
 
     fn queues(&self) -> MutexGuard<'_, BTreeMap<Queue, Resting>> {
@@ -90,14 +85,8 @@ impl Lookout {
             |(_, resting): &(_, &Resting)| resting.values().any(|(own, _)| *own == Some(sign));
         queues.iter().filter(waits).map(|(queue, _)| queue.clone()).collect()
     }
-}
 
-impl Service for Lookout {
-    fn activity(&self) -> String {
-        "watch the idle queues".to_owned()
-    }
-
-    async fn run_once(&mut self) -> Result<Pause> {
+    pub(super) async fn look(&self) {
         for sign in [Sign::Entries, Sign::Timers, Sign::Schedules] {
             for page in self.waiting_for(sign).chunks(PAGE) {
                 // The fault may be one queue's, or an entry's size. Their own services find out.
@@ -107,6 +96,5 @@ impl Service for Lookout {
                 }
             }
         }
-        Ok(Pause::About(self.tick))
     }
 }

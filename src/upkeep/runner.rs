@@ -119,3 +119,14 @@ async fn run<S: Service>(
         }
     }
 }
+
+impl Service for Lookout {
+    fn activity(&self) -> String {
+        "watch the idle queues".to_owned()
+    }
+
+    async fn run_once(&mut self) -> Result<Pause> {
+        self.look().await;
+        Ok(Pause::About(self.tick))
+    }
+}

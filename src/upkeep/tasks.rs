@@ -84,7 +84,9 @@ impl MaintenanceTasks {
     }
 
     pub fn start_lookout(self, runner: &mut ServiceRunner, store: &Store) -> Lookout {
-        Lookout::start(runner, store, self.timer_tick())
+        let lookout = Lookout::new(store, self.timer_tick());
+        runner.start(lookout.clone());
+        lookout
     }
 
     fn timer_tick(self) -> Duration {

@@ -53,7 +53,7 @@ pub(crate) struct Model {
     pub limit: Option<usize>,
     /// A flaw, for showing that the simulation would notice it.
     pub has_no_fence: bool,
-    /// Another: a reclaim leaves the worker its token.
+    /// Another: a worker that loses a job keeps its token.
     pub keeps_tokens: bool,
     pub line: Line,
     /// For each job, how often it has ended.
@@ -282,7 +282,7 @@ impl Model {
                 false => lost.push(fence.entry),
             }
         }
-        if !lost.is_empty() {
+        if !lost.is_empty() && !self.keeps_tokens {
             self.tokens.remove(&worker);
         }
         let has_waiting = beat.has_room && self.stream.len() > self.running();

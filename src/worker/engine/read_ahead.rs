@@ -11,7 +11,7 @@ use super::pace::BATCH_BYTES;
 
 /// The horizon is two round trips, within these bounds.
 pub(super) const HORIZON: (Duration, Duration) =
-    (Duration::from_millis(3), Duration::from_millis(50));
+    (Duration::from_millis(3), Duration::from_millis(100));
 const MAX_JOBS: usize = 1024;
 /// The first and the longest pause after jobs had to be handed back.
 const PAUSE: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(5));

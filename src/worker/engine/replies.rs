@@ -73,6 +73,8 @@ impl<J> Engine<J> {
         settlements: &[Settlement],
         (report, jobs): (Report, Vec<Delivery<J>>),
     ) {
+        // While the exchange still counts as on its way, so that its jobs do not pass these.
+        self.return_overdue(now);
         let (id, times) = (ticket.partition, (now, self.config.lease));
         let partition = &mut self.partitions[id];
         let Some(landing) = partition.on_reply(times, ticket.number, settlements, (&report, &jobs))

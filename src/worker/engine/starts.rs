@@ -64,15 +64,19 @@ impl<J> Engine<J> {
 
     /// Gives free slots to the jobs that have been read ahead, unless those have waited too long.
     pub(super) fn start_read_ahead(&mut self, now: Instant) {
-        if self.ahead.deadline().is_some_and(|at| at <= now) {
-            self.return_read_ahead(now);
-        }
+        self.return_overdue(now);
         while self.free_slots() > 0
             && let Some((id, delivery)) = self.ahead.pop()
         {
             if self.partitions[id].is_ahead(delivery.fence) {
                 self.start(now, id, delivery, None);
             }
+        }
+    }
+
+    pub(super) fn return_overdue(&mut self, now: Instant) {
+        if self.ahead.deadline().is_some_and(|at| at <= now) {
+            self.return_read_ahead(now);
         }
     }
 

@@ -31,6 +31,8 @@ fn the_manual_lists_exactly_the_commands_that_the_code_uses() {
         commands.captures_iter(&source).map(|found| found[1].to_lowercase()).collect();
     // These are not named in that way.
     used.extend(["select", "lpop", "rpop", "evalsha"].map(String::from));
+    // KEDA runs this one.
+    used.insert("llen".to_owned());
     // A Sentinel has users of its own, and logging in needs no right.
     used.retain(|command| command != "sentinel" && command != "auth");
     let listed = regex::Regex::new(r"[ `]\+([a-z-]+)")

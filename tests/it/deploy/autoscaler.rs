@@ -89,7 +89,8 @@ pub fn redis_command(trigger: &Value) -> Option<Vec<&str>> {
             Some(vec!["XPENDING", text("stream"), text("consumerGroup")])
         }
         ("redis-streams", ["stream"]) => Some(vec!["XLEN", text("stream")]),
-        ("redis", ["listName"]) => Some(vec!["LLEN", text("listName")]),
+        // KEDA picks the command by the key's type.
+        ("redis", ["listName"]) => Some(vec!["SCARD", text("listName")]),
         ("metrics-api", ["targetValue", "url", "valueLocation"]) => None,
         _ => panic!("unexpected trigger: {trigger}"),
     }

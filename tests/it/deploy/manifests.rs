@@ -85,8 +85,8 @@ fn each_scaled_object_watches_its_own_deployments_queue_with_thresholds_that_fol
                     let commands = [
                         format!("XPENDING {stream} workers"),
                         format!("XLEN {stream}"),
-                        format!("LLEN {stream}:active"),
-                        format!("LLEN {stream}:paused"),
+                        format!("SCARD {stream}:active"),
+                        format!("SCARD {stream}:paused"),
                     ];
                     assert_eq!(Vec::from_iter(read), commands);
                     assert!(scaled["fallback"].is_null());

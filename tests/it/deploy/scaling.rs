@@ -70,7 +70,7 @@ async fn a_job_that_ends_between_two_polls_keeps_a_pod_and_an_idle_worker_does_n
 
     rig.success(&rig.xadd(&[("payload", "1")]).await, 1).await;
     assert_eq!(rig.redis::<u64>(&["XLEN", STREAM]).await, 0);
-    assert_eq!(fleet.pods().await, [1, 1]);
+    fleet.wait_pods(1).await;
 
     worker.terminate().await;
     let left = fleet.expire_activity().await;
@@ -89,7 +89,7 @@ async fn a_paused_queue_keeps_a_pod_only_while_a_job_runs() {
     assert_eq!(fleet.pods().await, [501, 501]);
 
     rig.run("queue pause q").await.ok();
-    assert_eq!(fleet.pods().await, [1, 1]);
+    fleet.wait_pods(1).await;
     rig.write("go", "");
     rig.success(&first, 1).await;
     worker.terminate().await;
@@ -180,13 +180,14 @@ async fn with_no_worker_left_each_kind_of_work_wakes_a_pod_and_next_weeks_job_do
 #[test]
 fn the_manuals_redis_user_may_run_what_keda_runs() {
     let manual = include_str!("../../../docs/redis.md");
-    let rules = manual.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap();
+    let is_granted = |line: &&str| line.starts_with("ACL SETUSER") || line.contains("| KEDA");
+    let rules = String::from_iter(manual.lines().filter(is_granted));
     let autoscaler = Autoscaler::of(&Install::render("keda"));
     let reads = autoscaler.triggers().map(|(_, trigger)| redis_command(trigger).unwrap()[0]);
-    // KEDA pings when it connects, and reads a list in a script that first asks for its type.
-    for command in reads.chain(["PING", "EVAL", "TYPE"]) {
+    // KEDA pings when it connects, and reads a set in a script, which takes a missing key for a list.
+    for command in reads.chain(["PING", "EVAL", "TYPE", "LLEN"]) {
         let rule = format!("+{}", command.to_lowercase());
-        assert!(rules.split(' ').any(|each| each == rule), "the user lacks {rule}");
+        assert!(rules.split([' ', '`']).any(|each| each == rule), "the user lacks {rule}");
     }
 }
 

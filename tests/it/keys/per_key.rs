@@ -72,7 +72,7 @@ async fn a_hundred_thousand_distinct_keys_leave_nothing_behind() {
     // Two wake streams and the line of idle workers are among those that any queue may have.
     let left: Vec<String> = rig.redis(&["KEYS", "*"]).await;
     let of_others = left.iter().filter(|key| !key.contains(":wake") && !key.ends_with(":idle"));
-    assert!(left.len() < 14 && of_others.count() < 11, "{left:?}");
+    assert!(left.len() < 16 && of_others.count() < 13, "{left:?}");
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 use ackline::{Context, Handler, Handlers, Override};
 use tokio::sync::Semaphore;
@@ -62,6 +63,8 @@ async fn a_pause_or_a_limit_that_is_set_in_the_middle_of_a_backlog_holds_at_once
             let (permits, started) = shared.clone();
             started.fetch_add(1, SeqCst);
             async move {
+                // Too long to be read ahead, since handing such jobs back ends the direct reads.
+                tokio::time::sleep(Duration::from_millis(60)).await;
                 Ok(permits
                     .acquire()
                     .await

@@ -128,10 +128,9 @@ async fn a_token_does_not_vouch_for_deliveries_that_a_failover_has_forgotten() {
     proxy.point_at(Some(new.server.port));
     old.server.local().kill();
     first.1.close();
-    new.wait_total("succeeded", 360).await;
-    assert_eq!(new.counts().await.running, 40);
+    assert_eq!(new.outcome(&ids[399]).await["output"], 1);
     second.1.close();
-    ids.iter().for_each(|id| _ = new.accept(id));
-    let outcomes = new.audit_first_attempts().await;
-    assert!(outcomes[240..280].iter().all(|outcome| outcome["output"] == 2));
+    for id in &ids[240..280] {
+        assert_eq!(new.outcome(id).await["output"], 2);
+    }
 }

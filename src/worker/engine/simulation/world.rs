@@ -66,7 +66,7 @@ impl World {
         let mut world = Self {
             queues: (0..partitions).map(queue).collect(),
             percent_faulty: (0..partitions).map(|_| [0, 5, 20, 60][chance.usize(..4)]).collect(),
-            longest_run: [2, 5, LEASE / 10, LEASE / 2][chance.usize(..4)],
+            longest_run: [2, 5, 30, LEASE / 10, LEASE / 2][chance.usize(..5)],
             start: Instant::now(),
             now: 0,
             agenda: BTreeMap::new(),
@@ -89,7 +89,8 @@ impl World {
         }
         for _ in 0..chance.usize(..5) {
             // A backlog is gone so soon that few blows would meet it by chance.
-            let aimed = first_backlog.filter(|_| chance.bool()).map(|at| at + chance.u64(..40));
+            let soon = 10 * world.longest_run;
+            let aimed = first_backlog.filter(|_| chance.bool()).map(|at| at + chance.u64(..soon));
             let at = aimed.unwrap_or_else(|| chance.u64(..STORM));
             world.plan(at, Happening::Blow(Blow::draw(&mut chance)));
         }

@@ -123,6 +123,18 @@ fn a_reply_that_tells_of_a_pause_or_a_cancel_keeps_the_waiting_jobs_from_startin
 }
 
 #[test]
+fn a_reply_that_comes_as_the_waiting_jobs_are_overdue_does_not_pass_them() {
+    let (mut bench, waiting) = Bench::with_jobs_ahead();
+    while bench.exchanges.is_empty() {
+        bench.succeed();
+    }
+    let (started, mut next) = (bench.started.len() as u64, waiting.last().unwrap() + 1);
+    bench.now += 7 * MS;
+    bench.fill(open(), &mut next);
+    assert_eq!(bench.handed_back(), Vec::from_iter(started + 1..next));
+}
+
+#[test]
 fn a_job_that_was_reclaimed_or_is_about_to_expire_never_waits_for_a_slot() {
     let reclaimed = Delivery { fence: Fence { deliveries: 2, ..fence(900) }, ..job(900) };
     let plan =

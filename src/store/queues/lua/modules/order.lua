@@ -36,9 +36,12 @@ function order.start_sorting()
 end
 
 function order.add(jobs)
-  local members = {}
-  for i, job in ipairs(jobs) do
-    members[2 * i - 1], members[2 * i] = order.rank_of(job), entry_id.sortable(job.entry)
+  -- Redis is slow to turn a number into an argument, so each rank is printed once.
+  local members, printed, sortable = {}, {}, entry_id.sortable
+  for i = 1, #jobs do
+    local rank = order.rank_of(jobs[i])
+    printed[rank] = printed[rank] or tostring(rank)
+    members[2 * i - 1], members[2 * i] = printed[rank], sortable(jobs[i].entry)
   end
   if members[1] then
     call('ZADD', KEY, unpack(members))
@@ -73,13 +76,13 @@ function order.put_back(entry)
   end
 end
 
--- The entries from one position to another.
+-- The entries from one position to another, and their members.
 function order.range(first, last)
-  local entries = call('ZRANGE', KEY, first, last)
-  for i, member in ipairs(entries) do
-    entries[i] = entry_id.unsorted(member)
+  local entries, members, unsorted = {}, call('ZRANGE', KEY, first, last), entry_id.unsorted
+  for i = 1, #members do
+    entries[i] = unsorted(members[i])
   end
-  return entries
+  return entries, members
 end
 
 -- When the entry that has waited longest was added, or infinity.
@@ -94,11 +97,11 @@ function order.oldest()
   end
 end
 
-local function claim(consumer, idle, deliveries, args)
-  for _, option in ipairs({ 'RETRYCOUNT', deliveries, 'FORCE' }) do
-    args[#args + 1] = option
-  end
-  return call('XCLAIM', context.stream, context.group, consumer, idle, unpack(args))
+-- The options are appended to `entries`.
+local function claim(consumer, idle, deliveries, entries)
+  local size = #entries
+  entries[size + 1], entries[size + 2], entries[size + 3] = 'RETRYCOUNT', deliveries, 'FORCE'
+  return call('XCLAIM', context.stream, context.group, consumer, idle, unpack(entries))
 end
 
 -- Gives a worker these entries, as {entry, fields}, and with their delivery count if they have been handed back.

@@ -1,6 +1,7 @@
 -- The ids of stream entries.
 
 local entry_id = {}
+local char, find, sub = string.char, string.find, string.sub
 
 -- Whether Redis would take this for an entry id.
 function entry_id.is_valid(text)
@@ -19,8 +20,8 @@ end
 
 -- A form that a sorted set orders as the stream does: each number follows a letter for its length.
 function entry_id.sortable(entry)
-  local time, sequence = string.match(entry, '^(%d+)%-(%d+)$')
-  return string.char(64 + #time) .. time .. string.char(64 + #sequence) .. sequence
+  local dash = find(entry, '-', 1, true)
+  return char(63 + dash) .. sub(entry, 1, dash - 1) .. char(64 + #entry - dash) .. sub(entry, dash + 1)
 end
 
 -- The entry id whose sortable form ends this text.

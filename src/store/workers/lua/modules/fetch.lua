@@ -161,7 +161,7 @@ end
 local function take_sorted(want)
   local order, seen, may_take, last = use('order'), 0, use('sorting').catch_up()
   while may_take and #taken < want and seen - #taken < MAX_SET_ASIDE and fetch.bytes < input.max_bytes do
-    local first = order.range(0, want - #taken - 1)
+    local first, members = order.range(0, want - #taken - 1)
     local entries, bytes, count = {}, fetch.bytes, 0
     while count < #first and bytes < input.max_bytes do
       local upto = math.min(count + input.step, #first)
@@ -173,7 +173,7 @@ local function take_sorted(want)
     if count == 0 then
       return last
     end
-    order.remove({ unpack(first, 1, count) })
+    call('ZREM', order.KEY, unpack(members, 1, count))
     seen, context.bytes = seen + count, context.bytes + bytes - fetch.bytes
     may_take = deliver(entries, want) and context.bytes < context.max_bytes
   end
