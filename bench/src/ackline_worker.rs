@@ -28,7 +28,9 @@ async fn work(contender: &Contender) {
         }
         contender::Handler::Waiting => Handler::raw(|_| std::future::pending()),
         contender::Handler::Timing => Handler::raw(async |context: Context| {
-            report_latency(context.payload());
+            if context.payload()[0].is_ascii_digit() {
+                report_latency(context.payload());
+            }
             Ok(Vec::new())
         }),
     };

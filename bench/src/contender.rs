@@ -21,6 +21,8 @@ pub enum Extra {
     Log,
     /// With `keep_payloads`.
     History,
+    /// Ten different ones, in turn.
+    Priorities,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +31,7 @@ pub enum Handler {
     Instant,
     /// Never returns.
     Waiting,
-    /// Prints how long ago the time in its payload was.
+    /// Prints how long ago the time in its payload was, if that is a time.
     Timing,
     /// The workflows of `workflows.rs`, and their children.
     Workflows,
@@ -43,7 +45,11 @@ pub struct Contender {
     pub payload: usize,
     pub workers: usize,
     pub concurrency: usize,
+    /// Those that its workers serve.
+    pub queues: Vec<String>,
     pub results: bool,
+    /// For work of which much is done before the first job is acknowledged.
+    pub is_timed_from_start: bool,
     pub extra: Extra,
     pub handler: Handler,
     /// Its workers reach Redis over a link with 2 ms of delay.
@@ -71,7 +77,9 @@ impl Contender {
             payload: 100,
             workers: 1,
             concurrency: 100,
+            queues: vec!["q".to_owned()],
             results: true,
+            is_timed_from_start: false,
             extra: Extra::None,
             handler: Handler::Instant,
             delayed: false,

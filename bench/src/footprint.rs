@@ -1,4 +1,4 @@
-//! Latency, memory, and the load of an idle worker.
+//! Latency and memory.
 
 use std::io::{BufRead, BufReader};
 use std::thread::sleep;
@@ -11,7 +11,6 @@ use crate::systems::lengths;
 use crate::worker::micros_now;
 
 const SAMPLES: usize = 500;
-const IDLE: Duration = Duration::from_secs(30);
 
 /// Both wait all the time, and get a job in turn.
 pub fn latency(rig: &mut Rig, rounds: usize) {
@@ -82,17 +81,5 @@ pub fn worker_memory(rig: &mut Rig) {
     println!(
         "\nA worker's memory: {idle:.1} MB idle, {:.1} MB with 10,000 waiting handlers",
         worker.peak_mb()
-    );
-}
-
-pub fn idle_commands(rig: &mut Rig) {
-    rig.empty();
-    let _worker = rig.worker(&Contender::new(System::Ackline, 0));
-    sleep(Duration::from_secs(5));
-    let before = rig.number("total_commands_processed");
-    sleep(IDLE);
-    println!(
-        "\nAn idle worker's commands: {:.1} a second",
-        (rig.number("total_commands_processed") - before - 1.0) / IDLE.as_secs_f64()
     );
 }

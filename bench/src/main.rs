@@ -7,12 +7,15 @@ mod chart;
 mod contender;
 mod delay;
 mod footprint;
+mod idle;
 mod keys;
 mod loops;
+mod priorities;
 #[path = "../alone/support/process.rs"]
 mod process;
 mod race;
 mod rig;
+mod shards;
 mod systems;
 mod worker;
 mod workflows;

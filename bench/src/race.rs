@@ -98,8 +98,7 @@ impl Race {
             rig.fill(contender, (4_000_000 / contender.payload).clamp(1, 10_000));
         }
         rig.call::<()>(&["CONFIG", "RESETSTAT"]);
-        let cpu = |rig: &mut Rig| rig.number("used_cpu_sys") + rig.number("used_cpu_user");
-        let before = cpu(rig);
+        let before = rig.cpu();
         let run = match self.enqueueing {
             true => Lap {
                 rate: contender.jobs as f64 / rig.fill(contender, contender.batch).as_secs_f64(),
@@ -108,7 +107,7 @@ impl Race {
             false => drain(rig, contender),
         };
         Lap {
-            redis_micros: (cpu(rig) - before) * 1e6 / contender.jobs as f64,
+            redis_micros: (rig.cpu() - before) * 1e6 / contender.jobs as f64,
             commands: commands(rig, contender.jobs),
             ..run
         }
@@ -133,10 +132,9 @@ fn drain(rig: &mut Rig, contender: &Contender) -> Lap {
         left = rig.unfinished(contender.system);
         left < contender.jobs
     });
-    // A contender can read most of a few large jobs before it acknowledges one.
-    let (started, left) = match contender.payload {
-        1_000_000.. => (spawned, contender.jobs),
-        _ => (Instant::now(), left),
+    let (started, left) = match contender.is_timed_from_start {
+        true => (spawned, contender.jobs),
+        false => (Instant::now(), left),
     };
     until(|| rig.unfinished(contender.system) == 0);
     let rate = left as f64 / started.elapsed().as_secs_f64();

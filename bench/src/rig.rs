@@ -23,6 +23,7 @@ pub fn until(mut holds: impl FnMut() -> bool) {
 
 pub struct Rig {
     pub url: String,
+    pub port: u16,
     pub delayed_url: String,
     pub runtime: tokio::runtime::Runtime,
     connection: redis::Connection,
@@ -31,14 +32,16 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn start(program: &Path) -> Self {
+    pub fn start(program: &Path, options: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let (server, port) = Process::redis(&program.canonicalize().unwrap(), folder.path());
+        let (server, port) =
+            Process::redis(&program.canonicalize().unwrap(), folder.path(), options);
         let url = format!("redis://127.0.0.1:{port}");
         let client = redis::Client::open(&*url).unwrap();
         until(|| client.get_connection().is_ok());
         Self {
             url,
+            port,
             delayed_url: format!("redis://127.0.0.1:{}", crate::delay::link_to(port)),
             runtime: tokio::runtime::Runtime::new().unwrap(),
             connection: client.get_connection().unwrap(),
@@ -58,6 +61,11 @@ impl Rig {
 
     pub fn number(&mut self, name: &str) -> f64 {
         self.info(name).parse().unwrap()
+    }
+
+    /// The seconds of CPU that Redis has used.
+    pub fn cpu(&mut self) -> f64 {
+        self.number("used_cpu_sys") + self.number("used_cpu_user")
     }
 
     pub fn empty(&mut self) {

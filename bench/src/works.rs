@@ -4,9 +4,9 @@ use crate::contender::System::{Ackline, Bare, BullMq, ChasquiMq};
 use crate::contender::{Contender, Extra};
 use crate::race::Race;
 use crate::rig::Rig;
-use crate::{Args, api, chart, footprint, keys, loops, workflows};
+use crate::{Args, api, chart, footprint, idle, keys, loops, priorities, shards, workflows};
 
-pub const NAMES: [&str; 19] = [
+pub const NAMES: [&str; 22] = [
     "drain",
     "no-results",
     "ten",
@@ -14,6 +14,9 @@ pub const NAMES: [&str; 19] = [
     "one",
     "backlog",
     "features",
+    "priorities",
+    "urgent",
+    "shards",
     "10kB",
     "1MB",
     "delay",
@@ -29,7 +32,7 @@ pub const NAMES: [&str; 19] = [
 ];
 
 pub fn run(args: Args) {
-    let (mut rig, mut charted) = (Rig::start(&args.server), Vec::new());
+    let (mut rig, mut charted) = (Rig::start(&args.server, &[]), Vec::new());
     println!(
         "Redis {}, {} cores, {} rounds",
         rig.info("redis_version"),
@@ -48,7 +51,9 @@ pub fn run(args: Args) {
             "latency" => footprint::latency(&mut rig, args.rounds),
             "redis-memory" => footprint::redis_memory(&mut rig),
             "worker-memory" => footprint::worker_memory(&mut rig),
-            "idle" => footprint::idle_commands(&mut rig),
+            "idle" => idle::run(&mut rig),
+            "urgent" => priorities::run(&mut rig),
+            "shards" => shards::run(&args.server, args.rounds),
             _ if let Some(other) = &args.beside => {
                 race(name).paired_with(other).for_each(|pair| _ = pair.run(&mut rig, &args));
             }
@@ -88,11 +93,11 @@ fn race(name: &str) -> Race {
         ),
         "ten" => (
             "Drain, results stored, concurrency 10",
-            field([60_000, 60_000, 0, 20_000], |base| Contender { concurrency: 10, ..base }),
+            field([150_000, 60_000, 0, 20_000], |base| Contender { concurrency: 10, ..base }),
         ),
         "one" => (
             "Drain, results stored, concurrency 1",
-            field([12_000, 12_000, 0, 12_000], |base| Contender { concurrency: 1, ..base }),
+            field([50_000, 12_000, 0, 12_000], |base| Contender { concurrency: 1, ..base }),
         ),
         "enqueue" => ("Bulk enqueue", field([300_000, 300_000, 300_000, 60_000], |same| same)),
         "backlog" => (
@@ -115,16 +120,30 @@ fn race(name: &str) -> Race {
             .map(|(label, extra)| ackline(label, 100_000, extra))
             .into(),
         ),
+        "priorities" => (
+            "Priorities, with the time to sort the backlog",
+            [("with priorities", Extra::Priorities), ("plain", Extra::None)]
+                .map(|(label, extra)| Contender {
+                    is_timed_from_start: true,
+                    ..ackline(label, 300_000, extra)
+                })
+                .into(),
+        ),
         "10kB" => (
             "Payloads of 10 kB",
             field([30_000, 30_000, 30_000, 10_000], |base| Contender { payload: 10_000, ..base }),
         ),
-        "1MB" => {
-            ("Payloads of 1 MB", field([600; 4], |base| Contender { payload: 1_000_000, ..base }))
-        }
+        "1MB" => (
+            "Payloads of 1 MB",
+            field([600; 4], |base| Contender {
+                payload: 1_000_000,
+                is_timed_from_start: true,
+                ..base
+            }),
+        ),
         "delay" => (
             "2 ms of network delay",
-            field([45_000, 45_000, 30_000, 15_000], |base| Contender { delayed: true, ..base }),
+            field([150_000, 45_000, 80_000, 15_000], |base| Contender { delayed: true, ..base }),
         ),
         "fleet" => (
             "50 workers of 16 slots",

@@ -48,8 +48,11 @@ impl Bench {
             .output()
             .unwrap();
         let program = String::from_utf8(found.stdout).unwrap();
-        let (redis, port) =
-            Process::redis(program.trim().trim_start_matches("program ").as_ref(), folder.path());
+        let (redis, port) = Process::redis(
+            program.trim().trim_start_matches("program ").as_ref(),
+            folder.path(),
+            &[],
+        );
         let url = format!("redis://127.0.0.1:{port}");
         until(async || Client::connect(&*url).await.is_ok()).await;
         let client = Client::connect(&*url).await.unwrap();

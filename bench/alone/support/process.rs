@@ -14,10 +14,12 @@ impl Drop for Process {
 
 impl Process {
     /// A Redis without persistence on loopback, and its port. It does not answer at once.
-    pub fn redis(program: &Path, folder: &Path) -> (Self, u16) {
+    pub fn redis(program: &Path, folder: &Path, options: &[&str]) -> (Self, u16) {
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let mut server = Command::new(program);
-        server.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
+        server
+            .args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""])
+            .args(options);
         (Self(server.current_dir(folder).stdout(Stdio::null()).spawn().unwrap()), port)
     }
 

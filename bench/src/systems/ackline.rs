@@ -18,6 +18,7 @@ pub async fn enqueue(url: &str, contender: &Contender, batch: usize) -> Duration
         match contender.extra {
             Extra::Ids => job.id(format!("job-{number}")),
             Extra::Keys => job.key(format!("tenant-{}", number % 1000)),
+            Extra::Priorities => job.priority((number % 10) as i8),
             _ => job,
         }
     };
@@ -62,7 +63,8 @@ pub fn arguments(contender: &Contender, folder: &Path) -> Vec<String> {
         if contender.results { "1h" } else { "0" },
     );
     let words = format!(
-        "worker --queue {QUEUE} --listen 127.0.0.1:0 --concurrency {} --log {log} --result-ttl {ttl}",
+        "worker --queue {} --listen 127.0.0.1:0 --concurrency {} --log {log} --result-ttl {ttl}",
+        contender.queues.join(","),
         contender.concurrency
     );
     words.split(' ').map(String::from).collect()
