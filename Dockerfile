@@ -5,6 +5,8 @@ ARG RUNTIME_IMAGE=busybox:1.37
 
 FROM ${BUILD_IMAGE} AS build
 ARG CARGO_PROFILE_RELEASE_OPT_LEVEL=3
+ARG CARGO_PROFILE_RELEASE_LTO=true
+ARG CARGO_PROFILE_RELEASE_CODEGEN_UNITS=1
 WORKDIR /src
 # Empty targets let the dependencies be built, and cached, before the source is copied.
 COPY Cargo.toml Cargo.lock ./

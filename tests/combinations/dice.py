@@ -25,6 +25,8 @@ FEATURES = {
     "clean_ups": 0.5,
     "metadata": 0.3,
     "bulk": 0.3,
+    "priorities": 0.4,
+    "read_ahead": 0.3,
     "ordered": 0.4,
     "limits": 0.35,
     "rates": 0.2,
@@ -54,6 +56,7 @@ THEMES = [
     {"ids", "replace", "batches", "follow_ups", "failures", "gates"},
     {"ids", "replace", "types", "entry_tokens", "shows", "removals", "dedup_ttl"},
     {"keys", "limits", "clears", "pauses", "delays", "expiry", "failures"},
+    {"priorities", "read_ahead", "gates", "pauses", "cancels", "expiry"},
 ]
 
 

@@ -13,7 +13,7 @@ import threading
 import time
 
 WORKER = int(sys.argv[1])
-# Runs that take no time would never be seen to overlap.
+# Runs that take no time would never be seen to overlap. Only quick ones are read ahead.
 WORK = 0.01
 ENDINGS = {
     "fail": {"op": "fail"},
@@ -55,9 +55,11 @@ class Run(threading.Thread):
 
     def work(self):
         token = self.payload["token"]
-        while not self.stopped.wait(WORK):
+        pause = 0 if "quick" in self.payload else WORK
+        while not self.stopped.wait(pause):
             if not self.payload.get("gate") or is_open(token):
                 break
+            pause = WORK
         else:
             return self.reason
         if self.payload.keys() & {"workflow", "child"} and not self.follow_workflow():

@@ -18,10 +18,20 @@ class NewJobs:
     def via(self):
         return self.pick("xadd", "xadd", "api")
 
-    def add(self):
+    def priority(self):
+        return self.pick(-100, -1, 0, 1, 1, 100)
+
+    def burst(self):
+        """A backlog of mostly plain jobs, which a worker reads ahead if they are quick."""
+        size = self.pick(8, 16)
+        return [self.add(self.chance(0.7)) | {"via": "bulk"} for _ in range(size)]
+
+    def add(self, is_plain=False):
         token = f"t{len(self.tokens) + 1}"
         self.tokens.append(token)
-        fields = self.fields()
+        fields = {} if is_plain else self.fields()
+        if self.uses("priorities", 0.7):
+            fields["ackline.priority"] = self.priority()
         step = {"do": "add", "token": token, "via": self.via(), "fields": fields}
         if self.uses("invalid", 0.2):
             step["flaw"] = self.pick("duration", "number", "reserved")
@@ -95,7 +105,7 @@ class NewJobs:
             endings += ["snooze", "throttle"]
         if self.uses("breaker") and "key" in fields:
             endings += ["disable"]
-        payload = {}
+        payload = {"quick": True} if self.uses("read_ahead", 0.9) else {}
         if endings and self.chance(0.55):
             payload["plan"] = [
                 self.pick(*endings) for _ in range(self.pick(1, 1, 2, 3))

@@ -30,6 +30,8 @@ class Generator(Dice):
             if self.uses("bulk", 0.1):
                 size = self.pick(2, 3, 4)
                 steps += [self.jobs.add() | {"via": "bulk"} for _ in range(size)]
+            if self.uses("read_ahead", 0.08):
+                steps += self.jobs.burst()
         return {
             "cluster": self.uses("cluster"),
             "workers": self.pick(1, 1, 1, 2),
@@ -50,6 +52,7 @@ class Generator(Dice):
             ("rates", 0.3, "per_key_burst", 3),
             ("breaker", 0.8, "breaker", self.pick(1, 2)),
             ("breaker", 0.4, "disable_after", 20),
+            ("priorities", 0.6, "priorities", True),
             ("keys", 0.4, "hold", self.pick("key", "key", "queue")),
         ]
         chosen = {
@@ -72,6 +75,7 @@ class Generator(Dice):
         dead = self.pick(scope, {"target": target})
         limit = self.pick("per_key", "rate", *([] if scope else ["limit"]))
         value = self.pick(10, 25) if limit == "rate" else self.pick(1, 2, 3)
+        urgency = {"target": target, "priority": self.jobs.priority()}
         menu = [
             (None, 14, "add", {}),
             (None, 6, "settle", {}),
@@ -80,6 +84,7 @@ class Generator(Dice):
             ("gates", 2 * len(self.jobs.gated), "open_gate", {}),
             ("workflows", 2, "signal", {"id": self.jobs.id(), "via": self.jobs.via()}),
             ("cancels", 3, "cancel", {"target": target}),
+            ("priorities", 2, "set_priority", urgency),
             ("clears", 1.5, "clear", clear),
             ("retries", 1, "retry", {"target": target}),
             ("retries", 0.7, "run_now", {"target": target}),

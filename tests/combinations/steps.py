@@ -104,6 +104,13 @@ on_job("show", "GET", "")
 
 
 @step
+def set_priority(stage, target, priority):
+    target, body = stage.resolve(target), {"priority": priority}
+    path = f"/jobs/{target}/priority"
+    stage.call("set_priority", "PUT", path, body, target=target, details=body)
+
+
+@step
 def rerun(stage, target):
     target = stage.resolve(target)
     named = [e for e in stage.history.entries if target in (e.id, e.entry_id)]

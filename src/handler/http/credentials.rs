@@ -26,7 +26,8 @@ pub(crate) fn keys_in(text: &str, secret: bool) -> Option<Vec<String>> {
 }
 
 pub(crate) fn names_a_key(name: &str) -> bool {
-    KEY_ENDINGS.iter().any(|word| name.to_lowercase().ends_with(word))
+    let name = name.to_lowercase();
+    KEY_ENDINGS.iter().any(|word| name.ends_with(word))
 }
 
 /// Whether a header of this name says who is asking.

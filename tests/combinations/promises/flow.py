@@ -1,4 +1,4 @@
-"""When a job may start: order, limits, rates, pauses, delays and expiry."""
+"""When a job may start: order, priorities, limits, rates, pauses, delays and expiry."""
 
 from itertools import combinations, permutations
 
@@ -112,6 +112,31 @@ def an_ordered_key_keeps_its_order(history):
             continue
         if place_is_taken_by(life) <= begun.earliest and begun.start < last.start:
             yield f"{later} started before {life} had ended"
+
+
+def priorities_of(history, entry, at):
+    """Those that it may have had from this time on."""
+    values = [entry.fields.get("ackline.priority", 0)]
+    for call in history.successful("set_priority"):
+        if call.covers(entry):
+            new = [call.details["priority"]]
+            values = new if call.answered <= at else values + new
+    return values
+
+
+@promise
+def a_higher_priority_starts_first(history):
+    # Between workers, a job can be on its way to one while another is free.
+    if len(history.workers) > 1 or not history.ever_set("priorities"):
+        return
+    holds_back = {"id", "key", "delay", "run_at", "after_batch"}
+    free = [e for e in history.entries if e.runs and not holds_back & e.fields.keys()]
+    for urgent, other in permutations(free, 2):
+        late, early = urgent.runs[0], other.runs[0]
+        if urgent.answered <= early.earliest and early.start < late.earliest:
+            higher = min(priorities_of(history, urgent, early.earliest))
+            if higher > max(priorities_of(history, other, early.earliest)):
+                yield f"{other} started while the more urgent {urgent} waited"
 
 
 @promise

@@ -187,12 +187,23 @@ async fn the_held_jobs_of_a_limited_key_take_their_turns_by_priority() {
 
 #[tokio::test]
 async fn a_replacement_is_not_overtaken_by_the_more_urgent_job_that_it_replaces() {
-    let rig = sorted_rig("").await;
+    // The limit keeps the worker from taking both at once.
+    let rig = sorted_rig("limit = 1").await;
     let _worker = busy_worker(&rig, "").await;
     add(&rig, "x", "50", &[("payload", "1")]).await;
     add(&rig, "x", "-50", &[("payload", "2"), ("ackline.replace", "true")]).await;
     assert_eq!(later_runs(&rig).await, ["x"]);
     assert_eq!(rig.success("x", 1).await, 2);
+}
+
+#[tokio::test]
+async fn entries_that_end_as_they_are_sorted_leave_the_others_in_order() {
+    let rig = Rig::start().await;
+    rig.run("enqueue q --id low --priority -1").await.ok();
+    add(&rig, "high", "1", &[]).await;
+    add(&rig, "high", "2", &[]).await;
+    add(&rig, "low", "3", &[("type", "conflicting")]).await;
+    assert_eq!(waiting(&rig, 10).await, ["high", "low"]);
 }
 
 #[tokio::test]

@@ -64,7 +64,7 @@ async fn a_pause_or_a_limit_that_is_set_in_the_middle_of_a_backlog_holds_at_once
             started.fetch_add(1, SeqCst);
             async move {
                 // Too long to be read ahead, since handing such jobs back ends the direct reads.
-                tokio::time::sleep(Duration::from_millis(60)).await;
+                tokio::time::sleep(Duration::from_millis(110)).await;
                 Ok(permits
                     .acquire()
                     .await

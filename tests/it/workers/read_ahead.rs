@@ -84,7 +84,7 @@ async fn a_job_that_another_worker_hands_back_does_not_make_this_one_give_up_wha
             let permits = starts.1.clone();
             async move {
                 permits.acquire().await.unwrap().forget();
-                tokio::time::sleep(Duration::from_millis(60)).await;
+                tokio::time::sleep(Duration::from_millis(110)).await;
                 Ok(Vec::new())
             }
         }

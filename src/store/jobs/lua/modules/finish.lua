@@ -3,7 +3,7 @@
 --   state, ttl     the same for all
 --   entries        in their order. A job that is parked has none, and ends alone.
 --   outcomes       JSON. Superseded jobs have none.
---   origins, ids, attempts, dedup_ttls, keys, reply_tos, batches, after_batches, parents, short_outcomes, records
+--   origins, ids, attempts, dedup_ttls, keys, reply_tos, batches, after_batches, parents, short_outcomes, records, logs
 --                  each left out if no job has one, and with gaps for the jobs that have none
 --   described      the job, if there is only one and it has been read
 
@@ -118,7 +118,8 @@ function finish.all(jobs)
   end
   local freed = jobs.ids and use('free_ids')(jobs, origins) or NONE
   local expiry = jobs.outcomes and publish(jobs, ids, origins, freed, has_traces)
-  if (jobs.records or use('retention').keep_payloads or has_traces and context.has_key('notes')) and not is_dead then
+  local has_logs = jobs.logs or has_traces and context.has_key('notes')
+  if (has_logs or jobs.records or use('retention').keep_payloads) and not is_dead then
     use('isolate').or_warn(ids[1], 'keep its history', use('archive').add, jobs, freed.names or ids, origins, expiry)
   end
   if has_traces and context.has_key('requests') then

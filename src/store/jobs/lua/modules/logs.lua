@@ -25,12 +25,14 @@ local function write(origin, lines, room)
   end
 end
 
--- `column` has {origin, {lines, room}} for some of `size` jobs, and `skipped` is a set of their indices.
-function logs.write_all(column, size, skipped)
+-- `column` has {origin, {lines, room}} for some of `size` jobs, and `skipped` is a set of their indices. If they are
+-- sure to succeed now, a log that continues no other stays in the column, and goes straight to archive.lua.
+function logs.write_all(column, size, skipped, will_succeed)
   for i = 1, size do
     local log = not (skipped and skipped[i]) and column[i]
-    if log then
+    if log and not (will_succeed and (not context.has_key('notes') or call('HEXISTS', logs.KEY, log[1]) == 0)) then
       use('isolate').or_warn(log[1], 'store its log', write, log[1], log[2][1], log[2][2])
+      column[i] = false
     end
   end
 end

@@ -13,8 +13,11 @@ local PORTION = 1000
 
 -- Of the entries that the group has read, those that a worker has, and suspects, stay out.
 local function is_waiting(job, last_read)
+  if job.is_gone then
+    return false
+  end
   local row = last_read and not entry_id.before(last_read, job.entry) and group.row(job.entry)
-  return not job.is_gone and (not row or row[2] == group.RETURNED)
+  return not row or row[2] == group.RETURNED
 end
 
 -- Workers meet a key's jobs by priority, so each holds its place in the key's line from now on.
@@ -26,8 +29,8 @@ local function keep_place(job)
 end
 
 -- The group's cursor moves last, so a failure before that loses no job.
-local function sort(jobs, after)
-  local last, last_read, waiting, has_priority = jobs[#jobs].entry, group.last_read(), {}, limits.priorities
+local function sort(jobs, after, last)
+  local last_read, waiting, has_priority = group.last_read(), {}, limits.priorities
   local overlap = entry_id.before(after, last_read) and last_read
   if context.has_key('jobs') then
     use('stored').load(jobs, context.stream)
@@ -63,10 +66,12 @@ function sorting.catch_up()
     jobs[#jobs + 1] = describe(found[1], found[2])
     return is_spent(found[2])
   end)
+  -- A job that ends as it is admitted loses its `entry`.
+  local last = jobs[1] and jobs[#jobs].entry or after
   if jobs[1] and not use('admission').admit(jobs) then
     return false
   elseif jobs[1] then
-    sort(jobs, after)
+    sort(jobs, after, last)
   end
   if stopped_at and entry_id.time(stopped_at) <= (tonumber(behind_since) or math.huge) then
     call('HSETNX', RUNTIME, 'behind_since', math.max(context.now, entry_id.time(stopped_at)))
@@ -74,7 +79,7 @@ function sorting.catch_up()
   elseif behind_since then
     call('HDEL', RUNTIME, 'behind_since')
   end
-  return true, not stopped_at and (jobs[1] and jobs[#jobs].entry or after)
+  return true, not stopped_at and last
 end
 
 -- A queue that has long seen no priority goes back to the cheaper way, once it has no job.

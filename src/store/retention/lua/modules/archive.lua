@@ -70,10 +70,11 @@ function archive.add(jobs, names, origins, expiry)
   for i, name in ipairs(names) do
     local record = jobs.records and jobs.records[i]
     local job = keep.keep_payloads and (jobs.described or use('entry').read(jobs.entries[i]))
-    if job or logs[i] or record then
+    local log = logs[i] or jobs.logs and jobs.logs[i] and jobs.logs[i][2][1]
+    if job or log or record then
       local fields = { '_origin', origins[i], '_record', record or use('record').EMPTY }
       fields = job and use('entry').with_given_fields(fields, job) or fields
-      stored[#stored + 1], bytes = name, bytes + store(name, expiry, logs[i], fields, most)
+      stored[#stored + 1], bytes = name, bytes + store(name, expiry, log, fields, most)
     end
     -- What is listed together is deleted together.
     if bytes > most / 64 or i == #names and stored[1] then

@@ -49,7 +49,7 @@ function settle.all(settlements, report, has_token)
       end
     end
     if jobs.logs and not context.input.memory_full then
-      use('logs').write_all(jobs.logs, #entries, lost)
+      use('logs').write_all(jobs.logs, #entries, lost, jobs.verb == 'succeed' and not jobs.follow_ups)
     end
     local held = not lost and jobs or use('columns').without(jobs, lost)
     if held then
