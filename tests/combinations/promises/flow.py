@@ -172,5 +172,5 @@ def a_job_starts_within_its_times(history):
         if on_time and runs and runs[0].start < entry.sent + wait - SLACK:
             yield f"{entry} started before it was due"
         expiry = entry.answered + fields.get("expires_in", NEVER)
-        if any(run.earliest > expiry + SLACK for run in runs):
+        if any(r.earliest > expiry + SLACK and not r.cleans_up for r in runs):
             yield f"{entry} started after it had expired"

@@ -139,6 +139,9 @@ def an_overtaken_job_stays_dead(history):
         entry = life.entry
         for later in history.with_id(entry.id) if entry.is_sound else []:
             overtakes = entry.precedes(later) and later.kind == entry.kind
+            # A replacement that expired while this one waited has left it the id.
+            if later.lives[0].state == "expired" and not later.runs and entry.runs:
+                overtakes &= later.lives[0].finished > entry.runs[0].start
             if overtakes and is_job(later) and later.answered <= life.sent:
                 yield f"{entry} was retried after {later} had been added"
 

@@ -11,8 +11,9 @@ from .registry import promise
 @promise
 def each_death_is_announced_once(history):
     if history.scenario["on_dead"]:
-        copies = {call.body["id"] for call in history.successful("rerun")}
-        alerts = [alert for alert in history.alerts if alert["id"] not in copies]
+        # Copies, and signals through the API, have no entry in the history.
+        unknown = {call.body["id"] for call in history.successful("rerun", "signal")}
+        alerts = [alert for alert in history.alerts if alert["id"] not in unknown]
         announced = Counter(owner_of(history, alert) for alert in alerts)
         deaths = Counter(life.entry for life in own_lives(history, "dead"))
         if announced != deaths:
