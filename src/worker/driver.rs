@@ -24,7 +24,7 @@ use crate::store::workers::exchange::Report;
 use crate::store::workers::info::WorkerInfo;
 use crate::store::workers::settlement::Settlement;
 use crate::upkeep::{
-    LayoutCheck, Lookout, MaintenanceTasks, QueueMaintenance, RetryBackoff, ServiceRunner,
+    LayoutCheck, Lookout, MaintenanceTasks, Presence, QueueMaintenance, RetryBackoff, ServiceRunner,
 };
 
 /// The most messages that are handled before the engine takes a step.
@@ -92,6 +92,10 @@ impl Driver {
         let queues = settings.queues.iter().map(state).collect();
         // Operators see a worker by its heartbeats, so those rest for less long than the services.
         let rest = lookout.rest().unwrap_or_default() / 6;
+        if !rest.is_zero() {
+            let link = links.maintenance.clone();
+            services.start(Presence { link, owner: settings.owner.clone() });
+        }
         let driver = Self {
             queues,
             lookout,
@@ -224,7 +228,8 @@ impl Driver {
                 self.nudge_maintenance(partition, &settlements, &report);
                 let direct = was_direct.then_some(report.may_keep);
                 let examine = |delivered| self.jobs.examine(now, partition, delivered, direct);
-                (report, delivered.into_iter().map(examine).collect())
+                let jobs = delivered.into_iter().map(examine).collect();
+                Box::new((report, jobs))
             });
         Event::Exchanged { ticket, settlements, reply }
     }

@@ -77,6 +77,17 @@ impl Note {
 }
 
 impl Store {
+    /// `roster.lua` describes the key.
+    pub async fn renew_presence(&self, owner: &Owner) -> Result<()> {
+        let key = self.keys.global(&format!("alive:{}", owner.name));
+        let lease = millis(owner.lease);
+        // A full Redis refuses SET, but not this.
+        if self.query(redis::cmd("PEXPIRE").arg(&key).arg(lease), &key).await? {
+            return Ok(());
+        }
+        self.query(redis::cmd("SET").arg(&key).arg((1, "PX", lease)), &key).await
+    }
+
     /// Renews leases, and says that the worker is alive. `report` is a `WorkerInfo` as JSON.
     pub async fn renew(
         &self,

@@ -59,7 +59,7 @@ pub(crate) enum Event<J> {
     Exchanged {
         ticket: Ticket,
         settlements: Vec<Settlement>,
-        reply: Option<(Report, Vec<Delivery<J>>)>,
+        reply: Option<Box<(Report, Vec<Delivery<J>>)>>,
     },
     Renewed {
         ticket: Ticket,

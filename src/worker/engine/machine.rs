@@ -27,6 +27,8 @@ pub(crate) struct Engine<J> {
     shutdown: Shutdown,
     pub(super) health: Health,
     is_suspended: bool,
+    /// Whether the heartbeats say that the worker takes jobs.
+    was_available: bool,
     pub(super) timers: BTreeSet<(Instant, PartitionId, Timer)>,
     /// The partitions that are at a limit which they share with others.
     pub(super) at_shared_limit: BTreeSet<PartitionId>,
@@ -35,11 +37,14 @@ pub(crate) struct Engine<J> {
     pub(super) actions: Vec<Action<J>>,
 }
 
+/// A thousand partitions are not to call Redis all at once.
+fn stagger(id: PartitionId) -> Duration {
+    Duration::from_millis(id as u64 / 16 * 8)
+}
+
 impl<J> Engine<J> {
     pub fn new(now: Instant, config: Config) -> Self {
         let all = 0..config.weights.len();
-        // A thousand partitions are not to call Redis all at once.
-        let first_beat = |id: PartitionId| now + Duration::from_millis(id as u64 / 16 * 8);
         Self {
             partitions: all.clone().map(Partition::new).collect(),
             slots: Slots::new(config.concurrency, config.payload_memory),
@@ -48,7 +53,8 @@ impl<J> Engine<J> {
             shutdown: Shutdown::new(config.end_at),
             health: Health::default(),
             is_suspended: false,
-            timers: all.clone().map(|id| (first_beat(id), id, Timer::Beat)).collect(),
+            was_available: true,
+            timers: all.clone().map(|id| (now + stagger(id), id, Timer::Beat)).collect(),
             at_shared_limit: BTreeSet::new(),
             unreachable: all.collect(),
             chance: fastrand::Rng::with_seed(config.seed),
@@ -69,6 +75,7 @@ impl<J> Engine<J> {
         self.start_read_ahead(now);
         self.shutdown.advance(now, &self.config, &mut self.slots, &mut self.actions);
         self.slots.enforce_deadlines(now, &mut self.actions);
+        self.spread_news(now);
         self.run_timers(now);
         if !self.may_read_ahead() {
             self.return_read_ahead(now);
@@ -176,7 +183,7 @@ impl<J> Engine<J> {
             }
             Event::Exchanged { ticket, settlements, reply } => {
                 match reply {
-                    Some(reply) => self.on_reply(now, ticket, &settlements, reply),
+                    Some(reply) => self.on_reply(now, ticket, &settlements, *reply),
                     None => self.on_failure(now, ticket, settlements),
                 }
                 self.note_reach(ticket.partition);
@@ -206,6 +213,17 @@ impl<J> Engine<J> {
         if let Some(until) = self.partitions[id].stop_resting() {
             self.timers.remove(&(until, id, Timer::Beat));
             self.timers.insert((now, id, Timer::Beat));
+        }
+    }
+
+    /// Operators see on each queue whether the worker takes jobs, also where its heartbeats rest.
+    fn spread_news(&mut self, now: Instant) {
+        let is_available = self.takes_jobs() && !self.health.is_impaired();
+        if std::mem::replace(&mut self.was_available, is_available) != is_available {
+            for id in 0..self.partitions.len() {
+                self.partitions[id].note_news();
+                self.resume_beats(now + stagger(id), id);
+            }
         }
     }
 

@@ -64,6 +64,8 @@ pub(super) struct Partition<J> {
     beat: Option<(Instant, Serial)>,
     beats_sent: u64,
     has_run: bool,
+    /// The worker's status has changed since the last heartbeat.
+    has_news: bool,
     /// When the next heartbeat is due, while it is put off for an empty stream.
     rests_until: Option<Instant>,
     /// Heartbeats that have failed in a row. It starts at 1, since none has got through.
@@ -86,6 +88,7 @@ impl<J> Partition<J> {
             beat: None,
             beats_sent: 0,
             has_run: false,
+            has_news: false,
             rests_until: None,
             beat_failures: 1,
         }
@@ -328,7 +331,7 @@ impl<J> Partition<J> {
     pub fn beat(&mut self, now: Instant, has_room: bool, rest: Duration) -> Action<J> {
         let (fences, serial) = self.leases.fences();
         let has_run = std::mem::take(&mut self.has_run) || self.leases.runs_any();
-        self.rests_until = None;
+        (self.rests_until, self.has_news) = (None, false);
         self.beat = Some((now, serial));
         self.beats_sent += 1;
         Action::Renew {
@@ -339,8 +342,12 @@ impl<J> Partition<J> {
 
     /// Gives false if the next heartbeat has something to say.
     pub fn rest(&mut self, until: Instant) -> bool {
-        self.rests_until = (!self.has_run && self.leases() == 0).then_some(until);
+        self.rests_until = (!self.has_run && !self.has_news && self.leases() == 0).then_some(until);
         self.rests_until.is_some()
+    }
+
+    pub fn note_news(&mut self) {
+        self.has_news = true;
     }
 
     /// Gives until when it was to rest.

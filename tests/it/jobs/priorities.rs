@@ -186,6 +186,57 @@ async fn the_held_jobs_of_a_limited_key_take_their_turns_by_priority() {
 }
 
 #[tokio::test]
+async fn jobs_that_were_held_by_priority_start_in_order_once_their_keys_are_ordered() {
+    let rig = sorted_rig("per_key = 1").await;
+    rig.admin.pause_key(QUEUE, "k").await.unwrap();
+    let worker = rig.worker("", NOTE);
+    for (id, priority) in [("a", "-10"), ("b", "0"), ("c", "-20"), ("d", "10")] {
+        add(&rig, id, priority, &[("key", "k")]).await;
+        rig.wait_state(id, State::Held).await;
+    }
+    worker.terminate().await;
+    rig.write("ackline.toml", "queues.q = { priorities = true, ordered = true }");
+    let _worker = rig.worker("", NOTE).started().await;
+    add(&rig, "e", "50", &[("key", "k")]).await;
+    rig.wait_state("e", State::Held).await;
+    rig.admin.resume_key(QUEUE, "k").await.unwrap();
+    rig.audit_first_attempts().await;
+    assert_eq!(rig.lines("runs"), ["a", "b", "c", "d", "e"]);
+}
+
+#[tokio::test]
+async fn an_urgent_job_does_not_wait_out_a_backlog_for_a_delayed_job_of_its_ordered_key() {
+    let rig = sorted_rig("ordered = true").await;
+    rig.xadd_numbered(10).await;
+    rig.xadd(&[("key", "k"), ("delay", "1h")]).await;
+    add(&rig, "urgent", "100", &[("key", "k")]).await;
+    let _worker = rig.worker("--concurrency 1", NOTE);
+    rig.wait_total("succeeded", 11).await;
+    assert!(rig.lines("runs")[..2].contains(&"urgent".to_owned()), "{:?}", rig.lines("runs"));
+}
+
+#[tokio::test]
+async fn a_held_job_that_becomes_urgent_is_the_next_to_start() {
+    let rig = sorted_rig("per_key = 1").await;
+    // Each run waits for a file of its own.
+    let gated = format!(r#"{NOTE}; until [ -e "$ACKLINE_JOB_ID" -o -e go ]; do sleep 0.02; done"#);
+    for (id, key) in [("a", "k"), ("b", "k"), ("c", "k"), ("x", "x"), ("y", "y"), ("z", "z")] {
+        add(&rig, id, "0", &[("key", key)]).await;
+    }
+    rig.xadd_numbered(5).await;
+    let _worker = rig.worker("--concurrency 2", &gated);
+    rig.wait_lines("runs", 2).await;
+    rig.write("a", "");
+    rig.wait_lines("runs", 3).await;
+    rig.admin.set_priority(QUEUE, "c", 100).await.unwrap();
+    rig.write("x", "");
+    rig.wait_lines("runs", 4).await;
+    assert_eq!(rig.lines("runs")[3], "c");
+    rig.write("go", "");
+    rig.audit_first_attempts().await;
+}
+
+#[tokio::test]
 async fn a_replacement_is_not_overtaken_by_the_more_urgent_job_that_it_replaces() {
     // The limit keeps the worker from taking both at once.
     let rig = sorted_rig("limit = 1").await;

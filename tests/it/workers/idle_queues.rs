@@ -22,9 +22,9 @@ async fn resting_worker(rig: &Rig) -> Process {
 }
 
 #[tokio::test]
-async fn idle_queues_are_not_visited_and_their_worker_stays_listed() {
+async fn idle_queues_are_not_visited_and_their_worker_is_listed_while_it_lives() {
     let rig = Rig::on(Local::start(&[]).await.into()).await;
-    let _worker = resting_worker(&rig).await;
+    let mut worker = resting_worker(&rig).await;
     until("a second with fewer commands than a fifth of the queues", async || {
         rig.redis::<()>(&["CONFIG", "RESETSTAT"]).await;
         rig.let_pass(1000).await;
@@ -33,6 +33,10 @@ async fn idle_queues_are_not_visited_and_their_worker_stays_listed() {
     .await;
     rig.let_pass(2500).await;
     assert_eq!(rig.admin.queue("q500").await.unwrap().workers, 1);
+    worker.kill();
+    rig.let_pass(2500).await;
+    assert_eq!(rig.admin.queue("q500").await.unwrap().workers, 0);
+    assert!(rig.admin.workers().await.unwrap().is_empty());
 }
 
 #[tokio::test]

@@ -3,7 +3,8 @@
 -- Inputs  id and entry (names.lua); preview, to get no more than so many bytes of the producer's fields
 -- Reply   {place, entry or origin, fields, outcome, due, worker, deliveries, progress, sizes, log, priority}, where
 --         place is an unfinished job's state, 'ended', 'dead' or 'unknown', and
---         sizes has the index and the whole length of each value that was cut. The priority is one that has been changed.
+--         sizes has the index and the whole length of each value that was cut. The priority is one that has been
+--         changed.
 
 local context, entry = use('context'), use('entry')
 local call, input, PREFIX = redis.call, context.input, context.prefix

@@ -21,5 +21,6 @@ if job.entry and order.rank(job.entry) then
 elseif job.key and job.stored.state == 'held' then
   use('key_line').move(job)
   use('stored').keep(origin, 'line_priority', job.stored.line_priority or 0)
+  use('key_limit').hurry_those_ahead(job)
 end
 return 1

@@ -10,7 +10,7 @@ local call, STREAM = redis.call, context.stream
 local MAX_FIELD_BYTES = 65536
 
 local entries, held = {}, {}
-local has_workers = call('ZCOUNT', context.prefix .. 'workers', context.now, '+inf') > 0
+local has_workers = use('roster').count_alive() > 0
 if has_workers or group.pending('-', '+', 1, group.RETURNED)[1] then
   return { context.now, entries, held }
 end

@@ -33,6 +33,6 @@ return {
   math.max((open_until or 0) - NOW, 0),
   oldest_waiting(),
   math.max(overdue_in('in:scheduled'), overdue_in('in:retrying'), overdue_in('schedules:next')),
-  call('ZCOUNT', PREFIX .. 'workers', NOW, '+inf'),
+  use('roster').count_alive(),
   call('EXISTS', PREFIX .. 'active'),
 }

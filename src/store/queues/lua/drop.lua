@@ -7,7 +7,7 @@
 local context = use('context')
 local call, PREFIX = redis.call, context.prefix
 
-if call('ZCOUNT', PREFIX .. 'workers', context.now, '+inf') > 0 then
+if use('roster').count_alive() > 0 then
   return 'workers'
 elseif call('XLEN', PREFIX .. 'outgoing') > 0 then
   return 'outgoing'

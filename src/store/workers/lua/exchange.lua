@@ -9,14 +9,14 @@
 --         has_posted (messages.lua); timer_at, the first timer that this call has brought forward;
 --         drained_at, the last entry read if there are no more; gate (gate.lua); is_watcher, if the
 --         worker is in line; may_keep and may_read (direct.lua); is_open, if the worker may read ahead, and then
---         is_awaited, if someone waits for a job, and unwanted (requests.lua); cooldown, if there is a breaker; is_shared, if there is a shared limit;
---         throttled_handlers (queue.lua); duplicates (duplicates.lua)
+--         is_awaited, if someone waits for a job, and unwanted (requests.lua); cooldown, if there is a
+--         breaker; is_shared, if there is a shared limit; throttled_handlers (queue.lua); duplicates (duplicates.lua)
 
 local context, queue = use('context'), use('queue')
 local input, limits = context.input, queue.limits
 -- A table that grows is copied each time, even for a nil, so this one starts with room.
-local report = { now = context.now, is_open = nil, may_keep = nil, may_read = nil, drained_at = nil, duplicates = nil, throttled_handlers = nil,
-  warnings = nil, has_posted = nil, timer_at = nil }
+local report = { now = context.now, is_open = nil, may_keep = nil, may_read = nil, drained_at = nil, duplicates = nil,
+  throttled_handlers = nil, warnings = nil, has_posted = nil, timer_at = nil }
 
 -- A call that timed out can still arrive, after the worker has released what it knew nothing of. Jobs
 -- that it took then would be stranded.

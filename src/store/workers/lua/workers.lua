@@ -4,9 +4,9 @@
 
 local roster, NOW = use('roster'), use('context').now
 
-local alive, rows = redis.call('ZRANGE', roster.KEY, NOW, '+inf', 'BYSCORE', 'LIMIT', 0, 1000, 'WITHSCORES'), {}
-for i = 1, #alive, 2 do
-  local lease, report = roster.about(alive[i])
-  rows[#rows + 1] = { alive[i], math.max(NOW - alive[i + 1] + lease, 0), report }
+local rows = {}
+for _, name in ipairs(redis.call('ZRANGE', roster.KEY, NOW, '+inf', 'BYSCORE', 'LIMIT', 0, 1000)) do
+  local left, lease, report = roster.time_left(name), roster.about(name)
+  rows[#rows + 1] = left >= 0 and { name, math.max(lease - left, 0), report } or nil
 end
 return rows

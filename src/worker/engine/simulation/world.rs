@@ -280,7 +280,8 @@ impl World {
                         .iter()
                         .map(|taken| delivery(ticket.partition, *taken, &request, &report))
                         .collect();
-                    let (settlements, reply) = (settlements.clone(), Some((report.clone(), jobs)));
+                    let reply = Some(Box::new((report.clone(), jobs)));
+                    let settlements = settlements.clone();
                     self.plan(
                         wait,
                         Happening::Message(name, Event::Exchanged { ticket, settlements, reply }),
@@ -306,10 +307,10 @@ impl World {
     fn reach_worker(&mut self, name: Name, happening: Happening) -> Verdict {
         let (now, worker) = (self.instant(), &mut self.workers[name]);
         worker.arrivals.clear();
-        if let Happening::Message(_, Event::Exchanged { ticket, reply: Some((_, jobs)), .. }) =
+        if let Happening::Message(_, Event::Exchanged { ticket, reply: Some(reply), .. }) =
             &happening
         {
-            worker.arrivals.extend(jobs.iter().map(|job| (ticket.partition, job.fence.entry)));
+            worker.arrivals.extend(reply.1.iter().map(|job| (ticket.partition, job.fence.entry)));
         }
         let event = match happening {
             Happening::Message(_, event) => Some(event),

@@ -92,7 +92,7 @@ impl Bench {
     /// Answers the oldest exchange.
     fn answer(&mut self, reply: Option<(Report, Vec<Delivery<u64>>)>) {
         let Sent { ticket, settlements, .. } = self.exchanges.remove(0);
-        self.step(Event::Exchanged { ticket, settlements, reply });
+        self.step(Event::Exchanged { ticket, settlements, reply: reply.map(Box::new) });
     }
 
     fn deliver(&mut self, jobs: impl IntoIterator<Item = Delivery<u64>>) {

@@ -50,14 +50,6 @@ local function is_behind_others(job, key, limit, has_slot)
     or limit == 1 and key_line.has_earlier(job.key, PLACE, job.origin))
 end
 
--- The jobs that have its key's slots may be waiting behind a backlog of less urgent jobs than this one.
-local function hurry_those_ahead(job)
-  local order = use('order')
-  for _, origin in ipairs(key_line.first(job.key, SLOT, 4)) do
-    order.move_up((use('stored').get(origin) or {}).entry or origin, order.rank_of(job))
-  end
-end
-
 local function take_turn(job, is_starting)
   local name, key = job.key, keys[job.key]
   -- A worker only checks it, and it has its turn once it has replaced what it is to replace.
@@ -79,8 +71,8 @@ local function take_turn(job, is_starting)
     if has_slot then
       key_line.remove(name, SLOT, job.origin)
     end
-    if queue.is_sorted and not queue.limits.ordered then
-      hurry_those_ahead(job)
+    if queue.is_sorted then
+      key_limit.hurry_those_ahead(job)
     end
     key.is_new, key.has_held, key.slots = false, true, not has_slot and key.slots or nil
     key.has_changed = key.has_changed or has_slot or had_place or not is_open

@@ -11,6 +11,9 @@ local key_limit = {}
 -- Without per_key, so many of a line are let through at once, or it would fill the stream ahead of other keys.
 local WINDOW = 100
 
+-- How many of the jobs that a held one waits for get its priority, in each role.
+local HURRIED = 4
+
 -- How many held jobs this call may still let through.
 local budget = 1000
 
@@ -80,6 +83,26 @@ function key_limit.keep_place(job)
     key_line.add(job.key, PLACE, job.origin)
     call('ZADD', key_line.INDEX, 'NX', '0', job.key)
     context.exists.lines = true
+  end
+end
+
+local function is_delayed(id)
+  local entry = use('entry')
+  local job = entry.read(id)
+  return job and not job.record and (entry.field(job, 'delay') or entry.field(job, 'run_at'))
+end
+
+-- The jobs that a held one waits for may be behind a backlog of less urgent jobs. On an ordered key they keep their
+-- own priorities, unless a worker would only set them aside.
+function key_limit.hurry_those_ahead(job)
+  local order = use('order')
+  for _, role in ipairs({ SLOT, PLACE }) do
+    for _, origin in ipairs(key_line.first(job.key, role, HURRIED)) do
+      local id = (use('stored').get(origin) or {}).entry or origin
+      if not queue.limits.ordered or role == PLACE and is_delayed(id) then
+        order.move_up(id, order.rank_of(job))
+      end
+    end
   end
 end
 

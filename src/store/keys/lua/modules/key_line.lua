@@ -59,9 +59,17 @@ function key_line.count(name, role)
   return call('ZLEXCOUNT', LINE .. name, '[' .. role, '(' .. role .. '~')
 end
 
+-- Jobs may have been held by priority before their keys became ordered. Those with a low one then count as first,
+-- as those with a high one do. So each comes back to key_gate.lua, and is held again in its true place.
+local function has_misplaced(name, role)
+  return role == key_line.HELD and use('queue').is_sorted and use('queue').limits.ordered
+    and call('ZLEXCOUNT', LINE .. name, '[' .. role .. 'z', '(' .. role .. '~') > 0
+end
+
 -- The origins of the first so many.
 function key_line.first(name, role, most)
-  local origins = call('ZRANGE', LINE .. name, '[' .. role, '(' .. role .. '~', 'BYLEX', 'LIMIT', '0', most)
+  local from = has_misplaced(name, role) and role .. 'z' or role
+  local origins = call('ZRANGE', LINE .. name, '[' .. from, '(' .. role .. '~', 'BYLEX', 'LIMIT', '0', most)
   for i, member in ipairs(origins) do
     origins[i] = role == key_line.SLOT and string.sub(member, 2) or entry_id.unsorted(member)
   end
@@ -70,6 +78,7 @@ end
 
 function key_line.has_earlier(name, role, origin)
   return call('ZLEXCOUNT', LINE .. name, '[' .. role, '(' .. key_line.member(role, origin)) > 0
+    or has_misplaced(name, role)
 end
 
 -- Brings `lines` up to date with these keys.

@@ -176,6 +176,10 @@ local function take_sorted(want)
     call('ZREM', order.KEY, unpack(members, 1, count))
     seen, context.bytes = seen + count, context.bytes + bytes - fetch.bytes
     may_take = deliver(entries, want) and context.bytes < context.max_bytes
+    -- A job that has been held may have let a more urgent one of its key through.
+    if may_take and last and queue.limits_keys and #taken < math.min(want, seen) then
+      may_take, last = use('sorting').catch_up()
+    end
   end
   return false
 end
