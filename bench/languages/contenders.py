@@ -153,4 +153,5 @@ class AcklineRust(Ackline):
         used = {"handler": "Instant", "single_thread": False}
         unused = {"label": "", "system": "Ackline", "extra": "None", "results": True, "delayed": False}
         counts = dict.fromkeys(["jobs", "payload", "workers", "concurrency", "batch"], 0)
-        return {"BENCH_WORKER": json.dumps({**used, **unused, **counts})}
+        more: dict[str, object] = {"queues": [], "is_timed_from_start": False}
+        return {"BENCH_WORKER": json.dumps({**used, **unused, **counts, **more})}

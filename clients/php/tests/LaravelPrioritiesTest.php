@@ -40,9 +40,12 @@ final class LaravelPrioritiesTest extends LaravelCase
         Queue::push(new Scripted(['release', 'again'], tries: 2, priority: 9));
         Queue::push(new Scripted(['plain']));
         $this->work();
-        $this->rig->until('the released job is due', function (): bool {
-            return in_array('1 wait for the gate', Journal::read(), true) && Queue::delayedSize() === 0;
+        $this->rig->until('the released job is back, and no job is read ahead', function (): bool {
+            $journal = Journal::read();
+            return in_array('1 wait for the gate', $journal, true) && Queue::reservedSize() === 1
+                && (in_array('2 again', $journal, true) || count($this->entries()) === 4);
         });
+        self::assertSame(intdiv((int) $last, 1000), Queue::creationTimeOfOldestPendingJob());
         touch(storage_path('gate'));
         $this->outcomeOf($last);
 

@@ -14,28 +14,42 @@ use Ackline\Internal\Redis\Store;
 final class Backlog
 {
     /**
-     * KEYS: the stream, and the sets of the jobs that wait for their time and for a retry.
-     * Returns the counts of jobs in the stream, running and scheduled, and the id of the first entry that waits, or "".
+     * KEYS: the stream, the sets of the jobs that wait for their time and for a retry, and the order by priority.
+     * Returns the counts of jobs in the stream, running and scheduled, and when the first that waits was added, or 0.
      */
     private const SCRIPT = <<<'LUA'
-        local length = redis.call('XLEN', KEYS[1])
-        local running, from, first = 0, '-', ''
-        if length > 0 then
-            for _, fields in ipairs(redis.call('XINFO', 'GROUPS', KEYS[1])) do
-                local group = {}
+        local function info(...)
+            local rows = {}
+            for _, fields in ipairs(redis.call('XINFO', ...)) do
+                local row = {}
                 for index = 1, #fields, 2 do
-                    group[fields[index]] = fields[index + 1]
+                    row[fields[index]] = fields[index + 1]
                 end
-                if group['name'] == 'workers' then
-                    running, from = group['pending'], '(' .. group['last-delivered-id']
+                rows[row['name']] = row
+            end
+            return rows
+        end
+        local length, running, since = redis.call('XLEN', KEYS[1]), 0, math.huge
+        if length > 0 then
+            local group = info('GROUPS', KEYS[1])['workers']
+            for name, consumer in pairs(group and info('CONSUMERS', KEYS[1], 'workers') or {}) do
+                -- These two have the jobs that workers have handed back.
+                if name ~= 'ackline:returned' and name ~= 'ackline:suspects' then
+                    running = running + consumer['pending']
                 end
             end
+            local from = group and '(' .. group['last-delivered-id'] or '-'
             local entry = redis.call('XRANGE', KEYS[1], from, '+', 'COUNT', 1)[1]
-            if entry then
-                first = entry[1]
+            since = entry and tonumber(string.match(entry[1], '%d+')) or since
+            -- The first of each priority is its oldest.
+            local first = redis.call('ZRANGE', KEYS[4], 0, 0, 'WITHSCORES')
+            while first[1] do
+                since = math.min(since, tonumber(string.match(first[1], '%d+')))
+                first = redis.call('ZRANGE', KEYS[4], '(' .. first[2], '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')
             end
         end
-        return {length, running, redis.call('ZCARD', KEYS[2]) + redis.call('ZCARD', KEYS[3]), first}
+        local scheduled = redis.call('ZCARD', KEYS[2]) + redis.call('ZCARD', KEYS[3])
+        return {length, running, scheduled, since < math.huge and since or 0}
         LUA;
 
     /** @param int|null $waitingSince In Unix seconds. */
@@ -49,10 +63,10 @@ final class Backlog
 
     public static function read(Store $store, string $key): self
     {
-        /** @var array{int, int, int, string} $reply */
-        $reply = $store->evaluate(self::SCRIPT, [$key, "$key:in:scheduled", "$key:in:retrying"]);
-        [$length, $running, $scheduled, $first] = $reply;
-        $since = $first === '' ? null : intdiv((int) strstr($first, '-', true), 1000);
+        /** @var array{int, int, int, int} $reply */
+        $reply = $store->evaluate(self::SCRIPT, [$key, "$key:in:scheduled", "$key:in:retrying", "$key:order"]);
+        [$length, $running, $scheduled, $addedAt] = $reply;
+        $since = $addedAt === 0 ? null : intdiv($addedAt, 1000);
         return new self(max(0, $length - $running), $running, $scheduled, $since);
     }
 }
