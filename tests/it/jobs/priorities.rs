@@ -309,6 +309,8 @@ async fn schedules_and_graph_steps_give_their_jobs_a_priority() {
     rig.xadd(&[("type", "flow")]).await;
     for (queue, priority) in [("ticks", -7), ("steps", 7)] {
         until("its job", async || rig.admin.counts(queue).await.unwrap().waiting > 0).await;
+        let runtime = format!("ackline:{{{queue}}}:runtime");
+        assert!(rig.redis::<bool>(("HEXISTS", runtime, "sorts_until")).await, "it does not sort");
         let page = page_of(&rig, queue, None, 1).await;
         assert_eq!(
             rig.admin.job(queue, &page.items[0].id).await.unwrap().unwrap().priority,

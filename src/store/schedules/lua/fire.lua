@@ -15,6 +15,7 @@ local last = input.no_overlap and call('HGET', KEY .. ':last', name)
 local verdict = last and use('find').is_unfinished(last) and 'skipped' or 'fired'
 if verdict == 'fired' then
   call('HSET', KEY .. ':last', name, call('XADD', context.stream, '*', unpack(ARGV, 3)))
+  use('order').note_added(context.stream, { unpack(ARGV, 3) })
 end
 use('schedules').set_next(name, input.next_tick)
 context.count('ticks_' .. verdict)

@@ -35,6 +35,19 @@ function order.start_sorting()
   end
 end
 
+-- For a job that a script has added to any queue, so that it does not wait for a worker to come across it.
+function order.note_added(stream, fields)
+  for i = 1, #fields, 2 do
+    if fields[i] == 'ackline.priority' and tonumber(fields[i + 1]) ~= 0 then
+      if stream == context.stream then
+        return order.start_sorting()
+      end
+      call('HSETNX', stream .. ':runtime', 'sorts_until', context.now + order.MEMORY)
+      return call('HDEL', stream .. ':runtime', 'direct')
+    end
+  end
+end
+
 function order.add(jobs)
   -- Redis is slow to turn a number into an argument, so each rank is printed once.
   local members, printed, sortable = {}, {}, entry_id.sortable

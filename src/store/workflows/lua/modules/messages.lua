@@ -31,6 +31,7 @@ function messages.add_jobs(stream, jobs)
   end
   for i, fields in ipairs(jobs) do
     origins[i] = call('XADD', stream, '*', unpack(fields))
+    use('order').note_added(stream, fields)
   end
   return origins
 end
