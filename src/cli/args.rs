@@ -88,6 +88,9 @@ pub(super) enum Command {
     /// Run a workflow for a library's test kit
     #[command(hide = true)]
     Kit,
+    /// Serve the HTTP API to the library that has started this process
+    #[command(hide = true)]
+    PrivateApi,
     /// Print a shell completion script
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completions {

@@ -13,6 +13,7 @@ mod doctor;
 mod enqueue;
 mod environment;
 mod help_files;
+mod host;
 mod job;
 mod key;
 mod key_record;
@@ -124,6 +125,7 @@ async fn dispatch(matches: ArgMatches, handlers: Handlers) -> Result<bool> {
         Command::Completions { shell } => help_files::completions(shell),
         Command::Man { folder } => help_files::man_pages(&folder),
         Command::Kit => Ok(kit::run().await),
+        Command::PrivateApi => host::serve_api(&global).await,
         Command::Migrate => migrate(&setup()?).await,
         Command::Demo(args) => demo::run(args, output).await,
     }

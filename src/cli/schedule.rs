@@ -75,6 +75,15 @@ pub(super) struct Definition {
     /// Expire a job that has not started this long after its scheduled time
     #[arg(long, value_name = "DURATION")]
     expires_in: Option<Span>,
+    /// The wait before a job's first retry
+    #[arg(long, value_name = "DURATION")]
+    backoff: Option<Span>,
+    /// The longest wait before a retry
+    #[arg(long, value_name = "DURATION")]
+    max_backoff: Option<Span>,
+    /// Make a job dead if its run is cut off, and do not repeat it
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    at_most_once: Option<bool>,
 }
 
 impl Definition {
@@ -86,6 +95,9 @@ impl Definition {
         let job = self.key.into_iter().fold(job, NewJob::key);
         let job = self.priority.into_iter().fold(job, NewJob::priority);
         let job = self.expires_in.map(|span| span.0).into_iter().fold(job, NewJob::expires_in);
+        let job = self.backoff.iter().fold(job, |job, span| job.backoff(span.0));
+        let job = self.max_backoff.iter().fold(job, |job, span| job.max_backoff(span.0));
+        let job = self.at_most_once.into_iter().fold(job, NewJob::at_most_once);
         let schedule =
             Schedule::by_one_of(name, (self.cron, self.every.map(|span| span.0)), queue, job)?;
         Ok(self.timezone.into_iter().fold(schedule, Schedule::timezone).no_overlap(self.no_overlap))

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 
 use super::logging::Logging;
 use super::setup::Setup;
-use super::{deletion_cost, readiness, signals};
+use super::{deletion_cost, host, readiness, signals};
 use crate::config::{Config, WorkerSettings, secrets};
 use crate::handler::http::HttpSpec;
 use crate::handler::pool::{PoolHealth, Pools};
@@ -32,6 +32,9 @@ pub(super) struct Args {
     /// Keep PROGRAM running and send it the jobs, as the Python, Node and PHP libraries expect
     #[arg(long, requires = "program")]
     pool: bool,
+    /// Send the jobs to the application that has started this worker, and that listens on this socket
+    #[arg(long, value_name = "PATH", hide = true, conflicts_with_all = ["program", "http"])]
+    pool_socket: Option<std::path::PathBuf>,
     #[command(flatten)]
     settings: WorkerSettings,
     /// The program to run for jobs that have no other handler. It gets the payload on stdin
@@ -71,7 +74,7 @@ pub(super) fn gather(
         }
         (None, false) if args.pool => Some(pools.handler(args.program)?),
         (None, false) => Some(Handler::exec(args.program)?),
-        (None, true) => None,
+        (None, true) => args.pool_socket.map(|socket| pools.handler_in_host(socket)),
     };
     let handlers = config.handlers(handlers, catch_all, &settings.policy(), &mut pools)?;
     if settings.reload == Some(true) && pools.is_empty() {
@@ -112,6 +115,7 @@ pub(super) async fn run(
     handlers: Handlers,
     logging: Logging,
 ) -> Result<bool> {
+    let has_host = args.pool_socket.is_some();
     let Parts { settings, handlers, mut pools } = gather(args, &config, &redis, handlers)?;
     let (reloads, has_only_pools) = (settings.reload == Some(true), handlers.are_all_pools());
     let (mut worker, names) = assemble(&settings, handlers, &config, &redis)?;
@@ -125,6 +129,10 @@ pub(super) async fn run(
         deletion_cost::publish(control.clone());
     }
     signals::forward(control.clone())?;
+    if has_host {
+        let control = control.clone();
+        host::when_gone(move || control.stop());
+    }
     if let Some(address) = settings.listen {
         let jobs = std::sync::Arc::new(JobMetrics::new(&names));
         worker = worker.observed_by(jobs.clone());
@@ -139,11 +147,11 @@ pub(super) async fn run(
     let report = move |health: PoolHealth| {
         told.report_pools(health.is_ready, health.takes_jobs || !has_only_pools)
     };
-    let handlers_runtime = Handle::current();
+    let (handlers_runtime, ending, grace) = (Handle::current(), control.clone(), settings.grace());
     let with_pools = async move |work: Work| {
         pools.start(&handlers_runtime, reloads, report);
         let result = work.await;
-        pools.close().await;
+        pools.close(ending.grace_is_over(grace)).await;
         result
     };
     let result = worker.run_within(Box::new(|work| Box::pin(with_pools(work)))).await;

@@ -90,6 +90,12 @@ pub(super) struct ScheduleSettings {
     payload: Option<serde_json::Value>,
     key: Option<String>,
     expires_in: Option<Span>,
+    /// The wait before the first retry.
+    backoff: Option<Span>,
+    /// The longest wait before a retry.
+    max_backoff: Option<Span>,
+    /// A run that is cut off makes the job dead, and is not repeated.
+    at_most_once: Option<bool>,
     /// From -100 to 100. A higher one starts first.
     priority: Option<Priority>,
 }
@@ -167,6 +173,9 @@ impl ScheduleSettings {
         let job = self.key.iter().fold(job, NewJob::key);
         let job = self.expires_in.map(|span| span.0).into_iter().fold(job, NewJob::expires_in);
         let job = self.priority.map(i8::from).into_iter().fold(job, NewJob::priority);
+        let job = self.backoff.iter().fold(job, |job, span| job.backoff(span.0));
+        let job = self.max_backoff.iter().fold(job, |job, span| job.max_backoff(span.0));
+        let job = self.at_most_once.into_iter().fold(job, NewJob::at_most_once);
         let timing = (self.cron.clone(), self.every.map(|span| span.0));
         let schedule = Schedule::by_one_of(name, timing, &self.queue, job)
             .map_err(|error| ("cron", error.to_string()))?;

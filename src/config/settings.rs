@@ -10,10 +10,11 @@ use serde::Deserialize;
 use super::flow::FollowUp;
 use super::values::{Address, Delays, QueueChoice, Size, Span};
 use crate::format::number::parse_whole;
+use crate::format::time::Timeout;
 use crate::handler::graph;
 use crate::handler::http::{HttpSpec, PollSpec};
 use crate::handler::pool::{PoolSettings, Pools};
-use crate::worker::DEFAULT_CONCURRENCY;
+use crate::worker::{DEFAULT_CONCURRENCY, DEFAULT_GRACE};
 use crate::{Policy, Worker};
 
 /// Declares `WorkerSettings` and `HandlerSettings`, which share the keys of a [`Policy`]. Serde's
@@ -65,14 +66,14 @@ macro_rules! settings {
             }
 
             pub fn policy(&self) -> Policy {
-                Policy { $($key: self.$key.clone().map($convert),)* }
+                Policy { $($key: self.$key.clone().map($convert),)* ..Policy::new() }
             }
         }
 
         impl HandlerSettings {
             /// These settings, with the gaps filled from the policy that a handler has in code.
             pub fn policy(&self, own: &Policy) -> Policy {
-                Policy { $($key: self.$key.clone().map($convert).or(own.$key.clone()),)* }
+                Policy { $($key: self.$key.clone().map($convert).or(own.$key.clone()),)* ..Policy::new() }
             }
         }
     };
@@ -156,9 +157,9 @@ settings! {
         reload: bool,
     }
     policy {
-        /// The soft time limit: the handler is then asked to stop [default: 5m]
+        /// The soft time limit: the handler is then asked to stop. With none, there is no limit [default: 5m]
         #[arg(long, value_name = "DURATION", env = "ACKLINE_TIMEOUT")]
-        timeout: Span => |span| span.0,
+        timeout: Timeout => |limit| limit.0,
         /// How long after the soft time limit the handler is killed [default: 10s]
         #[arg(long, value_name = "DURATION", env = "ACKLINE_KILL_AFTER")]
         kill_after: Span => |span| span.0,
@@ -183,6 +184,10 @@ settings! {
         /// How many times a job may crash its worker before it is dead [default: 3]
         #[arg(long, value_name = "N", env = "ACKLINE_MAX_CRASHES", value_parser = parse_whole::<NonZeroU32>)]
         max_crashes: NonZeroU32 => Into::into,
+        /// Make a job dead if its run is cut off by a crash, a shutdown or its timeout, and do not repeat it
+        #[arg(long, env = "ACKLINE_AT_MOST_ONCE", value_name = "BOOL", num_args = 0..=1, require_equals = true,
+              default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+        at_most_once: bool => |once| once,
         /// How long outcomes are kept; 0 stores none [default: 1h]
         #[arg(long, value_name = "DURATION", env = "ACKLINE_RESULT_TTL")]
         result_ttl: Span => |span| span.0,
@@ -209,8 +214,13 @@ impl WorkerSettings {
             concurrency: self.concurrency.unwrap_or(DEFAULT_CONCURRENCY),
             max_jobs: self.pool_max_jobs.map(Into::into),
             max_memory: self.pool_max_memory.map(|size| size.0),
+            grace: self.grace(),
             start_timeout: self.pool_start_timeout.map_or(Duration::from_mins(1), |span| span.0),
         })
+    }
+
+    pub fn grace(&self) -> Duration {
+        self.grace.map_or(DEFAULT_GRACE, |span| span.0)
     }
 
     pub fn apply(&self, worker: Worker) -> Worker {

@@ -63,6 +63,14 @@ pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// A time limit, where `none` is the longest that there is.
+pub(crate) fn parse_timeout(text: &str) -> Result<Duration, String> {
+    match text.trim().eq_ignore_ascii_case("none") {
+        true => Ok(MAX_DURATION),
+        false => parse_duration(text),
+    }
+}
+
 /// A wait. Programs compute it from a moment that may just have passed, so a negative one means now.
 pub(crate) fn parse_delay(text: &str) -> Result<Duration, String> {
     parse_signed(text).map(Option::unwrap_or_default)
@@ -186,6 +194,30 @@ impl std::str::FromStr for Span {
 
 #[cfg(feature = "cli")]
 impl<'de> serde::Deserialize<'de> for Span {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        text_or_number(deserializer, "a duration such as \"30s\"")?
+            .parse()
+            .map_err(serde::de::Error::custom)
+    }
+}
+
+/// A [`Span`], or `none`.
+#[cfg(feature = "cli")]
+#[derive(Clone, Copy, Debug, schemars::JsonSchema)]
+#[schemars(with = "Span")]
+pub(crate) struct Timeout(pub Duration);
+
+#[cfg(feature = "cli")]
+impl std::str::FromStr for Timeout {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        parse_timeout(text).map(Self)
+    }
+}
+
+#[cfg(feature = "cli")]
+impl<'de> serde::Deserialize<'de> for Timeout {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         text_or_number(deserializer, "a duration such as \"30s\"")?
             .parse()

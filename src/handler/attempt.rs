@@ -40,6 +40,7 @@ pub(crate) struct Attempt {
     pub max_output: usize,
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub max_attempts: u32,
+    pub is_at_most_once: bool,
     /// When it times out.
     pub deadline: Instant,
     /// When its `expires_in` ends.
@@ -95,6 +96,7 @@ impl Attempt {
         Self {
             max_output: rules.max_output,
             max_attempts: rules.max_attempts_of(&job),
+            is_at_most_once: rules.runs_at_most_once(&job),
             deadline: clock.1 + rules.timeout_of(&job),
             expires_at: rules.expiry_of(&job),
             is_first_delivery: false,

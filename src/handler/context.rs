@@ -16,7 +16,7 @@ use crate::job::new::NewJob;
 use crate::job::record::BatchTotals;
 use crate::redact::redact_text;
 use crate::store::Store;
-use crate::store::workers::lease::Note;
+use crate::store::workers::lease::{Note, Noted};
 
 const MAX_PROGRESS: usize = 4 << 10;
 const MAX_CHECKPOINT: usize = 1 << 20;
@@ -221,8 +221,8 @@ impl Context {
             )
         };
         match Store::patiently(write).await? {
-            true => Ok(()),
-            false => Err(Error::other("this worker no longer holds the job")),
+            Noted::Saved => Ok(()),
+            _ => Err(Error::other("this worker no longer holds the job")),
         }
     }
 }

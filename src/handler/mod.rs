@@ -9,6 +9,7 @@ pub(crate) mod graph;
 #[cfg(feature = "cli")]
 pub(crate) mod http;
 mod middleware;
+mod once;
 #[cfg(feature = "cli")]
 pub(crate) mod pool;
 mod program;
@@ -41,7 +42,7 @@ use self::declared::Declared;
 use crate::format::encode::to_json;
 use crate::job::output::Output;
 use crate::job::policy::Policy;
-use crate::job::verdict::Failure;
+use crate::job::verdict::{Failure, FailureKind};
 use crate::redact::redact_text;
 
 type Function = dyn Fn(Context) -> BoxFuture<'static, Result<Vec<u8>, Failure>> + Send + Sync;
@@ -133,7 +134,6 @@ impl Handler {
     #[cfg(feature = "cli")]
     pub(crate) fn followed_by(self, jobs: Vec<(Option<String>, crate::NewJob)>) -> Self {
         use crate::job::output::REDACTED;
-        use crate::job::verdict::FailureKind;
         if jobs.is_empty() {
             return self;
         }
@@ -191,7 +191,14 @@ impl Handler {
 
     /// Runs a job until the handler returns, or is a workflow that has to wait.
     pub(crate) async fn run(&self, context: Context) -> Result<Output, Failure> {
-        let (attempt, mut call) = (&context.attempt, self.call(context.clone()));
+        let attempt = &context.attempt;
+        // Graphs and signals are safe to repeat.
+        let is_once = attempt.is_at_most_once && !self.is_graph() && attempt.job.signal().is_none();
+        // A pool notes the start once it has a process.
+        if is_once && !self.is_pool() {
+            Box::pin(once::note_start(attempt)).await?;
+        }
+        let mut call = self.call(context.clone());
         let is_workflow = || attempt.session.get().is_some_and(|session| session.state().is_in_use);
         let returned = std::future::poll_fn(|task| match call.as_mut().poll(task) {
             Poll::Ready(returned) => Poll::Ready(Some(returned)),
@@ -204,6 +211,9 @@ impl Handler {
             Some(returned) if !is_workflow() => returned,
             returned => Box::pin(workflow::running::run(&context, call, returned)).await,
         };
+        if is_once && let Err(failure) = &returned {
+            Box::pin(once::note_end(attempt, failure.kind, self.is_pool())).await;
+        }
         match returned {
             Ok(bytes) => Ok(Output { bytes, marks: std::mem::take(&mut attempt.output_marks()) }),
             Err(failure) => Err(Failure { message: redact_text(&failure.message), ..failure }),

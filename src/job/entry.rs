@@ -10,7 +10,10 @@ use super::priority::{PRIORITY, read_priority};
 use super::record::Record;
 use super::replacement::{DEBOUNCE, MAX_WAIT, REPLACE, Replacement};
 use super::trace_context::{read_traceparent, read_tracestate};
-use super::values::{object_of, read_count, read_encoding, read_metadata, read_positive_duration};
+use super::values::{
+    object_of, read_count, read_encoding, read_flag, read_metadata, read_positive_duration,
+    read_timeout,
+};
 use super::{on_dead, parent, signal};
 use crate::format::text::quoted;
 use crate::format::time::{millis, parse_delay, parse_duration, parse_time};
@@ -22,8 +25,13 @@ pub(crate) const DEFAULT_MAX_PAYLOAD: usize = 8 << 20;
 pub(crate) const LARGEST_VALUE: usize = 512 << 20;
 
 pub(crate) const DEDUP_TTL: &str = "ackline.dedup_ttl";
+pub(crate) const BACKOFF: &str = "ackline.backoff";
+pub(crate) const MAX_BACKOFF: &str = "ackline.max_backoff";
+pub(crate) const AT_MOST_ONCE: &str = "ackline.at_most_once";
+const UNIQUE: &str = "ackline.unique";
+pub(crate) const FINAL_RUN: &str = "ackline.final_run";
 
-const RESERVED: [&str; 25] = [
+const RESERVED: [&str; 30] = [
     "type",
     "payload",
     "encoding",
@@ -49,6 +57,11 @@ const RESERVED: [&str; 25] = [
     REPLACE,
     DEDUP_TTL,
     PRIORITY,
+    BACKOFF,
+    MAX_BACKOFF,
+    AT_MOST_ONCE,
+    UNIQUE,
+    FINAL_RUN,
 ];
 
 /// A stream entry as Redis holds it.
@@ -78,6 +91,11 @@ pub(crate) struct Entry {
     pub max_attempts: Option<u32>,
     pub timeout: Option<Duration>,
     pub dedup_ttl: Option<Duration>,
+    pub backoff: Option<Duration>,
+    pub max_backoff: Option<Duration>,
+    pub at_most_once: Option<bool>,
+    /// A cancel gives it a final run (`clean_up.lua`).
+    pub reports_cancel: bool,
     pub traceparent: Option<String>,
     pub tracestate: Option<String>,
     pub record: Record,
@@ -273,6 +291,11 @@ impl Entry {
         self.record.replayed_at.unwrap_or(self.origin.ms).saturating_add(millis(life))
     }
 
+    /// Its end is settled, and it runs only so that its handler hears of that.
+    pub fn is_in_final_run(&self) -> bool {
+        self.record.death.is_some() || self.record.is_cancelled && self.reports_cancel
+    }
+
     pub fn parent(&self) -> Option<&Parent> {
         self.workflow.as_ref()?.parent.as_ref()
     }
@@ -311,7 +334,15 @@ impl Entry {
             "delay" => reading.delay = Some(parse_delay(text()?)?),
             "run_at" => self.start_at = Some(parse_time(text()?)?),
             "expires_in" => reading.expires_in = Some(read_positive_duration(text()?)?),
-            "timeout" => self.timeout = Some(read_positive_duration(text()?)?),
+            "timeout" => self.timeout = Some(read_timeout(text()?)?),
+            BACKOFF => self.backoff = Some(parse_duration(text()?)?),
+            MAX_BACKOFF => self.max_backoff = Some(parse_duration(text()?)?),
+            AT_MOST_ONCE => self.at_most_once = Some(read_flag(value)?),
+            // Only `admission.lua` acts on it.
+            UNIQUE if matches!(value, b"true" | b"false") => {}
+            UNIQUE => return Err(format!("{} is neither true nor false", quoted(value))),
+            FINAL_RUN if matches!(value, b"cancel" | b"clear") => self.reports_cancel = true,
+            FINAL_RUN => return Err(format!("{} is neither cancel nor clear", quoted(value))),
             DEDUP_TTL => self.dedup_ttl = Some(parse_duration(text()?)?),
             // Only the scripts act on it.
             PRIORITY => _ = read_priority(text()?)?,
@@ -324,11 +355,7 @@ impl Entry {
                     (self.replacement.get_or_insert_default(), read_positive_duration(text()?)?);
                 *if name == DEBOUNCE { &mut own.debounce } else { &mut own.max_wait } = Some(time);
             }
-            REPLACE => match &value.to_ascii_lowercase()[..] {
-                b"true" | b"1" => _ = self.replacement.get_or_insert_default(),
-                b"false" | b"0" => {}
-                _ => return Err(format!("{} is neither true nor false", quoted(value))),
-            },
+            REPLACE if read_flag(value)? => _ = self.replacement.get_or_insert_default(),
             parent::PARENT => {
                 let parent = Parent::parse(value).ok_or("is not as Ackline writes it")?;
                 self.workflow.get_or_insert_default().parent = Some(parent);

@@ -125,7 +125,22 @@ impl NewJob {
         self.with("max_attempts", attempts.to_string())
     }
 
-    /// Overrides the handler's timeout.
+    /// Overrides the handler's wait before the first retry.
+    pub fn backoff(self, first: Duration) -> Self {
+        self.with_duration(entry::BACKOFF, first)
+    }
+
+    /// Overrides the handler's longest wait before a retry.
+    pub fn max_backoff(self, longest: Duration) -> Self {
+        self.with_duration(entry::MAX_BACKOFF, longest)
+    }
+
+    /// Overrides the handler's [`at_most_once`](crate::Policy::at_most_once).
+    pub fn at_most_once(self, at_most_once: bool) -> Self {
+        self.with(entry::AT_MOST_ONCE, at_most_once.to_string())
+    }
+
+    /// Overrides the handler's timeout. `Duration::MAX` sets no limit.
     pub fn timeout(self, timeout: Duration) -> Self {
         self.with_duration("timeout", timeout)
     }

@@ -6,7 +6,7 @@ use super::entry::{Entry, Invalid};
 use super::outcome::Draft;
 use super::output::Output;
 use super::policy::Rules;
-use super::record::{MAX_ERROR, Record, Setback, SetbackKind};
+use super::record::{Cause, Death, MAX_ERROR, Record, Setback, SetbackKind};
 use super::state::State;
 use super::verdict::{Ending, Failure, FailureKind, Stop, Upstream};
 use crate::format::text::shortened;
@@ -88,12 +88,19 @@ impl Case<'_> {
     /// What to do instead of starting the job, if anything.
     pub fn instead_of_start(&self) -> Option<Next> {
         let record = || self.record();
-        if self.crashes.saturating_sub(CRASHES_TO_SUSPECT) >= self.rules.max_crashes {
+        let keeps_crashing =
+            self.crashes.saturating_sub(CRASHES_TO_SUSPECT) >= self.rules.max_crashes;
+        if self.job.is_in_final_run() {
+            return (keeps_crashing || !self.rules.final_run).then(|| self.end_as_settled());
+        }
+        if keeps_crashing {
             let error = format!(
                 "the job keeps killing its worker: {} crashes while it ran apart from other jobs that had crashed",
                 self.crashes - CRASHES_TO_SUSPECT
             );
-            return Some(self.finish(State::Dead, error, record()));
+            return Some(
+                self.with_final_run(Cause::CutOff, self.finish(State::Dead, error, record())),
+            );
         }
         if self.job.after_batch.is_some() && self.job.record.batch().is_none() {
             return Some(Next::Seal);
@@ -128,7 +135,10 @@ impl Case<'_> {
 
     /// What follows from a handler's ending. `stop` is why it was asked to stop, if it was.
     pub fn after(&self, ending: Ending, stop: Option<Stop>) -> Next {
-        let failure = match ending {
+        if self.job.is_in_final_run() {
+            return self.after_final_run(ending, stop);
+        }
+        let mut failure = match ending {
             // Finished work counts even if it came late: running it again could repeat its effects.
             Ending::Returned(Ok(output)) => return self.succeed(&output),
             Ending::Returned(Err(failure)) => Some(failure),
@@ -137,7 +147,29 @@ impl Case<'_> {
             }
             Ending::Forced => None,
         };
-        let backoff = || Some(self.rules.retry_delay(self.attempt(), self.chance));
+        let parts = failure.as_mut().and_then(|failure| failure.parts.take());
+        match self.after_failure(failure, stop) {
+            Next::Finish { outcome, record } if outcome.state == State::Dead => {
+                Next::Finish { outcome: Draft { error_parts: parts, ..outcome }, record }
+            }
+            next => next,
+        }
+    }
+
+    /// `failure` is `None` if the handler was forced to stop.
+    fn after_failure(&self, failure: Option<Failure>, stop: Option<Stop>) -> Next {
+        let backoff = || Some(self.rules.retry_delay_of(self.job, self.attempt(), self.chance));
+        let may_repeat = !self.rules.runs_at_most_once(self.job);
+        // A program that has final runs acts on its failures, so a shutdown must not undo one.
+        let has_acted = |failure: &Failure| {
+            self.rules.final_run
+                && matches!(
+                    failure.kind,
+                    FailureKind::Permanent | FailureKind::Again(_) | FailureKind::Cancelled
+                )
+        };
+        let stop =
+            stop.filter(|why| *why != Stop::Shutdown || !failure.as_ref().is_some_and(has_acted));
         match (stop, failure) {
             // Its work is done for now. Redis acts on a cancel once it has stored that.
             (_, Some(Failure { kind: FailureKind::Suspended, .. })) => {
@@ -148,21 +180,34 @@ impl Case<'_> {
             (_, Some(Failure { kind: FailureKind::Continued { first_number }, .. })) => {
                 Next::Suspend { record: self.job.record.next_generation(first_number) }
             }
-            (_, Some(Failure { kind: FailureKind::Cancelled, .. })) => self.cancel(),
-            (_, Some(Failure { kind: FailureKind::Unrepeatable, message })) => {
+            (_, Some(Failure { kind: FailureKind::Cancelled, message, .. })) => {
+                self.cancel(message)
+            }
+            (_, Some(Failure { kind: FailureKind::Unrepeatable, message, .. })) => {
                 self.fail(SetbackKind::Failed, message, None)
             }
             (Some(Stop::Timeout), failure) => {
                 let detail = failure.map(|failure| format!(": {failure}")).unwrap_or_default();
                 let error = format!("timed out after {}{detail}", show(self.timeout()));
-                self.fail(SetbackKind::TimedOut, error, backoff())
+                let next =
+                    self.fail(SetbackKind::TimedOut, error, backoff().filter(|_| may_repeat));
+                self.with_final_run(Cause::Timeout, next)
             }
-            (Some(Stop::Cancelled), _) => self.cancel(),
+            (Some(Stop::Cancelled), _) => self.cancel(Failure::cancelled().message),
             (Some(Stop::Shutdown | Stop::Lost), _) | (None, None) => Next::HandBack,
-            (None, Some(Failure { kind, message })) => match kind {
-                FailureKind::Retry | FailureKind::Crashed => {
-                    self.fail(SetbackKind::Failed, message, backoff())
-                }
+            (None, Some(Failure { kind, message, .. })) => match kind {
+                FailureKind::Retry => self.fail(SetbackKind::Failed, message, backoff()),
+                FailureKind::Crashed if may_repeat => self.with_final_run(
+                    Cause::Crash,
+                    self.fail(SetbackKind::Failed, message, backoff()),
+                ),
+                FailureKind::Crashed | FailureKind::CutOff => self
+                    .with_final_run(Cause::CutOff, self.fail(SetbackKind::Failed, message, None)),
+                FailureKind::Again(delay) => self.park(
+                    Due::Retry(delay),
+                    &message,
+                    self.failed(SetbackKind::Failed, &message),
+                ),
                 FailureKind::RetryIn(delay) => self.fail(SetbackKind::Failed, message, Some(delay)),
                 FailureKind::Interrupted
                 | FailureKind::Suspended
@@ -191,6 +236,53 @@ impl Case<'_> {
                     self.snooze(delay, message, Some(upstream))
                 }
             },
+        }
+    }
+
+    /// If `next` is a death, and the handler wants to hear of those: a run that tells it first.
+    fn with_final_run(&self, cause: Cause, next: Next) -> Next {
+        match next {
+            Next::Finish { outcome, mut record }
+                if self.rules.final_run
+                    && outcome.state == State::Dead
+                    && !self.job.is_in_final_run() =>
+            {
+                let error = outcome.error.unwrap_or_default();
+                (record.delayed, record.death) = (true, Some(Box::new(Death { cause, error })));
+                Next::Park { due: Due::Defer(self.now), record }
+            }
+            next => next,
+        }
+    }
+
+    fn after_final_run(&self, ending: Ending, stop: Option<Stop>) -> Next {
+        let failure = match (ending, stop) {
+            (Ending::Returned(Err(failure)), None | Some(Stop::Shutdown)) => failure,
+            (Ending::Forced, None | Some(Stop::Shutdown | Stop::Lost)) => return Next::HandBack,
+            _ => return self.end_as_settled(),
+        };
+        let has_crashed = self.job.record.death.as_ref().is_some_and(|it| it.cause == Cause::Crash);
+        match failure.kind {
+            FailureKind::Interrupted => Next::HandBack,
+            FailureKind::WorkerFault { .. } | FailureKind::Declined => {
+                self.leave_to_others(failure.message)
+            }
+            FailureKind::Snooze(delay) => self.snooze(delay, failure.message, None),
+            FailureKind::Again(delay) if has_crashed => {
+                let mut record = self.record();
+                record.death = None;
+                Next::Park { due: Due::Retry(delay), record }
+            }
+            _ => self.end_as_settled(),
+        }
+    }
+
+    /// Ends a job that has had its final run, or cannot have one.
+    fn end_as_settled(&self) -> Next {
+        let mut record = self.record();
+        match record.death.take() {
+            Some(death) => self.finish(State::Dead, death.error, record),
+            None => self.finish(State::Cancelled, Failure::cancelled().message, record),
         }
     }
 
@@ -249,16 +341,22 @@ impl Case<'_> {
         Next::Finish { outcome, record }
     }
 
-    fn cancel(&self) -> Next {
+    fn cancel(&self, reason: String) -> Next {
         let mut record = self.record();
         record.attempts = self.attempt();
-        self.finish(State::Cancelled, Failure::cancelled().message, record)
+        self.finish(State::Cancelled, reason, record)
+    }
+
+    /// The record once this attempt has been spent.
+    fn failed(&self, kind: SetbackKind, error: &str) -> Record {
+        let mut record = self.record_with(kind, error);
+        (record.attempts, record.throttled) = (self.attempt(), false);
+        record
     }
 
     /// Without `retry_in`, the job is dead.
     fn fail(&self, kind: SetbackKind, error: String, retry_in: Option<Duration>) -> Next {
-        let mut record = self.record_with(kind, &error);
-        (record.attempts, record.throttled) = (self.attempt(), false);
+        let record = self.failed(kind, &error);
         let max_attempts = self.rules.max_attempts_of(self.job);
         match retry_in.filter(|_| record.attempts < max_attempts) {
             Some(delay) => self.park(Due::Retry(delay), &error, record),
@@ -274,7 +372,7 @@ impl Case<'_> {
                 "snoozed for all of max_snooze ({}): {reason}",
                 show(self.rules.max_snooze)
             );
-            return self.finish(State::Dead, error, record);
+            return self.with_final_run(Cause::CutOff, self.finish(State::Dead, error, record));
         }
         let delay = millis(delay.max(MIN_SNOOZE)).min(left);
         record.snoozed_ms += delay;

@@ -56,6 +56,15 @@ pub struct Outcome {
     pub output_redacted: bool,
     /// Why the job did not succeed.
     pub error: Option<String>,
+    /// The class of the exception in `error`, if a pool's program has reported one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error_class: Option<String>,
+    /// That exception's message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error_message: Option<String>,
+    /// That exception's trace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error_trace: Option<String>,
     /// The attempts that it used.
     pub attempts: u32,
     /// The worker that ended it, if one did.
@@ -159,6 +168,17 @@ impl Outcome {
     }
 }
 
+/// An exception, as the members of an outcome.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct ErrorParts {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_class: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_trace: Option<String>,
+}
+
 /// An outcome as a worker writes it.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Draft {
@@ -180,6 +200,8 @@ pub(crate) struct Draft {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub output_redacted: bool,
     pub error: Option<String>,
+    #[serde(flatten)]
+    pub error_parts: Option<Box<ErrorParts>>,
     pub attempts: u32,
     pub worker: String,
     pub duration_ms: u64,
@@ -207,6 +229,7 @@ impl Draft {
             output_error: None,
             output_redacted: false,
             error: None,
+            error_parts: None,
             attempts: 0,
             worker: worker.to_owned(),
             duration_ms: 0,

@@ -7,8 +7,10 @@ use super::entry::{Entry, LARGEST_VALUE};
 use crate::error::{Error, Result};
 use crate::format::time::MAX_DURATION;
 
+const FINAL_RUN_TIMEOUT: Duration = Duration::from_mins(1);
+
 /// Settings for running jobs. A handler's policy goes before the worker's, and that before the
-/// defaults. A job's own `timeout`, `max_attempts` and `expires_in` go before all of them.
+/// defaults. A job's own fields go before all of them.
 ///
 /// ```
 /// use std::time::Duration;
@@ -32,6 +34,9 @@ pub struct Policy {
     pub(crate) max_output: Option<usize>,
     pub(crate) max_log: Option<usize>,
     pub(crate) hold_queue: Option<bool>,
+    pub(crate) at_most_once: Option<bool>,
+    /// Only a pool's program can declare it.
+    pub(crate) final_run: bool,
 }
 
 /// A policy with every gap filled.
@@ -54,6 +59,9 @@ pub(crate) struct Rules {
     pub max_log: usize,
     /// Unless it is set, back-pressure holds the jobs that share the upstream.
     pub hold_queue: Option<bool>,
+    pub at_most_once: bool,
+    /// The handler is run once more to be told of an end that it has not reported itself.
+    pub final_run: bool,
 }
 
 impl Default for Rules {
@@ -73,6 +81,8 @@ impl Default for Rules {
             max_output: 1 << 20,
             max_log: 16 << 10,
             hold_queue: None,
+            at_most_once: false,
+            final_run: false,
         }
     }
 }
@@ -83,7 +93,7 @@ impl Policy {
         Self::default()
     }
 
-    /// The soft time limit: the handler is then asked to stop. Default: 5 minutes.
+    /// The soft time limit: the handler is then asked to stop. `Duration::MAX` sets no limit. Default: 5 minutes.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }
@@ -155,6 +165,12 @@ impl Policy {
         Self { hold_queue: Some(hold), ..self }
     }
 
+    /// With true, a run that is cut off by a crash, a shutdown or its timeout makes the job dead, and is not repeated.
+    /// A failure that the handler reports is still retried. Default: false.
+    pub fn at_most_once(self, at_most_once: bool) -> Self {
+        Self { at_most_once: Some(at_most_once), ..self }
+    }
+
     /// This policy, with its gaps filled from `base`.
     pub(crate) fn over(&self, base: &Rules) -> Result<Rules> {
         let duration = |own: Option<Duration>, base| own.unwrap_or(base).min(MAX_DURATION);
@@ -177,6 +193,8 @@ impl Policy {
             max_output: self.max_output.unwrap_or(base.max_output),
             max_log: self.max_log.unwrap_or(base.max_log),
             hold_queue: self.hold_queue.or(base.hold_queue),
+            at_most_once: self.at_most_once.unwrap_or(base.at_most_once),
+            final_run: self.final_run || base.final_run,
         };
         let faults = [
             (rules.timeout.is_zero(), "timeout must be more than 0"),
@@ -200,17 +218,32 @@ impl Policy {
 
 impl Rules {
     pub fn timeout_of(&self, job: &Entry) -> Duration {
-        job.timeout.unwrap_or(self.timeout)
+        if job.is_in_final_run() { FINAL_RUN_TIMEOUT } else { job.timeout.unwrap_or(self.timeout) }
+    }
+
+    pub fn runs_at_most_once(&self, job: &Entry) -> bool {
+        job.at_most_once.unwrap_or(self.at_most_once) && !job.is_in_final_run()
     }
 
     pub fn expiry_of(&self, job: &Entry) -> Option<u64> {
         let end = job.expires_at.or(self.expires_in.map(|life| job.end_of(life)));
         // A clean-up is not cut short.
-        end.filter(|_| !job.record.is_cancelled)
+        end.filter(|_| !job.record.is_cancelled && !job.is_in_final_run())
     }
 
     pub fn max_attempts_of(&self, job: &Entry) -> u32 {
         job.max_attempts.unwrap_or(self.max_attempts)
+    }
+
+    /// [`Rules::retry_delay`], with the job's own backoff.
+    pub fn retry_delay_of(&self, job: &Entry, failures: u32, chance: f64) -> Duration {
+        if job.backoff.or(job.max_backoff).is_none() {
+            return self.retry_delay(failures, chance);
+        }
+        let backoff = job.backoff.unwrap_or(self.backoff);
+        let max_backoff = job.max_backoff.unwrap_or(self.max_backoff.max(backoff));
+        Self { backoff, max_backoff, retry_delays: Arc::default(), ..*self }
+            .retry_delay(failures, chance)
     }
 
     /// The wait after the `failures`-th failure. `chance`, from 0 to 1, takes up to a quarter off,

@@ -35,11 +35,31 @@ pub(crate) struct Record {
     /// It is a workflow that has been cancelled, and is left only to clean up (`clean_up.lua`).
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_cancelled: bool,
+    /// It is as good as dead, and is left only to have its final run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub death: Option<Box<Death>>,
     /// For a batch's callback, how the members ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     batch: Option<BatchTotals>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     history: Vec<Setback>,
+}
+
+/// A death that the handler has not reported itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Death {
+    pub cause: Cause,
+    pub error: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cause {
+    Timeout,
+    /// Its process died in its last attempt.
+    Crash,
+    /// It must not run again, for `at_most_once`, `max_crashes` or `max_snooze`.
+    CutOff,
 }
 
 /// How many of a batch's jobs ended in each state.
@@ -155,6 +175,11 @@ impl Record {
 
     pub fn has_setbacks(&self) -> bool {
         !self.history.is_empty()
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn was_snoozed(&self) -> bool {
+        self.history.last().is_some_and(|last| last.kind == SetbackKind::Snoozed)
     }
 
     pub fn last_error(&self) -> Option<String> {

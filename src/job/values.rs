@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::payload::Encoding;
 use crate::format::number::parse_whole;
 use crate::format::text::quoted;
-use crate::format::time::parse_duration;
+use crate::format::time::{parse_duration, parse_timeout};
 
 pub(super) fn read_metadata(
     fields: Vec<(String, Vec<u8>)>,
@@ -45,11 +45,26 @@ pub(super) fn read_encoding(value: &[u8]) -> Result<Encoding, String> {
 }
 
 pub(super) fn read_positive_duration(text: &str) -> Result<Duration, String> {
-    let duration = parse_duration(text)?;
+    positive(parse_duration(text)?)
+}
+
+pub(super) fn read_timeout(text: &str) -> Result<Duration, String> {
+    positive(parse_timeout(text)?)
+}
+
+fn positive(duration: Duration) -> Result<Duration, String> {
     if duration.is_zero() {
         return Err("must be more than 0; leave the field out for the default".to_owned());
     }
     Ok(duration)
+}
+
+pub(super) fn read_flag(value: &[u8]) -> Result<bool, String> {
+    match &value.to_ascii_lowercase()[..] {
+        b"true" | b"1" => Ok(true),
+        b"false" | b"0" => Ok(false),
+        _ => Err(format!("{} is neither true nor false", quoted(value))),
+    }
 }
 
 pub(super) fn read_count(text: &str) -> Result<u32, String> {

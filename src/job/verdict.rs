@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::outcome::ErrorParts;
 use super::output::Output;
 use crate::format::text::with_causes;
 
@@ -31,6 +32,7 @@ use crate::format::text::with_causes;
 pub struct Failure {
     pub(crate) kind: FailureKind,
     pub(crate) message: String,
+    pub(crate) parts: Option<Box<ErrorParts>>,
 }
 
 /// A journal stores it with a step's failure, so the names have to stay.
@@ -40,6 +42,10 @@ pub(crate) enum FailureKind {
     Retry,
     /// A retry after this long, in place of the backoff.
     RetryIn(Duration),
+    /// A retry after this long whatever attempts are left, for a program that counts its own. It keeps the checkpoint.
+    Again(Duration),
+    /// An earlier run of a job with `at_most_once` has started, and has not been heard of since.
+    CutOff,
     /// A retry, after the handler's process has died. The handler itself has reported nothing.
     Crashed,
     Permanent,
@@ -57,7 +63,7 @@ pub(crate) enum FailureKind {
     Continued {
         first_number: u32,
     },
-    /// The workflow has found that it is cancelled, or has cleaned up after that.
+    /// The handler has found that its job is cancelled, or has cleaned up after that.
     Cancelled,
     Snooze(Duration),
     Throttle(Duration, Upstream),
@@ -133,7 +139,7 @@ impl Failure {
     }
 
     pub(crate) fn new(kind: FailureKind, reason: impl fmt::Display) -> Self {
-        Self { kind, message: reason.to_string() }
+        Self { kind, message: reason.to_string(), parts: None }
     }
 
     /// Whether the handler gave up.

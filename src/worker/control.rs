@@ -35,6 +35,7 @@ struct Vitals {
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     slots: usize,
     has_unready_pool: bool,
+    drained_at: Option<Instant>,
 }
 
 impl Control {
@@ -48,6 +49,7 @@ impl Control {
 
     /// Takes no more jobs, lets the running ones finish within the grace, and hands back the rest.
     pub fn drain(&self) {
+        self.vitals().drained_at.get_or_insert_with(Instant::now);
         self.orders.send_modify(|orders| orders.drain = true);
         self.stop_notice.give();
     }
@@ -90,6 +92,15 @@ impl Control {
             (orders.suspended, "the application is not ready"),
         ];
         faults.into_iter().find_map(|(applies, fault)| applies.then_some(fault))
+    }
+
+    /// Completes when `grace` is nearly over or the worker is stopped, but no sooner than in half a second.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn grace_is_over(&self, grace: Duration) {
+        let began = self.vitals().drained_at.unwrap_or_else(Instant::now);
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        let (end, mut orders) = (began + grace.mul_f64(0.95), self.orders.subscribe());
+        _ = tokio::time::timeout_at(end.into(), orders.wait_for(|orders| orders.stop)).await;
     }
 
     #[cfg(feature = "cli")]

@@ -1,6 +1,7 @@
 //! The jobs themselves: reading entries, running handlers, and deciding what follows each run.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -16,11 +17,11 @@ use super::launch::{EndReporter, Launch};
 use super::observe::{Observer, Subject, verdict};
 use super::report;
 use super::settings::Settings;
-use crate::format::time::millis;
+use crate::format::time::{MAX_DURATION, millis, show};
 use crate::handler::{Attempt, Context, QueueContext, Route, StopNotice};
 use crate::job::entry::{Entry, RawEntry};
 use crate::job::log::Excerpt;
-use crate::job::name::EntryId;
+use crate::job::name::{EntryId, Queue};
 use crate::job::next::{Case, Next};
 use crate::job::policy::Rules;
 use crate::job::verdict::{Ending, FailureKind, Stop};
@@ -72,6 +73,7 @@ pub(super) struct Jobs {
     unreported: BTreeMap<(PartitionId, EntryId), (Span, Next)>,
     /// Redis's time in its last reply, and when that arrived. The worker's own wall clock is never used.
     clock: (u64, Instant),
+    has_warned_of_grace: Cell<bool>,
 }
 
 impl Jobs {
@@ -95,6 +97,7 @@ impl Jobs {
             runs: FxHashMap::default(),
             unreported: BTreeMap::new(),
             clock: (0, Instant::now()),
+            has_warned_of_grace: Cell::new(false),
             settings,
         }
     }
@@ -203,6 +206,7 @@ impl Jobs {
             }
             (None, Some(route)) => {
                 let (timeout, route, clock) = (case.timeout(), route.clone(), (case.now, now));
+                self.check_timeout(&source.queue, &job, timeout);
                 let is_first_delivery = is_new && job.origin == fence.entry;
                 let attempt = Attempt::new(job, fence, source.clone(), &rules, clock);
                 let may_have_run = attempt.may_have_run || !is_new;
@@ -223,6 +227,25 @@ impl Jobs {
         report::decision(|| report::or_new(&span, &source.queue, &job), &next);
         let settlement = Settlement::new(fence, next, rules.result_ttl, Some(&job), size);
         Plan::Settle(settlement.expiring_at(rules.expiry_of(&job)))
+    }
+
+    /// Warns once of a job that has been given more time than a deploy would leave it.
+    fn check_timeout(&self, queue: &Queue, job: &Entry, timeout: Duration) {
+        let (grace, usual) = (self.settings.options.grace, self.settings.rules.timeout);
+        let is_chosen = (job.timeout.is_some() || timeout != usual) && !job.is_in_final_run();
+        if is_chosen
+            && timeout > grace
+            && timeout < MAX_DURATION
+            && !self.has_warned_of_grace.replace(true)
+        {
+            tracing::warn!(
+                %queue,
+                "type" = job.job_type,
+                "a job's timeout ({}) is longer than the worker's grace ({}), so a deploy can cut it off. Raise grace to let such jobs finish",
+                show(timeout),
+                show(grace),
+            );
+        }
     }
 
     pub fn start(

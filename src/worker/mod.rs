@@ -25,9 +25,9 @@ use tokio::sync::oneshot;
 pub use control::Control;
 #[cfg(feature = "cli")]
 pub(crate) use observe::{Observer, Subject};
-#[cfg(feature = "cli")]
-pub(crate) use settings::DEFAULT_CONCURRENCY;
 use settings::Options;
+#[cfg(feature = "cli")]
+pub(crate) use settings::{DEFAULT_CONCURRENCY, DEFAULT_GRACE};
 
 use crate::error::{Error, Result};
 use crate::format::time::millis;

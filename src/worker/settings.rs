@@ -17,6 +17,7 @@ use crate::store::workers::lease::Owner;
 use crate::store::{Redis, Store};
 use crate::upkeep::{Declaration, TICK};
 
+pub(crate) const DEFAULT_GRACE: Duration = Duration::from_secs(25);
 pub(crate) const DEFAULT_CONCURRENCY: usize = 16;
 
 const MAX_CONCURRENCY: usize = 100_000;
@@ -54,7 +55,7 @@ impl Default for Options {
             concurrency: DEFAULT_CONCURRENCY,
             lease: Duration::from_secs(8),
             poll_interval: TICK,
-            grace: Duration::from_secs(25),
+            grace: DEFAULT_GRACE,
             policy: Policy::new(),
             keep: Retention::default(),
             allow_eviction: false,

@@ -16,6 +16,9 @@ FEATURES = {
     "snoozes": 0.3,
     "gates": 0.6,
     "timeouts": 0.15,
+    "backoffs": 0.2,
+    "at_most_once": 0.2,
+    "final_runs": 0.2,
     "invalid": 0.15,
     "batches": 0.3,
     "follow_ups": 0.2,
@@ -57,6 +60,7 @@ THEMES = [
     {"ids", "replace", "types", "entry_tokens", "shows", "removals", "dedup_ttl"},
     {"keys", "limits", "clears", "pauses", "delays", "expiry", "failures"},
     {"priorities", "read_ahead", "gates", "pauses", "cancels", "expiry"},
+    {"at_most_once", "final_runs", "types", "timeouts", "gates", "kills", "deploys", "cancels"},
 ]
 
 

@@ -177,16 +177,19 @@ def uses(job, name):
 
 def main():
     connection.connect(os.environ["ACKLINE_SOCKET"])
-    send(op="hello", protocol=1, slots=16)
+    send(op="hello", protocol=1, slots=16, options={"other": {"final_run": True}})
     record("ready")
     runs = {}
     for line in connection.makefile():
         message = json.loads(line)
-        if message["op"] == "run":
+        if "ended" in message:
+            record("final", token=message["payload"]["token"], **message["ended"])
+            send(op="done", run=message["run"])
+        elif message["op"] == "run":
             run = runs[message["run"]] = Run(message)
             record("start", run=run.name, token=run.payload["token"], given=message)
             run.start()
-        elif message["op"] == "cancel":
+        elif message["op"] == "cancel" and message["run"] in runs:
             runs[message["run"]].reason = message["reason"]
             runs[message["run"]].stopped.set()
         elif message["op"] == "reply":

@@ -63,6 +63,12 @@ class NewJobs:
             fields["max_attempts"] = self.pick(1, 2)
         if self.uses("timeouts", 0.4):
             fields["timeout"] = 200
+        if self.uses("backoffs", 0.5):
+            fields[self.pick("ackline.backoff", "ackline.max_backoff")] = self.pick(0, 30)
+        if self.uses("at_most_once", 0.5):
+            fields["ackline.at_most_once"] = "true"
+        if self.uses("final_runs", 0.5):
+            fields["ackline.final_run"] = "cancel"
         if self.uses("metadata", 0.5):
             fields["note"] = f"note {len(self.tokens)}"
         if self.uses("metadata", 0.5):

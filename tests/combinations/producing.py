@@ -8,6 +8,7 @@ from processes import now
 
 DURATIONS = {"delay", "expires_in", "timeout"}
 DURATIONS |= {"ackline.debounce", "ackline.max_wait", "ackline.dedup_ttl"}
+DURATIONS |= {"ackline.backoff", "ackline.max_backoff"}
 FLAWS = {
     "duration": {"delay": "30"},
     "number": {"max_attempts": "many"},

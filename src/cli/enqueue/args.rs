@@ -8,6 +8,7 @@ use encoding_rs::Encoding;
 use crate::NewJob;
 use crate::config::Size;
 use crate::format::number::parse_whole;
+use crate::job::entry::{AT_MOST_ONCE, BACKOFF, DEDUP_TTL, MAX_BACKOFF};
 use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 
 const EXAMPLES: &str = r#"Examples:
@@ -62,7 +63,16 @@ pub(in crate::cli) struct Args {
     /// Override the handler's attempts
     #[arg(long, value_name = "N")]
     pub(super) max_attempts: Option<String>,
-    /// Override the handler's timeout
+    /// Override the handler's wait before the first retry
+    #[arg(long, value_name = "DURATION")]
+    pub(super) backoff: Option<String>,
+    /// Override the handler's longest wait before a retry
+    #[arg(long, value_name = "DURATION")]
+    pub(super) max_backoff: Option<String>,
+    /// Make the job dead if its run is cut off, and do not repeat it
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(super) at_most_once: Option<String>,
+    /// Override the handler's timeout. With none, there is no limit
     #[arg(long, value_name = "DURATION")]
     pub(super) timeout: Option<String>,
     /// Make the job a member of this batch
@@ -176,10 +186,13 @@ impl Args {
             (DEBOUNCE, &self.debounce),
             (MAX_WAIT, &self.max_wait),
             (REPLACE, &self.replace.then(|| "true".to_owned())),
-            (crate::job::entry::DEDUP_TTL, &self.dedup_ttl),
+            (DEDUP_TTL, &self.dedup_ttl),
             (crate::job::priority::PRIORITY, &self.priority),
             ("max_attempts", &self.max_attempts),
             ("timeout", &self.timeout),
+            (BACKOFF, &self.backoff),
+            (MAX_BACKOFF, &self.max_backoff),
+            (AT_MOST_ONCE, &self.at_most_once),
             ("batch", &self.batch),
             ("after_batch", &self.after_batch),
         ];

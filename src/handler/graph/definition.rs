@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::format::text::without_value;
-use crate::format::time::Span;
+use crate::format::time::{Span, Timeout};
 use crate::handler::http::Fault;
 use crate::handler::http::json_template::JsonTemplate;
 use crate::handler::http::template::Template;
@@ -56,7 +56,13 @@ pub(crate) struct Step {
     #[serde(default)]
     pub(super) on_failure: bool,
     pub(super) delay: Option<Span>,
-    pub(super) timeout: Option<Span>,
+    pub(super) timeout: Option<Timeout>,
+    /// The wait before the first retry.
+    pub(super) backoff: Option<Span>,
+    /// The longest wait before a retry.
+    pub(super) max_backoff: Option<Span>,
+    /// A run that is cut off makes the job dead, and is not repeated.
+    pub(super) at_most_once: Option<bool>,
     pub(super) max_attempts: Option<NonZeroU32>,
     /// From -100 to 100. A higher one starts first.
     pub(super) priority: Option<crate::job::priority::Priority>,

@@ -148,6 +148,9 @@ fn job(step: &Step, scope: &Scope, item: Option<&RawValue>) -> Result<(String, N
     let job = key.into_iter().fold(job.job_type(step.job_type()), NewJob::key);
     let job = step.delay.iter().fold(job, |job, span| job.delay(span.0));
     let job = step.timeout.iter().fold(job, |job, span| job.timeout(span.0));
+    let job = step.backoff.iter().fold(job, |job, span| job.backoff(span.0));
+    let job = step.max_backoff.iter().fold(job, |job, span| job.max_backoff(span.0));
+    let job = step.at_most_once.into_iter().fold(job, NewJob::at_most_once);
     let job = step.max_attempts.iter().fold(job, |job, most| job.max_attempts(most.get()));
     let job = step.priority.map(i8::from).into_iter().fold(job, NewJob::priority);
     Ok((step.queue.as_ref().map_or(context.queue(), |queue| queue.as_str()).to_owned(), job))

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::format::text::without_value;
-use crate::format::time::Span;
+use crate::format::time::{Span, Timeout};
+use crate::handler::CATCH_ALL;
 use crate::handler::declared::DeclaredTypes;
 use crate::job::policy::{Policy, Rules};
 
@@ -14,7 +15,7 @@ pub(super) struct Hello {
     pub slots: usize,
     /// If it has named its types, it is sent no other.
     pub types: Option<HashSet<String>>,
-    /// The types whose payloads it takes as bytes, even if they are JSON.
+    /// The types whose payloads it takes as bytes, even if they are JSON. `*` stands for all.
     pub raw: HashSet<String>,
     pub declared: DeclaredTypes,
 }
@@ -22,7 +23,7 @@ pub(super) struct Hello {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Options {
-    timeout: Option<Span>,
+    timeout: Option<Timeout>,
     kill_after: Option<Span>,
     max_attempts: Option<u32>,
     backoff: Option<Span>,
@@ -31,6 +32,9 @@ struct Options {
     max_snooze: Option<Span>,
     max_crashes: Option<u32>,
     result_ttl: Option<Span>,
+    at_most_once: Option<bool>,
+    #[serde(default)]
+    final_run: bool,
 }
 
 impl Hello {
@@ -57,6 +61,7 @@ impl Hello {
     /// A job without a type goes to the program's only handler.
     pub fn takes_raw(&self, job_type: Option<&str>) -> bool {
         match job_type {
+            _ if self.raw.contains(CATCH_ALL) => true,
             Some(name) => self.raw.contains(name),
             None => self.types.as_ref().is_some_and(|types| types.len() == 1 && *types == self.raw),
         }
@@ -68,7 +73,7 @@ fn policy(json: &RawValue) -> Result<Policy, String> {
         .map_err(|error| without_value(&error.to_string()))?;
     let time = |span: Option<Span>| span.map(|span| span.0);
     let policy = Policy {
-        timeout: time(options.timeout),
+        timeout: options.timeout.map(|limit| limit.0),
         kill_after: time(options.kill_after),
         max_attempts: options.max_attempts,
         backoff: time(options.backoff),
@@ -77,6 +82,8 @@ fn policy(json: &RawValue) -> Result<Policy, String> {
         max_snooze: time(options.max_snooze),
         max_crashes: options.max_crashes,
         result_ttl: time(options.result_ttl),
+        at_most_once: options.at_most_once,
+        final_run: options.final_run,
         ..Policy::new()
     };
     policy.over(&Rules::default()).map(|_| policy).map_err(|error| error.to_string())

@@ -1,5 +1,7 @@
 //! The pool handler: long-lived processes that get one job after another over a socket.
 
+mod child;
+mod fork;
 mod hello;
 mod pipe;
 mod printed;
@@ -8,27 +10,27 @@ mod protocol;
 mod reload;
 mod roster;
 mod run;
+mod source;
 mod steps;
 mod supervisor;
 
 use std::ffi::OsString;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 pub(crate) use self::pipe::Pipe;
 pub(crate) use self::protocol::JobToAdd;
+use self::source::Origin;
+pub(crate) use self::source::private_socket;
 use self::supervisor::Pool;
 pub(crate) use self::supervisor::PoolSettings;
 use super::Handler;
 use super::program::Program;
 use crate::error::{Error, Result};
-
-/// It comes after the worker's last job, within what is left of its grace.
-const LAST_EXIT: Duration = Duration::from_millis(500);
 
 /// All the pools of one worker. Dropping it kills their processes.
 pub(crate) struct Pools {
@@ -66,20 +68,30 @@ impl Pools {
         &mut self,
         command: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<Handler> {
-        let program = Program::new(command)?;
+        Ok(self.handler_for(Origin::Program(Program::new(command)?)))
+    }
+
+    /// For an application that listens on this socket, and takes each connection for a process.
+    pub fn handler_in_host(&mut self, socket: std::path::PathBuf) -> Handler {
+        self.handler_for(Origin::Host(socket))
+    }
+
+    fn handler_for(&mut self, origin: Origin) -> Handler {
         let pool =
-            self.pools.iter().find(|pool| pool.program == program).cloned().unwrap_or_else(|| {
-                let pool =
-                    Arc::new(Pool::new(program, self.settings.clone(), self.changes.clone()));
-                self.pools.push(pool.clone());
-                pool
-            });
+            self.pools.iter().find(|pool| pool.source.origin == origin).cloned().unwrap_or_else(
+                || {
+                    let pool =
+                        Arc::new(Pool::new(origin, self.settings.clone(), self.changes.clone()));
+                    self.pools.push(pool.clone());
+                    pool
+                },
+            );
         let kind = super::Kind::Pool(pool.declared.clone());
         let handler = Handler::raw(move |context| {
             let pool = pool.clone();
             async move { run::run(&pool, &context).await }
         });
-        Ok(Handler { kind, ..handler })
+        Handler { kind, ..handler }
     }
 
     /// Starts the processes. Their messages are relayed by the caller's runtime, and what may be slow is left
@@ -115,15 +127,22 @@ impl Pools {
         Ok(())
     }
 
-    /// Lets the programs exit by themselves, if they are quick about it.
-    pub async fn close(mut self) {
+    /// Lets the programs exit by themselves, until `time_is_up` completes.
+    pub async fn close(mut self, time_is_up: impl Future<Output = ()>) {
         let mut changes = self.changes.subscribe();
         for pool in &self.pools {
             pool.closing.cancel();
             pool.roster().retire(None);
         }
         let exits = changes.wait_for(|()| self.pools.iter().all(|pool| pool.roster().is_empty()));
-        _ = tokio::time::timeout(LAST_EXIT, exits).await;
+        let closing = async {
+            _ = exits.await;
+            join_all(self.pools.iter().map(|pool| pool.source.close())).await;
+        };
+        tokio::select! {
+            () = closing => {}
+            () = time_is_up => {}
+        }
         self.tasks.shutdown().await;
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::process::{ChildStderr, ChildStdout};
+use tokio::io::AsyncRead;
 
 use crate::handler::program::{Transcript, drain};
 
@@ -24,7 +24,7 @@ impl Default for Printed {
 
 impl Printed {
     /// Reads both pipes to their ends.
-    pub async fn follow(self, stdout: ChildStdout, stderr: ChildStderr) {
+    pub async fn follow(self, stdout: impl AsyncRead + Unpin, stderr: impl AsyncRead + Unpin) {
         let log = |name| move |line: &str| tracing::info!(line, "{name}");
         tokio::join!(
             drain(stderr, |chunk| self.lock()[0].push_lines(chunk, log("stderr"))),

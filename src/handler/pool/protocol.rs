@@ -17,7 +17,8 @@ use crate::handler::context::trace_line;
 use crate::handler::program::both_ends;
 use crate::job::log::LogLevel;
 use crate::job::new::NewJob;
-use crate::job::verdict::{Failure, Stop};
+use crate::job::outcome::ErrorParts;
+use crate::job::verdict::{Failure, FailureKind, Stop};
 use crate::redact::{redact, redact_text};
 
 const MAX_LINE: u64 = 64 << 20;
@@ -31,6 +32,8 @@ const MAX_HEADLINE: usize = 4000;
 #[serde(rename_all = "snake_case")]
 pub(super) enum Op {
     Hello,
+    /// It is sent in place of the first `hello`, by a program that forks its processes.
+    Loaded,
     Done,
     Fail,
     Snooze,
@@ -55,8 +58,11 @@ pub(super) enum Op {
 
 impl Op {
     pub fn is_durable(self) -> bool {
-        use Op::{Checkpoint, Done, Fail, Hello, Log, Progress, Snooze, Suspend};
-        !matches!(self, Hello | Done | Fail | Snooze | Suspend | Progress | Checkpoint | Log)
+        use Op::{Checkpoint, Done, Fail, Hello, Loaded, Log, Progress, Snooze, Suspend};
+        !matches!(
+            self,
+            Hello | Loaded | Done | Fail | Snooze | Suspend | Progress | Checkpoint | Log
+        )
     }
 
     pub fn is_request(self) -> bool {
@@ -101,11 +107,14 @@ pub(super) struct Message {
     follow_ups: Option<Vec<JobToAdd>>,
     pub error: Option<Thrown>,
     permanent: Option<bool>,
+    again: Option<bool>,
+    cancelled: Option<bool>,
     disable_key: Option<bool>,
     retry_in: Option<String>,
     pub reason: Option<String>,
     throttle: Option<bool>,
     level: Option<String>,
+    quiet: Option<bool>,
     message: Option<String>,
 }
 
@@ -211,7 +220,9 @@ impl Message {
             Some("error") => LogLevel::Error,
             _ => LogLevel::Info,
         };
-        trace_line(level, line);
+        if self.quiet != Some(true) {
+            trace_line(level, line);
+        }
         context.inspect(|context| context.attempt.record(level, line));
     }
 
@@ -238,13 +249,18 @@ impl Message {
                 snooze(it, reason)
             });
         }
-        let error = self.error.unwrap_or_default().text();
-        match (self.permanent, self.retry_in) {
+        let parts = self.error.unwrap_or_default().into_parts();
+        let error = text_of(&parts);
+        let retry =
+            if self.again == Some(true) { FailureKind::Again } else { FailureKind::RetryIn };
+        let failure = match (self.permanent, self.retry_in) {
             _ if self.disable_key == Some(true) => Failure::disable_key(error),
+            _ if self.cancelled == Some(true) => Failure::new(FailureKind::Cancelled, error),
             (Some(true), _) => Failure::permanent(error),
-            (_, Some(delay)) => timed("retry_in", &delay, &|it| Failure::retry_in(it, &error)),
+            (_, Some(delay)) => timed("retry_in", &delay, &|it| Failure::new(retry(it), &error)),
             _ => Failure::retry(error),
-        }
+        };
+        Failure { parts: Some(Box::new(parts)), ..failure }
     }
 
     fn into_output(self, context: &Context) -> Result<Vec<u8>, Failure> {
@@ -268,22 +284,33 @@ impl Message {
 }
 
 impl Thrown {
-    /// The trace follows an empty line, so that dead jobs are grouped without it.
     pub fn text(self) -> String {
-        let named: Vec<String> = [self.class, self.message]
-            .into_iter()
-            .flatten()
-            .filter(|part| !part.is_empty())
-            .collect();
-        let headline = if named.is_empty() {
-            "the handler failed".to_owned()
-        } else {
-            shortened(&redact_text(&named.join(": ")), MAX_HEADLINE)
+        text_of(&self.into_parts())
+    }
+
+    fn into_parts(self) -> ErrorParts {
+        let short = |part: Option<String>| {
+            part.filter(|it| !it.is_empty()).map(|it| shortened(&redact_text(&it), MAX_HEADLINE))
         };
-        match self.trace.filter(|trace| !trace.trim().is_empty()) {
-            Some(trace) => format!("{headline}\n\n{}", both_ends(redact_text(&trace).trim_end())),
-            None => headline,
+        let trace = self.trace.filter(|trace| !trace.trim().is_empty());
+        ErrorParts {
+            error_class: short(self.class),
+            error_message: short(self.message),
+            error_trace: trace.map(|trace| both_ends(redact_text(&trace).trim_end())),
         }
+    }
+}
+
+/// The trace follows an empty line, so that dead jobs are grouped without it.
+fn text_of(ErrorParts { error_class, error_message, error_trace }: &ErrorParts) -> String {
+    let named = Vec::from_iter(error_class.iter().chain(error_message).map(String::as_str));
+    let headline = match named.is_empty() {
+        true => "the handler failed".to_owned(),
+        false => shortened(&named.join(": "), MAX_HEADLINE),
+    };
+    match error_trace {
+        Some(trace) => format!("{headline}\n\n{trace}"),
+        None => headline,
     }
 }
 
@@ -312,6 +339,12 @@ struct RunMessage<'a> {
     tracestate: Option<&'a str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     cancelled: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    crashes: Option<u32>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    snoozed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ended: Option<serde_json::Value>,
 }
 
 pub(super) fn run(
@@ -326,6 +359,7 @@ pub(super) fn run(
         report["name"] = name.into();
         report
     });
+    let job = &context.attempt.job;
     line(&RunMessage {
         op: "run",
         run,
@@ -345,7 +379,13 @@ pub(super) fn run(
         finished_batch,
         traceparent: context.traceparent(),
         tracestate: context.tracestate(),
-        cancelled: context.attempt.job.record.is_cancelled,
+        cancelled: job.record.is_cancelled && !job.reports_cancel,
+        crashes: Some(context.attempt.fence.crashes()).filter(|crashes| *crashes > 0),
+        snoozed: job.record.was_snoozed(),
+        ended: job.is_in_final_run().then(|| match &job.record.death {
+            Some(death) => json!(death),
+            None => json!({ "cause": "cancelled", "error": Failure::cancelled().message }),
+        }),
     })
 }
 

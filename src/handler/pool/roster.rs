@@ -201,7 +201,7 @@ impl Roster {
     pub fn receive(&mut self, number: u64, message: Message) -> Result<(), String> {
         let Some(process) = self.processes.get_mut(&number) else { return Ok(()) };
         match (message.op, message.run.filter(|run| process.runs.contains_key(run))) {
-            (Op::Hello, _) => return Err("it said hello twice".to_owned()),
+            (Op::Hello | Op::Loaded, _) => return Err("it said hello twice".to_owned()),
             (_, Some(run)) if message.ends_run() => {
                 if message.retire == Some(true) {
                     process.orders.retire.cancel();
@@ -228,6 +228,14 @@ impl Roster {
             }
         }
         Ok(())
+    }
+
+    /// For a run that the program has not been told of.
+    pub fn give_up(&mut self, seat: &Seat) {
+        if let Some(process) = self.processes.get_mut(&seat.process) {
+            process.runs.remove(&seat.run);
+            process.close_if_done();
+        }
     }
 
     /// Nobody waits for this run any more. If the program is still at it, its process has to die.

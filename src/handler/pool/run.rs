@@ -11,20 +11,26 @@ use super::protocol::{self, Message, Op};
 use super::roster::Seat;
 use super::steps::Steps;
 use super::supervisor::Pool;
-use crate::handler::Context;
+use crate::handler::{Context, once};
 use crate::job::verdict::{Failure, FailureKind, Stop};
 
-const MIN_PATIENCE: Duration = Duration::from_millis(50);
+/// The shortest and the longest wait for a process.
+const PATIENCE: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(30));
 
 /// If the worker forces the run to stop by dropping this, the process is killed.
 struct PoolRun<'a> {
     pool: &'a Pool,
     context: &'a Context,
     seat: Seat,
+    /// The program has been given the job.
+    is_sent: bool,
 }
 
 impl Drop for PoolRun<'_> {
     fn drop(&mut self) {
+        if !self.is_sent {
+            return self.pool.give_up_seat(&self.seat);
+        }
         let has_timed_out = self.context.attempt.why_stopped.get() == Some(&Stop::Timeout);
         self.pool.roster().abandon(&self.seat, has_timed_out);
     }
@@ -42,7 +48,12 @@ pub(super) async fn run(pool: &Pool, context: &Context) -> Result<Vec<u8>, Failu
             .await
             .map_err(|error| Failure::new(FailureKind::Declined, error))?,
     };
-    let mut run = PoolRun { pool, context, seat: find_seat(pool, context).await? };
+    let mut run = PoolRun { pool, context, seat: find_seat(pool, context).await?, is_sent: false };
+    if context.attempt.is_at_most_once {
+        leave_engine_thread(context).await;
+        Box::pin(once::note_start(&context.attempt)).await?;
+    }
+    run.is_sent = true;
     run.send(protocol::run(
         run.seat.run,
         context,
@@ -75,8 +86,7 @@ async fn find_seat(pool: &Pool, context: &Context) -> Result<Seat, Failure> {
         }
         // All who wait are woken for each place.
         leave_engine_thread(context).await;
-        let patience =
-            MIN_PATIENCE.max(attempt.deadline.saturating_duration_since(Instant::now()) / 10);
+        let patience = (context.time_left() / 10).clamp(PATIENCE.0, PATIENCE.1);
         let waiting = timeout_at(
             *give_up_at.get_or_insert_with(|| (Instant::now() + patience).into()),
             vacancy,

@@ -13,9 +13,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::hello::Hello;
 use super::process::{Process, resident_bytes};
 use super::protocol::Message;
-use super::roster::{Exit, Orders, Roster};
+use super::roster::{Exit, Orders, Roster, Seat};
+use super::source::{Origin, Source};
 use crate::handler::declared::Declared;
-use crate::handler::program::Program;
 
 /// The first and the longest pause before a program is started again.
 const PAUSE: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
@@ -31,10 +31,12 @@ pub(crate) struct PoolSettings {
     pub max_jobs: Option<u64>,
     pub max_memory: Option<usize>,
     pub start_timeout: Duration,
+    /// How long a process may take to exit when it is told to.
+    pub grace: Duration,
 }
 
 pub(super) struct Pool {
-    pub program: Program,
+    pub source: Source,
     pub declared: Declared,
     settings: PoolSettings,
     roster: Mutex<Roster>,
@@ -50,10 +52,11 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub fn new(program: Program, settings: PoolSettings, changes: watch::Sender<()>) -> Self {
+    pub fn new(origin: Origin, settings: PoolSettings, changes: watch::Sender<()>) -> Self {
         let (roster, (declared, vacancy, slots, reloads, closing)) =
             (Mutex::new(Roster::new(settings.max_jobs)), Default::default());
-        Self { program, declared, settings, roster, vacancy, changes, slots, reloads, closing }
+        let source = Source::new(origin, settings.variables.clone(), settings.start_timeout);
+        Self { source, declared, settings, roster, vacancy, changes, slots, reloads, closing }
     }
 
     pub fn roster(&self) -> MutexGuard<'_, Roster> {
@@ -65,6 +68,10 @@ impl Pool {
         self.vacancy.notify_waiters();
         self.changes.send_replace(());
         result
+    }
+
+    pub fn give_up_seat(&self, seat: &Seat) {
+        self.change(|roster| roster.give_up(seat));
     }
 
     pub fn reload(&self) {
@@ -91,18 +98,8 @@ impl Pool {
     }
 
     pub async fn start_process(&self) -> Result<(Process, Hello), String> {
-        let mut command = self.program.command();
-        // The order of a Python set depends on it, and a workflow has to find the same order on any worker.
-        if std::env::var_os("PYTHONHASHSEED").is_none_or(|seed| seed.is_empty()) {
-            command.env("PYTHONHASHSEED", "0");
-        }
-        for (name, value) in &self.settings.variables {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        Process::start(command, self.settings.start_timeout).await
+        let reloads = *self.reloads.borrow();
+        self.source.start(reloads).await
     }
 
     /// What the process prints is also read on `starter`.
@@ -177,7 +174,7 @@ impl Pool {
             })
         };
         let exit = tokio::select! {
-            ended = process.relay(lines, &orders, receive) => ended,
+            ended = process.relay(lines, (&orders, self.settings.grace), receive) => ended,
             never = self.watch_memory(pid, number) => match never {},
         };
         let was_asked = orders.retire.is_cancelled();

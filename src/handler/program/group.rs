@@ -63,27 +63,23 @@ impl Group {
     }
 
     pub fn terminate(&self) {
-        self.signal(Signal::TERM);
-    }
-
-    fn signal(&self, signal: Signal) {
-        if let Some(id) = self.id {
-            // It fails only if the group is empty already.
-            _ = kill_process_group(id, signal);
-        }
+        self.id.inspect(|id| _ = kill_process_group(*id, Signal::TERM));
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.signal(Signal::KILL);
-        // The first process of a container inherits every orphan, and nobody else will reap them.
-        if let Some(id) =
-            self.id.filter(|id| getpid().is_init() && waitpgid(*id, WaitOptions::NOHANG).is_ok())
-        {
-            _ = std::thread::Builder::new()
-                .spawn(move || while waitpgid(id, WaitOptions::empty()).is_ok() {});
-        }
+        self.id.into_iter().for_each(kill_group);
+    }
+}
+
+pub(in crate::handler) fn kill_group(id: Pid) {
+    // It fails only if the group is empty already.
+    _ = kill_process_group(id, Signal::KILL);
+    // The first process of a container inherits every orphan, and nobody else will reap them.
+    if getpid().is_init() && waitpgid(id, WaitOptions::NOHANG).is_ok() {
+        _ = std::thread::Builder::new()
+            .spawn(move || while waitpgid(id, WaitOptions::empty()).is_ok() {});
     }
 }
 

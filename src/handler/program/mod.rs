@@ -12,6 +12,8 @@ use tokio::process::Command;
 
 pub(super) use self::group::Group;
 #[cfg(feature = "cli")]
+pub(super) use self::group::kill_group;
+#[cfg(feature = "cli")]
 pub(super) use self::transcript::both_ends;
 pub(super) use self::transcript::{Transcript, drain, with_headline};
 use crate::environment::SERVE_SECRETS;

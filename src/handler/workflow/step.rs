@@ -99,7 +99,7 @@ impl Workflow {
                 (_, Answer::Failed(Some(json))) => {
                     let StoredFailure { kind, message } =
                         decode("failure of the step", name, &json)?;
-                    return Err(Failure { kind, message });
+                    return Err(Failure::new(kind, message));
                 }
                 _ => break result?,
             };

@@ -12,6 +12,7 @@ script!(WORKERS, "no-writes", "workers");
 
 /// A live worker, as of its last heartbeat.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct WorkerInfo {
@@ -39,6 +40,7 @@ pub struct WorkerInfo {
 
 /// A job that a worker is running.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct RunningJob {

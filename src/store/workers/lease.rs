@@ -65,6 +65,17 @@ pub(crate) enum Release {
 pub(crate) enum Note {
     Progress,
     Checkpoint,
+    /// Names the run of a job with `at_most_once` that has started. Only that run can write it again.
+    Started,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Noted {
+    Saved,
+    /// Another run has noted its start.
+    Taken,
+    /// The worker no longer holds the job.
+    Lost,
 }
 
 impl Note {
@@ -72,6 +83,7 @@ impl Note {
         match self {
             Self::Progress => format!("progress:{origin}"),
             Self::Checkpoint => format!("checkpoint:{origin}"),
+            Self::Started => format!("started:{origin}"),
         }
     }
 }
@@ -152,7 +164,7 @@ impl Store {
         (consumer, fence): (&str, Fence),
         (note, origin): (Note, EntryId),
         value: Option<&[u8]>,
-    ) -> Result<bool> {
+    ) -> Result<Noted> {
         let input = json!({
             "consumer": consumer,
             "entry": fence.entry.to_string(),
@@ -161,7 +173,11 @@ impl Store {
             "field": note.field(origin),
         });
         let reply: String = NOTE.call(self.keys.stream(queue), &input).arg(value).run(self).await?;
-        Ok(reply == "saved")
+        Ok(match reply.as_str() {
+            "saved" => Noted::Saved,
+            "taken" => Noted::Taken,
+            _ => Noted::Lost,
+        })
     }
 
     /// Stores what some running jobs have logged so far. Each comes with its origin.

@@ -14,7 +14,9 @@ use utoipa::{PartialSchema, ToSchema};
 use super::json::present;
 use super::problem::{Problem, Reply};
 use crate::error::Error;
-use crate::job::entry::{DEDUP_TTL, Field, reserved_index, reserved_value};
+use crate::job::entry::{
+    AT_MOST_ONCE, BACKOFF, DEDUP_TTL, FINAL_RUN, Field, MAX_BACKOFF, reserved_index, reserved_value,
+};
 use crate::job::new::NewJob;
 use crate::job::priority::PRIORITY;
 use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
@@ -104,8 +106,20 @@ pub(super) struct JobBody {
     priority: Option<Text>,
     /// Overrides the handler's number of attempts.
     max_attempts: Option<Text>,
-    /// Overrides the handler's timeout, such as `5m`.
+    /// Overrides the handler's timeout, such as `5m` or `none`.
     timeout: Option<Text>,
+    /// Overrides the handler's wait before the first retry.
+    #[serde(rename = "ackline.backoff")]
+    backoff: Option<Text>,
+    /// Overrides the handler's longest wait before a retry.
+    #[serde(rename = "ackline.max_backoff")]
+    max_backoff: Option<Text>,
+    /// A run that is cut off makes the job dead, and is not repeated.
+    #[serde(rename = "ackline.at_most_once")]
+    at_most_once: Option<Flag>,
+    /// `cancel` or `clear`: when a pool's program is to be told that the job has been cancelled.
+    #[serde(rename = "ackline.final_run")]
+    final_run: Option<Text>,
     /// Also append the outcome to this reply stream.
     reply_to: Option<Text>,
     /// The batch that the job is a member of.
@@ -164,6 +178,10 @@ impl JobBody {
             (PRIORITY, self.priority),
             ("max_attempts", self.max_attempts),
             ("timeout", self.timeout),
+            (BACKOFF, self.backoff),
+            (MAX_BACKOFF, self.max_backoff),
+            (AT_MOST_ONCE, self.at_most_once.map(Flag::into_text)),
+            (FINAL_RUN, self.final_run),
             ("reply_to", self.reply_to),
             ("batch", self.batch),
             ("after_batch", self.after_batch),

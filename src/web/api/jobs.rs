@@ -91,6 +91,7 @@ impl<Q> Access<ReadJob, Q> {
     pub fn shown(&self, mut outcome: Outcome) -> Outcome {
         if self.caller.job_token.is_some() {
             outcome.worker = None;
+            (outcome.error_class, outcome.error_message, outcome.error_trace) = (None, None, None);
             outcome.error = outcome.error.map(|_| "the job did not succeed".to_owned());
         }
         outcome

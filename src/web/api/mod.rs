@@ -51,7 +51,7 @@ pub(crate) struct Options {
 }
 
 /// `connections` is how many the server holds at most.
-pub(super) fn routes(options: Options, connections: usize) -> Router {
+pub(crate) fn routes(options: Options, connections: usize) -> Router {
     let (routes, document) = OpenApiRouter::new()
         .routes(routes!(enqueue::add_job, jobs::list_jobs))
         .routes(routes!(enqueue::add_jobs))
@@ -72,6 +72,7 @@ pub(super) fn routes(options: Options, connections: usize) -> Router {
         .routes(routes!(queues::resume_queue))
         .routes(routes!(queues::clear_queue))
         .routes(routes!(queues::override_limits, queues::clear_overrides))
+        .routes(routes!(queues::list_workers))
         .routes(routes!(queues::list_batches))
         .routes(routes!(queues::get_batch))
         .routes(routes!(keys::list_keys))

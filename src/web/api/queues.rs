@@ -13,7 +13,7 @@ use super::limits::LimitChanges;
 use super::lists::{self, Listed, Paging};
 use super::problem::{Problem, Reply, patiently, to_the_end};
 use super::state::Api;
-use crate::{BatchInfo, Cleared, Override, QueueInfo, Running};
+use crate::{BatchInfo, Cleared, Override, QueueInfo, Running, WorkerInfo};
 
 impl<N, Q> Access<N, Q> {
     async fn info(&self) -> Reply<Json<QueueInfo>> {
@@ -150,6 +150,18 @@ pub(super) async fn clear_overrides(access: Access<Change>) -> Reply<Json<QueueI
     }
     patiently(access.api.admin.clear_overrides(access.queue.as_str())).await?;
     access.info().await
+}
+
+/// List a queue's workers
+///
+/// Needs the scope `read`. Each shows only this queue, and only its jobs of this queue.
+#[utoipa::path(get, path = "/api/v1/queues/{queue}/workers", tag = "queues", responses((status = 200, description = "The live workers.", body = Listed<WorkerInfo>)))]
+pub(super) async fn list_workers(
+    Access { api, queue, .. }: Access<Read>,
+) -> Reply<Json<Listed<WorkerInfo>>> {
+    let mut items = patiently(api.client.store.workers(&queue)).await?;
+    items.iter_mut().for_each(|worker| worker.queues = vec![queue.to_string()]);
+    Ok(Json(Listed { items, next: None }))
 }
 
 /// List batches

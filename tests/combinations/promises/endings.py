@@ -103,6 +103,8 @@ def may_have_died(life):
     # A run can time out before its program has seen it, or while its answer is on the way.
     if not life.entry.is_sound or "die" in endings or "timeout" in fields:
         return True
+    if "at_most_once" in (life.outcome["error"] or ""):
+        return "ackline.at_most_once" in fields
     if life.entry.is_signal:
         return "has reached nobody" in (life.outcome["error"] or "")
     if "expires_in" in fields:
@@ -140,6 +142,15 @@ def an_ending_has_a_cause(history):
         }
         if not explained[life.state]:
             yield f"{life} is {life.state} for no reason: {life.outcome['error']}"
+
+
+@promise
+def a_run_that_is_cut_off_is_the_last_of_a_job_with_at_most_once(history):
+    for life in history.lives():
+        if "ackline.at_most_once" in life.entry.fields:
+            runs = [run for run in life.runs if not run.cleans_up]
+            if any(run.ending in (None, "shutdown", "lost") for run in runs[:-1]):
+                yield f"{life} was cut off, and ran again"
 
 
 @promise

@@ -1,6 +1,7 @@
 //! The kinds of handler.
 
 mod exec;
+mod final_runs;
 mod http;
 mod http_auth;
 mod http_replies;

@@ -1,5 +1,7 @@
 //! Adding jobs, their ids and fields, and acting on them.
 
+mod at_most_once;
+mod backoff;
 mod cancel;
 mod dead;
 mod debounce;

@@ -26,7 +26,7 @@ local function visit(job)
     return is_spent(job.fields)
   end
   local how = { state = 'cancelled', reason = input.key and 'its key was cleared' or 'its queue was cleared' }
-  how.ttl = math.min(use('retention').result_ttl, OUTCOME_TTL)
+  how.ttl, how.cause = math.min(use('retention').result_ttl, OUTCOME_TTL), 'clear'
   -- A worker that has a new replacement is only checking it.
   if input.running == 'abandoned' or job.replaces then
     use('endings').finish(job, how)

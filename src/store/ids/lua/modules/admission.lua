@@ -34,6 +34,22 @@ local function drop_duplicates(jobs)
   context.count('duplicates', #jobs)
 end
 
+-- For a job that is not unique, and whose id is taken.
+local function add_without_id(job)
+  local fields = {}
+  for i = 1, #job.fields, 2 do
+    local name = string.lower(job.fields[i])
+    if name ~= 'id' and name ~= 'ackline.dedup_ttl' then
+      fields[#fields + 1] = job.fields[i]
+      fields[#fields + 1] = job.fields[i + 1]
+    end
+  end
+  redis.call('XADD', context.stream, '*', unpack(fields))
+  use('transition')({ job }, 'ended')
+  use('wake').watcher()
+  job.is_gone = true
+end
+
 local function accept(job)
   local fault = job.conflict
   if fault then
@@ -68,7 +84,10 @@ local function admit_together(jobs)
     use('claims').run(named)
   end
   for _, job in ipairs(jobs) do
-    if job.is_duplicate then
+    local is_taken = job.is_duplicate or job.conflict
+    if is_taken and #job.fields <= 2000 and use('entry').field(job, 'ackline.unique') == 'false' then
+      add_without_id(job)
+    elseif job.is_duplicate then
       duplicates[#duplicates + 1] = job
     elseif (job.conflict or job.batch or job.expires_in or job.was_cancelled) and not job.record then
       accept(job)

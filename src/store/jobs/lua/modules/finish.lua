@@ -65,6 +65,7 @@ local function discard_extras(all, state, expiry)
   for _, job in ipairs(all) do
     if has_notes then
       notes[#notes + 1] = 'progress:' .. job.origin
+      notes[#notes + 1] = 'started:' .. job.origin
       notes[#notes + 1] = (not is_dead or job.clears_checkpoint) and 'checkpoint:' .. job.origin or nil
     end
     timers[#timers + 1] = has_timers and 'deadline:' .. job.origin or nil

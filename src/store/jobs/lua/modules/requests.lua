@@ -13,16 +13,16 @@ local call, KEY = redis.call, context.prefix .. 'requests'
 local requests = { KEY = KEY }
 
 function requests.cancellation(job)
-  return { state = 'cancelled', reason = 'cancelled by an operator', record = job.new_record }
+  return { state = 'cancelled', reason = 'cancelled by an operator', record = job.new_record, cause = 'cancel' }
 end
 
 function requests.is_cancelled(origin)
   return string.sub(call('HGET', KEY, origin) or '', 1, 6) == 'cancel'
 end
 
--- Cancels a job that no handler is running. Gives false if it is a workflow that cleans up first.
+-- Cancels a job that no handler is running. Gives false if it cleans up first.
 function requests.cancel(job, how)
-  if use('clean_up').begin(job) then
+  if use('clean_up').begin(job, how.cause) then
     return false
   end
   endings.finish(job, how)

@@ -109,6 +109,7 @@ function set_aside.finish(settled, report)
     elseif not (has_run and found and upstream.is_excused(settled, i, job, report)) then
       local finish = settled.state == 'cancelled' and found and use('requests').cancel or endings.finish
       finish(job, {
+        cause = settled.state == 'cancelled' and use('requests').is_cancelled(job.origin) and 'cancel',
         state = settled.state, ttl = settled.ttl, outcome = settled.outcomes[i], record = settled.records[i],
         attempts = value_of(settled, 'attempts', i) or 1, payload = value_of(settled, 'payloads', i),
       })

@@ -1,4 +1,5 @@
 -- A cancelled workflow that has code to clean up with is queued once more, and ends as cancelled after that.
+-- So is a job with the field ackline.final_run.
 
 local context, journal, stored = use('context'), use('journal'), use('stored')
 local call = redis.call
@@ -18,10 +19,16 @@ function clean_up.stop_children(origin)
 end
 
 -- For a job that is cancelled, and that no handler is running. Gives false if it has nothing to clean up.
-function clean_up.begin(job)
-  local own = stored.get(job.origin)
-  if not (own and own.has_journal) or own.is_cancelled
-    or call('HEXISTS', journal.key(context.stream, job.origin), 'on_cancel') == 0 then
+-- `cause` is 'cancel' or 'clear' if someone has asked for that.
+function clean_up.begin(job, cause)
+  local wanted = cause and use('entry').field(job, 'ackline.final_run')
+  local has_final_run = wanted and (wanted == 'clear' or cause == 'cancel')
+  if has_final_run then
+    stored.load({ job }, context.stream)
+  end
+  local own = has_final_run and job.stored or stored.get(job.origin)
+  if not own or own.is_cancelled or not (has_final_run
+    or own.has_journal and call('HEXISTS', journal.key(context.stream, job.origin), 'on_cancel') == 1) then
     return false
   end
   local record = use('record').read(job.new_record or job.record)
