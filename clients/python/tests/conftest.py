@@ -47,6 +47,13 @@ def running(command, log, **options):
             print(log.read_text()[-4000:])
 
 
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -89,8 +96,8 @@ class Worker:
         self.env = os.environ | {"ACKLINE_REDIS": self.url, "PYTHONPATH": os.pathsep.join(map(str, paths))}
 
     @contextlib.contextmanager
-    def start(self, *arguments, concurrency=1):
-        command = [BINARY, "worker", "--queue", self.queue, "--concurrency", str(concurrency), "--pool", "--"]
+    def start(self, *arguments, concurrency=1, flags=()):
+        command = [BINARY, "worker", "--queue", self.queue, "--concurrency", str(concurrency), *flags, "--pool", "--"]
         with running([*command, sys.executable, "-m", "ackline", *arguments], self.log, env=self.env) as self.process:
             yield self
 

@@ -13,7 +13,8 @@ from conftest import APPS, Worker, eventually, free_port, redis_server
 
 from ackline import EncodeError, NewJob, OutputError, PermanentError, Retry
 
-django = pytest.importorskip("django", minversion="6.0")
+django = pytest.importorskip("django", minversion="5.2")
+TASKS_API = "django.tasks" if django.VERSION >= (6, 0) else "django_tasks"
 
 
 @pytest.fixture(scope="module")

@@ -257,7 +257,7 @@ def test_mistakes_are_refused_early():
     with pytest.raises(TypeError, match="replace must be a bool"):
         bill.using(replace="false")
     with pytest.raises(TypeError, match=r"declare it in @app\.task"):
-        bill.using(backoff=1)
+        bill.using(kill_after=1)
     with pytest.raises(ValueError, match="backoff cannot be negative"):
         app.task(backoff=-1)
     with pytest.raises(ValueError, match="max_crashes must be a whole number"):

@@ -137,7 +137,7 @@ def test_a_process_with_a_job_exits_when_its_socket_closes(port, tmp_path):
     with socket.create_server(str(tmp_path / "s"), family=socket.AF_UNIX) as server:
         server.settimeout(30)
         env = Worker(port, tmp_path).env | {"ACKLINE_SOCKET": server.getsockname()}
-        process = subprocess.Popen([sys.executable, "-m", "ackline", "tasks"], env=env)
+        process = subprocess.Popen([sys.executable, "-m", "ackline", "tasks", "--fresh"], env=env)
         try:
             with server.accept()[0] as peer, peer.makefile("rb") as lines:
                 peer.settimeout(30)

@@ -22,7 +22,7 @@ async def calls() -> None:
     assert_type(await welcome.using(delay=1).aenqueue(to="a"), str)
     add.enqueue(1, "2")  # type: ignore[arg-type]
     add.using(delay=1).prepare(1)  # type: ignore[call-arg]
-    add.using(backoff=1)  # type: ignore[call-arg]
+    add.using(kill_after=1)  # type: ignore[call-arg]
     add.using(countdown=1)  # type: ignore[call-arg]
     await welcome.aenqueue(to=1)  # type: ignore[arg-type]
 

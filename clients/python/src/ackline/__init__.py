@@ -1,9 +1,11 @@
 """Enqueue and handle Ackline jobs."""
 
+from ._admin import Admin, AdminError, Counts, JobInfo, JobSummary, KeyInfo, NotFound, QueueInfo, ScheduleInfo
 from ._app import App, Task, TaskOptions
 from ._bulk import EnqueueError
 from ._client import AsyncClient, Client
 from ._codec import EncodeError
+from ._embedded import Worker
 from ._errors import (
     Cancelled,
     CheckpointError,
@@ -23,23 +25,32 @@ from ._tickets import Ticket, UnknownOutcome
 from ._workflow import Winner, Workflow
 
 __all__ = [
+    "Admin",
+    "AdminError",
     "App",
     "AsyncClient",
     "Cancelled",
     "CheckpointError",
     "ChildFailed",
     "Client",
+    "Counts",
     "DisableKey",
     "EncodeError",
     "EnqueueError",
     "FinishedBatch",
     "Job",
+    "JobInfo",
+    "JobSummary",
+    "KeyInfo",
     "NewJob",
+    "NotFound",
     "Options",
     "Outcome",
     "OutputError",
     "PermanentError",
+    "QueueInfo",
     "Retry",
+    "ScheduleInfo",
     "Signal",
     "Snooze",
     "StepFailed",
@@ -49,6 +60,7 @@ __all__ = [
     "Ticket",
     "UnknownOutcome",
     "Winner",
+    "Worker",
     "Workflow",
     "current_job",
 ]

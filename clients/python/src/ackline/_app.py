@@ -5,17 +5,24 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack, cast, overload
 
-from . import _signature, _values
+from . import _retries, _signature, _values
+from ._admin import Admin
 from ._arguments import Arguments
 from ._client import AsyncClient, Client
 from ._codec import PLAIN, Codec, result_codec
 from ._declaration import DECLARABLE, WorkerOptions, declare
+from ._embedded import Worker
 from ._errors import PermanentError
 from ._job import Job
+from ._middleware import Middleware, layer
 from ._new_job import NewJob, Options, option_fields
+from ._program import Program
+from ._retries import RetryOptions, RetryPolicy
+from ._signature import Style
 from ._tickets import Memory
 
 if TYPE_CHECKING:
@@ -24,9 +31,18 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+AroundRun = TypeVar("AroundRun", bound=Callable[[Job], Iterator[None]])
+AroundEnqueue = TypeVar("AroundEnqueue", bound=Callable[[NewJob], Iterator[None]])
+
+# The pytest fixture looks here.
+apps: weakref.WeakSet[App] = weakref.WeakSet()
 
 
-class TaskOptions(Options, WorkerOptions, total=False):
+class UnusableApp(TypeError):
+    """An app's tasks cannot run."""
+
+
+class TaskOptions(Options, WorkerOptions, RetryOptions, total=False):
     """The options of `App.task`."""
 
 
@@ -43,6 +59,8 @@ class App:
     ) -> None:
         self._queue = _values.queue_name(queue)
         self._tasks: dict[str, Task[..., Any]] = {}
+        self._middleware = Middleware()
+        apps.add(self)
         self._use(
             None if redis is None else Client(redis, prefix=prefix),
             None if async_redis is None else AsyncClient(async_redis, prefix=prefix),
@@ -69,6 +87,31 @@ class App:
             raise RuntimeError("this app has no asyncio client: create it with App.from_env(), or with async_redis")
         return self._async_client
 
+    @functools.cached_property
+    def admin(self) -> Admin:
+        """Looks at the jobs, queues, keys and schedules in the app's Redis, and acts on them."""
+        return Admin(self._any_client())
+
+    def worker(self, *, queues: Iterable[str] | None = None, concurrency: int = 4, flags: Iterable[str] = ()) -> Worker:
+        """Return a worker that runs the tasks in this process, for `with`, `async with`, or `start` and `stop`.
+
+        By default, it takes the queues of all the tasks. `flags` are further ones of `ackline worker`.
+        """
+        names = list(dict.fromkeys(task.queue for task in self._tasks.values()) if queues is None else queues)
+        if isinstance(queues, str):
+            raise TypeError("queues must be a list of names")
+        return Worker(self._program(), self._any_client(), names, _values.count("concurrency", concurrency), flags)
+
+    def around_run(self, function: AroundRun) -> AroundRun:
+        """Add a middleware: a generator function that gets the `Job`, and yields once while the task runs."""
+        self._middleware.around_run.append(layer(function))
+        return function
+
+    def around_enqueue(self, function: AroundEnqueue) -> AroundEnqueue:
+        """Add a middleware that gets each `NewJob`, may `update` it, and yields once while it is added."""
+        self._middleware.around_enqueue.append(layer(function))
+        return function
+
     @overload
     def task(self, function: Callable[P, R], /) -> Task[P, R]: ...
 
@@ -92,10 +135,11 @@ class App:
         as `key` and `priority`, are defaults for the jobs that this task enqueues.
         """
         declared = declare({name: value for name, value in options.items() if name in DECLARABLE})
-        defaults = cast(Options, {name: value for name, value in options.items() if name not in DECLARABLE})
+        retries, own = _retries.policy_of(options), DECLARABLE | _retries.NAMES
+        defaults = cast(Options, {name: value for name, value in options.items() if name not in own})
 
         def register(function: Callable[P, R]) -> Task[P, R]:
-            task = Task(self, function, function.__name__ if type is None else type, declared)
+            task = Task(self, function, function.__name__ if type is None else type, declared, retries)
             task = task.using(queue=queue, **defaults)
             if task.type in self._tasks:
                 raise ValueError(f"two tasks have the type {task.type!r}: give one another with @app.task(type=...)")
@@ -108,8 +152,30 @@ class App:
         self._client, self._async_client = client, async_client
         memory = Memory()
         for each in filter(None, (client, async_client)):
-            each._memory = memory
+            each._memory, each._middleware = memory, self._middleware
             each._output_codecs = self._output_codec
+
+    def _any_client(self) -> Client | AsyncClient:
+        return self._async_client if self._client is None and self._async_client is not None else self.client
+
+    def _program(self) -> Program:
+        if not self._tasks:
+            raise UnusableApp("The app has no tasks. Import the modules that define them first.")
+        for task in self._tasks.values():
+            # An annotation that cannot be used should stop the start, and not spend the attempts of jobs.
+            try:
+                _ = task._arguments.codec, task._output_codec()
+            except TypeError as error:
+                raise UnusableApp(f"The task {task.type} cannot run, since {error}") from None
+        styles: dict[str | None, Style] = {task.type: task._style for task in self._tasks.values()}
+        if len(styles) == 1:
+            [styles[None]] = styles.values()
+        return Program(
+            handler=lambda job: self._find(job.type)._handle(job),
+            hello=self._hello(),
+            styles=styles,
+            middleware=self._middleware,
+        )
 
     def _hello(self) -> dict[str, Any]:
         """Return what the worker has to know about the tasks."""
@@ -137,7 +203,9 @@ class App:
 class Task(Generic[P, R]):
     """A function that can run as a job. `App.task` makes it, and calling it runs the function here and now."""
 
-    def __init__(self, app: App, function: Callable[P, R], type: str, declared: dict[str, str | int]) -> None:
+    def __init__(
+        self, app: App, function: Callable[P, R], type: str, declared: dict[str, str | int], retries: RetryPolicy
+    ) -> None:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"{function.__name__} cannot be a task, since it is a generator")
         functools.update_wrapper(self, function, updated=())
@@ -147,6 +215,7 @@ class Task(Generic[P, R]):
         self._function = function
         self._style = _signature.style(function)
         self._declared = declared
+        self._retries = retries
         # It is made late, since the annotation may name a class that is defined after the task.
         self._output_codec = functools.cache(functools.partial(result_codec, function))
         self._arguments = Arguments(function)
@@ -178,6 +247,8 @@ class Task(Generic[P, R]):
         return await self._app.async_client.enqueue(self.prepare(*args, **kwargs))
 
     def _handle(self, job: Job) -> R:
-        job._output_codec = self._output_codec()
+        job._output_codec, job._retries = self._output_codec(), self._retries
         args, kwargs = self._arguments.from_job(job)
-        return self._function(*args, **kwargs)
+        if self._style is Style.ASYNC:
+            return self._function(*args, **kwargs)
+        return job._call(self._function, *args, **kwargs)

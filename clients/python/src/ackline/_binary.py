@@ -4,7 +4,7 @@ import os
 import shutil
 import sysconfig
 
-from .. import _values
+from . import _values
 
 
 def find_binary() -> str:
@@ -17,6 +17,6 @@ def find_binary() -> str:
     if found := shutil.which("ackline", path=os.pathsep.join(folders)):
         return found
     raise RuntimeError(
-        f"testing a workflow needs the ackline binary, which is neither in {folders[0]} nor on the PATH: "
+        f"this needs the ackline binary, which is neither in {folders[0]} nor on the PATH: "
         "install the package from its wheel, or set ACKLINE_BINARY"
     )

@@ -27,15 +27,20 @@ class EnqueueError(Exception):
         return f"not all jobs were enqueued: {', '.join(parts)}. {self._reason}"
 
 
+def checked(jobs: Iterable[NewJob]) -> list[NewJob]:
+    jobs = list(jobs)
+    for position, job in enumerate(jobs):
+        if not isinstance(job, NewJob):
+            raise TypeError(f"jobs[{position}] is a {type(job).__name__}, and not a NewJob, so no job was added")
+    return jobs
+
+
 class Bulk:
     """One call of `enqueue_many`. The client sends each of its `chunks`, and passes the replies to `record`."""
 
-    def __init__(self, jobs: Iterable[NewJob]) -> None:
+    def __init__(self, jobs: list[NewJob]) -> None:
         self.ids: list[str] = []
-        self._jobs = list(jobs)
-        for position, job in enumerate(self._jobs):
-            if not isinstance(job, NewJob):
-                raise TypeError(f"jobs[{position}] is a {type(job).__name__}, and not a NewJob, so no job was added")
+        self._jobs = jobs
 
     def chunks(self) -> Iterator[list[NewJob]]:
         chunk: list[NewJob] = []

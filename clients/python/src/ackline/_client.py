@@ -5,13 +5,14 @@ from __future__ import annotations
 import asyncio
 import inspect
 import math
+import os
 import time
 import uuid
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _values
-from ._bulk import Bulk
+from . import _middleware, _values
+from ._bulk import Bulk, checked
 from ._new_job import NewJob
 from ._outcome import Outcome, OutputCodecs, parse_outcome, plain_outputs, read_outcome
 from ._signal import signal_fields
@@ -31,6 +32,7 @@ _BLOCK_SECONDS = 0.25
 class _Base:
     # A client from `from_env` has this in place of a redis-py client, until its first use.
     _server: Server
+    _middleware = _middleware.NONE
 
     def __init__(self, redis: Any, prefix: str | None) -> None:
         self._redis = redis
@@ -47,6 +49,15 @@ class _Base:
         _Base.__init__(client, None, prefix)
         client._server = Server()
         return client
+
+    def _environment(self) -> dict[str, str]:
+        """Return this process's variables, with those that lead the binary to this client's Redis."""
+        from ._redis import variables
+
+        server = getattr(self, "_server", None)
+        own = variables.of_client(self._redis) if server is None else server.variables
+        others = {name: value for name, value in os.environ.items() if not variables.is_about_redis(name)}
+        return others | own | {"ACKLINE_PREFIX": self._prefix}
 
     def _stream(self, queue: str) -> str:
         return f"{self._prefix}:{{{queue}}}"
@@ -109,26 +120,29 @@ class Client(_Base):
 
     def submit(self, job: NewJob) -> Ticket:
         """Add the job, and return a ticket with which any client can wait for exactly this job."""
-        ticket = new_ticket(job, self._add(self.redis, job))
+        with self._middleware.enqueueing([job]) as [job]:
+            ticket = new_ticket(job, self._add(self.redis, job))
         self._memory.add(job, ticket)
         return ticket
 
     def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
         """Add the jobs in pipelined chunks, and return their ids. An `EnqueueError` says which were added."""
-        bulk, redis = Bulk(jobs), self.redis
-        for chunk in bulk.chunks():
-            try:
-                replies = self._send_chunk(redis, chunk)
-            except Exception as error:
-                replies = [error] * len(chunk)
-            self._record(bulk, chunk, replies)
+        with self._middleware.enqueueing(checked(jobs)) as ready:
+            bulk, redis = Bulk(ready), self.redis
+            for chunk in bulk.chunks():
+                try:
+                    replies = self._send_chunk(redis, chunk)
+                except Exception as error:
+                    replies = [error] * len(chunk)
+                self._record(bulk, chunk, replies)
         return bulk.ids
 
     def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         """Add the job, and return its outcome in whatever state. After a TimeoutError, the job still runs."""
         deadline = _deadline(timeout)
-        name, key = self._new_reply(job)
-        target = self._remember(job, self._add(self.redis, job, reply_to=name))
+        with self._middleware.enqueueing([job]) as [job]:
+            name, key = self._new_reply(job)
+            target = self._remember(job, self._add(self.redis, job, reply_to=name))
         for block in _blocks(deadline):
             if data := _find_reply(self.redis.xread({key: 0}, count=1, block=block)):
                 return self._read_reply(data, job, target)
@@ -214,27 +228,30 @@ class AsyncClient(_Base):
 
     async def submit(self, job: NewJob) -> Ticket:
         """Add the job, and return a ticket with which any client can wait for exactly this job."""
-        ticket = new_ticket(job, await self._add(await self.get_redis(), job))
+        with self._middleware.enqueueing([job]) as [job]:
+            ticket = new_ticket(job, await self._add(await self.get_redis(), job))
         self._memory.add(job, ticket)
         return ticket
 
     async def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
         """Add the jobs in pipelined chunks, and return their ids. An `EnqueueError` says which were added."""
-        bulk, redis = Bulk(jobs), await self.get_redis()
-        for chunk in bulk.chunks():
-            try:
-                replies = await self._send_chunk(redis, chunk)
-            except Exception as error:
-                replies = [error] * len(chunk)
-            self._record(bulk, chunk, replies)
+        with self._middleware.enqueueing(checked(jobs)) as ready:
+            bulk, redis = Bulk(ready), await self.get_redis()
+            for chunk in bulk.chunks():
+                try:
+                    replies = await self._send_chunk(redis, chunk)
+                except Exception as error:
+                    replies = [error] * len(chunk)
+                self._record(bulk, chunk, replies)
         return bulk.ids
 
     async def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         """Add the job, and return its outcome in whatever state. After a TimeoutError, the job still runs."""
         deadline = _deadline(timeout)
-        name, key = self._new_reply(job)
         redis = await self.get_redis()
-        target = self._remember(job, await self._add(redis, job, reply_to=name))
+        with self._middleware.enqueueing([job]) as [job]:
+            name, key = self._new_reply(job)
+            target = self._remember(job, await self._add(redis, job, reply_to=name))
         for block in _blocks(deadline):
             if data := _find_reply(await redis.xread({key: 0}, count=1, block=block)):
                 return self._read_reply(data, job, target)

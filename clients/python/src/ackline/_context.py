@@ -3,12 +3,8 @@
 import contextvars
 import copy
 import decimal
-import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 
 _MUTABLE = (dict, list, set, decimal.Context)
-_NO_SCOPE = nullcontext()
 
 
 class Baseline:
@@ -24,10 +20,3 @@ class Baseline:
         for variable, value in self._mutable:
             context.run(variable.set, copy.copy(value))
         return context
-
-
-def job_scope() -> AbstractContextManager[object]:
-    """Sentry keeps its user and tags in one object, until the code that runs a unit of work asks for another."""
-    isolate: Callable[[], AbstractContextManager[object]] | None
-    isolate = getattr(sys.modules.get("sentry_sdk"), "isolation_scope", None)
-    return _NO_SCOPE if isolate is None else isolate()

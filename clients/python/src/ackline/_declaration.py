@@ -11,15 +11,13 @@ class WorkerOptions(TypedDict, total=False):
     """The options that only a task can declare, and not a single job."""
 
     kill_after: Duration | None
-    backoff: Duration | None
-    max_backoff: Duration | None
     max_snooze: Duration | None
     result_ttl: Duration | None
     max_crashes: int | None
 
 
 _WRITERS: dict[str, Callable[[str, object], str | int]] = {
-    "timeout": _values.span,
+    "timeout": _values.timeout,
     "kill_after": _values.pause,
     "backoff": _values.pause,
     "max_backoff": _values.pause,
@@ -28,6 +26,7 @@ _WRITERS: dict[str, Callable[[str, object], str | int]] = {
     "expires_in": _values.span,
     "max_attempts": _values.count,
     "max_crashes": _values.count,
+    "at_most_once": _values.flag,
 }
 DECLARABLE = frozenset(_WRITERS)
 

@@ -64,11 +64,20 @@ class DisableKey(Exception):
 
 
 class Cancelled(BaseException):
-    """Raised by `Job.raise_if_cancelled`. Like asyncio's own, it passes through `except Exception`."""
+    """Raised by `Job.raise_if_cancelled`, and at a timeout. It passes through `except Exception`."""
 
 
 class Suspended(BaseException):
     """Ends the run of a workflow that has to wait. It passes through `except Exception`, and should not be caught."""
+
+
+class Verdict(Exception):
+    """Ends a run with an error and with these members of `fail`, for a framework that decides on retries itself."""
+
+    def __init__(self, error: BaseException, **members: object) -> None:
+        super().__init__(error)
+        self.error = error
+        self.members = members
 
 
 class CheckpointError(Exception):

@@ -5,21 +5,28 @@ import copy
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar
 
 from pydantic_core import from_json
 
-from . import _values
+from . import _forks, _middleware, _retries, _values
 from ._codec import PLAIN, Codec, DecodeError, codec_for, notes
-from ._errors import Cancelled, CheckpointError, PermanentError
+from ._errors import Cancelled, CheckpointError, PermanentError, Retry, Snooze, deciding_error, is_suspension
+from ._interrupts import Interruptible
 from ._link import Link, Message
 from ._new_job import NewJob, WireJob
 from ._values import Duration
 from ._workflow import Requests, Rest, Workflow
 
 CancelReason: TypeAlias = Literal["timeout", "cancelled", "shutdown", "lost"]
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# A function that looks for a cancellation itself gets this long to notice its timeout.
+_NOTICE_SECONDS = 0.1
 
 # Cancellations are rare, so all jobs share one condition and none pays for making its own.
 _cancellation = threading.Condition()
@@ -46,6 +53,16 @@ class Job:
     _rest: Rest | None = None
     _thread: int | None = None
     _output_codec: Codec = PLAIN
+    _retries = _retries.DEFAULT
+    _middleware = _middleware.NONE
+    _cancel_reason: CancelReason | None = None
+    _has_noticed_cancel = False
+    _interruptible: Interruptible | None = None
+    # Gives what a plain function is interrupted with when it should stop, for a framework with rules of its own.
+    _interruption: Callable[[CancelReason], BaseException | None] | None = None
+    _is_foreign = False
+    # Its process is to be replaced after it.
+    _retires = False
 
     def __init__(self, message: Message, line: bytes, link: Link) -> None:
         self.id: str = message["id"]
@@ -60,15 +77,24 @@ class Job:
         self.tracestate: str | None = message.get("tracestate")
         self.meta: dict[str, str] = message["meta"]
         self.checkpoint: Any = message.get("checkpoint")
-        self.cancel_reason: CancelReason | None = None
         self._message = message
         self._line = line
         self._notes = self.meta.pop(notes.FIELD, None)
+        self._sentry_headers: dict[str, str] = {}
+        if "sentry-trace" in self.meta:
+            trace, baggage = self.meta.pop("sentry-trace"), self.meta.pop("sentry-baggage", "")
+            self._sentry_headers = {"sentry-trace": trace, "baggage": baggage}
         self._run: int = message["run"]
         self._link = link
         self._deadline: float = time.monotonic() + message["timeout_ms"] / 1000
         self._follow_ups: list[WireJob] = []
         self._ended = False
+
+    @property
+    def cancel_reason(self) -> CancelReason | None:
+        """Why the job should stop, if it should. A function that has seen a reason here is not interrupted."""
+        self._has_noticed_cancel = self._cancel_reason is not None
+        return self._cancel_reason
 
     @property
     def finished_batch(self) -> FinishedBatch | None:
@@ -81,12 +107,14 @@ class Job:
     @property
     def workflow(self) -> Workflow:
         """The job's durable steps, sleeps, calls and signals."""
+        if self._is_foreign:
+            raise RuntimeError("a Celery task cannot be a workflow")
         with _making_workflow:
             if self._workflow is None:
                 requests = Requests(self._run, self._link, self._thread)
                 if self._rest is not None:
                     requests.branches.move_to_loop(self._rest, self._async_task)
-                self._workflow = Workflow(requests, self.type, self._follow_ups)
+                self._workflow = Workflow(requests, self.type, self._follow_ups, self._middleware)
                 if self._ended:
                     requests.finish()
             return self._workflow
@@ -115,9 +143,7 @@ class Job:
 
     def log(self, message: str, level: int = logging.INFO) -> None:
         """Write a line to the job's log, and to the worker's. The levels are those of `logging`."""
-        names = ((logging.ERROR, "error"), (logging.WARNING, "warn"), (logging.INFO, "info"))
-        name = next((name for least, name in names if level >= least), "debug")
-        self._link.send({"op": "log", "run": self._run, "level": name, "message": _values.printable(message)})
+        self._link.send(self._log_message(message, level))
 
     def load_checkpoint(self, *, as_type: object = None) -> Any:
         """Return the checkpoint as the type with which it was saved, or None if there is none."""
@@ -130,11 +156,12 @@ class Job:
 
     def save_checkpoint(self, value: object, *, as_type: object = None) -> None:
         """Save a value of at most 1 MiB as JSON, and return once it is in Redis. None deletes it."""
-        message = self._checkpoint_message(value, as_type)
-        self._saved(message, self._link.wait(self._link.request(message)))
+        self._check_owns_checkpoint()
+        self._store_checkpoint(value, as_type)
 
     async def asave_checkpoint(self, value: object, *, as_type: object = None) -> None:
         """The same as `save_checkpoint`, for async tasks."""
+        self._check_owns_checkpoint()
         message = self._checkpoint_message(value, as_type)
         reply = asyncio.wrap_future(self._link.request(message))
         rest = self._rest if self._workflow is None else self._workflow._requests.branches.rest_here()
@@ -146,7 +173,7 @@ class Job:
             raise RuntimeError("the job has ended, so it cannot add a follow-up")
         if self._workflow is not None:
             self._workflow._refuse_inside_step("follow_up")
-        self._follow_ups.append(WireJob(job))
+        self._follow_ups.append(WireJob(self._middleware.applied(job, traces=True)))
 
     @property
     def _suspended(self) -> bool:
@@ -155,6 +182,25 @@ class Job:
     @property
     def _is_for_clean_up(self) -> bool:
         return bool(self._message.get("cancelled"))
+
+    def _log_message(self, message: str, level: int) -> Message:
+        names = ((logging.ERROR, "error"), (logging.WARNING, "warn"), (logging.INFO, "info"))
+        name = next((name for least, name in names if level >= least), "debug")
+        return {"op": "log", "run": self._run, "level": name, "message": _values.printable(message)}
+
+    def _is_worth_reporting(self, raised: BaseException) -> bool:
+        """Whether an error tracker should hear of what has ended the run."""
+        error = deciding_error(raised)
+        if self._cancel_reason is not None:
+            return self._cancel_reason == "timeout"
+        is_planned = isinstance(error, Snooze) or (isinstance(error, Retry) and self.attempt < self.max_attempts)
+        return not (is_planned or is_suspension(raised) or self._retries.is_expected(raised))
+
+    def _call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Call a plain function of the application's, which a timeout interrupts."""
+        self._interruptible = Interruptible()
+        with self._interruptible:
+            return _forks.call(function, *args, **kwargs)
 
     def _move_to_loop(self) -> None:
         """The calling asyncio task is the handler's from here on."""
@@ -169,6 +215,14 @@ class Job:
         if self._workflow is not None:
             self._workflow._requests.finish()
 
+    def _check_owns_checkpoint(self) -> None:
+        if self._is_foreign:
+            raise CheckpointError("a Celery task has no checkpoint, since its retries are kept there")
+
+    def _store_checkpoint(self, value: object, as_type: object = None) -> None:
+        message = self._checkpoint_message(value, as_type)
+        self._saved(message, self._link.wait(self._link.request(message)))
+
     def _checkpoint_message(self, value: object, as_type: object) -> Message:
         if self._ended:
             raise CheckpointError("the job has ended")
@@ -181,13 +235,22 @@ class Job:
         self.checkpoint = message["value"]
 
     def _cancel(self, reason: CancelReason) -> None:
-        if self.cancel_reason is not None:
+        if self._cancel_reason is not None:
             return
         with _cancellation:
-            self.cancel_reason = reason
+            self._cancel_reason = reason
             _cancellation.notify_all()
         if self._async_task is not None:
             self._async_task.cancel(reason)
+        elif reason == "timeout" or self._interruption is not None:
+            timer = threading.Timer(_NOTICE_SECONDS, self._interrupt, [reason])
+            timer.daemon = True
+            timer.start()
+
+    def _interrupt(self, reason: CancelReason) -> None:
+        error = Cancelled(reason) if self._interruption is None else self._interruption(reason)
+        if error is not None and self._interruptible is not None and not self._has_noticed_cancel:
+            self._interruptible.interrupt(error)
 
 
 def _bounded(name: str, data: bytes, limit: int) -> Any:

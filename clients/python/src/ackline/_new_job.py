@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from pydantic_core import from_json
 
@@ -28,8 +28,11 @@ class Options(TypedDict, total=False):
     delay: Duration | None
     run_at: datetime | float | None
     expires_in: Duration | None
-    timeout: Duration | None
+    timeout: Duration | Literal["none"] | None
     max_attempts: int | None
+    backoff: Duration | None
+    max_backoff: Duration | None
+    at_most_once: bool | None
     debounce: Duration | None
     max_wait: Duration | None
     replace: bool | None
@@ -86,6 +89,16 @@ class NewJob:
     def priority(self) -> int:
         """From -100 to 100. Of a queue's waiting jobs, those with a higher one start first."""
         return int(self._fields.get("ackline.priority", 0))
+
+    def update(self, **options: Unpack[Options]) -> None:
+        """Change some options. The names in `meta` are added to those that the job has."""
+        merged = self.options | options
+        if self.options.get("meta") or options.get("meta"):
+            merged["meta"] = {**(self.options.get("meta") or {}), **(options.get("meta") or {})}
+        fields = option_fields(merged)
+        _check_together(fields)
+        kept = {name: value for name, value in self._fields.items() if name in ("type", notes.FIELD)}
+        self.options, self._fields = merged, fields | kept
 
     @property
     def _replaces(self) -> bool:
@@ -174,9 +187,11 @@ def _priority(name: str, value: object) -> str | None:
 
 
 def _flag(name: str, value: object) -> str | None:
-    if not isinstance(value, bool):
-        raise TypeError(f"{name} must be a bool, not {type(value).__name__}")
-    return "true" if value else None
+    return "true" if _values.flag(name, value) else None
+
+
+def _override(name: str, value: object) -> str:
+    return "true" if _values.flag(name, value) else "false"
 
 
 def _text(name: str, value: object) -> str:
@@ -204,8 +219,11 @@ _WRITERS: dict[str, Callable[[str, object], str | None]] = {
     "delay": _values.delay,
     "run_at": _time,
     "expires_in": _values.span,
-    "timeout": _values.span,
+    "timeout": _values.timeout,
     "max_attempts": _count,
+    "backoff": _values.pause,
+    "max_backoff": _values.pause,
+    "at_most_once": _override,
     "debounce": _values.span,
     "max_wait": _values.span,
     "replace": _flag,
@@ -216,5 +234,6 @@ _WRITERS: dict[str, Callable[[str, object], str | None]] = {
     "traceparent": _text,
     "tracestate": _text,
 }
-_FIELD_NAMES = {name: f"ackline.{name}" for name in ("priority", "debounce", "max_wait", "replace", "dedup_ttl")}
+_PREFIXED = "priority debounce max_wait replace dedup_ttl backoff max_backoff at_most_once"
+_FIELD_NAMES = {name: f"ackline.{name}" for name in _PREFIXED.split()}
 _RESERVED = {*(_FIELD_NAMES.get(name, name) for name in _WRITERS), "type", "payload", "encoding", notes.FIELD}

@@ -66,6 +66,9 @@ class Outcome(HasOutput):
     output_error: str | None = None
     output_redacted: bool = False
     error: str | None = None
+    error_class: str | None = None
+    error_message: str | None = None
+    error_trace: str | None = None
     type: str | None = None
     key: str | None = None
     worker: str | None = None

@@ -4,16 +4,17 @@ import asyncio
 import base64
 import contextlib
 import inspect
+import logging
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, TypeAlias
 
-from . import _forks, _values
+from . import _forks, _telemetry, _values
 from ._codec import OUTPUT, PLAIN, Codec, EncodeError
-from ._context import job_scope
-from ._errors import DisableKey, PermanentError, Retry, Snooze, Suspended, deciding_error, is_suspension
+from ._errors import DisableKey, PermanentError, Snooze, Suspended, Verdict, deciding_error, is_suspension
 from ._job import Job, current
 from ._link import MAX_LINE, Message
+from ._middleware import Layer
 from ._trace import format_trace, message_of
 
 Handler: TypeAlias = Callable[[Job], Any]
@@ -24,48 +25,105 @@ OnLoop: TypeAlias = Callable[[Coroutine[Any, Any, Ending]], Ending]
 _BYTES = bytes, bytearray
 
 
-def run(handler: Handler, job: Job, on_loop: OnLoop | None = None) -> Ending:
-    """The caller gives each job its own context. `on_loop` is for a plain wrapper around an async function."""
+def run(handler: Handler, job: Job, on_loop: OnLoop | None = None, *, reports: bool = True) -> Ending:
+    """The caller gives each job its own context. `on_loop` is for a plain wrapper around an async function.
+
+    Without `reports`, Sentry and OpenTelemetry are left to the handler.
+    """
     current.set(job)
+    layers = _layers(job) if reports else None
+    if not layers:
+        return _run_task(handler, job, on_loop)
+    with _Layered(job) as layered:
+        layered.enter(layers)
+        layered.end(_run_task(handler, job, on_loop))
+    return layered.ending
+
+
+async def run_async(handler: Handler, job: Job) -> Ending:
+    current.set(job)
+    if not (layers := _layers(job)):
+        return await _arun_task(handler, job)
+    with _Layered(job) as layered:
+        layered.enter(layers)
+        layered.end(await _arun_task(handler, job))
+    return layered.ending
+
+
+def _layers(job: Job) -> list[Layer[Job]]:
+    own = job._middleware.around_run
+    return _telemetry.layers() + own if _telemetry.is_loaded() else own
+
+
+class _Layered(contextlib.ExitStack):
+    """Middleware sees a run's error. It can raise another, and cannot turn one into a success."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self._job = job
+        self.ending: Ending = (b"", None)
+
+    def enter(self, layers: list[Layer[Job]]) -> None:
+        for layer in layers:
+            manager = layer(self._job)
+            manager.__enter__()
+            self.push(lambda *error, manager=manager: manager.__exit__(*error) and False)
+
+    def end(self, ending: Ending) -> None:
+        self.ending = ending
+        if ending[1] is not None:
+            raise ending[1]
+
+    def __exit__(self, *details: Any) -> bool:
+        error = details[1]
+        try:
+            super().__exit__(*details)
+        except BaseException as other:
+            error = other
+        if error is not None and error is not self.ending[1]:
+            self.ending = _failure(self._job, error)
+        self._job._end()
+        return True
+
+
+def _run_task(handler: Handler, job: Job, on_loop: OnLoop | None) -> Ending:
     job._thread = threading.get_ident()
     try:
-        with job_scope():
-            try:
-                output = _call(job, handler, on_loop)
-                if on_loop is not None and inspect.isawaitable(output):
-                    return on_loop(run_async(lambda _: output, job))
-                return _done(job, output), None
-            except BaseException as error:
-                if not job._is_for_clean_up:
-                    raise
-                request = _clean_up_request(error)
-            job._follow_ups.clear()
-            _call(job, lambda _: job.workflow._clean_up(request), None)
-            return _cleaned_up(job), None
+        try:
+            output = _call(job, handler, on_loop)
+            if on_loop is not None and inspect.isawaitable(output):
+                return on_loop(_arun_task(lambda _: output, job))
+            return _done(job, output), None
+        except BaseException as error:
+            if not job._is_for_clean_up:
+                raise
+            request = _clean_up_request(error)
+        job._follow_ups.clear()
+        _call(job, lambda _: job.workflow._clean_up(request), None)
+        return _cleaned_up(job), None
     except BaseException as error:  # Even sys.exit() in a task should cost only its own attempt.
-        return _suspend(job) if job._suspended else (failed(job._run, error), error)
+        return _suspend(job) if job._suspended else _failure(job, error)
     finally:
         job._end()
 
 
-async def run_async(handler: Handler, job: Job) -> Ending:
+async def _arun_task(handler: Handler, job: Job) -> Ending:
     current.set(job)
     try:
         job._move_to_loop()
         # A cancel that came before this point had no asyncio task to interrupt.
         job.raise_if_cancelled()
-        with job_scope():
-            try:
-                return _done(job, await _acall(job, handler)), None
-            except BaseException as error:
-                if not job._is_for_clean_up:
-                    raise
-                request = _clean_up_request(error)
-            job._follow_ups.clear()
-            await _acall(job, lambda _: job.workflow._aclean_up(request))
-            return _cleaned_up(job), None
+        try:
+            return _done(job, await _acall(job, handler)), None
+        except BaseException as error:
+            if not job._is_for_clean_up:
+                raise
+            request = _clean_up_request(error)
+        job._follow_ups.clear()
+        await _acall(job, lambda _: job.workflow._aclean_up(request))
+        return _cleaned_up(job), None
     except BaseException as error:
-        return _suspend(job) if job._suspended else (failed(job._run, error), error)
+        return _suspend(job) if job._suspended else _failure(job, error)
     finally:
         job._end()
 
@@ -77,7 +135,7 @@ def _call(job: Job, handler: Handler, on_loop: OnLoop | None) -> Any:
         output = _forks.call(handler, job)
     finally:
         goes_on = on_loop is not None and inspect.isawaitable(output)
-        if job._workflow is not None and job.cancel_reason is None and not goes_on:
+        if job._workflow is not None and job._cancel_reason is None and not goes_on:
             job._workflow._requests.wind_down()
     if job._suspended:
         raise Suspended
@@ -94,7 +152,7 @@ async def _acall(job: Job, handler: Callable[[Job], Awaitable[object]]) -> objec
     finally:
         _forks.exit_if_forked(generation, None)
         # When one branch of a gather raises, the others go on, and their steps should still be saved.
-        if job._workflow is not None and job.cancel_reason is None:
+        if job._workflow is not None and job._cancel_reason is None:
             with contextlib.suppress(asyncio.CancelledError):
                 await job._workflow._requests.awind_down()
     if job._suspended:
@@ -147,22 +205,29 @@ def _done(job: Job, output: object) -> bytes:
     return b"%b%b}" % (start, member)
 
 
-def failed(run: int, raised: BaseException) -> bytes:
+def _failure(job: Job, raised: BaseException) -> Ending:
     error = deciding_error(raised)
-    message: Message
     if isinstance(error, Snooze):
-        message = {"op": "snooze", "run": run, "delay": _values.delay("delay", error.delay), "throttle": error.throttle}
+        delay = _values.delay("delay", error.delay)
+        message: Message = {"op": "snooze", "run": job._run, "delay": delay, "throttle": error.throttle}
         if text := message_of(error):
             message["reason"] = text
-        return _values.encode(message)
-    message = {"op": "fail", "run": run, "error": _describe(raised)}
+        return _values.encode(message), raised
+    if isinstance(error, Verdict):
+        return failed(job._run, error.error, **error.members), raised
     if isinstance(error, DisableKey):
-        message["disable_key"] = True
-    else:
-        message["permanent"] = isinstance(error, PermanentError)
-    if isinstance(error, Retry):
-        message["retry_in"] = _values.delay("delay", error.delay)
-    return _values.encode(message)
+        return failed(job._run, raised, disable_key=True), raised
+    members: Message = {"permanent": job._retries.is_permanent(error)}
+    try:
+        if not members["permanent"] and (wait := job._retries.delay(job.attempt, error)):
+            members["retry_in"] = wait
+    except Exception as fault:
+        job.log(f"retry_delay has failed, so the backoff applies: {fault!r}", logging.ERROR)
+    return failed(job._run, raised, **members), raised
+
+
+def failed(run: int, error: BaseException, **members: object) -> bytes:
+    return _values.encode({"op": "fail", "run": run, "error": _describe(error), **members})
 
 
 def _describe(raised: BaseException) -> Message:

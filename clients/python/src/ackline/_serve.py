@@ -1,41 +1,73 @@
-"""The two ways in which a process takes jobs: one by one on its main thread, or several on an event loop."""
+"""The ways in which a process takes jobs: one by one on its main thread, or several on an event loop."""
 
 import asyncio
+import contextvars
 import os
+import queue
 import select
 import selectors
 import signal
+import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
-from . import _forks, _strays
-from ._connection import Connection
+from . import _forks, _interrupts, _strays
+from ._connection import Connection, is_writing
 from ._context import Baseline
 from ._job import Job
 from ._link import Message, Reply
-from ._run import Ending, Handler, run, run_async
+from ._program import Program
+from ._run import Ending, run, run_async
 from ._signature import Style
 
 _WATCH_SECONDS = 0.02
 
 
-def serve(path: str, handler: Handler, hello: Message, styles: Mapping[str | None, Style]) -> None:
-    """Say hello with these members, and run jobs. A type that is not in `styles` is plain."""
-    _leave_stopping_to_the_worker()
+def serve(peer: socket.socket, program: Program, slots: int) -> None:
+    """Say hello, and run jobs until the worker closes the socket."""
+    leave_stopping_to_the_worker()
     _strays.watch_threads()
-    hello = {"op": "hello", "protocol": 1, **hello}
-    if hello["slots"] == 1 and set(styles.values()) <= {Style.PLAIN}:
-        _serve_inline(path, hello, handler)
-        return
+    styles = set(program.styles.values())
+    if slots == 1 and styles <= {Style.PLAIN}:
+        _serve_inline(peer, program)
+    elif slots == 1 and Style.PLAIN in styles:
+        _serve_beside_loop(peer, program)
+    else:
+        with ThreadPoolExecutor(slots, "ackline") as threads:
+            _run_loop(serve_on_loop(peer, program, slots, lambda _, function: threads.submit(function)))
+
+
+def _run_loop(serving: Coroutine[Any, Any, None]) -> None:
     with asyncio.Runner() as runner:
-        _strays.LoopWatch(runner.get_loop()).run(_serve_on_loop(path, hello, handler, styles))
+        _forks.guard_loop(runner.get_loop())
+        _strays.LoopWatch(runner.get_loop()).run(serving)
 
 
-def _leave_stopping_to_the_worker() -> None:
+def _serve_beside_loop(peer: socket.socket, program: Program) -> None:
+    """Plain functions get the main thread, since only that can be interrupted in a system call."""
+    calls: queue.SimpleQueue[tuple[Job, Callable[[], None]] | None] = queue.SimpleQueue()
+    owns_alarm, serving = _strays.has_alarm(), serve_on_loop(peer, program, 1, lambda *call: calls.put(call))
+    _interrupts.use_signal(is_writing)
+    with ThreadPoolExecutor(1, "ackline-loop") as thread:
+        served = thread.submit(contextvars.copy_context().run, _run_loop, serving)
+        served.add_done_callback(lambda _: calls.put(None))
+        while call := calls.get():
+            call[1]()
+            if not owns_alarm:
+                _strays.cancel_alarm(call[0])
+        served.result()
+
+
+def _hello(program: Program, slots: int) -> Message:
+    return {"op": "hello", "protocol": 1, "slots": slots, **program.hello}
+
+
+def leave_stopping_to_the_worker() -> None:
     """systemd sends SIGTERM to every process of a service, and running jobs should still get the worker's grace."""
     if signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         return
@@ -63,11 +95,12 @@ def _leave_stopping_to_the_worker() -> None:
     os.register_at_fork(before=hold, after_in_parent=release, after_in_child=restore)
 
 
-def _serve_inline(path: str, hello: Message, handler: Handler) -> None:
+def _serve_inline(peer: socket.socket, program: Program) -> None:
     """The main thread both reads and runs, since handing a job to another thread costs more than a short job."""
     ready: deque[Job] = deque()
     reading = threading.Lock()
     baseline, owns_alarm = Baseline(), _strays.has_alarm()
+    shared = contextvars.copy_context()
 
     def wait(reply: Reply) -> Message:
         with reading:
@@ -86,9 +119,10 @@ def _serve_inline(path: str, hello: Message, handler: Handler) -> None:
                     if selector.select(0) and not connection.receive():
                         return
 
-    connection = Connection(path, ready.append, wait)
+    connection = Connection(peer, ready.append, wait)
+    _interrupts.use_signal(lambda: reading.locked() or is_writing())
     threading.Thread(target=watch, name="ackline-watch", daemon=True).start()
-    connection.send(hello)
+    connection.send(_hello(program, 1))
     # A thread that waits in recv() is also woken each time the worker reads, and one in poll() is not.
     readable = select.poll()
     readable.register(connection.socket, select.POLLIN)
@@ -99,14 +133,23 @@ def _serve_inline(path: str, hello: Message, handler: Handler) -> None:
                 if not connection.receive():
                     return
         job = ready.popleft()
-        ending = baseline.fresh().run(run, handler, job)
+        job._middleware = program.middleware
+        context = shared if program.is_foreign else baseline.fresh()
+        ending = context.run(run, program.handler, job, reports=not program.is_foreign)
         if not owns_alarm:
             _strays.cancel_alarm(job)
         connection.finish(job, ending)
 
 
-async def _serve_on_loop(path: str, hello: Message, handler: Handler, styles: Mapping[str | None, Style]) -> None:
-    loop = asyncio.get_running_loop()
+async def serve_on_loop(
+    peer: socket.socket,
+    program: Program,
+    slots: int,
+    in_thread: Callable[[Job, Callable[[], None]], object],
+    *,
+    is_guest: bool = False,
+) -> None:
+    loop, handler = asyncio.get_running_loop(), program.handler
     loop_thread = threading.current_thread()
     baseline = Baseline()
     closed: asyncio.Future[None] = loop.create_future()
@@ -124,19 +167,19 @@ async def _serve_on_loop(path: str, hello: Message, handler: Handler, styles: Ma
         return asyncio.run_coroutine_threadsafe(rest, loop).result()
 
     def on_thread(job: Job, style: Style | None) -> None:
-        connection.finish(
-            job, baseline.fresh().run(run, handler, job, hand_to_loop if style is Style.WRAPPED else None)
-        )
+        to_loop = hand_to_loop if style is Style.WRAPPED else None
+        connection.finish(job, baseline.fresh().run(run, handler, job, to_loop, reports=not program.is_foreign))
 
     def start(job: Job) -> None:
-        style = styles.get(job.type)
+        job._middleware = program.middleware
+        style = program.styles.get(job.type)
         if style is Style.ASYNC:
             task = loop.create_task(on_loop(job), context=baseline.fresh())
             # An application's eager task factory may have run the whole job already.
             if not task.done():
                 tasks[job] = task
         else:
-            threads.submit(on_thread, job, style)
+            in_thread(job, partial(on_thread, job, style))
 
     def wait(reply: Reply) -> Message:
         if threading.current_thread() is loop_thread:
@@ -150,11 +193,12 @@ async def _serve_on_loop(path: str, hello: Message, handler: Handler, styles: Ma
             closed.set_result(None)
         except Exception as error:
             closed.set_exception(error)
-        loop.remove_reader(connection.socket)
+        loop.remove_reader(peer)
 
-    with ThreadPoolExecutor(hello["slots"], "ackline") as threads:
-        connection = Connection(path, start, wait)
-        _forks.guard_loop(loop)
-        loop.add_reader(connection.socket, receive)
-        connection.send(hello)
+    connection = Connection(peer, start, wait, is_guest=is_guest)
+    loop.add_reader(peer, receive)
+    try:
+        connection.send(_hello(program, slots))
         await closed
+    finally:
+        loop.remove_reader(peer)

@@ -62,6 +62,16 @@ def span(name: str, value: object) -> str:
     return written
 
 
+def timeout(name: str, value: object) -> str:
+    return "none" if value == "none" else span(name, value)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be a bool, not {type(value).__name__}")
+    return value
+
+
 def count(name: str, value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value < 2**32:
         raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
@@ -76,8 +86,12 @@ def label(name: str, value: object) -> str:
     return value
 
 
+def is_queue_name(value: str) -> bool:
+    return _NAME.fullmatch(value) is not None
+
+
 def queue_name(value: str) -> str:
-    if not _NAME.fullmatch(value):
+    if not is_queue_name(value):
         raise ValueError(f"a queue's name must be 1 to 128 of A-Z a-z 0-9 _ . -, not {value!r}")
     return value
 

@@ -9,7 +9,7 @@ import redis.asyncio
 from redis.backoff import NoBackoff
 
 from .._values import variable
-from . import address
+from . import address, variables
 from .login import Login
 
 _TLS_FILES = {"ca_file": "ssl_ca_certs", "cert_file": "ssl_certfile", "key_file": "ssl_keyfile"}
@@ -20,6 +20,7 @@ class Server:
 
     def __init__(self) -> None:
         self._address = address.parse(variable("ACKLINE_REDIS") or variable("REDIS_URL") or "redis://127.0.0.1:6379")
+        self.variables = {name: value for name, value in os.environ.items() if variables.is_about_redis(name)}
         given = self._address.settings
         common = self._address.client_options | self._tls()
         login = _login(

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar, cast, overload
 from .._codec import codec_for
 from .._errors import PermanentError
 from .._link import Message
+from .._middleware import Middleware
 from .._new_job import NewJob
 from .._signal import Signal
 from .._values import Duration
@@ -26,10 +27,11 @@ class Workflow:
     gives what it gave before. Operations are told apart by their names, and then by their order.
     """
 
-    def __init__(self, requests: Requests, type: str | None, follow_ups: Sized) -> None:
+    def __init__(self, requests: Requests, type: str | None, follow_ups: Sized, middleware: Middleware) -> None:
         self._requests = requests
         self._type = type
         self._follow_ups = follow_ups
+        self._middleware = middleware
         self._clean_ups: list[Callable[[], object]] = []
 
     def step(
@@ -107,12 +109,12 @@ class Workflow:
 
     def call_all(self, name: str, jobs: Iterable[NewJob]) -> list[Any]:
         """The same as `call`, for jobs that run side by side. It waits for all, and keeps their outputs in order."""
-        jobs = list(jobs)
+        jobs = [self._child(job) for job in jobs]
         return answers.outputs(name, jobs, self._value(messages.call(name, jobs)))
 
     async def acall_all(self, name: str, jobs: Iterable[NewJob]) -> list[Any]:
         """The same as `call_all`, for async tasks."""
-        jobs = list(jobs)
+        jobs = [self._child(job) for job in jobs]
         return answers.outputs(name, jobs, await self._avalue(messages.call(name, jobs)))
 
     @overload
@@ -150,7 +152,7 @@ class Workflow:
         The jobs that lose are cancelled, and the signals that lose are left for later waits. Raise `ChildFailed` if a
         job wins and has no output to give.
         """
-        return answers.winner(jobs, self._value(messages.first(name, signals, sleeps, jobs)))
+        return answers.winner(jobs, self._value(messages.first(name, signals, sleeps, self._children(jobs))))
 
     async def afirst(
         self,
@@ -161,7 +163,7 @@ class Workflow:
         jobs: Mapping[str, NewJob] | None = None,
     ) -> Winner:
         """The same as `first`, for async tasks."""
-        return answers.winner(jobs, await self._avalue(messages.first(name, signals, sleeps, jobs)))
+        return answers.winner(jobs, await self._avalue(messages.first(name, signals, sleeps, self._children(jobs))))
 
     def patched(self, name: str) -> bool:
         """Return False if the workflow had passed this point before the code had this call, and otherwise True."""
@@ -207,6 +209,13 @@ class Workflow:
             if inspect.isawaitable(result := self._clean_ups.pop()()):
                 await result
 
+    def _child(self, job: NewJob) -> NewJob:
+        # A replay has to ask for the same child, and a span is new in each run. The worker passes the trace on.
+        return self._middleware.applied(job, traces=False) if isinstance(job, NewJob) else job
+
+    def _children(self, jobs: Mapping[str, NewJob] | None) -> dict[str, NewJob]:
+        return {name: self._child(job) for name, job in (jobs or {}).items()}
+
     def _refuse_inside_step(self, operation: str) -> None:
         refuse_inside_step(self._requests, operation)
 
@@ -232,4 +241,4 @@ class Workflow:
             raise PermanentError(f"continue_as_new needs a job of the type {self._type!r}, not {job.type!r}")
         if self._follow_ups:
             raise PermanentError("continue_as_new would lose the follow-ups that the task has added: call those jobs")
-        return messages.continue_as_new(job)
+        return messages.continue_as_new(self._child(job))

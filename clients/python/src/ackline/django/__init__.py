@@ -1,5 +1,6 @@
 """A backend for Django's Tasks API."""
 
 from ._backend import Backend
+from ._options import using
 
-__all__ = ["Backend"]
+__all__ = ["Backend", "using"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import time
@@ -11,26 +12,35 @@ from typing import Any, ParamSpec, TypeVar
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.tasks import Task, TaskResult, TaskResultStatus
-from django.tasks.backends.base import BaseTaskBackend
-from django.tasks.base import TaskError
-from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist
-from django.tasks.signals import task_enqueued
 from django.utils.module_loading import import_string
 from pydantic_core import from_json
 
-from .. import _values
+from .. import _retries, _values
+from .._admin import Admin
 from .._client import Client
 from .._codec.codec import plain_codec
 from .._declaration import declare
+from .._middleware import Middleware, layer
 from .._new_job import NewJob, Payload
 from .._outcome import Outcome, Unreadable, readable
+from .._tickets import Ticket, UnknownOutcome, new_ticket
+from ._options import options_of
 from ._records import PENDING_SECONDS, Records, numbered, text
 from ._states import locate
+from ._tasks_api import (
+    BaseTaskBackend,
+    InvalidTask,
+    Task,
+    TaskError,
+    TaskResult,
+    TaskResultDoesNotExist,
+    TaskResultStatus,
+    task_enqueued,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
+_OPTIONS = {"REDIS", "PREFIX", "RESULT_TTL", "TASK_OPTIONS", "AROUND_RUN", "AROUND_ENQUEUE"}
 
 # Django's results hold only JSON, so annotations cannot bring other types through.
 # A member of TextChoices is what a model's field holds until it is read again, and it equals its value.
@@ -47,7 +57,7 @@ class _Result(TaskResult):  # type: ignore[type-arg]
 
 
 class Backend(BaseTaskBackend):
-    """Its OPTIONS are REDIS (a redis-py client), PREFIX, RESULT_TTL and TASK_OPTIONS. All are optional."""
+    """Its OPTIONS are REDIS (a redis-py client), PREFIX, RESULT_TTL, TASK_OPTIONS, AROUND_RUN and AROUND_ENQUEUE."""
 
     supports_defer = True
     supports_async_task = True
@@ -56,16 +66,43 @@ class Backend(BaseTaskBackend):
 
     def __init__(self, alias: str, params: dict[str, Any]) -> None:
         super().__init__(alias, params)
-        if unknown := self.options.keys() - {"REDIS", "PREFIX", "RESULT_TTL", "TASK_OPTIONS"}:
+        if unknown := self.options.keys() - _OPTIONS:
             raise ImproperlyConfigured(f"TASKS[{alias!r}] has unknown OPTIONS: {', '.join(sorted(unknown))}")
         redis, prefix = self.options.get("REDIS"), self.options.get("PREFIX")
         try:
             self._client = _client_from_env(prefix) if redis is None else Client(redis, prefix=prefix)
             self._result_ttl = _values.seconds("RESULT_TTL", self.options.get("RESULT_TTL", 3600))
-            self._declared = {path: declare(each) for path, each in self.options.get("TASK_OPTIONS", {}).items()}
+            self._declared = {
+                path: declare({name: value for name, value in each.items() if name not in _retries.NAMES})
+                for path, each in self.options.get("TASK_OPTIONS", {}).items()
+            }
         except (TypeError, ValueError) as error:
             raise ImproperlyConfigured(f"TASKS[{alias!r}]: {error}") from None
         self._records = Records(self._client)
+
+    @property
+    def admin(self) -> Admin:
+        """Looks at the jobs, queues, keys and schedules in the backend's Redis, and acts on them."""
+        return _admin(self._client._prefix, self.options.get("REDIS"))
+
+    @functools.cached_property
+    def _middleware(self) -> Middleware:
+        """It is imported late, since it may need models, and a backend is made while tasks are defined."""
+        middleware = Middleware()
+        middleware.around_run += [layer(import_string(path)) for path in self.options.get("AROUND_RUN", [])]
+        middleware.around_enqueue += [layer(import_string(path)) for path in self.options.get("AROUND_ENQUEUE", [])]
+        return middleware
+
+    def _retry_policy(self, path: str) -> _retries.RetryPolicy:
+        """Settings cannot import much, so a class or a function may be given by its dotted path."""
+
+        def imported(value: object) -> object:
+            if isinstance(value, list | tuple):
+                return [imported(each) for each in value]
+            return import_string(value) if isinstance(value, str) else value
+
+        options = self.options.get("TASK_OPTIONS", {}).get(path, {})
+        return _retries.policy_of({name: imported(value) for name, value in options.items() if name in _retries.NAMES})
 
     def enqueue(self, task: Task[P, R], args: Any, kwargs: Any) -> TaskResult[P, R]:
         self.validate_task(task)
@@ -77,15 +114,19 @@ class Backend(BaseTaskBackend):
         data = JSON.encode({"args": list(args), "kwargs": dict(kwargs)}, "")
         call = from_json(data)
         run_at = task.run_after.timestamp() if task.run_after else None
-        meta = {"django_backend": self.alias}
-        job = NewJob(
-            task.queue_name, task.module_path, Payload(data), id=id, priority=task.priority, run_at=run_at, meta=meta
-        )
-        options = {"queue": job.queue, "priority": job.priority, "run_at": run_at}
-        record = {"task": task.module_path, "enqueued_at": now, **options, **call}
-        # The record comes first, so that an error here means that no job was added.
-        self._records.write(id, record, PENDING_SECONDS + max(0, (run_at or now) - now))
-        self._records.note_entry(id, text(self._client._add(self._client.redis, job)))
+        job = NewJob(task.queue_name, task.module_path, Payload(data), id=id, priority=task.priority, run_at=run_at)
+        job.update(meta={"django_backend": self.alias})
+        job.update(**{name: value for name, value in options_of(task).items() if value is not None})  # type: ignore[arg-type]
+        with self._middleware.enqueueing([job]) as [job]:
+            options = {"queue": job.queue, "priority": job.priority, "run_at": run_at}
+            record = {"task": task.module_path, "enqueued_at": now, **options, **call}
+            # An id can be used again, so each call keeps a result of its own.
+            if job._fields["id"] != id:
+                job.update(meta={"django_result": id})
+                record["ticket"] = new_ticket(job, "")
+            # The record comes first, so that an error here means that no job was added.
+            self._records.write(id, record, PENDING_SECONDS + max(0, (run_at or now) - now))
+            self._records.note_entry(id, text(self._client._add(self._client.redis, job)))
         result = self._result(task, id, record, TaskResultStatus.READY)
         task_enqueued.send(type(self), task_result=result)
         return result
@@ -95,20 +136,32 @@ class Backend(BaseTaskBackend):
         task = import_string(record["task"]).using(
             backend=self.alias, queue_name=record["queue"], run_after=_time(record.get("run_at"))
         )
-        outcome = self._client.outcome(record["queue"], result_id)
+        job_id = record["ticket"][0] if "ticket" in record else result_id
+        try:
+            outcome = self._outcome(job_id, record)
+        except UnknownOutcome:
+            return self._ended_without_outcome(task, result_id, record)
         if outcome is None:
-            state = locate(self._client, result_id, record)
+            state = locate(self._client, job_id, record)
             if state == "running":
                 return self._result(task, result_id, record, TaskResultStatus.RUNNING)
             if state == "waiting":
                 return self._result(task, result_id, record, TaskResultStatus.READY)
             # It may have ended since the first look.
-            outcome = self._client.outcome(record["queue"], result_id)
+            with contextlib.suppress(UnknownOutcome):
+                outcome = self._outcome(job_id, record)
         if not record.get("finished_at"):
             record = self._read(result_id)
         if outcome is not None:
             return self._ended(task, result_id, record, outcome)
         return self._ended_without_outcome(task, result_id, record)
+
+    def _outcome(self, job_id: str, record: dict[str, Any]) -> Outcome | None:
+        if "ticket" not in record:
+            return self._client.outcome(record["queue"], job_id)
+        if "entry_id" not in record:
+            raise UnknownOutcome("the job cannot be told from others with its id")
+        return self._client.outcome(record["queue"], Ticket(*record["ticket"])._replace(entry_id=record["entry_id"]))
 
     def _read(self, id: str) -> dict[str, Any]:
         record = self._records.read(id)
@@ -135,6 +188,8 @@ class Backend(BaseTaskBackend):
             output = Unreadable(f"the output of the job {id} is no longer stored")
             return self._result(task, id, record, TaskResultStatus.SUCCESSFUL, finished_at, output=output)
         attempts = len(numbered(record, "start"))
+        if "ticket" in record and not finished_at:
+            raise TaskResultDoesNotExist(id)  # It may have been a duplicate, whose original's outcome is gone.
         if "succeeded" not in record and record.get("running_until") and not record.get(f"error:{attempts}"):
             raise TaskResultDoesNotExist(id)  # The record does not say whether its last run has succeeded.
         reason = None if finished_at else "the job has ended without success, and its outcome is no longer stored"
@@ -179,6 +234,11 @@ class Backend(BaseTaskBackend):
 def _client_from_env(prefix: str | None) -> Client:
     """Django makes a backend for each thread and each context, and they should share their connections."""
     return Client.from_env(prefix=prefix)
+
+
+@functools.cache
+def _admin(prefix: str, redis: Any) -> Admin:
+    return Admin(_client_from_env(prefix) if redis is None else Client(redis, prefix=prefix))
 
 
 def _time(seconds: float | None) -> datetime | None:

@@ -4,6 +4,7 @@ import contextlib
 import json
 from typing import Any
 
+from redis import RedisCluster
 from redis.exceptions import OutOfMemoryError, RedisClusterException, RedisError
 
 from .._client import Client
@@ -57,6 +58,13 @@ class Records:
         pipeline.pexpire(self._prefix + id, 1, nx=True)
         with contextlib.suppress(*REDIS_ERRORS):
             pipeline.execute()
+
+    def disconnect(self) -> None:
+        redis = self._client.redis
+        if isinstance(redis, RedisCluster):
+            redis.disconnect_connection_pools()  # type: ignore[no-untyped-call]
+        else:
+            redis.connection_pool.disconnect()
 
     def read(self, id: str) -> dict[str, Any]:
         return _parse(self._client.redis.hgetall(self._prefix + id))

@@ -8,6 +8,7 @@ from redis.client import NEVER_DECODE
 from redis.exceptions import NoPermissionError
 
 from .._client import Client
+from .._tickets import _position
 from ._records import numbered, text
 
 State: TypeAlias = Literal["waiting", "running", "ended"]
@@ -39,7 +40,8 @@ def _ask_queue(redis: Any, stream: str, id: str, record: dict[str, Any], may_be_
     if redis.hget(f"{stream}:ids", id):
         return "running" if may_be_running else "waiting"
     origin = _read_entry_id(redis, f"{stream}:job_ids", id, "job")
-    if origin is None:
+    # A later job may have the id by now.
+    if origin is None or ("ticket" in record and _position(origin) > _position(record["entry_id"])):
         return "ended"
     if not may_be_running:
         return "waiting"

@@ -14,34 +14,28 @@ from inspect import Parameter
 from types import ModuleType
 from typing import Any
 
-import django
 from asgiref.sync import async_to_sync
 from django.core.cache import caches, close_caches
 from django.core.exceptions import ImproperlyConfigured
-from django.db import close_old_connections, reset_queries
-from django.tasks import Task, TaskContext, TaskResultStatus, task_backends
-from django.tasks.signals import task_finished, task_started
+from django.db import close_old_connections, connections, reset_queries
 from django.utils.module_loading import autodiscover_modules, import_string
 
-from .. import _forks
 from .._codec import EncodeError
 from .._errors import DisableKey, PermanentError, Snooze, Suspended, deciding_error, unknown_arguments
 from .._job import Job
 from .._outcome import Unreadable
+from .._program import Program
 from .._run import encode_output
 from .._trace import format_trace
 from ._backend import JSON, Backend
 from ._records import PENDING_SECONDS, REDIS_ERRORS
+from ._tasks_api import Task, TaskContext, TaskResultStatus, task_backends, task_finished, task_started
 
 _thread = threading.local()
 
 
-def set_up() -> dict[str, dict[str, str | int]]:
-    """Load the project, and return the options that it declares for each task.
-
-    What is wrong here should stop the start, and not fail jobs.
-    """
-    django.setup()
+def load() -> Program:
+    """What is wrong here should stop the start, and not fail jobs."""
     backends = [backend for backend in task_backends.all() if isinstance(backend, Backend)]
     if not backends:
         raise ImproperlyConfigured("no backend in the setting TASKS is ackline.django.Backend")
@@ -57,8 +51,18 @@ def set_up() -> dict[str, dict[str, str | int]]:
                 raise ImproperlyConfigured(f"TASK_OPTIONS names {path}, which is not a Django task")
             if options.setdefault(path, declared) != declared:
                 raise ImproperlyConfigured(f"two backends have different TASK_OPTIONS for {path}")
+            backend._retry_policy(path)
+        if backend.options.get("AROUND_RUN") != backends[0].options.get("AROUND_RUN"):
+            raise ImproperlyConfigured("all of Ackline's backends in TASKS must have the same AROUND_RUN")
+    middleware = backends[0]._middleware
+    # Connections cannot be shared by the processes that are forked from this one.
+    connections.close_all()
+    close_caches()
+    for backend in backends:
+        backend._records.disconnect()
     # Any task can be imported later, so there is no list of types. Those that are named here get their own metrics.
-    return {task.module_path: {} for task in _loaded_tasks()} | options
+    options = {task.module_path: {} for task in _loaded_tasks()} | options
+    return Program(handler=_handle, hello={"options": options}, middleware=middleware)
 
 
 def _loaded_tasks() -> list[Task[..., Any]]:
@@ -67,7 +71,7 @@ def _loaded_tasks() -> list[Task[..., Any]]:
     return [value for module in modules for value in list(vars(module).values()) if issubclass(type(value), Task)]
 
 
-def handle(job: Job) -> Any:
+def _handle(job: Job) -> Any:
     task = _find(job)
     job._output_codec = JSON
     # Django keeps its caches in the context, which is new for each job. Their connections should outlast it.
@@ -112,12 +116,14 @@ class _Attempt:
         ):
             raise PermanentError('the payload of a Django task must be {"args": [...], "kwargs": {...}}')
         self._job, self._task, self._backend, self._call = job, task, backend, call
+        self._id = job.meta.pop("django_result", job.id)
         self._record: dict[str, Any] = {}
+        job._retries = backend._retry_policy(task.module_path)
 
     def run(self) -> Any:
         job, problem = self._job, self._check_call()
         self._start()
-        result = self._backend._result(self._task, job.id, self._record | self._call, TaskResultStatus.RUNNING)
+        result = self._backend._result(self._task, self._id, self._record | self._call, TaskResultStatus.RUNNING)
         task_started.send_robust(type(self._backend), task_result=result)
         try:
             if problem is not None:
@@ -136,7 +142,7 @@ class _Attempt:
             if isinstance(error, DisableKey):
                 final = job.key is None
             else:
-                final = isinstance(error, PermanentError) or job.attempt >= job.max_attempts
+                final = job._retries.is_permanent(error) or job.attempt >= job.max_attempts
             # A run that is interrupted for a deploy or a lost lease does not end the job.
             if job.cancel_reason == "cancelled" or (final and job.cancel_reason not in ("shutdown", "lost")):
                 self._finish(values, None, succeeded=False)
@@ -176,9 +182,9 @@ class _Attempt:
         }
         write = self._backend._records.write_even_if_full
         try:
-            self._record = write(job.id, values, PENDING_SECONDS)
+            self._record = write(self._id, values, PENDING_SECONDS)
             if repairs := self._repairs():
-                self._record = write(job.id, repairs, PENDING_SECONDS)
+                self._record = write(self._id, repairs, PENDING_SECONDS)
         except REDIS_ERRORS as error:
             # Without its record, the task and its result would be told the wrong attempt, status and errors.
             reason = f"the task was not started, since its backend cannot use Redis: {error}"
@@ -199,7 +205,7 @@ class _Attempt:
     def _invoke(self, context: list[Any]) -> tuple[Any, Any]:
         """Return what the task returns, and what its result gives for that."""
         try:
-            output = _forks.call(self._task.call, *context, *self._call["args"], **self._call["kwargs"])
+            output = self._job._call(self._task.call, *context, *self._call["args"], **self._call["kwargs"])
             if inspect.isawaitable(output):  # A plain wrapper around an async function
                 output = async_to_sync(_awaited)(output)
         finally:
@@ -218,7 +224,7 @@ class _Attempt:
         keep_seconds = backend._keep_seconds(self._task.module_path) if succeeded else PENDING_SECONDS
         self._note(values | {"succeeded": succeeded, "finished_at": now}, keep_seconds)
         status = TaskResultStatus.SUCCESSFUL if succeeded else TaskResultStatus.FAILED
-        result = backend._result(self._task, self._job.id, self._record | self._call, status, now, output=output)
+        result = backend._result(self._task, self._id, self._record | self._call, status, now, output=output)
         task_finished.send_robust(type(self._backend), task_result=result)
 
     def _note(self, values: dict[str, Any], keep_seconds: float) -> None:
@@ -227,7 +233,7 @@ class _Attempt:
         pause = 0.05
         while True:
             try:
-                self._record |= self._backend._records.write_even_if_full(self._job.id, values, keep_seconds)
+                self._record |= self._backend._records.write_even_if_full(self._id, values, keep_seconds)
                 return
             except REDIS_ERRORS as error:
                 if self._job.cancel_reason is not None:

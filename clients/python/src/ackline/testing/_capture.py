@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from .. import _values
 from .._app import App
-from .._bulk import Bulk
+from .._bulk import checked
 from .._client import AsyncClient, Client
 from .._new_job import NewJob
 from .._outcome import Outcome
@@ -37,10 +37,10 @@ class _Client(Client):
         self._jobs = jobs
 
     def submit(self, job: NewJob) -> Ticket:
-        return self._jobs._ledger.add(job)
+        return self._jobs._add([job])[0]
 
     def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
-        return [self._jobs._ledger.add(job).id for chunk in Bulk(jobs).chunks() for job in chunk]
+        return [ticket.id for ticket in self._jobs._add(checked(jobs))]
 
     def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         return self.wait(job.queue, self.submit(job), timeout=timeout)
@@ -61,10 +61,10 @@ class _AsyncClient(AsyncClient):
         self._jobs = jobs
 
     async def submit(self, job: NewJob) -> Ticket:
-        return self._jobs._ledger.add(job)
+        return self._jobs._add([job])[0]
 
     async def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
-        return [self._jobs._ledger.add(job).id for chunk in Bulk(jobs).chunks() for job in chunk]
+        return [ticket.id for ticket in self._jobs._add(checked(jobs))]
 
     async def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         return await self.wait(job.queue, await self.submit(job), timeout=timeout)

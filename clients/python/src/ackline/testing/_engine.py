@@ -10,8 +10,8 @@ from typing import IO, cast
 from pydantic_core import from_json
 
 from .. import _values
+from .._binary import find_binary
 from .._link import Message, Replies, Reply
-from ._binary import find_binary
 
 
 class Engine:

@@ -18,6 +18,7 @@ from .._link import Message
 from .._new_job import NewJob
 from .._outcome import Outcome, read_outcome
 from .._signature import Style
+from .._tickets import Ticket
 from . import _messages
 from ._execution import Execution
 from ._ledger import Key, Ledger
@@ -102,11 +103,15 @@ class Jobs:
         """The same as `replay`, for async tests."""
         await self._aexecute(self._plan_replay(path))
 
+    def _add(self, jobs: list[NewJob]) -> list[Ticket]:
+        with self._app._middleware.enqueueing(jobs, traces=False) as ready:
+            return [self._ledger.add(job) for job in ready]
+
     def _execute(self, plan: Plan) -> None:
         with contextlib.closing(plan):
             for execution in plan:
                 job, context = execution.job, self._baseline.fresh()
-                task = self._app._find(job.type)
+                task, job._middleware = self._app._find(job.type), self._app._middleware
                 if task._style is Style.ASYNC:
                     execution.end(context.run(asyncio.run, _run.run_async(task._handle, job)))
                 else:
@@ -122,7 +127,7 @@ class Jobs:
         with contextlib.closing(plan):
             for execution in plan:
                 job, context = execution.job, self._baseline.fresh()
-                task = self._app._find(job.type)
+                task, job._middleware = self._app._find(job.type), self._app._middleware
                 if task._style is Style.ASYNC:
                     execution.end(await loop.create_task(_run.run_async(task._handle, job), context=context))
                 else:

@@ -16,6 +16,7 @@ from ._report import Run
 # The defaults of the worker.
 _MAX_ATTEMPTS = 15
 _TIMEOUT = "300000ms"
+_NO_TIMEOUT = 100 * 365 * 86_400_000
 
 
 def run_message(app: App, run: Run) -> Message:
@@ -30,7 +31,7 @@ def run_message(app: App, run: Run) -> Message:
         "max_attempts": int(options["max_attempts"]),
         "idempotency_key": f"{job.queue}-{run.id}",
         "meta": {**(job.options.get("meta") or {}), notes.FIELD: job._fields.get(notes.FIELD)},
-        "timeout_ms": int(options["timeout"].removesuffix("ms")),
+        "timeout_ms": _NO_TIMEOUT if options["timeout"] == "none" else int(options["timeout"].removesuffix("ms")),
     }
     if not task._arguments.is_raw:
         with contextlib.suppress(ValueError):
@@ -45,7 +46,8 @@ def ran_message(job: Job, ending: Message, max_output: int) -> Message:
     error = "{class}: {message}".format_map(ending["error"]) if "error" in ending else None
     message: Message = {"id": job.id, "state": state, "attempts": job.attempt, "error": error}
     if state in ("succeeded", "dead"):
-        members = {"error": error, **_stored_output(ending, max_output)}
+        parts = {f"error_{name}": text for name, text in ending.get("error", {}).items() if text}
+        members = {"error": error, **parts, **_stored_output(ending, max_output)}
         message["outcome"] = outcome(job.id, state, job.attempt, job.type, job.key) | members
     return message
 

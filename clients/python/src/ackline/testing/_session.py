@@ -128,7 +128,7 @@ class Session:
         message["finished_batch"] = self._ledger.finished_batch(run.job)
         self._calls[run.id].begin_run(message.get("generation", 0))
         execution = Execution(run, message, line, self._begun_engine, self._calls[run.id])
-        execution.job.cancel_reason = reason
+        execution.job._cancel_reason = reason
         return execution
 
     def _own_run(self, message: Message) -> Run:
