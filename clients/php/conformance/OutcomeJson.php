@@ -16,6 +16,9 @@ final class OutcomeJson
         $shown->entry_id = $outcome->entryId;
         $shown->output_truncated = $outcome->outputTruncated;
         $shown->error = $outcome->error;
+        $shown->error_class = $outcome->errorClass;
+        $shown->error_message = $outcome->errorMessage;
+        $shown->error_trace = $outcome->errorTrace;
         try {
             // The stored JSON is what is printed, since arrays would turn {} into [].
             $outcome->output;

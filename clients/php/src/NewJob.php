@@ -27,6 +27,7 @@ final class NewJob
 
     /**
      * @param mixed $payload Plain JSON, an instance of the class that the handler takes, or Bytes.
+     * @param float|null $timeout With INF, there is no limit.
      * @param array<string, string> $meta Fields that the handler gets beside the payload.
      * @param 'json'|'msgpack'|null $encoding What a payload of Bytes holds.
      * @param float|null $debounce Start once no job with this id has been added for this long. Only the last one runs.
@@ -35,6 +36,8 @@ final class NewJob
      * @param float|null $dedupTtl How long the id stays taken after this job's success. With 0, it is free at once.
      * @param int|null $priority From -100 to 100. Of a queue's waiting jobs, higher ones start first. It is declared
      *     as mixed, since PHP would otherwise cut off a fraction for a caller without strict types.
+     * @param float|null $backoff The wait before the first retry. It doubles for each later one, up to $maxBackoff.
+     * @param bool|null $atMostOnce A run that a crash, a shutdown or the timeout cuts off makes the job dead.
      * @throws InvalidValue if the payload would not arrive as it is.
      * @throws InvalidArgumentException
      */
@@ -60,6 +63,9 @@ final class NewJob
         public readonly bool $replace = false,
         public readonly ?float $dedupTtl = null,
         mixed $priority = null,
+        public readonly ?float $backoff = null,
+        public readonly ?float $maxBackoff = null,
+        public readonly ?bool $atMostOnce = null,
     ) {
         $this->priority = Field::priority($priority);
         $this->checkOptions();
@@ -73,7 +79,7 @@ final class NewJob
             'delay' => $delay === null ? null : Field::delay('delay', $delay),
             'run_at' => $runAt?->format(DateTimeInterface::RFC3339_EXTENDED),
             'expires_in' => $expiresIn === null ? null : Field::limit('expiresIn', $expiresIn),
-            'timeout' => $timeout === null ? null : Field::limit('timeout', $timeout),
+            'timeout' => $timeout === null ? null : Field::timeout($timeout),
             'max_attempts' => $maxAttempts === null ? null : (string) Field::count('maxAttempts', $maxAttempts),
             'batch' => Field::name('batch', $batch),
             'after_batch' => Field::name('afterBatch', $afterBatch),
@@ -84,7 +90,10 @@ final class NewJob
             'ackline.debounce' => $debounce === null ? null : Field::limit('debounce', $debounce),
             'ackline.max_wait' => $maxWait === null ? null : Field::limit('maxWait', $maxWait),
             'ackline.replace' => $replace ? 'true' : null,
-            'ackline.dedup_ttl' => $dedupTtl === null ? null : Field::delay('dedupTtl', $dedupTtl),
+            'ackline.dedup_ttl' => $dedupTtl === null ? null : Field::span('dedupTtl', $dedupTtl),
+            'ackline.backoff' => $backoff === null ? null : Field::span('backoff', $backoff),
+            'ackline.max_backoff' => $maxBackoff === null ? null : Field::span('maxBackoff', $maxBackoff),
+            'ackline.at_most_once' => $atMostOnce === null ? null : ($atMostOnce ? 'true' : 'false'),
         ];
         $this->checkMeta($fields);
         $this->fields = array_filter($fields, is_string(...)) + $meta;
@@ -122,7 +131,6 @@ final class NewJob
             $this->payload instanceof Bytes && $this->payload->data === ''
                 => 'a payload of Bytes must not be empty, since an empty field counts as absent',
             $this->dedupTtl !== null && $this->id === null => 'dedupTtl needs an id',
-            $this->dedupTtl !== null && $this->dedupTtl < 0 => 'dedupTtl must not be negative',
             count($this->meta) > 980 => 'meta must have at most 980 fields',
             default => null,
         };

@@ -31,6 +31,10 @@ final class Outcome
     /** Whether a credential was taken out of an HTTP handler's output. */
     public readonly bool $outputRedacted;
     public readonly ?string $error;
+    /** The class of the exception in $error, if a handler has thrown one. The next two are its other parts. */
+    public readonly ?string $errorClass;
+    public readonly ?string $errorMessage;
+    public readonly ?string $errorTrace;
     public readonly int $attempts;
 
     /**
@@ -44,6 +48,7 @@ final class Outcome
          *     id: string, state: string, attempts: int, error?: ?string, output?: mixed, output_base64?: string,
          *     output_truncated?: bool, output_dropped?: bool, output_error?: string, output_redacted?: bool,
          *     entry_id?: string, first_entry_id?: string, type?: ?string, key?: ?string,
+         *     error_class?: string, error_message?: string, error_trace?: string,
          * } $outcome
          */
         $outcome = Json::decode($json);
@@ -60,6 +65,9 @@ final class Outcome
             : null;
         $this->outputRedacted = $outcome['output_redacted'] ?? false;
         $this->error = $outcome['error'] ?? null;
+        $this->errorClass = $outcome['error_class'] ?? null;
+        $this->errorMessage = $outcome['error_message'] ?? null;
+        $this->errorTrace = $outcome['error_trace'] ?? null;
         $this->attempts = $outcome['attempts'];
         if ($this->outputTruncated) {
             // PHP then sends reads to __get(), and leaves the property out of var_dump() and json_encode().

@@ -37,6 +37,7 @@ final class Worker
      * has its own. They are the worker's settings of the same names. Durations are in seconds.
      *
      * @param callable $handler It takes the payload and the Job, and returns the job's output.
+     * @param float|null $timeout With INF, there is no limit.
      */
     public function handle(
         string $type,
@@ -50,6 +51,7 @@ final class Worker
         ?float $maxSnooze = null,
         ?int $maxCrashes = null,
         ?float $resultTtl = null,
+        ?bool $atMostOnce = null,
     ): self {
         if (isset($this->handlers[Field::name('type', $type)])) {
             throw new InvalidArgumentException("the type \"$type\" already has a handler");
@@ -64,6 +66,7 @@ final class Worker
             'maxSnooze' => $maxSnooze,
             'maxCrashes' => $maxCrashes,
             'resultTtl' => $resultTtl,
+            'atMostOnce' => $atMostOnce,
         ]));
         return $this;
     }

@@ -23,6 +23,30 @@ use stdClass;
 
 final class FakeClientTest extends TestCase
 {
+    public function testAJobThatRunsAtMostOnceIsDeadWhenItIsCutOff(): void
+    {
+        $handler = fn (mixed $payload, Job $job) => $job->throwIfCancelled();
+        $client = new FakeClient((new Worker())->handle('a', $handler, atMostOnce: true));
+        foreach ([['timeout', null], ['shutdown', null], ['timeout', false]] as $index => [$reason, $own]) {
+            $client->enqueue('default', new NewJob('a', atMostOnce: $own));
+            $client->jobs()[$index]->cancelReason = $reason;
+        }
+        $client->drain();
+        self::assertSame(['dead', 'dead', 'succeeded'], array_map(fn ($job) => $job->outcome->state, $client->jobs()));
+    }
+
+    public function testOptionsAreNoMetadataAndAnErrorHasItsParts(): void
+    {
+        $describe = fn (mixed $payload, Job $job) => throw new RuntimeException(
+            json_encode([$job->meta, $job->secondsLeft() > 1e9]),
+        );
+        $client = new FakeClient((new Worker())->handle('a', $describe));
+        $job = new NewJob('a', timeout: INF, backoff: 0, maxBackoff: 1, atMostOnce: true);
+        $outcome = $client->enqueueAndWait('default', $job, 1);
+        self::assertSame(['RuntimeException', '[[],true]'], [$outcome->errorClass, $outcome->errorMessage]);
+        self::assertStringContainsString(__FILE__, $outcome->errorTrace);
+    }
+
     public static function fittingPayloads(): array
     {
         return [

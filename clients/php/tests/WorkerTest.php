@@ -50,6 +50,30 @@ final class WorkerTest extends TestCase
         self::assertSame($pid, self::outcomeOf(new NewJob('pid'))->output);
     }
 
+    public function testATimeoutOfInfIsNoLimit(): void
+    {
+        self::assertTrue(self::outcomeOf(new NewJob('unlimited'))->output);
+        self::assertFalse(self::outcomeOf(new NewJob('unlimited', timeout: 60))->output);
+        self::assertSame([2, true], self::outcomeOf(new NewJob('declared', timeout: INF))->output);
+    }
+
+    public function testAtMostOnceIsAnOptionOfAHandlerThatAJobOverrides(): void
+    {
+        $once = self::outcomeOf(new NewJob('crash once'));
+        $twice = self::outcomeOf(new NewJob('crash once', atMostOnce: false));
+        self::assertSame(['dead', 1, 'dead', 2], [$once->state, $once->attempts, $twice->state, $twice->attempts]);
+    }
+
+    public function testAJobHasItsOwnBackoffAndItsOutcomeHasThePartsOfTheError(): void
+    {
+        foreach ([['backoff' => 0], ['maxBackoff' => 0]] as $option) {
+            $outcome = self::outcomeOf(new NewJob('throw', ...$option, maxAttempts: 3));
+            self::assertSame(3, $outcome->attempts);
+            self::assertSame(['DomainException', 'no flour'], [$outcome->errorClass, $outcome->errorMessage]);
+            self::assertStringContainsString('programs/worker.php', $outcome->errorTrace);
+        }
+    }
+
     public function testAJobCanRetireItsProcess(): void
     {
         $retired = self::outcomeOf(new NewJob('retire'));

@@ -81,6 +81,20 @@ final class Field
         return (int) round(max($seconds, 0) * 1000) . 'ms';
     }
 
+    /** A duration that may be 0. */
+    public static function span(string $option, float $seconds): string
+    {
+        if ($seconds < 0) {
+            throw new InvalidArgumentException("$option must not be negative");
+        }
+        return self::delay($option, $seconds);
+    }
+
+    public static function timeout(float $seconds): string
+    {
+        return $seconds === INF ? 'none' : self::limit('timeout', $seconds);
+    }
+
     public static function limit(string $option, float $seconds): string
     {
         if ($seconds < 0.001) {

@@ -30,7 +30,7 @@ final class Handler
     /** @var non-empty-list<string> */
     private readonly array $returns;
 
-    /** @param array<string, string|int> $options As the hello has them. */
+    /** @param array<string, string|int|bool> $options As the hello has them. */
     public function __construct(private readonly Closure $callable, public readonly array $options = [])
     {
         $function = new ReflectionFunction($callable);

@@ -19,10 +19,13 @@ final class FakeJob
 {
     private const MAX_ATTEMPTS = 15;
     private const TIMEOUT_MS = 300_000;
+    /** The worker takes "none" for 100 years. */
+    private const NO_TIMEOUT_MS = 100 * 365 * 86_400_000;
     private const OPTIONS = [
         'type', 'payload', 'encoding', 'id', 'key', 'delay', 'run_at', 'expires_in', 'timeout', 'max_attempts',
         'batch', 'after_batch', 'reply_to', 'traceparent', 'tracestate',
         'ackline.priority', 'ackline.debounce', 'ackline.max_wait', 'ackline.replace', 'ackline.dedup_ttl',
+        'ackline.backoff', 'ackline.max_backoff', 'ackline.at_most_once',
     ];
 
     public readonly ?string $type;
@@ -106,6 +109,7 @@ final class FakeJob
      */
     public function line(?Handler $handler, ?array $finishedBatch): string
     {
+        $timeout = $this->fields['timeout'] ?? $handler?->options['timeout'] ?? self::TIMEOUT_MS;
         $message = Json::encode([
             'op' => 'run',
             'run' => 1,
@@ -116,7 +120,7 @@ final class FakeJob
             'idempotency_key' => $this->idempotencyKey(),
             'meta' => array_diff_key($this->fields, array_flip(self::OPTIONS)),
             'checkpoint' => $this->checkpoint,
-            'timeout_ms' => (int) ($this->fields['timeout'] ?? $handler?->options['timeout'] ?? self::TIMEOUT_MS),
+            'timeout_ms' => $timeout === 'none' ? self::NO_TIMEOUT_MS : (int) $timeout,
             'finished_batch' => $finishedBatch,
         ] + array_intersect_key($this->fields, array_flip(['type', 'key', 'batch', 'traceparent', 'tracestate'])));
         $payload = $this->payload instanceof Bytes || $handler?->takesOnlyBytes()
@@ -148,6 +152,13 @@ final class FakeJob
     {
         return $this->outcome === null
             || ($this->outcome->succeeded() && ($this->fields['ackline.dedup_ttl'] ?? null) !== '0ms');
+    }
+
+    /** @internal */
+    public function runsAtMostOnce(?Handler $handler): bool
+    {
+        $own = $this->fields['ackline.at_most_once'] ?? null;
+        return $own === null ? ($handler?->options['at_most_once'] ?? false) === true : $own === 'true';
     }
 
     /** @internal */

@@ -25,8 +25,8 @@ use Throwable;
  * }
  * @phpstan-type Ending array{
  *     op: 'done'|'fail'|'snooze'|'suspend', run: int, output?: mixed, output_base64?: string, output_error?: string,
- *     delay?: string, reason?: string, error?: object{class: string, message: string}, permanent?: true,
- *     disable_key?: true,
+ *     delay?: string, reason?: string, error?: object{class: string, message: string, trace?: string},
+ *     permanent?: true, disable_key?: true,
  * }
  */
 final class FakeRun implements Channel
@@ -62,7 +62,8 @@ final class FakeRun implements Channel
         unset($ending['follow_ups'], $ending['retire']);
         /** @var Ending $ending */
         if ($this->job->cancelReason !== null) {
-            return $this->stopped($ending, $this->job->cancelReason);
+            $isOnce = $this->job->runsAtMostOnce($worker->handlerFor($this->job->type));
+            return $this->stopped($ending, $this->job->cancelReason, $isOnce);
         }
         if ($ending['op'] === 'fail' && !isset($ending['disable_key'])) {
             $this->job->checkpoint = null;
@@ -128,16 +129,23 @@ final class FakeRun implements Channel
 
     /**
      * A timeout fails the attempt. After any other stop, the job has used no attempt, as after a snooze.
+     * A job that runs at most once is dead after either.
      *
      * @param Ending $ending
      * @return Ending
      */
-    private function stopped(array $ending, string $reason): array
+    private function stopped(array $ending, string $reason, bool $isOnce): array
     {
         $this->job->cancelReason = $reason === 'cancelled' ? $reason : null;
-        if ($ending['op'] === 'suspend') {
+        $isFinal = $isOnce && $reason !== 'cancelled' && $ending['op'] !== 'done';
+        if ($ending['op'] === 'suspend' || ($isFinal && !isset($ending['error']))) {
             /** @var Ending $ending */
             $ending = self::decode(Answer::threw($this->number, new Cancelled($reason)));
+        }
+        if ($isFinal) {
+            unset($ending['disable_key']);
+            $ending['permanent'] = true;
+            return $ending;
         }
         if (!isset($ending['error']) || $reason === 'timeout') {
             return $ending;

@@ -165,8 +165,13 @@ final class FakeWorker
             $this->queues->endAs($job, 'cancelled', ['error' => $ending['reason'] ?? null]);
         } elseif (isset($ending['disable_key'], $job->fields['key'])) {
             $job->heldReason = $error;
-        } elseif ($error !== null && $isFinal) {
-            $this->queues->endAs($job, 'dead', ['error' => $error]);
+        } elseif (isset($ending['error']) && $isFinal) {
+            $this->queues->endAs($job, 'dead', [
+                'error' => $error,
+                'error_class' => $ending['error']->class,
+                'error_message' => $ending['error']->message === '' ? null : $ending['error']->message,
+                'error_trace' => $ending['error']->trace ?? null,
+            ]);
         } elseif ($error !== null) {
             $job->attempt++;
         }

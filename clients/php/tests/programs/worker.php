@@ -40,6 +40,9 @@ require __DIR__ . '/../autoload.php';
         'timeout' => 3600, 'killAfter' => 0, 'maxAttempts' => 2, 'backoff' => 0.5, 'maxBackoff' => 60,
         'expiresIn' => 600, 'maxSnooze' => 60, 'maxCrashes' => 1, 'resultTtl' => 86400,
     ])
+    ->handle('unlimited', fn (mixed $payload, Job $job) => $job->secondsLeft() > 1e9, timeout: INF)
+    ->handle('crash once', fn () => posix_kill(getmypid(), SIGKILL), maxAttempts: 2, atMostOnce: true)
+    ->handle('throw', fn () => throw new DomainException('no flour'), backoff: 3600)
     ->handle('meta', fn (mixed $payload, Job $job) => $job->meta)
     ->handle('order', fn (Order $order) => $order->number)
     ->handle('pass bytes on', function (Bytes $payload, Job $job): Bytes {
