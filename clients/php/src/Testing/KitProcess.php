@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Ackline\Testing;
 
+use Ackline\Internal\Binary;
 use Ackline\Internal\Json;
 use LogicException;
 use RuntimeException;
@@ -34,7 +35,7 @@ final class KitProcess
     /** @param array<string, mixed> $hello */
     public static function start(array $hello): self
     {
-        $binary = self::binary();
+        $binary = Binary::find(self::ADVICE);
         // Nothing reads this until the process has exited, so a pipe could fill up.
         $errors = tmpfile() ?: throw new RuntimeException('cannot create a temporary file for `ackline kit`');
         $pipes = [];
@@ -84,21 +85,5 @@ final class KitProcess
         /** @var array{op: string, message?: string}|null $message Null is for a value that is beyond PHP. */
         $message = json_decode($line, true);
         return ($message['op'] ?? null) === 'error' ? throw new LogicException($message['message'] ?? '') : $line;
-    }
-
-    private static function binary(): string
-    {
-        $named = (string) getenv('ACKLINE_BINARY');
-        $candidates = $named !== '' ? [$named] : array_map(
-            static fn (string $folder): string => "$folder/ackline",
-            array_filter(explode(PATH_SEPARATOR, (string) getenv('PATH'))),
-        );
-        foreach ($candidates as $path) {
-            if (is_file($path) && is_executable($path)) {
-                return realpath($path) ?: $path;
-            }
-        }
-        $problem = $named === '' ? 'ackline is not on the PATH' : "ACKLINE_BINARY is $named, which is not a program";
-        throw new RuntimeException("$problem. " . self::ADVICE);
     }
 }

@@ -43,6 +43,11 @@ require __DIR__ . '/../autoload.php';
     ->handle('unlimited', fn (mixed $payload, Job $job) => $job->secondsLeft() > 1e9, timeout: INF)
     ->handle('crash once', fn () => posix_kill(getmypid(), SIGKILL), maxAttempts: 2, atMostOnce: true)
     ->handle('throw', fn () => throw new DomainException('no flour'), backoff: 3600)
+    ->handle('report', function (mixed $payload, Job $job): void {
+        $job->log('halfway');
+        $job->progress(['page' => 2]);
+        $job->sleep(60);
+    })
     ->handle('meta', fn (mixed $payload, Job $job) => $job->meta)
     ->handle('order', fn (Order $order) => $order->number)
     ->handle('pass bytes on', function (Bytes $payload, Job $job): Bytes {

@@ -33,7 +33,7 @@ final class Step
     ) {
     }
 
-    /** @param array<string, string|int> $options As the request has them. */
+    /** @param array<string, string|int|bool> $options As the request has them. */
     public function run(Closure $function, array $options): mixed
     {
         $reply = $this->journal->ask('step', ['name' => $this->name] + $options);
