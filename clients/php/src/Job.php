@@ -5,9 +5,9 @@ declare(strict_types=1);
 namespace Ackline;
 
 use Ackline\Internal\Channel;
+use Ackline\Internal\Checkpoint;
 use Ackline\Internal\Json;
 use Ackline\Internal\Run;
-use Ackline\Internal\Values\Value;
 use Ackline\Internal\Workflow\CleanUp;
 use Ackline\Internal\Workflow\Journal;
 use InvalidArgumentException;
@@ -38,11 +38,17 @@ final class Job
     public readonly ?array $finishedBatch;
     public readonly ?string $traceparent;
     public readonly ?string $tracestate;
+    /**
+     * @internal
+     * @var array{cause: string, error?: ?string}|null In a final run, how the job has ended.
+     */
+    public readonly ?array $ended;
+    /** @internal */
+    public readonly Checkpoint $stored;
 
     private readonly Journal $journal;
     private readonly float $deadline;
     private readonly mixed $payload;
-    private mixed $checkpoint;
     private ?Workflow $workflow = null;
     private ?string $workflowRefusal = null;
     private bool $retiresProcess = false;
@@ -70,7 +76,8 @@ final class Job
         $this->finishedBatch = $message['finished_batch'] ?? null;
         $this->traceparent = $message['traceparent'] ?? null;
         $this->tracestate = $message['tracestate'] ?? null;
-        $this->checkpoint = $message['checkpoint'] ?? null;
+        $this->ended = $message['ended'] ?? null;
+        $this->stored = new Checkpoint($run, $message['checkpoint'] ?? null);
         $this->deadline = self::now() + $message['timeout_ms'] / 1000;
         // @mago-expect analysis:possibly-false-argument Only strict decoding can fail.
         $this->payload = isset($message['payload_base64'])
@@ -134,7 +141,7 @@ final class Job
     /** What the job last saved. Only a failure that the handler itself reports clears it. */
     public function checkpoint(): mixed
     {
-        return $this->checkpoint;
+        return $this->stored->value;
     }
 
     /**
@@ -145,9 +152,7 @@ final class Job
      */
     public function saveCheckpoint(mixed $value): void
     {
-        $json = self::within('a checkpoint', Value::plain('checkpoint', $value, allowsObjects: false), 1024 * 1024);
-        $this->run->request('checkpoint', "\"value\":$json");
-        $this->checkpoint = Json::decode($json);
+        $this->stored->saveValue(self::within('a checkpoint', Checkpoint::encode($value), 1024 * 1024));
     }
 
     /** @param 'debug'|'info'|'warn'|'error' $level */

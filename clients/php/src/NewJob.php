@@ -38,6 +38,7 @@ final class NewJob
      *     as mixed, since PHP would otherwise cut off a fraction for a caller without strict types.
      * @param float|null $backoff The wait before the first retry. It doubles for each later one, up to $maxBackoff.
      * @param bool|null $atMostOnce A run that a crash, a shutdown or the timeout cuts off makes the job dead.
+     * @param string|null $finalRun Internal, for the Laravel driver.
      * @throws InvalidValue if the payload would not arrive as it is.
      * @throws InvalidArgumentException
      */
@@ -66,6 +67,7 @@ final class NewJob
         public readonly ?float $backoff = null,
         public readonly ?float $maxBackoff = null,
         public readonly ?bool $atMostOnce = null,
+        ?string $finalRun = null,
     ) {
         $this->priority = Field::priority($priority);
         $this->checkOptions();
@@ -94,6 +96,7 @@ final class NewJob
             'ackline.backoff' => $backoff === null ? null : Field::span('backoff', $backoff),
             'ackline.max_backoff' => $maxBackoff === null ? null : Field::span('maxBackoff', $maxBackoff),
             'ackline.at_most_once' => $atMostOnce === null ? null : ($atMostOnce ? 'true' : 'false'),
+            'ackline.final_run' => $finalRun,
         ];
         $this->checkMeta($fields);
         $this->fields = array_filter($fields, is_string(...)) + $meta;

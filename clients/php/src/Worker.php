@@ -13,6 +13,7 @@ use Ackline\Internal\Json;
 use Ackline\Internal\Run;
 use Ackline\Internal\Socket;
 use Ackline\Internal\Workflow\CleanUp;
+use Closure;
 use InvalidArgumentException;
 use JsonException;
 use LogicException;
@@ -27,10 +28,13 @@ use Throwable;
 final class Worker
 {
     private const FATAL = E_ERROR | E_PARSE | E_CORE_ERROR | E_COMPILE_ERROR | E_USER_ERROR | E_RECOVERABLE_ERROR;
+    /** As long as Laravel's queue:work sleeps by default. */
+    private const IDLE_SECONDS = 3;
 
     /** @var array<string, Handler> */
     private array $handlers = [];
     private ?Handler $fallback = null;
+    private ?Closure $whenIdle = null;
 
     /**
      * The options hold for every job of this type, whoever adds it, unless the job or the worker's table for the type
@@ -88,6 +92,21 @@ final class Worker
         return $this;
     }
 
+    /**
+     * One for a framework's driver, which takes the jobs of every type.
+     *
+     * @internal
+     * @param array<string, int|float|bool> $options As HandlerOptions takes them.
+     * @param Closure(): void $whenIdle It is called every few seconds while no job comes.
+     */
+    public static function forFramework(Closure $handler, array $options, Closure $whenIdle): self
+    {
+        $worker = new self();
+        $worker->fallback = new Handler($handler, HandlerOptions::describe($options));
+        $worker->whenIdle = $whenIdle;
+        return $worker;
+    }
+
     /** Handles jobs until the worker closes the socket. */
     public function run(): void
     {
@@ -101,7 +120,7 @@ final class Worker
         register_shutdown_function(self::printFatalError(...));
         self::leaveStoppingToTheWorker();
         $socket->send(Json::encode($this->hello()));
-        while (($line = $socket->next()) !== null) {
+        while (($line = $this->nextLine($socket)) !== null) {
             $answer = $this->answer($line, $socket);
             if ($answer !== null) {
                 $socket->send($answer);
@@ -160,14 +179,23 @@ final class Worker
     {
         // PHP turns a key such as "7" into an int.
         $names = static fn (array $handlers): array => array_map(strval(...), array_keys($handlers));
+        $declaring = $this->handlers + (($this->fallback?->options ?? []) === [] ? [] : ['*' => $this->fallback]);
         return [
             'op' => 'hello',
             'protocol' => 1,
             'slots' => 1,
             ...($this->fallback === null ? ['types' => $names($this->handlers)] : []),
             'raw' => $names(array_filter($this->handlers, static fn (Handler $each) => $each->takesOnlyBytes())),
-            'options' => (object) array_map(static fn (Handler $each) => (object) $each->options, $this->handlers),
+            'options' => (object) array_map(static fn (Handler $each) => (object) $each->options, $declaring),
         ];
+    }
+
+    private function nextLine(Socket $socket): ?string
+    {
+        while ($this->whenIdle !== null && !$socket->becomesReadable(self::IDLE_SECONDS)) {
+            ($this->whenIdle)();
+        }
+        return $socket->next();
     }
 
     /** @return string|Throwable|null The line for a success, what was thrown, or null if Suspended was caught. */

@@ -4,20 +4,23 @@ declare(strict_types=1);
 
 namespace Ackline\Tests;
 
+use Ackline\Admin;
 use Ackline\Client;
 use Ackline\Outcome;
+use App\Journal;
 use Illuminate\Contracts\Console\Kernel;
+use Illuminate\Queue\TimeoutExceededException;
 use Illuminate\Support\Facades\DB;
 use PHPUnit\Framework\TestCase;
 
 /** This process dispatches, and `artisan ackline:work` runs the jobs under the real worker. */
 abstract class LaravelCase extends TestCase
 {
-    private const ARTISAN = ['php', __DIR__ . '/laravel/artisan'];
+    protected const ARTISAN = ['php', __DIR__ . '/laravel/artisan'];
 
     protected Rig $rig;
     /** @var array<string, string> */
-    private array $environment;
+    protected array $environment;
 
     protected function setUp(): void
     {
@@ -63,6 +66,24 @@ abstract class LaravelCase extends TestCase
         // Unlike wait(), this shows what the worker has printed if the job never ends.
         $this->rig->until("the job $id has ended", fn () => $redis->exists("ackline:{default}:result:$id"));
         return (new Client($redis))->wait('default', $id, 0);
+    }
+
+    protected function admin(): Admin
+    {
+        return Admin::fromRedis("redis://127.0.0.1:{$this->rig->port}");
+    }
+
+    protected function untilJournalHas(string $line): void
+    {
+        $this->rig->until("the journal has \"$line\"", fn () => in_array($line, Journal::read(), true));
+    }
+
+    protected static function timedOut(): string
+    {
+        require_once 'Illuminate/autoload.php';
+        return class_exists(TimeoutExceededException::class)
+            ? 'failed TimeoutExceededException'
+            : 'failed MaxAttemptsExceededException';
     }
 
     /** @return list<array<string, string>> */

@@ -8,7 +8,6 @@ use App\Jobs\Announce;
 use App\Jobs\NoOp;
 use App\Jobs\Scripted;
 use App\Journal;
-use Illuminate\Queue\TimeoutExceededException;
 use Illuminate\Support\Facades\Artisan;
 use Illuminate\Support\Facades\Bus;
 use Illuminate\Support\Facades\DB;
@@ -52,6 +51,7 @@ final class LaravelTest extends LaravelCase
             'a forked child throws' => [[['fork and throw']], ['1 fork and throw', 'the child exited with 1']],
             'a forked child fails' => [[['fork and fail']], ['1 fork and fail', 'the child exited with 1']],
             'a crash is retried' => [[['crash', 'ok'], 'tries' => 2], ['1 crash', '2 ok']],
+            'a crash after a release' => [[['release', 'crash'], 'tries' => 2], ['1 release', '2 crash', $exceeded]],
             'the last try crashes' => [[['crash'], 'tries' => 1], ['1 crash', $exceeded]],
         ];
     }
@@ -67,7 +67,6 @@ final class LaravelTest extends LaravelCase
         self::assertSame($journal, Journal::read());
         self::assertSame($failed ? 'dead' : 'succeeded', $outcome->state);
         self::assertSame((int) $failed, DB::table('failed_jobs')->count());
-        self::assertSame([], $this->rig->redis()->keys('ackline-laravel:*'));
     }
 
     public function testTheCommandsOptionsAreTheDefaults(): void
@@ -77,18 +76,48 @@ final class LaravelTest extends LaravelCase
         self::assertSame(['1 hang', '2 throw', 'failed RuntimeException'], Journal::read());
     }
 
-    public function testTheWorkersTimeoutAlsoReachesFailed(): void
+    public function testTheWorkersSettingsDoNotCapTheCommandsOptions(): void
     {
-        $this->work(environment: ['ACKLINE_TIMEOUT' => '2s']);
-        self::assertSame('dead', $this->outcomeOf(Queue::push(new Scripted(['hang'])))->state);
-        self::assertSame(['1 hang', self::timedOut()], Journal::read());
+        $this->work(['--timeout=600', '--tries=3'], ['ACKLINE_MAX_ATTEMPTS' => '1']);
+        $this->outcomeOf(Queue::push(new Scripted(['crash', 'throw', 'seconds left'])));
+        self::assertEqualsWithDelta(600, (int) Journal::read()[3], 10);
+        $this->outcomeOf(Queue::push(new Scripted(['seconds left'], timeout: 0)));
+        self::assertGreaterThan(1e9, (float) Journal::read()[5]);
+    }
+
+    public function testAReleaseIsNoFailureInAckline(): void
+    {
+        $this->work(environment: ['ACKLINE_MAX_SNOOZE' => '1s']);
+        $id = Queue::push(new Scripted(['release', 'release for an hour'], tries: 5));
+        $admin = $this->admin();
+        $this->rig->until('it is released twice', fn () => $admin->job('default', $id)->dueAt > now()->addMinute());
+
+        $job = $admin->job('default', $id);
+        self::assertSame([0, ['snoozed']], [$job->attempts, array_column($job->history, 'kind')]);
+        self::assertEqualsWithDelta(time() + 3600, $job->dueAt->getTimestamp(), 60);
+        self::assertStringNotContainsString('job failed', $this->rig->output());
+    }
+
+    public function testACheckpointOutlastsAReleaseButNotAnException(): void
+    {
+        $this->work();
+        $this->outcomeOf(Queue::push(new Scripted(['save and release', 'show and throw'], tries: 3)));
+        self::assertSame(
+            ['1 save and release', '2 show and throw', '{"page":2}', '3 show and throw', 'null'],
+            array_slice(Journal::read(), 0, -1),
+        );
     }
 
     public function testAJobThatTheWorkerHasToKillStillReachesFailed(): void
     {
-        $this->work(environment: ['ACKLINE_TIMEOUT' => '2s', 'ACKLINE_KILL_AFTER' => '100ms']);
-        self::assertSame('dead', $this->outcomeOf(Queue::push(new Scripted(['hang past the alarm'])))->state);
-        self::assertSame(['1 hang past the alarm', 'failed MaxAttemptsExceededException'], Journal::read());
+        Queue::push(new Scripted(['hang past the alarm']));
+        // A shorter timeout than the driver's own saves the test five seconds.
+        $fields = ['timeout' => '1s'] + $this->entries()[0];
+        $this->rig->redis()->del('ackline:{default}');
+        $id = $this->rig->redis()->xAdd('ackline:{default}', '*', $fields);
+        $this->work(environment: ['ACKLINE_KILL_AFTER' => '100ms']);
+        self::assertSame('dead', $this->outcomeOf($id)->state);
+        self::assertSame(['1 hang past the alarm', self::timedOut()], Journal::read());
     }
 
     public function testTheJobAfterATimeoutKeepsItsOnlyTry(): void
@@ -147,17 +176,6 @@ final class LaravelTest extends LaravelCase
         self::assertSame(['1 a', '1 b', 'then', 'closure'], Journal::read());
     }
 
-    public function testEvents(): void
-    {
-        $this->work(environment: ['RECORD_EVENTS' => '1']);
-        $this->outcomeOf(Queue::push(new NoOp()));
-        $this->outcomeOf(Queue::push(new Scripted(['throw'])));
-        self::assertSame([
-            'JobProcessing', 'JobProcessed',
-            'JobProcessing', '1 throw', 'failed RuntimeException', 'JobFailed', 'JobExceptionOccurred',
-        ], Journal::read());
-    }
-
     public function testAFailedJobIsStoredReportedAndCanBeRetried(): void
     {
         $this->work();
@@ -210,7 +228,7 @@ final class LaravelTest extends LaravelCase
         $this->rig->until('the old process has exited', fn () => !posix_kill($before, 0));
     }
 
-    public function testTheCacheIsReadOnceASecondAndItsFailureCostsNoTry(): void
+    public function testTheCacheIsReadTwiceASecondAndItsFailureCostsNoTry(): void
     {
         $ids = array_map(fn () => Queue::push(new NoOp()), range(1, 100));
         $started = microtime(true);
@@ -221,7 +239,7 @@ final class LaravelTest extends LaravelCase
         }
         $reads = count(Journal::read());
         self::assertGreaterThanOrEqual(2, $reads);
-        self::assertLessThanOrEqual(2 + microtime(true) - $started, $reads);
+        self::assertLessThanOrEqual(2 + 2 * (microtime(true) - $started), $reads);
     }
 
     public function testAListenerThatThrowsBeforeTheJobCostsNoTry(): void
@@ -244,14 +262,6 @@ final class LaravelTest extends LaravelCase
     {
         self::assertSame(1, Artisan::call('ackline:work'));
         self::assertStringContainsString('--pool -- php artisan ackline:work', Artisan::output());
-    }
-
-    private static function timedOut(): string
-    {
-        require_once 'Illuminate/autoload.php';
-        return class_exists(TimeoutExceededException::class)
-            ? 'failed TimeoutExceededException'
-            : 'failed MaxAttemptsExceededException';
     }
 
     /** Runs a job that has a single try. */

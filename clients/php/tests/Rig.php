@@ -139,11 +139,18 @@ final class Rig
         return $result;
     }
 
+    /** Sends SIGTERM to the process that was started last, and waits for its exit. */
+    public function stopNewest(): void
+    {
+        $process = array_pop($this->processes);
+        proc_terminate($process);
+        proc_close($process);
+    }
+
     public function stop(): void
     {
-        while (($process = array_pop($this->processes)) !== null) {
-            proc_terminate($process);
-            proc_close($process);
+        while ($this->processes !== []) {
+            $this->stopNewest();
         }
         exec('rm -rf ' . escapeshellarg($this->folder));
     }

@@ -68,7 +68,8 @@ final class Answer
         $verdict = match (true) {
             $error instanceof PermanentFailure => ['permanent' => true],
             $error instanceof DisableKey => ['disable_key' => true],
-            $error instanceof RetryIn => ['retry_in' => Field::delay('seconds', $error->seconds)],
+            $error instanceof RetryIn => ['retry_in' => Field::delay('seconds', $error->seconds)]
+                + ($error instanceof RetryAgain ? ['again' => true] : []),
             default => [],
         };
         $cause = $verdict !== [] && $error->getMessage() === '' ? $error->getPrevious() ?? $error : $error;

@@ -41,13 +41,15 @@ final class Socket implements Channel
 
     public function receive(float $seconds): ?string
     {
+        return $this->becomesReadable($seconds) ? $this->next() ?? self::abandon() : null;
+    }
+
+    public function becomesReadable(float $seconds): bool
+    {
         $readable = [$this->stream];
         $none = null;
         // A signal makes this warn and return false, which is as good as a wait that ended early.
-        if (!@stream_select($readable, $none, $none, (int) $seconds, (int) (fmod($seconds, 1) * 1e6))) {
-            return null;
-        }
-        return $this->next() ?? self::abandon();
+        return (bool) @stream_select($readable, $none, $none, (int) $seconds, (int) (fmod($seconds, 1) * 1e6));
     }
 
     /** The job will run elsewhere, so it must stop here, and an exception could be caught. */

@@ -4,19 +4,21 @@ declare(strict_types=1);
 
 namespace Ackline\Laravel;
 
-use Ackline\Bytes;
+use Ackline\Admin;
 use Ackline\Client;
 use Ackline\EnqueueFailed;
 use Ackline\Internal\Field;
-use Ackline\Internal\Json;
 use Ackline\Internal\Redis\Prefix;
 use Ackline\Internal\Redis\Refusal;
 use Ackline\Internal\Redis\Store;
 use Ackline\NewJob;
 use BackedEnum;
+use Closure;
 use DateInterval;
 use DateTimeInterface;
+use Illuminate\Bus\DebounceLock;
 use Illuminate\Contracts\Events\Dispatcher;
+use Illuminate\Contracts\Queue\ClearableQueue;
 use Illuminate\Contracts\Queue\Queue as QueueContract;
 use Illuminate\Queue\Attributes\Delay;
 use Illuminate\Queue\Events\JobQueueing;
@@ -31,27 +33,42 @@ use UnitEnum;
  * @phpstan-type Wait DateTimeInterface|DateInterval|int|null
  * @phpstan-type Prepared array{job: object|string, payload: string, delay: Wait, entry: NewJob}
  */
-final class AcklineQueue extends Queue implements QueueContract
+final class AcklineQueue extends Queue implements QueueContract, ClearableQueue
 {
-    /** For jobs whose tries are not known here. Laravel ends them, with a permanent failure. */
-    private const UNLIMITED_ATTEMPTS = 2_147_483_647;
-
-    /** Laravel's alarm should come first. The worker's timeout is for a job that the alarm cannot interrupt. */
-    private const TIMEOUT_MARGIN = 5;
-    private const NO_TIMEOUT = 365 * 86400;
-
     private readonly Client $client;
+    private ?Admin $admin = null;
 
-    /** @internal */
+    /**
+     * @internal
+     * @param Closure(): Admin $makeAdmin
+     */
     public function __construct(
         public readonly RedisConnection $redis,
         public readonly Prefix $prefix,
         public readonly Claims $claims,
+        private readonly Entries $entries,
+        private readonly Closure $makeAdmin,
         private readonly string $default,
         bool $afterCommit,
     ) {
         $this->client = new Client($redis, $prefix->name);
         $this->dispatchAfterCommit = $afterCommit;
+    }
+
+    /** An Admin for this connection's Redis and prefix. It needs the ackline binary. */
+    public function admin(): Admin
+    {
+        return $this->admin ??= ($this->makeAdmin)();
+    }
+
+    /** @param UnitEnum|string|null $queue */
+    public function clear($queue = null): int
+    {
+        $queue = $this->getQueue($queue);
+        $this->claims->owners($queue);
+        // Ackline's own count leaves out the jobs that still get a final run.
+        $backlog = $this->backlogOf($queue);
+        return max($this->admin()->clear($queue), $backlog->pending + $backlog->delayed);
     }
 
     public function size($queue = null): int
@@ -92,10 +109,18 @@ final class AcklineQueue extends Queue implements QueueContract
     /** @param Wait $delay */
     public function later($delay, $job, $data = '', $queue = null): mixed
     {
-        $queue = $this->getQueue($queue);
-        $payload = $this->createPayload($job, $queue, $data, $delay);
-        // After a commit it would be too late for the caller to roll back.
-        $this->claims->checkDispatch($queue);
+        try {
+            $queue = $this->getQueue($queue);
+            $payload = $this->createPayload($job, $queue, $data, $delay);
+            // After a commit it would be too late for the caller to roll back.
+            $this->entries->checkSize($payload);
+            $this->claims->checkDispatch($queue);
+        } catch (Throwable $refusal) {
+            if (is_object($job)) {
+                rescue(fn () => $this->releaseLocksOf($job));
+            }
+            throw $refusal;
+        }
         $add = fn (): string => $this->client->enqueue($queue, $this->entry($payload, $delay));
         return $this->enqueueUsing($job, $payload, $queue, $delay, $add);
     }
@@ -149,14 +174,14 @@ final class AcklineQueue extends Queue implements QueueContract
     }
 
     /**
-     * The priority goes into the payload, since that is all that `queue:retry` has.
+     * What Ackline needs to know of the job goes into the payload, since that is all that `queue:retry` has.
      *
      * @return array<array-key, mixed>
      */
     protected function createObjectPayload($job, $queue): array
     {
-        $priority = JobPriority::of($job);
-        return parent::createObjectPayload($job, $queue) + ($priority === 0 ? [] : [JobPriority::MEMBER => $priority]);
+        $own = array_filter([JobPriority::MEMBER => JobPriority::of($job), FinalRun::MEMBER => FinalRun::of($job)]);
+        return parent::createObjectPayload($job, $queue) + $own;
     }
 
     /** @param list<Prepared> $prepared */
@@ -216,32 +241,30 @@ final class AcklineQueue extends Queue implements QueueContract
         };
     }
 
-    /**
-     * Laravel's uuid is not used as the job's id, since `queue:retry` sends it again, and a duplicate would be dropped.
-     *
-     * @param Wait $delay
-     */
+    /** @param Wait $delay */
     private function entry(string $payload, mixed $delay): NewJob
     {
-        $body = Json::decode($payload);
-        $name = $body['displayName'] ?? null;
-        $tries = isset($body['retryUntil']) ? 0 : (int) ($body['maxTries'] ?? 0);
-        $timeout = isset($body['timeout']) ? (int) $body['timeout'] : null;
-        return new NewJob(
-            type: is_string($name) && Field::isName($name) ? $name : 'laravel',
-            payload: new Bytes($payload),
-            delay: $delay === null ? null : $this->secondsUntil($delay),
-            timeout: $timeout === null ? null : ($timeout > 0 ? $timeout + self::TIMEOUT_MARGIN : self::NO_TIMEOUT),
-            // If the last try crashes, the extra attempt is where Laravel notices and calls failed().
-            maxAttempts: $tries > 0 && $tries < self::UNLIMITED_ATTEMPTS ? $tries + 1 : self::UNLIMITED_ATTEMPTS,
-            meta: [Claims::FIELD => $this->claims->identity],
-            priority: Field::priority($body[JobPriority::MEMBER] ?? null),
-        );
+        return $this->entries->make($payload, $delay === null ? null : $this->secondsUntil($delay));
+    }
+
+    /** dispatch() takes these locks before it calls the driver, and they would outlast a job that was never added. */
+    private function releaseLocksOf(object $job): void
+    {
+        $this->container->make(CommandHandler::class)->releaseUniqueLock($job);
+        $debounceOwner = (string) ($job->debounceOwner ?? '');
+        if ($debounceOwner !== '' && class_exists(DebounceLock::class)) {
+            $this->container->make(DebounceLock::class)->release($job, $debounceOwner);
+        }
     }
 
     private function backlog(UnitEnum|string|null $queue): Backlog
     {
-        $key = $this->prefix->key($this->getQueue($queue));
+        return $this->backlogOf($this->getQueue($queue));
+    }
+
+    private function backlogOf(string $name): Backlog
+    {
+        $key = $this->prefix->key($name);
         return $this->redis->run(static fn (Store $store): Backlog => Backlog::read($store, $key));
     }
 }

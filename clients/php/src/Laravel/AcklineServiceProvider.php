@@ -20,7 +20,7 @@ final class AcklineServiceProvider extends ServiceProvider
         if (!$config->has('queue.connections.ackline')) {
             $config->set('queue.connections.ackline', ['driver' => 'ackline', 'queue' => 'default']);
         }
-        self::defaultThePrefix($config);
+        self::defaultToVariables($config);
         $this->callAfterResolving('queue', function (QueueManager $manager) use ($config): void {
             $manager->addConnector('ackline', function () use ($config): Connector {
                 /** @var RedisManager $redis */
@@ -31,15 +31,17 @@ final class AcklineServiceProvider extends ServiceProvider
         $this->commands([WorkCommand::class, ClaimCommand::class]);
     }
 
-    /** The variable goes into the settings, because .env is not read once those are cached. */
-    private static function defaultThePrefix(Repository $config): void
+    /** The variables go into the settings, because .env is not read once those are cached. */
+    private static function defaultToVariables(Repository $config): void
     {
         $prefix = Environment::variable(Prefix::VARIABLE);
-        /** @var array<string, array{driver?: string, prefix?: ?string}> $connections */
+        $maxPayload = Environment::variable(Entries::MAX_PAYLOAD_VARIABLE);
+        /** @var array<string, array{driver?: string, prefix?: ?string, max_payload?: int|string|null}> $connections */
         $connections = $config->get('queue.connections');
         foreach ($connections as $name => $connection) {
             if (($connection['driver'] ?? null) === 'ackline') {
                 $connections[$name]['prefix'] = $connection['prefix'] ?? $prefix;
+                $connections[$name]['max_payload'] = $connection['max_payload'] ?? $maxPayload;
             }
         }
         $config->set('queue.connections', $connections);

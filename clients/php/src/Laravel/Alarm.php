@@ -7,9 +7,10 @@ namespace Ackline\Laravel;
 use Closure;
 use Illuminate\Contracts\Cache\Repository;
 use Illuminate\Contracts\Events\Dispatcher;
+use Illuminate\Database\Connection;
+use Illuminate\Database\DatabaseManager;
+use Illuminate\Foundation\Application;
 use Illuminate\Queue\Events\JobTimedOut;
-use Illuminate\Queue\MaxAttemptsExceededException;
-use Illuminate\Queue\TimeoutExceededException;
 use Illuminate\Queue\Worker;
 use Illuminate\Queue\WorkerOptions;
 use Illuminate\Support\Carbon;
@@ -25,11 +26,11 @@ final class Alarm
     private const EXCEPTION_COUNT_TTL = 86400;
 
     public function __construct(
-        private readonly Worker $laravel,
+        private readonly Application $app,
         private readonly WorkerOptions $options,
         private readonly Dispatcher $events,
         private readonly Repository $cache,
-        private readonly FailureNotes $notes,
+        private readonly Loop $loop,
     ) {
     }
 
@@ -59,27 +60,47 @@ final class Alarm
         return $timeout > 0 ? min($timeout, $left) : $left;
     }
 
+    /** It is also called for a job that the alarm could not interrupt, so that the worker had to kill it. */
+    public function announce(AcklineJob $job, ?int $seconds = null): void
+    {
+        if (class_exists(JobTimedOut::class)) {
+            $seconds ??= (int) ($job->timeout() ?? $this->options->timeout);
+            $this->events->dispatch(new JobTimedOut($job->getConnectionName(), $job, $seconds));
+        }
+    }
+
     private function ring(AcklineJob $job, int $seconds): void
     {
-        $reason = "{$job->resolveName()} has timed out";
-        file_put_contents('php://stderr', "$reason\n");
-        try {
-            if ($job->shouldFailOnTimeout() || $this->isLastTry($job) || $this->hasUsedItsExceptions($job)) {
-                $job->fail(self::exception($job));
-            }
-            if (class_exists(JobTimedOut::class)) {
-                $this->events->dispatch(new JobTimedOut($job->getConnectionName(), $job, $seconds));
-            }
-        } catch (Throwable $error) {
-            // Thrown on from here, it would land in the job's own code, which could catch it and carry on.
-            file_put_contents('php://stderr', "Cannot record the timeout: {$error->getMessage()}\n");
+        file_put_contents('php://stderr', "{$job->resolveName()} has timed out\n");
+        // What is recorded inside one of the job's transactions would be lost with the process.
+        foreach ($this->databases() as $database) {
+            self::tryTo('roll back a transaction', static fn () => $database->rollBack(0));
         }
-        try {
-            if ($job->hasFailed()) {
-                $this->notes->leave($job->ackline, $reason);
+        self::tryTo('record the timeout', function () use ($job): void {
+            if ($job->shouldFailOnTimeout() || $this->isLastTry($job) || $this->hasUsedItsExceptions($job)) {
+                $job->fail(Deaths::timeout($job));
             }
-        } finally {
-            $this->laravel->kill(Worker::EXIT_ERROR, $this->options);
+        });
+        self::tryTo('announce the timeout', fn () => $this->announce($job, $seconds));
+        self::tryTo("release the job's locks", $job->overlapLocks->release(...));
+        self::tryTo('announce the stop', $this->loop->killAfterTimeout(...));
+        exit(Worker::EXIT_ERROR);
+    }
+
+    /** @return array<array-key, Connection> */
+    private function databases(): array
+    {
+        $manager = $this->app->resolved('db') ? $this->app->make('db') : null;
+        return $manager instanceof DatabaseManager ? $manager->getConnections() : [];
+    }
+
+    /** An exception from a signal handler would land in the job's own code, which could catch it and carry on. */
+    private static function tryTo(string $what, Closure $action): void
+    {
+        try {
+            $action();
+        } catch (Throwable $error) {
+            file_put_contents('php://stderr', "Cannot $what: {$error->getMessage()}\n");
         }
     }
 
@@ -104,15 +125,5 @@ final class Alarm
         }
         $this->cache->forget($key);
         return true;
-    }
-
-    private static function exception(AcklineJob $job): MaxAttemptsExceededException
-    {
-        $message = "{$job->resolveName()} has timed out.";
-        return match (true) {
-            !class_exists(TimeoutExceededException::class) => new MaxAttemptsExceededException($message),
-            method_exists(TimeoutExceededException::class, 'forJob') => TimeoutExceededException::forJob($job),
-            default => new TimeoutExceededException($message),
-        };
     }
 }

@@ -4,6 +4,8 @@ declare(strict_types=1);
 
 namespace Ackline\Laravel;
 
+use Ackline\Admin;
+use Ackline\Internal\Api\PrivateServer;
 use Ackline\Internal\Field;
 use Ackline\Internal\Redis\Prefix;
 use Illuminate\Contracts\Config\Repository;
@@ -23,15 +25,19 @@ final class Connector implements ConnectorInterface
         /**
          * @var array{
          *     connection?: string, queue?: string, prefix?: string, identity?: string, after_commit?: scalar,
+         *     max_payload?: int|string,
          * } $config
          */
         $connection = new RedisConnection($this->redis, $config['connection'] ?? 'default');
         $prefix = new Prefix($config['prefix'] ?? null);
         $identity = $config['identity'] ?? $this->keyPrefixOf($connection->name);
+        $identity = Field::name('identity', $identity === '' ? '(no prefix)' : $identity);
         return new AcklineQueue(
             $connection,
             $prefix,
-            new Claims($connection, $prefix, Field::name('identity', $identity === '' ? '(no prefix)' : $identity)),
+            new Claims($connection, $prefix, $identity),
+            new Entries($identity, $config['max_payload'] ?? null),
+            fn () => new Admin(new PrivateServer(RedisVariables::of($this->settings, $connection->name), $prefix)),
             $config['queue'] ?? 'default',
             (bool) ($config['after_commit'] ?? false),
         );

@@ -12,7 +12,7 @@ use Illuminate\Contracts\Debug\ExceptionHandler;
 use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Database\DetectsLostConnections;
 use Illuminate\Foundation\Application;
-use Illuminate\Queue\Events\Looping;
+use Illuminate\Queue\Events\JobProcessing;
 use Illuminate\Queue\Worker;
 use Illuminate\Queue\WorkerOptions;
 use Throwable;
@@ -30,9 +30,12 @@ final class JobRunner
     private const PAUSE_SECONDS = 3;
     private const FOREIGN_JOB_SECONDS = 60;
 
+    /** A process looks for queue:restart more often after a job than before one, so a busy one finds it there. */
+    private const RESTART_SECONDS_AFTER_JOB = 0.5;
+    private const RESTART_SECONDS_BEFORE_JOB = 1.0;
+
     private readonly Scope $scope;
     private readonly RestartSignal $restart;
-    private readonly FailureNotes $notes;
     private readonly Alarm $alarm;
 
     public function __construct(
@@ -40,38 +43,58 @@ final class JobRunner
         private readonly Worker $laravel,
         private readonly WorkerOptions $options,
         private readonly AcklineQueue $queue,
-        private readonly Dispatcher $events,
+        private readonly Loop $loop,
+        Dispatcher $events,
         Repository $cache,
     ) {
         $laravel->setCache($cache);
         $this->scope = new Scope($app);
         $this->restart = new RestartSignal($cache);
-        $this->notes = new FailureNotes($queue->redis, $queue->prefix);
-        $this->alarm = new Alarm($laravel, $options, $events, $cache, $this->notes);
+        $this->alarm = new Alarm($app, $options, $events, $cache, $loop);
+        // This comes after the application's own listeners, which may choose a tenant's cache.
+        $events->listen(JobProcessing::class, static function (JobProcessing $event): void {
+            if ($event->job instanceof AcklineJob) {
+                $event->job->overlapLocks->release();
+            }
+        });
     }
 
-    public function __invoke(mixed $payload, Job $run): void
+    public function run(mixed $payload, Job $run): void
     {
         try {
-            $obstacle = $this->obstacle($payload, $run);
+            $job = $this->prepare($payload, $run);
         } catch (Throwable $error) {
             // The job has not run, so this must not cost it a try.
-            $obstacle = new Snooze(self::PAUSE_SECONDS, "Laravel is not ready for the job: {$error->getMessage()}");
+            throw new Snooze(self::PAUSE_SECONDS, "Laravel is not ready for the job: {$error->getMessage()}");
         }
-        if ($obstacle !== null) {
-            throw $obstacle;
+        if ($job instanceof Throwable) {
+            throw $job;
         }
         // Laravel would catch Suspended, count it as a failure and perhaps call failed().
         $run->refuseWorkflow('a Laravel job cannot use durable steps; write a handler for Ackline\Worker instead');
-        $job = new AcklineJob($this->app, $this->queue->getConnectionName(), $run);
         $verdict = $job->verdict($this->process($job));
+        if ($this->restart->hasCome(self::RESTART_SECONDS_AFTER_JOB)) {
+            $this->retire($run, 'restart_signal');
+        } elseif ($this->laravel->shouldQuit) {
+            $this->retire($run, 'interrupted');
+        }
         if ($verdict !== null) {
             throw $verdict;
         }
     }
 
-    /** Readies the application for the job, and returns the answer to the worker if the job must not run now. */
-    private function obstacle(mixed $payload, Job $run): Snooze|PermanentFailure|null
+    public function idle(): void
+    {
+        try {
+            $this->scope->reset();
+            $this->loop->idle();
+        } catch (Throwable $error) {
+            $this->report($error);
+        }
+    }
+
+    /** Readies the application, and returns the job, or else the answer to the worker if it must not run now. */
+    private function prepare(mixed $payload, Job $run): AcklineJob|Snooze|PermanentFailure
     {
         $this->scope->reset();
         $foreign = $this->refusalOfForeignJob($run);
@@ -81,20 +104,33 @@ final class JobRunner
         if (!is_array($payload) || !is_string($payload['job'] ?? null)) {
             return new PermanentFailure('the payload is not that of a Laravel job');
         }
-        // This comes before the job, so that a process that was idle during a deploy does not run it with old code.
-        if ($this->restart->hasCome()) {
-            $run->retireProcess();
+        // A process that was idle during a deploy must not run the job with old code.
+        if ($this->restart->hasCome(self::RESTART_SECONDS_BEFORE_JOB)) {
+            $this->retire($run, 'restart_signal');
             return new Snooze(0, 'its process is replaced after queue:restart');
         }
-        if ($this->isPaused($run->queue)) {
-            return new Snooze(self::PAUSE_SECONDS, 'the application is paused or down for maintenance', throttle: true);
+        $hold = $this->loop->hold($run->queue);
+        if ($hold !== null) {
+            return new Snooze(self::PAUSE_SECONDS, $hold, throttle: true);
         }
-        $failure = $run->attempt > 1 ? $this->notes->take($run) : null;
-        return $failure === null ? null : new PermanentFailure($failure);
+        $job = new AcklineJob($this->app, $this->queue->getConnectionName(), $run);
+        $failure = $job->notes->failure();
+        if ($failure !== null) {
+            $job->overlapLocks->release();
+            return new PermanentFailure($failure);
+        }
+        $this->loop->popped($job);
+        return $job;
     }
 
-    /** Such a job is only ever snoozed, since it is not for this application to use its tries or to end it. */
-    private function refusalOfForeignJob(Job $run): ?Snooze
+    private function retire(Job $run, string $reason): void
+    {
+        $this->loop->stopReason = $reason;
+        $run->retireProcess();
+    }
+
+    /** Such a job is snoozed, since it is not for this application to use its tries or to end it. */
+    private function refusalOfForeignJob(Job $run): Snooze|PermanentFailure|null
     {
         $claims = $this->queue->claims;
         $sender = $run->meta[Claims::FIELD] ?? null;
@@ -112,19 +148,15 @@ final class JobRunner
         $reason = "the job is from the Laravel application \"$sender\", and this one is \"$claims->identity\". "
             . "Give that one its own ACKLINE_PREFIX, or have it run: php artisan ackline:claim $run->queue --share";
         $run->log($reason, 'error');
-        return new Snooze(self::FOREIGN_JOB_SECONDS, $reason);
-    }
-
-    private function isPaused(string $queue): bool
-    {
-        return (!$this->options->force && $this->app->isDownForMaintenance())
-            || $this->events->until(new Looping($this->queue->getConnectionName(), $queue, $this->options)) === false;
+        // One that has ended already, for example by a cancel, would otherwise stay for ever.
+        return $run->ended === null ? new Snooze(self::FOREIGN_JOB_SECONDS, $reason) : new PermanentFailure($reason);
     }
 
     private function process(AcklineJob $job): ?Throwable
     {
         $connection = $job->getConnectionName();
         try {
+            $this->setCurrentJob($job);
             $this->alarm->during($job, fn () => $this->laravel->process($connection, $job, $this->options));
             return null;
         } catch (Throwable $error) {
@@ -133,9 +165,25 @@ final class JobRunner
             }
             // queue:work exits here, to get new connections.
             if (WorkerSwitch::isOn('stopOnLostConnection') && $this->causedByLostConnection($error)) {
-                $job->ackline->retireProcess();
+                $this->retire($job->ackline, 'lost_connection');
+            }
+            // A listener has thrown before Laravel could hear of the end, and there is no later run.
+            if ($job->ackline->ended !== null && !$job->isDeleted()) {
+                rescue($job->fire(...));
+            }
+            if ($job->hasFailed() && ($job->ackline->ended['cause'] ?? null) === 'timeout') {
+                rescue(fn () => $this->alarm->announce($job));
             }
             return $error;
+        } finally {
+            $this->setCurrentJob(null);
+        }
+    }
+
+    private function setCurrentJob(?AcklineJob $job): void
+    {
+        if (property_exists($this->laravel, 'currentJob')) {
+            $this->laravel->currentJob = $job;
         }
     }
 
@@ -145,7 +193,7 @@ final class JobRunner
             $this->app->make(ExceptionHandler::class)->report($error);
         } catch (Throwable $unreported) {
             // A broken log must not change what Laravel has decided about the job.
-            file_put_contents('php://stderr', "Cannot report the job's exception: {$unreported->getMessage()}\n");
+            file_put_contents('php://stderr', "Cannot report an exception: {$unreported->getMessage()}\n");
         }
     }
 }

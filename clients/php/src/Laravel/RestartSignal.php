@@ -15,19 +15,19 @@ use Throwable;
 final class RestartSignal
 {
     private const KEY = 'illuminate:queue:restart';
-    private const CHECK_NANOSECONDS = 1_000_000_000;
 
     private readonly string $atStart;
-    private int|float $nextCheck = 0;
+    private float $lastCheck = -INF;
 
     public function __construct(private readonly Repository $cache)
     {
         $this->atStart = $this->read();
     }
 
-    public function hasCome(): bool
+    /** @param float $trustedFor The cache is not read again within this many seconds. */
+    public function hasCome(float $trustedFor): bool
     {
-        if (hrtime(true) < $this->nextCheck) {
+        if (hrtime(true) / 1e9 < $this->lastCheck + $trustedFor) {
             return false;
         }
         try {
@@ -37,7 +37,7 @@ final class RestartSignal
             file_put_contents('php://stderr', "Cannot check for queue:restart: {$error->getMessage()}\n");
             return false;
         } finally {
-            $this->nextCheck = hrtime(true) + self::CHECK_NANOSECONDS;
+            $this->lastCheck = hrtime(true) / 1e9;
         }
     }
 

@@ -23,6 +23,13 @@ final class StartChecks
     {
     }
 
+    /** @return list<string> Those of the worker that has started this process. */
+    public static function queues(): array
+    {
+        $names = Environment::variable('ACKLINE_POOL_QUEUES');
+        return $names === null ? [] : explode(',', $names);
+    }
+
     public function problem(): ?string
     {
         return $this->otherPrefix() ?? $this->otherQueues();
@@ -49,8 +56,7 @@ final class StartChecks
 
     private function otherQueues(): ?string
     {
-        $names = Environment::variable('ACKLINE_POOL_QUEUES');
-        $queues = $names === null ? [] : explode(',', $names);
+        $queues = self::queues();
         try {
             array_map(fn (string $queue): array => $this->queue->claims->owners($queue), $queues);
         } catch (QueueClaimed $refusal) {

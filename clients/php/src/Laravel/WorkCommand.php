@@ -9,8 +9,8 @@ use Illuminate\Console\Command;
 use Illuminate\Contracts\Cache\Repository;
 use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Foundation\Application;
+use Illuminate\Queue\CallQueuedHandler;
 use Illuminate\Queue\Events\JobFailed;
-use Illuminate\Queue\Failed\FailedJobProviderInterface;
 use Illuminate\Queue\QueueManager;
 use Illuminate\Queue\Worker as LaravelWorker;
 use Illuminate\Queue\WorkerOptions;
@@ -20,12 +20,15 @@ final class WorkCommand extends Command
 {
     public const USAGE = 'Start a worker with: ackline worker --queue default --pool -- php artisan ackline:work';
 
+    /** The longest that there is. Releases and pauses are snoozes, and Laravel has no limit on those. */
+    private const MAX_SNOOZE_SECONDS = 100 * 365 * 86400;
+
     /** @var string */
     protected $signature = 'ackline:work
         {connection=ackline : The name of the queue connection}
         {--tries=1 : How often to try a job that does not say so itself, or 0 for no limit}
         {--backoff=0 : Seconds before a retry, for a job that does not say so itself, such as 5 or 5,60}
-        {--timeout=60 : Seconds that a job may run, if it does not say so itself}
+        {--timeout=60 : Seconds that a job may run, if it does not say so itself, or 0 for no limit}
         {--force : Run jobs even in maintenance mode}';
 
     /** @var string */
@@ -54,17 +57,34 @@ final class WorkCommand extends Command
             return 1;
         }
 
-        /** @var Dispatcher $events */
-        $events = $this->laravel->make('events');
-        $events->listen(JobFailed::class, $this->storeFailedJob(...));
-        /** @var Repository $cache */
-        $cache = $this->laravel->make('cache.store');
-        /** @var LaravelWorker $worker */
-        $worker = $this->laravel->make('queue.worker');
         /** @var AcklineQueue $queue */
-        $runner = new JobRunner($app, $worker, $options = $this->workerOptions(), $queue, $events, $cache);
-        (new Worker())->fallback($runner)->run();
-        return (int) $worker->stop(LaravelWorker::EXIT_SUCCESS, $options);
+        return $this->work($app, $queue);
+    }
+
+    private function work(Application $app, AcklineQueue $queue): int
+    {
+        /** @var Dispatcher $events */
+        $events = $app->make('events');
+        $events->listen(JobFailed::class, (new FailedJobs($app))(...));
+        /** @var Repository $cache */
+        $cache = $app->make('cache.store');
+        /** @var LaravelWorker $worker */
+        $worker = $app->make('queue.worker');
+        if ($app->bound(CallQueuedHandler::class)) {
+            $this->warn('The application has its own CallQueuedHandler, so the WithoutOverlapping lock of a job that '
+                . 'is killed is not released. Give such locks an expireAfter().');
+        }
+        $options = $this->workerOptions();
+        $loop = new Loop($app, $events, $worker, $options, $queue->getConnectionName(), StartChecks::queues());
+        $runner = new JobRunner($app, $worker, $options, $queue, $loop, $events, $cache);
+        $loop->start();
+        Worker::forFramework($runner->run(...), [
+            'timeout' => Entries::timeout($options->timeout),
+            'maxAttempts' => Entries::maxAttempts($options->maxTries),
+            'maxSnooze' => self::MAX_SNOOZE_SECONDS,
+            'finalRun' => true,
+        ], $runner->idle(...))->run();
+        return $loop->stop();
     }
 
     private function workerOptions(): WorkerOptions
@@ -83,12 +103,5 @@ final class WorkCommand extends Command
         /** @var string|int|null $value */
         $value = $this->option($option);
         return (string) $value;
-    }
-
-    private function storeFailedJob(JobFailed $event): void
-    {
-        /** @var FailedJobProviderInterface $failer */
-        $failer = $this->laravel->make('queue.failer');
-        $failer->log($event->connectionName, $event->job->getQueue(), $event->job->getRawBody(), $event->exception);
     }
 }

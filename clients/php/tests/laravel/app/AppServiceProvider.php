@@ -6,10 +6,6 @@ namespace App;
 
 use ArrayObject;
 use Illuminate\Cache\Events\CacheMissed;
-use Illuminate\Queue\Events\JobExceptionOccurred;
-use Illuminate\Queue\Events\JobFailed;
-use Illuminate\Queue\Events\JobProcessed;
-use Illuminate\Queue\Events\JobProcessing;
 use Illuminate\Support\Facades\Auth;
 use Illuminate\Support\ServiceProvider;
 use RuntimeException;
@@ -30,16 +26,21 @@ final class AppServiceProvider extends ServiceProvider
             Auth::onceUsingId(env('BOOT_USER'));
         }
         if (env('RECORD_EVENTS')) {
-            $events = [JobProcessing::class, JobProcessed::class, JobFailed::class, JobExceptionOccurred::class];
-            $this->app['events']->listen($events, fn (object $event) => Journal::write(class_basename($event)));
+            $record = fn (string $name) => Journal::write(class_basename($name));
+            $this->app['events']->listen('Illuminate\Queue\Events\*', $record);
         }
         if (env('BREAK_LOOPING')) {
             $this->app['queue']->looping(fn () => throw new RuntimeException('the listener is broken'));
         }
+        if (env('BREAK_PROCESSING')) {
+            $this->app['queue']->before(fn () => throw new RuntimeException('the tenant is gone'));
+        }
         if (env('BREAK_CACHE')) {
             $reads = 0;
-            $this->app['events']->listen(CacheMissed::class, function () use (&$reads): void {
-                Journal::write('cache read');
+            $this->app['events']->listen(CacheMissed::class, function (CacheMissed $event) use (&$reads): void {
+                if ($event->key === 'illuminate:queue:restart') {
+                    Journal::write('cache read');
+                }
                 // The first read is the one at the start.
                 if (++$reads > 1) {
                     throw new RuntimeException('the cache is down');

@@ -9,12 +9,13 @@ use Illuminate\Bus\Batchable;
 use Illuminate\Bus\Queueable;
 use Illuminate\Contracts\Queue\ShouldQueue;
 use Illuminate\Queue\InteractsWithQueue;
+use Illuminate\Support\Facades\DB;
 use Illuminate\Support\Facades\Redis;
 use RuntimeException;
 use Throwable;
 
 /** Takes one step in each attempt, and repeats the last. */
-final class Scripted implements ShouldQueue
+class Scripted implements ShouldQueue
 {
     use Batchable;
     use InteractsWithQueue;
@@ -48,20 +49,30 @@ final class Scripted implements ShouldQueue
             'fail' => $this->fail(new RuntimeException('given up')),
             'hang' => sleep(60),
             'hang past the alarm' => pcntl_signal(SIGALRM, SIG_IGN) && sleep(60),
-            'crash' => posix_kill(getmypid(), SIGKILL),
+            'hang in a transaction' => $this->hangInATransaction(),
+            'hang once' => count(Journal::read()) === 1 && sleep(60),
+            'seconds left' => Journal::write((string) round($this->job->ackline->secondsLeft(), -1)),
+            'save and release' => [$this->job->ackline->saveCheckpoint(['page' => 2]), $this->release()],
+            'show and throw' => [$this->showCheckpoint(), throw new RuntimeException('out of paper')],
+            'crash', 'crash in failed() too' => posix_kill(getmypid(), SIGKILL),
             'dispatch' => dispatch(new NoOp()),
             'use Redis' => Redis::incr('uses'),
             'fork and return' => $this->fork(),
             'fork and throw' => $this->fork() && throw new RuntimeException('in the child'),
             'fork and fail' => $this->fork() && $this->fail(),
             'wait for the gate' => $this->waitForTheGate(),
+            'throw when stopped' => $this->throwWhenStopped(),
             default => null,
         };
     }
 
     public function failed(Throwable $error): void
     {
-        Journal::write('failed ' . class_basename($error));
+        $isInTransaction = array_filter(DB::getConnections(), fn ($each) => $each->transactionLevel() > 0) !== [];
+        Journal::write('failed ' . class_basename($error) . ($isInTransaction ? ' in a transaction' : ''));
+        if (end($this->steps) === 'crash in failed() too') {
+            posix_kill(getmypid(), SIGKILL);
+        }
     }
 
     /** Whether this is the child. The parent returns once that has ended. */
@@ -73,6 +84,28 @@ final class Scripted implements ShouldQueue
             Journal::write('the child exited with ' . pcntl_wexitstatus($status));
         }
         return $child === 0;
+    }
+
+    private function hangInATransaction(): void
+    {
+        foreach (['sqlite', 'orders'] as $connection) {
+            DB::connection($connection)->beginTransaction();
+        }
+        DB::table('job_batches')->insert(['id' => 'uncommitted']);
+        sleep(60);
+    }
+
+    private function showCheckpoint(): void
+    {
+        Journal::write(json_encode($this->job->ackline->checkpoint()));
+    }
+
+    private function throwWhenStopped(): void
+    {
+        while ($this->job->ackline->cancelReason() === null) {
+            usleep(10_000);
+        }
+        throw new RuntimeException('out of paper');
     }
 
     private function waitForTheGate(): void
