@@ -28,6 +28,7 @@ class Run:
     rate: float
     memory: int
     processes: int
+    start_cpu: float
 
 
 def prepare(rig: Rig, contender: Contender) -> Backlog:
@@ -49,6 +50,7 @@ def drain(rig: Rig, contender: Contender, backlog: Backlog) -> Run:
             for command in contender.commands()
         ]
         _wait_until_idle(contender, workers)
+        start_cpu = sum(map(cpu_seconds, workers))
         # dramatiq loses a job whose id arrives before its body, so the keys arrive together.
         with rig.client.pipeline() as transaction:
             for key, value in backlog.items():
@@ -63,7 +65,7 @@ def drain(rig: Rig, contender: Contender, backlog: Backlog) -> Run:
 
     if (ran := contender.ran()) != contender.jobs:
         raise Failed(f"{contender.name}: {ran} of {contender.jobs} jobs ran")
-    return Run(left / (ended - began), sum(memory), len(memory))
+    return Run(left / (ended - began), sum(memory), len(memory), start_cpu)
 
 
 def _wait_until_idle(contender: Contender, workers: list[subprocess.Popen[bytes]]) -> None:

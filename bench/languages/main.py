@@ -35,7 +35,7 @@ def race(shared: rig.Rig, contenders: tuple[Contender, Contender], rounds: int) 
 
 
 def report(contenders: tuple[Contender, Contender], runs: list[list[Run]]) -> None:
-    print(f"\n{'':<22}{'jobs':>9}{'jobs/s':>9}{'range':>19}{'PSS MiB':>9}{'processes':>11}")
+    print(f"\n{'':<22}{'jobs':>9}{'jobs/s':>9}{'range':>19}{'PSS MiB':>9}{'processes':>11}{'start CPU':>11}")
     for contender, own in zip(contenders, runs, strict=True):
         rates = [run.rate for run in own]
         spread = f"{min(rates):,.0f} to {max(rates):,.0f}"
@@ -43,7 +43,7 @@ def report(contenders: tuple[Contender, Contender], runs: list[list[Run]]) -> No
         processes = max(run.processes for run in own)
         print(
             f"{contender.name:<22}{contender.jobs:>9,}{median(rates):>9,.0f}"
-            f"{spread:>19}{memory:>9.1f}{processes:>11}"
+            f"{spread:>19}{memory:>9.1f}{processes:>11}{median(run.start_cpu for run in own):>9.2f} s"
         )
     for contender in contenders:
         if contender.setup:

@@ -5,7 +5,17 @@ import sys
 
 import redis
 
-from contenders import ASYNC_CONCURRENCY, COUNT_SUCCESSES, HANDLERS, ROOT, TEXT, Ackline, Contender, Settings
+from contenders import (
+    ACKLINE,
+    ASYNC_CONCURRENCY,
+    COUNT_SUCCESSES,
+    HANDLERS,
+    ROOT,
+    TEXT,
+    Ackline,
+    Contender,
+    Settings,
+)
 from rig import HOST
 
 COUNT_DRAMATIQ_SUCCESSES = """
@@ -85,6 +95,41 @@ class Celery(RivalWithResultsApart):
         return int(
             self._results.eval(COUNT_SUCCESSES, 0, "celery-task-meta-*", "status", "SUCCESS", "result")
         )
+
+
+class CeleryOnAckline(Celery):
+    """The same application, with its one changed setting."""
+
+    name = "Celery on Ackline"
+    usual_jobs = 10_000
+    setup = "the same task and result backend"
+
+    def commands(self) -> list[list[str]]:
+        flags = f"--redis {self.rig.url} --queue celery --concurrency {self.processes} --log warn"
+        program = [sys.executable, "-m", "ackline", "--celery", self.module]
+        return [[ACKLINE, "worker", *flags.split(), "--pool", "--", *program]]
+
+    def variables(self) -> dict[str, str]:
+        path = f"{HANDLERS}:{ROOT / 'clients/python/src'}"
+        return super().variables() | {"PYTHONPATH": path, "BENCH_TRANSPORT": "ackline.celery:Transport"}
+
+
+class WithPandas(Celery):
+    """For the cost of a large application's processes."""
+
+    usual_jobs = 2_000
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.processes = 16
+        self.setup = "16 processes, with pandas imported"
+
+    def variables(self) -> dict[str, str]:
+        return super().variables() | {"BENCH_IMPORT": "pandas"}
+
+
+class WithPandasOnAckline(WithPandas, CeleryOnAckline):
+    pass
 
 
 class Dramatiq(RivalWithResultsApart):

@@ -1,10 +1,21 @@
 """Which contenders race each other."""
 
 from contenders import AcklineLaravel, AcklineNode, AcklineRust, Contender, QueueWork, Settings
-from python_contenders import AcklineAsyncPython, AcklinePython, Celery, ChasquiMq, Dramatiq
+from python_contenders import (
+    AcklineAsyncPython,
+    AcklinePython,
+    Celery,
+    CeleryOnAckline,
+    ChasquiMq,
+    Dramatiq,
+    WithPandas,
+    WithPandasOnAckline,
+)
 
 ROWS: dict[str, tuple[type[Contender], type[Contender]]] = {
     "python-celery": (AcklinePython, Celery),
+    "python-unchanged": (CeleryOnAckline, Celery),
+    "python-pandas": (WithPandasOnAckline, WithPandas),
     "python-dramatiq": (AcklinePython, Dramatiq),
     "python-async": (AcklineAsyncPython, ChasquiMq),
     "php": (AcklineLaravel, QueueWork),

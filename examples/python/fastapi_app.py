@@ -37,4 +37,8 @@ def show_report(id: str) -> dict[str, object]:
     job = jobs.admin.job(report.queue, id)
     if job is None:
         raise HTTPException(404)
-    return {"state": job.state, "progress": job.progress, "output": job.outcome and job.outcome.output}
+    return {
+        "state": job.state,
+        "progress": job.progress,
+        "output": job.outcome and job.outcome.output,
+    }

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 
 from sqlalchemy import create_engine, event
-from sqlalchemy.orm import DeclarativeBase, Mapped, Session, SessionTransaction, mapped_column, sessionmaker
+from sqlalchemy.orm import (
+    DeclarativeBase,
+    Mapped,
+    Session,
+    SessionTransaction,
+    mapped_column,
+    sessionmaker,
+)
 
 import ackline
 
@@ -51,7 +58,11 @@ def forget_jobs(own: Session, ended: SessionTransaction) -> None:
 
 @event.listens_for(NewSession, "after_soft_rollback")
 def drop_jobs(own: Session, undone: SessionTransaction) -> None:
-    own.info["jobs"] = [(within, job) for within, job in own.info.get("jobs", []) if not _is_in(within, undone)]
+    own.info["jobs"] = [
+        (within, job)
+        for within, job in own.info.get("jobs", [])
+        if not _is_in(within, undone)
+    ]
 
 
 def _is_in(inner: SessionTransaction | None, outer: SessionTransaction) -> bool:

@@ -11,7 +11,7 @@ use crate::job::parent::{PARENT, RESUMED};
 use crate::job::priority::read_priority;
 use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 use crate::job::state::State;
-use crate::store::jobs::control::Cancellation;
+use crate::store::jobs::control::{Cancellation, Deletion};
 use crate::store::jobs::dead::Skipped;
 use crate::store::jobs::enqueue::Enqueued;
 use crate::store::jobs::inspect::Found;
@@ -138,13 +138,21 @@ impl Admin {
     /// Deletes a job and its outcome for good. An unfinished one is cancelled first, so that whoever
     /// waits for it hears. It fails for a running job. A job's id still makes duplicates afterwards.
     pub async fn delete(&self, queue: &str, id: &str) -> Result<()> {
+        self.delete_if(queue, id, Deletion::default()).await
+    }
+
+    pub(crate) async fn delete_if(&self, queue: &str, id: &str, how: Deletion) -> Result<()> {
         let name = Queue::new(queue)?;
         let found = self.find(&name, id).await?.ok_or_else(|| unknown_job(queue, id))?;
         let Some(origin) = found.origin() else {
-            return self.store.delete_ended(&name, id, false).await;
+            let is_deleted = self.store.delete_ended(&name, id, how).await?;
+            return if is_deleted { Ok(()) } else { Err(unknown_job(queue, id)) };
         };
+        if how.entry_id.is_some_and(|entry| entry != origin) {
+            return Err(unknown_job(queue, id));
+        }
         if matches!(found, Found::Dead(_)) {
-            self.store.delete_ended(&name, &origin.to_string(), true).await?;
+            self.store.delete_dead(&name, origin).await?;
             self.deliver_messages(&name).await;
             return Ok(());
         }

@@ -81,9 +81,10 @@ pub(super) fn strays(command: &Command, config: &str) -> Vec<String> {
         .collect()
 }
 
-/// What a worker gives its programs, and what Kubernetes makes of a Service named ackline.
+/// What a worker gives its programs, what the libraries read, and what Kubernetes makes of a Service named ackline.
 fn is_given_by_a_platform(name: &str) -> bool {
     name.starts_with("ACKLINE_JOB_") && secret("ACKLINE_JOB_ID").is_some()
         || ["_SOCKET", "_POOL_QUEUES", "_SERVICE_", "_PORT_"].iter().any(|part| name.contains(part))
+        || name == "ACKLINE_BINARY"
         || name.ends_with("_PORT") && secret(name).is_some_and(|value| value.starts_with("tcp://"))
 }

@@ -130,8 +130,8 @@ pub(super) async fn run(
     }
     signals::forward(control.clone())?;
     if has_host {
-        let control = control.clone();
-        host::when_gone(move || control.stop());
+        // A job may have killed the host. Only a lease that runs out counts that against it.
+        host::when_gone(|| std::process::exit(1));
     }
     if let Some(address) = settings.listen {
         let jobs = std::sync::Arc::new(JobMetrics::new(&names));

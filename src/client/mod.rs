@@ -111,6 +111,13 @@ impl Client {
         self
     }
 
+    /// For callers that count and list the jobs that they have just added.
+    #[cfg(feature = "cli")]
+    pub(crate) fn scheduling_at_once(mut self) -> Self {
+        self.terms.schedules = true;
+        self
+    }
+
     /// Adds a job. A lost reply is retried without adding the job twice.
     pub async fn enqueue(&self, queue: &str, job: impl Into<NewJob>) -> Result<Enqueued> {
         self.add_one(&Queue::new(queue)?, job.into(), None).await

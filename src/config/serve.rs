@@ -97,7 +97,7 @@ impl ServeSettings {
             self.api_token_file.clone(),
         )? {
             Some(tokens) => Ok(Some(api::Options {
-                client: Client::for_server(redis)?,
+                client: Client::for_server(redis)?.scheduling_at_once(),
                 max_payload,
                 tokens,
                 origins,

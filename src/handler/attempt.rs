@@ -21,6 +21,7 @@ use crate::job::new::NewJob;
 use crate::job::on_dead;
 use crate::job::output::OutputMarks;
 use crate::job::policy::Rules;
+use crate::job::receipt::Receipt;
 use crate::job::verdict::Stop;
 use crate::job::workflow::sync::Suspension;
 use crate::redact::redact_text;
@@ -62,6 +63,8 @@ pub(crate) struct Attempt {
     pub output_marks: Mutex<OutputMarks>,
     pub follow_ups: Mutex<Vec<(Queue, Vec<Field>)>>,
     pub log: Mutex<RunLog>,
+    /// If its program wants to hear that its end has been recorded.
+    pub receipt: Mutex<Option<Arc<Receipt>>>,
     /// The time on Redis's clock, and on this process's.
     pub clock: (u64, Instant),
     /// Made when the handler first acts as a workflow.
@@ -108,6 +111,7 @@ impl Attempt {
             declared: None,
             output_marks: Mutex::default(),
             follow_ups: Mutex::default(),
+            receipt: Mutex::default(),
             log: RunLog::new(job.record.attempts.saturating_add(1), rules.max_log, clock).into(),
             clock,
             session: OnceLock::new(),
@@ -125,6 +129,10 @@ impl Attempt {
 
     pub fn log(&self) -> MutexGuard<'_, RunLog> {
         self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn receipt(&self) -> MutexGuard<'_, Option<Arc<Receipt>>> {
+        self.receipt.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn output_marks(&self) -> MutexGuard<'_, OutputMarks> {

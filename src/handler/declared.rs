@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use super::registry::CATCH_ALL;
 use crate::job::policy::Policy;
 
 #[derive(Debug, Default, PartialEq)]
@@ -13,8 +14,10 @@ pub(crate) struct DeclaredTypes {
 }
 
 impl DeclaredTypes {
+    /// Those under `"*"` hold for the types that have none of their own.
     pub fn options_of(&self, job_type: Option<&str>) -> Option<&Policy> {
-        self.options.get(job_type.or(self.only.as_deref())?)
+        let own = job_type.or(self.only.as_deref()).and_then(|name| self.options.get(name));
+        own.filter(|options| **options != Policy::new()).or_else(|| self.options.get(CATCH_ALL))
     }
 }
 

@@ -37,11 +37,11 @@ pub(super) async fn note_start(attempt: &Attempt) -> Result<(), Failure> {
 /// Deletes the note if the run has ended by itself in a way that calls for another.
 pub(super) async fn note_end(attempt: &Attempt, kind: FailureKind, is_pool: bool) {
     use FailureKind::{
-        Again, Continued, DisableKey, NoRoom, Retry, RetryIn, Snooze, Suspended, Throttle,
+        Again, Continued, DisableKey, NoRoom, PutBack, Retry, RetryIn, Snooze, Suspended, Throttle,
         WorkerFault,
     };
     let goes_on = match kind {
-        Suspended | Continued { .. } | Again(_) => true,
+        Suspended | Continued { .. } | Again(_) | PutBack(_) => true,
         Retry | RetryIn(_) | Snooze(_) | Throttle(..) | DisableKey | NoRoom => {
             !attempt.stop.is_cancelled()
         }

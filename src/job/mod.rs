@@ -17,6 +17,7 @@ pub(crate) mod payload;
 pub(crate) mod policy;
 pub(crate) mod priority;
 pub(crate) mod rate;
+pub(crate) mod receipt;
 pub(crate) mod record;
 pub(crate) mod replacement;
 pub(crate) mod schedule;

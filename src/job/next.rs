@@ -26,10 +26,26 @@ pub(crate) enum Next {
     Park { due: Due, record: Record },
     /// It goes back to the front of the queue, as if it had never started.
     HandBack,
+    /// The same, and its queue starts no job for this long.
+    Hold(Duration),
     /// It seals its batch, and waits for the members.
     Seal,
     /// It waits in Redis for its children, a signal or a timer.
     Suspend { record: Record },
+}
+
+impl Next {
+    /// The job's state afterwards, as users see it.
+    pub fn state(&self) -> State {
+        match self {
+            Self::Finish { outcome, .. } => outcome.state,
+            Self::Park { record, .. } if record.has_setbacks() => State::Retrying,
+            Self::Park { .. } => State::Scheduled,
+            Self::HandBack | Self::Hold(_) => State::Waiting,
+            Self::Seal => State::Held,
+            Self::Suspend { .. } => State::Suspended,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -213,6 +229,7 @@ impl Case<'_> {
                 | FailureKind::Suspended
                 | FailureKind::Continued { .. }
                 | FailureKind::Cancelled => Next::HandBack,
+                FailureKind::PutBack(hold) => Next::Hold(hold),
                 FailureKind::WorkerFault { .. } | FailureKind::Declined => {
                     self.leave_to_others(message)
                 }
@@ -264,6 +281,7 @@ impl Case<'_> {
         let has_crashed = self.job.record.death.as_ref().is_some_and(|it| it.cause == Cause::Crash);
         match failure.kind {
             FailureKind::Interrupted => Next::HandBack,
+            FailureKind::PutBack(hold) => Next::Hold(hold),
             FailureKind::WorkerFault { .. } | FailureKind::Declined => {
                 self.leave_to_others(failure.message)
             }

@@ -122,7 +122,7 @@ proptest! {
                 prop_assert!(!gave_up && record.attempts == attempts + 1 && record.attempts < 15);
                 prop_assert!(matches!(due, Due::Retry(delay) if delay <= rules.max_backoff));
             }
-            Next::HandBack | Next::Seal | Next::Suspend { .. } => prop_assert!(false, "nobody asked the handler to stop"),
+            Next::HandBack | Next::Hold(_) | Next::Seal | Next::Suspend { .. } => prop_assert!(false, "nobody asked the handler to stop"),
         }
     }
 

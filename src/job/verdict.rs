@@ -53,6 +53,8 @@ pub(crate) enum FailureKind {
     Unrepeatable,
     /// The run was cut short through no fault of the job, which starts again at once.
     Interrupted,
+    /// The program has not begun the job, which keeps its place. Its queue starts nothing for this long.
+    PutBack(Duration),
     /// This worker cannot run the job now, and another one may.
     Declined,
     /// Redis is too full for the workflow to grow.

@@ -123,6 +123,16 @@ impl Jobs {
             if !were_resent && settlement.has_outcome_to_lose() && report.refused.contains(&entry) {
                 self.note_discarded(partition, entry);
             }
+            if let Some(details) = &settlement.details
+                && let Some(receipt) = &details.receipt
+            {
+                let id = details.id.clone().unwrap_or(details.origin.unwrap_or(entry).to_string());
+                receipt.confirm(match report.refused.contains(&entry) {
+                    true => Some(if were_resent { "unknown" } else { "lost" }),
+                    false if report.excused.contains(&entry) => Some("retrying"),
+                    false => report.failed.iter().any(|(dead, _)| *dead == id).then_some("dead"),
+                });
+            }
         }
         if let Some(duplicates) = &report.duplicates {
             duplicates.log(queue);
@@ -347,8 +357,11 @@ impl Jobs {
             metrics.decided(job, verdict(&next), Some(ran_for))
         });
         let copied = if succeeded && self.settings.keep.keep_payloads { run.size } else { 0 };
-        let settle = |next| {
+        let settle = |next: Next| {
+            let receipt =
+                run.attempt.receipt().take().inspect(|it| it.expect(next.state().as_str()));
             let settlement = Settlement::new(*fence, next, rules.result_ttl, Some(job), run.size)
+                .with_receipt(receipt)
                 .expiring_at(rules.expiry_of(job))
                 .with_log(job.origin, run.attempt.log().excerpt())
                 .copying(copied)

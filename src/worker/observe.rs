@@ -30,6 +30,6 @@ pub(super) fn verdict(next: &Next) -> &'static str {
         Next::Park { .. } => "snoozed",
         Next::Seal => "held",
         Next::Suspend { .. } => "suspended",
-        Next::HandBack => "handed_back",
+        Next::HandBack | Next::Hold(_) => "handed_back",
     }
 }

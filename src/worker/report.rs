@@ -107,5 +107,6 @@ pub(super) fn decision(span: impl FnOnce() -> Span, next: &Next) {
         Next::Seal => debug!(parent: span, "job waits for its batch"),
         Next::Suspend { .. } => info!(parent: span, "job is suspended"),
         Next::HandBack => info!(parent: span, "job is requeued"),
+        Next::Hold(_) => debug!(parent: span, "job is put back by its program"),
     }
 }

@@ -60,7 +60,16 @@ THEMES = [
     {"ids", "replace", "types", "entry_tokens", "shows", "removals", "dedup_ttl"},
     {"keys", "limits", "clears", "pauses", "delays", "expiry", "failures"},
     {"priorities", "read_ahead", "gates", "pauses", "cancels", "expiry"},
-    {"at_most_once", "final_runs", "types", "timeouts", "gates", "kills", "deploys", "cancels"},
+    {
+        "at_most_once",
+        "final_runs",
+        "types",
+        "timeouts",
+        "gates",
+        "kills",
+        "deploys",
+        "cancels",
+    },
 ]
 
 

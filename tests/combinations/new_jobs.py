@@ -64,7 +64,9 @@ class NewJobs:
         if self.uses("timeouts", 0.4):
             fields["timeout"] = 200
         if self.uses("backoffs", 0.5):
-            fields[self.pick("ackline.backoff", "ackline.max_backoff")] = self.pick(0, 30)
+            fields[self.pick("ackline.backoff", "ackline.max_backoff")] = self.pick(
+                0, 30
+            )
         if self.uses("at_most_once", 0.5):
             fields["ackline.at_most_once"] = "true"
         if self.uses("final_runs", 0.5):

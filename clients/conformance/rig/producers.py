@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from typing import Any
 
-from .processes import program
+from .processes import ACKLINE, program
 from .queues import Queue
 from .waiting import PATIENCE
 
@@ -53,6 +53,9 @@ class Producer:
     def signal(self, job: str, name: str, payload: object = None) -> Any:
         return self._call("signal", signal=name, payload=payload, options={"id": job})
 
+    def admin(self, operation: str, options: dict[str, str] | None = None, **members: object) -> Any:
+        return self._call("admin", operation=operation, options=options or {}, **members)
+
     def _call(self, action: str, **members: object) -> Any:
         request = {"redis": self.queue.redis.address, "action": action, "queue": self.queue.name, **members}
         if self.variables is not None:
@@ -61,7 +64,7 @@ class Producer:
             request["prefix"] = self.queue.prefix
         command = [program(self.language, "producer"), json.dumps(request)]
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(SETTINGS)}
-        variables = inherited | (self.variables or {})
+        variables = inherited | {"ACKLINE_BINARY": str(ACKLINE)} | (self.variables or {})
         ended = subprocess.run(
             command, env=variables, capture_output=True, text=True, timeout=2 * PATIENCE, check=False
         )

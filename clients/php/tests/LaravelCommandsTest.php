@@ -119,6 +119,21 @@ final class LaravelCommandsTest extends LaravelCase
         self::assertSame(['1 wait for the gate', '1 a', '1 b', '1 c'], Journal::read());
     }
 
+    public function testAHoldOrARestartKeepsTheOrder(): void
+    {
+        mkdir(storage_path('framework'));
+        touch(storage_path('framework/down'));
+        $this->work();
+        $ids = array_map(fn (string $step) => Queue::push(new Scripted([$step])), ['a', 'b', 'c']);
+        $admin = $this->admin();
+        $this->rig->until('the queue is held', fn () => $admin->queue('default')->throttledFor > 0);
+        Artisan::call('queue:restart');
+        unlink(storage_path('framework/down'));
+        array_map($this->outcomeOf(...), $ids);
+
+        self::assertSame(['1 a', '1 b', '1 c'], Journal::read());
+    }
+
     public function testTheEventsAreThoseOfQueueWork(): void
     {
         $environment = ['RECORD_EVENTS' => '1'];

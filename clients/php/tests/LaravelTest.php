@@ -207,7 +207,8 @@ final class LaravelTest extends LaravelCase
         touch(storage_path('framework/down'));
         $this->work();
         $id = Queue::push(new Scripted(['ok']));
-        $this->rig->until('it is snoozed', fn () => ($this->rig->show($id)['state'] ?? null) === 'retrying');
+        $admin = $this->admin();
+        $this->rig->until('the queue is held', fn () => $admin->queue('default')->throttledFor > 0);
         self::assertSame([], Journal::read());
 
         unlink(storage_path('framework/down'));

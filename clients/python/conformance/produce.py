@@ -9,7 +9,7 @@ from redis import Redis, RedisCluster
 from redis.cluster import ClusterNode
 from redis.sentinel import Sentinel
 
-from ackline import Client, NewJob, Outcome, OutputError, Ticket
+from ackline import Admin, Client, NewJob, Outcome, OutputError, Ticket
 
 
 def connect(where: dict[str, Any]) -> Any:
@@ -29,10 +29,38 @@ def describe(outcome: Outcome) -> dict[str, object]:
         return members | {"output_unreadable": str(error)}
 
 
+def manage(admin: Admin, request: dict[str, Any]) -> object:
+    queue, options = request["queue"], request.get("options") or {}
+    match request["operation"]:
+        case "job":
+            if (job := admin.job(queue, options["id"])) is None:
+                return None
+            members = {name: getattr(job, name) for name in ("id", "state", "type", "key", "attempts", "progress")}
+            return members | {"error_class": job.outcome and job.outcome.error_class}
+        case "jobs":
+            return [job.id for job in admin.jobs(queue, request["state"], key=options.get("key"))]
+        case "counts":
+            return dataclasses.asdict(admin.counts(queue))
+        case "cancel" | "retry" | "delete" | "remove_schedule" as operation:
+            return getattr(admin, operation)(queue, options["id"])
+        case "pause" | "resume" | "clear" as operation:
+            return getattr(admin, operation)(queue, key=options.get("key"))
+        case "set_schedule":
+            admin.set_schedule(
+                options["id"], NewJob(queue, request["type"], request["payload"]), every=request["every"]
+            )
+            return None
+        case "schedules":
+            return [schedule.name for schedule in admin.schedules(queue)]
+    raise ValueError(f"unknown operation {request['operation']}")
+
+
 def produce(request: dict[str, Any]) -> object:
     where, prefix = request["redis"], request.get("prefix")
     client = Client.from_env(prefix=prefix) if where.get("env") else Client(connect(where), prefix=prefix)
     options, timeout = request.get("options") or {}, request.get("wait_seconds", 30)
+    if request["action"] == "admin":
+        return manage(Admin(client), request)
     if request["action"] == "wait":
         id = Ticket(*request["ticket"]) if "ticket" in request else options["id"]
         return describe(client.wait(request["queue"], id, timeout=timeout))

@@ -254,3 +254,8 @@ def test_the_signals_of_a_worker_and_its_processes(port, tmp_path):
     assert seen[:3] == ["worker_init", "worker_ready", "worker_process_init"]
     assert seen.count("worker_init") == seen.count("worker_shutdown") == 1
     assert seen.count("worker_process_shutdown") >= 2
+
+
+def test_arguments_that_the_worker_would_refuse_are_refused_at_once(tasks):
+    with pytest.raises(ValueError, match="max_payload"):
+        tasks.add.delay("x" * (17 << 20), "")

@@ -1,6 +1,7 @@
 """Django's Tasks API, with real Django and the real worker."""
 
 import asyncio
+import contextvars
 import importlib
 import json
 import subprocess
@@ -14,7 +15,6 @@ from conftest import APPS, Worker, eventually, free_port, redis_server
 from ackline import EncodeError, NewJob, OutputError, PermanentError, Retry
 
 django = pytest.importorskip("django", minversion="5.2")
-TASKS_API = "django.tasks" if django.VERSION >= (6, 0) else "django_tasks"
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def test_a_result_can_be_fetched_by_its_id(tasks):
     result = tasks.add.get_result(finished(tasks.add.enqueue(1, b=2)).id)
     assert (result.return_value, result.args, result.kwargs, result.attempts) == (3, [1], {"b": 2}, 1)
     assert result.enqueued_at <= result.started_at
-    with pytest.raises(django.tasks.exceptions.TaskResultDoesNotExist):
+    with pytest.raises(tasks.TaskResultDoesNotExist):
         tasks.add.get_result("unknown")
 
 
@@ -315,7 +315,7 @@ def test_a_record_that_does_not_say_how_its_run_has_ended(tasks, connection):
     assert connection.hdel(f"ackline:django:{result.id}", "entry_id", "succeeded", "finished_at") == 3
     assert tasks.add.get_result(result.id).return_value == 3
     expire_outcome(connection, result.id)
-    with pytest.raises(django.tasks.exceptions.TaskResultDoesNotExist):
+    with pytest.raises(tasks.TaskResultDoesNotExist):
         tasks.add.get_result(result.id)
 
 
@@ -344,3 +344,45 @@ def test_other_producers_can_run_tasks_and_nothing_else(worker, client):
     payload = json.dumps({"args": [1, 2]}).encode()
     assert client.enqueue_and_wait(NewJob("default", "shop.tasks.add", payload), timeout=30).output == 3
     assert "not a Django task" in client.enqueue_and_wait(NewJob("default", "operator.add", payload), timeout=30).error
+
+
+def using(task, **options):
+    return importlib.import_module("ackline.django").using(task, **options)
+
+
+def test_a_task_can_have_an_id_a_key_and_a_timeout(tasks):
+    task = using(tasks.describe, id="order-1", key="acme").using(priority=1)
+    result = finished(using(task, timeout=600).enqueue())
+    assert result.return_value == {"id": "order-1", "key": "acme", "minutes": 10, "tenant": None}
+    assert task.get_result(result.id).task.priority == 1
+    with pytest.raises(TypeError, match="unknown option 'timout'"):
+        using(task, timout=1)
+
+
+def test_a_duplicate_has_the_result_of_its_original_and_a_conflict_has_none(tasks):
+    first = finished(using(tasks.add, id="sum-1").enqueue(1, 2))
+    again = finished(using(tasks.add, id="sum-1").enqueue(1, 2))
+    assert (again.id != first.id, again.return_value, again.attempts) == (True, 3, 0)
+    for other in (using(tasks.describe, id="sum-1"), using(tasks.add, id="sum-1", key="globex")):
+        assert finished(other.enqueue(5, 5)).status == "FAILED"
+    assert tasks.add.get_result(first.id).return_value == 3
+
+
+def test_a_timeout_fails_the_task(tasks):
+    result = finished(using(tasks.wait, timeout=0.1, max_attempts=1).enqueue())
+    assert result.status == "FAILED"
+
+
+def test_middleware_runs_on_both_sides(tasks):
+    context = contextvars.copy_context()
+    context.run(tasks.tenant.set, "acme")
+    results = [context.run(tasks.describe.enqueue), tasks.describe.enqueue()]
+    assert [finished(result).return_value["tenant"] for result in results] == ["acme", None]
+
+
+@pytest.mark.parametrize(("error", "attempts"), [("ConnectionError", 3), ("KeyError", 1)])
+def test_a_retry_policy_and_the_jobs_log(tasks, error, attempts):
+    result = finished(tasks.picky.enqueue(error))
+    assert (result.status, result.attempts) == ("FAILED", attempts)
+    line = tasks.picky.get_backend().admin.job("default", result.id).log[0]
+    assert (line.level, line.message) == ("warn", f"about to raise {error}")

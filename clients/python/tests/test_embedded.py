@@ -145,3 +145,16 @@ def test_the_pytest_fixture(port, tmp_path):
     command = [sys.executable, "-m", "pytest", "-p", "ackline.testing._pytest", "-p", "no:cacheprovider"]
     ran = subprocess.run(command, cwd=tmp_path, env=Worker(port, tmp_path).env, capture_output=True, text=True)
     assert "1 passed" in ran.stdout
+
+
+def test_a_job_that_keeps_killing_its_host_ends_up_dead(port, client, tmp_path):
+    code = (
+        "import ackline, os, time; app = ackline.App.from_env(queue='killer');"
+        "app.task(type='a', max_crashes=1, backoff=0, max_attempts=3)(lambda: os.kill(os.getpid(), 9));"
+        "app.worker(concurrency=4, flags=['--lease=500ms']).start();"
+        "print(app.client.wait('killer', 'it', timeout=30).state)"
+    )
+    client.enqueue(ackline.NewJob("killer", "a", {}, id="it"))
+    env = Worker(port, tmp_path).env
+    runs = (subprocess.run([sys.executable, "-c", code], env=env, stdout=subprocess.PIPE, text=True) for _ in range(8))
+    assert next(run.stdout for run in runs if run.returncode == 0) == "dead\n"

@@ -18,6 +18,8 @@ pub(super) struct Hello {
     /// The types whose payloads it takes as bytes, even if they are JSON. `*` stands for all.
     pub raw: HashSet<String>,
     pub declared: DeclaredTypes,
+    /// It wants a `settled` for each run.
+    pub wants_receipts: bool,
 }
 
 #[derive(Deserialize)]
@@ -55,7 +57,7 @@ impl Hello {
                 policy(&json).map_err(|why| format!("its options for the type {name:?}: {why}"))?;
             declared.options.insert(name, policy);
         }
-        Ok(Self { slots, types, raw, declared })
+        Ok(Self { slots, types, raw, declared, wants_receipts: false })
     }
 
     /// A job without a type goes to the program's only handler.

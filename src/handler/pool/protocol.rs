@@ -1,6 +1,7 @@
 //! The messages between a worker and its pool's programs. docs/pool.md describes them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -16,6 +17,7 @@ use crate::handler::Context;
 use crate::handler::context::trace_line;
 use crate::handler::program::both_ends;
 use crate::job::log::LogLevel;
+use crate::job::name::EntryId;
 use crate::job::new::NewJob;
 use crate::job::outcome::ErrorParts;
 use crate::job::verdict::{Failure, FailureKind, Stop};
@@ -98,6 +100,7 @@ pub(super) struct Message {
     pub busy: Option<bool>,
     protocol: Option<u32>,
     slots: Option<usize>,
+    settled: Option<bool>,
     types: Option<HashSet<String>>,
     raw: Option<HashSet<String>>,
     options: Option<HashMap<String, Box<RawValue>>>,
@@ -113,6 +116,7 @@ pub(super) struct Message {
     retry_in: Option<String>,
     pub reason: Option<String>,
     throttle: Option<bool>,
+    front: Option<bool>,
     level: Option<String>,
     quiet: Option<bool>,
     message: Option<String>,
@@ -199,7 +203,8 @@ impl Message {
                 self.types,
                 self.raw.unwrap_or_default(),
                 self.options.unwrap_or_default(),
-            ),
+            )
+            .map(|hello| Hello { wants_receipts: self.settled == Some(true), ..hello }),
             (Op::Hello, ..) => Err(format!(
                 "its hello does not have \"protocol\":{PROTOCOL}, which is all that this worker speaks"
             )),
@@ -237,17 +242,20 @@ impl Message {
 
     /// For a `fail`, a `snooze` or a `fail_step`.
     pub fn into_failure(self) -> Failure {
-        let timed = |name, text: &str, make: &dyn Fn(std::time::Duration) -> Failure| {
+        let timed = |name, text: &str, make: &dyn Fn(Duration) -> Failure| {
             parse_delay(text)
                 .map_or_else(|why| Failure::permanent(format!("the program's {name} {why}")), make)
         };
         if self.op == Op::Snooze || self.op == Op::FailStep && self.delay.is_some() {
             let reason = self.reason.as_deref().unwrap_or("the handler asked for it");
-            let snooze =
-                if self.throttle == Some(true) { Failure::throttle } else { Failure::snooze };
-            return timed("delay", self.delay.as_deref().unwrap_or_default(), &|it| {
-                snooze(it, reason)
-            });
+            let is_put_back = self.op == Op::Snooze && self.front == Some(true);
+            let snooze = |delay| match (is_put_back, self.throttle == Some(true)) {
+                (true, true) => Failure::new(FailureKind::PutBack(delay), reason),
+                (true, false) => Failure::new(FailureKind::PutBack(Duration::ZERO), reason),
+                (false, true) => Failure::throttle(delay, reason),
+                (false, false) => Failure::snooze(delay, reason),
+            };
+            return timed("delay", self.delay.as_deref().unwrap_or_default(), &snooze);
         }
         let parts = self.error.unwrap_or_default().into_parts();
         let error = text_of(&parts);
@@ -319,6 +327,7 @@ struct RunMessage<'a> {
     op: &'static str,
     run: u64,
     id: &'a str,
+    entry_id: EntryId,
     #[serde(rename = "type")]
     job_type: Option<&'a str>,
     queue: &'a str,
@@ -364,6 +373,7 @@ pub(super) fn run(
         op: "run",
         run,
         id: context.id(),
+        entry_id: job.origin,
         job_type: context.job_type(),
         queue: context.queue(),
         attempt: context.attempt(),
@@ -387,6 +397,10 @@ pub(super) fn run(
             None => json!({ "cause": "cancelled", "error": Failure::cancelled().message }),
         }),
     })
+}
+
+pub(super) fn settled(run: u64, state: &str) -> Vec<u8> {
+    line(&json!({ "op": "settled", "run": run, "state": state }))
 }
 
 pub(super) fn cancel(run: u64, reason: Option<&Stop>) -> Vec<u8> {

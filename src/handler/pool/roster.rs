@@ -14,6 +14,7 @@ use super::hello::Hello;
 use super::printed::Printed;
 use super::protocol::{self, Message, Op};
 use crate::handler::Context;
+use crate::job::receipt::Receipt;
 use crate::job::verdict::{Failure, FailureKind};
 
 /// Suspects that go on to other workers are never heard of again, so all are forgotten at this many.
@@ -195,6 +196,13 @@ impl Roster {
         {
             _ = lines.send(line);
         }
+    }
+
+    /// For a program that has asked for it. The process's socket stays open until it has been told.
+    pub fn receipt(&self, seat: &Seat) -> Option<Receipt> {
+        let process = self.processes.get(&seat.process).filter(|it| it.hello.wants_receipts)?;
+        let (lines, run) = (process.lines.clone()?, seat.run);
+        Some(Receipt::new(move |state| _ = lines.send(protocol::settled(run, state))))
     }
 
     /// Passes a message on to its run. It fails if the message breaks the protocol.

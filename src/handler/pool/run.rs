@@ -54,6 +54,7 @@ pub(super) async fn run(pool: &Pool, context: &Context) -> Result<Vec<u8>, Failu
         Box::pin(once::note_start(&context.attempt)).await?;
     }
     run.is_sent = true;
+    *context.attempt.receipt() = pool.roster().receipt(&run.seat).map(Arc::new);
     run.send(protocol::run(
         run.seat.run,
         context,

@@ -143,7 +143,7 @@ impl Tree {
                 self.schedule(origin, wake_at);
                 self.wake(origin);
             }
-            Next::HandBack => self.schedule(origin, Some(now)),
+            Next::HandBack | Next::Hold(_) => self.schedule(origin, Some(now)),
             Next::Seal => return Err(Error::other("the kit has no state for this job")),
         }
         Ok(true)

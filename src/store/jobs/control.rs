@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::error::Result;
-use crate::job::name::Queue;
+use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
 use crate::job::state::State;
 use crate::store::connection::Store;
@@ -33,6 +33,19 @@ pub enum Cancellation {
     Unknown,
 }
 
+/// The conditions of a delete.
+#[derive(Clone, Copy, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "cli", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+pub(crate) struct Deletion {
+    /// Answer 404 unless the job with this id has this entry id.
+    #[cfg_attr(feature = "cli", param(value_type = Option<String>, pattern = "^[0-9]+-[0-9]+$"))]
+    pub entry_id: Option<EntryId>,
+    /// If the job has succeeded, let later jobs have its id.
+    #[cfg_attr(feature = "cli", param(required = false))]
+    pub free_id: bool,
+}
+
 impl Store {
     /// With `forget`, no outcome is left and a running job is left alone.
     pub async fn cancel(&self, queue: &Queue, id: &str, forget: bool) -> Result<Cancellation> {
@@ -49,9 +62,15 @@ impl Store {
         })
     }
 
-    /// For a dead job, `id` is its origin.
-    pub async fn delete_ended(&self, queue: &Queue, id: &str, dead: bool) -> Result<()> {
-        DELETE.call(self.keys.stream(queue), &json!({ "id": id, "dead": dead })).run(self).await
+    pub async fn delete_dead(&self, queue: &Queue, origin: EntryId) -> Result<bool> {
+        DELETE.call(self.keys.stream(queue), &json!({ "id": origin, "dead": true })).run(self).await
+    }
+
+    /// Gives false if the outcome is not that of the entry in `how`.
+    pub async fn delete_ended(&self, queue: &Queue, id: &str, how: Deletion) -> Result<bool> {
+        let entry = how.entry_id.map_or(json!(false), |entry| json!(entry));
+        let input = json!({ "id": id, "entry": entry, "frees_id": how.free_id });
+        DELETE.call(self.keys.stream(queue), &input).run(self).await
     }
 
     /// Gives whether the job was unfinished.

@@ -7,7 +7,7 @@ use redis::Value;
 use serde::Serialize;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::time::millis;
+use crate::format::time::{millis, parse_delay, parse_time};
 use crate::job::entry::{Field, reserved_value};
 use crate::job::name::Queue;
 use crate::store::connection::PATIENCE;
@@ -70,6 +70,8 @@ pub(crate) struct Terms {
     pub max_backlog: Option<u64>,
     pub replicas: u32,
     pub aof: bool,
+    /// A delayed job is scheduled at once, and does not wait for a worker to set it aside.
+    pub schedules: bool,
 }
 
 #[derive(Serialize)]
@@ -84,6 +86,8 @@ struct Input<'a> {
     has_ids: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     names: Option<Vec<&'a str>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    starts: Vec<(usize, u64, u64)>,
 }
 
 impl Terms {
@@ -108,6 +112,17 @@ fn common_names(jobs: &[Vec<Field>]) -> Option<Vec<&str>> {
         fields.iter().map(|field| &field.0[..]).eq(names.iter().map(|name| name.as_bytes()))
     };
     (matches!(names.len(), 1 | 2) && jobs.iter().all(has_them)).then_some(names)
+}
+
+/// For each job with a `delay` or a `run_at`: its number, and those two in milliseconds.
+fn starts(jobs: &[Vec<Field>]) -> Vec<(usize, u64, u64)> {
+    let start = |(index, fields): (usize, &Vec<Field>)| {
+        let text = |name| str::from_utf8(reserved_value(fields, name)?).ok();
+        let delay = text("delay").and_then(|text| parse_delay(text).ok()).map(millis);
+        let run_at = text("run_at").and_then(|text| parse_time(text).ok());
+        delay.or(run_at).map(|_| (index + 1, delay.unwrap_or(0), run_at.unwrap_or(0)))
+    };
+    jobs.iter().enumerate().filter_map(start).collect()
 }
 
 impl Store {
@@ -136,6 +151,7 @@ impl Store {
             size: jobs.len(),
             has_ids: jobs.iter().any(|fields| reserved_value(fields, "id").is_some()),
             names: common_names(jobs).filter(|_| terms.waiter.is_none()),
+            starts: if terms.schedules { starts(jobs) } else { Vec::new() },
         };
         let bytes = jobs.iter().flatten().map(|(_, value)| value.len()).sum();
         let mut call =

@@ -18,7 +18,8 @@ script!(DROP, "allow-oom", "drop");
 pub struct Cleared {
     /// How many jobs were cancelled before they could start.
     pub cancelled: u64,
-    /// How many were running. They were left alone, or told to stop, as was asked.
+    /// How many were running, and were left alone or told to stop, as was asked. Cancelled jobs that have yet to
+    /// clean up count here too.
     pub running: u64,
 }
 

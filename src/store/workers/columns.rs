@@ -68,6 +68,8 @@ pub(crate) struct Columns<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     handlers: Column<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    holds: Column<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     clears_checkpoints: Column<bool>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     short_outcomes: Column<&'a str>,
@@ -140,6 +142,7 @@ impl<'a> Columns<'a> {
         put(&mut self.after_batches, at, details.after_batch.as_deref());
         put(&mut self.reasons, at, details.reason.as_deref());
         put(&mut self.handlers, at, details.handler.as_deref());
+        put(&mut self.holds, at, details.hold);
         put(&mut self.clears_checkpoints, at, details.clears_checkpoint.then_some(true));
         put(&mut self.parents, at, details.parent.as_deref());
         let suspension = details.suspension.as_ref().map(|it| PackedSuspension::new(it, args));

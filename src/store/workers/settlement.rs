@@ -1,6 +1,7 @@
 //! A decision about one job.
 
 use std::mem::discriminant;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::format::text::shortened;
@@ -11,6 +12,7 @@ use crate::job::name::{EntryId, Queue};
 use crate::job::next::{Due, Next};
 use crate::job::outcome::Draft;
 use crate::job::parent::Parent;
+use crate::job::receipt::Receipt;
 use crate::job::record::{MAX_EARLIER_ERROR, Record};
 use crate::job::state::State;
 use crate::job::verdict::Upstream;
@@ -79,6 +81,8 @@ pub(crate) struct Details {
     pub reason: Option<String>,
     /// The handler that it throttles, if that is not the whole queue.
     pub handler: Option<String>,
+    /// For how long a job that is handed back holds its queue.
+    pub hold: Option<u64>,
     pub clears_checkpoint: bool,
     pub parent: Option<String>,
     pub suspension: Option<Box<Suspension>>,
@@ -89,6 +93,7 @@ pub(crate) struct Details {
     pub log: Option<(EntryId, Excerpt)>,
     /// Of a dead job, for `on_dead`.
     pub payload: Option<String>,
+    pub receipt: Option<Arc<Receipt>>,
 }
 
 impl Settlement {
@@ -127,6 +132,11 @@ impl Settlement {
         let ttl = result_ttl.map(millis);
         let (step, details) = match (next, job) {
             (Next::HandBack, _) => return Self::hand_back(fence),
+            (Next::Hold(hold), _) => {
+                let hold = Some(millis(hold)).filter(|hold| *hold > 0);
+                let details = Some(Box::new(Details { hold, ..Details::default() }));
+                return Self { details, ..Self::hand_back(fence).refunded() };
+            }
             (Next::Finish { outcome, record }, Some(job)) if outcome.state == State::Succeeded => {
                 return Self::success(fence, (outcome, &record), ttl, job);
             }
@@ -241,6 +251,13 @@ impl Settlement {
         self
     }
 
+    pub fn with_receipt(mut self, receipt: Option<Arc<Receipt>>) -> Self {
+        if receipt.is_some() {
+            self.details.get_or_insert_default().receipt = receipt;
+        }
+        self
+    }
+
     /// For a success whose entry Redis has to copy, since its payload is kept.
     pub fn copying(self, bytes: usize) -> Self {
         Self { size: self.size + bytes, ..self }
@@ -248,6 +265,12 @@ impl Settlement {
 
     pub fn is_hand_back(&self) -> bool {
         matches!(self.step, Step::HandBack)
+    }
+
+    /// Whether it may keep other jobs from starting.
+    pub fn is_throttle(&self) -> bool {
+        matches!(self.due(), Some(Due::Throttle(..) | Due::Disable))
+            || self.details.as_ref().is_some_and(|details| details.hold.is_some())
     }
 
     /// Whether more follows from it than a stored result, as far as the job itself says.

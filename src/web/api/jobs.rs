@@ -22,6 +22,7 @@ use crate::client::check_id;
 use crate::format::time::{Span, millis, rfc3339};
 use crate::job::name::EntryId;
 use crate::job::priority::Priority;
+use crate::store::jobs::control::Deletion;
 use crate::store::jobs::wait::Standing;
 use crate::{Cancellation, Enqueued, Explanation, JobSummary, LogLine, Outcome, Setback, State};
 
@@ -269,10 +270,14 @@ pub(super) async fn rerun_job(Access { api, queue, id, .. }: Access<Change>) -> 
 /// Delete a job
 ///
 /// Needs the scope `admin`. The job must not be running. If it succeeded with an id of its own, that fact stays
-/// for `dedup_ttl`, and the id still makes duplicates.
-#[utoipa::path(delete, path = "/api/v1/queues/{queue}/jobs/{id}", tag = "jobs", responses((status = 204, description = "The job and its outcome are gone.")))]
-pub(super) async fn delete_job(Access { api, queue, id, .. }: Access<Change>) -> Reply<StatusCode> {
-    patiently(api.admin.delete(queue.as_str(), &id)).await.map(|()| StatusCode::NO_CONTENT)
+/// for `dedup_ttl`, and the id still makes duplicates, unless you give `free_id`.
+#[utoipa::path(delete, path = "/api/v1/queues/{queue}/jobs/{id}", tag = "jobs", params(Deletion), responses((status = 204, description = "The job and its outcome are gone.")))]
+pub(super) async fn delete_job(
+    Access { api, queue, id, query, .. }: Access<Change, Deletion>,
+) -> Reply<StatusCode> {
+    patiently(api.admin.delete_if(queue.as_str(), &id, query))
+        .await
+        .map(|()| StatusCode::NO_CONTENT)
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -8,7 +8,7 @@ use super::machine::Engine;
 use super::partition::Terms;
 use super::read_ahead::HORIZON;
 use super::slots::Occupant;
-use crate::job::next::{CRASHES_TO_SUSPECT, Due};
+use crate::job::next::CRASHES_TO_SUSPECT;
 use crate::job::verdict::Stop;
 use crate::store::fence::Fence;
 use crate::store::workers::settlement::Settlement;
@@ -131,7 +131,7 @@ impl<J> Engine<J> {
     }
 
     fn settle(&mut self, now: Instant, id: PartitionId, settlement: Settlement) {
-        let is_throttle = matches!(settlement.due(), Some(Due::Throttle(..) | Due::Disable));
+        let is_throttle = settlement.is_throttle();
         if settlement.is_awaited() || self.partitions[id].is_awaited() {
             self.dispatch.hurry(now);
         }

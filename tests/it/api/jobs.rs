@@ -11,7 +11,7 @@ use super::{Api, TOKEN};
 use crate::support::every_state::{STATES, id_of};
 use crate::support::proxy::Proxy;
 use crate::support::web::send;
-use crate::support::{QUEUE, Rig, assert_has, until, within};
+use crate::support::{QUEUE, Rig, STREAM, assert_has, until, within};
 
 #[tokio::test]
 async fn a_payload_arrives_as_it_was_sent_and_the_same_id_adds_no_second_job() {
@@ -272,4 +272,35 @@ async fn a_full_or_unreachable_redis_gives_503_and_a_lost_reply_adds_the_job_onc
     until("it to recover", async || api.call("POST jobs", r#"{"id": "later"}"#).await.0 < 300)
         .await;
     assert_eq!(rig.counts().await.waiting, 3);
+}
+
+#[tokio::test]
+async fn a_delayed_job_is_scheduled_at_once_and_an_idle_worker_starts_it_when_it_is_due() {
+    let rig = Rig::start().await;
+    let api = Api::start(&rig, "--poll-interval 1m").await;
+    api.expect(201, "POST jobs", r#"{"id":"later","delay":"1h"}"#).await;
+    assert_eq!(api.expect(200, "GET jobs/later", "").await["state"], "scheduled");
+    let _worker = rig.worker("--poll-interval 1m", "cat");
+    rig.success(&rig.xadd(&[("payload", "0")]).await, 1).await;
+    api.expect(201, "POST jobs", r#"{"id":"soon","delay":"300ms","payload":1}"#).await;
+    assert_eq!(rig.success(&rig.accept("soon"), 1).await, 1);
+    api.expect(204, "DELETE jobs/later", "").await;
+}
+
+#[tokio::test]
+async fn a_delete_can_name_its_entry_and_free_the_id() {
+    let rig = Rig::start().await;
+    let api = Api::start(&rig, "").await;
+    let _worker = rig.worker("", "cat");
+    for payload in [1, 2] {
+        let job = json!({ "id": "page", "payload": payload }).to_string();
+        let entry = api.expect(201, "POST jobs", &job).await["entry_id"].clone();
+        assert_eq!(rig.success(&rig.accept("page"), 1).await, payload);
+        api.expect(404, "DELETE jobs/page?entry_id=1-1", "").await;
+        let delete = format!("DELETE jobs/page?entry_id={}&free_id=true", entry.as_str().unwrap());
+        api.expect(204, &delete, "").await;
+        api.expect(404, "GET jobs/page", "").await;
+    }
+    let kept: String = rig.redis(&["HGET", &format!("{STREAM}:runtime"), "kept:results"]).await;
+    assert_eq!(kept, "0");
 }

@@ -5,12 +5,11 @@ use serde_json::json;
 
 use super::pool::pool;
 use crate::support::process::Process;
-use crate::support::{QUEUE, Rig, assert_has, until};
+use crate::support::{QUEUE, Rig, until};
 
 fn worker(rig: &Rig) -> Process {
     let options = json!({ "final_run": true, "max_attempts": 1, "kill_after": "0s" });
-    let types = ["crash", "deaf", "gated", "send"].map(|name| (name.to_owned(), options.clone()));
-    rig.write("hello", json!({ "options": serde_json::Map::from_iter(types) }).to_string());
+    rig.write("hello", json!({ "options": { "*": options } }).to_string());
     pool(rig, "--concurrency 1", 1)
 }
 
@@ -30,9 +29,9 @@ async fn a_program_hears_of_a_death_that_it_has_not_reported() {
 
     let failure = json!({ "op": "fail", "error": { "class": "KeyError", "message": "flour", "trace": "line 3" } });
     let reported = rig.xadd(&[("type", "send"), ("payload", &failure.to_string())]).await;
-    let parts =
-        json!({ "error_class": "KeyError", "error_message": "flour", "error_trace": "line 3" });
-    assert_has(&rig.outcome(&reported).await, parts);
+    let outcome = rig.outcome(&reported).await;
+    let parts = ["error_class", "error_message", "error_trace"].map(|part| outcome[part].clone());
+    assert_eq!(parts, ["KeyError", "flour", "line 3"]);
     assert_eq!(rig.lines("ends"), ["timeout", "crash", "crash", "cut_off"]);
     assert_eq!(rig.lines("runs").len(), 5);
 }
@@ -57,7 +56,7 @@ async fn a_cancel_or_a_clear_gives_a_final_run_to_the_jobs_that_ask_for_one() {
     assert_eq!(rig.lines("ends"), ["cancelled"; 2]);
 
     let ids = [add("cancel").await, add("clear").await];
-    rig.admin.clear_queue(QUEUE, Running::Leave, drop).await.unwrap();
+    assert_eq!(rig.admin.clear_queue(QUEUE, Running::Leave, drop).await.unwrap().cancelled, 2);
     for id in &ids {
         rig.wait_state(id, State::Cancelled).await;
     }
@@ -100,4 +99,52 @@ async fn a_program_may_take_what_is_left_of_the_grace_to_exit() {
     rig.success(&rig.xadd(&[("type", "any")]).await, 1).await;
     worker.terminate().await.ok();
     assert_eq!(rig.lines("exits").len(), 1);
+}
+
+#[tokio::test]
+async fn a_job_that_is_put_back_keeps_its_place_and_holds_its_queue() {
+    let rig = Rig::start().await;
+    let snooze = json!({ "op": "snooze", "delay": "1m", "front": true, "throttle": true });
+    let first = rig.xadd(&[("type", "send"), ("payload", &snooze.to_string())]).await;
+    let second = rig.xadd(&[("type", "any")]).await;
+    let _worker = worker(&rig);
+    rig.wait_lines("runs", 1).await;
+    for id in [&first, &second] {
+        rig.wait_state(id, State::Waiting).await;
+    }
+    rig.admin.resume(QUEUE).await.unwrap();
+    let runs = rig.wait_lines("runs", 2).await;
+    assert_eq!(runs[0], runs[1]);
+    assert!(rig.admin.job(QUEUE, &first).await.unwrap().unwrap().history.is_empty());
+}
+
+#[tokio::test]
+async fn a_deleted_job_with_an_id_of_its_own_is_gone() {
+    let rig = Rig::start().await;
+    for id in ["waiting", "cancelled"] {
+        rig.xadd(&[("id", id)]).await;
+    }
+    rig.admin.cancel(QUEUE, "cancelled").await.unwrap();
+    for id in ["waiting", "cancelled"] {
+        rig.admin.delete(QUEUE, id).await.unwrap();
+        assert!(rig.admin.job(QUEUE, id).await.unwrap().is_none());
+    }
+}
+
+#[tokio::test]
+async fn a_program_can_hear_what_redis_has_made_of_each_run() {
+    let rig = Rig::start().await;
+    rig.write("hello", json!({ "settled": true }).to_string());
+    let _worker = pool(&rig, "--concurrency 1 --backoff 1h --pool-max-jobs 1", 1);
+    let endings = [
+        json!({ "op": "done" }),
+        json!({ "op": "fail" }),
+        json!({ "op": "fail", "permanent": true }),
+    ];
+    for (index, ending) in endings.iter().enumerate() {
+        let id = rig.xadd(&[("type", "send"), ("payload", &ending.to_string())]).await;
+        let told = rig.wait_lines("settled", index + 1).await;
+        assert_eq!(rig.admin.job(QUEUE, &id).await.unwrap().unwrap().state.as_str(), told[index]);
+    }
+    assert_eq!(rig.lines("settled"), ["succeeded", "retrying", "dead"]);
 }

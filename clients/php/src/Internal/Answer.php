@@ -63,7 +63,8 @@ final class Answer
         if ($error instanceof Snooze) {
             $snooze = ['op' => 'snooze', ...$ending, 'delay' => Field::delay('seconds', $error->seconds)];
             $reason = $error->getMessage() === '' ? [] : ['reason' => substr($error->getMessage(), 0, self::MAX_TEXT)];
-            return Json::encodeLossy($snooze + $reason + ['throttle' => $error->throttle]);
+            $place = $error instanceof Hold ? ['front' => true] : [];
+            return Json::encodeLossy($snooze + $reason + $place + ['throttle' => $error->throttle]);
         }
         $verdict = match (true) {
             $error instanceof PermanentFailure => ['permanent' => true],

@@ -66,9 +66,7 @@ final class AcklineQueue extends Queue implements QueueContract, ClearableQueue
     {
         $queue = $this->getQueue($queue);
         $this->claims->owners($queue);
-        // Ackline's own count leaves out the jobs that still get a final run.
-        $backlog = $this->backlogOf($queue);
-        return max($this->admin()->clear($queue), $backlog->pending + $backlog->delayed);
+        return $this->admin()->clear($queue);
     }
 
     public function size($queue = null): int

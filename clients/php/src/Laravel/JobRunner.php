@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Ackline\Laravel;
 
+use Ackline\Internal\Hold;
 use Ackline\Job;
 use Ackline\PermanentFailure;
 use Ackline\Snooze;
@@ -107,11 +108,11 @@ final class JobRunner
         // A process that was idle during a deploy must not run the job with old code.
         if ($this->restart->hasCome(self::RESTART_SECONDS_BEFORE_JOB)) {
             $this->retire($run, 'restart_signal');
-            return new Snooze(0, 'its process is replaced after queue:restart');
+            return new Hold(0, 'its process is replaced after queue:restart');
         }
         $hold = $this->loop->hold($run->queue);
         if ($hold !== null) {
-            return new Snooze(self::PAUSE_SECONDS, $hold, throttle: true);
+            return new Hold(self::PAUSE_SECONDS, $hold, throttle: true);
         }
         $job = new AcklineJob($this->app, $this->queue->getConnectionName(), $run);
         $failure = $job->notes->failure();

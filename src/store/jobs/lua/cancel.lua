@@ -26,8 +26,10 @@ local function cancel(origin)
   answer = answer or 'cancelled'
   if input.forget then
     local name = ids.get(job.id).last == origin and job.id or origin
-    call('DEL', use('results').PREFIX .. name, use('archive').PREFIX .. name)
     use('archive').delete_journal(origin)
+    use('expiries').delete('results', use('results').PREFIX, name)
+    use('expiries').delete('history', use('archive').PREFIX, name)
+    ids.forget_ending(job.id, origin)
   end
 end
 

@@ -2,7 +2,7 @@
 --
 -- Inputs  token, which makes a repeat of this call harmless; waiter, a reply stream to tell;
 --         size, the number of jobs; has_ids; max_backlog;
---         names, if all jobs have just these fields
+--         names, if all jobs have just these fields; starts, the {number, delay, run_at} of those to schedule
 -- Args    for each job, its number of values and then its names and values; with `names`, only its values
 -- Reply   a line for each job, with its entry id, its own id and the word 'duplicate' as far as they apply, and
 --         tabs between. If a job's id is in conflict, neither it nor any after it is added, and the last line
@@ -68,6 +68,19 @@ local function answer(job)
   return job.id == job.origin and origin or origin .. '\t' .. job.id .. (job.is_duplicate and '\tduplicate' or '')
 end
 
+-- A job that has more to it than a time is left to a worker.
+local function schedule(job, delay, run_at)
+  local due = math.max(use('entry_id').time(job.origin) + delay, run_at)
+  local is_plain = not (job.is_duplicate or job.key or job.batch or job.after_batch or job.expires_in or job.addressee
+    or job.debounce or job.replace)
+  local waiting = is_plain and due > context.now and use('find').unfinished(job.origin)
+  if waiting and waiting.entry then
+    waiting.due, waiting.new_record = due, '{"attempts":0,"delayed":true}'
+    use('transition')({ waiting }, 'scheduled')
+    use('wake').watcher()
+  end
+end
+
 local function add_any()
   local jobs, named, at, describe = {}, {}, 2, use('entry').describe
   for i = 1, input.size do
@@ -84,6 +97,11 @@ local function add_any()
   end
   for i, job in ipairs(jobs) do
     lines[i] = answer(job)
+  end
+  for _, start in ipairs(input.starts or {}) do
+    if jobs[start[1]] then
+      schedule(jobs[start[1]], start[2], start[3])
+    end
   end
 end
 

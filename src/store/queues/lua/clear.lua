@@ -21,19 +21,26 @@ local up_to = input.up_to
 local stage, cursor = string.match(input.place or 'admission:', '^(%a+):(.*)$')
 local cancelled, running, is_spent = 0, 0, walk.allowance(200)
 
+local function cleans_up(job)
+  return (use('stored').get(job.origin) or {}).is_cancelled
+end
+
 local function visit(job)
   if entry_id.before(up_to, job.origin) or input.key and job.key ~= input.key then
     return is_spent(job.fields)
   end
   local how = { state = 'cancelled', reason = input.key and 'its key was cleared' or 'its queue was cleared' }
   how.ttl, how.cause = math.min(use('retention').result_ttl, OUTCOME_TTL), 'clear'
+  local was_cancelled = cleans_up(job)
   -- A worker that has a new replacement is only checking it.
   if input.running == 'abandoned' or job.replaces then
     use('endings').finish(job, how)
   elseif not use('requests').end_or_ask(job, how, input.running == 'cancel' and 'cancel' or 'unstarted') then
     use('stored').keep(job.origin)
     running = running + (stage == 'stored' and 1 or 0)
-    return is_spent(job.fields)
+    if was_cancelled or not cleans_up(job) then
+      return is_spent(job.fields)
+    end
   end
   cancelled = cancelled + 1
   return is_spent(job.fields)

@@ -6,7 +6,7 @@
 --         has_read, if it has just read the stream itself, and asks_to_read, if it would like to (direct.lua);
 --         reads_ahead, if it takes more than it has slots for
 -- Reply   {report, jobs}. The report is a MessagePack map of: now; those of settle.lua; warnings;
---         has_posted (messages.lua); timer_at, the first timer that this call has brought forward;
+--         has_posted (messages.lua); timer_at, a timer that the worker may not know of;
 --         drained_at, the last entry read if there are no more; gate (gate.lua); is_watcher, if the
 --         worker is in line; may_keep and may_read (direct.lua); is_open, if the worker may read ahead, and then
 --         is_awaited, if someone waits for a job, and unwanted (requests.lua); cooldown, if there is a
@@ -49,6 +49,11 @@ if input.want then
     report.may_read = input.asks_to_read and fetch.found_rooms_empty and fetch.last_read and use('direct').grant()
   end
   jobs = fetch.jobs
+  if input.is_in_line and not jobs[1] then
+    -- It may have been woken for a job that its producer has scheduled.
+    local due = tonumber(redis.call('ZSCORE', context.prefix .. 'timers', 'promote:'))
+    context.timer_at = due and math.min(due, context.timer_at or due) or context.timer_at
+  end
   if report.drained_at or report.gate then
     report.is_watcher = use('wake').join_line(input.consumer, jobs[1], not report.gate and report.drained_at)
   elseif input.is_in_line then

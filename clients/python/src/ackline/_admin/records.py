@@ -73,7 +73,7 @@ class _Job:
 
 @dataclass(frozen=True, kw_only=True)
 class JobInfo(_Job):
-    """A job as it stands. One that has ended has its `payload` only if it is dead, or with `keep_payloads`."""
+    """A job as it stands. An ended one keeps its `payload` and `priority` only if dead, or with `keep_payloads`."""
 
     outcome: Outcome | None
 

@@ -1,13 +1,17 @@
+import builtins
 import functools
+import logging
 import os
 import sys
 
 from django.core.cache import caches
 from django.db import connection
-from django.tasks import task
 from django.utils import timezone, translation
 
 from ackline import PermanentError, Retry, current_job
+
+from .api import TaskResultDoesNotExist, task  # noqa: F401
+from .middleware import tenant
 
 
 @task
@@ -118,3 +122,15 @@ def until_fixed(context, flag, how):
     if how == "crash":
         os._exit(1)
     raise Retry(0 if how == "fail" else 3600)
+
+
+@task
+def describe(*_):
+    job = current_job()
+    return {"id": job.id, "key": job.key, "minutes": round(job.seconds_left / 60), "tenant": tenant.get()}
+
+
+@task
+def picky(error):
+    logging.getLogger("shop").warning("about to raise %s", error)
+    raise getattr(builtins, error)

@@ -59,4 +59,9 @@ function outcome.state_of(json)
   return is_read and own.state or 'succeeded'
 end
 
+-- Whether it is the outcome of the job with this origin. Its output comes before its own entry id.
+function outcome.is_of(json, origin)
+  return json and string.match(json, '^.*"entry_id":"([%d-]+)"') == origin
+end
+
 return outcome

@@ -22,13 +22,17 @@ local function speaks_for_queue(job)
   return not use('record').read(job.record).throttled or (last[1] ~= job.origin and tonumber(last[2]) == successes)
 end
 
+function breaker.hold(delay)
+  queue.hold_until = math.max(queue.hold_until, context.now + math.min(delay, MAX_HOLD))
+  queue.is_restricted = true
+  call('HSET', RUNTIME, 'hold_until', queue.hold_until)
+  use('autoscaling').note_pause(queue.is_paused, queue.hold_until)
+end
+
 function breaker.throttle(job, delay)
   if speaks_for_queue(job) then
     context.count('throttled')
-    queue.hold_until = math.max(queue.hold_until, context.now + math.min(delay, MAX_HOLD))
-    queue.is_restricted = true
-    call('HSET', RUNTIME, 'hold_until', queue.hold_until)
-    use('autoscaling').note_pause(queue.is_paused, queue.hold_until)
+    breaker.hold(delay)
   end
 end
 

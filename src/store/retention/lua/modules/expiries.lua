@@ -49,6 +49,25 @@ function expiries.is_same(key, time)
   return call('PEXPIRETIME', key) == time
 end
 
+-- Deletes a key, and its member once that lists nothing else. Those would otherwise take the room of what is kept.
+function expiries.delete(kind, prefix, name)
+  local time = call('PEXPIRETIME', prefix .. name)
+  call('DEL', prefix .. name)
+  local score = string.format('%d', BANDS[kind] + math.min(time, BAND - 1))
+  for _, member in ipairs(time > 0 and call('ZRANGE', KEY, score, score, 'BYSCORE') or {}) do
+    local lines, head = expiries.lines_of(member)
+    local is_spent = string.find(member .. '\n', '\n' .. name .. '\n', 1, true)
+    for i = #lines, 1, -1 do
+      is_spent = is_spent and not expiries.is_same(prefix .. lines[i], time)
+        and not (kind == 'history' and call('EXISTS', context.prefix .. 'journal:' .. lines[i]) == 1)
+    end
+    if is_spent then
+      call('ZREM', KEY, member)
+      call('HINCRBY', context.runtime, 'kept:' .. kind, string.format('%d', 0 - string.match(head, '%d+$')))
+    end
+  end
+end
+
 -- Takes out the members from before `time`, and then those that are next to expire until they weigh `excess`.
 -- `visit` is given the names and the expiry of each, and what is left of the excess. Gives true if there is more
 -- to do, and the weight that has gone.

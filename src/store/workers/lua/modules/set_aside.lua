@@ -157,8 +157,12 @@ function set_aside.suspend(settled)
   end, 'it cannot be suspended: ')
 end
 
+-- Columns: holds.
 function set_aside.hand_back(settled)
   for i, id in ipairs(settled.entries) do
+    if value_of(settled, 'holds', i) then
+      use('breaker').hold(settled.holds[i])
+    end
     local job = value_of(settled, 'refunds', i) and use('queue').gates_keys and use('entry').read(id)
     use('returns').hand_back(id, value_of(settled, 'deliveries', i) or 1, upstream.has_run(settled, i, job))
   end
