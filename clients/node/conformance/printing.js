@@ -5,7 +5,17 @@ const { serialize } = require("../../../target/node/node_modules/ackline/dist/se
 
 function toPrinted(outcome) {
   const { id, entryId, state, error, attempts, outputTruncated } = outcome;
-  const printed = { id, entry_id: entryId, state, error, attempts, output_truncated: outputTruncated };
+  const printed = {
+    id,
+    entry_id: entryId,
+    state,
+    error,
+    attempts,
+    output_truncated: outputTruncated,
+    error_class: outcome.errorClass,
+    error_message: outcome.errorMessage,
+    error_trace: outcome.errorTrace,
+  };
   try {
     return { ...printed, output: outcome.output };
   } catch (thrown) {

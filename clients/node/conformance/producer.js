@@ -1,5 +1,6 @@
 const { connectRedis, Queue } = require("ackline");
 const nodeRedis = require("redis");
+const { manage } = require("./admin.js");
 const { parse, serialize, toPrinted } = require("./printing.js");
 
 const { createClient, createCluster } = nodeRedis;
@@ -24,8 +25,20 @@ async function connect({ env, url, cluster, sentinels, name }) {
 }
 
 function toOptions(options) {
-  const { max_attempts, after_batch, reply_to, delay, expires_in, timeout, run_at, max_wait, dedup_ttl, ...rest } =
-    options;
+  const {
+    max_backoff,
+    at_most_once,
+    max_attempts,
+    after_batch,
+    reply_to,
+    delay,
+    expires_in,
+    timeout,
+    run_at,
+    max_wait,
+    dedup_ttl,
+    ...rest
+  } = options;
   return {
     ...rest,
     maxAttempts: max_attempts,
@@ -33,7 +46,10 @@ function toOptions(options) {
     replyTo: reply_to,
     delay: milliseconds(delay),
     expiresIn: milliseconds(expires_in),
-    timeout: milliseconds(timeout),
+    timeout: timeout === "none" ? Infinity : milliseconds(timeout),
+    backoff: milliseconds(options.backoff),
+    maxBackoff: milliseconds(max_backoff),
+    atMostOnce: at_most_once,
     debounce: milliseconds(options.debounce),
     dedupTtl: milliseconds(dedup_ttl),
     maxWait: milliseconds(max_wait),
@@ -78,6 +94,7 @@ function fail(error) {
   process.exit(1);
 }
 
-perform(parse(process.argv[2]))
+const request = parse(process.argv[2]);
+(request.action === "admin" ? manage(request) : perform(request))
   .then((value) => process.stdout.write(`${serialize(value, "answer")}\n`, () => process.exit(0)))
   .catch(fail);

@@ -13,6 +13,12 @@ export function checkQueue(name: unknown): string {
   throw new TypeError("A queue's name must be 1 to 128 of A-Z a-z 0-9 _ . -");
 }
 
+export function checkPrefix(value: unknown): string {
+  const prefix = checkName(value, "prefix");
+  if (/[{}]/.test(prefix)) throw new TypeError("prefix must not have braces");
+  return prefix;
+}
+
 export function checkName(value: unknown, what: string): string {
   if (typeof value === "string" && /^[^\p{Cc}\p{Cs}]+$/u.test(value) && Buffer.byteLength(value) <= 256) return value;
   throw new TypeError(`${what} must be a string of 1 to 256 bytes, without control characters`);
@@ -45,6 +51,11 @@ export function checkSpan(value: unknown, what: string): number {
   const milliseconds = checkDelay(value, what);
   if (milliseconds === 0) throw new RangeError(`${what} must be more than 0 milliseconds`);
   return milliseconds;
+}
+
+/** Returns a time limit as the worker reads it. */
+export function checkTimeout(value: unknown, what: string): string {
+  return value === Number.POSITIVE_INFINITY ? "none" : `${checkSpan(value, what)}ms`;
 }
 
 export function checkFlag(value: unknown, what: string): boolean {

@@ -1,31 +1,48 @@
 import type { Socket } from "node:net";
 import { type Context, captureContext } from "./context.js";
 import { endTurn, openTurn } from "./durable/activity.js";
-import { PermanentError } from "./errors.js";
+import { PermanentError, Snooze } from "./errors.js";
 import { parse } from "./json.js";
 import { splitLines } from "./lines.js";
+import type { Listeners } from "./listeners.js";
 import { type Channel, fit, type RunMessage, retiring, threw, type WorkerMessage } from "./messages.js";
 import { origins } from "./origin.js";
 import { Requests } from "./requests.js";
 import { type Dispatch, Run } from "./run.js";
+import { traceRun } from "./telemetry/index.js";
+import type { Finish } from "./telemetry/types.js";
 
 const FLUSH_AT = 64 * 1024;
+
+export interface Program {
+  dispatch: Dispatch;
+  /** If there are any, the hello has asked to hear what becomes of each run. */
+  listeners: Listeners;
+}
+
+interface Started {
+  run: Run;
+  enter: Context;
+  finish?: Finish;
+}
 
 /** The program's end of the worker's socket. */
 export class Connection implements Channel {
   readonly requests = new Requests();
 
   readonly #socket: Socket;
-  readonly #dispatch: Dispatch;
+  readonly #program: Program;
   readonly #newContext = captureContext();
-  readonly #runs = new Map<number, { run: Run; enter: Context }>();
+  readonly #runs = new Map<number, Started>();
+  /** The runs that have ended, and that Redis has yet to record. */
+  readonly #unsettled = new Map<number, Started>();
   #unsent = "";
   #isFlushDue = false;
   #isRetiring = false;
 
-  constructor(socket: Socket, dispatch: Dispatch) {
+  constructor(socket: Socket, program: Program) {
     this.#socket = socket;
-    this.#dispatch = dispatch;
+    this.#program = program;
     const read = splitLines((line) => this.#receive(line));
     socket.setEncoding("utf8").on("data", read);
   }
@@ -53,6 +70,22 @@ export class Connection implements Channel {
   /** Lets the running jobs finish, starts no other, and has the worker replace this process. */
   retire(): void {
     this.#isRetiring = true;
+  }
+
+  /** For a process that lives on after the worker has closed the connection, and so has given up on its jobs. */
+  abandon(): void {
+    const running = [...this.#runs.values()];
+    this.#runs.clear();
+    for (const { run, enter, finish } of running) {
+      enter(() => {
+        run.cancel("lost");
+        const { failure } = run;
+        finish?.(failure);
+        if (!failure) return;
+        const isLast = run.attempt >= run.maxAttempts;
+        this.#program.listeners.emit("failed", run, failure.thrown, isLast ? "dead" : "retrying");
+      });
+    }
   }
 
   flush(): void {
@@ -90,6 +123,9 @@ export class Connection implements Channel {
         running?.enter(() => running.run.cancel(reason));
         break;
       }
+      case "settled":
+        this.#settle(message.run, message.state);
+        break;
       case "reply":
         this.requests.answer(message);
         break;
@@ -103,13 +139,37 @@ export class Connection implements Channel {
     const run = new Run(message, this, origin, openTurn());
     const context = this.#newContext();
     const enter: Context = (work) => context(() => origins.run(origin, work));
+    const started: Started = { run, enter };
     const end = (line: string) => {
       origin.hasEnded = true;
-      this.#runs.delete(message.run);
+      if (!this.#runs.delete(message.run)) return;
+      if (!this.#program.listeners.isEmpty) this.#unsettled.set(message.run, started);
+      started.finish?.(run.failure);
       this.#end(line);
     };
-    this.#runs.set(message.run, { run, enter });
-    void enter(() => run.callAcklineHandler(this.#dispatch, end));
+    this.#runs.set(message.run, started);
+    enter(() =>
+      traceRun(run, (finish) => {
+        started.finish = finish;
+        void run.callAcklineHandler(this.#program.dispatch, end);
+      }),
+    );
+  }
+
+  #settle(number: number, state: string): void {
+    const ended = this.#unsettled.get(number);
+    this.#unsettled.delete(number);
+    if (!ended) return;
+    const { run, enter } = ended;
+    const { listeners } = this.#program;
+    const { output, thrown } = (run.result ?? {}) as { output?: unknown; thrown?: unknown };
+    const hasThrown = run.result !== undefined && "thrown" in run.result;
+    if (state === "succeeded") {
+      enter(() => listeners.emit("completed", run, output));
+    } else if (state === "dead" || (state === "retrying" && hasThrown && !(thrown instanceof Snooze))) {
+      const error = hasThrown ? thrown : new Error("The worker has made the job dead, and its outcome says why");
+      enter(() => listeners.emit("failed", run, error, state));
+    }
   }
 
   #handBack({ run }: RunMessage): void {

@@ -9,6 +9,7 @@ import {
   checkSpan,
   checkSpanOrZero,
   checkText,
+  checkTimeout,
 } from "./checks.js";
 import { isJson } from "./json.js";
 import { serialize } from "./serialize.js";
@@ -30,8 +31,14 @@ export interface JobOptions {
   /** Start no attempt later than this long from now. */
   expiresIn?: number;
   maxAttempts?: number;
-  /** How long one attempt may run. */
+  /** How long one attempt may run. With `Infinity`, there is no limit. */
   timeout?: number;
+  /** The delay before the first retry, which doubles for each later one. */
+  backoff?: number;
+  /** The longest delay before a retry. */
+  maxBackoff?: number;
+  /** A run that is cut off by a crash, a shutdown or its timeout makes the job dead, and is not repeated. */
+  atMostOnce?: boolean;
   /** Start once no job with this `id` has been added for this long. Only the last one runs. */
   debounce?: number;
   /** With `debounce`, start at most this long after the first of those jobs. */
@@ -60,16 +67,21 @@ type Encoder = (value: unknown, option: string) => string | undefined;
 
 const span: Encoder = (value, option) => `${checkSpan(value, option)}ms`;
 
+const spanOrZero: Encoder = (value, option) => `${checkSpanOrZero(value, option)}ms`;
+
 const OPTIONS: Record<Exclude<keyof JobOptions, "meta" | "raw">, [field: string, encode: Encoder]> = {
   id: ["id", encodeId],
-  dedupTtl: ["ackline.dedup_ttl", (value, option) => `${checkSpanOrZero(value, option)}ms`],
+  dedupTtl: ["ackline.dedup_ttl", spanOrZero],
   key: ["key", checkName],
   priority: ["ackline.priority", encodePriority],
   delay: ["delay", (value, option) => `${checkDelay(value, option)}ms`],
   runAt: ["run_at", encodeDate],
   expiresIn: ["expires_in", span],
   maxAttempts: ["max_attempts", (value, option) => String(checkCount(value, option))],
-  timeout: ["timeout", span],
+  timeout: ["timeout", checkTimeout],
+  backoff: ["ackline.backoff", spanOrZero],
+  maxBackoff: ["ackline.max_backoff", spanOrZero],
+  atMostOnce: ["ackline.at_most_once", (value, option) => String(checkFlag(value, option))],
   debounce: ["ackline.debounce", span],
   maxWait: ["ackline.max_wait", span],
   replace: ["ackline.replace", encodeFlag],
@@ -102,6 +114,17 @@ export function toFields(type: string | null, payload: unknown, options: JobOpti
   checkTogether(options);
   if (options.meta !== undefined) addMeta(fields, options.meta);
   return fields;
+}
+
+/** @internal The same job as the HTTP API takes it. */
+export function toApiJob(fields: Fields): object {
+  const job: Record<string, string> = {};
+  const meta: Record<string, string> = {};
+  for (const [name, value] of fields) {
+    if (name === "payload") job.payload_base64 = Buffer.from(value as string).toString("base64");
+    else (RESERVED.has(name) ? job : meta)[name] = value as string;
+  }
+  return { ...job, meta };
 }
 
 /** @internal A follow-up or a child, as the worker takes it. */

@@ -30,6 +30,8 @@ export interface Job<Jobs extends JobTypes<Jobs> = AnyJobs> {
   readonly finishedBatch: FinishedBatch | null;
   readonly traceparent: string | null;
   readonly tracestate: string | null;
+  /** When the job was first added, by Redis's clock. */
+  readonly enqueuedAt: Date;
   /** When the job times out. */
   readonly deadline: Date;
   /** Aborts when the job should stop. Its `reason` is then a `CancelledError`. */

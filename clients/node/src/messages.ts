@@ -12,6 +12,7 @@ export interface RunMessage {
   op: "run";
   run: number;
   id: string;
+  entry_id?: string;
   type: string | null;
   queue: string;
   attempt: number;
@@ -26,6 +27,9 @@ export interface RunMessage {
   timeout_ms: number;
   checkpoint: unknown;
   cancelled?: boolean;
+  crashes?: number;
+  snoozed?: boolean;
+  ended?: { cause: string; error: string };
   payload?: unknown;
   payload_base64?: string;
 }
@@ -33,6 +37,7 @@ export interface RunMessage {
 export type WorkerMessage =
   | RunMessage
   | { op: "cancel"; run: number; reason: CancelReason }
+  | { op: "settled"; run: number; state: string }
   | ({ op: "reply" } & Reply);
 
 /** A run's way to the worker, or to the test kit. */
@@ -105,7 +110,7 @@ export function retiring(line: string): string {
   return `${line.slice(0, -1)},"retire":true}`;
 }
 
-function toError(thrown: unknown): Description {
+export function toError(thrown: unknown): Description {
   const { class: name, message, trace } = describe(thrown);
   return { class: name && fit(name), message: fit(message), trace: trace && fit(trace) };
 }

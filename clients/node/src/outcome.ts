@@ -8,6 +8,10 @@ export type Outcome<Output = unknown> = {
   type: string | null;
   key: string | null;
   error: string | null;
+  /** The parts of `error`, if a handler has thrown it. */
+  errorClass: string | null;
+  errorMessage: string | null;
+  errorTrace: string | null;
   attempts: number;
   worker: string | null;
   durationMs: number | null;
@@ -45,6 +49,9 @@ export interface StoredOutcome extends Pick<Outcome, "id" | "state" | "attempts"
   output_redacted?: boolean;
   output_error?: string;
   error?: string | null;
+  error_class?: string;
+  error_message?: string;
+  error_trace?: string;
   worker?: string | null;
   duration_ms?: number | null;
   finished_at: string;
@@ -74,6 +81,9 @@ export function fromStored<Output>(stored: StoredOutcome): Outcome<Output> {
     outputError: whyNotStored(stored),
     outputRedacted: stored.output_redacted ?? false,
     error: stored.error ?? null,
+    errorClass: stored.error_class ?? null,
+    errorMessage: stored.error_message ?? null,
+    errorTrace: stored.error_trace ?? null,
     attempts: stored.attempts,
     worker: stored.worker ?? null,
     durationMs: stored.duration_ms ?? null,

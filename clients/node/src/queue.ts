@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { addInChunks, type Entry } from "./bulk.js";
-import { checkKnown, checkName, checkQueue } from "./checks.js";
+import { checkFunction, checkKnown, checkPrefix, checkQueue } from "./checks.js";
 import { checkEach, type Fields, type JobOptions, type SignalOptions, toFields, toSignalFields } from "./fields.js";
 import { fromStored, type Outcome, toOutcome } from "./outcome.js";
 import { type RedisClient, type Send, sender } from "./redis.js";
+import { withTrace } from "./telemetry/index.js";
 import { Memory, search, type Target, type Ticket } from "./tickets.js";
 import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js";
 import { variable } from "./variables.js";
@@ -12,7 +13,15 @@ import { type WaitOptions, waitFor } from "./wait.js";
 export interface QueueOptions {
   /** The workers' `prefix` setting. The default is the variable `ACKLINE_PREFIX`, or else `ackline`. */
   prefix?: string;
+  /** Options for every job that this `Queue` adds. A job's own options override them. */
+  defaults?: Omit<JobOptions, (typeof NO_DEFAULT)[number]>;
 }
+
+/** These make sense only for one job. */
+const NO_DEFAULT = ["id", "replyTo", "afterBatch", "runAt", "debounce", "maxWait", "replace", "raw"] as const;
+
+/** Gets each job before it is added, and returns the job to add in its place. */
+export type EnqueueMiddleware<Jobs extends JobTypes<Jobs> = AnyJobs> = (job: NewJob<Jobs>) => NewJob<Jobs>;
 
 /** One job for `enqueueMany`. */
 export type NewJob<Jobs extends JobTypes<Jobs> = AnyJobs> = {
@@ -24,15 +33,23 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
   readonly name: string;
   readonly #stream: string;
   readonly #send: Send;
+  readonly #defaults: JobOptions;
+  readonly #middleware: EnqueueMiddleware[] = [];
   readonly #memory = new Memory();
 
   constructor(name: string, redis: RedisClient, options: QueueOptions = {}) {
-    checkKnown(options, ["prefix"]);
-    const prefix = checkName(options.prefix ?? variable("ACKLINE_PREFIX") ?? "ackline", "prefix");
-    if (/[{}]/.test(prefix)) throw new TypeError("prefix must not have braces");
+    checkKnown(options, ["prefix", "defaults"]);
+    const prefix = checkPrefix(options.prefix ?? variable("ACKLINE_PREFIX") ?? "ackline");
+    this.#defaults = checkDefaults(options.defaults ?? {});
     this.name = checkQueue(name);
     this.#stream = `${prefix}:{${name}}`;
     this.#send = sender(redis);
+  }
+
+  /** Adds a middleware for the jobs that this `Queue` adds. They are called in the order in which they were added. */
+  use(middleware: EnqueueMiddleware<Jobs>): this {
+    this.#middleware.push(checkFunction(middleware, "The middleware") as unknown as EnqueueMiddleware);
+    return this;
   }
 
   /**
@@ -44,7 +61,7 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
     payload: PayloadOf<Jobs, Type>,
     options: JobOptions = {},
   ): Promise<string> {
-    return (await this.#add(toEntry(type, payload, options))).id;
+    return (await this.#add(this.#toEntry(type, payload, options))).id;
   }
 
   /** The same as `enqueue`, but it returns a ticket with which any `Queue` of this name can wait for exactly this job. */
@@ -53,7 +70,7 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
     payload: PayloadOf<Jobs, Type>,
     options: JobOptions = {},
   ): Promise<Ticket> {
-    return { ...((await this.#add(toEntry(type, payload, options))).ticket as Ticket) };
+    return { ...((await this.#add(this.#toEntry(type, payload, options))).ticket as Ticket) };
   }
 
   /**
@@ -61,7 +78,7 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
    * If Redis fails meanwhile, an `EnqueueManyError` says which were added.
    */
   async enqueueMany(jobs: Iterable<NewJob<Jobs>>): Promise<string[]> {
-    const entries = checkEach(jobs, ({ type, payload, ...options }) => toEntry(type, payload, options));
+    const entries = checkEach(jobs, ({ type, payload, ...options }) => this.#toEntry(type, payload, options));
     return addInChunks(entries, async (entry) => (await this.#add(entry)).id);
   }
 
@@ -75,7 +92,7 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
     if (job.replyTo !== undefined) throw new TypeError("enqueueAndWait chooses replyTo itself");
     const replyTo = randomUUID();
     const replies = `${this.#stream}:reply:${replyTo}`;
-    const entry = toEntry(type, payload, { ...job, replyTo });
+    const entry = this.#toEntry(type, payload, { ...job, replyTo });
     let target: Target | undefined;
 
     const outcome = await waitFor(
@@ -111,6 +128,18 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
     await this.#append(toSignalFields(jobId, name, payload, options));
   }
 
+  #toEntry(type: string, payload: unknown, given: JobOptions): Entry {
+    const options = withTrace(withDefaults(given, this.#defaults));
+    if (this.#middleware.length === 0) return toEntry(type, payload, options);
+    let job: NewJob = { ...options, type, payload, meta: { ...options.meta } };
+    for (const middleware of this.#middleware) {
+      job = middleware(job);
+      if (job?.type === undefined) throw new TypeError("A Queue's middleware must return the job, and cannot be async");
+    }
+    const { type: newType, payload: newPayload, ...newOptions } = job;
+    return toEntry(newType, newPayload, newOptions);
+  }
+
   async #add({ fields, job, hasDedupTtl }: Entry): Promise<Target> {
     const entryId = await this.#append(fields);
     return this.#memory.add({ ...job, id: job.id ?? entryId, entryId }, hasDedupTtl);
@@ -125,6 +154,22 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
       throw error;
     }
   }
+}
+
+function checkDefaults(defaults: JobOptions): JobOptions {
+  const single = NO_DEFAULT.find((name) => defaults[name] !== undefined);
+  if (single) throw new TypeError(`${single} is for one job, and cannot be a default`);
+  toFields(null, null, { ...defaults, id: "any" });
+  return { ...defaults };
+}
+
+function withDefaults(options: JobOptions, defaults: JobOptions): JobOptions {
+  if (Object.keys(defaults).length === 0) return options;
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  const merged: JobOptions = { ...defaults, ...Object.fromEntries(given) };
+  if (options.id === undefined) merged.dedupTtl = options.dedupTtl;
+  if (options.meta && defaults.meta) merged.meta = { ...defaults.meta, ...options.meta };
+  return merged;
 }
 
 function toEntry(type: string | null, payload: unknown, options: JobOptions): Entry {

@@ -2,16 +2,20 @@ import { Activity } from "./durable/activity.js";
 import { toWorkflow } from "./durable/operations.js";
 import { Session } from "./durable/session.js";
 import { checkOutsideStep } from "./durable/step-scope.js";
-import { CancelledError, type CancelReason, PermanentError } from "./errors.js";
+import { CancelledError, type CancelReason, PermanentError, RetryError, Snooze } from "./errors.js";
 import { type FollowUp, type JobOptions, toFollowUp } from "./fields.js";
 import type { Job, LogLevel } from "./job.js";
 import { type Channel, fit, type RunMessage, returned, threw } from "./messages.js";
 import type { Origin } from "./origin.js";
 import type { Reply } from "./requests.js";
 import { checkSize, serialize } from "./serialize.js";
+import { withTrace } from "./telemetry/index.js";
 import type { Workflow } from "./workflow.js";
 
 export type Dispatch = (payload: unknown, job: Job) => unknown;
+
+/** How a handler has ended. */
+export type Result = { output: unknown } | { thrown: unknown };
 
 const LEVELS = ["debug", "info", "warn", "error"];
 
@@ -38,6 +42,7 @@ export class Run implements Job {
   readonly #firstTurn: number;
   // Made on first use, since a controller costs more than all the rest of a short job.
   #controller: AbortController | undefined;
+  #result: Result | undefined;
   #followUps: FollowUp[] | undefined;
   #activity: Activity | undefined;
   #session: Session | undefined;
@@ -63,6 +68,28 @@ export class Run implements Job {
     this.traceparent = message.traceparent;
     this.tracestate = message.tracestate;
     this.checkpoint = message.checkpoint;
+  }
+
+  get enqueuedAt(): Date {
+    const { entry_id } = this.#message;
+    if (entry_id === undefined) throw new Error("The worker is older than this package, and does not tell enqueuedAt");
+    return new Date(Number.parseInt(entry_id, 10));
+  }
+
+  /** It is `undefined` while the handler runs, and if it has suspended. */
+  get result(): Result | undefined {
+    return this.#result;
+  }
+
+  /** What has ended the run, if an error tracker should hear of it. */
+  get failure(): { thrown: unknown } | undefined {
+    const stop: CancelledError | undefined = this.#controller?.signal.reason;
+    const result = this.#result ?? (stop && { thrown: stop });
+    if (!result || "output" in result) return undefined;
+    if (stop) return stop.reason === "timeout" ? result : undefined;
+    const { thrown } = result;
+    const isPlanned = thrown instanceof Snooze || (thrown instanceof RetryError && this.attempt < this.maxAttempts);
+    return isPlanned ? undefined : result;
   }
 
   get deadline(): Date {
@@ -111,7 +138,7 @@ export class Run implements Job {
     }
     if (!this.#end) throw new Error("followUp was called after the handler had ended. Is an await missing?");
     if (this.#session) checkOutsideStep(this.#session, "followUp");
-    const followUp = toFollowUp(type, payload, options, this.queue);
+    const followUp = toFollowUp(type, payload, withTrace(options), this.queue);
     this.#followUps ??= [];
     this.#followUps.push(followUp);
   }
@@ -133,8 +160,11 @@ export class Run implements Job {
     let hasSucceeded = true;
     try {
       const input = typeof payload_base64 === "string" ? Buffer.from(payload_base64, "base64") : payload;
-      line = returned(run, await dispatch(input, this), this.#followUps);
+      const output = await dispatch(input, this);
+      this.#result = { output };
+      line = returned(run, output, this.#followUps);
     } catch (thrown) {
+      this.#result = { thrown };
       line = threw(run, thrown);
       hasSucceeded = false;
     }

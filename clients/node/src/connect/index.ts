@@ -1,3 +1,4 @@
+import type { Variables } from "../variables.js";
 import { type Client, type Driver, type Topology, toDriver } from "./drivers.js";
 import { readSettings, type Settings, withServerName } from "./settings.js";
 
@@ -31,9 +32,12 @@ type ClientOf<Library> = Library extends { Cluster: infer Cluster }
  * ```
  */
 export async function connectRedis<Library extends RedisLibrary>(library: Library): Promise<ClientOf<Library>> {
-  const driver = toDriver(library);
-  const settings = readSettings();
-  return (await connect(driver, settings)) as ClientOf<Library>;
+  return (await connectWith(library, process.env)) as ClientOf<Library>;
+}
+
+/** @internal */
+export function connectWith(library: unknown, variables: Variables): Promise<Client> {
+  return connect(toDriver(library), readSettings(variables));
 }
 
 async function connect(driver: Driver, settings: Settings, mustBeCluster = settings.hosts.length > 1): Promise<Client> {
@@ -93,7 +97,8 @@ function isRefusal(error: unknown): boolean {
   return error instanceof Error && error.name === "ReplyError";
 }
 
-async function close(client: Client): Promise<void> {
+/** @internal */
+export async function close(client: Client): Promise<void> {
   try {
     await (client.destroy ?? client.disconnect)?.call(client);
   } catch {

@@ -3,7 +3,7 @@
 import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { type ConnectionOptions, checkServerIdentity } from "node:tls";
-import { secret, variable } from "../variables.js";
+import { secret, type Variables, variable } from "../variables.js";
 import { type Address, type Host, parseAddress } from "./address.js";
 import { toFlag } from "./parameters.js";
 
@@ -19,19 +19,24 @@ export interface Settings {
   tls: ConnectionOptions | undefined;
 }
 
-export function readSettings(): Settings {
-  const address = parseAddress(variable("ACKLINE_REDIS") ?? variable("REDIS_URL") ?? "redis://127.0.0.1:6379");
+export function readSettings(from?: Variables): Settings {
+  const address = parseAddress(
+    variable("ACKLINE_REDIS", from) ?? variable("REDIS_URL", from) ?? "redis://127.0.0.1:6379",
+  );
   const { hosts, socketPath, service, database = 0 } = address;
-  const password = toPassword(address);
+  const password = toPassword(address, from);
   if (!password() && (address.username ?? "default") !== "default") {
     throw new TypeError("The Redis URL names a user, and there is no password for it");
   }
-  const sentinelLogin = { username: variable("ACKLINE_SENTINEL_USER"), password: secret("ACKLINE_SENTINEL_PASSWORD") };
+  const sentinelLogin = {
+    username: variable("ACKLINE_SENTINEL_USER", from),
+    password: secret("ACKLINE_SENTINEL_PASSWORD", from),
+  };
   if (service && sentinelLogin.username && !sentinelLogin.password) {
     throw new TypeError("ACKLINE_SENTINEL_USER needs ACKLINE_SENTINEL_PASSWORD");
   }
   const username = password() ? address.username : undefined;
-  return { hosts, socketPath, service, database, username, password, sentinelLogin, tls: toTls(address) };
+  return { hosts, socketPath, service, database, username, password, sentinelLogin, tls: toTls(address, from) };
 }
 
 /** Adds the host's name to the TLS handshake of a lone server. Node sends none by default, and proxies route by it. */
@@ -41,9 +46,9 @@ export function withServerName(settings: Settings): Settings {
   return tls && name && !isIP(name) ? { ...settings, tls: { servername: name, ...tls } } : settings;
 }
 
-function toPassword(address: Address): Settings["password"] {
-  const file = variable("ACKLINE_REDIS_PASSWORD_FILE");
-  const given = secret("ACKLINE_REDIS_PASSWORD") ?? address.password;
+function toPassword(address: Address, from?: Variables): Settings["password"] {
+  const file = variable("ACKLINE_REDIS_PASSWORD_FILE", from);
+  const given = secret("ACKLINE_REDIS_PASSWORD", from) ?? address.password;
   if (!file) return () => given;
   const read = () => readFileSync(file, "utf8").replace(/^\ufeff|[\r\n]+$/g, "") || undefined;
   let last = read();
@@ -57,12 +62,12 @@ function toPassword(address: Address): Settings["password"] {
   };
 }
 
-function toTls(address: Address): ConnectionOptions | undefined {
-  const caFile = variable("ACKLINE_REDIS_CA_FILE") ?? address.caFile;
-  const certFile = variable("ACKLINE_REDIS_CERT_FILE") ?? address.certFile;
-  const keyFile = variable("ACKLINE_REDIS_KEY_FILE") ?? address.keyFile;
-  const serverName = variable("ACKLINE_REDIS_TLS_SERVER_NAME") ?? address.serverName;
-  const insecure = toFlag(variable("ACKLINE_REDIS_INSECURE") ?? "false");
+function toTls(address: Address, from?: Variables): ConnectionOptions | undefined {
+  const caFile = variable("ACKLINE_REDIS_CA_FILE", from) ?? address.caFile;
+  const certFile = variable("ACKLINE_REDIS_CERT_FILE", from) ?? address.certFile;
+  const keyFile = variable("ACKLINE_REDIS_KEY_FILE", from) ?? address.keyFile;
+  const serverName = variable("ACKLINE_REDIS_TLS_SERVER_NAME", from) ?? address.serverName;
+  const insecure = toFlag(variable("ACKLINE_REDIS_INSECURE", from) ?? "false");
   if (insecure === undefined) throw new TypeError("ACKLINE_REDIS_INSECURE must be true or false");
   if (!address.tls) {
     if (!(caFile || certFile || keyFile || serverName || insecure)) return undefined;

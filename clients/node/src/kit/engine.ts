@@ -2,12 +2,12 @@
 
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import type { Socket } from "node:net";
+import { findBinary } from "../binary.js";
 import { parse } from "../json.js";
 import { splitLines } from "../lines.js";
 import type { RunMessage } from "../messages.js";
 import type { StoredOutcome } from "../outcome.js";
 import type { Reply } from "../requests.js";
-import { variable } from "../variables.js";
 import type { RunResult } from "./results.js";
 
 /** Where a job stands after a run, or at rest. */
@@ -35,7 +35,7 @@ export class Engine {
   #failure: Error | undefined;
 
   constructor(hello: object, onEvent: (event: EngineEvent) => void) {
-    const binary = variable("ACKLINE_BINARY") ?? "ackline";
+    const binary = findBinary();
     this.#onEvent = onEvent;
     this.#process = spawn(binary, ["kit"]);
     let printed = "";

@@ -20,6 +20,7 @@ export interface RunOptions {
 // The worker's defaults.
 const MAX_ATTEMPTS = 15;
 const TIMEOUT = "300000ms";
+const NO_LIMIT = 100 * 365 * 86_400_000;
 
 /** @internal One job from its first run to its end. The kit runs it by itself until it turns out to be a workflow. */
 export class Execution {
@@ -28,6 +29,7 @@ export class Execution {
   readonly #host: Host;
   readonly #job: EnqueuedJob;
   readonly #options: RunOptions;
+  readonly #entryId = `${Date.now()}-0`;
   #attempt: number;
   #checkpoint: unknown;
 
@@ -50,7 +52,7 @@ export class Execution {
 
     const state = stateAfter(performed);
     const result: RunResult = toResult(performed, { state }, this.#host.maxOutput);
-    const end = toStoredEnd(result, this.#attempt);
+    const end = toStoredEnd(result, performed, this.#attempt);
     this.#checkpoint = state === "retrying" ? null : result.checkpoint;
     if (state === "retrying") this.#attempt++;
     return { runs: [result], state, end };
@@ -64,6 +66,7 @@ export class Execution {
       op: "run",
       run: 0,
       id,
+      entry_id: this.#entryId,
       type,
       queue,
       attempt: this.#attempt,
@@ -75,7 +78,7 @@ export class Execution {
       finished_batch: this.#options.finishedBatch ?? null,
       traceparent: fields.traceparent ?? null,
       tracestate: fields.tracestate ?? null,
-      timeout_ms: Number.parseInt(settings.timeout, 10),
+      timeout_ms: settings.timeout === "none" ? NO_LIMIT : Number.parseInt(settings.timeout, 10),
       checkpoint: this.#checkpoint,
       ...(declaration?.raw || !isJson(payload)
         ? { payload_base64: payload.toString("base64") }

@@ -8,6 +8,7 @@ import type { Channel, RunMessage } from "../messages.js";
 import { origins } from "../origin.js";
 import type { Requests } from "../requests.js";
 import { type Dispatch, Run } from "../run.js";
+import type { Description } from "../trace.js";
 
 /** The message that ends a run. */
 export interface Ending {
@@ -16,7 +17,7 @@ export interface Ending {
   output_base64?: string;
   output_error?: string;
   follow_ups?: FollowUp[];
-  error?: { message: string };
+  error?: Description;
   permanent?: boolean;
   disable_key?: boolean;
   retry_in?: string;
@@ -79,7 +80,7 @@ export function perform(message: RunMessage, surroundings: Surroundings): void {
   }
   const channel: Channel = { requests, send, sendLater: send, flush() {}, logError };
   const origin = { id: message.id, type: message.type, queue: message.queue, hasEnded: false };
-  const run = new Run(message, channel, origin, currentTurn());
+  const run = new Run({ entry_id: `${Date.now()}-0`, ...message }, channel, origin, currentTurn());
 
   const cancel = () => run.cancel(signal?.reason instanceof CancelledError ? signal.reason.reason : "cancelled");
   if (signal?.aborted) cancel();

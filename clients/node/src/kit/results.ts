@@ -15,6 +15,8 @@ export interface RunResult<Output = unknown> {
   outputError: string | null;
   /** The error's message, or the reason for a snooze. */
   error?: string;
+  errorClass?: string;
+  errorTrace?: string;
   /** The milliseconds of a `Snooze` or a `RetryError`. */
   delay?: number;
   throttle: boolean;
@@ -53,6 +55,8 @@ export function toResult(
     outputTruncated: outputError !== null,
     outputError,
     error: ending.error?.message ?? ending.reason ?? error ?? undefined,
+    errorClass: ending.error?.class,
+    errorTrace: ending.error?.trace,
     delay: delay === undefined ? undefined : Number.parseInt(delay, 10),
     throttle: ending.throttle ?? false,
     followUps: (done?.follow_ups ?? []).map(fromFollowUp),
@@ -62,8 +66,9 @@ export function toResult(
 }
 
 /** @internal The members of an outcome that say how the job has ended. */
-export function toStoredEnd(result: RunResult, attempts: number): object {
-  const end = { error: result.error, attempts };
+export function toStoredEnd(result: RunResult, { ending }: Performed, attempts: number): object {
+  const { class: name, message, trace } = ending.error ?? {};
+  const end = { error: result.error, error_class: name, error_message: message, error_trace: trace, attempts };
   if (result.outputTruncated) return { ...end, output_truncated: true, output_error: result.outputError };
   const { output } = result;
   return Buffer.isBuffer(output) ? { ...end, output_base64: output.toString("base64") } : { ...end, output };
