@@ -1,6 +1,6 @@
 const assert = require("node:assert/strict");
 const { spawnSync } = require("node:child_process");
-const { copyFileSync, cpSync, writeFileSync } = require("node:fs");
+const { copyFileSync, cpSync, rmSync, symlinkSync, writeFileSync } = require("node:fs");
 const { join } = require("node:path");
 const { test } = require("node:test");
 const { Scene } = require("./support.js");
@@ -19,10 +19,17 @@ const FILES = {
   "worker.cjs": `new (require("ackline").App)().handle("welcome", () => ({ sent: true })).run();`,
   "producer.cjs": `const { connectRedis, Queue } = require("ackline"); const nodeRedis = require("redis"); ${PRODUCE}`,
   "producer.mjs": `import { connectRedis, Queue } from "ackline"; import * as nodeRedis from "redis"; ${PRODUCE}`,
+  "bullmq.mjs": `
+    import { Queue, QueueEvents, Worker } from "ackline/bullmq";
+    const options = { connection: { url: process.argv[2] } };
+    const worker = new Worker("q", async (job) => job.data.to, options);
+    const [queue, events] = [new Queue("q", options), new QueueEvents("q", options)];
+    console.log(await (await queue.add("welcome", { to: "ada" })).waitUntilFinished(events));
+    await Promise.all([worker.close(), queue.close(), events.close()]);`,
   "both.mjs": `
     import assert from "node:assert/strict";
     import { createRequire } from "node:module";
-    for (const name of ["ackline", "ackline/testing"]) {
+    for (const name of ["ackline", "ackline/testing", "ackline/bullmq"]) {
       const imported = await import(name);
       for (const [key, value] of Object.entries(createRequire(import.meta.url)(name))) {
         assert.equal(imported[key], value);
@@ -34,7 +41,7 @@ const FILES = {
 test("installed outside the checkout", { timeout: 90_000 }, async (t) => {
   const scene = new Scene(t);
   const inside = (...names) => join(scene.folder, ...names);
-  const env = { ...process.env, NODE_PATH: "" };
+  const env = { ...process.env, NODE_PATH: "", ACKLINE_BINARY: "", GZIP_LEVEL: "1" };
   const run = (program, ...args) => {
     const { status, stdout, stderr } = spawnSync(program, args, { cwd: scene.folder, env, encoding: "utf8" });
     assert.equal(status, 0, stdout + stderr);
@@ -43,7 +50,8 @@ test("installed outside the checkout", { timeout: 90_000 }, async (t) => {
 
   for (const [name, text] of Object.entries(FILES)) writeFileSync(inside(name), text);
   copyFileSync(join(__dirname, "../example/worker.mjs"), inside("worker.mjs"));
-  run("npm", "install", "--offline", "--no-audit", "--no-fund", join(built, "ackline.tgz"));
+  const binaryPackage = run(join(__dirname, "../pack-binary"), process.env.ACKLINE_BINARY, scene.folder).trim();
+  run("npm", "install", "--offline", "--no-audit", "--no-fund", join(built, "ackline.tgz"), binaryPackage);
   for (const name of ["redis", "@redis", "cluster-key-slot", "generic-pool", "yallist"]) {
     cpSync(join("/usr/share/nodejs", name), inside("node_modules", name), { recursive: true, dereference: true });
   }
@@ -59,8 +67,32 @@ test("installed outside the checkout", { timeout: 90_000 }, async (t) => {
     });
   }
 
+  await t.test("the platform's package brings the binary, for the library and as a command", async (t) => {
+    const own = new Scene(t);
+    const { url } = await own.redis();
+    const program = own.spawn(process.execPath, [inside("bullmq.mjs"), url], { ...env, ACKLINE_LOG: "off" });
+    assert.deepEqual([await program.ended, program.output], [0, "ada\n"]);
+
+    const { name, version } = require(
+      inside("node_modules/@ackline", `${process.platform}-${process.arch}`, "package.json"),
+    );
+    assert.equal(require(inside("node_modules/ackline/package.json")).optionalDependencies[name], version);
+    assert.equal(run("npx", "--offline", "ackline", "--version"), `ackline ${version}\n`);
+    assert.match(run("npx", "--offline", "ackline-bullmq", "--help"), /Usage: ackline-bullmq move/);
+  });
+
+  await t.test("without that package, the command takes the binary on the PATH, and never itself", () => {
+    rmSync(inside("node_modules/@ackline"), { recursive: true });
+    symlinkSync(process.execPath, inside("node"));
+    const options = { env: { PATH: `${inside("node_modules/.bin")}:${scene.folder}` }, encoding: "utf8" };
+    const launch = () => spawnSync(inside("node_modules/.bin/ackline"), ["--version"], options);
+    assert.match(launch().stderr, /Install the package @ackline\//);
+    symlinkSync(process.env.ACKLINE_BINARY, inside("ackline"));
+    assert.match(launch().stdout, /^ackline \d/);
+  });
+
   await t.test("import and require give the same classes", () => {
-    assert.match(run(process.execPath, "both.mjs"), /PermanentError.*TestKit/s);
+    assert.match(run(process.execPath, "both.mjs"), /PermanentError.*TestKit.*UnrecoverableError/s);
   });
 
   await t.test("declared job types are checked", () => {

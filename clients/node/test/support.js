@@ -1,7 +1,7 @@
 const { spawn } = require("node:child_process");
 const { randomUUID } = require("node:crypto");
 const { once } = require("node:events");
-const { existsSync, mkdtempSync, rmSync } = require("node:fs");
+const { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } = require("node:fs");
 const { createServer } = require("node:net");
 const { tmpdir } = require("node:os");
 const { join } = require("node:path");
@@ -9,6 +9,8 @@ const { setTimeout: sleep } = require("node:timers/promises");
 const { createClient } = require("redis");
 
 const { ACKLINE_BINARY, REDIS_PROGRAM } = process.env;
+// The workers that run inside a test would log each job that it makes fail.
+const QUIET = { ACKLINE_LOG: "off" };
 
 // Debian has only node-redis 4. CLIENT_MODULES names another folder of modules, with later versions or with ioredis.
 const LIBRARIES = ["redis", "ioredis"].map((name) => {
@@ -26,6 +28,17 @@ class Scene {
     t.after(async () => {
       for (const cleanup of this.#cleanups.reverse()) await cleanup();
     });
+  }
+
+  after(cleanup) {
+    this.#cleanups.push(cleanup);
+  }
+
+  /** Starts a worker in this process. */
+  async start(app, options) {
+    const worker = await withVariables(QUIET, () => app.start({ grace: 2000, ...options }));
+    this.after(() => worker.close());
+    return worker;
   }
 
   spawn(program, args, env = {}) {
@@ -110,6 +123,31 @@ async function until(condition) {
   }
 }
 
+function deferred() {
+  const result = {};
+  result.promise = new Promise((resolve) => Object.assign(result, { resolve }));
+  return result;
+}
+
+/** All that an async iterable gives, or one member of each. */
+async function collect(items, member) {
+  const all = [];
+  for await (const item of items) all.push(member ? item[member] : item);
+  return all;
+}
+
+/** The ids of a process's live children, or without one, of all live processes. */
+function children(parent) {
+  return readdirSync("/proc").flatMap((pid) => {
+    try {
+      const [, state, own] = /.*\) (\S) (\d+)/s.exec(readFileSync(`/proc/${pid}/stat`, "utf8"));
+      return state !== "Z" && (parent === undefined || Number(own) === parent) ? [Number(pid)] : [];
+    } catch {
+      return [];
+    }
+  });
+}
+
 async function withVariables(variables, work) {
   const before = { ...process.env };
   Object.assign(process.env, variables);
@@ -123,4 +161,4 @@ async function withVariables(variables, work) {
   }
 }
 
-module.exports = { LIBRARIES, Scene, freePort, until, withVariables };
+module.exports = { LIBRARIES, Scene, children, collect, deferred, freePort, until, withVariables };

@@ -1,5 +1,7 @@
 // It is only compiled, against the installed package, as both ESM and CommonJS.
-import { App, connectRedis, Queue } from "ackline";
+
+import { Admin, App, connectRedis, Queue } from "ackline";
+import * as bullmq from "ackline/bullmq";
 import { TestKit } from "ackline/testing";
 import * as redis from "redis";
 import { createClient, createCluster } from "redis";
@@ -74,3 +76,23 @@ export async function produce(): Promise<boolean | undefined> {
   if (outcome.state === "succeeded") return outcome.output.sent;
   return (await new TestKit(app).run("welcome", { to: "a" })).output?.sent;
 }
+
+// Middleware, listeners, the catch-all handler and the admin
+app.use(async (_payload, job, next) => void [job.enqueuedAt.getTime(), await next()]);
+app.on("failed", (job, _error, state) => [job.id, state === "dead"]);
+app.handle("*", (_payload, job) => job.type);
+// @ts-expect-error There is no such event.
+app.on("complete", () => {});
+void app.start({ queues: { emails: 5 } }).then((worker) => worker.close());
+void new Admin().job("emails", "id").then((job) => job?.outcome?.errorClass);
+
+// ackline/bullmq
+const mails = new bullmq.Queue<{ to: string }, number>("mails", { connection: { host: "localhost" } });
+void mails.add("welcome", { to: "ada" }, { backoff: { type: "fixed", delay: 5 } }).then((job) => job.returnvalue + 1);
+// @ts-expect-error The data has another type.
+void mails.add("welcome", { to: 1 });
+// @ts-expect-error What is not supported has no type.
+void mails.add("welcome", { to: "ada" }, { lifo: true });
+new bullmq.Worker("mails", async (job: bullmq.Job<{ to: string }>) => job.data.to.length, { connection: {} })
+  .on("completed", (job, result) => job.data.to.slice(result))
+  .on("failed", (job, error) => [job?.id, error.message]);

@@ -132,7 +132,7 @@ export class Admin {
     checkKnown(limits, ["limit", "perKey", "rate", "burst"]);
     for (const [name, value] of Object.entries(limits)) {
       // JSON would turn it into null, which removes the limit.
-      if (Number.isNaN(value)) throw new RangeError(`${name} is NaN`);
+      if (typeof value === "number" && !Number.isFinite(value)) throw new RangeError(`${name} must be finite, or null`);
     }
     const { perKey, ...others } = limits;
     await this.#api.request("PATCH", [...pathOf(queue, options), "limits"], {}, { ...others, per_key: perKey });

@@ -51,8 +51,16 @@ interface ClientShape {
   };
 }
 
-/** Each of these changes which server is reached, or as whom, and the binary has nothing like it. */
-const UNSUPPORTED = ["keyPrefix", "natMap", "Connector", "credentialsProvider", "pfx", "passphrase", "secureContext"];
+/** @internal Each of these changes which server is reached, or as whom, and the binary has nothing like it. */
+export const UNSUPPORTED = [
+  "keyPrefix",
+  "natMap",
+  "Connector",
+  "credentialsProvider",
+  "pfx",
+  "passphrase",
+  "secureContext",
+];
 
 let pemFolder: string | undefined;
 

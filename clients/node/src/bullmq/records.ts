@@ -1,0 +1,88 @@
+// Jobs as the HTTP API gives them, and what they mean in BullMQ's terms.
+
+import type { JobState as AcklineState } from "../admin/records.js";
+import type { StoredOutcome } from "../outcome.js";
+import { readNotes } from "./entry.js";
+import { toKeep } from "./options.js";
+import type { JobState } from "./types.js";
+
+export interface Summary {
+  id: string;
+  entry_id: string;
+  state: AcklineState;
+  due_at: string | null;
+  finished_at?: string | null;
+}
+
+export interface JobRecord extends Summary {
+  type: string | null;
+  attempts: number;
+  priority: number;
+  progress: unknown;
+  outcome: StoredOutcome | null;
+  payload?: unknown;
+  payload_base64?: string;
+  options: Record<string, string>;
+  meta: Record<string, string>;
+  history: { kind: string; error: string }[];
+  log: { level: string; message: string }[];
+}
+
+/** Ackline drops a job's progress when its run ends. So the last one is also written to its log, after this word. */
+export const PROGRESS = "progress ";
+
+const STATES: Partial<Record<AcklineState, JobState>> = {
+  waiting: "waiting",
+  held: "waiting",
+  suspended: "waiting",
+  running: "active",
+  scheduled: "delayed",
+  retrying: "delayed",
+  succeeded: "completed",
+  dead: "failed",
+};
+
+/** A job that has been cancelled, or is about to be removed for its own options, no longer exists. */
+export function stateOf(record: JobRecord | undefined): JobState | "unknown" {
+  const state = record && STATES[record.state];
+  if (!state) return "unknown";
+  if (state === "waiting") return isUnread(record) ? "delayed" : state;
+  // Only its outcome is left of a job that has been purged.
+  if (state === "failed" && Object.keys(record.options).length === 0 && !hasPayload(record)) return "unknown";
+  if (state !== "completed" && state !== "failed") return state;
+  const option = state === "completed" ? "removeOnComplete" : "removeOnFail";
+  return toKeep(readNotes(record.meta)?.opts[option], option)?.count === 0 ? "unknown" : state;
+}
+
+/** A delayed job that a plain XADD has added stays in the stream until a worker reaches it. */
+function isUnread({ entry_id, options, meta }: JobRecord): boolean {
+  const { delay = 0, timestamp = Number.parseInt(entry_id, 10) } = readNotes(meta)?.opts ?? {};
+  return (options.delay ?? options.run_at) !== undefined && timestamp + delay > Date.now();
+}
+
+function hasPayload({ payload, payload_base64 }: JobRecord): boolean {
+  return payload !== undefined || payload_base64 !== undefined;
+}
+
+export function lastProgress({ progress, log }: JobRecord): unknown {
+  if (progress !== null) return progress;
+  const line = log.filter(({ level, message }) => level === "debug" && message.startsWith(PROGRESS)).at(-1);
+  try {
+    return line ? JSON.parse(line.message.slice(PROGRESS.length)) : 0;
+  } catch {
+    return 0;
+  }
+}
+
+export function linesOf({ log }: JobRecord, level: "info" | "error"): string[] {
+  return log.filter((line) => line.level === level).map(({ message }) => message);
+}
+
+export function failedReasonOf(outcome: StoredOutcome): string {
+  return outcome.error_message ?? outcome.error ?? outcome.state;
+}
+
+/** The items from `start` to `end`, both included. Negative ones count from the back, as in Redis. */
+export function range<Item>(items: Item[], start: number, end: number): Item[] {
+  return items.slice(start, end === -1 ? undefined : end + 1);
+}
