@@ -102,7 +102,7 @@ export type Fields = [name: string, value: string | Buffer][];
 
 /** @internal Checks a job, and returns the fields of its XADD. */
 export function toFields(type: string | null, payload: unknown, options: JobOptions): Fields {
-  checkKnown(options, KNOWN);
+  checkKnown(checkShape(options), KNOWN);
   const fields: Fields = type === null ? [] : [["type", checkName(type, "type")]];
   fields.push(["payload", encodePayload(payload, checkFlag(options.raw ?? false, "raw"))]);
   for (const [option, value] of Object.entries(options)) {
@@ -200,10 +200,17 @@ function checkTogether({ id, dedupTtl, afterBatch, debounce, maxWait, replace }:
   if (afterBatch !== undefined) throw new TypeError(`${option} cannot go with afterBatch`);
 }
 
-function addMeta(fields: Fields, meta: unknown): void {
+/** @internal For options that are about to be merged with others, which would hide a `Map` in the place of an object. */
+export function checkShape(options: JobOptions): JobOptions {
+  if (typeof options !== "object" || options === null) throw new TypeError("The options must be an object");
+  const { meta = {} } = options;
   if (typeof meta !== "object" || meta === null || Symbol.iterator in meta) {
     throw new TypeError("meta must be a plain object of strings");
   }
+  return options;
+}
+
+function addMeta(fields: Fields, meta: Record<string, string>): void {
   const seen = new Set<string>();
   for (const [name, value] of Object.entries(meta)) {
     const lower = checkName(name, "A name in meta").toLowerCase();

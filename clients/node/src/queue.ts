@@ -1,7 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { addInChunks, type Entry } from "./bulk.js";
 import { checkFunction, checkKnown, checkPrefix, checkQueue } from "./checks.js";
-import { checkEach, type Fields, type JobOptions, type SignalOptions, toFields, toSignalFields } from "./fields.js";
+import {
+  checkEach,
+  checkShape,
+  type Fields,
+  type JobOptions,
+  type SignalOptions,
+  toFields,
+  toSignalFields,
+} from "./fields.js";
 import { fromStored, type Outcome, toOutcome } from "./outcome.js";
 import { type RedisClient, type Send, sender } from "./redis.js";
 import { withTrace } from "./telemetry/index.js";
@@ -129,7 +137,7 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
   }
 
   #toEntry(type: string, payload: unknown, given: JobOptions): Entry {
-    const options = withTrace(withDefaults(given, this.#defaults));
+    const options = withTrace(withDefaults(checkShape(given), this.#defaults));
     if (this.#middleware.length === 0) return toEntry(type, payload, options);
     let job: NewJob = { ...options, type, payload, meta: { ...options.meta } };
     for (const middleware of this.#middleware) {

@@ -3,7 +3,7 @@ import { toWorkflow } from "./durable/operations.js";
 import { Session } from "./durable/session.js";
 import { checkOutsideStep } from "./durable/step-scope.js";
 import { CancelledError, type CancelReason, PermanentError, RetryError, Snooze } from "./errors.js";
-import { type FollowUp, type JobOptions, toFollowUp } from "./fields.js";
+import { checkShape, type FollowUp, type JobOptions, toFollowUp } from "./fields.js";
 import type { Job, LogLevel } from "./job.js";
 import { type Channel, fit, type RunMessage, returned, threw } from "./messages.js";
 import type { Origin } from "./origin.js";
@@ -138,7 +138,7 @@ export class Run implements Job {
     }
     if (!this.#end) throw new Error("followUp was called after the handler had ended. Is an await missing?");
     if (this.#session) checkOutsideStep(this.#session, "followUp");
-    const followUp = toFollowUp(type, payload, withTrace(options), this.queue);
+    const followUp = toFollowUp(type, payload, withTrace(checkShape(options)), this.queue);
     this.#followUps ??= [];
     this.#followUps.push(followUp);
   }

@@ -1,22 +1,12 @@
 const assert = require("node:assert/strict");
-const { execFileSync } = require("node:child_process");
 const { once } = require("node:events");
 const { writeFileSync } = require("node:fs");
 const { test } = require("node:test");
 const { inspect } = require("node:util");
 const { connectRedis, Queue } = require("ackline");
-const { freePort, LIBRARIES, Scene, until, withVariables } = require("./support.js");
+const { certify, freePort, LIBRARIES, Scene, until, withVariables } = require("./support.js");
 
 const timeout = 90_000;
-
-/** Makes a certificate that covers only this name. Without a signer, it signs itself. */
-function certify(scene, name, signer) {
-  const [cert, key] = [scene.path(), scene.path()];
-  const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=${name}`.split(" ");
-  const signing = signer ? ["-CA", signer.cert, "-CAkey", signer.key] : [];
-  execFileSync("openssl", [...request, ...signing, "-out", cert, "-keyout", key], { stdio: "ignore" });
-  return { cert, key };
-}
 
 for (const [name, library] of LIBRARIES) {
   test(`connectRedis, with ${name}`, { timeout, skip: !library && "it is not installed" }, async (t) => {

@@ -1,4 +1,4 @@
-const { spawn } = require("node:child_process");
+const { execFileSync, spawn } = require("node:child_process");
 const { randomUUID } = require("node:crypto");
 const { once } = require("node:events");
 const { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } = require("node:fs");
@@ -123,6 +123,16 @@ async function until(condition) {
   }
 }
 
+/** Makes a certificate that covers only this name. Without a signer, it signs itself. */
+function certify(scene, name, signer) {
+  const [cert, key] = [scene.path(), scene.path()];
+  const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=${name}`.split(" ");
+  const leaf = `-addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:${name}`;
+  const signing = signer ? ["-CA", signer.cert, "-CAkey", signer.key, ...leaf.split(" ")] : [];
+  execFileSync("openssl", [...request, ...signing, "-out", cert, "-keyout", key], { stdio: "ignore" });
+  return { cert, key };
+}
+
 function deferred() {
   const result = {};
   result.promise = new Promise((resolve) => Object.assign(result, { resolve }));
@@ -161,4 +171,4 @@ async function withVariables(variables, work) {
   }
 }
 
-module.exports = { LIBRARIES, Scene, children, collect, deferred, freePort, until, withVariables };
+module.exports = { LIBRARIES, Scene, certify, children, collect, deferred, freePort, until, withVariables };

@@ -88,6 +88,13 @@ export class Backend {
     return "removed";
   }
 
+  /** A delayed job that a script has added with XADD would count as waiting until a worker reaches it. */
+  async schedule(entryId: string): Promise<void> {
+    await this.request("POST", ["jobs", entryId, "schedule"]).catch((error) => {
+      if (!hasStatus(error, 404)) throw error;
+    });
+  }
+
   /** A key of this library's, in the queue's slot. */
   key(kind: string, name: string): string {
     return `${this.stream}:bullmq:${kind}:${name}`;

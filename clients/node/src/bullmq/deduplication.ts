@@ -45,6 +45,7 @@ export async function addDeduplicated(backend: Backend, fields: Fields, options:
     const [isAdded, text] = (await backend.send("eval", ADD, "2", key, backend.stream, ...args)) as [number, string];
     const { mode, ...holder } = parseHolder(text);
     if (isAdded) {
+      if (options.delay) await backend.schedule(holder.entry_id);
       // In this order, a crash leaves both jobs, and never neither.
       if (replaced) await backend.remove(replaced);
       return holder;

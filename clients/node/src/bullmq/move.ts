@@ -47,10 +47,9 @@ redis.call('RPUSH', KEYS[2], item)
 return item`;
 
 const ADD = `
-if redis.call('EXISTS', KEYS[1]) == 1 then return 0 end
-redis.call('XADD', KEYS[2], '*', unpack(ARGV))
-redis.call('SET', KEYS[1], '1')
-return 1`;
+local entry = redis.call('GET', KEYS[1]) or redis.call('XADD', KEYS[2], '*', unpack(ARGV))
+redis.call('SET', KEYS[1], entry)
+return entry`;
 
 const FORGET = `
 if redis.call('LREM', KEYS[1], 1, ARGV[1]) == 1 then redis.call('DEL', KEYS[2], KEYS[3]) end
@@ -149,7 +148,8 @@ export class Mover {
     await Promise.all(
       jobs.map(async ({ item, id, receipt, isGone, fields }) => {
         if (!fields && !isGone) return;
-        if (fields) await send("eval", ADD, "2", receipt, stream, ...fields.flat());
+        const entryId = fields && (await send("eval", ADD, "2", receipt, stream, ...fields.flat()));
+        if (entryId && !item.startsWith("0 ")) await this.#backend.schedule(String(entryId));
         await send("eval", FORGET, "3", this.#moving, `${this.#base}:${id}`, `${this.#base}:${id}:logs`, item);
         // Another move may be at step 2 with the same job.
         await send("pexpire", receipt, "600000");

@@ -9,7 +9,7 @@ import { Job } from "./job.js";
 import { BASE_OPTIONS, checkJobOptions, checkOptions, checkTemplateOptions } from "./options.js";
 import { PriorityWatch } from "./priority.js";
 import { Producer } from "./producer.js";
-import { type JobRecord, range, stateOf } from "./records.js";
+import { type JobRecord, range } from "./records.js";
 import { listAll, obliterate, removeListed } from "./removal.js";
 import { holdQueue } from "./run.js";
 import { checkRepeat, getScheduler, listSchedulers, putScheduler, removeScheduler, toRepeatKey } from "./schedulers.js";
@@ -114,8 +114,7 @@ export class Queue<Data = Any, Result = Any, Name extends string = string> exten
   async drain(delayed = false): Promise<void> {
     await this.#producer.idle();
     const states = [...toAcklineStates("waiting", false), ...(delayed ? toAcklineStates("delayed", false) : [])];
-    const listed = await listAll(this.backend, states);
-    await removeListed(this.backend, listed, (record) => delayed || stateOf(record) !== "delayed");
+    await removeListed(this.backend, await listAll(this.backend, states));
   }
 
   /** Removes up to `limit` jobs of a type that are older than `grace` ms, and returns their ids. 0 is no limit. */
@@ -127,8 +126,7 @@ export class Queue<Data = Any, Result = Any, Name extends string = string> exten
     const listed = await listAll(this.backend, states);
     if (type === "completed" || type === "failed") listed.reverse();
     // Here it matters that BullMQ sets the jobs with a priority apart from the other waiting ones.
-    const isOfType = (record: JobRecord) =>
-      states[0] !== "waiting" || (stateOf(record) === "waiting" && record.priority < 0 === isPrioritized);
+    const isOfType = (record: JobRecord) => states[0] !== "waiting" || record.priority < 0 === isPrioritized;
     const isWanted = (record: JobRecord) => timeOf(record) <= latest && isOfType(record);
     const removed = await removeListed(this.backend, listed, isWanted, limit || undefined);
     this.emit("cleaned", removed, type === "waiting" ? "wait" : type);

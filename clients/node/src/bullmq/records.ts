@@ -46,18 +46,11 @@ const STATES: Partial<Record<AcklineState, JobState>> = {
 export function stateOf(record: JobRecord | undefined): JobState | "unknown" {
   const state = record && STATES[record.state];
   if (!state) return "unknown";
-  if (state === "waiting") return isUnread(record) ? "delayed" : state;
   // Only its outcome is left of a job that has been purged.
   if (state === "failed" && Object.keys(record.options).length === 0 && !hasPayload(record)) return "unknown";
   if (state !== "completed" && state !== "failed") return state;
   const option = state === "completed" ? "removeOnComplete" : "removeOnFail";
   return toKeep(readNotes(record.meta)?.opts[option], option)?.count === 0 ? "unknown" : state;
-}
-
-/** A delayed job that a plain XADD has added stays in the stream until a worker reaches it. */
-function isUnread({ entry_id, options, meta }: JobRecord): boolean {
-  const { delay = 0, timestamp = Number.parseInt(entry_id, 10) } = readNotes(meta)?.opts ?? {};
-  return (options.delay ?? options.run_at) !== undefined && timestamp + delay > Date.now();
 }
 
 function hasPayload({ payload, payload_base64 }: JobRecord): boolean {

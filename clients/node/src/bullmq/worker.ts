@@ -7,6 +7,7 @@ import { RateLimitError, UnsupportedError } from "./errors.js";
 import type { Job } from "./job.js";
 import { checkWorkerOptions, toConfig, toHello } from "./launch.js";
 import { deduplicationOf, toKeep } from "./options.js";
+import type { Summary } from "./records.js";
 import { Retention } from "./retention.js";
 import { type Ending, holdQueue, Run } from "./run.js";
 import { type Delivery, serveSlot } from "./slot.js";
@@ -31,6 +32,9 @@ export interface WorkerListener<Data = Any, Result = Any, Name extends string = 
   closed: () => void;
 }
 
+/** Removing a job can take longer than running it. New runs wait while this many have yet to be dealt with. */
+const MAX_UNTIDIED = 1000;
+
 /** Its processor runs in this process. A child process takes the jobs from Redis, and renews their leases. */
 export class Worker<Data = Any, Result = Any, Name extends string = string> extends QueueBase<WorkerOptions> {
   readonly id: string = randomUUID();
@@ -45,11 +49,12 @@ export class Worker<Data = Any, Result = Any, Name extends string = string> exte
   /** The child that takes jobs, and all that have not ended. */
   #process: WorkerProcess | undefined;
   readonly #processes = new Set<WorkerProcess>();
-  /** The runs whose processors have not ended, and those that wait for one of them after a change of concurrency. */
+  /** The runs whose processors have not ended, and those that wait to start, as after a change of concurrency. */
   readonly #active = new Set<Run>();
   readonly #held: (() => void)[] = [];
   #announced = Promise.resolve();
   #unannounced = 0;
+  #untidied = 0;
   #concurrency = 1;
   #isPaused = false;
   #running: { resolve(): void; reject(error: unknown): void } | undefined;
@@ -213,19 +218,35 @@ export class Worker<Data = Any, Result = Any, Name extends string = string> exte
       if (delivery.signal.reason === "lost" && !this.closing) this.emit("lockRenewalFailed", [id]);
     });
     this.#unannounced++;
-    while (this.#active.size >= this.#concurrency) await new Promise<void>((resolve) => this.#held.push(resolve));
+    while (this.#active.size >= this.#concurrency || this.#untidied >= MAX_UNTIDIED) {
+      await new Promise<void>((resolve) => this.#held.push(resolve));
+    }
     this.#active.add(run);
     if (delivery.message.crashes) this.emit("stalled", id, "active");
     const ending = await run.perform(this.#processor as Processor);
     this.#active.delete(run);
-    for (const resolve of this.#held.splice(0)) resolve();
+    this.#untidied++;
+    this.#wakeHeld();
 
-    const tidied = delivery.settled.then(async (state) => {
+    const tidied = delivery.settled.then(async (told) => {
+      const state = told === "unknown" ? await this.#lookUp(id, run.entryId) : told;
       if (state === "succeeded" || state === "dead") await this.#tidy(run, ending, state).catch(this.#onError);
+      this.#untidied--;
+      this.#wakeHeld();
       return state;
     });
     // The events keep the order in which the processors have ended.
     this.#announced = this.#announced.then(async () => this.#announce(run.job, ending, await tidied));
+  }
+
+  /** For when Redis's reply to the end of a run has been lost. */
+  async #lookUp(id: string, entryId: string): Promise<string> {
+    const found = await this.backend.find<Summary>(["jobs", id]).catch(this.#onError);
+    return found?.entry_id === entryId ? found.state : "lost";
+  }
+
+  #wakeHeld(): void {
+    for (const resolve of this.#held.splice(0)) resolve();
   }
 
   /** What follows a job's end, and comes before its event. */

@@ -62,7 +62,7 @@ test("a Queue of ackline/bullmq", { timeout: 120_000 }, async (t) => {
       const opts = { jobId: name, removeOnComplete: true, removeOnFail: true };
       await finish(name, `${name} 2`, opts);
       assert.equal(await queue.getJob(name), undefined);
-      await finish(name, `${name} 3`, opts);
+      await finish(name === "pass" ? "renamed" : name, `${name} 3`, opts);
     }
     assert.deepEqual(ran, ["pass 1", "pass 2", "pass 3", "fail 1", "fail 2", "fail 3"]);
     assert.equal(await queue.getJobCountByTypes(), 0);
@@ -77,9 +77,9 @@ test("a Queue of ackline/bullmq", { timeout: 120_000 }, async (t) => {
   });
 
   await subtest("counts, promotes and drains delayed jobs while no worker runs", async ({ queue }) => {
-    const later = await queue.add("later", {}, { delay: 120_000, deduplication: { id: "d" } });
+    const later = await queue.add("later", {}, { delay: 120_000, jobId: "later", deduplication: { id: "d" } });
     await queue.add("soon", {}, { delay: 60_000, jobId: "soon" });
-    await queue.add("now", {});
+    await queue.add("now", {}, { jobId: "now" });
     assert.deepEqual(await queue.getJobCounts("waiting", "delayed"), { waiting: 1, delayed: 2, paused: 0 });
     assert.deepEqual(names(await queue.getDelayed()), ["soon", "later"]);
     await queue.drain();
@@ -160,7 +160,10 @@ test("a Queue of ackline/bullmq", { timeout: 120_000 }, async (t) => {
   await subtest("retries and cleans", async ({ queue, work }) => {
     let isBroken = true;
     const worker = work(async ({ name }) => (isBroken ? assert.fail(name) : name));
-    await Promise.all([next(worker, "failed", 3), queue.addBulk(["a", "b", "c"].map((name) => ({ name })))]);
+    await Promise.all([
+      next(worker, "failed", 3),
+      queue.addBulk(["a", "b", "c"].map((name) => ({ name, opts: { jobId: name } }))),
+    ]);
     const [c, , a] = await queue.getFailed();
     assert.deepEqual([c.failedReason, c.attemptsMade, c.stacktrace.length], ["c", 1, 1]);
     assert.deepEqual(await queue.clean(60_000, 0, "failed"), []);

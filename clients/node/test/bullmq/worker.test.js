@@ -73,7 +73,7 @@ test("a Worker of ackline/bullmq", { timeout: 120_000 }, async (t) => {
       if (seen.length === 3) throw await worker.rateLimit(20).then(Worker.RateLimitError);
       return seen.length;
     });
-    const [[[, result]]] = await Promise.all([next(worker, "completed"), queue.add("t", {})]);
+    const [[[, result]]] = await Promise.all([next(worker, "completed"), queue.add("t", {}, { jobId: "own" })]);
     assert.deepEqual([result, seen], [4, [0, 1, 2, 3].map((progress) => [0, progress])]);
   });
 
