@@ -27,7 +27,6 @@ export interface RunMessage {
   timeout_ms: number;
   checkpoint: unknown;
   cancelled?: boolean;
-  priority?: number;
   crashes?: number;
   snoozed?: boolean;
   ended?: { cause: string; error: string };

@@ -96,7 +96,7 @@ export class Job<Data = Any, Result = Any, Name extends string = string> {
     job.attemptsMade += record.attempts;
     job.attemptsStarted = job.attemptsMade + (state === "active" ? 1 : 0);
     if (state !== "delayed") job.delay = 0;
-    if (!outcome) job.notePriority(record.priority);
+    if (!outcome) job.#notePriority(record.priority);
     if (payload === undefined && (outcome?.state === "succeeded" || payload_base64 !== undefined)) {
       const read = () => JSON.parse(Buffer.from(payload_base64 ?? "", "base64").toString());
       readLazily(job, "data", payload_base64 === undefined ? () => noLongerKept(record.id) : read);
@@ -126,8 +126,8 @@ export class Job<Data = Any, Result = Any, Name extends string = string> {
     for (const { kind, error } of record.history) if (kind === "failed") this.addTrace(error);
   }
 
-  /** @internal It may have been changed since the job was added. */
-  notePriority(level: number): void {
+  /** It may have been changed since the job was added. */
+  #notePriority(level: number): void {
     if (level !== toAcklinePriority(this.priority)) this.priority = fromAcklinePriority(level);
   }
 

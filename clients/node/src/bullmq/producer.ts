@@ -5,6 +5,7 @@ import { type Fields, toApiJob } from "../fields.js";
 import { type Backend, inGroups } from "./backend.js";
 import { type Added, addDeduplicated } from "./deduplication.js";
 import { deduplicationOf } from "./options.js";
+import { type JobRecord, stateOf } from "./records.js";
 import type { JobsOptions } from "./types.js";
 
 const MAX_JOBS = 500;
@@ -57,12 +58,16 @@ export class Producer {
     this.#sending = undefined;
   }
 
-  /** In BullMQ, a failed job keeps its id. In Ackline it does not, and a deduplicated job is added without a check. */
+  /** In BullMQ, an id is taken for exactly as long as its job exists, even if that has failed. */
   async #withoutKept(batch: Pending[]): Promise<Pending[]> {
-    const { options } = batch[0] as Pending;
-    if (!options.jobId) return batch;
-    if (batch.length > 1 && (await this.#backend.queue()).counts.dead === 0) return batch;
-    const records = await inGroups(batch, (job) => this.#backend.job(job.options.jobId));
+    if (!batch[0]?.options.jobId) return batch;
+    const records = await inGroups(batch, async ({ options }) => {
+      const record = await this.#backend.find<JobRecord>(["jobs", String(options.jobId)]);
+      if (stateOf(record) !== "unknown") return record;
+      // Its worker has yet to remove it.
+      if (record?.state === "succeeded") await this.#backend.remove(record);
+      return undefined;
+    });
     return batch.filter((job, index) => {
       const record = records[index];
       if (record) job.resolve(record);

@@ -42,7 +42,10 @@ const STATES: Partial<Record<AcklineState, JobState>> = {
   dead: "failed",
 };
 
-/** A job that has been cancelled, or is about to be removed for its own options, no longer exists. */
+/**
+ * A job that has been cancelled, or is about to be removed, no longer exists. If its worker's option removes it, the worker
+ * has written that option's name to the job's log, which is stored together with its end.
+ */
 export function stateOf(record: JobRecord | undefined): JobState | "unknown" {
   const state = record && STATES[record.state];
   if (!state) return "unknown";
@@ -50,7 +53,8 @@ export function stateOf(record: JobRecord | undefined): JobState | "unknown" {
   if (state === "failed" && Object.keys(record.options).length === 0 && !hasPayload(record)) return "unknown";
   if (state !== "completed" && state !== "failed") return state;
   const option = state === "completed" ? "removeOnComplete" : "removeOnFail";
-  return toKeep(readNotes(record.meta)?.opts[option], option)?.count === 0 ? "unknown" : state;
+  const isMarked = record.log.some(({ level, message }) => level === "debug" && message === option);
+  return isMarked || toKeep(readNotes(record.meta)?.opts[option], option)?.count === 0 ? "unknown" : state;
 }
 
 function hasPayload({ payload, payload_base64 }: JobRecord): boolean {

@@ -11,6 +11,7 @@ import { retryDelay } from "./backoff.js";
 import { type Notes, readNotes } from "./entry.js";
 import { DelayedError, isA, RateLimitError, UnrecoverableError, UnsupportedError, WaitingError } from "./errors.js";
 import { type ActiveRun, Job } from "./job.js";
+import { toKeep } from "./options.js";
 import { linesOf, PROGRESS } from "./records.js";
 import type { Delivery } from "./slot.js";
 import type { JobProgress, Processor } from "./types.js";
@@ -60,7 +61,6 @@ export class Run implements ActiveRun {
     job.stalledCounter = message.crashes ?? 0;
     job.attemptsStarted = job.attemptsMade + job.stalledCounter + 1;
     job.delay = 0;
-    job.notePriority(message.priority ?? 0);
     job.token = `${worker.id}:${message.run}`;
     if (!this.notes) job.opts.attempts = message.max_attempts;
     this.job = job;
@@ -123,6 +123,7 @@ export class Run implements ActiveRun {
     if (this.#postponedUntil !== undefined) return this.#snooze(this.#postponedUntil, false);
     if ("value" in ending) {
       const { run } = this.#delivery.message;
+      this.#markIfRemoved("removeOnComplete");
       if (fitsInLine(ending.json)) this.#delivery.send(`{"op":"done","run":${run},"output":${ending.json}}`);
       else this.#send({ op: "done", output_error: "The output is larger than 64 MiB" });
       return ending;
@@ -145,6 +146,7 @@ export class Run implements ActiveRun {
   async #fail(error: Error): Promise<Ending> {
     const parts = toError(error);
     this.#write("error", parts.message);
+    this.#markIfRemoved("removeOnFail");
     this.#send({ op: "fail", error: parts, ...(await this.#nextAttempt(error)) });
     return { error };
   }
@@ -176,6 +178,11 @@ export class Run implements ActiveRun {
     } catch (error) {
       this.#worker.emit("error", error);
     }
+  }
+
+  #markIfRemoved(option: "removeOnComplete" | "removeOnFail"): void {
+    const isLeftToWorker = (this.job.opts[option] ?? undefined) === undefined;
+    if (isLeftToWorker && toKeep(this.#worker.opts[option], option)?.count === 0) this.#write("debug", option);
   }
 
   #readData(): unknown {

@@ -101,8 +101,8 @@ test("a Queue of ackline/bullmq", { timeout: 120_000 }, async (t) => {
         "completed",
         6,
       )
-    ).map(([job]) => job.priority);
-    assert.deepEqual(done, [0, 1, 3, 5, 2 ** 20, 2 ** 21]);
+    ).map(([job]) => job.name);
+    assert.deepEqual(done, ["0", "1", "changed", "5", "1048576", "2097152"]);
   });
 
   await subtest("deduplicates until the job has finished", async ({ queue, open, work }) => {

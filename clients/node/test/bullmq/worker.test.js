@@ -119,6 +119,22 @@ test("a Worker of ackline/bullmq", { timeout: 120_000 }, async (t) => {
     await Promise.all([assert.rejects(removed.waitUntilFinished(events), /removed|cancelled/), removed.remove()]);
   });
 
+  await subtest(
+    "frees an id as its job ends, if the worker's option removes that",
+    async ({ t, queue, work, listen }) => {
+      const options = { removeOnComplete: { count: 0 }, removeOnFail: { count: 0 } };
+      const worker = work(async ({ data }) => (data % 2 ? assert.fail(`${data}`) : data), options);
+      // As if it were slow to remove them, or had died before that.
+      for (const method of ["remove", "purge"]) t.mock.method(worker.backend, method, async () => {});
+      const events = listen();
+      for (const data of [0, 1, 2, 3, 4]) {
+        const job = await queue.add("t", data, { jobId: "same" });
+        assert.equal(await job.waitUntilFinished(events).catch(({ message }) => Number(message)), data);
+      }
+      assert.equal(await queue.getJob("same"), undefined);
+    },
+  );
+
   await subtest("never exceeds its concurrency, even while that changes", async ({ queue, work }) => {
     const gates = [];
     const worker = work(() => new Promise((resolve) => gates.push(resolve)));
