@@ -28,7 +28,7 @@ export interface RunMessage {
   checkpoint: unknown;
   cancelled?: boolean;
   crashes?: number;
-  snoozed?: boolean;
+  redelivered?: boolean;
   ended?: { cause: string; error: string };
   payload?: unknown;
   payload_base64?: string;

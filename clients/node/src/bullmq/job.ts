@@ -7,7 +7,7 @@ import { UnsupportedError } from "./errors.js";
 import { checkOptions, checkPriority, deduplicationOf } from "./options.js";
 import { fromAcklinePriority, toAcklinePriority } from "./priority.js";
 import type { QueueEvents } from "./queue-events.js";
-import { failedReasonOf, type JobRecord, lastProgress, linesOf, stateOf } from "./records.js";
+import { failedReasonOf, type JobRecord, lastProgress, linesOf, POSTPONED, stateOf } from "./records.js";
 import type { Any, FinishedStatus, JobProgress, JobState, JobsOptions } from "./types.js";
 import { refuseMembers } from "./unsupported.js";
 import { waitForJob } from "./waiting.js";
@@ -93,9 +93,10 @@ export class Job<Data = Any, Result = Any, Name extends string = string> {
     const job = Job.fromNotes(queue, record.type, payload, readNotes(record.meta)).identify(record.id, record.entry_id);
     const state = stateOf(record);
     job.recall(record);
-    job.attemptsMade += record.attempts;
-    job.attemptsStarted = job.attemptsMade + (state === "active" ? 1 : 0);
+    if (state === "active") job.attemptsStarted++;
+    const setback = record.history.at(-1);
     if (state !== "delayed") job.delay = 0;
+    else if (setback && record.due_at) job.delay = Date.parse(record.due_at) - Date.parse(setback.at);
     if (!outcome) job.#notePriority(record.priority);
     if (payload === undefined && (outcome?.state === "succeeded" || payload_base64 !== undefined)) {
       const read = () => JSON.parse(Buffer.from(payload_base64 ?? "", "base64").toString());
@@ -121,8 +122,13 @@ export class Job<Data = Any, Result = Any, Name extends string = string> {
   /** @internal Takes over what earlier runs have left. */
   recall(record: JobRecord): void {
     this.progress = lastProgress(record) as JobProgress;
-    const hasFailed = record.attempts > (record.state === "succeeded" ? 1 : 0);
-    if (hasFailed) this.failedReason = linesOf(record, "error").at(-1) as string;
+    const notes = readNotes(record.meta);
+    const failures = linesOf(record, "error");
+    const successes = record.state === "succeeded" ? 1 : 0;
+    // Ackline's own count starts again when a dead job is retried.
+    this.attemptsMade = (notes?.attemptsMade ?? 0) + Math.max(record.attempts, notes ? failures.length + successes : 0);
+    this.attemptsStarted = this.attemptsMade + linesOf(record, "debug").filter((line) => line === POSTPONED).length;
+    if (record.attempts > successes) this.failedReason = failures.at(-1) as string;
     for (const { kind, error } of record.history) if (kind === "failed") this.addTrace(error);
   }
 
@@ -224,16 +230,15 @@ export class Job<Data = Any, Result = Any, Name extends string = string> {
     this.#queue.emit("removed", this);
   }
 
-  /** Runs a failed job again. It always gets fresh attempts. */
+  /** Runs a failed job again. It keeps its `attemptsMade`, and so gets at least one more. */
   async retry(state: FinishedStatus = "failed", options: object = {}): Promise<void> {
     if (state !== "failed") throw new UnsupportedError(`Job.retry("${state}")`);
-    checkOptions(options, "retry", ["resetAttemptsMade", "resetAttemptsStarted"]);
+    checkOptions(options, "retry", []);
     const { entry_id } = await this.#readIn("failed");
     type Affected = { count: number; skipped: { reason: string }[] };
     const result = await this.#queue.backend.request<Affected>("POST", ["dead", "retry"], {}, { ids: [entry_id] });
     if (result.count === 0) throw new Error(`Job ${this.id} was not retried: ${result.skipped[0]?.reason}`);
-    const cleared = { failedReason: null, finishedOn: null, processedOn: null, attemptsMade: 0, attemptsStarted: 0 };
-    Object.assign(this, cleared);
+    Object.assign(this, { failedReason: null, finishedOn: null, processedOn: null });
   }
 
   async promote(): Promise<void> {

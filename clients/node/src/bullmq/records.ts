@@ -24,12 +24,17 @@ export interface JobRecord extends Summary {
   payload_base64?: string;
   options: Record<string, string>;
   meta: Record<string, string>;
-  history: { kind: string; error: string }[];
+  history: { kind: string; error: string; at: string }[];
   log: { level: string; message: string }[];
 }
 
-/** Ackline drops a job's progress when its run ends. So the last one is also written to its log, after this word. */
+// A job's log outlasts its runs and a retry of the dead job, so it also keeps what BullMQ knows and Ackline does not.
+// Each failed attempt is a line of the level `error`, and the rest are of the level `debug`.
+
+/** The last progress of a run follows this word. */
 export const PROGRESS = "progress ";
+/** A run has ended without using an attempt. */
+export const POSTPONED = "postponed";
 
 const STATES: Partial<Record<AcklineState, JobState>> = {
   waiting: "waiting",
@@ -53,7 +58,7 @@ export function stateOf(record: JobRecord | undefined): JobState | "unknown" {
   if (state === "failed" && Object.keys(record.options).length === 0 && !hasPayload(record)) return "unknown";
   if (state !== "completed" && state !== "failed") return state;
   const option = state === "completed" ? "removeOnComplete" : "removeOnFail";
-  const isMarked = record.log.some(({ level, message }) => level === "debug" && message === option);
+  const isMarked = linesOf(record, "debug").includes(option);
   return isMarked || toKeep(readNotes(record.meta)?.opts[option], option)?.count === 0 ? "unknown" : state;
 }
 
@@ -61,17 +66,19 @@ function hasPayload({ payload, payload_base64 }: JobRecord): boolean {
   return payload !== undefined || payload_base64 !== undefined;
 }
 
-export function lastProgress({ progress, log }: JobRecord): unknown {
-  if (progress !== null) return progress;
-  const line = log.filter(({ level, message }) => level === "debug" && message.startsWith(PROGRESS)).at(-1);
+export function lastProgress(record: JobRecord): unknown {
+  if (record.progress !== null) return record.progress;
+  const line = linesOf(record, "debug")
+    .filter((each) => each.startsWith(PROGRESS))
+    .at(-1);
   try {
-    return line ? JSON.parse(line.message.slice(PROGRESS.length)) : 0;
+    return line ? JSON.parse(line.slice(PROGRESS.length)) : 0;
   } catch {
     return 0;
   }
 }
 
-export function linesOf({ log }: JobRecord, level: "info" | "error"): string[] {
+export function linesOf({ log }: JobRecord, level: "debug" | "info" | "error"): string[] {
   return log.filter((line) => line.level === level).map(({ message }) => message);
 }
 

@@ -12,7 +12,7 @@ import { type Notes, readNotes } from "./entry.js";
 import { DelayedError, isA, RateLimitError, UnrecoverableError, UnsupportedError, WaitingError } from "./errors.js";
 import { type ActiveRun, Job } from "./job.js";
 import { toKeep } from "./options.js";
-import { linesOf, PROGRESS } from "./records.js";
+import { linesOf, POSTPONED, PROGRESS } from "./records.js";
 import type { Delivery } from "./slot.js";
 import type { JobProgress, Processor } from "./types.js";
 import type { Worker } from "./worker.js";
@@ -94,7 +94,7 @@ export class Run implements ActiveRun {
   async perform(processor: Processor): Promise<Ending> {
     const { message, signal } = this.#delivery;
     if (this.#fault) return this.#fail(this.#fault);
-    if (message.attempt > 1 || message.snoozed || message.crashes) await this.#recall();
+    if (message.redelivered) await this.#recall();
     // Another worker has the job by now, or it has been cancelled.
     if (signal.aborted) return this.#fail(new Error(`The job was told to stop (${signal.reason})`));
     return new Promise((resolve) => {
@@ -139,13 +139,15 @@ export class Run implements ActiveRun {
   }
 
   #snooze(until: number, throttle: boolean): Ending {
+    this.#write("debug", POSTPONED);
     this.#send({ op: "snooze", delay: `${Math.max(0, Math.ceil(until - Date.now()))}ms`, throttle });
     return { postponed: true };
   }
 
   async #fail(error: Error): Promise<Ending> {
     const parts = toError(error);
-    this.#write("error", parts.message);
+    // A run that the worker has told to stop uses no attempt.
+    this.#write(this.#delivery.signal.aborted ? "warn" : "error", parts.message);
     this.#markIfRemoved("removeOnFail");
     this.#send({ op: "fail", error: parts, ...(await this.#nextAttempt(error)) });
     return { error };
@@ -174,6 +176,7 @@ export class Run implements ActiveRun {
       const record = await this.#worker.backend.job(this.entryId, this.entryId);
       if (!record) return;
       this.job.recall(record);
+      this.job.attemptsStarted += this.job.stalledCounter + 1;
       this.#lines = linesOf(record, "info").length;
     } catch (error) {
       this.#worker.emit("error", error);

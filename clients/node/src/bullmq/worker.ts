@@ -107,14 +107,14 @@ export class Worker<Data = Any, Result = Any, Name extends string = string> exte
     if (this.#process) this.#restart();
   }
 
-  /** It resolves when the worker has been closed. */
+  /** It resolves when the worker has been paused or closed. */
   async run(): Promise<void> {
     if (!this.#processor) throw new Error("No process function is defined.");
     if (this.#running) throw new Error("Worker is already running.");
-    if (this.closing) return;
+    if (this.closing || this.#isPaused) return;
     await new Promise<void>((resolve, reject) => {
       this.#running = { resolve, reject };
-      if (!this.#isPaused) this.#restart();
+      this.#restart();
     });
   }
 
@@ -134,7 +134,7 @@ export class Worker<Data = Any, Result = Any, Name extends string = string> exte
   async pause(doNotWaitActive = false): Promise<void> {
     if (this.#isPaused) return;
     this.#isPaused = true;
-    const stopped = this.#stop(false);
+    const stopped = this.#stop(false).then(() => this.#isPaused && this.#endRun());
     if (!doNotWaitActive) await stopped;
     this.emit("paused");
   }
@@ -143,6 +143,7 @@ export class Worker<Data = Any, Result = Any, Name extends string = string> exte
     if (!this.#isPaused || this.closing) return;
     this.#isPaused = false;
     if (this.#running) this.#restart();
+    else if (this.#processor) this.run().catch(this.#onError);
     this.emit("resumed");
   }
 
@@ -153,8 +154,7 @@ export class Worker<Data = Any, Result = Any, Name extends string = string> exte
     this.closing = stopped.then(async () => {
       await Promise.all(Object.values(this.#retention).map((each) => each.close()));
       await this.backend.close();
-      this.#running?.resolve();
-      this.#running = undefined;
+      this.#endRun();
       this.emit("closed");
     });
     this.emit("closing", "closing queue");
@@ -203,6 +203,11 @@ export class Worker<Data = Any, Result = Any, Name extends string = string> exte
         this.#running = undefined;
       },
     );
+  }
+
+  #endRun(): void {
+    this.#running?.resolve();
+    this.#running = undefined;
   }
 
   async #stop(force: boolean): Promise<void> {

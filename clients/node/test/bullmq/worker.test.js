@@ -63,10 +63,21 @@ test("a Worker of ackline/bullmq", { timeout: 120_000 }, async (t) => {
     assert.equal(await queue.getFailedCount(), 8);
   });
 
+  await subtest("gives a failed job one more attempt for each retry", async ({ queue, work }) => {
+    const worker = work(async ({ attemptsMade }) => assert.fail(`after ${attemptsMade}`));
+    const [, { id }] = await Promise.all([next(worker, "failed", 2), queue.add("t", {}, { attempts: 2 })]);
+    for (const made of [2, 3]) {
+      const failed = await queue.getJob(id);
+      assert.deepEqual([failed.attemptsMade, await failed.getState()], [made, "failed"]);
+      const [[[job]]] = await Promise.all([next(worker, "failed"), failed.retry()]);
+      assert.deepEqual([job.attemptsMade, job.failedReason], [made + 1, `after ${made}`]);
+    }
+  });
+
   await subtest("uses no attempt for a job that is postponed or rate limited", async ({ queue, work }) => {
     const seen = [];
     const worker = work(async (job, token) => {
-      seen.push([job.attemptsMade, job.progress]);
+      seen.push([job.attemptsMade, job.attemptsStarted, job.progress]);
       await job.updateProgress(seen.length);
       if (seen.length < 3) await job.moveToDelayed(Date.now() + 20, token);
       if (seen.length === 1) throw new DelayedError();
@@ -74,7 +85,7 @@ test("a Worker of ackline/bullmq", { timeout: 120_000 }, async (t) => {
       return seen.length;
     });
     const [[[, result]]] = await Promise.all([next(worker, "completed"), queue.add("t", {}, { jobId: "own" })]);
-    assert.deepEqual([result, seen], [4, [0, 1, 2, 3].map((progress) => [0, progress])]);
+    assert.deepEqual([result, seen], [4, [0, 1, 2, 3].map((progress) => [0, progress + 1, progress])]);
   });
 
   await subtest("keeps as many finished jobs as it is told to", async ({ queue, work }) => {
@@ -171,12 +182,12 @@ test("a Worker of ackline/bullmq", { timeout: 120_000 }, async (t) => {
     await queue.addBulk(many(4));
     const running = worker.run();
     await next(worker, "active");
-    await worker.pause();
+    await Promise.all([worker.pause(), running]);
     assert.deepEqual([await queue.getActiveCount(), await queue.getCompletedCount()], [0, ran.length]);
     await Promise.all([next(worker, "drained"), worker.resume()]);
     assert.deepEqual(ran, [0, 1, 2, 3]);
     await Promise.all([next(worker, "active"), queue.add("t", 4)]);
-    await Promise.all([next(worker, "completed"), next(worker, "closed"), worker.close(), running]);
+    await Promise.all([next(worker, "completed"), next(worker, "closed"), worker.close()]);
     assert.deepEqual([worker.isRunning(), await queue.getCompletedCount()], [false, 5]);
   });
 
