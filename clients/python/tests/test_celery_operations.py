@@ -1,5 +1,6 @@
 """Celery's remote control, beat, the move from its own queues, and the checks at a worker's start."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from bakeries import opened, unique
 from celery import Celery, chord
 from celery.exceptions import ChordError, ImproperlyConfigured, TaskRevokedError
 from conftest import eventually, free_port, redis_server, running
+
+from ackline import AdminError
 
 TRANSPORT = "ackline.celery:Transport"
 
@@ -47,6 +50,27 @@ def test_a_task_can_be_revoked_before_it_is_sent(bakery, tasks):
     assert tasks.read(name) == []
 
 
+def test_a_revoke_holds_for_as_long_as_the_task_waits(bakery, tasks, monkeypatch):
+    monkeypatch.setattr("celery.worker.state.REVOKE_EXPIRES", 0)
+    name = unique()
+    replaced, stamped = tasks.postpone.delay(name, 3600), tasks.note.s(name).set(countdown=3600)
+    stamped.stamp(order=name)
+    stamped = stamped.delay()
+
+    def waiting():
+        jobs = [bakery.admin.job(bakery.queue, each.id) for each in bakery.admin.jobs(bakery.queue, "scheduled")]
+        return [job.id for job in jobs if job.payload[0] == [name]]
+
+    eventually(lambda: len(waiting()) == 2)
+    replaced.revoke()
+    bakery.app.control.revoke_by_stamped_headers({"order": name})
+    for id in waiting():
+        with contextlib.suppress(AdminError):
+            bakery.admin.retry(bakery.queue, id)
+        assert bakery.outcome(bakery.app.AsyncResult(id)).state == "cancelled"
+    assert (stamped.state, tasks.read(name)) == ("REVOKED", [])
+
+
 def test_without_terminate_a_running_task_goes_on(tasks):
     result = started(tasks, name := unique())
     result.revoke()
@@ -62,6 +86,22 @@ def test_terminate_stops_a_running_task(bakery, tasks, stubborn):
         result.get(timeout=30)
     assert bakery.outcome(result).state == "cancelled"
     assert "task_revoked" in tasks.read(f"signals:{result.id}")
+
+
+def test_terminate_with_the_rpc_backend(port, tmp_path):
+    with opened(port, tmp_path, result_backend="rpc://") as bakery, bakery.work(concurrency=1):
+        result = bakery.tasks.charge.delay("a")
+        eventually(lambda: bakery.tasks.read("tries:a"))
+        result.revoke(terminate=True)
+        with pytest.raises(TaskRevokedError, match="terminated"):
+            result.get(timeout=30)
+        assert bakery.tasks.add.delay(1, 2).get(timeout=30) == 3
+
+
+def test_a_strategy_is_not_ignored_silently(port, tmp_path):
+    annotations = {"bakery.celery.add": {"Strategy": "celery_batches:strategy"}}
+    with opened(port, tmp_path, task_annotations=annotations) as bakery, bakery.work():
+        eventually(lambda: "the Strategy of bakery.celery.add has no effect" in bakery.log.read_text())
 
 
 def test_terminate_with_sigusr1_is_a_soft_time_limit(tasks):
@@ -111,6 +151,14 @@ def test_plain_entries_run_as_schedules(port, tmp_path):
             eventually(lambda: not list(bakery.admin.schedules(bakery.queue)))
 
 
+def test_an_application_of_the_same_name_keeps_its_schedules(port, tmp_path):
+    with opened(port, tmp_path) as first, opened(port, tmp_path) as second:
+        for bakery in (first, second):
+            with bakery.work("--beat"):
+                eventually(lambda bakery=bakery: bakery.tasks.read("beat"))
+        assert [len(list(each.admin.schedules(each.queue))) for each in (first, second)] == [2, 2]
+
+
 def test_celery_beat_keeps_working(port, tmp_path):
     with opened(port, tmp_path) as bakery, bakery.work():
         beat = [sys.executable, "-m", "celery", "-A", "bakery", "beat"]
@@ -125,6 +173,7 @@ def test_celery_beat_keeps_working(port, tmp_path):
         ({"broker_url": "{url}/3"}, "is not on the Redis and database"),
         ({"broker_transport_options": {"global_keyprefix": "shop_"}}, "--prefix shop_:ackline"),
         ({"beat_schedule": {"odd": {"task": "a", "schedule": 5, "options": {"link": "b"}}}}, "odd: it has the option"),
+        ({"beat_schedule": {"odd": {"task": "careless_in_context", "schedule": 5}}}, "an apply_async of its own"),
     ],
 )
 def test_a_worker_that_would_not_get_the_tasks_does_not_start(port, tmp_path, settings, message):
@@ -171,10 +220,36 @@ def test_tasks_still_go_to_ackline_after_a_failover_to_another_sentinel(port, co
         assert app.control.purge() == 2
 
 
-def move(bakery):
-    command = [sys.executable, "-m", "ackline.celery", "move", "bakery"]
+def move(bakery, *options):
+    command = [sys.executable, "-m", "ackline.celery", "move", "bakery", *options]
     env = bakery.env | {"BAKERY_SETTINGS": "{}"}
     return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def test_celerys_worker_starts_with_the_setting_and_revoked_tasks_stay_revoked(tmp_path):
+    with redis_server(tmp_path, config='save ""') as port, opened(port, tmp_path) as bakery:
+        before = Celery(broker=bakery.url, backend=bakery.url, set_as_current=False)
+        _, later, _ = (
+            before.send_task("bakery.celery.note", ["revoked", value], queue=queue, countdown=3600, ignore_result=True)
+            for value, queue in (("", bakery.queue), ("", f"{bakery.queue}-oven"), ("x" * (9 << 20), "large"))
+        )
+        log, redis = tmp_path / "celery.log", bakery.tasks.notes
+        celery = [sys.executable, "-m", "celery", "-A", "bakery", "worker", "--pool=solo", "-Q", bakery.queue, "-linfo"]
+        with running(celery, log, env=bakery.env):
+            eventually(lambda: redis.hlen("unacked"))
+            own = bakery.app.AsyncResult(unique())
+            eventually(lambda: own.revoke() or f"revoked: {own.id}" in log.read_text())
+            later.revoke()
+            eventually(lambda: later.state == "REVOKED")
+        with move(bakery, "--queue", f"large,{bakery.queue}-oven") as command:
+            printed = command.communicate(timeout=30)[0]
+        assert (command.returncode, "max_payload" in printed, redis.llen("large")) == (1, True, 1)
+        with bakery.work():
+            queue = f"{bakery.queue}-oven"
+            eventually(lambda: (job := bakery.admin.job(queue, later.id)) and job.state == "scheduled")
+            bakery.admin.retry(queue, later.id)
+            assert eventually(lambda: bakery.admin.job(queue, later.id).outcome).state == "cancelled"
+        before.close()
 
 
 def test_waiting_and_delayed_tasks_are_moved_once_even_if_the_command_is_killed(tmp_path):

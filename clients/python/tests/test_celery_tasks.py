@@ -211,6 +211,45 @@ def test_a_killed_workers_task_runs_again_unless_it_is_at_most_once(port, tmp_pa
         assert [len(tasks.read(f"tries:{name}")) for name in "abc"] == [2, 1, 1]
 
 
+def test_at_most_once_goes_before_retry_on_worker_lost(bakery, tasks):
+    result = tasks.crash_once.delay(name := unique())
+    with pytest.raises(WorkerLostError):
+        get(result)
+    assert len(tasks.read(f"tries:{name}")) == 1
+
+
+@pytest.mark.parametrize("task", ["careless", "careless_in_context"])
+def test_a_task_that_catches_its_hard_time_limit_has_not_succeeded(tasks, task):
+    with pytest.raises(TimeLimitExceeded):
+        get(getattr(tasks, task).apply_async([unique()], time_limit=0.3))
+
+
+def test_a_deploy_gives_no_wrong_result(port, tmp_path):
+    with opened(port, tmp_path) as bakery:
+        tasks, last = bakery.tasks, bakery.tasks.add.s(5, 5).set(countdown=3600)
+        with bakery.work(concurrency=4, flags=["--grace=2s"]):
+            careless = tasks.careless.delay("a")
+            members = [tasks.count_runs.s("b"), tasks.count_runs.s("c") | tasks.add.s(100), last]
+            last_id = last.freeze().id
+            result = chord(members, tasks.shown.s()).delay()
+            eventually(lambda: all(map(tasks.read, ["tries:a", "lingers:b", "lingers:c"])))
+        with bakery.work():
+            assert get(careless) == "whole"
+            eventually(lambda: not any(any(bakery.admin.jobs(bakery.queue, each)) for each in ("waiting", "running")))
+            bakery.admin.retry(bakery.queue, last_id)
+            assert get(result) == "[1, 101, 10]"
+        assert tasks.read("tries:b") == tasks.read("tries:c") == ["x"]
+
+
+def test_members_of_two_chords_run_although_they_share_their_ids(port, tmp_path):
+    with opened(port, tmp_path) as bakery:
+        add, ids = bakery.tasks.add, [unique(), unique()]
+        members = [[add.s(n, 0).set(task_id=ids[0]), add.s(n, 0).set(task_id=ids[1]) | add.s(10)] for n in (1, 2)]
+        results = [chord(each, bakery.tasks.shown.s()).delay() for each in members]
+        with bakery.work(concurrency=1):
+            assert [get(result) for result in results] == ["[1, 11]", "[2, 12]"]
+
+
 def test_a_rate_limit_holds_across_workers_and_holds_up_no_other_task(bakery, tasks, tmp_path):
     name, log, process = unique(), bakery.log, bakery.process
     bakery.log = tmp_path / "second.log"
@@ -259,3 +298,7 @@ def test_the_signals_of_a_worker_and_its_processes(port, tmp_path):
 def test_arguments_that_the_worker_would_refuse_are_refused_at_once(tasks):
     with pytest.raises(ValueError, match="max_payload"):
         tasks.add.delay("x" * (17 << 20), "")
+    with pytest.raises(ValueError, match="max_payload"):
+        tasks.add.apply_async((1, 2), headers={"large": "x" * (9 << 20)})
+    with pytest.raises(ValueError, match="2199"):
+        tasks.add.apply_async((1, 2), eta=datetime(9999, 1, 1, tzinfo=UTC))

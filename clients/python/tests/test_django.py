@@ -380,6 +380,26 @@ def test_middleware_runs_on_both_sides(tasks):
     assert [finished(result).return_value["tenant"] for result in results] == ["acme", None]
 
 
+def test_middleware_keeps_its_connection_and_its_error_is_the_tasks(tasks):
+    from ackline.django import using
+
+    results = []
+    for tenant in ("atomic", "uncommitted"):
+        context = contextvars.copy_context()
+        context.run(tasks.tenant.set, tenant)
+        results.append(finished(context.run(using(tasks.query, max_attempts=1).enqueue)))
+    assert results[0].return_value == [1, True]
+    assert [error.exception_class for error in results[1].errors] == [OSError]
+
+
+def test_a_timeout_stops_an_async_task(tasks):
+    from ackline.django import using
+
+    result = finished(using(tasks.hang, timeout=0.3, max_attempts=1).enqueue())
+    job = tasks.hang.get_backend().admin.job("default", result.id)
+    assert (job.outcome.error_class, [line.message for line in job.log]) == ("Cancelled", ["finally"])
+
+
 @pytest.mark.parametrize(("error", "attempts"), [("ConnectionError", 3), ("KeyError", 1)])
 def test_a_retry_policy_and_the_jobs_log(tasks, error, attempts):
     result = finished(tasks.picky.enqueue(error))

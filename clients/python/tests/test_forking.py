@@ -36,6 +36,7 @@ def loads(worker):
         ("socket", [], 3, "has opened socket:"),
         ("thread", [], 3, "has started the thread"),
         ("random", [], 3, "loading.left would give the same random numbers"),
+        ("inner random", [], 3, "a random.Random would give the same random numbers"),
         ("socket", ["--fork"], 1, ""),
     ],
 )

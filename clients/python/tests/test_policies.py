@@ -96,6 +96,19 @@ def test_a_timeout_lets_finally_run_to_its_end(tasks, call, tmp_path, how):
     assert (tmp_path / "finally").exists()
 
 
+def test_an_interrupted_task_has_not_succeeded_and_its_process_is_replaced(client, port, tmp_path):
+    with Worker(port, tmp_path).start("policies") as worker:
+        jobs = [ackline.NewJob(worker.queue, type, {}) for type in ("pid", "careless", "pid")]
+        before, careless, after = (client.enqueue_and_wait(job, timeout=30) for job in jobs)
+    assert (careless.state, careless.error[:9]) == ("dead", "timed out")
+    assert before.output != after.output
+
+
+def test_what_a_formatter_behind_a_queue_hides_is_not_in_the_jobs_log(tasks, call, admin, worker):
+    [line] = admin.job(worker.queue, call(tasks.log_through_a_queue.prepare()).id).log
+    assert line.message == "the password is ***"
+
+
 def test_a_timeout_also_interrupts_a_thread(client, port, tmp_path):
     with Worker(port, tmp_path).start("policies", "--slots=2") as worker:
         job = ackline.NewJob(worker.queue, "hang", {"file": str(tmp_path / "finally"), "how": "spins"})

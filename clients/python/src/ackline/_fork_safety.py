@@ -7,6 +7,7 @@ import os
 import random
 import stat
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from types import ModuleType
@@ -49,6 +50,18 @@ def _obstacles(inherited: set[int]) -> Iterator[str]:
             for name, value in vars(module).items():
                 if _is_generator(type(value)):
                     yield f"{module.__name__}.{name} would give the same random numbers in each"
+    # One may also be inside an object or a library. These are seeded again after a fork.
+    seeded = [
+        vars(random).get("_inst"),
+        getattr(vars(tempfile).get("_name_sequence"), "_rng", None),
+        getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None),
+    ]
+    objects = gc.get_objects()
+    kinds = {id(type(each)): type(each) for each in objects}
+    generators = {key for key, kind in kinds.items() if _is_generator(kind)}
+    for each in objects:
+        if id(type(each)) in generators and not any(each is safe for safe in seeded):
+            yield f"a {type(each).__module__}.{type(each).__name__} would give the same random numbers in each"
 
 
 def _is_shareable(descriptor: int) -> bool:
@@ -61,4 +74,4 @@ def _is_shareable(descriptor: int) -> bool:
 
 def _is_generator(kind: type) -> bool:
     is_pythons = issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom)
-    return is_pythons or f"{kind.__module__}.{kind.__name__}" in _GENERATORS
+    return is_pythons or f"{getattr(kind, '__module__', '')}.{kind.__name__}" in _GENERATORS

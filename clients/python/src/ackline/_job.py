@@ -58,6 +58,8 @@ class Job:
     _cancel_reason: CancelReason | None = None
     _has_noticed_cancel = False
     _interruptible: Interruptible | None = None
+    # The reason for which its code has been interrupted with `Cancelled`.
+    _interrupted: CancelReason | None = None
     # Gives what a plain function is interrupted with when it should stop, for a framework with rules of its own.
     _interruption: Callable[[CancelReason], BaseException | None] | None = None
     _is_foreign = False
@@ -200,7 +202,11 @@ class Job:
         """Call a plain function of the application's, which a timeout interrupts."""
         self._interruptible = Interruptible()
         with self._interruptible:
-            return _forks.call(function, *args, **kwargs)
+            result = _forks.call(function, *args, **kwargs)
+        # After a bare `except`, the result lacks whatever the interruption has cut off.
+        if self._interrupted and not self._is_foreign:
+            raise Cancelled(self._interrupted)
+        return result
 
     def _move_to_loop(self) -> None:
         """The calling asyncio task is the handler's from here on."""
@@ -250,6 +256,9 @@ class Job:
     def _interrupt(self, reason: CancelReason) -> None:
         error = Cancelled(reason) if self._interruption is None else self._interruption(reason)
         if error is not None and self._interruptible is not None and not self._has_noticed_cancel:
+            if isinstance(error, Cancelled):
+                # It may leave a connection in the middle of a request, and the next job would get the reply.
+                self._interrupted, self._retires = reason, True
             self._interruptible.interrupt(error)
 
 

@@ -2,7 +2,9 @@
 
 import functools
 import logging
+import logging.handlers
 import sysconfig
+import threading
 from typing import Any
 
 from ._job import current
@@ -50,9 +52,24 @@ def copy_to_jobs() -> None:
 
 def _text(handler: logging.Handler, record: logging.LogRecord) -> str | None:
     """The bare message and its traceback, unless the formatter changes those, as one that hides secrets does."""
+    writers = _writers(handler)
+    # A filter that is yet to run may hide something too, and may count its calls.
+    if not writers or any(each.filters for each in writers if each is not handler):
+        return None
     try:
-        formatted = handler.format(record)
+        texts = [each.format(record) for each in dict.fromkeys([*writers, handler])]
         bare = "\n".join(filter(None, [record.getMessage(), record.exc_text]))
     except Exception:  # The handler has reported that the arguments do not fit the message.
         return None
-    return bare if bare in formatted else formatted
+    return next((text for text in texts if bare not in text), bare)
+
+
+def _writers(handler: logging.Handler) -> list[logging.Handler]:
+    """Return the handlers that write this one's records in the end, as far as they are in this process."""
+    if isinstance(handler, logging.handlers.MemoryHandler):
+        return [handler.target] if handler.target else []
+    if not isinstance(handler, logging.handlers.QueueHandler):
+        return [handler]
+    owners = (getattr(getattr(thread, "_target", None), "__self__", None) for thread in threading.enumerate())
+    listeners = (each for each in owners if isinstance(each, logging.handlers.QueueListener))
+    return [writer for each in listeners if each.queue is handler.queue for writer in each.handlers]

@@ -26,6 +26,14 @@ def layer(function: Callable[[T], Iterator[None]]) -> Layer[T]:
     return contextlib.contextmanager(function)
 
 
+def enter(stack: ExitStack, layers: list[Layer[Job]], job: Job) -> None:
+    """A middleware sees a run's error. It can raise another, and cannot turn one into a success."""
+    for each in layers:
+        manager = each(job)
+        manager.__enter__()
+        stack.push(lambda *error, manager=manager: manager.__exit__(*error) and False)
+
+
 class Middleware:
     """The first of each list is the outermost."""
 

@@ -14,7 +14,7 @@ from ._codec import OUTPUT, PLAIN, Codec, EncodeError
 from ._errors import DisableKey, PermanentError, Snooze, Suspended, Verdict, deciding_error, is_suspension
 from ._job import Job, current
 from ._link import MAX_LINE, Message
-from ._middleware import Layer
+from ._middleware import Layer, enter
 from ._trace import format_trace, message_of
 
 Handler: TypeAlias = Callable[[Job], Any]
@@ -35,7 +35,7 @@ def run(handler: Handler, job: Job, on_loop: OnLoop | None = None, *, reports: b
     if not layers:
         return _run_task(handler, job, on_loop)
     with _Layered(job) as layered:
-        layered.enter(layers)
+        enter(layered, layers, job)
         layered.end(_run_task(handler, job, on_loop))
     return layered.ending
 
@@ -45,7 +45,7 @@ async def run_async(handler: Handler, job: Job) -> Ending:
     if not (layers := _layers(job)):
         return await _arun_task(handler, job)
     with _Layered(job) as layered:
-        layered.enter(layers)
+        enter(layered, layers, job)
         layered.end(await _arun_task(handler, job))
     return layered.ending
 
@@ -56,18 +56,12 @@ def _layers(job: Job) -> list[Layer[Job]]:
 
 
 class _Layered(contextlib.ExitStack):
-    """Middleware sees a run's error. It can raise another, and cannot turn one into a success."""
+    """Holds a run's middleware, and ends the run with any error that this raises."""
 
     def __init__(self, job: Job) -> None:
         super().__init__()
         self._job = job
         self.ending: Ending = (b"", None)
-
-    def enter(self, layers: list[Layer[Job]]) -> None:
-        for layer in layers:
-            manager = layer(self._job)
-            manager.__enter__()
-            self.push(lambda *error, manager=manager: manager.__exit__(*error) and False)
 
     def end(self, ending: Ending) -> None:
         self.ending = ending

@@ -21,6 +21,7 @@ left = {
     "socket": socket.socketpair,
     "thread": lambda: threading.Thread(target=time.sleep, args=[600], daemon=True).start(),
     "random": random.Random,
+    "inner random": lambda: {"tokens": random.Random().random},
 }[os.environ["LEAVES"]]()
 
 

@@ -1,9 +1,11 @@
 """Retry policies, middleware, logging and timeouts."""
 
 import asyncio
+import contextlib
 import contextvars
-import logging
+import logging.handlers
 import os
+import queue
 import time
 from pathlib import Path
 
@@ -84,6 +86,29 @@ def hang(file: str, how: str) -> None:
     finally:
         time.sleep(0.3)
         Path(file).write_text(str(os.getpid()))
+
+
+@app.task(max_attempts=1, timeout=0.3)
+def careless() -> str:
+    with contextlib.suppress(BaseException):
+        time.sleep(60)
+    return "partial"
+
+
+class Hiding(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return super().format(record).replace("hunter2", "***")
+
+
+@app.task
+def log_through_a_queue() -> None:
+    own, writer, records = logging.Logger("queued"), logging.StreamHandler(), queue.Queue()
+    writer.setFormatter(Hiding())
+    own.addHandler(logging.handlers.QueueHandler(records))
+    listener = logging.handlers.QueueListener(records, writer)
+    listener.start()
+    own.warning("the password is %s", "hunter2")
+    listener.stop()
 
 
 @app.task

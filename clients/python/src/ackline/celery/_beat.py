@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from celery import schedules
+from celery.app import trace
 from celery.beat import BeatLazyFunc, ScheduleEntry
 from kombu import serialization
 
@@ -21,7 +22,7 @@ _PROPERTIES = ("priority", "key", "at_most_once")
 _ROUTING = ("queue", "exchange", "routing_key", "delivery_mode", "exchange_type")
 
 
-def install(app: Any, broker: Broker) -> None:
+def install(app: Any, broker: Broker, own_queues: list[str]) -> None:
     """Store a schedule for each entry, and remove those that this application has had before."""
     if app.conf.beat_scheduler not in _OWN_SCHEDULERS:
         sys.exit(f"--beat runs only beat_schedule. Leave it out, and keep `celery beat` for {app.conf.beat_scheduler}.")
@@ -38,7 +39,10 @@ def install(app: Any, broker: Broker) -> None:
             wanted[job.queue, prefix + _slug(name)] = (name, job, _timing(app, entry.schedule))
         except (TypeError, ValueError) as error:
             faults.append(f"  {name}: {error}")
+    # Another application may have the same name, so only the queues that this one has used are searched later.
+    used = f"{broker.prefix}:celery:{prefix}{app.conf.task_default_queue}"
     if not faults:
+        broker.redis.sadd(used, *own_queues, *(queue for queue, _ in wanted))
         for (queue, name), (entry_name, job, timing) in wanted.items():
             try:
                 broker.note_queues([queue])
@@ -49,7 +53,7 @@ def install(app: Any, broker: Broker) -> None:
         sys.exit(
             "\n".join(["These entries cannot run as schedules. Leave out --beat, and keep `celery beat`.", *faults])
         )
-    for queue in broker.queues():
+    for queue in map(bytes.decode, broker.redis.smembers(used)):
         for stale in [each.name for each in admin.schedules(queue) if each.name.startswith(prefix)]:
             if (queue, stale) not in wanted:
                 with contextlib.suppress(NotFound):
@@ -87,6 +91,8 @@ def _job(app: Any, entry: Any) -> NewJob:
     args, kwargs, task = entry.args or (), entry.kwargs, app.tasks.get(entry.task)
     if any(isinstance(value, BeatLazyFunc) for value in (*args, *kwargs.values())):
         raise ValueError("an argument is computed anew for each run")
+    if task and trace.task_has_custom(task, "apply_async"):
+        raise ValueError("its task has an apply_async of its own")
     given = {name: value for name, value in (task._get_exec_options() if task else {}).items() if value is not None}
     options = app.amqp.router.route(given | entry.options, entry.task, args, kwargs, task)
     serializer, expires = options.pop("serializer", app.conf.task_serializer), options.pop("expires", None)

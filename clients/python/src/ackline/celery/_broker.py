@@ -67,15 +67,19 @@ class Broker:
         return {name.decode() for name in self.redis.smembers(self._queues)}
 
     def revoke(self, marks: Iterable[str]) -> None:
-        """A task can be revoked before it has been sent, so the marks last as long as in Celery's workers."""
+        """A mark holds for the tasks that have been sent, and for those that are sent before it expires.
+
+        Those can wait for any time, so as many expired marks are kept as in Celery's workers.
+        """
         now = time.time()
         if scores := dict.fromkeys(marks, now + state.REVOKE_EXPIRES):
             with self.redis.pipeline() as pipeline:
-                pipeline.zremrangebyscore(self._revoked, 0, now).zadd(self._revoked, scores)
-                pipeline.expire(self._revoked, int(state.REVOKE_EXPIRES) + 1).execute()
+                _, expired = pipeline.zadd(self._revoked, scores).zcount(self._revoked, 0, now).execute()
+            if expired > state.REVOKES_MAX:
+                self.redis.zremrangebyrank(self._revoked, 0, expired - state.REVOKES_MAX - 1)
 
-    def is_revoked(self, marks: list[str]) -> bool:
-        return any(float(until or 0) > time.time() for until in self.redis.zmscore(self._revoked, marks))
+    def is_revoked(self, marks: list[str], sent_at: float) -> bool:
+        return any(float(until or 0) > sent_at for until in self.redis.zmscore(self._revoked, marks))
 
     def revoked_ids(self) -> list[str]:
         marks = (mark.decode() for mark in self.redis.zrangebyscore(self._revoked, time.time(), "+inf"))
@@ -86,6 +90,14 @@ class Broker:
         key = f"{self.prefix}:celery:rate:{task}"
         starts, wait = self.redis.eval(_TAKE_TURN, 1, key, 1000 / per_second, int(has_waited), _MAX_SLEEP_MS)
         return bool(starts), wait / 1000
+
+
+def stored_state(backend: Any, task_id: str) -> str | None:
+    """Some backends keep no states, and an application may have none."""
+    try:
+        return backend.get_state(task_id) if backend.persistent else None
+    except NotImplementedError:
+        return None
 
 
 def id_mark(task_id: object) -> str:

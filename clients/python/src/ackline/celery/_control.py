@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import signal as signals
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,7 +14,7 @@ from kombu.serialization import dumps
 
 from .._admin import AdminError, JobInfo
 from .._admin.records import State
-from ._broker import Broker, id_mark, soft_mark, stamp_marks, terminated_mark
+from ._broker import Broker, id_mark, soft_mark, stamp_marks, stored_state, terminated_mark
 from ._messages import FIELD, TaskMessage, can_name_a_job, task_id
 
 # Answers for the whole fleet when no worker is running.
@@ -41,11 +40,14 @@ _SUPPORTED = (
 _LISTED = 1000
 
 
-def answer(channel: Any, message: Any) -> tuple[str | None, list[dict[str, Any]]]:
-    """Return the queue on which the caller expects replies, if it does, and those as kombu's messages."""
+def read(message: Any) -> dict[str, Any]:
     # This process has just written it.
     message.accept = {message.content_type}
-    request = message.decode()
+    return dict(message.decode())
+
+
+def answer(channel: Any, request: dict[str, Any]) -> tuple[str | None, list[dict[str, Any]]]:
+    """Return the queue on which the caller expects replies, if it does, and those as kombu's messages."""
     name = request["method"]
     if name not in _SUPPORTED:
         known = ", ".join(_SUPPORTED)
@@ -181,11 +183,8 @@ class _Commands:
 
     def _mark_revoked(self, id: str) -> None:
         """Whoever waits for it hears at once. A worker does the rest, such as failing its chord."""
-        backend = self.app.backend
-        # Some backends keep no states, and an application may have none.
-        with contextlib.suppress(NotImplementedError):
-            if backend.persistent and backend.get_state(id) in (states.PENDING, states.RECEIVED, states.RETRY):
-                backend.mark_as_revoked(id, "revoked")
+        if stored_state(self.app.backend, id) in (states.PENDING, states.RECEIVED, states.RETRY):
+            self.app.backend.mark_as_revoked(id, "revoked")
 
     def _nodes(self) -> dict[str, list[str]]:
         nodes: dict[str, list[str]] = {}

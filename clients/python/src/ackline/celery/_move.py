@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from celery import states
 from kombu.transport import redis as redis_transport
 from kombu.utils import json
 
 from .._new_job import NewJob
+from ._broker import id_mark, stored_state
 from ._messages import TaskMessage
 from ._transport import plain_connection
 
@@ -108,7 +110,11 @@ class Mover:
     def _job(self, queue: str, raw: bytes, message_in: Callable[[Any], Any]) -> NewJob | None:
         try:
             if message := TaskMessage.from_kombu(message_in(json.loads(raw))):
-                return message.to_job(queue)
+                job: NewJob = self._channel.job_for(queue, message)
+                # Celery leaves a revoked task in its queue, and only its workers and its backend know better.
+                if stored_state(self._app.backend, message.headers["id"]) == states.REVOKED:
+                    self._broker.revoke([id_mark(message.headers["id"])])
+                return job
             self.left[f"they are in the queue {queue}, and are not tasks"] += 1
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             self.left[f"they are in the queue {queue}, and cannot be read ({type(error).__name__}: {error})"] += 1

@@ -4,7 +4,9 @@ Celery retries a task by sending it again. That message is caught, and is saved 
 """
 
 import base64
+import contextlib
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +15,7 @@ from .._job import Job
 from .._values import delay
 from ._broker import Broker
 from ._messages import TaskMessage
+from ._transport import retry_catcher
 
 # A checkpoint holds 1 MiB, and the body grows by a third in base64.
 _MAX_SAVED = 700_000
@@ -51,7 +54,15 @@ class Tries:
     def is_redelivered(self) -> bool:
         return bool(self._saved.get("redelivered") or self._job._message.get("crashes"))
 
-    def catch(self, queue: str, message: TaskMessage) -> bool:
+    @contextlib.contextmanager
+    def catching(self) -> Iterator[None]:
+        token = retry_catcher.set(self._catch)
+        try:
+            yield
+        finally:
+            retry_catcher.reset(token)
+
+    def _catch(self, queue: str, message: TaskMessage) -> bool:
         own, new = self.message.headers, message.headers
         is_retry = (new["id"], new["task"], new.get("retries")) == (own["id"], own["task"], own.get("retries", 0) + 1)
         if not is_retry or self._retry is not None:

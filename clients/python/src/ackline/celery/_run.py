@@ -6,6 +6,7 @@ import contextlib
 import functools
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -27,17 +28,16 @@ from celery.exceptions import (
 )
 from celery.utils.imports import symbol_by_name
 from celery.utils.log import get_logger
-from celery.utils.time import rate
+from celery.utils.time import maybe_iso8601, maybe_make_aware, rate
 from celery.worker import state
 from kombu.exceptions import OperationalError
 from kombu.utils import json
 
 from .._codec import Codec, EncodeError
 from .._errors import Cancelled, PermanentError, Snooze, Verdict
-from .._job import CancelReason, Job
+from .._job import CancelReason, Job, current
 from ._broker import Broker, id_mark, soft_mark, stamp_marks, terminated_mark
 from ._retries import Tries
-from ._transport import retry_catcher
 
 # How often a task may kill its own process before it has failed.
 _MAX_CRASHES = 3
@@ -76,29 +76,49 @@ class _Output(Codec):
 _OUTPUT = _Output()
 
 
+def guard(task: Any) -> None:
+    """Celery must store no outcome for a task that has caught its interruption, as a bare `except` does."""
+    owner, name = (type(task), "__call__") if trace.task_has_custom(task, "__call__") else (task, "run")
+    function = getattr(owner, name)
+
+    @functools.wraps(function)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        job = current.get(None)
+        # Clean-up code may call other tasks.
+        if job is None or job._interrupted:
+            return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            if job._interrupted and not isinstance(sys.exception(), Cancelled):
+                raise Cancelled(job._interrupted)
+
+    setattr(owner, name, guarded)
+
+
 def run(process: Process, job: Job) -> object:
     job._is_foreign, job._output_codec = True, _OUTPUT
     try:
         tries = Tries(job, process.broker)
         attempt = _Attempt(process, job, tries)
-        attempt.prepare()
+        with tries.catching():
+            attempt.prepare()
     except _OUTAGES as error:
         raise Snooze(5, f"the task was not started, since its broker or its backend is away: {error}") from error
-    token = retry_catcher.set(tries.catch)
     try:
-        return attempt.run()
+        with tries.catching():
+            return attempt.run()
     except (Verdict, Cancelled):
         raise
     except Exception as error:
         attempt.store_failure(error)
         raise Verdict(error, permanent=True) from None
-    finally:
-        retry_catcher.reset(token)
 
 
 class _Attempt:
     def __init__(self, process: Process, job: Job, tries: Tries) -> None:
         self._process, self._job, self._tries = process, job, tries
+        self._sent_at = int(job._message["entry_id"].partition("-")[0]) / 1000
         app, headers = process.app, tries.message.headers
         message = tries.message.for_celery(process.accept, redelivered=tries.is_redelivered)
         self._task = task = app.tasks.get(headers["task"])
@@ -127,7 +147,7 @@ class _Attempt:
         if ended := job._message.get("ended"):
             raise self._report_end(ended["cause"], ended["error"])
         expired = bool(request.expires and request.maybe_expire())
-        if expired or broker.is_revoked([id_mark(request.id), *stamp_marks(request.stamps)]):
+        if expired or broker.is_revoked([id_mark(request.id), *stamp_marks(request.stamps)], self._sent_at):
             reason = "expired" if expired else "revoked"
             request._announce_revoked(reason, False, None, expired)
             raise Verdict(TaskRevokedError(reason), cancelled=True)
@@ -137,9 +157,10 @@ class _Attempt:
     def run(self) -> object:
         job, request, task = self._job, self._request, self._task
         self._announce_receipt()
-        if self._tries.is_redelivered and request.chord and (stored := self._stored_success()):
+        if stored := self._stored_success():
             # A second result could differ from the first, and the chord would then count this task twice.
-            task.backend.on_chord_part_return(request._context, states.SUCCESS, stored["result"])
+            if request.chord:
+                task.backend.on_chord_part_return(request._context, states.SUCCESS, stored["result"])
             return stored["result"]
         request.on_accepted(os.getpid(), time.monotonic())
         try:
@@ -147,15 +168,16 @@ class _Attempt:
         except Cancelled as stop:
             state.task_ready(request)
             job._retires = True
-            if stop.args == ("cancelled",):
+            if stop.args == ("cancelled",) and request.store_errors:
                 # The rest follows in the job's final run, which has to wait its turn.
-                task.backend.mark_as_revoked(request.id, "terminated", store_result=request.store_errors)
+                revoked = TaskRevokedError("terminated")
+                task.backend.store_result(request.id, revoked, states.REVOKED, request=request._context)
             raise
         except Reject as error:
             result, info = ExceptionInfo(), trace.TraceInfo(states.REJECTED, error)
         except (SystemExit, KeyboardInterrupt, MemoryError) as error:
             job._retires = True
-            raise self._lost(f"Worker exited prematurely: {error!r}.") from None
+            raise self._lost(f"Worker exited prematurely: {error!r}.", can_retry=True) from None
         if info is None:
             request.on_success((0, text, runtime))
             self._tries.send_retry()
@@ -230,8 +252,21 @@ class _Attempt:
             time.sleep(wait)
 
     def _stored_success(self) -> dict[str, Any] | None:
-        stored = self._task.backend.get_task_meta(self._request.id, cache=False)
-        return stored if stored["status"] == states.SUCCESS else None
+        """Return that of an earlier run of this job, if the task or the rest of its chain is in a chord."""
+        context = self._request._context
+        rest = [link.get("options", {}) for link in context.chain or []]
+        if not (context.chord or any(options.get("chord") for options in rest)):
+            return None
+        stored = self._task.backend.get_task_meta(context.id, cache=False)
+        # Another task may have had the same id.
+        if stored["status"] != states.SUCCESS or stored.get("group_id", context.group) != context.group:
+            return None
+        if not context.chord and repr(rest[-1].get("task_id", "")) not in repr(stored.get("children")):
+            return None
+        # Only its time tells of a run that a deploy has cut off.
+        done = maybe_iso8601(stored.get("date_done"))
+        is_own = self._tries.is_redelivered or (done and maybe_make_aware(done).timestamp() > self._sent_at)
+        return stored if is_own else None
 
     def _exceed_soft_limit(self, limit: float) -> None:
         self._request.on_timeout(True, limit)
@@ -239,7 +274,7 @@ class _Attempt:
             self._job._interruptible.interrupt(SoftTimeLimitExceeded())
 
     def _interruption(self, reason: CancelReason) -> BaseException | None:
-        if reason == "cancelled" and self._process.broker.is_revoked([soft_mark(self._request.id)]):
+        if reason == "cancelled" and self._process.broker.is_revoked([soft_mark(self._request.id)], self._sent_at):
             return cast(BaseException, SoftTimeLimitExceeded())
         return Cancelled(reason)
 
@@ -249,25 +284,33 @@ class _Attempt:
         if cause == "crash" and self._tries.crashes + 1 < _MAX_CRASHES:
             return self._tries.redeliver(WorkerLostError(headline), is_crash=True)
         if cause == "cancelled":
-            was_running = self._process.broker.is_revoked([terminated_mark(request.id)])
+            was_running = self._process.broker.is_revoked([terminated_mark(request.id)], self._sent_at)
             request._announce_revoked("terminated" if was_running else "revoked", was_running, None, False)
         elif cause == "timeout":
             limit = request.time_limits[0] or self._task.time_limit or self._process.app.conf.task_time_limit
             request.on_timeout(False, limit)
         else:
-            return self._lost(headline)
+            return self._lost(headline, can_retry=cause == "crash")
         return PermanentError(headline)
 
-    def _lost(self, reason: str) -> Verdict:
+    def _lost(self, reason: str, *, can_retry: bool) -> Verdict:
         request, task = self._request, self._task
+        at_most_once = self._tries.message.properties.get("at_most_once")
+        if getattr(task, "at_most_once", None) if at_most_once is None else at_most_once:
+            # It goes before `retry_on_worker_lost`.
+            request._retry_worker_lost = lambda *_: False
+        requeued: list[bool] = []
+        request.on_reject = lambda _logger, _errors, requeue: requeued.append(requeue)
         try:
             raise WorkerLostError(reason)
         except WorkerLostError as error:
-            # For such a task, Celery would leave the result open and count on another delivery.
-            if task.acks_late and task.reject_on_worker_lost:
+            request.on_failure(ExceptionInfo())
+            # Celery has then left the result open, and counts on another delivery.
+            if any(requeued):
                 task.backend.mark_as_failure(
                     request.id, error, request=request._context, store_result=request.store_errors
                 )
-            request.on_failure(ExceptionInfo())
+            if can_retry and (verdict := self._tries.retry(error)):
+                return verdict
             self._tries.send_retry()
             return Verdict(error, permanent=True)

@@ -10,6 +10,7 @@ import logging
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from typing import Any
 
 from celery import current_app
@@ -18,12 +19,14 @@ from kombu import Connection
 from kombu.transport import redis
 
 from .. import _values
+from .._new_job import NewJob
 from . import _control
 from ._broker import Broker, prefix_of
 from ._messages import TaskMessage
 
 # The default of the worker.
 _MAX_PAYLOAD = 8 << 20
+_LATEST_ETA = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 
 # While a task runs, this gets each message first, and returns True if it is that task's retry and has been taken.
 retry_catcher: ContextVar[Callable[[str, TaskMessage], bool] | None] = ContextVar("ackline.retry", default=None)
@@ -45,19 +48,27 @@ class _Channel(redis.Channel):  # type: ignore[misc]
     def broker(self) -> Broker:
         return Broker(self.pool, prefix_of(self.connection.client.transport_options))
 
+    def job_for(self, queue: str, task: TaskMessage) -> NewJob:
+        """Refuse what the worker would make a dead job that Celery never hears of."""
+        job = task.to_job(queue)
+        limit = self.connection.client.transport_options.get("max_payload", _MAX_PAYLOAD)
+        fields = sum(len(name) + len(value.encode()) for name, value in job._fields.items())
+        for part, size in (("arguments", len(task.body)), ("headers", fields)):
+            if size > limit:
+                raise ValueError(
+                    f"the task's {part} are {size} bytes, and the limit is {limit}. "
+                    "Raise max_payload, both for the worker and in broker_transport_options"
+                )
+        if (task.eta() or 0) >= _LATEST_ETA:
+            raise ValueError("the task's eta is later than the year 2199")
+        return job
+
     def _put(self, queue: str, message: dict[str, Any], **options: Any) -> None:
         task = None if queue in _queues_under_test else TaskMessage.from_kombu(message)
         if task is None:
             super()._put(queue, message, **options)
             return
-        job, catch_retry = task.to_job(queue), retry_catcher.get()
-        # The worker would make it a dead job that Celery never hears of.
-        limit = self.connection.client.transport_options.get("max_payload", _MAX_PAYLOAD)
-        if len(task.body) > limit:
-            raise ValueError(
-                f"the task's arguments are {len(task.body)} bytes, and the limit is {limit}. "
-                "Raise max_payload, both for the worker and in broker_transport_options"
-            )
+        job, catch_retry = self.job_for(queue, task), retry_catcher.get()
         if catch_retry is not None and catch_retry(queue, task):
             return
         if batch := options.get("_publish_batch"):
@@ -74,7 +85,13 @@ class _Channel(redis.Channel):  # type: ignore[misc]
 
     def _put_fanout(self, exchange: str, message: dict[str, Any], routing_key: str, **options: Any) -> None:
         if exchange.endswith(".pidbox") and not _queues_under_test:
-            reply_queue, replies = _control.answer(self, self.message_to_python(message))
+            request = _control.read(self.message_to_python(message))
+            # During a move, Celery's own workers greet each other as they start, and still hold tasks.
+            if request["method"] in ("hello", "revoke", "revoke_by_stamped_headers"):
+                super()._put_fanout(exchange, message, routing_key, **options)
+            if request["method"] == "hello":
+                return
+            reply_queue, replies = _control.answer(self, request)
             if reply_queue is not None:
                 _replies[reply_queue] = replies
         elif "task" in (message.get("headers") or {}) and not _queues_under_test:

@@ -10,7 +10,7 @@ import sys
 import uuid
 from typing import Any
 
-from celery import signals
+from celery import Task, signals
 from celery.app import trace
 from celery.platforms import check_privileges
 from celery.result import _set_task_join_will_block
@@ -23,7 +23,7 @@ from .._declaration import declare
 from .._job import Job
 from .._program import Program
 from . import _application, _beat
-from ._run import Process, run
+from ._run import Process, guard, run
 
 _logger = logging.getLogger("ackline")
 
@@ -83,7 +83,7 @@ class Worker:
             for queue in app.amqp.queues.consume_from.values():
                 queue.bind(channel).declare()
             if beat:
-                _beat.install(app, channel.broker)
+                _beat.install(app, channel.broker, self.queues)
         signals.celeryd_after_setup.send(self.hostname, instance=self, conf=app.conf)
         signals.worker_ready.send(self)
 
@@ -94,6 +94,7 @@ class Worker:
         signals.worker_process_init.send(self.hostname)
         # They are built last, since an integration that the signal sets up may wrap them.
         for name, task in app.tasks.items():
+            guard(task)
             task.__trace__ = trace.build_tracer(name, task, app.loader, self.hostname, app=app)
         connection = self._connection = app.connection_for_write()
         events = app.conf.worker_send_task_events
@@ -131,6 +132,8 @@ class Worker:
             "worker_state_db": (conf.worker_state_db, "revoked tasks are kept in Redis"),
             "a bootstep": (any(self.app.steps.values()), "for probes, give the worker --listen"),
         }
+        for name, task in self.app.tasks.items():
+            unused[f"the Strategy of {name}"] = (task.Strategy != Task.Strategy, "each call is run by itself")
         for name, (is_set, instead) in unused.items():
             if is_set:
                 _logger.warning("%s has no effect under Ackline: %s.", name, instead)

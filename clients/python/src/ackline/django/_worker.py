@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import inspect
 import logging
 import os
@@ -14,15 +16,16 @@ from inspect import Parameter
 from types import ModuleType
 from typing import Any
 
-from asgiref.sync import async_to_sync
+from asgiref.sync import async_to_sync, iscoroutinefunction
 from django.core.cache import caches, close_caches
 from django.core.exceptions import ImproperlyConfigured
 from django.db import close_old_connections, connections, reset_queries
 from django.utils.module_loading import autodiscover_modules, import_string
 
 from .._codec import EncodeError
-from .._errors import DisableKey, PermanentError, Snooze, Suspended, deciding_error, unknown_arguments
-from .._job import Job
+from .._errors import Cancelled, DisableKey, PermanentError, Snooze, Suspended, deciding_error, unknown_arguments
+from .._job import CancelReason, Job
+from .._middleware import Middleware, enter
 from .._outcome import Unreadable
 from .._program import Program
 from .._run import encode_output
@@ -54,7 +57,9 @@ def load() -> Program:
             backend._retry_policy(path)
         if backend.options.get("AROUND_RUN") != backends[0].options.get("AROUND_RUN"):
             raise ImproperlyConfigured("all of Ackline's backends in TASKS must have the same AROUND_RUN")
-    middleware = backends[0]._middleware
+    # AROUND_RUN is entered later, once stale connections are closed and before the task's result is noted.
+    middleware = Middleware()
+    middleware.around_enqueue = backends[0]._middleware.around_enqueue
     # Connections cannot be shared by the processes that are forked from this one.
     connections.close_all()
     close_caches()
@@ -126,9 +131,11 @@ class _Attempt:
         result = self._backend._result(self._task, self._id, self._record | self._call, TaskResultStatus.RUNNING)
         task_started.send_robust(type(self._backend), task_result=result)
         try:
-            if problem is not None:
-                raise PermanentError(f"the payload does not fit {self._task.module_path}: {problem}")
-            output, stored = self._invoke([TaskContext(task_result=result)] if self._task.takes_context else [])
+            with contextlib.ExitStack() as stack:
+                enter(stack, self._backend._middleware.around_run, job)
+                if problem is not None:
+                    raise PermanentError(f"the payload does not fit {self._task.module_path}: {problem}")
+                output, stored = self._invoke([TaskContext(task_result=result)] if self._task.takes_context else [])
         except Suspended:
             self._note({"running_until": 0}, PENDING_SECONDS)
             raise
@@ -205,9 +212,10 @@ class _Attempt:
     def _invoke(self, context: list[Any]) -> tuple[Any, Any]:
         """Return what the task returns, and what its result gives for that."""
         try:
-            output = self._job._call(self._task.call, *context, *self._call["args"], **self._call["kwargs"])
-            if inspect.isawaitable(output):  # A plain wrapper around an async function
-                output = async_to_sync(_awaited)(output)
+            call = self._task.acall if iscoroutinefunction(self._task.func) else self._task.call
+            output = self._job._call(call, *context, *self._call["args"], **self._call["kwargs"])
+            if inspect.isawaitable(output):
+                output = async_to_sync(_awaited)(self._job, output)
         finally:
             # The run ends as suspended, whatever the task has made of the exception.
             if self._job._suspended:
@@ -245,5 +253,19 @@ class _Attempt:
             pause = min(pause * 2, 1)
 
 
-async def _awaited(awaitable: Awaitable[Any]) -> Any:
-    return await awaitable
+async def _awaited(job: Job, awaitable: Awaitable[Any]) -> Any:
+    """It runs in another thread, where it would go on if a timeout only interrupted the caller."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+
+    def interrupt(reason: CancelReason) -> None:
+        if reason == "timeout" and task is not None and not job._has_noticed_cancel:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(task.cancel)
+
+    job._interruption = interrupt
+    try:
+        return await awaitable
+    except asyncio.CancelledError:
+        if job._cancel_reason is None:
+            raise
+        raise Cancelled(job._cancel_reason) from None

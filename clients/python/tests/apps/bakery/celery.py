@@ -171,6 +171,49 @@ def charge(name):
     time.sleep(60)
 
 
+@app.task(at_most_once=True, retry_on_worker_lost=True, default_retry_delay=0)
+def crash_once(name):
+    write(f"tries:{name}")
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+class InContext(Task):
+    def __call__(self, *args, **kwargs):
+        return self.run(*args, **kwargs)
+
+    def apply_async(self, *args, **options):
+        return super().apply_async(*args, **options)
+
+
+def careless(name):
+    try:
+        if write(f"tries:{name}") == 1:
+            time.sleep(60)
+        return "whole"
+    except BaseException:
+        return "partial"
+
+
+careless_in_context = app.task(careless, name="careless_in_context", base=InContext)
+careless = app.task(careless)
+
+
+class Lingering(Task):
+    def on_success(self, result, task_id, args, kwargs):
+        if write(f"lingers:{args[0]}") == 1:
+            time.sleep(60)
+
+
+@app.task(base=Lingering)
+def count_runs(name):
+    return write(f"tries:{name}")
+
+
+@app.task(bind=True)
+def postpone(self, name, countdown):
+    return self.replace(note.s(name).set(countdown=countdown))
+
+
 @app.task(rate_limit="10/s")
 def limited(name):
     seconds, microseconds = notes.time()

@@ -1,5 +1,7 @@
 from contextvars import ContextVar
 
+from django.db import transaction
+
 tenant = ContextVar("tenant", default=None)
 
 
@@ -11,4 +13,10 @@ def send_tenant(job):
 
 def restore_tenant(job):
     tenant.set(job.meta.get("tenant"))
-    yield
+    if tenant.get() not in ("atomic", "uncommitted"):
+        yield
+        return
+    with transaction.atomic():
+        yield
+    if tenant.get() == "uncommitted":
+        raise OSError("the commit has failed")

@@ -1,3 +1,4 @@
+import asyncio
 import builtins
 import functools
 import logging
@@ -22,6 +23,20 @@ def add(a, b):
 @task
 async def job_id():
     return current_job().id
+
+
+@task
+def query():
+    with connection.cursor() as cursor:
+        return [cursor.execute("SELECT 1").fetchone()[0], connection.in_atomic_block]
+
+
+@task
+async def hang():
+    try:
+        await asyncio.sleep(60)
+    finally:
+        current_job().log("finally")
 
 
 @task(takes_context=True)
