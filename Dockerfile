@@ -14,13 +14,13 @@ RUN mkdir -p src/bin/ackline examples tests/it tests/faults bench/alone \
     && touch src/lib.rs src/bin/ackline/main.rs examples/hello.rs \
         tests/it/main.rs tests/faults/main.rs \
         bench/alone/flow.rs bench/alone/handlers.rs bench/alone/operator.rs \
-    && cargo build --release --locked --features otel --lib
+    && cargo build --release --locked --features otel,outbox --lib
 COPY migrations migrations
 COPY scripts/find-redis scripts/
 COPY examples/hello.rs examples/
 COPY src src
 RUN touch src/lib.rs \
-    && cargo rustc --release --locked --features otel --bin ackline -- -C target-feature=+crt-static
+    && cargo rustc --release --locked --features otel,outbox --bin ackline -- -C target-feature=+crt-static
 
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

@@ -1,7 +1,15 @@
 //! Variables, as shells, env files, Compose and Helm produce them.
 
-/// The credentials of `ackline serve`. No handler's program inherits them.
-pub(crate) const SERVE_SECRETS: [&str; 2] = ["ACKLINE_DASHBOARD_PASSWORD", "ACKLINE_API_TOKEN"];
+pub(crate) const DATABASE_PASSWORD: &str = "ACKLINE_DATABASE_PASSWORD";
+
+/// The credentials of `ackline serve` and of the outbox's relay. No handler's program inherits them.
+pub(crate) const SERVICE_SECRETS: [&str; 5] = [
+    "ACKLINE_DASHBOARD_PASSWORD",
+    "ACKLINE_API_TOKEN",
+    DATABASE_PASSWORD,
+    "ACKLINE_DATABASE",
+    "ACKLINE_NOTIFY_DATABASE",
+];
 
 /// A variable exactly as it is, unless it is empty.
 pub(crate) fn secret(name: &str) -> Option<String> {

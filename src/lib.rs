@@ -47,6 +47,9 @@ mod upkeep;
 
 mod worker;
 
+#[cfg(feature = "outbox")]
+mod outbox;
+
 #[cfg(feature = "cli")]
 mod text_file;
 
@@ -69,7 +72,7 @@ pub use admin::{
     Admin, ChildInfo, DeadCount, Explanation, Finding, HistoryPoint, JobInfo, Page, QueueInfo,
     Reason, Running, ScheduleInfo, Severity, StepInfo, StepKind, StepState, WorkflowInfo,
 };
-pub use client::Client;
+pub use client::{Client, OutboxRow};
 pub use error::{Error, ErrorKind, Result};
 pub use handler::{
     Context, First, Handler, Handlers, Next, Retries, StatefulHandlers, Winner, Workflow,
@@ -97,6 +100,7 @@ pub use store::jobs::inspect::{Counts, Status};
 pub use store::jobs::list::JobSummary;
 pub use store::keys::control::KeyInfo;
 pub use store::migrations::Migration;
+pub use store::outbox::OutboxInfo;
 pub use store::queues::clearing::Cleared;
 pub use store::retention::history::Period;
 pub use store::workers::info::{RunningJob, WorkerInfo};

@@ -94,6 +94,30 @@ serve:
   affinity: {}
   topologySpreadConstraints: []
 
+# The relay of docs/outbox.md. It runs if there is a url, and stays up while workers are at zero.
+outbox:
+  # With its user but no password, such as postgres://app@db/shop?sslmode=verify-full
+  url: ""
+  # A direct URL of Postgres for notifications, if url leads through PgBouncer.
+  notifyUrl: ""
+  # The Secret that has the password.
+  existingSecret: ""
+  passwordKey: password
+  # A Secret whose keys become files in /etc/ackline-database-tls, for a URL's sslrootcert and the like.
+  tlsSecret: ""
+  replicas: 2
+  env: []
+  envFrom: []
+  resources:
+    requests: { memory: 32Mi, cpu: 50m }
+    limits: { memory: 512Mi }
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+
 redis:
   # An outside Redis, with its user but no password. If it is empty, the chart runs one.
   #   rediss://USER@HOST:6380/DATABASE   redis+sentinel://HOST,HOST/NAME   redis://HOST,HOST (a cluster)

@@ -73,3 +73,24 @@ tests:
       - { eval_time: 15m, alertname: AcklineRedisDown, exp_alerts: [] }
       - { eval_time: 15m, alertname: AcklineServeDown, exp_alerts: [] }
       - { eval_time: 15m, alertname: AcklineNearMissStream, exp_alerts: [] }
+  - interval: 1m
+    input_series:
+      - { series: 'ackline_outbox_lag_seconds{namespace="ackline",pod="ackline-serve-a",outbox="slow"}', values: 0+60x20 }
+      - { series: 'ackline_outbox_lag_seconds{namespace="ackline",pod="ackline-serve-a",outbox="well"}', values: 1x20 }
+      - { series: 'ackline_outbox_silent_seconds{namespace="ackline",pod="ackline-serve-a",outbox="silent"}', values: 0+60x20 }
+      - { series: 'ackline_outbox_silent_seconds{namespace="ackline",pod="ackline-serve-a",outbox="well"}', values: 4x20 }
+      - { series: 'ackline_outbox_failing{namespace="ackline",pod="ackline-serve-a",outbox="failing"}', values: 1x20 }
+      - { series: 'ackline_outbox_failing{namespace="ackline",pod="ackline-serve-a",outbox="well"}', values: 0x20 }
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: AcklineOutboxBehind
+        exp_alerts:
+          - exp_labels: { severity: warning, install: ackline/ackline, namespace: ackline, outbox: slow }
+            exp_annotations: { summary: Rows have waited in the outbox for over a minute. }
+      - eval_time: 15m
+        alertname: AcklineOutboxStopped
+        exp_alerts:
+          - exp_labels: { severity: critical, install: ackline/ackline, namespace: ackline, outbox: silent }
+            exp_annotations: { summary: The outbox has no relay that works. See ackline outbox list. }
+          - exp_labels: { severity: critical, install: ackline/ackline, namespace: ackline, outbox: failing }
+            exp_annotations: { summary: The outbox has no relay that works. See ackline outbox list. }

@@ -46,3 +46,15 @@ spec:
           for: 5m
           labels: { severity: warning, install: ackline/ackline }
           annotations: { summary: A producer writes to a key that is no queue. The log of serve names it. }
+        - alert: AcklineOutboxBehind
+          expr: max by (namespace, outbox) (ackline_outbox_lag_seconds{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}) > 60
+          for: 5m
+          labels: { severity: warning, install: ackline/ackline }
+          annotations: { summary: Rows have waited in the outbox for over a minute. }
+        - alert: AcklineOutboxStopped
+          expr: >-
+            min by (namespace, outbox) (ackline_outbox_silent_seconds{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}) > 60
+            or max by (namespace, outbox) (ackline_outbox_failing{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}) == 1
+          for: 2m
+          labels: { severity: critical, install: ackline/ackline }
+          annotations: { summary: The outbox has no relay that works. See ackline outbox list. }

@@ -67,6 +67,7 @@ impl Admin {
         let mut queues = self.store.queues().await.unwrap_or_default();
         let keys = if scan { self.strays(&mut queues).await } else { Vec::new() };
         findings.extend(self.examine_queues(&queues).await);
+        findings.extend(self.examine_outboxes().await);
         findings.extend(keys);
         if scan && !findings.iter().any(|finding| finding.check == "keys") {
             findings.push(Finding::ok("keys", "No Redis key looks like a misspelt queue."));

@@ -9,7 +9,7 @@ use crate::error::Error;
 #[non_exhaustive]
 pub struct Finding {
     /// What was checked: `connection`, `version`, `eviction`, `persistence`, `memory`, `shards`,
-    /// `rights`, `layout`, `workers`, `promotion`, `trimming` or `keys`.
+    /// `rights`, `layout`, `workers`, `promotion`, `trimming`, `outbox` or `keys`.
     pub check: &'static str,
     /// How much it matters.
     pub severity: Severity,

@@ -102,6 +102,16 @@ impl Admin {
         )))
     }
 
+    /// Makes a job that was added with a `delay` or a `run_at` scheduled, without waiting for a worker to do that. It
+    /// leaves any other job alone.
+    pub async fn schedule_delayed(&self, queue: &str, id: &str) -> Result<()> {
+        let name = Queue::new(queue)?;
+        match self.find(&name, id).await?.ok_or_else(|| unknown_job(queue, id))? {
+            Found::Waiting { entry, .. } => self.store.schedule(&name, entry).await,
+            _ => Ok(()),
+        }
+    }
+
     /// Changes the priority of an unfinished job, to one from -100 to 100. It holds for the job's later attempts too.
     pub async fn set_priority(&self, queue: &str, id: &str, priority: i8) -> Result<()> {
         check_id(id)?;

@@ -13,6 +13,7 @@ mod job_actions;
 mod job_info;
 mod jobs;
 mod keys;
+mod outboxes;
 mod outgoing;
 mod queues;
 mod reason;

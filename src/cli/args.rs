@@ -3,8 +3,8 @@
 use clap::{Parser, Subcommand};
 
 use super::{
-    batch, bench, bridge, check, dead, demo, doctor, enqueue, job, key, queue, schedule, serve,
-    top, worker,
+    batch, bench, bridge, check, dead, demo, doctor, enqueue, job, key, outbox, queue, schedule,
+    serve, top, worker,
 };
 use crate::config::global::Global;
 
@@ -51,6 +51,9 @@ pub(super) enum Command {
     Serve(serve::Args),
     /// Move the items of a Redis list into a queue
     Bridge(Box<bridge::Args>),
+    /// Create and relay the outbox, a table whose rows become jobs
+    #[command(subcommand, after_help = outbox::EXAMPLES)]
+    Outbox(outbox::Command),
     /// Add one job, or a job for each row of a file
     Enqueue(Box<enqueue::Args>),
     /// List, inspect, cancel, retry or delete jobs

@@ -3,11 +3,12 @@
 use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, ArgMatches, Command};
 
-use crate::environment::{secret, variable};
+use crate::environment::{DATABASE_PASSWORD, secret, variable};
 
 const PREFIX: &str = "ACKLINE_";
 /// Those that are no flag's, since they hold secrets.
-pub(super) const SECRETS: [&str; 4] = [
+pub(super) const SECRETS: [&str; 5] = [
+    DATABASE_PASSWORD,
     "ACKLINE_REDIS_PASSWORD",
     "ACKLINE_SENTINEL_PASSWORD",
     "ACKLINE_DASHBOARD_PASSWORD",

@@ -22,6 +22,7 @@ mod listing;
 mod logging;
 #[cfg(feature = "otel")]
 mod otel;
+mod outbox;
 mod output;
 mod queue;
 mod readiness;
@@ -92,7 +93,9 @@ async fn dispatch(matches: ArgMatches, handlers: Handlers) -> Result<bool> {
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let purpose = match command {
         Command::Worker(_) => Purpose::Worker,
-        Command::Serve(_) | Command::Bridge(_) => Purpose::Service,
+        Command::Serve(_) | Command::Bridge(_) | Command::Outbox(outbox::Command::Run(_)) => {
+            Purpose::Service
+        }
         _ => Purpose::Command,
     };
     let logging = logging::start(&global, purpose)?;
@@ -109,6 +112,7 @@ async fn dispatch(matches: ArgMatches, handlers: Handlers) -> Result<bool> {
         Command::Worker(args) => worker::run(*args, setup()?, handlers, logging).await,
         Command::Serve(args) => serve::run(args, setup()?).await,
         Command::Bridge(args) => bridge::run(*args, &setup()?).await,
+        Command::Outbox(command) => outbox::run(command, setup()?).await,
         Command::Enqueue(args) => enqueue::run(*args, &setup()?).await,
         Command::Job(command) => job::run(command, &setup()?).await,
         Command::Queue(command) => queue::run(command, &setup()?).await,

@@ -1,5 +1,6 @@
 //! Enqueueing jobs, and waiting for their outcomes.
 
+mod outbox;
 mod pool;
 mod replies;
 
@@ -10,6 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
+pub use self::outbox::OutboxRow;
 use self::replies::Replies;
 use crate::error::{Error, Result};
 use crate::job::JobWithOutput;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::environment::{SERVE_SECRETS, secret, variable};
+use crate::environment::{SERVICE_SECRETS, secret, variable};
 use crate::handler::http::credentials;
 use crate::redact::{hide, hide_in_case};
 
@@ -125,7 +125,7 @@ fn hide_setting(path: &[&str], text: &str) {
 
 /// A program can come by these in other ways than its own variables.
 pub(super) fn hide_variables() {
-    SERVE_SECRETS.into_iter().filter_map(secret).for_each(|secret| hide(secret.trim()));
+    SERVICE_SECRETS.into_iter().filter_map(secret).for_each(|secret| hide(secret.trim()));
     let names = ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"];
     for headers in names.into_iter().filter_map(variable) {
         let values = headers.split(',').filter_map(|header| Some(header.split_once('=')?.1));

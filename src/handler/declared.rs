@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use super::registry::CATCH_ALL;
 use crate::job::policy::Policy;
+
+/// What stands for the catch-all handler where others have their type.
+pub(crate) const CATCH_ALL: &str = "*";
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct DeclaredTypes {
@@ -17,7 +19,7 @@ impl DeclaredTypes {
     /// Those under `"*"` hold for the types that have none of their own.
     pub fn options_of(&self, job_type: Option<&str>) -> Option<&Policy> {
         let own = job_type.or(self.only.as_deref()).and_then(|name| self.options.get(name));
-        own.filter(|options| **options != Policy::new()).or_else(|| self.options.get(CATCH_ALL))
+        own.or_else(|| self.options.get(CATCH_ALL))
     }
 }
 

@@ -29,9 +29,9 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use attempt::{Attempt, QueueContext};
 pub use context::Context;
-pub use middleware::Next;
 #[cfg(feature = "cli")]
-pub(crate) use registry::CATCH_ALL;
+pub(crate) use declared::CATCH_ALL;
+pub use middleware::Next;
 pub use registry::Handlers;
 pub(crate) use registry::{Route, Routes};
 pub use stateful::StatefulHandlers;

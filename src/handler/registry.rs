@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::declared::DeclaredTypes;
+use super::declared::{CATCH_ALL, DeclaredTypes};
 use super::middleware::{Middleware, Next};
 use super::{Context, Handler, Kind};
 use crate::error::{Error, Result};
@@ -16,8 +16,6 @@ use crate::job::policy::{Policy, Rules};
 use crate::job::verdict::Failure;
 use crate::job::{Job, name};
 
-/// What stands for the catch-all handler where others have their type.
-pub(crate) const CATCH_ALL: &str = "*";
 /// The Helm chart adds a handler for this type, which must not change where other jobs go.
 const CHART_TEST: &str = "ackline.test";
 

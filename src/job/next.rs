@@ -217,7 +217,11 @@ impl Case<'_> {
                     Cause::Crash,
                     self.fail(SetbackKind::Failed, message, backoff()),
                 ),
-                FailureKind::Crashed | FailureKind::CutOff => self
+                FailureKind::Crashed => {
+                    let error = format!("at_most_once forbids another run: {message}");
+                    self.with_final_run(Cause::CutOff, self.fail(SetbackKind::Failed, error, None))
+                }
+                FailureKind::CutOff => self
                     .with_final_run(Cause::CutOff, self.fail(SetbackKind::Failed, message, None)),
                 FailureKind::Again(delay) => self.park(
                     Due::Retry(delay),

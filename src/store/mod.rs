@@ -11,6 +11,7 @@ pub(crate) mod limits;
 pub(crate) mod migrations;
 #[cfg(test)]
 pub(crate) mod model;
+pub(crate) mod outbox;
 pub(crate) mod queues;
 pub(crate) mod retention;
 pub(crate) mod schedules;

@@ -8,6 +8,7 @@ use tracing_appender::non_blocking::ErrorCounter;
 
 use super::role::{REDIS_PATIENCE, Role};
 use crate::admin::{Admin, QueueInfo};
+use crate::store::outbox::OutboxInfo;
 use crate::upkeep::redis_errors;
 
 pub(crate) static DROPPED_LOG_LINES: OnceLock<ErrorCounter> = OnceLock::new();
@@ -58,6 +59,22 @@ impl Page {
             .into_iter()
             .for_each(|(values, value)| counter.with_label_values(&values).inc_by(value));
         self.0.register(Box::new(counter))
+    }
+
+    fn outboxes(&self, outboxes: &[OutboxInfo]) -> Result<()> {
+        let each = |name, help, value: fn(&OutboxInfo) -> f64| {
+            self.gauge(name, help, ["outbox"], outboxes.iter().map(|it| ([&*it.name], value(it))))
+        };
+        each("outbox_backlog", "Rows that wait to become jobs.", |it| it.backlog as f64)?;
+        each("outbox_lag_seconds", "How long the oldest of them has waited.", |it| {
+            it.lag_ms as f64 / 1e3
+        })?;
+        each("outbox_failing", "Whether an error keeps rows from being relayed.", |it| {
+            it.error.is_some().into()
+        })?;
+        each("outbox_silent_seconds", "How long ago a relay last reported.", |it| {
+            it.silent_ms as f64 / 1e3
+        })
     }
 
     fn queues(&self, queues: &[QueueInfo]) -> Result<()> {
@@ -156,10 +173,23 @@ pub(super) async fn render(admin: &Admin, role: &Role) -> Result<String> {
                 Vec::new(),
             )
         }
+        #[cfg(feature = "outbox")]
+        Role::Relay(health) => {
+            let health = health.borrow().clone();
+            page.outboxes(health.outbox.as_slice())?;
+            let is_up = [([], health.reaches_database.into())];
+            page.gauge("database_up", "Whether the database is answering this relay.", [], is_up)?;
+            (Vec::new(), health.reaches_redis, Vec::new())
+        }
+    };
+    let outboxes = async {
+        matches!(role, Role::Serve(..)).then_some(())?;
+        tokio::time::timeout(REDIS_PATIENCE, admin.outboxes()).await.ok()?.ok()
     };
     let reads =
-        tokio::time::timeout(REDIS_PATIENCE, join_all(names.iter().map(|name| admin.queue(name))))
-            .await;
+        tokio::time::timeout(REDIS_PATIENCE, join_all(names.iter().map(|name| admin.queue(name))));
+    let (reads, outboxes) = tokio::join!(reads, outboxes);
+    outboxes.iter().try_for_each(|outboxes| page.outboxes(outboxes))?;
     let answered = reads.as_ref().is_ok_and(|reads| {
         !reads.iter().any(|read| read.as_ref().is_err_and(crate::Error::is_transient))
     });

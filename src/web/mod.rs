@@ -88,6 +88,8 @@ async fn healthz(State(app): State<Arc<App>>) -> Response {
             .turned_at
             .filter(|at| at.elapsed() > MAINTENANCE_STALL)
             .map(|_| "the loop is stuck"),
+        #[cfg(feature = "outbox")]
+        Role::Relay(_) => None,
     })
 }
 
@@ -97,6 +99,11 @@ async fn readyz(State(app): State<Arc<App>>) -> Response {
         Role::Serve(survey, _) => {
             (!survey.borrow().reaches_redis).then_some("Redis is not answering")
         }
+        #[cfg(feature = "outbox")]
+        Role::Relay(health) => match &*health.borrow() {
+            health if !health.reaches_database => Some("the database is not answering"),
+            health => (!health.reaches_redis).then_some("Redis is not answering"),
+        },
     })
 }
 

@@ -14,6 +14,12 @@ use crate::worker::Control;
 pub(super) const REDIS_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) enum Role {
-    Worker { control: Control, queues: Vec<String>, jobs: Arc<JobMetrics> },
+    Worker {
+        control: Control,
+        queues: Vec<String>,
+        jobs: Arc<JobMetrics>,
+    },
     Serve(watch::Receiver<Survey>, dashboard::Options),
+    #[cfg(feature = "outbox")]
+    Relay(watch::Receiver<crate::store::outbox::RelayHealth>),
 }

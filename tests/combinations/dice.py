@@ -28,6 +28,7 @@ FEATURES = {
     "clean_ups": 0.5,
     "metadata": 0.3,
     "bulk": 0.3,
+    "outbox": 0.25,
     "priorities": 0.4,
     "read_ahead": 0.3,
     "ordered": 0.4,

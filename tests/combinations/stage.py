@@ -6,6 +6,7 @@ import threading
 
 from fleet import Fleet
 from history import Call, History, Snapshot
+from outbox import Outbox
 from processes import now
 from sites import Api
 
@@ -19,6 +20,7 @@ class Stage:
         self.api = Api(site, self.queue)
         self.history = History(scenario)
         self.fleet = Fleet(folder, site, self.queue, self.history)
+        self.outbox = Outbox(self)
         self.full = False
         # None stands for the queue itself.
         self.paused = set()

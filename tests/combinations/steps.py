@@ -28,7 +28,9 @@ def perform(stage, do, **details):
 @step
 def add(stage, token, via, fields, payload, flaw=None):
     entry = Entry(token, fields, payload | {"token": token}, now(), valid=not flaw)
-    if via == "xadd" or flaw:
+    if via == "outbox" and not (flaw or stage.full):
+        stage.outbox.add(entry)
+    elif via in ("xadd", "outbox") or flaw:
         xadd(stage, entry, flaw)
     elif via == "api":
         post(stage, entry)

@@ -64,6 +64,7 @@ def try_once(scenario, sites):
             stage.report("the_scenario_can_be_played", repr(error))
         finally:
             stage.fleet.close()
+            stage.outbox.close()
         findings = list(history.findings)
         if history.drained:
             reconstruct(history)

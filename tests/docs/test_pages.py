@@ -63,6 +63,14 @@ class Tutorial(PageTest):
         self.assertGreater(self.reader.commands, 25)
 
 
+class Outbox(PageTest):
+    def test_the_first_job(self):
+        self.reader.expect("redis-server &", [])
+        self.reader.expect("redis-cli ping", ["PONG"])
+        self.reader.follow(ROOT / "docs/outbox.md")
+        self.assertEqual(self.reader.commands, 5)
+
+
 class Excerpts(unittest.TestCase):
     def test_the_rust_guide_quotes_the_example_service(self):
         source = "".join(

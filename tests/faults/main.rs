@@ -2,17 +2,21 @@
 //! `scripts/fault-run` starts it, and docs/testing.md describes it.
 //!
 //! With `worker` or `pool` as its first argument, this program is one of the run's workers, or its pool.
+//! With `outbox`, it is the fault run of the outbox.
 
 mod audit;
 #[path = "../it/support/cluster.rs"]
 #[expect(dead_code, reason = "shared with the other tests")]
 mod cluster;
 mod conduct;
+#[path = "../it/support/database.rs"]
+mod database;
 mod fleet;
 mod jobs;
 #[path = "../it/support/local.rs"]
 #[expect(dead_code, reason = "shared with the other tests")]
 mod local;
+mod outbox;
 mod pool;
 #[path = "../it/support/proxy.rs"]
 #[expect(dead_code, reason = "shared with the other tests")]
@@ -52,6 +56,10 @@ async fn main() -> ExitCode {
         Some("pool") => {
             pool::serve().await;
             return ExitCode::SUCCESS;
+        }
+        Some("outbox") => {
+            let is_sound = outbox::run(outbox::Args::parse_from(std::env::args().skip(1))).await;
+            return if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         }
         _ => {}
     }

@@ -11,6 +11,7 @@ mod keys;
 mod library;
 mod limits;
 mod migrations;
+mod outbox;
 mod retention;
 mod schedules;
 mod support;

@@ -9,7 +9,7 @@
 {{- $valueFor := dict "queues" "queues" "concurrency" "concurrency" "timeout" "timeoutSeconds" "grace" "timeoutSeconds" "lease" "leaseSeconds" "pod_deletion_cost" "podDeletionCost" -}}
 {{- $variables := dict "QUEUE" "queues" "CONCURRENCY" "concurrency" "TIMEOUT" "timeoutSeconds" "GRACE" "timeoutSeconds" "LEASE" "leaseSeconds" -}}
 
-{{- $pods := dict "serve" .Values.serve -}}
+{{- $pods := dict "serve" .Values.serve "outbox" .Values.outbox -}}
 {{- range $name, $worker := $workers }}{{ $_ := set $pods (printf "workers.%s" $name) $worker }}{{ end -}}
 {{- range $at, $pod := $pods -}}
   {{- range .env -}}

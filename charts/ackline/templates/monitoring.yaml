@@ -2,7 +2,9 @@
 {{- $install := printf "%s/%s" .Release.Namespace .Release.Name }}
 {{- $workers := list }}
 {{- range include "ackline.workers" . | fromJson }}{{ $workers = append $workers (include "ackline.name" (list $ .part)) }}{{ end }}
-{{- $pods := printf "(%s)-.*" (append $workers (include "ackline.name" (list . "serve")) | join "|") }}
+{{- $services := list (include "ackline.name" (list . "serve")) }}
+{{- if .Values.outbox.url }}{{ $services = append $services (include "ackline.name" (list . "outbox")) }}{{ end }}
+{{- $pods := printf "(%s)-.*" (concat $workers $services | join "|") }}
 {{- with .Values.monitoring }}
 {{- if .podMonitor }}
 ---

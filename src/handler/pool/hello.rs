@@ -48,14 +48,15 @@ impl Hello {
     ) -> Result<Self, String> {
         let named = || types.iter().flatten();
         let only = named().next().filter(|_| named().count() == 1).cloned();
-        let mut declared = DeclaredTypes {
-            options: named().map(|name| (name.clone(), Policy::new())).collect(),
-            only,
-        };
+        let mut declared = DeclaredTypes { options: HashMap::new(), only };
         for (name, json) in options {
             let policy =
                 policy(&json).map_err(|why| format!("its options for the type {name:?}: {why}"))?;
             declared.options.insert(name, policy);
+        }
+        let fallback = declared.options.get(CATCH_ALL).cloned().unwrap_or_default();
+        for name in named() {
+            declared.options.entry(name.clone()).or_insert_with(|| fallback.clone());
         }
         Ok(Self { slots, types, raw, declared, wants_receipts: false })
     }

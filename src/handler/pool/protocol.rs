@@ -352,6 +352,8 @@ struct RunMessage<'a> {
     crashes: Option<u32>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     snoozed: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    redelivered: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     ended: Option<serde_json::Value>,
 }
@@ -391,6 +393,7 @@ pub(super) fn run(
         tracestate: context.tracestate(),
         cancelled: job.record.is_cancelled && !job.reports_cancel,
         crashes: Some(context.attempt.fence.crashes()).filter(|crashes| *crashes > 0),
+        redelivered: !context.attempt.is_first_delivery,
         snoozed: job.record.was_snoozed(),
         ended: job.is_in_final_run().then(|| match &job.record.death {
             Some(death) => json!(death),

@@ -16,7 +16,7 @@ pub(super) use self::group::kill_group;
 #[cfg(feature = "cli")]
 pub(super) use self::transcript::both_ends;
 pub(super) use self::transcript::{Transcript, drain, with_headline};
-use crate::environment::SERVE_SECRETS;
+use crate::environment::SERVICE_SECRETS;
 use crate::error::{Error, Result};
 
 #[derive(Debug, PartialEq)]
@@ -41,7 +41,7 @@ impl Program {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        for name in SERVE_SECRETS {
+        for name in SERVICE_SECRETS {
             command.env_remove(name);
         }
         command

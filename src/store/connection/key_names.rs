@@ -44,7 +44,10 @@ impl Keys {
     /// Whether it is one of the streams that Ackline keeps beside a queue's, under any prefix.
     pub(crate) fn is_private_stream(&self, key: &str) -> bool {
         let name = key.split_once("}:").and_then(|(_, rest)| rest.split(':').next());
-        matches!(name, Some("dead" | "wake" | "reply" | "outgoing" | "outbox" | "bridge"))
+        matches!(
+            name,
+            Some("dead" | "wake" | "reply" | "outgoing" | "outbox" | "bridge" | "receipts")
+        )
     }
 
     /// The same for all of a job's attempts, and different for every other job.

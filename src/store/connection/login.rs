@@ -26,7 +26,7 @@ impl Login {
         file: Option<PathBuf>,
     ) -> Result<Option<Self>, String> {
         password.iter().for_each(|password| hide_password(password));
-        match file.as_ref().map(read).transpose()?.or(password) {
+        match file.as_ref().map(read_password).transpose()?.or(password) {
             Some(password) => {
                 Ok(Some(Self { user, file, last: Arc::new(Mutex::new((password.into(), Instant::now()))) }))
             }
@@ -49,7 +49,7 @@ impl Login {
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(path) = self.file.as_ref().filter(|_| last.1.elapsed() > REREAD) {
             // A file can be missing or empty for a moment while it is being replaced.
-            let password = read(path).ok().filter(|password| !password.is_empty());
+            let password = read_password(path).ok().filter(|password| !password.is_empty());
             *last = (password.map_or(last.0.clone(), Into::into), Instant::now());
         }
         last.0.clone()
@@ -60,7 +60,7 @@ impl Login {
     }
 }
 
-fn read(path: &PathBuf) -> Result<String, String> {
+pub(crate) fn read_password(path: &PathBuf) -> Result<String, String> {
     let bytes =
         std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     let text = String::from_utf8_lossy(&bytes);

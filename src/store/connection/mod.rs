@@ -17,4 +17,6 @@ mod store;
 pub(crate) mod topology;
 
 pub use config::Redis;
+#[cfg(feature = "outbox")]
+pub(crate) use login::read_password;
 pub(crate) use store::{PATIENCE, Replies, Store, reconnect_delays};

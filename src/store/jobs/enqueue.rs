@@ -8,13 +8,14 @@ use serde::Serialize;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::time::{millis, parse_delay, parse_time};
-use crate::job::entry::{Field, reserved_value};
+use crate::job::entry::{Field, RawEntry, reserved_value};
 use crate::job::name::Queue;
 use crate::store::connection::PATIENCE;
 use crate::store::connection::Store;
 use crate::store::scripts::call::script;
 
 script!(ENQUEUE, "", "enqueue");
+script!(SCHEDULE, "", "schedule");
 
 /// How long an enqueue waits for each kind of copy. An AOF is synced every second by default.
 const COPY_WAIT_MS: u64 = 2000;
@@ -91,14 +92,23 @@ struct Input<'a> {
 }
 
 impl Terms {
-    /// The commands that wait for copies, each with how many it has to confirm.
-    fn waits(&self) -> (Vec<redis::Cmd>, Vec<i64>) {
-        let replicas = (self.replicas > 0).then(|| {
-            (redis::cmd("WAIT").arg(self.replicas).arg(COPY_WAIT_MS).clone(), self.replicas.into())
-        });
-        let aof =
-            self.aof.then(|| (redis::cmd("WAITAOF").arg(1).arg(0).arg(COPY_WAIT_MS).clone(), 1));
-        replicas.into_iter().chain(aof).unzip()
+    /// The commands that wait for copies.
+    pub fn waits(&self) -> Vec<redis::Cmd> {
+        let replicas = (self.replicas > 0)
+            .then(|| redis::cmd("WAIT").arg(self.replicas).arg(COPY_WAIT_MS).clone());
+        let aof = self.aof.then(|| redis::cmd("WAITAOF").arg(1).arg(0).arg(COPY_WAIT_MS).clone());
+        replicas.into_iter().chain(aof).collect()
+    }
+
+    /// Whether the replies to those confirm every copy.
+    pub fn are_met_by(&self, replies: &[Value]) -> bool {
+        let needed =
+            [self.replicas.into(), self.aof.into()].into_iter().filter(|copies: &i64| *copies > 0);
+        // WAIT gives a number, and WAITAOF a list that starts with one.
+        replies.iter().zip(needed).all(|(reply, needed)| {
+            let copies = reply.as_sequence().and_then(<[Value]>::first).unwrap_or(reply);
+            matches!(copies, Value::Int(count) if *count >= needed)
+        })
     }
 }
 
@@ -167,7 +177,7 @@ impl Store {
                 call.arg(is_named.then_some(&name[..])).arg(&value[..]);
             }
         }
-        let (waits, needed) = terms.waits();
+        let waits = terms.waits();
         let in_doubt = AtomicBool::new(false);
         let link = if waits.is_empty() { self.unchecked() } else { self.pooled() };
         let attempt = || {
@@ -191,13 +201,8 @@ impl Store {
             }
             _ => String::new(),
         };
-        // WAIT gives a number, and WAITAOF a list that starts with one.
-        let confirms = |(copies, needed): (&Value, &i64)| matches!(copies.as_sequence().and_then(<[Value]>::first).unwrap_or(copies), Value::Int(count) if count >= needed);
-        let verdict = if copies.iter().zip(&needed).all(confirms) {
-            Durability::Confirmed
-        } else {
-            Durability::Unknown
-        };
+        let verdict =
+            if terms.are_met_by(&copies) { Durability::Confirmed } else { Durability::Unknown };
         let durability = (!waits.is_empty()).then_some(verdict);
         let mut added = Added { jobs: Vec::with_capacity(jobs.len()), conflict: None };
         for line in lines.lines() {
@@ -215,6 +220,13 @@ impl Store {
             }
         }
         Ok(added)
+    }
+
+    /// Does for a waiting entry what [`Terms::schedules`] does for a new one.
+    pub async fn schedule(&self, queue: &Queue, entry: RawEntry) -> Result<()> {
+        let Some((_, delay, run_at)) = starts(&[entry.fields]).pop() else { return Ok(()) };
+        let input = serde_json::json!({ "entry": entry.id, "delay": delay, "run_at": run_at });
+        SCHEDULE.call(self.keys.stream(queue), &input).run(self).await
     }
 
     /// An earlier try may have worked, although the last was refused, for example by a full Redis.

@@ -17,7 +17,7 @@ macro_rules! modules {
 
 const MODULES: &[(&str, &str)] = modules! {
     ids: admission claims duplicates free_ids id_index ids names replacing,
-    jobs: counts dead endings entry expiry find finish logs obey on_dead outcome promotion record replies requests revival stored transition waiters,
+    jobs: counts dead endings entry expiry find finish logs obey on_dead outcome promotion record replies requests revival scheduling stored transition waiters,
     keys: key_failures key_gate key_limit key_line key_state,
     limits: breaker declaration gate pacing queue rate,
     queues: autoscaling backlog group order sorting stream timers tombstone trimming walk,

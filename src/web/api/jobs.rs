@@ -228,6 +228,19 @@ pub(super) async fn retry_job(Access { api, queue, id, .. }: Access<Change>) -> 
     patiently(api.admin.retry(queue.as_str(), &id)).await.map(|()| StatusCode::NO_CONTENT)
 }
 
+/// Schedule a delayed job
+///
+/// Needs the scope `admin`. A job from a plain XADD with a `delay` or a `run_at` counts as waiting until a worker has
+/// set it aside. This does that at once, and leaves any other job alone.
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/jobs/{id}/schedule", tag = "jobs", responses((status = 204, description = "The job is scheduled, or has been left alone.")))]
+pub(super) async fn schedule_job(
+    Access { api, queue, id, .. }: Access<Change>,
+) -> Reply<StatusCode> {
+    patiently(api.admin.schedule_delayed(queue.as_str(), &id))
+        .await
+        .map(|()| StatusCode::NO_CONTENT)
+}
+
 /// Run a job now
 ///
 /// Needs the scope `admin`. The job must be scheduled or retrying.

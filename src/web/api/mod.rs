@@ -60,6 +60,7 @@ pub(crate) fn routes(options: Options, connections: usize) -> Router {
         .routes(routes!(jobs::cancel_job))
         .routes(routes!(jobs::retry_job))
         .routes(routes!(jobs::run_job_now))
+        .routes(routes!(jobs::schedule_job))
         .routes(routes!(jobs::set_priority))
         .routes(routes!(jobs::rerun_job))
         .routes(routes!(signals::send_signal))

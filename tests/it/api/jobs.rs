@@ -280,6 +280,9 @@ async fn a_delayed_job_is_scheduled_at_once_and_an_idle_worker_starts_it_when_it
     let api = Api::start(&rig, "--poll-interval 1m").await;
     api.expect(201, "POST jobs", r#"{"id":"later","delay":"1h"}"#).await;
     assert_eq!(api.expect(200, "GET jobs/later", "").await["state"], "scheduled");
+    let plain = rig.xadd(&[("delay", "1h")]).await;
+    api.expect(204, &format!("POST jobs/{plain}/schedule"), "").await;
+    assert_eq!(rig.counts().await.scheduled, 2);
     let _worker = rig.worker("--poll-interval 1m", "cat");
     rig.success(&rig.xadd(&[("payload", "0")]).await, 1).await;
     api.expect(201, "POST jobs", r#"{"id":"soon","delay":"300ms","payload":1}"#).await;

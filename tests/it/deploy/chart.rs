@@ -316,6 +316,9 @@ fn typos_and_contradictions_are_refused() {
         ("config=[unclosed", "not valid TOML"),
         ("workers.default.config=[schedules.a]", "Move it to config"),
         ("redis.url=redis://:hunter2@a", "has a password"),
+        ("outbox.url=postgres://app:hunter2@db/shop", "has a password"),
+        ("outbox.url=sqlite://app.db", "beside the application"),
+        ("outbox.existingSecret=login", "need outbox.url"),
         ("redis.url=redis://a?ssl=true", "with no query"),
         ("redis.url=redis://user@a", "needs redis.existingSecret"),
         ("redis.url=redis://a/1,redis.cluster=true", "0 on a cluster"),
@@ -328,6 +331,21 @@ fn typos_and_contradictions_are_refused() {
         assert_has(&refusal, message);
         assert!(!refusal.contains("hunter2"));
     }
+}
+
+#[test_with::no_env(ACKLINE_TEST_LACKS_KUBERNETES_TOOLS)]
+#[test]
+fn the_relay_stays_up_and_reads_its_password_from_a_file() {
+    let install = with_values("managed");
+    let relay = install.named("Deployment", &"jobs-ackline-outbox".into());
+    assert_eq!(relay["spec"]["replicas"], 2);
+    assert_eq!(
+        variable(relay, "ACKLINE_DATABASE_PASSWORD_FILE"),
+        Some("/etc/ackline-database/password")
+    );
+    assert_has(pod(relay)["volumes"].to_string(), "database-login");
+    assert!(!json!(install.all("ScaledObject")).to_string().contains("outbox"));
+    assert_eq!(render("jobs").all("Deployment").len(), 2);
 }
 
 #[test_with::no_env(ACKLINE_TEST_LACKS_KUBERNETES_TOOLS)]

@@ -88,7 +88,8 @@ async fn a_job_that_is_not_unique_runs_although_its_id_is_taken() {
     let _worker = rig.worker("", "cat");
     assert_eq!(rig.success("same", 1).await, 1);
     until("all three", async || rig.total("succeeded").await == 3).await;
-    assert_eq!((rig.total("duplicates").await, rig.counts().await), (0, Default::default()));
+    rig.drained().await;
+    assert_eq!(rig.total("duplicates").await, 0);
 }
 
 #[tokio::test]

@@ -139,6 +139,6 @@ fn spawn(folder: &tempfile::TempDir, options: &[String], variables: &[(&str, &st
         .unwrap()
 }
 
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

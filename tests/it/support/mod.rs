@@ -2,6 +2,7 @@
 
 mod audit;
 pub mod cluster;
+pub mod database;
 pub mod every_state;
 pub mod gauge;
 pub mod install;

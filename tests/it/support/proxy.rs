@@ -24,6 +24,7 @@ struct Shared {
     doomed: Mutex<Option<Vec<u8>>>,
     /// Replies that hold these bytes wait until this changes.
     delayed: watch::Sender<Option<Vec<u8>>>,
+    has_delayed: AtomicBool,
 }
 
 impl Proxy {
@@ -34,6 +35,7 @@ impl Proxy {
             frozen: watch::Sender::default(),
             doomed: Mutex::default(),
             delayed: watch::Sender::default(),
+            has_delayed: AtomicBool::new(false),
             swallowed: Mutex::default(),
         };
         let proxy = Self { port: listener.local_addr().unwrap().port(), shared: Arc::new(shared) };
@@ -73,6 +75,13 @@ impl Proxy {
 
     pub fn delay_replies(&self, pattern: Option<&str>) {
         self.shared.delayed.send_replace(pattern.map(Into::into));
+    }
+
+    pub async fn has_delayed(&self) {
+        until("bytes to be held back", async || {
+            self.shared.has_delayed.swap(false, Ordering::SeqCst)
+        })
+        .await;
     }
 
     pub fn port(&self) -> u16 {
@@ -140,6 +149,7 @@ async fn copy(
         let is_free = |delayed: &Option<Vec<u8>>| {
             delayed.as_ref().is_none_or(|pattern| !holds(&buffer[..size], pattern))
         };
+        shared.has_delayed.fetch_or(!is_free(&shared.delayed.borrow()), Ordering::SeqCst);
         shared.delayed.subscribe().wait_for(is_free).await.map(drop).ok()?;
         if passes(&buffer[..size])? {
             to.write_all(&buffer[..size]).await.ok()?;

@@ -68,19 +68,6 @@ local function answer(job)
   return job.id == job.origin and origin or origin .. '\t' .. job.id .. (job.is_duplicate and '\tduplicate' or '')
 end
 
--- A job that has more to it than a time is left to a worker.
-local function schedule(job, delay, run_at)
-  local due = math.max(use('entry_id').time(job.origin) + delay, run_at)
-  local is_plain = not (job.is_duplicate or job.key or job.batch or job.after_batch or job.expires_in or job.addressee
-    or job.debounce or job.replace)
-  local waiting = is_plain and due > context.now and use('find').unfinished(job.origin)
-  if waiting and waiting.entry then
-    waiting.due, waiting.new_record = due, '{"attempts":0,"delayed":true}'
-    use('transition')({ waiting }, 'scheduled')
-    use('wake').watcher()
-  end
-end
-
 local function add_any()
   local jobs, named, at, describe = {}, {}, 2, use('entry').describe
   for i = 1, input.size do
@@ -99,8 +86,8 @@ local function add_any()
     lines[i] = answer(job)
   end
   for _, start in ipairs(input.starts or {}) do
-    if jobs[start[1]] then
-      schedule(jobs[start[1]], start[2], start[3])
+    if jobs[start[1]] and not jobs[start[1]].is_duplicate then
+      use('scheduling')(jobs[start[1]].origin, start[2], start[3])
     end
   end
 end

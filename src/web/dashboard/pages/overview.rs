@@ -7,11 +7,12 @@ use crate::error::Result;
 use crate::format::text::thousands;
 use crate::format::time::roughly;
 use crate::job::state::State;
+use crate::store::outbox::OutboxInfo;
 use crate::web::dashboard::View;
 use crate::web::dashboard::chart::charts;
 use crate::web::dashboard::frame::Page;
 use crate::web::dashboard::widgets::{
-    count_of, empty, flags, or_dash, queue_link, state_link, table,
+    badge, count_of, empty, flags, or_dash, queue_link, state_link, table, text,
 };
 
 const HEADINGS: [&str; 11] = [
@@ -29,7 +30,8 @@ const HEADINGS: [&str; 11] = [
 ];
 
 pub(in crate::web::dashboard) async fn overview(view: &View<'_>) -> Result<Page> {
-    let (queues, charts) = tokio::try_join!(view.admin.queues(), charts(view, ""))?;
+    let (queues, outboxes, charts) =
+        tokio::try_join!(view.admin.queues(), view.admin.outboxes(), charts(view, ""))?;
     let body = html! {
         h1 { "Queues" }
         div #queues data-live {
@@ -38,10 +40,24 @@ pub(in crate::web::dashboard) async fn overview(view: &View<'_>) -> Result<Page>
             } @else {
                 (table("Queues", &HEADINGS, html! { @for queue in &queues { (row(queue)) } }))
             }
+            @if !outboxes.is_empty() {
+                h2 { "Outboxes" }
+                (table("Outboxes", &["Outbox", "Status", "#Backlog", "#Lag"], html! { @for outbox in &outboxes { (outbox_row(outbox)) } }))
+            }
         }
         (charts)
     };
     Ok(Page::new("Queues", "Queues", body))
+}
+
+fn outbox_row(outbox: &OutboxInfo) -> Markup {
+    let finding = outbox.finding();
+    html! { tr {
+        th scope="row" { (text(&outbox.name)) }
+        td { (badge(finding.severity.as_str())) @if finding.fix.is_some() { " " (text(&finding.message)) } }
+        td.number data-label="backlog" { (thousands(outbox.backlog)) }
+        td.number data-label="lag" { (roughly(outbox.lag_ms)) }
+    } }
 }
 
 fn row(queue: &QueueInfo) -> Markup {
