@@ -3,9 +3,8 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from fastapi import FastAPI, HTTPException
-
 import ackline
+from fastapi import FastAPI, HTTPException
 
 jobs = ackline.App.from_env(queue="reports")
 

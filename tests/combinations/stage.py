@@ -6,7 +6,7 @@ import threading
 
 from fleet import Fleet
 from history import Call, History, Snapshot
-from outbox import Outbox
+from outbox_rows import Outbox
 from processes import now
 from sites import Api
 

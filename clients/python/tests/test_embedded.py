@@ -10,7 +10,7 @@ import uuid
 
 import flask
 import pytest
-from conftest import ROOT, Worker, eventually, is_running
+from conftest import BINARY, ROOT, Worker, eventually, is_running, running
 from fastapi.testclient import TestClient
 
 import ackline
@@ -39,26 +39,23 @@ def test_the_recipe_for_fastapi(example):
     recipe.jobs.admin.close()
 
 
-def test_the_recipe_for_sqlalchemy(example, connection):
+def test_the_recipe_for_sqlalchemy(example, connection, tmp_path):
     recipe = example("sqlalchemy_app")
     recipe.Base.metadata.create_all(recipe.engine)
-
-    def place(session, id, address):
-        session.add(recipe.Order(id=id))
-        recipe.enqueue_on_commit(session, recipe.ship.using(id=f"order-{id}").prepare(id, address))
+    database = f"--database=sqlite://{tmp_path}/orders.sqlite3"
+    subprocess.run([BINARY, "outbox", "install", database], check=True)
 
     with recipe.NewSession() as session:
-        place(session, 1, "rolled back")
+        recipe.place(session, 1, "rolled back")
         session.rollback()
-        place(session, 2, "1 Main Street")
+        recipe.place(session, 2, "1 Main Street")
         savepoint = session.begin_nested()
-        place(session, 3, "rolled back to a savepoint")
+        recipe.place(session, 3, "rolled back to a savepoint")
         savepoint.rollback()
-        with session.begin_nested():
-            place(session, 4, "")
-        assert connection.xlen("ackline:{orders}") == 0
+        recipe.place(session, 4, "")
         session.commit()
-    assert connection.xlen("ackline:{orders}") == 2
+    with running([BINARY, "outbox", "run", database], tmp_path / "relay.log"):
+        assert eventually(lambda: connection.xlen("ackline:{orders}")) == 2
     with recipe.app.worker(concurrency=1):
         states = [recipe.app.client.wait("orders", f"order-{id}", timeout=30).state for id in (2, 4)]
     with recipe.NewSession() as session:

@@ -116,6 +116,8 @@ impl Pool {
             reloads.mark_unchanged();
             while retiring.try_join_next().is_some() {}
             let fault = match self.clone().start_one(&starter).await {
+                // The others have been told to exit while it was starting.
+                Ok(_) if self.closing.is_cancelled() => None,
                 // It may have read the source before the change.
                 Ok(_) if reloads.has_changed().unwrap_or(false) => None,
                 Ok((process, mut hello)) => {

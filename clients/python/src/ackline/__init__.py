@@ -19,6 +19,7 @@ from ._errors import (
 )
 from ._job import FinishedBatch, Job, current_job
 from ._new_job import NewJob, Options
+from ._outbox import OutboxTicket
 from ._outcome import Outcome, OutputError
 from ._signal import Signal
 from ._tickets import Ticket, UnknownOutcome
@@ -45,6 +46,7 @@ __all__ = [
     "NewJob",
     "NotFound",
     "Options",
+    "OutboxTicket",
     "Outcome",
     "OutputError",
     "PermanentError",

@@ -11,12 +11,13 @@ import uuid
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _middleware, _values
+from . import _middleware, _outbox, _values
 from ._bulk import Bulk, checked
 from ._new_job import NewJob
+from ._outbox import OutboxTicket
 from ._outcome import Outcome, OutputCodecs, parse_outcome, plain_outputs, read_outcome
 from ._signal import signal_fields
-from ._tickets import Memory, StreamRefused, Target, Ticket, new_ticket, search
+from ._tickets import Memory, StreamRefused, Target, Ticket, find_reply, new_ticket, search
 from ._values import Duration
 
 if TYPE_CHECKING:
@@ -62,7 +63,11 @@ class _Base:
     def _stream(self, queue: str) -> str:
         return f"{self._prefix}:{{{queue}}}"
 
-    def _target(self, queue: str, id: str | Ticket) -> Target:
+    def _target(self, queue: str, id: str | Ticket | OutboxTicket) -> Target:
+        if isinstance(id, OutboxTicket):
+            if id.reply_to == "":
+                raise ValueError("the job has its own id and reply_to, so read its outcome from that stream")
+            return Target(id.id, reply_to=id.reply_to)
         _values.label("id", id.id if isinstance(id, Ticket) else id)
         return self._memory.target(_values.queue_name(queue), id)
 
@@ -125,6 +130,13 @@ class Client(_Base):
         self._memory.add(job, ticket)
         return ticket
 
+    def enqueue_in(self, connection: Any, job: NewJob) -> OutboxTicket:
+        """Write the job to the outbox, in the transaction of a connection of SQLAlchemy, Django or a DB-API driver."""
+        with self._middleware.enqueueing([job]) as [job]:
+            job, ticket = _outbox.with_ticket(job)
+            _outbox.insert(connection, job)
+        return ticket
+
     def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
         """Add the jobs in pipelined chunks, and return their ids. An `EnqueueError` says which were added."""
         with self._middleware.enqueueing(checked(jobs)) as ready:
@@ -144,7 +156,7 @@ class Client(_Base):
             name, key = self._new_reply(job)
             target = self._remember(job, self._add(self.redis, job, reply_to=name))
         for block in _blocks(deadline):
-            if data := _find_reply(self.redis.xread({key: 0}, count=1, block=block)):
+            if data := find_reply(self.redis.xread({key: 0}, count=1, block=block)):
                 return self._read_reply(data, job, target)
         raise _too_late(target.id)
 
@@ -165,11 +177,11 @@ class Client(_Base):
         """
         self._signal(_values.queue_name(queue), signal_fields(job_id, name, payload, as_type, id, delay))
 
-    def outcome(self, queue: str, id: str | Ticket) -> Outcome | None:
+    def outcome(self, queue: str, id: str | Ticket | OutboxTicket) -> Outcome | None:
         """Return the job's outcome, or None if it has not ended or its result is gone."""
         return self._look(queue, self._target(queue, id))
 
-    def wait(self, queue: str, id: str | Ticket, *, timeout: Duration) -> Outcome:
+    def wait(self, queue: str, id: str | Ticket | OutboxTicket, *, timeout: Duration) -> Outcome:
         """Poll for the job's outcome, and raise TimeoutError if there is none in time."""
         target = self._target(queue, id)
         for pause in _pauses(_deadline(timeout)):
@@ -233,6 +245,13 @@ class AsyncClient(_Base):
         self._memory.add(job, ticket)
         return ticket
 
+    async def enqueue_in(self, connection: Any, job: NewJob) -> OutboxTicket:
+        """Write the job to the outbox, in the transaction of an asynchronous connection of SQLAlchemy or psycopg."""
+        with self._middleware.enqueueing([job]) as [job]:
+            job, ticket = _outbox.with_ticket(job)
+            await _outbox.ainsert(connection, job)
+        return ticket
+
     async def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
         """Add the jobs in pipelined chunks, and return their ids. An `EnqueueError` says which were added."""
         with self._middleware.enqueueing(checked(jobs)) as ready:
@@ -253,7 +272,7 @@ class AsyncClient(_Base):
             name, key = self._new_reply(job)
             target = self._remember(job, await self._add(redis, job, reply_to=name))
         for block in _blocks(deadline):
-            if data := _find_reply(await redis.xread({key: 0}, count=1, block=block)):
+            if data := find_reply(await redis.xread({key: 0}, count=1, block=block)):
                 return self._read_reply(data, job, target)
         raise _too_late(target.id)
 
@@ -274,11 +293,11 @@ class AsyncClient(_Base):
         """
         await self._signal(_values.queue_name(queue), signal_fields(job_id, name, payload, as_type, id, delay))
 
-    async def outcome(self, queue: str, id: str | Ticket) -> Outcome | None:
+    async def outcome(self, queue: str, id: str | Ticket | OutboxTicket) -> Outcome | None:
         """Return the job's outcome, or None if it has not ended or its result is gone."""
         return await self._look(queue, self._target(queue, id))
 
-    async def wait(self, queue: str, id: str | Ticket, *, timeout: Duration) -> Outcome:
+    async def wait(self, queue: str, id: str | Ticket | OutboxTicket, *, timeout: Duration) -> Outcome:
         """Poll for the job's outcome, and raise TimeoutError if there is none in time."""
         target = self._target(queue, id)
         for pause in _pauses(_deadline(timeout)):
@@ -340,14 +359,3 @@ def _pauses(deadline: float) -> Iterator[float]:
     while (left := deadline - time.monotonic()) > 0:
         yield min(left, pause)
         pause = min(pause * 2, 0.25)
-
-
-def _find_reply(response: object) -> Any:
-    # redis-py nests the entries of XREAD differently for each protocol, and for some of its versions.
-    if isinstance(response, dict):
-        if data := response.get(b"result") or response.get("result"):
-            return data
-        response = list(response.values())
-    if isinstance(response, list | tuple):
-        return next(filter(None, map(_find_reply, response)), None)
-    return None

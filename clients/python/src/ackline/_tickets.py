@@ -43,6 +43,8 @@ class Target:
     answered: bool = False
     # Without the right to read the stream, an earlier outcome itself has to say whether the job is its duplicate.
     may_infer: bool = False
+    # Its outcome is in this reply stream.
+    reply_to: str | None = None
 
 
 class Memory:
@@ -91,6 +93,11 @@ def search(stream: str, target: Target) -> Search:
         data = yield "get", (f"{stream}:result:{id}",)
         return None if data is None else json.loads(data)
 
+    if target.reply_to:
+        reply = yield "xread", ({f"{stream}:reply:{target.reply_to}": 0},)
+        if isinstance(reply, Exception):
+            raise reply
+        return json.loads(find_reply(reply) or "null")  # type: ignore[no-any-return]
     ticket, answered = target.ticket, target.answered
     outcome = yield from read(target.id)
     if ticket is None or ticket.id == ticket.entry_id:
@@ -152,3 +159,15 @@ def _first_entry(response: Any) -> str | None:
 
 def _text(value: str | bytes) -> str:
     return value.decode() if isinstance(value, bytes) else value
+
+
+def find_reply(response: object) -> Any:
+    """Return the last one, since a job that is retried from the dead list replies again."""
+    # redis-py nests the entries of XREAD differently for each protocol, and for some of its versions.
+    if isinstance(response, dict):
+        if data := response.get(b"result") or response.get("result"):
+            return data
+        response = list(response.values())
+    if isinstance(response, list | tuple):
+        return next(filter(None, map(find_reply, reversed(response))), None)
+    return None

@@ -5,20 +5,24 @@ Everything else is left to kombu's own transport for Redis: the connection, the 
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from typing import Any
 
 from celery import current_app
 from celery.exceptions import ImproperlyConfigured
 from kombu import Connection
 from kombu.transport import redis
+from kombu.transport.virtual.base import queue_declare_ok_t
+from redis import RedisError
 
-from .. import _values
+from .. import _outbox, _values
 from .._new_job import NewJob
 from . import _control
 from ._broker import Broker, prefix_of
@@ -42,7 +46,27 @@ class _Channel(redis.Channel):  # type: ignore[misc]
     def __init__(self, connection: Any, *args: Any, **kwargs: Any) -> None:
         if fault := getattr(connection.client, "ackline_fault", None):
             raise ImproperlyConfigured(fault)
+        # The alias of the Django database whose outbox gets the tasks.
+        self._outbox: str | None = connection.client.transport_options.get("outbox")
+        if self._outbox is not None:
+            # kombu pings Redis here, and a task for the outbox needs none.
+            self.__dict__["client"] = SimpleNamespace(ping=lambda: True)
         super().__init__(connection, *args, **kwargs)
+        if self._outbox is not None:
+            del self.__dict__["client"]
+
+    def queue_declare(self, queue: str | None = None, passive: bool = False, **options: Any) -> Any:
+        with self._if_redis_is_there(is_needed=passive):
+            return super().queue_declare(queue, passive, **options)
+        return queue_declare_ok_t(queue, 0, 0)
+
+    def _queue_bind(self, *binding: Any) -> None:
+        with self._if_redis_is_there():
+            super()._queue_bind(*binding)
+
+    def _if_redis_is_there(self, *, is_needed: bool = False) -> contextlib.suppress:
+        """Celery declares a queue before it sends a task there. The workers have done so too."""
+        return contextlib.suppress(*([] if is_needed or self._outbox is None else [RedisError]))
 
     @functools.cached_property
     def broker(self) -> Broker:
@@ -71,7 +95,9 @@ class _Channel(redis.Channel):  # type: ignore[misc]
         job, catch_retry = self.job_for(queue, task), retry_catcher.get()
         if catch_retry is not None and catch_retry(queue, task):
             return
-        if batch := options.get("_publish_batch"):
+        if self._outbox is not None:
+            _outbox.insert(_outbox.django_connection(self._outbox), job)
+        elif batch := options.get("_publish_batch"):
             batch.add("xadd", self.broker.client._stream(queue), {**job._fields, "payload": job._data})
         else:
             self.broker.client._add(self.broker.redis, job)

@@ -12,20 +12,23 @@ from typing import Any, ParamSpec, TypeVar
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
+from django.db import transaction
 from django.utils.module_loading import import_string
 from pydantic_core import from_json
 
-from .. import _retries, _values
+from .. import _outbox, _retries, _values
 from .._admin import Admin
 from .._client import Client
 from .._codec.codec import plain_codec
 from .._declaration import declare
 from .._middleware import Middleware, layer
 from .._new_job import NewJob, Payload
+from .._outbox import OutboxTicket
 from .._outcome import Outcome, Unreadable, readable
 from .._tickets import Ticket, UnknownOutcome, new_ticket
 from ._options import options_of
-from ._records import PENDING_SECONDS, Records, numbered, text
+from ._outbox import waiting_record
+from ._records import PENDING_SECONDS, REDIS_ERRORS, Records, numbered, text
 from ._states import locate
 from ._tasks_api import (
     BaseTaskBackend,
@@ -40,7 +43,7 @@ from ._tasks_api import (
 
 P = ParamSpec("P")
 R = TypeVar("R")
-_OPTIONS = {"REDIS", "PREFIX", "RESULT_TTL", "TASK_OPTIONS", "AROUND_RUN", "AROUND_ENQUEUE"}
+_OPTIONS = {"REDIS", "PREFIX", "RESULT_TTL", "TASK_OPTIONS", "AROUND_RUN", "AROUND_ENQUEUE", "OUTBOX"}
 
 # Django's results hold only JSON, so annotations cannot bring other types through.
 # A member of TextChoices is what a model's field holds until it is read again, and it equals its value.
@@ -57,7 +60,7 @@ class _Result(TaskResult):  # type: ignore[type-arg]
 
 
 class Backend(BaseTaskBackend):
-    """Its OPTIONS are REDIS (a redis-py client), PREFIX, RESULT_TTL, TASK_OPTIONS, AROUND_RUN and AROUND_ENQUEUE."""
+    """Its OPTIONS are REDIS, PREFIX, RESULT_TTL, TASK_OPTIONS, AROUND_RUN, AROUND_ENQUEUE and OUTBOX."""
 
     supports_defer = True
     supports_async_task = True
@@ -79,6 +82,9 @@ class Backend(BaseTaskBackend):
         except (TypeError, ValueError) as error:
             raise ImproperlyConfigured(f"TASKS[{alias!r}]: {error}") from None
         self._records = Records(self._client)
+        self._outbox: str | None = self.options.get("OUTBOX")
+        if self._outbox is not None and self._outbox not in settings.DATABASES:
+            raise ImproperlyConfigured(f"TASKS[{alias!r}] has an OUTBOX that is not an alias in DATABASES")
 
     @property
     def admin(self) -> Admin:
@@ -123,20 +129,46 @@ class Backend(BaseTaskBackend):
             # An id can be used again, so each call keeps a result of its own.
             if job._fields["id"] != id:
                 job.update(meta={"django_result": id})
-                record["ticket"] = new_ticket(job, "")
-            # The record comes first, so that an error here means that no job was added.
-            self._records.write(id, record, PENDING_SECONDS + max(0, (run_at or now) - now))
-            self._records.note_entry(id, text(self._client._add(self._client.redis, job)))
+            keep_seconds = PENDING_SECONDS + max(0, (run_at or now) - now)
+            if self._outbox is None:
+                self._add(job, id, record, keep_seconds)
+            else:
+                self._add_to_outbox(self._outbox, job, id, record, keep_seconds)
         result = self._result(task, id, record, TaskResultStatus.READY)
         task_enqueued.send(type(self), task_result=result)
         return result
 
+    def _add(self, job: NewJob, id: str, record: dict[str, Any], keep_seconds: float) -> None:
+        if job._fields["id"] != id:
+            record["ticket"] = new_ticket(job, "")
+        # The record comes first, so that an error here means that no job was added.
+        self._records.write(id, record, keep_seconds)
+        self._records.note_entry(id, text(self._client._add(self._client.redis, job)))
+
+    def _add_to_outbox(self, alias: str, job: NewJob, id: str, record: dict[str, Any], keep_seconds: float) -> None:
+        record["outbox"] = OutboxTicket(id, None)
+        if job._fields["id"] != id:
+            job, record["outbox"] = _outbox.with_ticket(job)
+        _outbox.insert(_outbox.django_connection(alias), job)
+
+        def write_record() -> None:
+            # If Redis is away, the worker writes it.
+            with contextlib.suppress(*REDIS_ERRORS):
+                self._records.write(id, record, keep_seconds)
+
+        transaction.on_commit(write_record, alias)
+
     def get_result(self, result_id: str) -> TaskResult[..., Any]:
+        # A row stops waiting only once its job is in Redis, so the table is read first.
+        waiting = waiting_record(self._outbox, result_id) if self._outbox else None
+        if waiting is not None:
+            task = import_string(waiting["task"]).using(backend=self.alias, queue_name=waiting["queue"])
+            return self._result(task, result_id, waiting, TaskResultStatus.READY)
         record = self._read(result_id)
         task = import_string(record["task"]).using(
             backend=self.alias, queue_name=record["queue"], run_after=_time(record.get("run_at"))
         )
-        job_id = record["ticket"][0] if "ticket" in record else result_id
+        job_id = (record.get("ticket") or record.get("outbox") or [result_id])[0]
         try:
             outcome = self._outcome(job_id, record)
         except UnknownOutcome:
@@ -157,6 +189,8 @@ class Backend(BaseTaskBackend):
         return self._ended_without_outcome(task, result_id, record)
 
     def _outcome(self, job_id: str, record: dict[str, Any]) -> Outcome | None:
+        if "outbox" in record:
+            return self._client.outcome(record["queue"], OutboxTicket(*record["outbox"]))
         if "ticket" not in record:
             return self._client.outcome(record["queue"], job_id)
         if "entry_id" not in record:
@@ -188,7 +222,7 @@ class Backend(BaseTaskBackend):
             output = Unreadable(f"the output of the job {id} is no longer stored")
             return self._result(task, id, record, TaskResultStatus.SUCCESSFUL, finished_at, output=output)
         attempts = len(numbered(record, "start"))
-        if "ticket" in record and not finished_at:
+        if ("ticket" in record or record.get("outbox", [id])[0] != id) and not finished_at:
             raise TaskResultDoesNotExist(id)  # It may have been a duplicate, whose original's outcome is gone.
         if "succeeded" not in record and record.get("running_until") and not record.get(f"error:{attempts}"):
             raise TaskResultDoesNotExist(id)  # The record does not say whether its last run has succeeded.

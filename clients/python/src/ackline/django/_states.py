@@ -55,8 +55,9 @@ def _ask_queue(redis: Any, stream: str, id: str, record: dict[str, Any], may_be_
 def _is_in_stream(redis: Any, stream: str, record: dict[str, Any]) -> bool:
     if entry := record.get("entry_id"):
         return bool(redis.xrange(stream, entry, entry))
-    # Without its entry id, the job may be any entry that is old enough.
-    return bool(redis.xrange(stream, "-", int((record["enqueued_at"] + _CLOCK_SKEW) * 1000), 1))
+    # Without its entry id, the job may be any entry that is old enough. A row can wait for any time.
+    latest = "+" if "outbox" in record else int((record["enqueued_at"] + _CLOCK_SKEW) * 1000)
+    return bool(redis.xrange(stream, "-", latest, 1))
 
 
 def _read_entry_id(redis: Any, key: str, field: str, member: str) -> str | None:

@@ -2,12 +2,14 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from .. import _values
 from .._app import App
 from .._bulk import checked
 from .._client import AsyncClient, Client
 from .._new_job import NewJob
+from .._outbox import OutboxTicket
 from .._outcome import Outcome
 from .._tickets import Ticket
 from .._values import Duration
@@ -32,6 +34,10 @@ def capture(app: App, *, max_output: int = 1 << 20, crash_at: int | None = None)
         jobs._close()
 
 
+def _resolve(jobs: Jobs, queue: str, id: str | Ticket | OutboxTicket) -> str:
+    return jobs._ledger.resolve(queue, id.id if isinstance(id, OutboxTicket) else id)
+
+
 class _Client(Client):
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
@@ -39,17 +45,20 @@ class _Client(Client):
     def submit(self, job: NewJob) -> Ticket:
         return self._jobs._add([job])[0]
 
+    def enqueue_in(self, connection: Any, job: NewJob) -> OutboxTicket:
+        return OutboxTicket(self.submit(job).id, None)
+
     def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
         return [ticket.id for ticket in self._jobs._add(checked(jobs))]
 
     def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         return self.wait(job.queue, self.submit(job), timeout=timeout)
 
-    def outcome(self, queue: str, id: str | Ticket) -> Outcome | None:
-        return self._jobs._stored_outcome(queue, self._jobs._ledger.resolve(queue, id))
+    def outcome(self, queue: str, id: str | Ticket | OutboxTicket) -> Outcome | None:
+        return self._jobs._stored_outcome(queue, _resolve(self._jobs, queue, id))
 
-    def wait(self, queue: str, id: str | Ticket, *, timeout: Duration) -> Outcome:
-        id = self._jobs._ledger.resolve(queue, id)
+    def wait(self, queue: str, id: str | Ticket | OutboxTicket, *, timeout: Duration) -> Outcome:
+        id = _resolve(self._jobs, queue, id)
         return self._jobs._outcome(queue, id, [self._jobs.run(job) for job in self._jobs._ledger.due(queue, id)])
 
     def _signal(self, queue: str, fields: dict[str, str]) -> None:
@@ -63,17 +72,20 @@ class _AsyncClient(AsyncClient):
     async def submit(self, job: NewJob) -> Ticket:
         return self._jobs._add([job])[0]
 
+    async def enqueue_in(self, connection: Any, job: NewJob) -> OutboxTicket:
+        return OutboxTicket((await self.submit(job)).id, None)
+
     async def enqueue_many(self, jobs: Iterable[NewJob]) -> list[str]:
         return [ticket.id for ticket in self._jobs._add(checked(jobs))]
 
     async def enqueue_and_wait(self, job: NewJob, *, timeout: Duration) -> Outcome:
         return await self.wait(job.queue, await self.submit(job), timeout=timeout)
 
-    async def outcome(self, queue: str, id: str | Ticket) -> Outcome | None:
-        return self._jobs._stored_outcome(queue, self._jobs._ledger.resolve(queue, id))
+    async def outcome(self, queue: str, id: str | Ticket | OutboxTicket) -> Outcome | None:
+        return self._jobs._stored_outcome(queue, _resolve(self._jobs, queue, id))
 
-    async def wait(self, queue: str, id: str | Ticket, *, timeout: Duration) -> Outcome:
-        id = self._jobs._ledger.resolve(queue, id)
+    async def wait(self, queue: str, id: str | Ticket | OutboxTicket, *, timeout: Duration) -> Outcome:
+        id = _resolve(self._jobs, queue, id)
         return self._jobs._outcome(queue, id, [await self._jobs.arun(job) for job in self._jobs._ledger.due(queue, id)])
 
     async def _signal(self, queue: str, fields: dict[str, str]) -> None:

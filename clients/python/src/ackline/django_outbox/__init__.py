@@ -1,0 +1,1 @@
+"""A Django app whose migration creates the table ackline_outbox."""

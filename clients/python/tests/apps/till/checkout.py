@@ -1,0 +1,41 @@
+"""Enqueues in transactions, and prints the results. With the argument `away`, Redis is not there."""
+
+import contextlib
+import json
+import sys
+import time
+
+import django
+
+django.setup()
+
+from django.db import transaction  # noqa: E402
+
+from ackline.django import using  # noqa: E402
+from till.tasks import add, double  # noqa: E402
+
+
+def value_of(result):
+    deadline = time.monotonic() + 30
+    while not result.is_finished and time.monotonic() < deadline:
+        assert result.status != "FAILED"
+        result.refresh()
+    return result.return_value
+
+
+if sys.argv[1:] == ["away"]:
+    with transaction.atomic():
+        result = add.enqueue(20, 22)
+        double.apply_async([50], task_id="while-away", ignore_result=True)
+        result.refresh()
+    print(result.id)
+else:
+    with contextlib.suppress(KeyError), transaction.atomic():
+        using(add, id="undone").enqueue(0, 0)
+        double.apply_async([0], task_id="undone")
+        raise KeyError
+    with transaction.atomic():
+        plain, chain = add.enqueue(1, 2), (double.s(1) | double.s()).delay()
+        plain.refresh()
+    named = [value_of(using(add, id="sum").enqueue(1, 1)) for _ in range(2)]
+    print(json.dumps([value_of(plain), chain.get(timeout=30), *named]))
