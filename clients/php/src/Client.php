@@ -7,6 +7,7 @@ namespace Ackline;
 use Ackline\Internal\Field;
 use Ackline\Internal\Memory;
 use Ackline\Internal\NewSignal;
+use Ackline\Internal\OutboxRow;
 use Ackline\Internal\Redis\BulkAdd;
 use Ackline\Internal\Redis\Connection;
 use Ackline\Internal\Redis\OwnConnection;
@@ -16,12 +17,13 @@ use Ackline\Internal\Redis\Store;
 use Ackline\Internal\Target;
 use Exception;
 use InvalidArgumentException;
+use PDO;
 use Predis\ClientInterface;
 use Redis;
 use RedisCluster;
 
 /** Adds jobs through your Redis client. That client's own key prefix, serializer and compression are not applied. */
-final class Client implements Producer
+final class Client implements OutboxProducer
 {
     /** Waits are made of short steps, so that the Redis client's read timeout does not end them. */
     private const STEP_MS = 250;
@@ -61,6 +63,13 @@ final class Client implements Producer
         return Ticket::of($job->fields, $entryId);
     }
 
+    public function enqueueIn(PDO $pdo, string $queue, NewJob $job): OutboxTicket
+    {
+        $row = new OutboxRow($queue, $job);
+        $row->insert($pdo);
+        return $row->ticket;
+    }
+
     public function enqueueMany(string $queue, iterable $jobs): array
     {
         $key = $this->prefix->key($queue);
@@ -77,24 +86,23 @@ final class Client implements Producer
         }
         $deadline = self::deadline($timeout);
         $name = bin2hex(random_bytes(16));
-        $key = $this->prefix->key($queue) . ":reply:$name";
         $entryId = $this->add($queue, $job->fields + ['reply_to' => $name]);
         $target = $this->memory->add($queue, $job->fields, $entryId);
-        do {
-            // Redis takes 0 to mean forever.
-            $step = max(1, min(self::STEP_MS, $deadline - self::now()));
-            $reply = $this->connection->run(static fn (Store $store): ?string => $store->firstReply($key, $step));
-            if ($reply !== null) {
-                $target->answered = true;
-                return new Outcome($reply);
-            }
-        } while (self::now() < $deadline);
-        throw new WaitTimeout($queue, $target->id);
+        $outcome = $this->awaitReply($queue, $name, $deadline) ?? throw new WaitTimeout($queue, $target->id);
+        $target->answered = true;
+        return $outcome;
     }
 
-    public function wait(string $queue, string|Ticket $id, float $timeout): Outcome
+    public function wait(string $queue, string|Ticket|OutboxTicket $id, float $timeout): Outcome
     {
         $deadline = self::deadline($timeout);
+        if ($id instanceof OutboxTicket) {
+            $name = $id->replyStream();
+            if ($name !== null) {
+                return $this->awaitReply($queue, $name, $deadline) ?? throw new WaitTimeout($queue, $id->id);
+            }
+            $id = $id->id;
+        }
         $key = $this->prefix->key($queue);
         $target = $this->memory->target($queue, $id);
         Field::name('id', $target->id);
@@ -150,6 +158,20 @@ final class Client implements Producer
             // After a failover, the old primary refuses the job, and a new connection finds the new one.
             return Refusal::code($error) === 'READONLY' ? $this->connection->run($add) : throw $error;
         }
+    }
+
+    private function awaitReply(string $queue, string $name, int $deadline): ?Outcome
+    {
+        $key = $this->prefix->key($queue) . ":reply:$name";
+        do {
+            // Redis takes 0 to mean forever.
+            $step = max(1, min(self::STEP_MS, $deadline - self::now()));
+            $reply = $this->connection->run(static fn (Store $store): ?string => $store->firstReply($key, $step));
+            if ($reply !== null) {
+                return new Outcome($reply);
+            }
+        } while (self::now() < $deadline);
+        return null;
     }
 
     private static function deadline(float $timeout): int

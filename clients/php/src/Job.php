@@ -44,6 +44,8 @@ final class Job
      */
     public readonly ?array $ended;
     /** @internal */
+    public readonly string $entryId;
+    /** @internal */
     public readonly Checkpoint $stored;
 
     private readonly Journal $journal;
@@ -65,6 +67,7 @@ final class Job
     ) {
         $this->journal = new Journal($run);
         $this->id = $message['id'];
+        $this->entryId = $message['entry_id'] ?? $this->id;
         $this->type = $message['type'] ?? null;
         $this->queue = $message['queue'];
         $this->attempt = $message['attempt'];

@@ -26,6 +26,7 @@ abstract class LaravelCase extends TestCase
     {
         $this->rig = new Rig();
         $this->environment = ['APP_STORAGE' => $this->rig->folder, 'REDIS_PORT' => "{$this->rig->port}"];
+        $this->environment += $this->variables();
         foreach ($this->environment as $name => $value) {
             putenv("$name=$value");
         }
@@ -43,8 +44,15 @@ abstract class LaravelCase extends TestCase
             failed_jobs INTEGER, failed_job_ids, options, cancelled_at, created_at INTEGER, finished_at)');
     }
 
+    /** @return array<string, string> More of them, for this process and for the workers. */
+    protected function variables(): array
+    {
+        return [];
+    }
+
     protected function tearDown(): void
     {
+        array_map(putenv(...), array_keys($this->variables()));
         $this->rig->stop();
     }
 

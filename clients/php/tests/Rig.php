@@ -86,6 +86,11 @@ final class Rig
         );
     }
 
+    public function startRelay(Database $database): void
+    {
+        $this->start([self::binary(), 'outbox', 'run', '--poll-interval', '10ms'], $database->environment());
+    }
+
     /**
      * Runs a program to its end.
      *

@@ -11,7 +11,7 @@ namespace Ackline\Internal;
  *
  * @phpstan-type RunMessage array{
  *     op: 'run', run: int, id: string, queue: string, attempt: int, max_attempts: int, idempotency_key: string,
- *     type?: ?string, key?: ?string, batch?: ?string, traceparent?: ?string, tracestate?: ?string,
+ *     entry_id?: string, type?: ?string, key?: ?string, batch?: ?string, traceparent?: ?string, tracestate?: ?string,
  *     payload?: mixed, payload_base64?: string, meta: array<string, string>, checkpoint?: mixed, timeout_ms: int,
  *     cancelled?: bool, ended?: ?array{cause: string, error?: ?string},
  *     finished_batch?: ?array{name: string, succeeded: int, dead: int, cancelled: int, expired: int},

@@ -50,6 +50,7 @@ final class AcklineQueue extends Queue implements QueueContract, ClearableQueue
         private readonly Closure $makeAdmin,
         private readonly string $default,
         bool $afterCommit,
+        private readonly ?Outbox $outbox,
     ) {
         $this->client = new Client($redis, $prefix->name);
         $this->dispatchAfterCommit = $afterCommit;
@@ -112,14 +113,12 @@ final class AcklineQueue extends Queue implements QueueContract, ClearableQueue
             $payload = $this->createPayload($job, $queue, $data, $delay);
             // After a commit it would be too late for the caller to roll back.
             $this->entries->checkSize($payload);
-            $this->claims->checkDispatch($queue);
+            $this->checkClaim($queue);
         } catch (Throwable $refusal) {
-            if (is_object($job)) {
-                rescue(fn () => $this->releaseLocksOf($job));
-            }
+            rescue(fn () => $this->releaseLocksOf($job));
             throw $refusal;
         }
-        $add = fn (): string => $this->client->enqueue($queue, $this->entry($payload, $delay));
+        $add = fn (): string => $this->addLocked($job, $queue, $this->entry($payload, $delay));
         return $this->enqueueUsing($job, $payload, $queue, $delay, $add);
     }
 
@@ -138,7 +137,11 @@ final class AcklineQueue extends Queue implements QueueContract, ClearableQueue
             $prepared[] = ['job' => $job, 'payload' => $payload, 'delay' => $delay, 'entry' => $entry];
             $waitsForCommit = $waitsForCommit || $this->shouldDispatchAfterCommit($job);
         }
-        $this->claims->checkDispatch($queue);
+        $this->checkClaim($queue);
+        if ($this->outbox !== null && !$waitsForCommit) {
+            $this->outbox->atomically(fn () => $this->addRows($prepared, $queue));
+            return;
+        }
         /** @var Dispatcher $events */
         $events = $this->container->make('events');
         // Laravel defers a job, or raises JobQueueing, for one job at a time and before that job is sent.
@@ -154,8 +157,8 @@ final class AcklineQueue extends Queue implements QueueContract, ClearableQueue
     public function pushRaw($payload, $queue = null, array $options = []): string
     {
         $queue = $this->getQueue($queue);
-        $this->claims->checkDispatch($queue);
-        return $this->client->enqueue($queue, $this->entry($payload, $options['delay'] ?? null));
+        $this->checkClaim($queue);
+        return $this->add($queue, $this->entry($payload, $options['delay'] ?? null));
     }
 
     public function pop($queue = null): never
@@ -180,6 +183,51 @@ final class AcklineQueue extends Queue implements QueueContract, ClearableQueue
     {
         $own = array_filter([JobPriority::MEMBER => JobPriority::of($job), FinalRun::MEMBER => FinalRun::of($job)]);
         return parent::createObjectPayload($job, $queue) + $own;
+    }
+
+    /** A row waits for its own transaction's commit anyway, and one that is written after that could be lost. */
+    protected function shouldDispatchAfterCommit($job): bool
+    {
+        return parent::shouldDispatchAfterCommit($job) && ($this->outbox?->isInForeignTransaction() ?? true);
+    }
+
+    /** The outbox must not wait for Redis. Its jobs still name their application, so no other one runs them. */
+    private function checkClaim(string $queue): void
+    {
+        if ($this->outbox === null) {
+            $this->claims->checkDispatch($queue);
+        }
+    }
+
+    private function add(string $queue, NewJob $entry): string
+    {
+        return $this->outbox?->add($queue, $entry) ?? $this->client->enqueue($queue, $entry);
+    }
+
+    /** Adds a job that may hold locks. Those must not outlast its row, or they would keep the next such job out. */
+    private function addLocked(object|string $job, string $queue, NewJob $entry): string
+    {
+        $hasLocks = is_object($job) && (FinalRun::isUnique($job) || ($job->debounceOwner ?? '') !== '');
+        if ($this->outbox === null || !$hasLocks) {
+            return $this->add($queue, $entry);
+        }
+        $release = fn () => $this->releaseLocksOf($job);
+        try {
+            $id = $this->outbox->add($queue, $entry);
+        } catch (Throwable $error) {
+            rescue($release);
+            throw $error;
+        }
+        $this->outbox->onRollback($release);
+        return $id;
+    }
+
+    /** @param list<Prepared> $prepared */
+    private function addRows(array $prepared, string $queue): void
+    {
+        foreach ($prepared as ['job' => $job, 'payload' => $payload, 'delay' => $delay, 'entry' => $entry]) {
+            $this->enqueueUsing($job, $payload, $queue, $delay, fn (): string => $this->add($queue, $entry));
+        }
     }
 
     /** @param list<Prepared> $prepared */
@@ -214,7 +262,7 @@ final class AcklineQueue extends Queue implements QueueContract, ClearableQueue
         $added = $uncertain = [];
         foreach ($prepared as $position => $each) {
             $add = function () use ($queue, $each, $position, &$added): string {
-                return $added[$position] = $this->client->enqueue($queue, $each['entry']);
+                return $added[$position] = $this->add($queue, $each['entry']);
             };
             // A job that waits for a commit stays uncertain.
             $uncertain[$position] = $position;
@@ -246,8 +294,11 @@ final class AcklineQueue extends Queue implements QueueContract, ClearableQueue
     }
 
     /** dispatch() takes these locks before it calls the driver, and they would outlast a job that was never added. */
-    private function releaseLocksOf(object $job): void
+    private function releaseLocksOf(object|string $job): void
     {
+        if (is_string($job)) {
+            return;
+        }
         $this->container->make(CommandHandler::class)->releaseUniqueLock($job);
         $debounceOwner = (string) ($job->debounceOwner ?? '');
         if ($debounceOwner !== '' && class_exists(DebounceLock::class)) {

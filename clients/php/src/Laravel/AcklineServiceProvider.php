@@ -25,10 +25,22 @@ final class AcklineServiceProvider extends ServiceProvider
             $manager->addConnector('ackline', function () use ($config): Connector {
                 /** @var RedisManager $redis */
                 $redis = $this->app->make('redis');
-                return new Connector($redis, $config);
+                return new Connector($redis, $config, $this->app);
             });
         });
+        $this->app->singleton(Rollbacks::class);
         $this->commands([WorkCommand::class, ClaimCommand::class]);
+    }
+
+    public function boot(Repository $config): void
+    {
+        /** @var array<string, array{driver?: string, outbox?: mixed}> $connections */
+        $connections = $config->get('queue.connections');
+        foreach ($connections as $connection) {
+            if (($connection['driver'] ?? null) === 'ackline' && is_string($connection['outbox'] ?? null)) {
+                $this->app->make(Rollbacks::class);
+            }
+        }
     }
 
     /** The variables go into the settings, because .env is not read once those are cached. */

@@ -9,15 +9,20 @@ use Ackline\Internal\Api\PrivateServer;
 use Ackline\Internal\Field;
 use Ackline\Internal\Redis\Prefix;
 use Illuminate\Contracts\Config\Repository;
+use Illuminate\Contracts\Container\Container;
 use Illuminate\Queue\Connectors\ConnectorInterface;
 use Illuminate\Redis\RedisManager;
 use Illuminate\Support\ConfigurationUrlParser;
+use InvalidArgumentException;
 
 /** @internal */
 final class Connector implements ConnectorInterface
 {
-    public function __construct(private readonly RedisManager $redis, private readonly Repository $settings)
-    {
+    public function __construct(
+        private readonly RedisManager $redis,
+        private readonly Repository $settings,
+        private readonly Container $container,
+    ) {
     }
 
     public function connect(array $config): AcklineQueue
@@ -25,7 +30,7 @@ final class Connector implements ConnectorInterface
         /**
          * @var array{
          *     connection?: string, queue?: string, prefix?: string, identity?: string, after_commit?: scalar,
-         *     max_payload?: int|string,
+         *     max_payload?: int|string, outbox?: mixed,
          * } $config
          */
         $connection = new RedisConnection($this->redis, $config['connection'] ?? 'default');
@@ -40,7 +45,17 @@ final class Connector implements ConnectorInterface
             fn () => new Admin(new PrivateServer(RedisVariables::of($this->settings, $connection->name), $prefix)),
             $config['queue'] ?? 'default',
             (bool) ($config['after_commit'] ?? false),
+            $this->outbox($config['outbox'] ?? null),
         );
+    }
+
+    private function outbox(mixed $name): ?Outbox
+    {
+        return match (true) {
+            in_array($name, [null, false, ''], true) => null,
+            is_string($name) => new Outbox($this->container, $name),
+            default => throw new InvalidArgumentException('outbox must be the name of a database connection'),
+        };
     }
 
     /** This reads the settings and not the client, whose prefix some packages change for each tenant. */

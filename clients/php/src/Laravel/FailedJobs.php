@@ -46,8 +46,8 @@ final class FailedJobs
     private static function makeRoom(FailedJobProviderInterface $failer, AcklineJob $job): void
     {
         $uuid = $job->uuid();
-        // The job's id starts with the time of its push, in milliseconds.
-        $isRecent = time() - intdiv((int) $job->getJobId(), 1000) < self::RECENT_SECONDS;
+        // The entry's id starts with the time of its push, in milliseconds.
+        $isRecent = time() - intdiv((int) $job->ackline->entryId, 1000) < self::RECENT_SECONDS;
         $deadline = hrtime(true) + ($isRecent ? self::WAIT_NANOSECONDS : 0);
         $pause = 1000;
         while ($uuid !== null && ($failer->find($uuid)->id ?? null) === $uuid) {

@@ -24,13 +24,18 @@ final class FinalRun
         $properties = get_object_vars($job);
         return match (true) {
             // These hold something from their dispatch on.
-            $job instanceof ShouldBeUnique, self::listenerSays($job, 'shouldBeUnique') => 'clear',
+            self::isUnique($job) => 'clear',
             isset($properties['batchId']) => 'clear',
             method_exists($job, 'failed'), ($properties['chainCatchCallbacks'] ?? []) !== [] => 'cancel',
             // A middleware may hold a lock when the job is killed.
             method_exists($job, 'middleware'), ($properties['middleware'] ?? []) !== [] => 'cancel',
             default => null,
         };
+    }
+
+    public static function isUnique(object $job): bool
+    {
+        return $job instanceof ShouldBeUnique || self::listenerSays($job, 'shouldBeUnique');
     }
 
     public static function isUniqueUntilProcessing(object $job): bool

@@ -7,18 +7,21 @@ namespace Ackline\Testing;
 use Ackline\Client;
 use Ackline\Internal\Field;
 use Ackline\Internal\NewSignal;
+use Ackline\Internal\OutboxRow;
 use Ackline\NewJob;
+use Ackline\OutboxProducer;
+use Ackline\OutboxTicket;
 use Ackline\Outcome;
-use Ackline\Producer;
 use Ackline\Ticket;
 use Ackline\Worker;
 use LogicException;
+use PDO;
 
 /**
  * Records jobs in memory, and runs them on request. It needs no Redis, and skips delays, backoffs and sleeps.
  * A workflow is run by the worker's own code, so it needs the ackline binary, in ACKLINE_BINARY or on the PATH.
  */
-final class FakeClient implements Producer
+final class FakeClient implements OutboxProducer
 {
     private readonly FakeQueues $queues;
     private readonly FakeWorker $worker;
@@ -61,6 +64,14 @@ final class FakeClient implements Producer
         return $this->queues->add(Field::queue($queue), $job->fields);
     }
 
+    /** It records the job at once and writes no row, so a rollback does not remove the job. */
+    public function enqueueIn(PDO $pdo, string $queue, NewJob $job): OutboxTicket
+    {
+        $row = new OutboxRow($queue, $job);
+        $this->queues->add($queue, $row->fields);
+        return $row->ticket;
+    }
+
     public function enqueueMany(string $queue, iterable $jobs): array
     {
         return array_map(fn (NewJob $job): string => $this->enqueue($queue, $job), Client::toList($jobs));
@@ -72,9 +83,11 @@ final class FakeClient implements Producer
     }
 
     /** @throws JobBlocked */
-    public function wait(string $queue, string|Ticket $id, float $timeout): Outcome
+    public function wait(string $queue, string|Ticket|OutboxTicket $id, float $timeout): Outcome
     {
-        $job = $this->queues->answerTo($queue, $id);
+        $job = $id instanceof OutboxTicket
+            ? $this->queues->answerToRow($queue, $id)
+            : $this->queues->answerTo($queue, $id);
         $earlier = $this->queues->predecessor($job);
         if ($earlier !== null) {
             $this->worker->advance($earlier);

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Ackline\Testing;
 
 use Ackline\Internal\Json;
+use Ackline\OutboxTicket;
 use Ackline\Outcome;
 use Ackline\Ticket;
 use Ackline\UnknownOutcome;
@@ -23,12 +24,17 @@ final class FakeQueues
     private array $answers = [];
     /** @var array<string, string> The newest entry id for each queue and id. */
     private array $newest = [];
+    /** @var array<string, string> The entry id for each queue and reply stream. */
+    private array $replies = [];
 
     /** @param array<string, string> $fields */
     public function add(string $queue, array $fields): Ticket
     {
         $ticket = Ticket::of($fields, sprintf('%013d-0', count($this->answers) + 1));
         $this->newest["$queue $ticket->id"] = $ticket->entryId;
+        if (isset($fields['reply_to'])) {
+            $this->replies["$queue {$fields['reply_to']}"] = $ticket->entryId;
+        }
         $holder = isset($fields['id']) ? $this->find($queue, $ticket->id) : null;
         $holder = $holder !== null && $holder->hasTakenItsId() ? $holder : null;
         $isConflict = $holder !== null && !$ticket->isLike(Ticket::of($holder->fields, $holder->entryId));
@@ -83,6 +89,15 @@ final class FakeQueues
             throw new UnknownOutcome($job->id, UnknownOutcome::OVERWRITTEN);
         }
         return $job;
+    }
+
+    /** A later job with the id does not overwrite a reply. */
+    public function answerToRow(string $queue, OutboxTicket $ticket): FakeJob
+    {
+        $name = $ticket->replyStream();
+        return $name === null
+            ? $this->answerTo($queue, $ticket->id)
+            : $this->answers[$this->replies["$queue $name"] ?? ''] ?? throw new WaitTimeout($queue, $ticket->id);
     }
 
     /** The earliest job with this id that has not ended. */

@@ -7,6 +7,7 @@ return [
     'connections' => [
         'sqlite' => ['driver' => 'sqlite', 'database' => storage_path('database.sqlite')],
         'orders' => ['driver' => 'sqlite', 'database' => ':memory:'],
+        'shop' => json_decode(env('SHOP_DATABASE', '{}'), true),
     ],
     'redis' => [
         'client' => env('REDIS_CLIENT', 'phpredis'),

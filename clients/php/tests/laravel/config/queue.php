@@ -6,6 +6,7 @@ return [
     'default' => env('QUEUE_CONNECTION', 'ackline'),
     'connections' => [
         'pinned' => ['driver' => 'ackline', 'prefix' => 'pinned'],
+        ...(env('SHOP_DATABASE') ? ['ackline' => ['driver' => 'ackline', 'outbox' => 'shop']] : []),
         'redis' => [
             'driver' => 'redis',
             'connection' => 'default',
