@@ -18,8 +18,7 @@ def test_a_job_can_have_no_timeout(served, language):
 def test_a_crash_ends_a_job_that_runs_at_most_once(queue, language, start_worker):
     start_worker(queue)
     outcome = Producer(language, queue).enqueue_and_wait("crash", at_most_once=True, max_attempts=5)
-    assert outcome["state"] == "dead"
-    assert "at most once" in outcome["error"].replace("_", " ")
+    assert (outcome["state"], outcome["attempts"]) == ("dead", 1)
 
 
 def test_an_outcome_has_the_parts_of_its_error(served, language):
