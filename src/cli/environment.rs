@@ -36,8 +36,22 @@ pub(super) fn read_arguments(command: &Command) -> ArgMatches {
                 ContextValue::String(format!("{flag}' or '{name}")),
             );
         }
+        for kind in
+            [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand]
+        {
+            if error.get(kind).is_some_and(|typed| may_hold_a_password(&typed.to_string())) {
+                error.insert(kind, ContextValue::String("(a URL with a password)".to_owned()));
+                error.remove(ContextKind::Suggested);
+            }
+        }
         error.exit()
     })
+}
+
+fn may_hold_a_password(typed: &str) -> bool {
+    typed
+        .split_once("://")
+        .is_some_and(|(_, rest)| rest.contains('@') || rest.contains("password="))
 }
 
 /// The parser reads variables as they are, so one that needs cleaning becomes its flag's default.

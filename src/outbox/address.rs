@@ -1,5 +1,6 @@
 //! Which database it is, and how to log in.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
@@ -122,14 +123,37 @@ fn server_url(text: &str, parameters: &str) -> Result<Url> {
         return Err(invalid(&format!("has a character that ends its password early. {ADVICE}")));
     }
     url.password().iter().for_each(|it| hide_password(&percent_decode_str(it).decode_utf8_lossy()));
-    for (name, value) in url.query_pairs() {
-        if name == "password" {
-            hide_password(&value);
-        }
-        if !parameters.split(' ').any(|known| known == name) {
-            let (name, known) = (quoted(name.as_bytes()), parameters.replace(' ', ", "));
-            return Err(invalid(&format!("has the unknown parameter {name}. It can have {known}")));
-        }
+    let pairs = Vec::from_iter(url.query_pairs());
+    let passwords = Vec::from_iter(pairs.iter().filter(|(name, _)| name == "password"));
+    passwords.iter().for_each(|(_, password)| hide_password(password));
+    if url[url::Position::BeforePath..].to_lowercase().matches("password=").count()
+        > passwords.len()
+    {
+        return Err(invalid(
+            "has a password that is not a parameter of its own. Start its parameters with ?, and join them with &",
+        ));
+    }
+    if let Some((name, _)) =
+        pairs.iter().find(|(name, _)| !parameters.split(' ').any(|known| known == name))
+    {
+        let known = parameters.replace(' ', ", ");
+        return Err(invalid(&match passwords.is_empty() {
+            true => format!(
+                "has the unknown parameter {}. It can have {known}",
+                quoted(name.as_bytes())
+            ),
+            false => format!("has an unknown parameter. It can have {known}. {ADVICE}"),
+        }));
+    }
+    let verifies = |(name, value): &(Cow<str>, Cow<str>)| {
+        name.ends_with("mode") && value.to_lowercase().starts_with("verify")
+    };
+    if pairs.iter().any(|(name, _)| name == "sslrootcert" || name == "ssl-ca")
+        && !pairs.iter().any(verifies)
+    {
+        return Err(invalid(
+            "names a CA, and would not use it. Add sslmode=verify-full for Postgres, or ssl-mode=verify_identity for MySQL",
+        ));
     }
     Ok(url)
 }

@@ -36,7 +36,7 @@ impl Connection {
             Options::Mysql(options) => {
                 let mut connection = options.connect().await?;
                 // A server's default could show rows that are then rolled back, or lock the gaps that producers fill.
-                connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; SET autocommit = 1").await?;
+                connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; SET autocommit = 1, innodb_lock_wait_timeout = 1").await?;
                 Self::Mysql(connection)
             }
         })

@@ -37,11 +37,21 @@ impl Dialect {
         }
     }
 
-    /// What comes before each query. The table's size changes too fast for a planner's statistics.
+    /// Gives a row unless the database is in UTF-8. In another encoding, one row could make a whole query fail.
+    pub(super) fn finds_other_encoding(self) -> Option<&'static str> {
+        match self {
+            Self::Postgres => Some("SELECT 1 WHERE current_setting('server_encoding') <> 'UTF8'"),
+            Self::Mysql => None,
+            Self::Sqlite => Some("SELECT 1 FROM pragma_encoding WHERE encoding <> 'UTF-8'"),
+        }
+    }
+
+    /// What comes before each query. The table's size changes too fast for a planner's statistics, and rows that
+    /// someone has locked must not keep a connection from the other queues.
     pub(super) fn preamble(self) -> &'static str {
         match self {
             Self::Postgres => {
-                "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off; "
+                "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off; SET LOCAL lock_timeout = '1s'; "
             }
             Self::Mysql | Self::Sqlite => "",
         }

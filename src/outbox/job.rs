@@ -12,9 +12,6 @@ use crate::format::time::{millis, parse_delay};
 use crate::job::entry::{Field, MAX_FIELDS};
 use crate::store::outbox::RelayedJob;
 
-/// A row that has waited less than this keeps its durations as they were written.
-const NOTICEABLE_WAIT: Duration = Duration::from_secs(1);
-
 /// `bad_queue` is the row's queue and what is wrong with it, if anything is.
 pub(super) fn job_of(row: Row, bad_queue: Option<(&[u8], &str)>) -> RelayedJob {
     let named = |name: &str, value: Option<Vec<u8>>| Some((name.into(), value?));
@@ -62,19 +59,32 @@ fn read_fields(text: &[u8], age: Duration) -> Result<Vec<Field>, String> {
         let text = text.ok_or_else(|| {
             format!("{} is not text, a number or a boolean", quoted(name.as_bytes()))
         })?;
-        let text = remaining(&name, &text, age).unwrap_or(text);
         Ok((name.into(), text.into()))
     };
-    members.into_iter().filter(|(_, value)| value.get() != "null").map(field).collect()
+    let given = members.into_iter().filter(|(_, value)| value.get() != "null");
+    Ok(aged(given.map(field).collect::<Result<_, String>>()?, age))
 }
 
 /// `delay` and `expires_in` count from when the row was written, and Redis counts from the XADD.
-fn remaining(name: &str, text: &str, age: Duration) -> Option<String> {
-    let counts = ["delay", "expires_in"].iter().any(|known| known.eq_ignore_ascii_case(name));
-    let whole = parse_delay(text)
-        .ok()
-        .filter(|whole| counts && age >= NOTICEABLE_WAIT && !whole.is_zero())?;
-    Some(format!("{}ms", millis(whole.saturating_sub(age)).max(1)))
+fn aged(mut fields: Vec<Field>, age: Duration) -> Vec<Field> {
+    let mut is_overdue = false;
+    for (name, value) in &mut fields {
+        let is_expiry = name.eq_ignore_ascii_case(b"expires_in");
+        if (is_expiry || name.eq_ignore_ascii_case(b"delay"))
+            && let Ok(whole) = parse_delay(&String::from_utf8_lossy(value))
+            && !whole.is_zero()
+        {
+            is_overdue |= is_expiry && whole <= age;
+            *value =
+                format!("{}ms", millis(whole.saturating_sub(age)).max(is_expiry.into())).into();
+        }
+    }
+    if is_overdue {
+        // An expiry cannot be in the past. A job that is due after its expiry ends as expired too, however quick a worker is.
+        fields.retain(|(name, _)| !name.eq_ignore_ascii_case(b"delay"));
+        fields.push(("delay".into(), "2ms".into()));
+    }
+    fields
 }
 
 /// A map would keep only one of two members with the same name.

@@ -64,10 +64,10 @@ impl Table {
     }
 
     async fn exists(&self) -> Result<bool> {
-        if self.dialect == Dialect::Sqlite
-            && self.query("PRAGMA encoding").await? != [[Some(b"UTF-8".to_vec())]]
+        if let Some(sql) = self.dialect.finds_other_encoding()
+            && !self.query(sql).await?.is_empty()
         {
-            return Err(Error::invalid("the outbox needs a SQLite database in UTF-8"));
+            return Err(Error::invalid("the outbox needs a database in UTF-8"));
         }
         Ok(!self.query(self.dialect.finds_table()).await?.is_empty())
     }

@@ -41,7 +41,9 @@ class Database:
         if self.kind == "postgres":
             return psycopg.connect(self.url)
         if self.kind == "mysql":
-            return pymysql.connect(port=self.port, database="shop", **LOGIN)
+            return pymysql.connect(
+                port=self.port, database="shop", charset="utf8mb3", sql_mode="NO_ENGINE_SUBSTITUTION", **LOGIN
+            )
         return sqlite3.connect(self.file)
 
     def answers(self):
@@ -103,6 +105,17 @@ def test_a_job_exists_once_its_transaction_commits(shop, through):
             assert (ticket.id, client.outcome("echo", ticket)) == (id, None)
             connection.commit()
             assert client.wait("echo", OutboxTicket(*json.loads(json.dumps(ticket))), timeout=30).output == payload
+
+
+def test_a_cursor_keeps_the_rows_that_it_is_reading(shop):
+    database, _, client = shop
+    with contextlib.closing(database.connect()) as connection:
+        cursor = connection.cursor()
+        cursor.execute("SELECT 1 UNION ALL SELECT 2 UNION ALL SELECT 3")
+        tickets = [client.enqueue_in(cursor, NewJob("echo", "é😀", number)) for (number,) in cursor]
+        connection.commit()
+    outcomes = [client.wait("echo", ticket, timeout=30) for ticket in tickets]
+    assert [(each.type, each.output) for each in outcomes] == [("é😀", 1), ("é😀", 2), ("é😀", 3)]
 
 
 @pytest.mark.parametrize("shop", ["postgres"], indirect=True)

@@ -135,6 +135,15 @@ async fn a_delay_and_an_expiry_count_from_the_row() {
     let due_at = rig.wait_state("later", State::Scheduled).await.due_at.unwrap();
     let due_in = crate::support::ms_of(&json!(due_at)) - rig.now().await;
     assert!((3_000_000..=3_600_000).contains(&due_in), "{due_in}");
+
+    // The worker is idle, and could start each within a millisecond.
+    for id in 0..20 {
+        database.execute(&format!(
+            r#"INSERT INTO ackline_outbox (queue, fields, created_at) VALUES ('{QUEUE}', '{{"id": "{id}", "expires_in": "200ms"}}',
+               strftime('%Y-%m-%d %H:%M:%f', 'now', '-0.3 seconds'))"#
+        )).await;
+        assert_eq!(rig.outcome(&id.to_string()).await["state"], "expired");
+    }
 }
 
 #[tokio::test]
@@ -196,4 +205,30 @@ async fn an_open_transaction_on_mysql_holds_up_no_other_row() {
     run(&mut open, "ROLLBACK").await.unwrap();
     emptied(&rig, &database).await;
     assert_eq!(payloads(&rig).await, ["kept"; 6]);
+}
+
+#[test_with::no_env(ACKLINE_TEST_LACKS_DATABASES)]
+#[tokio::test]
+async fn on_postgres_producers_and_locks_harm_no_other_rows() {
+    let rig = Rig::start().await;
+    let database = installed(&rig, "postgres").await;
+    let (mut first, mut second) = (database.connect().await, database.connect().await);
+    let begin = format!("BEGIN ISOLATION LEVEL SERIALIZABLE; {}", insert("1", r#"{"key": "a"}"#));
+    for sql in [&begin, "SET CONSTRAINTS ALL IMMEDIATE", "COMMIT"] {
+        run(&mut first, sql).await.unwrap();
+        run(&mut second, sql).await.unwrap();
+    }
+    let as_bytes = "INSERT INTO ackline_outbox (queue, payload) VALUES ('q', '{}'::bytea)";
+    assert!(
+        run(&mut first, as_bytes).await.is_err_and(|it| it.to_string().contains("payload_bytes"))
+    );
+
+    database
+        .execute("INSERT INTO ackline_outbox (queue) SELECT 'locked-' || generate_series(1, 4)")
+        .await;
+    run(&mut first, "BEGIN; DELETE FROM ackline_outbox WHERE queue LIKE 'locked-%'").await.unwrap();
+    let relay = relay(&rig, &database.url(), "");
+    relay.logged("lock timeout").await;
+    database.execute(&insert("3", "{}")).await;
+    wait_entries(&rig, 3).await;
 }

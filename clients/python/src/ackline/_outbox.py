@@ -41,15 +41,14 @@ def with_ticket(job: NewJob) -> tuple[NewJob, OutboxTicket]:
 def insert(connection: Any, job: NewJob) -> None:
     if inspect.iscoroutinefunction(getattr(connection, "execute", None)):
         raise TypeError("this connection is asynchronous, so await enqueue_in on an AsyncClient")
-    row = _row(job)
+    row, connection = _row(job), _own_connection(connection)
     if _is_from(connection, "sqlalchemy"):
         connection.execute(_sqlalchemy_statement(), row)
     elif hasattr(connection, "cursor"):
         with contextlib.closing(connection.cursor()) as cursor:
             cursor.execute(_statement(connection), list(row.values()))
     else:
-        statement = _statement(connection)
-        connection.execute(statement, list(row.values()))
+        raise _not_a_connection(connection)
 
 
 async def ainsert(connection: Any, job: NewJob) -> None:
@@ -58,6 +57,7 @@ async def ainsert(connection: Any, job: NewJob) -> None:
     if _is_from(connection, "sqlalchemy"):
         await connection.execute(_sqlalchemy_statement(), _row(job))
     else:
+        connection = _own_connection(connection)
         await connection.execute(_statement(connection), list(_row(job).values()))
 
 
@@ -66,12 +66,16 @@ def django_connection(alias: str) -> Any:
 
 
 def _row(job: NewJob) -> Row:
-    text = None
-    with contextlib.suppress(UnicodeDecodeError):
-        # Postgres has no place for a NUL in a text.
-        text = None if b"\0" in job._data else job._data.decode()
-    fields = json.dumps({name: value for name, value in job._fields.items() if name != "type"})
-    return dict(zip(_COLUMNS, (job.queue, job.type, text, job._data if text is None else None, fields), strict=True))
+    # Only ASCII is safe in every character set, and Postgres has no place for a NUL in a text.
+    text = job._data.decode() if job._data.isascii() and b"\0" not in job._data else None
+    type = job.type if job.type is not None and job.type.isascii() else None
+    fields = json.dumps({name: value for name, value in job._fields.items() if name != "type" or type is None})
+    return dict(zip(_COLUMNS, (job.queue, type, text, job._data if text is None else None, fields), strict=True))
+
+
+def _own_connection(given: Any) -> Any:
+    """A statement on the caller's cursor would end the results that it is reading."""
+    return getattr(given, "connection", given) if hasattr(given, "fetchone") else given
 
 
 def _packages(connection: object) -> list[str]:
@@ -95,4 +99,8 @@ def _statement(connection: object) -> str:
         style = "format" if package == "django" else getattr(sys.modules.get(package), "paramstyle", "")
         if style in _PLACEHOLDERS:
             return _sql([_PLACEHOLDERS[style]] * len(_COLUMNS))
-    raise TypeError(f"expected a connection of SQLAlchemy, Django or a DB-API driver, not {type(connection).__name__}")
+    raise _not_a_connection(connection)
+
+
+def _not_a_connection(connection: object) -> TypeError:
+    return TypeError(f"expected a connection of SQLAlchemy, Django or a DB-API driver, not {type(connection).__name__}")

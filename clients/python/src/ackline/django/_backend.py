@@ -149,6 +149,7 @@ class Backend(BaseTaskBackend):
         record["outbox"] = OutboxTicket(id, None)
         if job._fields["id"] != id:
             job, record["outbox"] = _outbox.with_ticket(job)
+        job.update(meta={"django_enqueued_at": datetime.fromtimestamp(record["enqueued_at"], UTC).isoformat()})
         _outbox.insert(_outbox.django_connection(alias), job)
 
         def write_record() -> None:
@@ -161,13 +162,12 @@ class Backend(BaseTaskBackend):
     def get_result(self, result_id: str) -> TaskResult[..., Any]:
         # A row stops waiting only once its job is in Redis, so the table is read first.
         waiting = waiting_record(self._outbox, result_id) if self._outbox else None
-        if waiting is not None:
-            task = import_string(waiting["task"]).using(backend=self.alias, queue_name=waiting["queue"])
-            return self._result(task, result_id, waiting, TaskResultStatus.READY)
-        record = self._read(result_id)
+        record = waiting or self._read(result_id)
         task = import_string(record["task"]).using(
             backend=self.alias, queue_name=record["queue"], run_after=_time(record.get("run_at"))
         )
+        if waiting is not None:
+            return self._result(task, result_id, waiting, TaskResultStatus.READY)
         job_id = (record.get("ticket") or record.get("outbox") or [result_id])[0]
         try:
             outcome = self._outcome(job_id, record)

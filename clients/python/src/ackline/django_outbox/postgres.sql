@@ -12,17 +12,20 @@ CREATE TABLE ackline_outbox (
     CONSTRAINT ackline_outbox_row_is_at_most_64_mib CHECK (
         coalesce(octet_length(type), 0)::bigint + coalesce(octet_length(payload), 0)
         + coalesce(octet_length(payload_bytes), 0) + coalesce(octet_length(fields), 0) <= 67108864
-    )
+    ),
+    -- This is how JSON arrives that a driver has sent as bytes.
+    CONSTRAINT ackline_outbox_bytes_go_in_payload_bytes CHECK (left(payload, 4) NOT IN (E'\\x7b', E'\\x5b', E'\\x22'))
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_truncate = false);
 
 -- It runs when the transaction commits. A row with fields then gets a new number, so that the jobs of a key
--- are in the order of their commits. It has its owner's rights, so that a producer needs only INSERT.
+-- are in the order of their commits. Under SERIALIZABLE, that would make unrelated transactions fail.
+-- It has its owner's rights, so that a producer needs only INSERT.
 CREATE OR REPLACE FUNCTION ackline_outbox_commit() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 BEGIN
-    IF NEW.fields IS NOT NULL THEN
+    IF NEW.fields IS NOT NULL AND current_setting('transaction_isolation') <> 'serializable' THEN
         EXECUTE 'UPDATE ' || TG_RELID::regclass::text
-            || ' SET seq = DEFAULT, created_at = DEFAULT WHERE queue = $1 AND seq = $2' USING NEW.queue, NEW.seq;
+            || ' SET seq = DEFAULT WHERE queue = $1 AND seq = $2' USING NEW.queue, NEW.seq;
     END IF;
     PERFORM pg_notify('ackline_outbox', left(NEW.queue, 200));
     RETURN NULL;

@@ -12,6 +12,7 @@ django.setup()
 from django.db import transaction  # noqa: E402
 
 from ackline.django import using  # noqa: E402
+from ackline.django._outbox import waiting_record  # noqa: E402
 from till.tasks import add, double  # noqa: E402
 
 
@@ -25,9 +26,11 @@ def value_of(result):
 
 if sys.argv[1:] == ["away"]:
     with transaction.atomic():
-        result = add.enqueue(20, 22)
+        result = add.using(priority=5).enqueue(20, 22)
         double.apply_async([50], task_id="while-away", ignore_result=True)
-        result.refresh()
+        found = add.get_result(result.id)
+        assert (found.args, found.task.priority, found.enqueued_at) == ([20, 22], 5, result.enqueued_at)
+        assert [waiting_record("default", part) for part in ("id", "default", "5")] == [None] * 3
     print(result.id)
 else:
     with contextlib.suppress(KeyError), transaction.atomic():
