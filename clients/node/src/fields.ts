@@ -221,7 +221,13 @@ function addMeta(fields: Fields, meta: Record<string, string>): void {
     seen.add(lower);
     fields.push([name, checkText(value, `meta.${name}`)]);
   }
+  checkFieldCount(fields);
+}
+
+/** @internal */
+export function checkFieldCount(fields: Fields): Fields {
   if (fields.length > MAX_FIELDS) throw new RangeError(`A job has at most ${MAX_FIELDS} fields, including its meta`);
+  return fields;
 }
 
 function encodeId(value: unknown): string {

@@ -29,6 +29,7 @@ export type { JobOptions, SignalOptions } from "./fields.js";
 export type { FinishedBatch, Job, LogLevel } from "./job.js";
 export type { AppEvents } from "./listeners.js";
 export type { Middleware } from "./middleware.js";
+export type { OutboxTicket, PostgresClient, SqlRunner } from "./outbox.js";
 export { type Outcome, OutputUnavailableError } from "./outcome.js";
 export { type EnqueueMiddleware, type NewJob, Queue, type QueueOptions } from "./queue.js";
 export type { RedisClient } from "./redis.js";

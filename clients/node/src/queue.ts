@@ -10,6 +10,19 @@ import {
   toFields,
   toSignalFields,
 } from "./fields.js";
+import {
+  insert,
+  insertSync,
+  isOutboxTicket,
+  type OutboxTicket,
+  type PostgresClient,
+  RECORD,
+  type Recorder,
+  refusePool,
+  replyStreamOf,
+  type SqlRunner,
+  withTicket,
+} from "./outbox.js";
 import { fromStored, type Outcome, toOutcome } from "./outcome.js";
 import { type RedisClient, type Send, sender } from "./redis.js";
 import { withTrace } from "./telemetry/index.js";
@@ -40,18 +53,21 @@ export type NewJob<Jobs extends JobTypes<Jobs> = AnyJobs> = {
 export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
   readonly name: string;
   readonly #stream: string;
-  readonly #send: Send;
+  readonly #sender: Send | undefined;
+  readonly #record: Recorder[typeof RECORD];
   readonly #defaults: JobOptions;
   readonly #middleware: EnqueueMiddleware[] = [];
   readonly #memory = new Memory();
 
-  constructor(name: string, redis: RedisClient, options: QueueOptions = {}) {
+  /** With `null` in place of a Redis client, it can only add jobs through the outbox. */
+  constructor(name: string, redis: RedisClient | null, options: QueueOptions = {}) {
     checkKnown(options, ["prefix", "defaults"]);
     const prefix = checkPrefix(options.prefix ?? variable("ACKLINE_PREFIX") ?? "ackline");
     this.#defaults = checkDefaults(options.defaults ?? {});
     this.name = checkQueue(name);
     this.#stream = `${prefix}:{${name}}`;
-    this.#send = sender(redis);
+    this.#sender = redis === null ? undefined : sender(redis);
+    this.#record = (redis as Recorder | null)?.[RECORD];
   }
 
   /** Adds a middleware for the jobs that this `Queue` adds. They are called in the order in which they were added. */
@@ -82,10 +98,43 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
   }
 
   /**
+   * Writes a job to the outbox, in the connection's transaction, so that it exists only if that commits.
+   * It needs no Redis. The ticket has the job's id, and `wait` takes it after the commit.
+   */
+  async enqueueIn<Type extends TypeOf<Jobs>>(
+    connection: PostgresClient | SqlRunner,
+    type: Type,
+    payload: PayloadOf<Jobs, Type>,
+    options: JobOptions = {},
+  ): Promise<OutboxTicket> {
+    refusePool(connection);
+    const { fields, ticket } = withTicket(this.#toEntry(type, payload, options).fields);
+    if (this.#record) this.#record(this.name, fields);
+    else await insert(connection, this.name, fields);
+    return ticket;
+  }
+
+  /** The same as `enqueueIn`, for a transaction that cannot await, as in better-sqlite3. It throws if it fails. */
+  enqueueInSync<Type extends TypeOf<Jobs>>(
+    connection: SqlRunner,
+    type: Type,
+    payload: PayloadOf<Jobs, Type>,
+    options: JobOptions = {},
+  ): OutboxTicket {
+    refusePool(connection);
+    const { fields, ticket } = withTicket(this.#toEntry(type, payload, options).fields);
+    if (this.#record) this.#record(this.name, fields);
+    else insertSync(connection, this.name, fields);
+    return ticket;
+  }
+
+  /**
    * Adds any number of jobs, and returns their ids. If one is not valid, none is sent.
    * If Redis fails meanwhile, an `EnqueueManyError` says which were added.
    */
   async enqueueMany(jobs: Iterable<NewJob<Jobs>>): Promise<string[]> {
+    // Without a client, the jobs would be reported as perhaps added.
+    this.#redis();
     const entries = checkEach(jobs, ({ type, payload, ...options }) => this.#toEntry(type, payload, options));
     return addInChunks(entries, async (entry) => (await this.#add(entry)).id);
   }
@@ -98,6 +147,7 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
   ): Promise<Outcome<OutputOf<Jobs, Type>>> {
     const { wait = {}, ...job }: JobOptions & { wait?: WaitOptions } = options;
     if (job.replyTo !== undefined) throw new TypeError("enqueueAndWait chooses replyTo itself");
+    const send = this.#redis();
     const replyTo = randomUUID();
     const replies = `${this.#stream}:reply:${replyTo}`;
     const entry = this.#toEntry(type, payload, { ...job, replyTo });
@@ -109,31 +159,40 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
         target = await this.#add(entry);
         return target.id;
       },
-      async () => {
-        const entries = (await this.#send("xrange", replies, "-", "+", "COUNT", "1")) as [unknown, unknown[]][];
-        const reply = entries[0]?.[1].map(String);
-        return reply?.find((_, index) => index % 2 === 1 && reply[index - 1] === "result");
-      },
+      () => firstReply(send, replies),
     );
     if (target) target.answered = true;
     // The stream expires by itself, so a failure to free it early does no harm.
-    this.#send("del", replies).catch(() => {});
+    send("del", replies).catch(() => {});
     return toOutcome(outcome);
   }
 
   /** Returns the outcome of the job with this id or ticket, once it has one. Outcomes are kept for `result_ttl`. */
   async wait<Type extends TypeOf<Jobs> = TypeOf<Jobs>>(
-    job: string | Ticket,
+    job: string | Ticket | OutboxTicket,
     options: WaitOptions = {},
   ): Promise<Outcome<OutputOf<Jobs, Type>>> {
+    const send = this.#redis();
+    if (isOutboxTicket(job)) {
+      const replyTo = replyStreamOf(job);
+      if (replyTo === null) return this.wait<Type>(job.id, options);
+      // The stream is left to expire, since others can wait with the same ticket.
+      const read = () => firstReply(send, `${this.#stream}:reply:${replyTo}`);
+      return toOutcome(await waitFor(options, () => job.id, read));
+    }
     const target = this.#memory.target(job);
-    const read = () => search(this.#send, this.#stream, target);
+    const read = () => search(send, this.#stream, target);
     return fromStored(await waitFor(options, () => target.id, read));
   }
 
   /** Sends a signal to a workflow on this queue. One that comes before the job's `waitForSignal` is kept. */
   async signal(jobId: string, name: string, payload?: unknown, options: SignalOptions = {}): Promise<void> {
     await this.#append(toSignalFields(jobId, name, payload, options));
+  }
+
+  #redis(): Send {
+    if (this.#sender) return this.#sender;
+    throw new TypeError("This Queue has no Redis client, so it can only add jobs through the outbox");
   }
 
   #toEntry(type: string, payload: unknown, given: JobOptions): Entry {
@@ -155,13 +214,19 @@ export class Queue<Jobs extends JobTypes<Jobs> = AnyJobs> {
 
   async #append(fields: Fields): Promise<string> {
     try {
-      return String(await this.#send("xadd", this.#stream, "*", ...fields.flat()));
+      return String(await this.#redis()("xadd", this.#stream, "*", ...fields.flat()));
     } catch (error) {
       // The `TimeoutError` of node-redis has neither a message nor a name.
       if (error instanceof Error) error.message ||= `The Redis client gave up with a ${error.constructor.name}`;
       throw error;
     }
   }
+}
+
+async function firstReply(send: Send, replies: string): Promise<string | undefined> {
+  const entries = (await send("xrange", replies, "-", "+", "COUNT", "1")) as [unknown, unknown[]][];
+  const reply = entries[0]?.[1].map(String);
+  return reply?.find((_, index) => index % 2 === 1 && reply[index - 1] === "result");
 }
 
 function checkDefaults(defaults: JobOptions): JobOptions {

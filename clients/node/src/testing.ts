@@ -10,6 +10,7 @@ import { Queues, type Task } from "./kit/queues.js";
 import type { RunResult } from "./kit/results.js";
 import { type Host, type Progress, Runner } from "./kit/runner.js";
 import { type SentSignal, Signals } from "./kit/signals.js";
+import { RECORD, type Recorder } from "./outbox.js";
 import type { RedisClient } from "./redis.js";
 import type { AnyJobs, JobTypes, OutputOf, PayloadOf, TypeOf } from "./types.js";
 
@@ -30,7 +31,10 @@ const MAX_RUNS = 10_000;
 /** Records jobs and runs handlers, without Redis or a worker. Workflows need the `ackline` binary. */
 export class TestKit<Jobs extends JobTypes<Jobs> = AnyJobs> {
   /** Give it to `new Queue` in place of a Redis client. Waiting for a job drains the kit. */
-  readonly redis: RedisClient = { sendCommand: (args: [string, string, ...unknown[]]) => this.#command(...args) };
+  readonly redis: RedisClient = {
+    sendCommand: (args: [string, string, ...unknown[]]) => this.#command(...args),
+    [RECORD]: (queue, fields) => void this.#queues.enqueue(toJob(queue, fields)),
+  } as Recorder;
 
   readonly #app: App<Jobs> | undefined;
   readonly #maxOutput: number;

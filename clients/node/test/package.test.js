@@ -97,6 +97,9 @@ test("installed outside the checkout", { timeout: 90_000 }, async (t) => {
 
   await t.test("declared job types are checked", () => {
     for (const name of ["types.mts", "types.cts"]) copyFileSync(join(__dirname, "types.mts"), inside(name));
+    for (const name of ["@types/pg", "pg-protocol", "pg-types"]) {
+      cpSync(join(built, "drivers", name), inside("node_modules", name), { recursive: true, dereference: true });
+    }
     const tsc = join(built, "typescript/lib/node_modules/typescript/bin/tsc");
     const flags = ["--strict", "--noEmit", "--skipLibCheck", "--module", "node16", "--lib", "es2022"];
     const types = ["--typeRoots", join(built, "types"), "--types", "node"];

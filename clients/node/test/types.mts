@@ -3,6 +3,7 @@
 import { Admin, App, connectRedis, Queue } from "ackline";
 import * as bullmq from "ackline/bullmq";
 import { TestKit } from "ackline/testing";
+import * as pg from "pg";
 import * as redis from "redis";
 import { createClient, createCluster } from "redis";
 
@@ -85,6 +86,18 @@ app.handle("*", (_payload, job) => job.type);
 app.on("complete", () => {});
 void app.start({ queues: { emails: 5 } }).then((worker) => worker.close());
 void new Admin().job("emails", "id").then((job) => job?.outcome?.errorClass);
+
+// The outbox
+export async function inTransaction(pool: pg.Pool): Promise<string> {
+  const queue = new Queue<Jobs>("emails", null);
+  const ticket = await queue.enqueueIn(await pool.connect(), "welcome", { to: "a" });
+  await queue.wait<"welcome">(ticket);
+  // @ts-expect-error: a pool has no transaction
+  await queue.enqueueIn(pool, "tidy", 1);
+  // @ts-expect-error: the wrong payload
+  await queue.enqueueIn(new pg.Client(), "welcome", 1);
+  return queue.enqueueInSync({ placeholders: "?", run: (sql, values) => [sql.length, values.length] }, "tidy", 1).id;
+}
 
 // ackline/bullmq
 const mails = new bullmq.Queue<{ to: string }, number>("mails", { connection: { host: "localhost" } });
