@@ -50,11 +50,16 @@ async function main(): Promise<number> {
   return status;
 }
 
-function toLines({ moved, refused, repeats, active, isPaused }: MoveReport, name: string, isDryRun: boolean): string[] {
+function toLines(report: MoveReport, name: string, isDryRun: boolean): string[] {
+  const { moved, refused, repeats, active, isPaused, concurrency, rateLimit } = report;
   const jobs = (count: number) => `${count} ${count === 1 ? "job" : "jobs"}`;
   return [
     `${isDryRun ? "would move" : "moved"} ${jobs(moved)} to the Ackline queue ${name}`,
     ...(isPaused ? [`it is paused in BullMQ, and so ${isDryRun ? "would be" : "is"} paused in Ackline`] : []),
+    ...(concurrency ? [`${isDryRun ? "would set" : "set"} its global concurrency of ${concurrency} in Ackline`] : []),
+    ...(rateLimit
+      ? [`left its global rate limit of ${rateLimit.max} in ${rateLimit.duration} ms. Give its workers that limiter`]
+      : []),
     ...(active > 0
       ? [`left ${jobs(active)} that BullMQ counts as active. Run this again once its workers have ended`]
       : []),

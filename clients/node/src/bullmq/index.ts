@@ -4,6 +4,7 @@ export { QueueBase } from "./base.js";
 export { DelayedError, RateLimitError, UnrecoverableError, UnsupportedError, WaitingError } from "./errors.js";
 export { QueueGetters } from "./getters.js";
 export { Job } from "./job.js";
+export { configureNest } from "./nest.js";
 export { Queue } from "./queue.js";
 export { QueueEvents } from "./queue-events.js";
 export type * from "./types.js";

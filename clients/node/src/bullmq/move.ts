@@ -7,7 +7,7 @@
 // 3. Its keys in BullMQ are deleted, and its id leaves the list. The receipt then expires.
 
 import type { Fields } from "../fields.js";
-import type { Backend } from "./backend.js";
+import { type Backend, inGroups } from "./backend.js";
 import { toEntry } from "./entry.js";
 import { checkJobOptions } from "./options.js";
 import type { Any, JobsOptions } from "./types.js";
@@ -19,7 +19,12 @@ export interface MoveReport {
   /** The delayed next runs of job schedulers, which the application makes again in Ackline. */
   repeats: number;
   active: number;
+  /** Whether this run has paused the queue in Ackline. */
   isPaused: boolean;
+  /** The global concurrency that this run has set. */
+  concurrency?: number;
+  /** BullMQ's global rate limit, which stays behind. */
+  rateLimit?: { max: number; duration: number };
 }
 
 type Source = "wait" | "paused" | "prioritized" | "delayed";
@@ -80,9 +85,7 @@ export class Mover {
     if (Object.keys(meta).length === 0 && interrupted.length === 0 && lists.every(([, ids]) => ids.length === 0)) {
       throw new Error(`This Redis has no BullMQ queue at ${JSON.stringify(this.#base)}`);
     }
-    report.isPaused = meta.paused !== undefined;
-    // It also shows that Ackline can use this Redis, before any job is taken.
-    await (report.isPaused && !isDryRun ? this.#backend.request("POST", ["pause"]) : this.#backend.queue());
+    await this.#moveSettings(meta, isDryRun);
     if (isDryRun) report.moved += interrupted.length;
     else await this.#finish(interrupted);
     for (const [source, ids] of lists) {
@@ -90,6 +93,27 @@ export class Mover {
     }
     report.active = Number(await send("llen", `${this.#base}:active`));
     return report;
+  }
+
+  /** Each setting is moved once, so that a later run does not undo what has been changed in Ackline since. */
+  async #moveSettings(meta: Record<string, string>, isDryRun: boolean): Promise<void> {
+    const backend = this.#backend;
+    // It also shows that Ackline can use this Redis, before any job is taken.
+    const { limits } = await backend.queue();
+    const once = async (setting: string, apply: () => Promise<void>) => {
+      const receipt = backend.key("moved-setting", setting);
+      if (await backend.send("get", receipt)) return false;
+      if (!isDryRun) await apply().then(() => backend.send("set", receipt, "1"));
+      return true;
+    };
+    if (meta.paused !== undefined)
+      this.#report.isPaused = await once("paused", () => backend.request("POST", ["pause"]));
+    const limit = Number(meta.concurrency);
+    if (limit > 0 && !limits.limit) {
+      const isMoved = await once("concurrency", () => backend.request("PATCH", ["limits"], {}, { limit }));
+      if (isMoved) this.#report.concurrency = limit;
+    }
+    if (meta.max && meta.duration) this.#report.rateLimit = { max: Number(meta.max), duration: Number(meta.duration) };
   }
 
   async #list(source: Source): Promise<string[]> {
@@ -107,14 +131,18 @@ export class Mover {
   }
 
   async #moveGroup(source: Source, ids: string[], isDryRun: boolean): Promise<void> {
-    const jobs = await Promise.all(ids.map(async (id) => ({ id, hash: await this.#read(id) })));
-    const movable = jobs.filter(({ id, hash }) => {
+    const jobs = await inGroups(ids, async (id) => {
+      const hash = await this.#read(id);
+      return { id, hash, reason: await this.#obstacle(id, hash) };
+    });
+    const movable = jobs.filter(({ id, hash, reason }) => {
       if (hash.name === undefined && hash.data === undefined) return false;
       if (source === "delayed" && hash.rjk && !Number(hash.atm ?? hash.attemptsMade ?? 0)) {
         this.#report.repeats++;
         return false;
       }
-      return this.#convert(id, hash, 0) !== undefined;
+      if (reason) this.#report.refused.push({ id, reason });
+      return !reason && this.#convert(id, hash, 0) !== undefined;
     });
     if (isDryRun) {
       this.#report.moved += movable.length;
@@ -124,6 +152,15 @@ export class Mover {
       this.#backend.send("eval", TAKE, "2", `${this.#base}:${source}`, this.#moving, id, source);
     const items = await Promise.all(movable.map(({ id }) => take(id)));
     await this.#finish(items.filter((item): item is string => typeof item === "string"));
+  }
+
+  /** Why a job that may be valid in itself has to stay. */
+  async #obstacle(id: string, hash: Record<string, string>): Promise<string | undefined> {
+    if (hash.defa) return `BullMQ would fail it without running it (${hash.defa})`;
+    if (await this.#backend.send("exists", `${this.#base}:${id}:processed`)) return "It is a parent in a flow";
+    // An id from BullMQ's counter says nothing about the job, whereas the application's own is to make it unique.
+    if (hasOwnId(hash) && (await this.#backend.job(id))) return "Ackline already has a job with this jobId";
+    return undefined;
   }
 
   /** Steps 2 and 3. A job is read again, since it may have changed before it was taken. */
@@ -172,6 +209,14 @@ export class Mover {
   async #read(name: string): Promise<Record<string, string>> {
     const flat = (await this.#backend.send("eval", READ, "1", `${this.#base}:${name}`)) as string[];
     return Object.fromEntries(flat.flatMap((field, index) => (index % 2 ? [] : [[field, flat[index + 1] as string]])));
+  }
+}
+
+function hasOwnId({ opts }: Record<string, string>): boolean {
+  try {
+    return Boolean(JSON.parse(opts ?? "").jobId);
+  } catch {
+    return false;
   }
 }
 

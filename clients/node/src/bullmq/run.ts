@@ -135,7 +135,10 @@ export class Run implements ActiveRun {
         new UnrecoverableError(`A ${(thrown as Error).name} was thrown, but the job had not been moved`),
       );
     }
-    return this.#fail(isError(thrown) ? thrown : new Error(toText(thrown), { cause: thrown }));
+    if (isError(thrown)) return this.#fail(thrown);
+    // Some libraries reject with a plain object.
+    const message = (thrown as { message?: unknown } | undefined)?.message;
+    return this.#fail(new Error(typeof message === "string" ? message : toText(thrown), { cause: thrown }));
   }
 
   #snooze(until: number, throttle: boolean): Ending {

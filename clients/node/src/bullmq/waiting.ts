@@ -32,7 +32,8 @@ export async function waitForJob(backend: Backend, id: string, entryId: string, 
       return fromStored(standing).output;
     }
     const [left] = await Promise.all([backend.send("get", key), backend.send("pexpire", key, KEPT)]).catch(() => []);
-    if (left) {
+    // A job that has been retried still has the outcome of its failure there.
+    if (left && standing === "gone") {
       const { output = null, error } = JSON.parse(String(left));
       if (error !== undefined) throw new Error(error);
       return output;

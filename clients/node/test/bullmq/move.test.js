@@ -71,6 +71,33 @@ test("ackline-bullmq move", { timeout: 120_000 }, async (t) => {
     });
   });
 
+  await subtest("leaves the jobs that BullMQ would not run, or that need their children", async ({ name, queue }) => {
+    await queue.add("added again", {}, { jobId: "invoice" });
+    await store(name, "invoice", "wait", { opts: { jobId: "invoice" } });
+    await store(name, "free", "wait", { opts: { jobId: "free" } });
+    await store(name, "1", "wait", { defa: "job stalled more than allowable limit" });
+    await store(name, "2", "wait");
+    await client.hSet(`bull:${name}:2:processed`, "bull:children:1", "42");
+    const { status, output } = await move(name);
+    assert.equal(status, 1);
+    assert.match(output, /moved 1 job.*invoice: Ackline already has.*1: BullMQ would fail.*2: It is a parent/s);
+    assert.deepEqual(await client.lRange(`bull:${name}:wait`, 0, -1), ["2", "1", "invoice"]);
+    assert.equal(await queue.count(), 2);
+  });
+
+  await subtest("moves a queue's settings once, and names the one that stays", async ({ name, queue }) => {
+    await client.hSet(`bull:${name}:meta`, { paused: "1", concurrency: "2", max: "5", duration: "1000" });
+    const settings = async () => [await queue.isPaused(), await queue.getGlobalConcurrency()];
+    assert.match((await move(name, "--dry-run")).output, /would be paused.*would set its global concurrency of 2/s);
+    assert.deepEqual(await settings(), [false, null]);
+    assert.match((await move(name)).output, /left its global rate limit of 5 in 1000 ms/);
+    assert.deepEqual(await settings(), [true, 2]);
+    await queue.resume();
+    await queue.removeGlobalConcurrency();
+    assert.doesNotMatch((await move(name)).output, /paused|concurrency/);
+    assert.deepEqual(await settings(), [false, null]);
+  });
+
   await subtest("neither loses nor repeats a job, however often it is killed", async ({ name }) => {
     const ids = Array.from({ length: 3000 }, (_, n) => `${n + 1}`);
     await Promise.all(ids.map((id) => store(name, id, "wait")));

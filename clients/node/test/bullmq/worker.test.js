@@ -11,6 +11,22 @@ const many = (count, opts) => Array.from({ length: count }, (_, data) => ({ name
 test("a Worker of ackline/bullmq", { timeout: 120_000 }, async (t) => {
   const { subtest, scene, client, url } = await openStage(t);
 
+  await subtest("does not give a retried job's waiter the earlier failure", async ({ queue, work, listen }) => {
+    const events = listen();
+    const job = await queue.add("t", {}, { removeOnFail: 100 });
+    const worker = work(async ({ attemptsMade }) => (attemptsMade ? sleep(200, "second") : assert.fail("first")));
+    await next(worker, "failed");
+    await job.retry();
+    assert.equal(await job.waitUntilFinished(events), "second");
+  });
+
+  await subtest("takes the reason of a failure from a plain object's message", async ({ queue, work }) => {
+    const { id } = await queue.add("t", {});
+    const worker = work(() => Promise.reject({ message: "declined", code: 402 }));
+    const [[, error]] = await next(worker, "failed");
+    assert.deepEqual([(await queue.getJob(id)).failedReason, error.cause.code], ["declined", 402]);
+  });
+
   await subtest("reports a job's progress, log and result, once Redis has them", async ({ queue, work }) => {
     const events = [];
     const worker = work(async (job) => {
