@@ -69,8 +69,10 @@ pub mod testing;
 mod fuzz;
 
 pub use admin::{
-    Admin, ChildInfo, DeadCount, Explanation, Finding, HistoryPoint, JobInfo, Page, QueueInfo,
-    Reason, Running, ScheduleInfo, Severity, StepInfo, StepKind, StepState, WorkflowInfo,
+    Admin, BulkAction, BulkProgress, ChildInfo, DeadCount, Explanation, FailureGroup, Failures,
+    Figures, Finding, HistoryPoint, JobInfo, Page, QueueInfo, Reason, Release, Running,
+    ScheduleInfo, Severity, Stats, StatsPoint, StatsRow, StepInfo, StepKind, StepState,
+    WorkflowInfo,
 };
 pub use client::{Client, OutboxRow};
 pub use error::{Error, ErrorKind, Result};
@@ -88,7 +90,7 @@ pub use job::policy::Policy;
 pub use job::rate::Rate;
 pub use job::record::{BatchTotals, Setback, SetbackKind};
 pub use job::schedule::Schedule;
-pub use job::state::State;
+pub use job::state::{State, States};
 pub use job::verdict::{Failure, OrPermanent};
 pub use job::{Job, JobWithOutput};
 pub use store::Redis;
@@ -97,12 +99,13 @@ pub use store::jobs::control::Cancellation;
 pub use store::jobs::dead::{Affected, DeadGroup, Skipped};
 pub use store::jobs::enqueue::{Durability, Enqueued};
 pub use store::jobs::inspect::{Counts, Status};
-pub use store::jobs::list::JobSummary;
+pub use store::jobs::summary::JobSummary;
 pub use store::keys::control::KeyInfo;
 pub use store::migrations::Migration;
 pub use store::outbox::OutboxInfo;
 pub use store::queues::clearing::Cleared;
 pub use store::retention::history::Period;
+pub use store::stats::StatsBy;
 pub use store::workers::info::{RunningJob, WorkerInfo};
 pub use store::workflows::batch::BatchInfo;
 pub use worker::{Control, Worker};

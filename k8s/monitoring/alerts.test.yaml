@@ -94,3 +94,33 @@ tests:
             exp_annotations: { summary: The outbox has no relay that works. See ackline outbox list. }
           - exp_labels: { severity: critical, install: ackline/ackline, namespace: ackline, outbox: failing }
             exp_annotations: { summary: The outbox has no relay that works. See ackline outbox list. }
+  - interval: 1m
+    input_series:
+      - { series: 'ackline_queue_retries_total{namespace="ackline",pod="ackline-serve-a",queue="failing"}', values: 0+10x20 }
+      - { series: 'ackline_queue_outcomes_total{namespace="ackline",pod="ackline-serve-a",queue="failing",state="dead"}', values: 0x20 }
+      - { series: 'ackline_queue_outcomes_total{namespace="ackline",pod="ackline-serve-a",queue="failing",state="succeeded"}', values: 0+20x20 }
+      - { series: 'ackline_queue_retries_total{namespace="ackline",pod="ackline-serve-a",queue="well"}', values: 0+10x20 }
+      - { series: 'ackline_queue_outcomes_total{namespace="ackline",pod="ackline-serve-a",queue="well",state="dead"}', values: 0x20 }
+      - { series: 'ackline_queue_outcomes_total{namespace="ackline",pod="ackline-serve-a",queue="well",state="succeeded"}', values: 0+90x20 }
+      - { series: 'ackline_queue_retries_total{namespace="ackline",pod="ackline-serve-a",queue="quiet"}', values: 0+0.5x20 }
+      - { series: 'ackline_queue_outcomes_total{namespace="ackline",pod="ackline-serve-a",queue="quiet",state="dead"}', values: 0x20 }
+      - { series: 'ackline_queue_outcomes_total{namespace="ackline",pod="ackline-serve-a",queue="quiet",state="succeeded"}', values: 0x20 }
+      - { series: 'ackline_queue_throttled{namespace="ackline",pod="ackline-serve-a",queue="held"}', values: 1x20 }
+      - { series: 'ackline_queue_throttled{namespace="ackline",pod="ackline-serve-a",queue="well"}', values: 0x12 1 0x7 }
+      - { series: 'ackline_redis_memory_ratio{namespace="ackline",pod="ackline-serve-a"}', values: 0.9x20 }
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: AcklineHighFailureRate
+        exp_alerts:
+          - exp_labels: { severity: warning, install: ackline/ackline, namespace: ackline, queue: failing }
+            exp_annotations: { summary: A quarter of the attempts fail. See ackline failures. }
+      - eval_time: 15m
+        alertname: AcklineQueueThrottled
+        exp_alerts:
+          - exp_labels: { severity: warning, install: ackline/ackline, namespace: ackline, queue: held }
+            exp_annotations: { summary: An upstream has held the queue for most of 10 minutes. }
+      - eval_time: 15m
+        alertname: AcklineRedisMemory
+        exp_alerts:
+          - exp_labels: { severity: warning, install: ackline/ackline, namespace: ackline }
+            exp_annotations: { summary: Redis uses over 80% of its maxmemory. When it is full it refuses new jobs. }

@@ -27,6 +27,27 @@ spec:
           expr: max by (namespace, queue) (increase(ackline_queue_outcomes_total{namespace="ackline",pod=~"ackline-(serve|worker)-.*",state="dead"}[10m])) > 0
           labels: { severity: warning, install: ackline/ackline }
           annotations: { summary: Jobs have died. See ackline dead list. }
+        - alert: AcklineHighFailureRate
+          # The failures are at least 10, and at least a third of the successes.
+          expr: >-
+            max by (namespace, queue) (increase(ackline_queue_retries_total{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}[10m]))
+            + max by (namespace, queue) (increase(ackline_queue_outcomes_total{namespace="ackline",pod=~"ackline-(serve|worker)-.*",state="dead"}[10m]))
+            >= clamp_min(max by (namespace, queue) (increase(ackline_queue_outcomes_total{namespace="ackline",pod=~"ackline-(serve|worker)-.*",state="succeeded"}[10m])) / 3, 10)
+          for: 5m
+          labels: { severity: warning, install: ackline/ackline }
+          annotations: { summary: A quarter of the attempts fail. See ackline failures. }
+        - alert: AcklineQueueThrottled
+          expr: >-
+            max by (namespace, queue) (avg_over_time(ackline_queue_throttled{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}[10m])) > 0.5
+            or max by (namespace, queue) (avg_over_time(ackline_queue_breaker_open{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}[10m])) > 0.5
+          for: 5m
+          labels: { severity: warning, install: ackline/ackline }
+          annotations: { summary: An upstream has held the queue for most of 10 minutes. }
+        - alert: AcklineRedisMemory
+          expr: max by (namespace) (ackline_redis_memory_ratio{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}) > 0.8
+          for: 5m
+          labels: { severity: warning, install: ackline/ackline }
+          annotations: { summary: Redis uses over 80% of its maxmemory. When it is full it refuses new jobs. }
         - alert: AcklineJobsDestroyed
           expr: max by (namespace, queue) (increase(ackline_queue_destroyed_jobs_total{namespace="ackline",pod=~"ackline-(serve|worker)-.*"}[10m])) > 0
           labels: { severity: critical, install: ackline/ackline }

@@ -2,11 +2,14 @@
 
 use serde::Serialize;
 
-use super::Admin;
+use super::jobs::unknown_job;
+use super::{Admin, BulkAction, BulkProgress};
 use crate::client::check_id;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::job::entry::DEFAULT_MAX_PAYLOAD;
 use crate::job::filter::{Conditions, Filter};
 use crate::job::name::Queue;
+use crate::job::state::State;
 use crate::store::jobs::dead::{Action, Affected, DeadGroup, Skipped};
 
 const GROUPS_LISTED: usize = 100;
@@ -29,7 +32,7 @@ impl Admin {
         self.store.dead_groups(&queue, GROUPS_LISTED).await
     }
 
-    /// Counts the dead jobs that match now. With a type or a key, it has to read them all.
+    /// Counts the dead jobs that match now. With a filter other than a group, it has to read them all.
     pub async fn count_dead(&self, queue: &str, filter: &Filter) -> Result<DeadCount> {
         let up_to = self.newest_dead(queue).await?;
         let filter = filter.clone().up_to(&up_to);
@@ -59,6 +62,27 @@ impl Admin {
         progress: impl FnMut(u64),
     ) -> Result<Affected> {
         self.revive_matching(queue, Action::Replay, filter, progress).await
+    }
+
+    /// Runs a dead job again with another payload. It keeps its id and its other fields, and has no checkpoint and a
+    /// new idempotency key. It fails for a workflow and for a workflow's child, which have to keep their payloads.
+    pub async fn retry_edited(&self, queue: &str, id: &str, payload: &[u8]) -> Result<()> {
+        check_id(id)?;
+        if !(1..=DEFAULT_MAX_PAYLOAD).contains(&payload.len()) {
+            return Err(Error::invalid("the payload must be from 1 byte to 8 MiB"));
+        }
+        let name = Queue::new(queue)?;
+        let mut replayed =
+            self.store.diagnose(&name, self.store.replay_edited(&name, id, payload).await).await?;
+        if let Some(Skipped { reason, .. }) = replayed.skipped.pop() {
+            return Err(Error::conflict(format!("job {id} stays dead: {reason}")));
+        } else if replayed.count == 0 {
+            let state = self.preview(queue, id).await?.ok_or_else(|| unknown_job(queue, id))?.state;
+            return Err(Error::conflict(format!(
+                "the state of job {id} is {state}, and only a job that is among the dead ones can be edited"
+            )));
+        }
+        Ok(())
     }
 
     /// Deletes dead jobs for good. Of several with one id, this and a retry take the last to die.
@@ -94,6 +118,9 @@ impl Admin {
         if conditions.up_to.is_none() {
             conditions.up_to = Some(self.newest_dead(queue).await?);
         }
+        if conditions.needs_contents() {
+            return self.sweep_dead(queue, action, &Filter(conditions), progress).await;
+        }
         let queue = Queue::new(queue)?;
         let affected =
             self.store.replay_dead(&queue, action, (None, &conditions), progress).await?;
@@ -101,6 +128,32 @@ impl Admin {
             self.deliver_messages(&queue).await;
         }
         Ok(affected)
+    }
+
+    /// The slower way, for a filter that a script cannot check.
+    async fn sweep_dead(
+        &self,
+        queue: &str,
+        action: Action,
+        filter: &Filter,
+        mut progress: impl FnMut(u64),
+    ) -> Result<Affected> {
+        let how = match action {
+            Action::Replay => (BulkAction::Retry, true),
+            Action::Purge => (BulkAction::Delete, true),
+            Action::Count => (BulkAction::Delete, false),
+        };
+        let mut all = BulkProgress::default();
+        loop {
+            all.add(
+                self.sweep(queue, how, (State::Dead.into(), filter), all.next.clone().as_deref())
+                    .await?,
+            );
+            progress(all.count + all.skipped.len() as u64);
+            if all.next.is_none() {
+                return Ok(Affected { count: all.count, skipped: all.skipped });
+            }
+        }
     }
 
     async fn revive_each(

@@ -2,21 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use super::explain::OVERDUE_MS;
-use super::{Admin, Finding, QueueInfo};
+use super::queue_checks::{
+    LATELY, clock_step, failure_rate, no_workers, overdue, paused_types, throttling, trimming,
+};
+use super::{Admin, Finding};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::text::jobs;
-use crate::format::time::roughly;
 use crate::job::name::Queue;
 use crate::store::connection::router::Topology;
 use crate::store::connection::server::ServerInfo;
 use crate::store::migrations::LATEST;
 use crate::store::queues::discover::Sighting;
+use crate::store::stats::StatsBy;
 
-/// An autoscaler may take this long to start a queue's first worker.
-const WORKER_START_MS: u64 = 60_000;
-/// How long trimming, or a step of the clock, is reported.
-const REMEMBERED_MS: u64 = 86_400_000;
 const SCAN_TIME: Duration = Duration::from_secs(15);
 const MAX_NEAR_MISSES: usize = 100;
 
@@ -24,6 +22,12 @@ impl Admin {
     /// What Redis says of itself.
     pub async fn server_info(&self) -> Result<ServerInfo> {
         self.store.server_info().await
+    }
+
+    /// Those that answer.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn primaries(&self) -> Vec<ServerInfo> {
+        self.store.primaries_info().await.into_iter().flatten().flatten().collect()
     }
 
     /// Checks Redis and every queue. It changes nothing, and a failure is one of its findings.
@@ -148,15 +152,19 @@ impl Admin {
                     self.queue(queue.as_str()).await?,
                     self.store.trimmed(queue).await?,
                     self.store.clock_step(queue).await?,
+                    self.stats(queue.as_str(), StatsBy::Type, LATELY, None).await?,
                 ))
             };
             match read.await {
-                Ok((info, trimmed, step)) => findings.extend(
+                Ok((info, trimmed, step, stats)) => findings.extend(
                     [
                         no_workers(&info),
                         overdue(&info),
                         trimming(&info, trimmed),
                         clock_step(&info, step),
+                        failure_rate(&info, &stats),
+                        throttling(&info),
+                        paused_types(&info),
                     ]
                     .into_iter()
                     .flatten(),
@@ -176,6 +184,8 @@ impl Admin {
         for (check, message) in [
             ("workers", "Every queue with work has a worker."),
             ("promotion", "No job or schedule is overdue."),
+            ("failures", "No type has a high failure rate."),
+            ("throttling", "No queue is throttled."),
             ("trimming", "No stream was trimmed in the last day."),
         ] {
             if !findings.iter().any(|finding| finding.check == check) {
@@ -225,67 +235,4 @@ impl Admin {
             fix,
         )
     }
-}
-
-fn no_workers(queue: &QueueInfo) -> Option<Finding> {
-    let (name, work) = (&queue.name, queue.counts.waiting + queue.counts.running);
-    if queue.paused && work > 0 {
-        let message = format!("Queue {name} has {}, and is paused.", jobs(work));
-        return Some(Finding::warning(
-            "workers",
-            message,
-            format!("Run `ackline queue resume {name}`."),
-        ));
-    }
-    let finding = Finding::warning(
-        "workers",
-        format!("Queue {name} has {}, and no live worker.", jobs(work)),
-        format!("Start `ackline worker --queue {name}`, or look at its autoscaler."),
-    );
-    (work > 0 && queue.workers == 0)
-        .then(|| finding.grave_if(queue.oldest_waiting_ms > WORKER_START_MS))
-}
-
-fn overdue(queue: &QueueInfo) -> Option<Finding> {
-    let message = format!(
-        "Queue {} has a job or a schedule that has been due for {}, and nobody has added it to the queue.",
-        queue.name,
-        roughly(queue.overdue_ms)
-    );
-    (queue.overdue_ms > OVERDUE_MS).then(|| {
-        Finding::problem(
-            "promotion",
-            message,
-            "Run `ackline serve`, which does that while workers are scaled to zero.",
-        )
-    })
-}
-
-fn trimming(queue: &QueueInfo, (lost, ago_ms): (u64, Option<u64>)) -> Option<Finding> {
-    let ago = roughly(ago_ms.filter(|ago| *ago < REMEMBERED_MS)?);
-    let message = format!(
-        "Queue {} has lost {} to trimming from outside, last noticed {ago} ago.",
-        queue.name,
-        jobs(lost)
-    );
-    Some(Finding::problem(
-        "trimming",
-        message,
-        "Take MAXLEN and MINID out of the producers' XADD, and never XTRIM or XDEL. Ackline removes finished jobs itself.",
-    ))
-}
-
-fn clock_step(queue: &QueueInfo, step: Option<(u64, u64)>) -> Option<Finding> {
-    let (by_ms, ago_ms) = step.filter(|(_, ago_ms)| *ago_ms < REMEMBERED_MS)?;
-    let message = format!(
-        "Redis's clock stepped back by {}, as noticed on queue {} {} ago. Delayed jobs and schedules wait until it has caught up.",
-        roughly(by_ms),
-        queue.name,
-        roughly(ago_ms)
-    );
-    Some(Finding::warning(
-        "clock",
-        message,
-        "Keep the clocks of Redis's hosts in step, with NTP or chrony.",
-    ))
 }

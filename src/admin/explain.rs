@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::jobs::SEARCH_TIME;
 use super::{Admin, JobInfo, QueueInfo, Reason};
 use crate::error::Result;
-use crate::format::text::{jobs, shortened, thousands};
+use crate::format::text::{first_line, jobs, shortened, thousands};
 use crate::format::time::roughly;
 use crate::job::name::{EntryId, Queue};
 use crate::job::record::SetbackKind;
@@ -55,7 +55,13 @@ impl Admin {
         let (job, info, workers) =
             (JobInfo::from(found), self.queue(queue).await?, self.store.workers(&name).await?);
         let now = self.store.now(&name).await?;
+        let paused_type = job.job_type.as_ref().filter(|name| info.paused_types.contains(*name));
         let (reason, text) = match job.state {
+            State::Waiting | State::Scheduled | State::Retrying if let Some(name) = paused_type => {
+                (Reason::TypePaused, format!("Its type {name:?} is paused."))
+            }
+            // Its type has just been resumed.
+            State::Scheduled | State::Retrying if due == 0 => timed(&job, &workers, now, now),
             State::Waiting if due > now => timed(&job, &workers, due, now),
             State::Waiting => {
                 let (reason, obstacle) = self.obstacle(&job, &info, &workers).await?;
@@ -260,9 +266,11 @@ fn timed(job: &JobInfo, workers: &[WorkerInfo], due: u64, now: u64) -> Answer {
     let text = match job.history.last() {
         None => format!("It is scheduled, and due {when}."),
         Some(last) if last.kind == SetbackKind::Snoozed => {
-            format!("It is snoozed, and due {when}, for this reason: {}", last.error)
+            format!("It is snoozed, and due {when}, for this reason: {}", first_line(&last.error))
         }
-        Some(last) => format!("The retry is due {when}, after this error: {}", last.error),
+        Some(last) => {
+            format!("The retry is due {when}, after this error: {}", first_line(&last.error))
+        }
     };
     match no_handler(job, workers) {
         Some((reason, cause)) => (reason, format!("{cause} It is due {when}.")),
@@ -285,7 +293,7 @@ fn running(job: &JobInfo, workers: &[WorkerInfo]) -> String {
 }
 
 fn ended(job: &JobInfo) -> String {
-    let error = job.outcome.as_ref().and_then(|outcome| outcome.error.as_deref());
+    let error = job.outcome.as_ref().and_then(|outcome| outcome.error.as_deref()).map(first_line);
     match (job.state, error) {
         (State::Succeeded, _) => format!("It succeeded, on attempt {}.", job.attempts),
         (State::Dead, error) if job.enqueued_at.is_none() => {

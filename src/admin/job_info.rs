@@ -13,6 +13,7 @@ use crate::job::outcome::Outcome;
 use crate::job::priority::{PRIORITY, read_priority};
 use crate::job::record::Setback;
 use crate::job::state::State;
+use crate::job::tags::{TAGS, read_tags};
 use crate::store::jobs::dead::DeadEntry;
 use crate::store::jobs::inspect::{Cut, Extras, Found};
 
@@ -63,6 +64,12 @@ impl JobInfo {
     /// The value of a reserved field such as `key`, whatever the letter case of its name.
     pub fn field(&self, name: &str) -> Option<&[u8]> {
         reserved_value(&self.fields, name)
+    }
+
+    /// Its tags, which its outcome has too.
+    pub fn tags(&self) -> Vec<String> {
+        let own = self.field(TAGS).and_then(|tags| read_tags(tags).ok());
+        own.or_else(|| Some(self.outcome.as_ref()?.tags.clone())).unwrap_or_default()
     }
 
     /// What its handler last reported, as JSON text.

@@ -2,14 +2,16 @@
 
 use std::time::{Duration, Instant};
 
+use super::walk::lists_of;
 use super::{Admin, JobInfo, Page, check_limit};
 use crate::client::check_id;
 use crate::error::{Error, Result};
 use crate::job::filter::Filter;
 use crate::job::name::{EntryId, Queue};
-use crate::job::state::State;
+use crate::job::state::{State, States};
 use crate::store::jobs::inspect::{Extras, Found, Status};
-use crate::store::jobs::list::JobSummary;
+use crate::store::jobs::list::Listing;
+use crate::store::jobs::summary::JobSummary;
 
 /// After this long, a search gives what it has.
 pub(super) const SEARCH_TIME: Duration = Duration::from_millis(50);
@@ -116,7 +118,7 @@ impl Admin {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page<JobSummary>> {
-        self.list(queue, (Some(state), filter), cursor, limit).await
+        self.search(Some(queue), state.into(), filter, cursor, limit).await
     }
 
     /// Lists the jobs that have ended in any way and still have their result, like [`Admin::jobs`].
@@ -127,60 +129,77 @@ impl Admin {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page<JobSummary>> {
-        self.list(queue, (None, filter), cursor, limit).await
+        self.search(Some(queue), States::Finished, filter, cursor, limit).await
     }
 
-    /// Without a state, it lists the finished jobs.
-    pub(crate) async fn list(
+    /// Lists jobs of one queue or of all, in any states, like [`Admin::jobs`]. It goes through one queue after
+    /// another, and through each queue's states in the order in which jobs pass through them.
+    ///
+    /// ```no_run
+    /// # async fn example(admin: ackline::Admin) -> ackline::Result<()> {
+    /// let (filter, mut cursor) = (ackline::Filter::new().tag("order:77"), None);
+    /// loop {
+    ///     let page = admin.search(None, ackline::States::All, &filter, cursor.as_deref(), 50).await?;
+    ///     page.items.iter().for_each(|job| println!("{} is {}", job.id, job.state));
+    ///     cursor = page.next;
+    ///     if cursor.is_none() {
+    ///         return Ok(());
+    ///     }
+    /// }
+    /// # }
+    /// ```
+    pub async fn search(
         &self,
-        queue: &str,
-        (state, filter): (Option<State>, &Filter),
+        queue: Option<&str>,
+        states: States,
+        filter: &Filter,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page<JobSummary>> {
+        let queues = self.queues_named(queue).await?;
+        self.search_for(SEARCH_TIME, (&queues, states, filter), cursor, limit).await
+    }
+
+    /// After `time`, it gives what it has.
+    pub(crate) async fn search_for(
+        &self,
+        time: Duration,
+        (queues, states, filter): (&[Queue], States, &Filter),
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page<JobSummary>> {
         check_limit(limit)?;
-        let conditions = filter.check()?;
-        if state != Some(State::Dead) && (conditions.group.is_some() || conditions.up_to.is_some())
-        {
-            return Err(Error::invalid("only dead jobs are in groups"));
-        }
-        let queue = Queue::new(queue)?;
-        self.store.check_queue(&queue).await?;
-        self.search(&queue, (state, filter), cursor, limit).await
-    }
-
-    async fn search(
-        &self,
-        queue: &Queue,
-        (state, filter): (Option<State>, &Filter),
-        cursor: Option<&str>,
-        limit: usize,
-    ) -> Result<Page<JobSummary>> {
-        let (started, mut found) = (Instant::now(), Vec::new());
-        let (mut next, mut searched) = (cursor.map(str::to_owned), 0);
-        loop {
-            // One more than the limit shows whether there is a next page.
-            let portion = self
-                .store
-                .list(queue, (state, &filter.0), next.as_deref(), limit + 1 - found.len())
-                .await?;
-
-            let all_matched = portion.jobs.len() as u64 == portion.looked_at;
+        let listing =
+            Listing { conditions: filter.check()?, oldest_first: false, with_groups: false };
+        let mut walk =
+            self.walk((queues, &lists_of(states, listing.conditions)?), listing, cursor)?;
+        let (started, mut found, mut page) =
+            (Instant::now(), Vec::new(), Page::new(Vec::new(), None));
+        // One more than the limit shows whether there is a next page.
+        while let Some(portion) = walk.step(limit + 1 - found.len()).await? {
+            // A list of one queue without a filter is never cut short.
+            let is_quick = queues.len() == 1 && portion.jobs.len() as u64 == portion.looked_at;
             found.extend(portion.jobs);
-            (next, searched) = (portion.next, searched + portion.looked_at);
+            page.searched += portion.looked_at;
+            page.without_payload += portion.without_payload;
+            page.next = walk.cursor();
             if found.len() > limit {
                 found.truncate(limit);
-                next = Some(found[limit - 1].0.clone());
-            } else if next.is_some() && (all_matched || started.elapsed() < SEARCH_TIME) {
-                continue;
+                page.next = Some(found[limit - 1].cursor.clone());
+                break;
+            } else if !is_quick && started.elapsed() > time {
+                break;
             }
-            return Ok(Page {
-                items: found.into_iter().map(|(_, job)| job).collect(),
-                searched,
-                next,
-            });
         }
+        Ok(Page { items: found.into_iter().map(|found| found.job).collect(), ..page })
     }
+}
+
+/// What a search says of the payloads that it could not look at.
+#[cfg(feature = "cli")]
+pub(crate) fn payloads_not_kept(count: u64) -> Option<String> {
+    let jobs = crate::format::text::jobs(count);
+    (count > 0).then(|| format!("For {jobs} that had finished, no payload is kept, so only ids, tags and errors were searched. Give jobs tags, or workers keep_payloads."))
 }
 
 pub(crate) fn dropped_as_duplicate(entry: &str, original: &str) -> String {

@@ -1,19 +1,24 @@
 //! One tenant of a queue: the jobs that have the same `key`.
 
-use std::time::SystemTime;
+use std::collections::HashMap;
+use std::time::{Duration, Instant, SystemTime};
 
 use super::{Admin, Page, Running};
 use crate::error::{Error, Result};
 use crate::format::time::millis;
-use crate::job::filter::Filter;
+use crate::job::filter::{Conditions, Filter};
 use crate::job::key_record::KeyRecord;
 use crate::job::limits::{Limits, Override};
 use crate::job::name::{EntryId, Queue, label};
+use crate::job::state::State;
 use crate::store::jobs::dead::Affected;
+use crate::store::jobs::list::Listing;
 use crate::store::keys::control::{KeyAction, KeyInfo};
 use crate::store::queues::clearing::Cleared;
 
 const MAX_LISTED: usize = 1000;
+/// Enough for some 50,000 running jobs.
+const COUNTING_TIME: Duration = Duration::from_secs(1);
 
 impl KeyInfo {
     /// Its queue's limits for each key, with its own on top. `rate` is the key's.
@@ -60,11 +65,32 @@ fn just_before(time: SystemTime) -> EntryId {
 impl Admin {
     /// One key's state. The key need not have been used yet.
     pub async fn key(&self, queue: &str, key: &str) -> Result<KeyInfo> {
-        self.store.key_info(&checked(queue, key)?, key).await
+        let queue = checked(queue, key)?;
+        let (mut info, running) =
+            (self.store.key_info(&queue, key).await?, self.running_by_key(&queue).await?);
+        info.active = info.active.max(running.get(key).copied().unwrap_or(0));
+        Ok(info)
     }
 
-    /// Up to `limit` of the keys with the most held jobs, and about as many of those that are paused, disabled
-    /// or overridden. Further pages have only such keys.
+    /// Redis keeps count of a key's jobs only while a limit applies to it.
+    async fn running_by_key(&self, queue: &Queue) -> Result<HashMap<String, u64>> {
+        let conditions = Conditions { hides_payloads: true, ..Conditions::default() };
+        let listing = Listing { conditions: &conditions, oldest_first: false, with_groups: false };
+        let mut walk =
+            self.walk((std::slice::from_ref(queue), &[Some(State::Running)]), listing, None)?;
+        let (started, mut counts) = (Instant::now(), HashMap::new());
+        while started.elapsed() < COUNTING_TIME
+            && let Some(portion) = walk.step(u32::MAX as usize).await?
+        {
+            for key in portion.jobs.into_iter().filter_map(|found| found.job.key) {
+                *counts.entry(key).or_default() += 1;
+            }
+        }
+        Ok(counts)
+    }
+
+    /// Up to `limit` of the keys with the most held jobs, as many with the most running jobs, and about as many of
+    /// those that are paused, disabled or overridden. Further pages have only such keys.
     pub async fn keys(
         &self,
         queue: &str,
@@ -73,10 +99,23 @@ impl Admin {
     ) -> Result<Page<KeyInfo>> {
         let cursor = cursor.map_or(Ok(0), str::parse);
         let cursor = cursor.map_err(|_| Error::invalid("that is not a cursor of keys"))?;
-        let (mut items, next) =
-            self.store.list_keys(&Queue::new(queue)?, cursor, limit.clamp(1, MAX_LISTED)).await?;
+        let (queue, limit) = (Queue::new(queue)?, limit.clamp(1, MAX_LISTED));
+        let (mut items, next) = self.store.list_keys(&queue, cursor, limit).await?;
+        let running = self.running_by_key(&queue).await?;
+        let mut busiest = Vec::from_iter(
+            running.iter().filter(|(key, _)| cursor == 0 && label(key.as_bytes()).is_ok()),
+        );
+        busiest.sort_unstable_by(|a, b| (b.1, a.0).cmp(&(a.1, b.0)));
+        for (key, _) in busiest.into_iter().take(limit) {
+            if !items.iter().any(|info| info.key == *key) {
+                items.push(self.store.key_info(&queue, key).await?);
+            }
+        }
+        for info in &mut items {
+            info.active = info.active.max(running.get(&info.key).copied().unwrap_or(0));
+        }
         items.sort_by(|a, b| (b.held, b.active, &a.key).cmp(&(a.held, a.active, &b.key)));
-        Ok(Page { searched: items.len() as u64, items, next })
+        Ok(Page::new(items, next))
     }
 
     /// Lets no more of a key's jobs start. Running ones go on, and other keys are not affected.

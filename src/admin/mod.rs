@@ -1,12 +1,14 @@
 //! The operator's API. The command line and the dashboard are built on it.
 
 mod batches;
+mod bulk;
 mod clearing;
 mod dead;
 mod doctor;
 mod explain;
 mod explain_key;
 mod explain_workflow;
+mod failures;
 mod finding;
 mod history;
 mod job_actions;
@@ -15,10 +17,13 @@ mod jobs;
 mod keys;
 mod outboxes;
 mod outgoing;
+mod queue_checks;
 mod queues;
 mod reason;
 mod schedules;
 mod server_checks;
+mod stats;
+mod walk;
 mod workers;
 mod workflow_info;
 mod workflow_steps;
@@ -27,18 +32,21 @@ mod workflows;
 use serde::Serialize;
 
 pub use crate::store::limits::flow::QueueInfo;
+pub use bulk::{BulkAction, BulkProgress};
 pub use clearing::Running;
 pub use dead::DeadCount;
 pub use explain::Explanation;
+pub use failures::{FailureGroup, Failures};
 pub use finding::{Finding, Severity};
 pub use history::HistoryPoint;
 pub use job_info::JobInfo;
 #[cfg(feature = "cli")]
-pub(crate) use jobs::{dropped_as_duplicate, unknown_job};
+pub(crate) use jobs::{dropped_as_duplicate, payloads_not_kept, unknown_job};
 pub use reason::Reason;
 pub use schedules::ScheduleInfo;
 #[cfg(feature = "cli")]
 pub(crate) use schedules::unknown_schedule;
+pub use stats::{Figures, Release, Stats, StatsPoint, StatsRow};
 pub use workflow_info::{ChildInfo, StepInfo, StepKind, StepState, WorkflowInfo};
 
 use crate::client::Client;
@@ -73,6 +81,8 @@ pub struct Page<T> {
     pub items: Vec<T>,
     /// How many were looked at to find them.
     pub searched: u64,
+    /// How many of those were finished jobs whose payloads are not kept, and so could not be searched.
+    pub without_payload: u64,
     /// The cursor for the next page. `None` at the end of the list.
     pub next: Option<String>,
 }
@@ -80,11 +90,11 @@ pub struct Page<T> {
 impl<T> Page<T> {
     /// `cursor` is that of one of Redis's SCAN commands.
     fn of_scan(items: Vec<T>, cursor: u64) -> Self {
-        Self {
-            searched: items.len() as u64,
-            items,
-            next: (cursor != 0).then(|| cursor.to_string()),
-        }
+        Self::new(items, (cursor != 0).then(|| cursor.to_string()))
+    }
+
+    fn new(items: Vec<T>, next: Option<String>) -> Self {
+        Self { searched: items.len() as u64, without_payload: 0, items, next }
     }
 }
 
@@ -116,6 +126,11 @@ impl Admin {
     pub async fn now(&self) -> Result<std::time::SystemTime> {
         let ms = self.store.now(&crate::job::name::Queue::new("_")?).await?;
         Ok(std::time::UNIX_EPOCH + std::time::Duration::from_millis(ms))
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn client(&self) -> Client {
+        Client::on(self.store.clone())
     }
 
     /// Deletes every key under the prefix, which must have only one queue.

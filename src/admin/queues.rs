@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use super::Admin;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::limits::Override;
-use crate::job::name::Queue;
+use crate::job::name::{Queue, label};
 use crate::store::jobs::inspect::Counts;
 use crate::store::limits::flow::QueueInfo;
 
@@ -26,6 +26,7 @@ impl QueueInfo {
     pub(crate) fn flags(&self) -> Vec<&'static str> {
         let flags = [
             (self.paused, "paused"),
+            (!self.paused_types.is_empty(), "types paused"),
             (self.throttled_ms > 0, "throttled"),
             (self.breaker_open, "breaker open"),
             (self.workers == 0, "no workers"),
@@ -53,6 +54,10 @@ impl QueueInfo {
             .min(self.limits.most_running().map_or(u64::MAX, u64::from))
             .max(self.is_active.into())
     }
+}
+
+fn checked_type(name: &str) -> Result<&str> {
+    label(name.as_bytes()).map_err(|why| Error::invalid(format!("the type {why}")))
 }
 
 impl Admin {
@@ -97,6 +102,16 @@ impl Admin {
     /// Ends a pause, and also a hold by the upstream or the breaker.
     pub async fn resume(&self, queue: &str) -> Result<()> {
         self.store.set_paused(&Queue::new(queue)?, false).await
+    }
+
+    /// Lets no more jobs of one type start. Workers set them aside as scheduled or retrying, without a due time.
+    pub async fn pause_type(&self, queue: &str, job_type: &str) -> Result<()> {
+        self.store.set_type_paused(&Queue::new(queue)?, checked_type(job_type)?, true).await
+    }
+
+    /// Puts the jobs of a paused type back, at the end of the queue.
+    pub async fn resume_type(&self, queue: &str, job_type: &str) -> Result<()> {
+        self.store.set_type_paused(&Queue::new(queue)?, checked_type(job_type)?, false).await
     }
 
     /// Replaces some of the queue's limits until the overrides are cleared. No running job is stopped.

@@ -22,6 +22,8 @@ pub enum Reason {
     Batch,
     /// An operator, to resume the queue.
     Paused,
+    /// An operator, to resume its type.
+    TypePaused,
     /// A live worker that takes jobs.
     NoWorker,
     /// A worker with a handler for its type.

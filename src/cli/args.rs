@@ -3,8 +3,8 @@
 use clap::{Parser, Subcommand};
 
 use super::{
-    batch, bench, bridge, check, dead, demo, doctor, enqueue, job, key, outbox, queue, schedule,
-    serve, top, worker,
+    batch, bench, bridge, check, dead, demo, doctor, enqueue, failures, job, key, outbox, queue,
+    schedule, serve, stats, top, worker,
 };
 use crate::config::global::Global;
 
@@ -56,7 +56,7 @@ pub(super) enum Command {
     Outbox(outbox::Command),
     /// Add one job, or a job for each row of a file
     Enqueue(Box<enqueue::Args>),
-    /// List, inspect, cancel, retry or delete jobs
+    /// Search, inspect, cancel, retry or delete jobs
     #[command(subcommand, after_help = job::EXAMPLES)]
     Job(job::Command),
     /// List, pause or limit queues
@@ -74,6 +74,10 @@ pub(super) enum Command {
     /// List, group, retry or purge dead jobs
     #[command(subcommand, after_help = dead::EXAMPLES)]
     Dead(dead::Command),
+    /// Group the retrying and dead jobs by their errors
+    Failures(failures::Args),
+    /// Show counts, failure rates, run times and waits for each type, key or release
+    Stats(stats::Args),
     /// Check the settings without Redis, or print the config file's JSON Schema
     #[command(subcommand, after_help = check::EXAMPLES)]
     Config(check::Command),

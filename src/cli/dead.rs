@@ -37,9 +37,9 @@ pub(super) struct Selection {
     /// The queue
     queue: String,
     /// The jobs
-    #[arg(value_name = "ID", required_unless_present = "all", conflicts_with_all = ["all", "job_type", "key", "group"])]
+    #[arg(value_name = "ID", required_unless_present = "all", conflicts_with = "all", conflicts_with_all = listing::FILTERS)]
     ids: Vec<String>,
-    /// All the queue's dead jobs, or all that match --type, --key and --group
+    /// All the queue's dead jobs, or all that match the filters
     #[arg(long)]
     all: bool,
     #[command(flatten)]
@@ -48,7 +48,7 @@ pub(super) struct Selection {
 
 pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
     let (Selection { queue, ids, all, matching }, purge, yes) = match command {
-        Command::List(args) => return listing::run(args, Some(State::Dead), setup).await,
+        Command::List(args) => return listing::run(args, State::Dead.into(), setup).await,
         Command::Groups { queue } => {
             let groups = setup.admin().await?.dead_groups(&queue).await?;
             return setup

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::json;
 
+use super::bulk::{self, Selection};
 use super::listing;
 use super::output::{Output, confirm, first_line, row, table};
 use super::setup::Setup;
@@ -11,35 +12,43 @@ use crate::admin::dropped_as_duplicate;
 use crate::config::Span;
 use crate::format::text::escape;
 use crate::format::time::show;
-use crate::{Cancellation, Error, JobInfo, NewJob, Outcome, Result, State, WorkflowInfo};
+use crate::job::payload::typed_payload;
+use crate::{
+    BulkAction, Cancellation, Error, JobInfo, NewJob, Outcome, Result, State, States, WorkflowInfo,
+};
 
 /// Longer values are cut. `--json` has them whole.
 const VALUE_WIDTH: usize = 2000;
 
 pub(super) const EXAMPLES: &str = "Examples:
+  ackline job list emails --search A-123 --since 2h
+  ackline job list --tag order:77
   ackline job list emails --state retrying --key acme
-  ackline job list emails --state finished --type welcome
   ackline job show emails signup-42
   ackline job explain emails signup-42
   ackline job wait emails signup-42 --timeout 1m --json
   ackline job cancel emails signup-42
+  ackline job cancel emails --state retrying --type digest --all --dry-run
   ackline job signal orders order-42 approved '{\"by\":\"ada\"}'
   ackline job export orders order-42 > order-42.json
   ackline job priority emails signup-42 10
   ackline job retry emails signup-42
+  ackline job retry emails signup-42 --payload '{\"to\":\"ada@example.com\"}'
+  ackline job retry emails --group 3f2a9c01b7de --all
+  ackline job run-now emails --state scheduled --key acme --all
   ackline job rerun emails signup-42
   ackline job delete emails signup-42 --yes";
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
-    /// List the jobs in one state
+    /// List and search jobs
     List {
         #[command(flatten)]
         list: listing::Args,
         /// waiting, running, scheduled, retrying, held, suspended, dead, succeeded, cancelled or expired. Or
         /// finished, for all that have ended
-        #[arg(long, default_value = "waiting", value_parser = State::or_finished)]
-        state: std::option::Option<State>,
+        #[arg(long, default_value = "all")]
+        state: States,
     },
     /// Explain why a job is still waiting, or how it finished
     Explain(Target),
@@ -53,8 +62,8 @@ pub(super) enum Command {
         #[arg(long, value_name = "DURATION")]
         timeout: Option<Span>,
     },
-    /// Cancel a job that has not ended. A running one is stopped within a heartbeat
-    Cancel(Target),
+    /// Cancel jobs that have not ended. A running one is stopped within a heartbeat
+    Cancel(Selection),
     /// Send a signal to a workflow. It is kept until the workflow waits for it
     Signal {
         #[command(flatten)]
@@ -74,18 +83,20 @@ pub(super) enum Command {
         #[arg(allow_negative_numbers = true, value_parser = crate::job::priority::read_priority)]
         priority: i8,
     },
-    /// Run a scheduled, retrying or dead job now
-    Retry(Target),
+    /// Run retrying or dead jobs now, or a scheduled one that you name
+    Retry {
+        #[command(flatten)]
+        jobs: Selection,
+        /// Give a dead job this payload in place of its own
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "all")]
+        payload: Option<String>,
+    },
+    /// Run scheduled or retrying jobs now
+    RunNow(Selection),
     /// Enqueue a copy of a finished job. Unless the job is dead, that needs keep_payloads
     Rerun(Target),
-    /// Delete a job that is not running, and its outcome, permanently
-    Delete {
-        #[command(flatten)]
-        job: Target,
-        /// Do not ask first
-        #[arg(long, short)]
-        yes: bool,
-    },
+    /// Delete jobs that are not running, and their outcomes, permanently
+    Delete(Selection),
 }
 
 #[derive(clap::Args)]
@@ -131,21 +142,31 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
                 .map_err(|it| Error::other(it.to_string()))?;
             setup.output.show(&value, || value.get().to_owned()).map(|()| true)
         }
-        Command::Cancel(job) => cancel(job, setup).await,
+        Command::Cancel(Selection { queue, id: Some(id), .. }) => {
+            cancel(Target { queue, id }, setup).await
+        }
+        Command::Cancel(jobs) => bulk::run(jobs, BulkAction::Cancel, setup).await,
         Command::List { list, state } => listing::run(list, state, setup).await,
         Command::Explain(Target { queue, id }) => {
             let why = setup.admin().await?.explain(&queue, &id).await?;
             setup.output.show(&why, || escape(&why.text, false)).map(|()| true)
         }
-        Command::Retry(Target { queue, id }) => {
-            setup.admin().await?.retry(&queue, &id).await?;
-            setup
-                .output
-                .show(&json!({ "id": id, "result": "retried" }), || {
-                    "The job is waiting to run.".to_owned()
-                })
-                .map(|()| true)
+        Command::Retry { jobs: Selection { queue, id: Some(id), .. }, payload } => {
+            let admin = setup.admin().await?;
+            match payload {
+                Some(text) => {
+                    admin.retry_edited(&queue, &id, typed_payload(&text)?.as_bytes()).await?
+                }
+                None => admin.retry(&queue, &id).await?,
+            }
+            show_retried(&id, setup.output)
         }
+        Command::Retry { jobs, .. } => bulk::run(jobs, BulkAction::Retry, setup).await,
+        Command::RunNow(Selection { queue, id: Some(id), .. }) => {
+            setup.admin().await?.run_now(&queue, &id).await?;
+            show_retried(&id, setup.output)
+        }
+        Command::RunNow(jobs) => bulk::run(jobs, BulkAction::RunNow, setup).await,
         Command::Priority { job: Target { queue, id }, priority } => {
             setup.admin().await?.set_priority(&queue, &id, priority).await?;
             let said = || format!("The job's priority is {priority}.");
@@ -155,7 +176,10 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
             let copy = setup.admin().await?.rerun(&queue, &id).await?;
             setup.output.show(&copy, || copy.id.clone()).map(|()| true)
         }
-        Command::Delete { job: Target { queue, id }, yes } => {
+        Command::Delete(jobs @ Selection { id: None, .. }) => {
+            bulk::run(jobs, BulkAction::Delete, setup).await
+        }
+        Command::Delete(Selection { queue, id: Some(id), yes, .. }) => {
             if !confirm(&format!("Permanently delete job {id} of queue {queue}?"), yes)? {
                 return Ok(false);
             }
@@ -197,6 +221,12 @@ async fn cancel(Target { queue, id }: Target, setup: &Setup) -> Result<bool> {
     shown["id"] = id.into();
     setup.output.show(&shown, || text.to_owned())?;
     Ok(true)
+}
+
+fn show_retried(id: &str, output: Output) -> Result<bool> {
+    output
+        .show(&json!({ "id": id, "result": "retried" }), || "The job is waiting to run.".to_owned())
+        .map(|()| true)
 }
 
 /// Gives whether the job succeeded.
@@ -242,9 +272,11 @@ fn outcome_rows(outcome: &Outcome) -> Vec<Vec<String>> {
 }
 
 fn describe(Shown { job, workflow, duplicate_entry }: &Shown) -> String {
+    let tags = Some(job.tags().join(",")).filter(|tags| !tags.is_empty());
     let mut rows = optional_rows([
         ("id", Some(&job.id)),
         ("state", Some(job.state.as_str())),
+        ("tags", tags.as_deref()),
         ("attempts", Some(&job.attempts.to_string())),
         ("crashes", Some(&job.crashes.to_string() as &str).filter(|_| job.crashes > 0)),
         ("priority", Some(&job.priority.to_string() as &str).filter(|_| job.priority != 0)),

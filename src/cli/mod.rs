@@ -4,6 +4,7 @@ mod args;
 mod batch;
 mod bench;
 mod bridge;
+mod bulk;
 mod check;
 mod clearing;
 mod dead;
@@ -12,6 +13,7 @@ mod demo;
 mod doctor;
 mod enqueue;
 mod environment;
+mod failures;
 mod help_files;
 mod host;
 mod job;
@@ -32,6 +34,7 @@ mod schedule;
 mod serve;
 mod setup;
 mod signals;
+mod stats;
 mod top;
 mod tree;
 mod worker;
@@ -120,6 +123,8 @@ async fn dispatch(matches: ArgMatches, handlers: Handlers) -> Result<bool> {
         Command::Schedule(command) => schedule::run(command, &setup()?).await,
         Command::Batch(command) => batch::run(command, &setup()?).await,
         Command::Dead(command) => dead::run(command, &setup()?).await,
+        Command::Failures(args) => failures::run(args, &setup()?).await,
+        Command::Stats(args) => stats::run(args, &setup()?).await,
         Command::Bench(args) => bench::run(args, &setup()?).await,
         Command::Top(args) => top::run(args, &setup()?).await,
         Command::Doctor(args) => doctor::run(args, &setup()?).await,

@@ -6,8 +6,8 @@ use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-pub(super) use crate::format::text::jobs;
 use crate::format::text::{escape, shortened};
+pub(super) use crate::format::text::{first_line, jobs};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -71,6 +71,16 @@ pub(super) fn progress_bar(total: u64) -> ProgressBar {
     ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
+/// A number of jobs on stderr, if that is a terminal. `verb` is what has been done to them.
+pub(super) fn counter(verb: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {human_pos} jobs {msg}")
+        .expect("the template is fixed");
+    ProgressBar::no_length()
+        .with_style(style)
+        .with_message(verb)
+        .with_finish(ProgressFinish::AndClear)
+}
+
 /// Tells how to get the next page, if there is one.
 pub(super) fn with_cursor(listed: String, next: Option<&str>) -> String {
     match next {
@@ -92,9 +102,4 @@ pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>, width: usize) -
 
 pub(super) fn row<const N: usize>(cells: [&dyn std::fmt::Display; N]) -> Vec<String> {
     cells.iter().map(ToString::to_string).collect()
-}
-
-/// What a table shows of an error.
-pub(super) fn first_line(error: &str) -> &str {
-    error.lines().next().unwrap_or_default()
 }

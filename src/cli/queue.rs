@@ -15,6 +15,7 @@ pub(super) const EXAMPLES: &str = "Examples:
   ackline queue list
   ackline queue show emails --json
   ackline queue pause emails
+  ackline queue pause emails --type digest
   ackline queue resume emails
   ackline queue set emails --limit 50 --rate 100/s
   ackline queue set emails --clear
@@ -34,11 +35,17 @@ pub(super) enum Command {
     Pause {
         /// The queue
         queue: String,
+        /// Only the jobs of this type
+        #[arg(long = "type", value_name = "TYPE")]
+        job_type: Option<String>,
     },
     /// Resume a queue that is paused, throttled or stopped by its circuit breaker
     Resume {
         /// The queue
         queue: String,
+        /// Resume a paused type instead
+        #[arg(long = "type", value_name = "TYPE")]
+        job_type: Option<String>,
     },
     /// Override the configured limits, immediately and for all workers. "none" removes a limit
     Set {
@@ -117,8 +124,8 @@ impl Changes {
 pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
     let admin = setup.admin().await?;
     if let Command::Show { queue }
-    | Command::Pause { queue }
-    | Command::Resume { queue }
+    | Command::Pause { queue, .. }
+    | Command::Resume { queue, .. }
     | Command::Set { queue, .. } = &command
     {
         let QueueInfo { counts, workers, paused, limits, .. } = admin.queue(queue).await?;
@@ -139,8 +146,14 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
         }
         Command::Clear(args) => return clearing::clear(args, &admin, setup.output).await,
         Command::Delete(args) => return clearing::delete(args, &admin, setup.output).await,
-        Command::Pause { queue } => admin.pause(&queue).await.map(|()| queue)?,
-        Command::Resume { queue } => admin.resume(&queue).await.map(|()| queue)?,
+        Command::Pause { queue, job_type: Some(name) } => {
+            admin.pause_type(&queue, &name).await.map(|()| queue)?
+        }
+        Command::Resume { queue, job_type: Some(name) } => {
+            admin.resume_type(&queue, &name).await.map(|()| queue)?
+        }
+        Command::Pause { queue, .. } => admin.pause(&queue).await.map(|()| queue)?,
+        Command::Resume { queue, .. } => admin.resume(&queue).await.map(|()| queue)?,
         Command::Set { queue, changes } if changes.clear => {
             admin.clear_overrides(&queue).await.map(|()| queue)?
         }
@@ -210,6 +223,9 @@ pub(super) fn status(info: &QueueInfo) -> String {
     let word = |flag| match flag {
         "throttled" => {
             format!("throttled for {}", show(Duration::from_secs(info.throttled_ms.div_ceil(1000))))
+        }
+        "types paused" => {
+            format!("{flag}: {}", Vec::from_iter(info.paused_types.iter().cloned()).join(" "))
         }
         _ => String::from(flag),
     };

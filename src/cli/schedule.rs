@@ -66,6 +66,9 @@ pub(super) struct Definition {
     /// The key of its jobs
     #[arg(long)]
     key: Option<String>,
+    /// The tags of its jobs, with commas between them
+    #[arg(long, value_delimiter = ',')]
+    tags: Vec<String>,
     /// The priority of its jobs, from -100 to 100
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = crate::job::priority::read_priority)]
     priority: Option<i8>,
@@ -93,6 +96,7 @@ impl Definition {
             .into_iter()
             .fold(NewJob::raw(self.payload.unwrap_or_default()), NewJob::job_type);
         let job = self.key.into_iter().fold(job, NewJob::key);
+        let job = self.tags.iter().fold(job, NewJob::tag);
         let job = self.priority.into_iter().fold(job, NewJob::priority);
         let job = self.expires_in.map(|span| span.0).into_iter().fold(job, NewJob::expires_in);
         let job = self.backoff.iter().fold(job, |job, span| job.backoff(span.0));

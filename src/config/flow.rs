@@ -94,6 +94,9 @@ pub(super) struct ScheduleSettings {
     backoff: Option<Span>,
     /// The longest wait before a retry.
     max_backoff: Option<Span>,
+    /// Words to find its jobs by.
+    #[serde(default)]
+    tags: Vec<String>,
     /// A run that is cut off makes the job dead, and is not repeated.
     at_most_once: Option<bool>,
     /// From -100 to 100. A higher one starts first.
@@ -175,6 +178,7 @@ impl ScheduleSettings {
         let job = self.priority.map(i8::from).into_iter().fold(job, NewJob::priority);
         let job = self.backoff.iter().fold(job, |job, span| job.backoff(span.0));
         let job = self.max_backoff.iter().fold(job, |job, span| job.max_backoff(span.0));
+        let job = self.tags.iter().fold(job, NewJob::tag);
         let job = self.at_most_once.into_iter().fold(job, NewJob::at_most_once);
         let timing = (self.cron.clone(), self.every.map(|span| span.0));
         let schedule = Schedule::by_one_of(name, timing, &self.queue, job)

@@ -96,6 +96,9 @@ settings! {
         /// Serve /healthz, /readyz and /metrics on this address, such as :8080. Without it no port is opened
         #[arg(long, value_name = "ADDR", env = "ACKLINE_LISTEN")]
         listen: Address,
+        /// The version of your code, such as a commit. Charts mark where a new one began [default: Ackline's version]
+        #[arg(long, value_name = "NAME", env = "ACKLINE_RELEASE")]
+        release: String,
         /// Stop taking jobs after this long, and exit
         #[arg(long, value_name = "DURATION", env = "ACKLINE_MAX_TIME")]
         max_time: Span,
@@ -239,6 +242,7 @@ impl WorkerSettings {
         let worker = set(worker, time(self.dedup_ttl), Worker::dedup_ttl);
         let worker = set(worker, time(self.dead_ttl), Worker::dead_ttl);
         let worker = set(worker, self.max_results, Worker::max_results);
+        let worker = set(worker, self.release.clone(), Worker::release);
         let worker = set(worker, self.keep_payloads, Worker::keep_payloads);
         let worker = set(worker, self.max_history.map(|size| size.0), Worker::max_history);
         let worker = set(worker, self.output_memory.map(|size| size.0), Worker::output_memory);

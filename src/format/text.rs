@@ -37,6 +37,11 @@ pub(crate) fn escape(text: &str, keep_lines: bool) -> String {
     escaped
 }
 
+/// What a list shows of an error.
+pub(crate) fn first_line(error: &str) -> &str {
+    error.trim_start().lines().next().unwrap_or_default()
+}
+
 /// "1,204".
 pub(crate) fn thousands(number: u64) -> String {
     match number / 1000 {

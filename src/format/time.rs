@@ -38,6 +38,18 @@ pub(crate) fn roughly(ms: u64) -> String {
     show(rounded).split(' ').take(2).collect::<Vec<_>>().join(" ")
 }
 
+/// A measured time, with three digits at most.
+#[cfg(feature = "cli")]
+pub(crate) fn measured(ms: f64) -> String {
+    match ms {
+        ..1.0 => format!("{ms:.2}ms"),
+        ..10.0 => format!("{ms:.1}ms"),
+        ..1000.0 => format!("{ms:.0}ms"),
+        ..60_000.0 => format!("{:.1}s", ms / 1000.0),
+        _ => roughly(ms as u64),
+    }
+}
+
 pub(crate) fn rfc3339(ms: u64) -> String {
     format!("{:.3}", timestamp(ms))
 }

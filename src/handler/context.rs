@@ -78,6 +78,8 @@ impl Context {
     pub fn idempotency_key(&self) -> String {
         let Attempt { source, job, .. } = &*self.attempt;
         let key = source.store.keys.idempotency_key(&source.queue, job.origin);
+        let key =
+            if job.record.edits == 0 { key } else { format!("{key}-edit{}", job.record.edits) };
         match job.record.generation {
             0 => key,
             generation => format!("{key}-{generation}"),

@@ -9,6 +9,7 @@ use super::payload::{Encoding, Payload};
 use super::priority::{PRIORITY, read_priority};
 use super::record::Record;
 use super::replacement::{DEBOUNCE, MAX_WAIT, REPLACE, Replacement};
+use super::tags::{TAGS, read_tags};
 use super::trace_context::{read_traceparent, read_tracestate};
 use super::values::{
     object_of, read_count, read_encoding, read_flag, read_metadata, read_positive_duration,
@@ -31,7 +32,7 @@ pub(crate) const AT_MOST_ONCE: &str = "ackline.at_most_once";
 const UNIQUE: &str = "ackline.unique";
 pub(crate) const FINAL_RUN: &str = "ackline.final_run";
 
-const RESERVED: [&str; 30] = [
+const RESERVED: [&str; 31] = [
     "type",
     "payload",
     "encoding",
@@ -62,6 +63,7 @@ const RESERVED: [&str; 30] = [
     AT_MOST_ONCE,
     UNIQUE,
     FINAL_RUN,
+    TAGS,
 ];
 
 /// A stream entry as Redis holds it.
@@ -83,6 +85,7 @@ pub(crate) struct Entry {
     pub payload: Payload,
     pub metadata: Vec<(String, String)>,
     pub key: Option<String>,
+    pub tags: Vec<String>,
     pub batch: Option<String>,
     /// The batch whose callback this job is.
     pub after_batch: Option<String>,
@@ -327,6 +330,7 @@ impl Entry {
             "type" => self.job_type = Some(label()?),
             "id" => reading.id = Some(name::job_id(value)?.to_owned()),
             "key" => self.key = Some(label()?),
+            TAGS => self.tags = read_tags(value)?,
             "reply_to" => self.reply_to = Some(label()?),
             "batch" => self.batch = Some(label()?),
             "after_batch" => self.after_batch = Some(label()?),

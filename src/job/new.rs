@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Job;
 use super::entry::{self, Field, RawEntry};
 use super::priority::PRIORITY;
+use super::tags::{TAGS, check_tag};
 use super::{replacement, signal};
 use crate::error::{Error, Result};
 use crate::format::encode::{to_json, to_msgpack};
@@ -148,6 +149,16 @@ impl NewJob {
     /// Sets the tenant or entity that the job belongs to.
     pub fn key(self, key: impl Into<String>) -> Self {
         self.with("key", key.into())
+    }
+
+    /// Adds a tag to find the job by, such as `order:77`. A job can have 10, and they stay with its outcome.
+    pub fn tag(self, tag: impl AsRef<str>) -> Self {
+        if let Err(why) = check_tag(tag.as_ref()) {
+            return self.refused(format!("{TAGS}: a tag {why}"));
+        }
+        let all = Vec::from_iter(self.field(TAGS).into_iter().chain([tag.as_ref().as_bytes()]))
+            .join(&b',');
+        self.with(TAGS, all)
     }
 
     /// Also appends the outcome to this reply stream.

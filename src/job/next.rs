@@ -57,6 +57,8 @@ pub(crate) enum Due {
     Throttle(Duration, Upstream),
     /// It has not run, because its handler is throttled until then.
     Defer(u64),
+    /// It has not run, because its type is paused. Redis knows until when.
+    Pause,
     /// It disables its key, and is then held behind that.
     Disable,
     /// It takes the place of a waiting job with its id. `max_wait` counts from the first such entry.
@@ -70,7 +72,7 @@ impl Due {
     pub fn time(self, now: u64) -> u64 {
         match self {
             Self::At(time) | Self::Defer(time) | Self::Replace { at: time, .. } => time,
-            Self::Disable => now,
+            Self::Disable | Self::Pause => now,
             Self::Retry(delay) | Self::Snooze(delay) | Self::Throttle(delay, _) => {
                 now.saturating_add(millis(delay))
             }
@@ -313,6 +315,12 @@ impl Case<'_> {
         self.park(Due::Defer(time), "its handler is throttled", self.record())
     }
 
+    /// For a job whose type is paused. One that is only to hear of its end, or to clean up, still runs.
+    pub fn while_paused(&self) -> Option<Next> {
+        let is_ending = self.job.is_in_final_run() || self.job.record.is_cancelled;
+        (!is_ending).then(|| self.park(Due::Pause, "its type is paused", self.record()))
+    }
+
     pub fn without_handler(&self) -> Next {
         self.leave_to_others(match &self.job.job_type {
             Some(name) => format!("no handler for the type {name:?}"),
@@ -438,7 +446,8 @@ impl Case<'_> {
         let draft =
             Draft::new((self.job.id.clone(), self.job.origin), state, self.worker, self.now);
         let (job_type, key) = (self.job.job_type.clone(), self.job.key.clone());
-        Draft { job_type, key, attempts, duration_ms: self.ran_for.as_millis() as u64, ..draft }
+        let (tags, duration_ms) = (self.job.tags.clone(), self.ran_for.as_millis() as u64);
+        Draft { job_type, key, tags, attempts, duration_ms, ..draft }
     }
 
     fn expires_before(&self, time: u64) -> bool {

@@ -36,6 +36,9 @@ pub struct Outcome {
     /// The job's `key` field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// The job's tags.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
     /// What the handler returned, if that is text or JSON.
     #[cfg_attr(feature = "cli", schema(value_type = Value))]
     output: Option<Box<RawValue>>,
@@ -188,6 +191,8 @@ pub(crate) struct Draft {
     pub job_type: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
     pub output: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_base64: Option<String>,
@@ -222,6 +227,7 @@ impl Draft {
             state,
             job_type: None,
             key: None,
+            tags: Vec::new(),
             output: None,
             output_dropped: false,
             output_base64: None,

@@ -22,6 +22,21 @@ pub(crate) struct Payload {
     pub encoding: Option<Encoding>,
 }
 
+/// Checks a payload that a person has typed. What starts like JSON has to be JSON.
+#[cfg(feature = "cli")]
+pub(crate) fn typed_payload(text: &str) -> crate::Result<String> {
+    // Browsers send every line break as CRLF.
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    if text.trim().starts_with(['{', '['])
+        && let Err(why) = serde_json::from_str::<serde::de::IgnoredAny>(&text)
+    {
+        return Err(crate::Error::invalid(format!(
+            "the payload starts like JSON, but is not: {why}"
+        )));
+    }
+    Ok(text)
+}
+
 impl Payload {
     /// As a member of the job that `on_dead` adds, unless it is over 256 KiB.
     pub fn for_on_dead(&self) -> Option<String> {

@@ -32,6 +32,9 @@ pub(crate) struct Record {
     pub generation: u32,
     #[serde(skip_serializing_if = "is_zero")]
     pub first_number: u32,
+    /// How often an operator has changed its payload.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub edits: u32,
     /// It is a workflow that has been cancelled, and is left only to clean up (`clean_up.lua`).
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_cancelled: bool,
@@ -120,13 +123,14 @@ fn is_zero(number: &u32) -> bool {
 impl Record {
     /// For a job that gets all its attempts again. `record.lua` has the same rule.
     pub fn anew(&self, replayed_at: Option<u64>) -> Self {
-        let Self { batch, generation, first_number, is_cancelled, .. } = *self;
+        let Self { batch, generation, first_number, edits, is_cancelled, .. } = *self;
         Self {
             delayed: true,
             replayed_at,
             batch,
             generation,
             first_number,
+            edits,
             is_cancelled,
             ..Self::default()
         }

@@ -32,6 +32,50 @@ pub enum State {
     Suspended,
 }
 
+/// The states whose jobs a list or an action is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum States {
+    /// Every state.
+    All,
+    /// The jobs that have ended in any way, and still have their outcome.
+    Finished,
+    /// One state.
+    Only(State),
+}
+
+impl From<State> for States {
+    fn from(state: State) -> Self {
+        Self::Only(state)
+    }
+}
+
+impl fmt::Display for States {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::All => "all",
+            Self::Finished => "finished",
+            Self::Only(state) => state.as_str(),
+        })
+    }
+}
+
+impl std::str::FromStr for States {
+    type Err = crate::Error;
+
+    fn from_str(name: &str) -> crate::Result<Self> {
+        match name {
+            "all" => Ok(Self::All),
+            "finished" => Ok(Self::Finished),
+            _ => name.parse().map(Self::Only).map_err(|error| {
+                crate::Error::invalid(format!(
+                    "{error}, and finished stands for all that have ended"
+                ))
+            }),
+        }
+    }
+}
+
 impl State {
     pub(crate) const ALL: [Self; 10] = [
         Self::Waiting,
@@ -45,15 +89,6 @@ impl State {
         Self::Cancelled,
         Self::Expired,
     ];
-
-    /// Reads a state, or `finished` as `None`.
-    #[cfg(feature = "cli")]
-    pub(crate) fn or_finished(name: &str) -> crate::Result<Option<Self>> {
-        let state = (name != "finished").then(|| name.parse()).transpose();
-        state.map_err(|error| {
-            crate::Error::invalid(format!("{error}, and finished stands for all that have ended"))
-        })
-    }
 
     /// Whether the job has ended.
     pub fn is_final(self) -> bool {

@@ -16,6 +16,7 @@ pub(crate) mod queues;
 pub(crate) mod retention;
 pub(crate) mod schedules;
 mod scripts;
+pub(crate) mod stats;
 pub(crate) mod workers;
 pub(crate) mod workflows;
 

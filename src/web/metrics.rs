@@ -8,6 +8,7 @@ use tracing_appender::non_blocking::ErrorCounter;
 
 use super::role::{REDIS_PATIENCE, Role};
 use crate::admin::{Admin, QueueInfo};
+use crate::store::connection::server::ServerInfo;
 use crate::store::outbox::OutboxInfo;
 use crate::upkeep::redis_errors;
 
@@ -188,7 +189,19 @@ pub(super) async fn render(admin: &Admin, role: &Role) -> Result<String> {
     };
     let reads =
         tokio::time::timeout(REDIS_PATIENCE, join_all(names.iter().map(|name| admin.queue(name))));
-    let (reads, outboxes) = tokio::join!(reads, outboxes);
+    let servers = async {
+        matches!(role, Role::Serve(..)).then_some(())?;
+        tokio::time::timeout(REDIS_PATIENCE, admin.primaries()).await.ok()
+    };
+    let (reads, outboxes, servers) = tokio::join!(reads, outboxes, servers);
+    let share = |server: &ServerInfo| Some(server.used_memory as f64 / server.max_memory? as f64);
+    let fullest = servers.iter().flatten().filter_map(share).reduce(f64::max);
+    page.gauge(
+        "redis_memory_ratio",
+        "How much of its maxmemory the fullest primary uses.",
+        [],
+        fullest.map(|it| ([], it)),
+    )?;
     outboxes.iter().try_for_each(|outboxes| page.outboxes(outboxes))?;
     let answered = reads.as_ref().is_ok_and(|reads| {
         !reads.iter().any(|read| read.as_ref().is_err_and(crate::Error::is_transient))

@@ -2,6 +2,7 @@
 
 pub(crate) mod api;
 pub(crate) mod dashboard;
+mod filters;
 mod job_metrics;
 mod metrics;
 mod role;

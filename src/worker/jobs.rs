@@ -14,7 +14,7 @@ use tracing::Span;
 use super::engine::{Delivery, End, PartitionId, Plan, RunId};
 use super::inbox::InboxSender;
 use super::launch::{EndReporter, Launch};
-use super::observe::{Observer, Subject, verdict};
+use super::observe::{self, Observer, Subject, verdict};
 use super::report;
 use super::settings::Settings;
 use crate::format::time::{MAX_DURATION, millis, show};
@@ -24,6 +24,7 @@ use crate::job::log::Excerpt;
 use crate::job::name::{EntryId, Queue};
 use crate::job::next::{Case, Next};
 use crate::job::policy::Rules;
+use crate::job::state::State;
 use crate::job::verdict::{Ending, FailureKind, Stop};
 use crate::store::fence::Fence;
 use crate::store::workers::exchange::{Delivered, Report};
@@ -68,6 +69,7 @@ pub(super) struct Jobs {
     cooldowns: Vec<Option<Duration>>,
     /// For each partition, the handlers that are throttled, and until when.
     throttled: Vec<BTreeMap<String, u64>>,
+    paused_types: Vec<BTreeMap<String, u64>>,
     runs: FxHashMap<RunId, StartedJob>,
     /// Failures that are logged only once Redis has said whether the breaker excuses them.
     unreported: BTreeMap<(PartitionId, EntryId), (Span, Next)>,
@@ -94,6 +96,7 @@ impl Jobs {
             sources: settings.queues.iter().map(source).collect(),
             cooldowns: vec![None; settings.queues.len()],
             throttled: vec![BTreeMap::new(); settings.queues.len()],
+            paused_types: vec![BTreeMap::new(); settings.queues.len()],
             runs: FxHashMap::default(),
             unreported: BTreeMap::new(),
             clock: (0, Instant::now()),
@@ -115,6 +118,7 @@ impl Jobs {
         self.clock = (report.now, now);
         self.cooldowns[partition] = report.cooldown.map(Duration::from_millis);
         self.throttled[partition].clone_from(&report.throttled_handlers);
+        self.paused_types[partition].clone_from(&report.paused_types);
         for settlement in sent {
             let entry = settlement.fence.entry;
             if let Some((span, next)) = self.unreported.remove(&(partition, entry)) {
@@ -186,6 +190,7 @@ impl Jobs {
                 self.observe(partition, None, |metrics, job| {
                     metrics.decided(job, verdict(&next), None)
                 });
+                self.count(partition, None, &next, None);
                 report::decision(|| span, &next);
                 return Plan::Settle(Settlement::new(
                     fence,
@@ -205,7 +210,14 @@ impl Jobs {
             route.rules_for(&job, declared.as_deref())
         });
         let case = self.case(now, &job, &rules, fence, Duration::ZERO);
-        let next = match (case.instead_of_start(), route) {
+        let is_paused = job
+            .job_type
+            .as_ref()
+            .is_some_and(|name| self.paused_types[partition].contains_key(name));
+        let next = match (
+            case.instead_of_start().or_else(|| is_paused.then(|| case.while_paused())?),
+            route,
+        ) {
             (Some(next), _) => next,
             (None, None) => case.without_handler(),
             (None, Some(route))
@@ -234,6 +246,9 @@ impl Jobs {
         self.observe(partition, job.job_type.as_deref(), |metrics, job| {
             metrics.decided(job, verdict(&next), None)
         });
+        if next.state() == State::Dead {
+            self.count(partition, Some(&job), &next, None);
+        }
         report::decision(|| report::or_new(&span, &source.queue, &job), &next);
         let settlement = Settlement::new(fence, next, rules.result_ttl, Some(&job), size);
         Plan::Settle(settlement.expiring_at(rules.expiry_of(&job)))
@@ -356,6 +371,11 @@ impl Jobs {
         self.observe(run.partition, job.job_type.as_deref(), |metrics, job| {
             metrics.decided(job, verdict(&next), Some(ran_for))
         });
+        if job.signal().is_none() {
+            let waited =
+                observe::waited(job, fence.entry.ms, case.now.saturating_sub(millis(ran_for)));
+            self.count(run.partition, Some(job), &next, Some((waited, ran_for)));
+        }
         let copied = if succeeded && self.settings.keep.keep_payloads { run.size } else { 0 };
         let settle = |next: Next| {
             let receipt =
@@ -429,6 +449,18 @@ impl Jobs {
 
     fn redis_time(&self, now: Instant) -> u64 {
         self.clock.0 + (now - self.clock.1).as_millis() as u64
+    }
+
+    fn count(
+        &self,
+        partition: PartitionId,
+        job: Option<&Entry>,
+        next: &Next,
+        run: Option<(Duration, Duration)>,
+    ) {
+        let names =
+            job.map(|job| (job.job_type.as_deref(), job.key.as_deref())).unwrap_or_default();
+        self.settings.counter.count(partition, names, |tally| observe::count(tally, next, run));
     }
 
     /// Tells the metrics about a job, if there are any.

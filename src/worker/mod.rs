@@ -135,6 +135,13 @@ impl Worker {
         self
     }
 
+    /// Names the version of your code, such as a commit. The [figures](crate::Admin::stats) are also kept by release, and
+    /// the dashboard's charts have a mark where a new one began. Default: Ackline's own version.
+    pub fn release(mut self, name: impl Into<String>) -> Self {
+        self.options.release = name.into();
+        self
+    }
+
     /// Whether a finished job's payload and other fields are kept beside its outcome, so that it can be
     /// looked at and [run again](crate::Admin::rerun). Default: false.
     pub fn keep_payloads(mut self, keep: bool) -> Self {

@@ -96,6 +96,7 @@ pub(super) fn decision(span: impl FnOnce() -> Span, next: &Next) {
                 Due::Throttle(delay, _) => {
                     warn!(parent: span, reason = error, "job is snoozed for {}, because the upstream is busy", show(delay))
                 }
+                Due::Pause => debug!(parent: span, "job waits, because its type is paused"),
                 Due::Defer(_) => {
                     debug!(parent: span, "job waits, because its handler is throttled")
                 }

@@ -8,14 +8,14 @@ use crate::format::time::{MAX_DURATION, millis};
 use crate::handler::{Handlers, Routes};
 use crate::job::entry::{DEFAULT_MAX_PAYLOAD, LARGEST_VALUE};
 use crate::job::limits::{Limits, SharedLimit};
-use crate::job::name::Queue;
+use crate::job::name::{Queue, label};
 use crate::job::on_dead::OnDead;
 use crate::job::policy::{Policy, Rules};
 use crate::job::schedule::Schedule;
 use crate::store::retention::prune::Retention;
 use crate::store::workers::lease::Owner;
 use crate::store::{Redis, Store};
-use crate::upkeep::{Declaration, TICK};
+use crate::upkeep::{Counter, Declaration, TICK};
 
 pub(crate) const DEFAULT_GRACE: Duration = Duration::from_secs(25);
 pub(crate) const DEFAULT_CONCURRENCY: usize = 16;
@@ -45,6 +45,7 @@ pub(super) struct Options {
     pub shared_limits: Vec<SharedLimit>,
     pub on_dead: Vec<(String, OnDead)>,
     pub schedules: Option<Vec<Schedule>>,
+    pub release: String,
     pub observer: Option<std::sync::Arc<dyn super::observe::Observer>>,
 }
 
@@ -68,6 +69,7 @@ impl Default for Options {
             shared_limits: Vec::new(),
             on_dead: Vec::new(),
             schedules: None,
+            release: concat!("ackline ", env!("CARGO_PKG_VERSION")).to_owned(),
             observer: None,
         }
     }
@@ -84,6 +86,7 @@ pub(super) struct Settings {
     pub rules: Rules,
     pub keep: Retention,
     pub declarations: Vec<Declaration>,
+    pub counter: Counter,
 }
 
 impl Settings {
@@ -148,6 +151,11 @@ impl Options {
                 "output_memory",
                 "must be at most 1 TiB",
             ),
+            (
+                label(self.release.as_bytes()).is_ok(),
+                "release",
+                "must be 1 to 256 bytes, without control characters",
+            ),
             (self.payload_memory > 0, "payload_memory", "must be 1 byte or more"),
             (self.max_jobs != Some(0), "max_jobs", "must be 1 or more"),
             (self.policy.timeout != Some(Duration::ZERO), "timeout", "must be more than 0"),
@@ -173,6 +181,7 @@ impl Options {
             routes: handlers.into_routes(&rules)?,
             keep: self.retention(&rules),
             rules,
+            counter: Counter::new(self.queues.len()),
             options: self,
         })
     }

@@ -1,7 +1,7 @@
 //! What happens before the first job: waiting for Redis, and checking what it holds.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 
@@ -11,7 +11,10 @@ use super::settings::Settings;
 use crate::error::{Error, Result};
 use crate::job::name::Queue;
 use crate::store::Store;
-use crate::upkeep::{Declarations, RetryBackoff, ServiceRunner};
+use crate::upkeep::{Declarations, Recorder, RetryBackoff, ServiceRunner};
+
+/// Figures are not worth delaying an exit for.
+const LAST_REPORT: Duration = Duration::from_millis(200);
 
 pub(super) async fn work(
     settings: Settings,
@@ -58,6 +61,13 @@ pub(super) async fn work(
     for declarer in declarers {
         declarer.keep_in_force(&mut services, &maintenance);
     }
+    let recorder = Recorder {
+        store: maintenance.clone(),
+        queues: served,
+        release: settings.options.release.clone(),
+        counter: settings.counter.clone(),
+    };
+    services.start(recorder.clone());
     let links = Links { exchanges, maintenance };
     let result = Driver::run(
         Arc::new(settings),
@@ -66,6 +76,7 @@ pub(super) async fn work(
         end_at,
     )
     .await;
+    _ = tokio::time::timeout(LAST_REPORT, recorder.report()).await;
     tracing::info!("worker stopped");
     result
 }

@@ -57,6 +57,9 @@ spec:
           env:
             - { name: ACKLINE_LISTEN, value: ":8080" }
             - { name: ACKLINE_LOG_FORMAT, value: json }
+            {{- if not (or (contains "ACKLINE_RELEASE" (toJson .env)) (regexMatch `(?m)^\s*release\s*=` .wholeConfig)) }}
+            - { name: ACKLINE_RELEASE, value: {{ (include "ackline.container" (list $ .image) | fromYaml).image | splitList ":" | last | quote }} }
+            {{- end }}
             {{- if .podDeletionCost }}
             - { name: ACKLINE_POD_DELETION_COST, value: "true" }
             - name: POD_NAME

@@ -36,6 +36,9 @@ pub(in crate::cli) struct Args {
     /// The tenant or entity that the job belongs to
     #[arg(long)]
     pub(super) key: Option<String>,
+    /// Up to 10 words to find the job by, with commas between them, such as order:77,user:5
+    #[arg(long, visible_alias = "tag")]
+    pub(super) tags: Vec<String>,
     /// Start no earlier than this long from now
     #[arg(long, value_name = "DURATION", allow_hyphen_values = true)]
     pub(super) delay: Option<String>,
@@ -180,6 +183,7 @@ impl Args {
             ("type", &self.job_type),
             ("id", &self.id),
             ("key", &self.key),
+            (crate::job::tags::TAGS, &(!self.tags.is_empty()).then(|| self.tags.join(","))),
             ("delay", &self.delay),
             ("run_at", &self.run_at),
             ("expires_in", &self.expires_in),

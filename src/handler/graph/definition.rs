@@ -43,6 +43,9 @@ pub(crate) struct Step {
     /// A template. Default: the workflow's payload.
     pub(super) payload: Option<JsonTemplate>,
     pub(super) key: Option<Template>,
+    /// Words to find the step's job by. Each is a template.
+    #[serde(default)]
+    pub(super) tags: Vec<Template>,
     /// A list, for each item of which the step runs.
     pub(super) for_each: Option<Template>,
     /// The step runs only if this holds.
@@ -146,7 +149,10 @@ impl Step {
     /// The templates that make each of its jobs.
     pub fn contents(&self) -> impl Iterator<Item = (&'static str, &Template)> {
         let payload = self.payload.iter().flat_map(JsonTemplate::templates);
-        payload.map(|it| ("payload", it)).chain(self.key.iter().map(|it| ("key", it)))
+        payload
+            .map(|it| ("payload", it))
+            .chain(self.key.iter().map(|it| ("key", it)))
+            .chain(self.tags.iter().map(|it| ("tags", it)))
     }
 
     /// `earlier` are the steps whose outputs it can have.
@@ -156,7 +162,7 @@ impl Step {
                 let why = "a step is stored in Redis, so it cannot hold a secret from env or file. For a variable that is not secret, write var.NAME";
                 return Err(Fault::at(key, why));
             }
-            let has_item = self.for_each.is_some() && matches!(key, "payload" | "key");
+            let has_item = self.for_each.is_some() && matches!(key, "payload" | "key" | "tags");
             for lookup in template.lookups() {
                 let step = lookup.split().1.split('.').next().unwrap_or_default();
                 let why = match lookup.split().0 {
@@ -165,7 +171,8 @@ impl Step {
                         format!("step {step:?} may not have run by then. Add it to after")
                     }
                     "item" | "index" if !has_item => {
-                        "it exists only in the payload and key of a step with for_each".to_owned()
+                        "it exists only in the payload, key and tags of a step with for_each"
+                            .to_owned()
                     }
                     "error" if !self.on_failure => "it exists only in a clean-up step".to_owned(),
                     "record" => "it exists only in an http handler".to_owned(),

@@ -146,6 +146,8 @@ fn job(step: &Step, scope: &Scope, item: Option<&RawValue>) -> Result<(String, N
         None => context.key().map(str::to_owned),
     };
     let job = key.into_iter().fold(job.job_type(step.job_type()), NewJob::key);
+    let tags = step.tags.iter().map(|template| template.render(scope, str::to_owned));
+    let job = tags.collect::<Result<Vec<_>, _>>()?.iter().fold(job, NewJob::tag);
     let job = step.delay.iter().fold(job, |job, span| job.delay(span.0));
     let job = step.timeout.iter().fold(job, |job, span| job.timeout(span.0));
     let job = step.backoff.iter().fold(job, |job, span| job.backoff(span.0));

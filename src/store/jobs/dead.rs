@@ -95,7 +95,18 @@ pub struct Affected {
     pub skipped: Vec<Skipped>,
 }
 
-/// A job that a retry or a purge left as it is.
+type Reply = (u64, Vec<(String, String)>, Option<String>);
+
+impl Affected {
+    fn read((count, skipped, _): Reply) -> Self {
+        Self {
+            count,
+            skipped: skipped.into_iter().map(|(id, reason)| Skipped { id, reason }).collect(),
+        }
+    }
+}
+
+/// A job that an action on many has left as it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
 #[non_exhaustive]
@@ -147,6 +158,23 @@ impl Store {
         NEWEST_DEAD.call(self.keys.stream(queue), &()).run(self).await
     }
 
+    /// Retries one dead job, by the rules for a retry of many.
+    pub async fn replay_among_many(&self, queue: &Queue, id: &str) -> Result<Affected> {
+        let input =
+            serde_json::json!({ "action": Action::Replay, "id": id, "is_one_of_many": true });
+        REPLAY_DEAD.call(self.keys.stream(queue), &input).run(self).await.map(Affected::read)
+    }
+
+    pub async fn replay_edited(&self, queue: &Queue, id: &str, payload: &[u8]) -> Result<Affected> {
+        let input = serde_json::json!({ "action": Action::Replay, "id": id });
+        REPLAY_DEAD
+            .call(self.keys.stream(queue), &input)
+            .arg(payload)
+            .run(self)
+            .await
+            .map(Affected::read)
+    }
+
     /// Acts on the dead jobs with `id`, or else on those that meet the conditions, which must have
     /// `up_to`. `progress` is told how many have been dealt with.
     pub async fn replay_dead(
@@ -161,12 +189,12 @@ impl Store {
         loop {
             let call =
                 REPLAY_DEAD.call(self.keys.stream(queue), &Input { action, id, after, conditions });
-            let (count, skipped, next): (u64, Vec<(String, String)>, Option<String>) =
-                call.run(self).await?;
+            let mut reply: Reply = call.run(self).await?;
+            after = reply.2.take();
+            let Affected { count, skipped } = Affected::read(reply);
             affected.count += count;
-            affected.skipped.extend(skipped.into_iter().map(|(id, reason)| Skipped { id, reason }));
+            affected.skipped.extend(skipped);
             progress(affected.count + affected.skipped.len() as u64);
-            after = next;
             if after.is_none() {
                 return Ok(affected);
             }

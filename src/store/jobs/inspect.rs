@@ -191,8 +191,16 @@ impl Store {
             call.run(self).await?;
         let (entry, crashes) = (raw_entry(entry, fields), deliveries.saturating_sub(1));
         let found = match place.as_str() {
-            "scheduled" => Found::Scheduled { state: State::Scheduled, entry, due },
-            "retrying" => Found::Scheduled { state: State::Retrying, entry, due },
+            "scheduled" => Found::Scheduled {
+                state: State::Scheduled,
+                entry,
+                due: due.filter(|due| *due < NEVER),
+            },
+            "retrying" => Found::Scheduled {
+                state: State::Retrying,
+                entry,
+                due: due.filter(|due| *due < NEVER),
+            },
             "suspended" => Found::Suspended { entry, due: due.filter(|due| *due < NEVER) },
             "held" => Found::Held(entry),
             "waiting" => Found::Waiting { entry, crashes },

@@ -3,12 +3,10 @@
 use serde::Serialize;
 use serde_json::json;
 
+use super::summary::{Listed, Row, Verdict, judge};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::time::rfc3339;
 use crate::job::filter::Conditions;
 use crate::job::name::{EntryId, Queue};
-use crate::job::outcome::Outcome;
-use crate::job::record::Record;
 use crate::job::state::State;
 use crate::store::connection::Store;
 use crate::store::scripts::call::script;
@@ -17,49 +15,26 @@ script!(LIST, "no-writes", "list");
 script!(SORT, "allow-oom", "sort");
 script!(AHEAD, "no-writes", "ahead");
 
-/// A job in a list. Times are in RFC 3339.
-#[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "cli", derive(utoipa::ToSchema))]
-#[non_exhaustive]
-pub struct JobSummary {
-    /// The job's id.
-    pub id: String,
-    /// The entry id that its producer got.
-    pub entry_id: Option<String>,
-    /// Its state.
-    pub state: State,
-    /// Its `type` field.
-    #[serde(rename = "type")]
-    pub job_type: Option<String>,
-    /// Its `key` field.
-    pub key: Option<String>,
-    /// The attempts that it has spent.
-    pub attempts: u32,
-    /// When its producer added it.
-    pub enqueued_at: Option<String>,
-    /// When it is next due, if it is scheduled or retrying.
-    pub due_at: Option<String>,
-    /// When it ended.
-    pub finished_at: Option<String>,
-    /// The worker that is running it, or that ended it.
-    pub worker: Option<String>,
-    /// Its last error.
-    pub error: Option<String>,
-}
+/// Enough of a field for any valid tags, and for most previews of MessagePack.
+const FIELD_START: usize = 4096;
 
-impl JobSummary {
-    fn has(&self, conditions: &Conditions) -> bool {
-        conditions.having.iter().all(|(name, value)| {
-            Some(value) == if *name == "key" { &self.key } else { &self.job_type }.as_ref()
-        })
-    }
+/// What to list of each state.
+#[derive(Clone, Copy)]
+pub(crate) struct Listing<'a> {
+    pub conditions: &'a Conditions,
+    /// For dead jobs.
+    pub oldest_first: bool,
+    /// For retrying jobs.
+    pub with_groups: bool,
 }
 
 /// What one call found.
+#[derive(Default)]
 pub(crate) struct Portion {
-    /// Each with the cursor that goes on after it.
-    pub jobs: Vec<(String, JobSummary)>,
+    pub jobs: Vec<Listed>,
     pub looked_at: u64,
+    /// The finished jobs whose payloads could not be searched.
+    pub without_payload: u64,
     pub next: Option<String>,
 }
 
@@ -70,23 +45,24 @@ struct Input<'a> {
     most: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     after: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cut: Option<usize>,
+    oldest_first: bool,
+    with_groups: bool,
     #[serde(flatten)]
     conditions: &'a Conditions,
 }
 
-type Bytes = Option<Vec<u8>>;
-type Row =
-    (String, String, Option<EntryId>, Bytes, Bytes, Bytes, Bytes, Option<u64>, Option<String>);
-
 impl Store {
-    /// Without a state, it lists the jobs that have a result.
+    /// Without a state, it lists the jobs that have a result. With a filter, it may give more than `most`.
     pub async fn list(
         &self,
         queue: &Queue,
-        (state, conditions): (Option<State>, &Conditions),
+        (state, listing): (Option<State>, Listing<'_>),
         after: Option<&str>,
         most: usize,
     ) -> Result<Portion> {
+        let Listing { conditions, oldest_first, with_groups } = listing;
         let (kind, like) =
             (state.map_or("finished", State::as_str), state.unwrap_or(State::Succeeded));
         if let Some(cursor) = after.filter(|cursor| !is_cursor(like, cursor)) {
@@ -98,15 +74,32 @@ impl Store {
         if like == State::Waiting {
             self.sort(queue).await?;
         }
-        let call = LIST.call(self.keys.stream(queue), &Input { state, most, after, conditions });
-        let (rows, looked_at, next): (Vec<Row>, _, _) = call.run(self).await?;
-        let mut jobs: Vec<_> =
-            rows.into_iter().map(|row| summary(like, row)).collect::<Result<_>>()?;
-        // Scripts do not look into outcomes.
-        if like.is_final() && like != State::Dead {
-            jobs.retain(|(_, job)| state.is_none_or(|it| it == job.state) && job.has(conditions));
+        let is_sifted =
+            conditions.is_narrow() || matches!(state, Some(State::Cancelled | State::Expired));
+        let input = Input {
+            state,
+            most: if is_sifted { u32::MAX as usize } else { most },
+            after,
+            cut: conditions.text.is_none().then_some(FIELD_START),
+            oldest_first,
+            with_groups: like == State::Retrying && (with_groups || conditions.group.is_some()),
+            conditions,
+        };
+        let (rows, looked_at, next): (Vec<Row>, _, _) =
+            LIST.call(self.keys.stream(queue), &input).run(self).await?;
+        let mut portion = Portion { looked_at, next, ..Portion::default() };
+        for row in rows {
+            match judge(queue, like, row, conditions)? {
+                Verdict::Matches(found) if state.is_none_or(|it| it == found.job.state) => {
+                    portion.jobs.push(*found)
+                }
+                Verdict::Unknown(its) if state.is_none_or(|it| it == its) => {
+                    portion.without_payload += 1
+                }
+                _ => {}
+            }
         }
-        Ok(Portion { jobs, looked_at, next })
+        Ok(portion)
     }
 
     /// On a queue with priorities, puts the newest jobs in their places. For a user who may only read, that is
@@ -153,45 +146,4 @@ fn is_cursor(state: State, text: &str) -> bool {
         }
         _ => false,
     }
-}
-
-fn summary(
-    state: State,
-    (cursor, id, origin, job_type, key, record, outcome, due, worker): Row,
-) -> Result<(String, JobSummary)> {
-    let text = |bytes: Bytes| Some(String::from_utf8_lossy(&bytes?).into_owned());
-    let record: Record =
-        record.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
-    let mut job = JobSummary {
-        id,
-        entry_id: origin.map(|origin| origin.to_string()),
-        state,
-        job_type: text(job_type),
-        key: text(key),
-        attempts: record.attempts,
-        enqueued_at: origin.map(|origin| rfc3339(origin.ms)),
-        due_at: due.filter(|due| *due < crate::format::time::NEVER).map(rfc3339),
-        finished_at: None,
-        worker,
-        error: record.last_error(),
-    };
-    if let Some(json) = outcome {
-        let Outcome {
-            state, job_type, key, attempts, worker, error, finished_at, entry_id, ..
-        } = Outcome::from_json(&json)?;
-        let (job_type, key) = (job.job_type.take().or(job_type), job.key.take().or(key));
-        let (finished_at, entry_id) = (Some(finished_at), job.entry_id.take().or(entry_id));
-        job = JobSummary {
-            state,
-            job_type,
-            key,
-            attempts,
-            worker,
-            error,
-            finished_at,
-            entry_id,
-            ..job
-        };
-    }
-    Ok((cursor, job))
 }

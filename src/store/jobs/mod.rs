@@ -5,6 +5,7 @@ pub(crate) mod dead;
 pub(crate) mod enqueue;
 pub(crate) mod inspect;
 pub(crate) mod list;
+pub(crate) mod summary;
 pub(crate) mod timers;
 #[cfg(feature = "cli")]
 mod unread;

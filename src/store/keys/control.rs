@@ -22,7 +22,7 @@ script!(WRITE_RECORD, "", "write_record");
 pub struct KeyInfo {
     /// The key.
     pub key: String,
-    /// How many of its jobs have been let through. Most are running.
+    /// How many of its jobs are running, or have been let through by its limit and are about to.
     pub active: u64,
     /// How many wait behind those. One that has been cancelled counts until its turn.
     pub held: u64,

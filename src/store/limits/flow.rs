@@ -1,5 +1,7 @@
 //! A queue's limits and holds: declaring, overriding and reading them.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use crate::error::{Error, Result};
@@ -11,6 +13,7 @@ use crate::store::scripts::call::script;
 
 script!(DECLARE_LIMITS, "allow-oom", "declare_limits");
 script!(CONTROL, "allow-oom", "control");
+script!(PAUSE_TYPE, "allow-oom", "pause_type");
 script!(FLOW, "no-writes", "flow");
 script!(REBALANCE, "allow-oom", "rebalance");
 
@@ -63,6 +66,8 @@ pub struct QueueInfo {
     pub overrides: Vec<Override>,
     /// Whether it is paused.
     pub paused: bool,
+    /// The types of its jobs that are paused.
+    pub paused_types: BTreeSet<String>,
     /// For how many more milliseconds its upstream has asked it to wait.
     pub throttled_ms: u64,
     /// Whether its breaker is open.
@@ -92,6 +97,24 @@ impl Store {
         self.control(queue, if paused { "pause" } else { "resume" }, &[]).await
     }
 
+    pub async fn set_type_paused(
+        &self,
+        queue: &Queue,
+        job_type: &str,
+        is_paused: bool,
+    ) -> Result<()> {
+        /// Every exchange of a worker reads them all.
+        const MOST: usize = 100;
+        self.register(queue).await?;
+        let input = json!({ "type": job_type, "is_paused": is_paused, "most": MOST });
+        match PAUSE_TYPE.call(self.keys.stream(queue), &input).run(self).await? {
+            true => Ok(()),
+            false => Err(Error::conflict(format!(
+                "{MOST} types are paused already. Pause the queue instead"
+            ))),
+        }
+    }
+
     pub async fn override_limits(&self, queue: &Queue, changes: &[Override]) -> Result<()> {
         self.control(queue, "override", changes).await
     }
@@ -114,7 +137,7 @@ impl Store {
 
     pub async fn queue_info(&self, queue: &Queue) -> Result<QueueInfo> {
         let counts = self.diagnose(queue, self.counts(queue).await).await?;
-        let flow: (String, String, _, _, _, _, _, _, _, _) =
+        let flow: (String, String, _, _, _, _, _, _, _, _, _) =
             FLOW.call(self.keys.stream(queue), &json!({})).run(self).await?;
         let (declared, overrides, paused, throttled_ms, breaker_open, cooldown_ms, ..) = flow;
         let unreadable =
@@ -129,6 +152,7 @@ impl Store {
             declared,
             overrides,
             paused,
+            paused_types: flow.10,
             throttled_ms,
             breaker_open,
             cooldown_ms,

@@ -175,6 +175,7 @@ fn cause(due: Due) -> (&'static str, u64) {
         Due::At(time) => ("delay", time),
         Due::Replace { at, .. } => ("replace", at),
         Due::Disable => ("disable", 0),
+        Due::Pause => ("pause", 0),
         Due::Retry(delay) => ("retry", millis(delay)),
         Due::Defer(time) => ("defer", time),
         Due::Snooze(delay) => ("snooze", millis(delay)),

@@ -156,6 +156,7 @@ pub(crate) struct Report {
     pub is_shared: bool,
     /// The handlers that are to start no job, and until when.
     pub throttled_handlers: BTreeMap<String, u64>,
+    pub paused_types: BTreeMap<String, u64>,
     pub duplicates: Option<Duplicates>,
 }
 

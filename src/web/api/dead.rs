@@ -1,6 +1,8 @@
-//! The routes for many dead jobs at once.
+//! The routes for dead jobs.
 
+use axum::http::StatusCode;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::access::{Access, ChangeWithBody, Read};
@@ -36,7 +38,7 @@ enum Chosen {
 /// A first call shows whether Redis answers, since the work itself has no time limit.
 async fn choose(access: &Access<ChangeWithBody>, body: &Body) -> Reply<Chosen> {
     let DeadSelection { ids, all, r#type, key, group } = body.parse()?;
-    let filter = lists::filter(r#type, key, group)?;
+    let filter = lists::filter([&None, &None, &r#type, &key, &None, &None, &group])?;
     let chosen = match (ids, all.unwrap_or(false)) {
         (None, true) => Chosen::All(filter),
         (Some(ids), false) if ids.len() > MAX_IDS => {
@@ -103,4 +105,26 @@ pub(super) async fn purge_dead(
         }
     };
     to_the_end(purge).await.map(Json)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with a payload")]
+pub(super) struct NewPayload {
+    /// Any JSON.
+    #[schema(value_type = Value)]
+    payload: Box<RawValue>,
+}
+
+/// Retry a dead job with another payload
+///
+/// Needs the scope `admin`. The job gets a new idempotency key. It must not be a workflow, or the child of one.
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/jobs/{id}/retry-with", tag = "dead jobs", request_body = NewPayload, responses((status = 204, description = "The job is waiting to run.")))]
+pub(super) async fn retry_edited(
+    Access { api, queue, id, .. }: Access<ChangeWithBody>,
+    body: Body,
+) -> Reply<StatusCode> {
+    let NewPayload { payload } = body.parse()?;
+    let retried =
+        patiently(api.admin.retry_edited(queue.as_str(), &id, payload.get().as_bytes())).await;
+    retried.map(|()| StatusCode::NO_CONTENT).map_err(|problem| problem.about("payload"))
 }

@@ -20,6 +20,7 @@ use crate::job::entry::{
 use crate::job::new::NewJob;
 use crate::job::priority::PRIORITY;
 use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
+use crate::job::tags::TAGS;
 
 /// A string, or a number exactly as it is written.
 #[derive(PartialEq)]
@@ -83,6 +84,9 @@ pub(super) struct JobBody {
     r#type: Option<Text>,
     /// The tenant or entity that the job belongs to.
     key: Option<Text>,
+    /// Up to 10 words to find the job by, with commas between them, such as `order:77,user:5`.
+    #[serde(rename = "ackline.tags")]
+    tags: Option<Text>,
     /// Start no earlier than this long from now, such as `90s`.
     delay: Option<Text>,
     /// Start no earlier than this, in RFC 3339 or as a Unix time.
@@ -168,6 +172,7 @@ impl JobBody {
             ("encoding", self.encoding),
             ("id", self.id),
             ("key", self.key),
+            (TAGS, self.tags),
             ("delay", self.delay),
             ("run_at", self.run_at),
             ("expires_in", self.expires_in),

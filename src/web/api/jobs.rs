@@ -14,7 +14,6 @@ use super::enqueue::created;
 use super::job_fields::Contents;
 use super::job_token::JobToken;
 use super::json::{Body, Json};
-use super::lists::{self, Listed};
 use super::problem::{Problem, Reply, patiently};
 use super::tokens::MIN_SIGNING_LENGTH;
 use crate::admin::unknown_job;
@@ -24,7 +23,7 @@ use crate::job::name::EntryId;
 use crate::job::priority::Priority;
 use crate::store::jobs::control::Deletion;
 use crate::store::jobs::wait::Standing;
-use crate::{Cancellation, Enqueued, Explanation, JobSummary, LogLine, Outcome, Setback, State};
+use crate::{Cancellation, Enqueued, Explanation, LogLine, Outcome, Setback, State};
 
 const TOKEN_LIFE: Duration = Duration::from_secs(15 * 60);
 const MAX_TOKEN_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -38,6 +37,10 @@ pub(super) struct Job {
     state: State,
     r#type: Option<String>,
     key: Option<String>,
+    /// Its tags, if it has any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    tags: Vec<String>,
     /// The attempts that it has spent.
     attempts: u32,
     priority: i8,
@@ -91,7 +94,7 @@ impl<Q> Access<ReadJob, Q> {
     /// As much of an outcome as the caller may see. An error can hold anything, such as a database's URL.
     pub fn shown(&self, mut outcome: Outcome) -> Outcome {
         if self.caller.job_token.is_some() {
-            outcome.worker = None;
+            (outcome.worker, outcome.tags) = (None, Vec::new());
             (outcome.error_class, outcome.error_message, outcome.error_trace) = (None, None, None);
             outcome.error = outcome.error.map(|_| "the job did not succeed".to_owned());
         }
@@ -114,6 +117,7 @@ pub(super) async fn get_job(access: Access<ReadJob>) -> Reply<Json<Job>> {
     contents.options.retain(|name, _| !matches!(name.as_str(), "id" | "type" | "key"));
     Ok(Json(Job {
         key: job.key(),
+        tags: if sees_all { job.tags() } else { Vec::new() },
         progress: job.progress_json().and_then(|json| RawValue::from_string(json.to_owned()).ok()),
         id: job.id,
         entry_id: job.entry_id,
@@ -133,50 +137,6 @@ pub(super) async fn get_job(access: Access<ReadJob>) -> Reply<Json<Job>> {
         log: sees_all.then_some(job.log),
         log_truncated: sees_all.then_some(job.log_truncated),
     }))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub(super) struct Search {
-    /// A state, or `finished` for all that have ended. The default is `waiting`.
-    #[param(
-        pattern = "^(waiting|running|scheduled|retrying|held|suspended|dead|succeeded|cancelled|expired|finished)$"
-    )]
-    state: Option<String>,
-    /// Only jobs of this type.
-    r#type: Option<String>,
-    /// Only jobs with this key.
-    key: Option<String>,
-    /// Only dead jobs in this group of errors.
-    group: Option<String>,
-    /// The `next` of the page before.
-    cursor: Option<String>,
-    /// The maximum number to list. The default is 50.
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<usize>,
-}
-
-/// List jobs
-///
-/// Needs the scope `read`. A search stops after a short time, so a page can be empty and still have a `next`.
-#[utoipa::path(get, path = "/api/v1/queues/{queue}/jobs", tag = "jobs", params(Search), responses((status = 200, description = "A page of jobs.", body = Listed<JobSummary>)))]
-pub(super) async fn list_jobs(
-    Access { api, queue, query, .. }: Access<Read, Search>,
-) -> Reply<Json<Listed<JobSummary>>> {
-    let state = State::or_finished(query.state.as_deref().unwrap_or("waiting"))
-        .map_err(|why| Problem::invalid("state", why))?;
-    if query.group.is_some() && state != Some(State::Dead) {
-        return Err(Problem::invalid("group", "only dead jobs are in groups"));
-    }
-    let filter = lists::filter(query.r#type, query.key, query.group)?;
-    lists::page(api.admin.list(
-        queue.as_str(),
-        (state, &filter),
-        query.cursor.as_deref(),
-        lists::limit(query.limit)?,
-    ))
-    .await
 }
 
 /// Explain a job

@@ -5,6 +5,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::json::Json;
 use super::problem::{Problem, Reply, patiently};
+use crate::web::filters;
 use crate::{Filter, Page};
 
 const DEFAULT_LIMIT: usize = 50;
@@ -36,21 +37,9 @@ pub(super) fn limit(given: Option<usize>) -> Reply<usize> {
     }
 }
 
-pub(super) fn filter(
-    job_type: Option<String>,
-    key: Option<String>,
-    group: Option<String>,
-) -> Reply<Filter> {
-    let mut filter = Filter::new();
-    for (field, value, narrow) in [
-        ("type", job_type, Filter::job_type as fn(_, _) -> _),
-        ("key", key, Filter::key),
-        ("group", group, Filter::group),
-    ] {
-        filter = value.into_iter().fold(filter, narrow);
-        filter.check().map_err(|why| Problem::invalid(field, why))?;
-    }
-    Ok(filter)
+/// `values` are in the order of [`filters::NAMES`].
+pub(super) fn filter(values: [&Option<String>; 7]) -> Reply<Filter> {
+    filters::read(values.map(Option::as_deref)).map_err(|(name, why)| Problem::invalid(name, why))
 }
 
 /// For a call whose other inputs have been checked, so that only its cursor can be invalid.

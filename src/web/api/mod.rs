@@ -17,6 +17,7 @@ mod poller;
 mod problem;
 mod queues;
 mod schedules;
+mod search;
 mod seats;
 mod signals;
 mod state;
@@ -53,7 +54,10 @@ pub(crate) struct Options {
 /// `connections` is how many the server holds at most.
 pub(crate) fn routes(options: Options, connections: usize) -> Router {
     let (routes, document) = OpenApiRouter::new()
-        .routes(routes!(enqueue::add_job, jobs::list_jobs))
+        .routes(routes!(enqueue::add_job, search::list_jobs))
+        .routes(routes!(search::search_jobs))
+        .routes(routes!(search::list_failures))
+        .routes(routes!(search::act_on_jobs))
         .routes(routes!(enqueue::add_jobs))
         .routes(routes!(jobs::get_job, jobs::delete_job))
         .routes(routes!(jobs::explain_job))
@@ -71,6 +75,9 @@ pub(crate) fn routes(options: Options, connections: usize) -> Router {
         .routes(routes!(queues::get_queue, queues::delete_queue))
         .routes(routes!(queues::pause_queue))
         .routes(routes!(queues::resume_queue))
+        .routes(routes!(queues::pause_type))
+        .routes(routes!(queues::resume_type))
+        .routes(routes!(queues::get_stats))
         .routes(routes!(queues::clear_queue))
         .routes(routes!(queues::override_limits, queues::clear_overrides))
         .routes(routes!(queues::list_workers))
@@ -86,6 +93,7 @@ pub(crate) fn routes(options: Options, connections: usize) -> Router {
         .routes(routes!(keys::change_record, keys::delete_record))
         .routes(routes!(dead::list_dead_groups))
         .routes(routes!(dead::retry_dead))
+        .routes(routes!(dead::retry_edited))
         .routes(routes!(dead::purge_dead))
         .routes(routes!(schedules::list_schedules))
         .routes(routes!(

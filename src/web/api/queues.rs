@@ -1,6 +1,7 @@
 //! The routes for queues, their limits and their batches.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::request::Parts;
@@ -13,7 +14,8 @@ use super::limits::LimitChanges;
 use super::lists::{self, Listed, Paging};
 use super::problem::{Problem, Reply, patiently, to_the_end};
 use super::state::Api;
-use crate::{BatchInfo, Cleared, Override, QueueInfo, Running, WorkerInfo};
+use crate::format::time::Span;
+use crate::{BatchInfo, Cleared, Override, QueueInfo, Running, Stats, StatsBy, WorkerInfo};
 
 impl<N, Q> Access<N, Q> {
     async fn info(&self) -> Reply<Json<QueueInfo>> {
@@ -70,6 +72,55 @@ pub(super) async fn pause_queue(access: Access<Change>) -> Reply<Json<QueueInfo>
 pub(super) async fn resume_queue(access: Access<Change>) -> Reply<Json<QueueInfo>> {
     patiently(access.api.admin.resume(access.queue.as_str())).await?;
     access.info().await
+}
+
+/// Pause a type
+///
+/// Needs the scope `admin`. Workers set its jobs aside, and run the queue's others.
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/types/{type}/pause", tag = "queues", responses((status = 200, description = "The queue.", body = QueueInfo)))]
+pub(super) async fn pause_type(access: Access<Change>) -> Reply<Json<QueueInfo>> {
+    patiently(access.api.admin.pause_type(access.queue.as_str(), &access.id)).await?;
+    access.info().await
+}
+
+/// Resume a type
+///
+/// Needs the scope `admin`. Its jobs go to the end of the queue.
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/types/{type}/resume", tag = "queues", responses((status = 200, description = "The queue.", body = QueueInfo)))]
+pub(super) async fn resume_type(access: Access<Change>) -> Reply<Json<QueueInfo>> {
+    patiently(access.api.admin.resume_type(access.queue.as_str(), &access.id)).await?;
+    access.info().await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct StatsQuery {
+    /// What to break the figures down by. The default is `type`.
+    #[param(inline)]
+    by: Option<StatsBy>,
+    /// How far back to go: up to `7d`, and `1h` by default.
+    #[param(value_type = Option<String>, example = "1h")]
+    since: Option<Span>,
+    /// Give the `steps` of only this type, key or release.
+    name: Option<String>,
+}
+
+/// Get a queue's figures
+///
+/// Needs the scope `read`.
+#[utoipa::path(get, path = "/api/v1/queues/{queue}/stats", tag = "queues", params(StatsQuery), responses((status = 200, description = "Counts, failure rates, run times and waits.", body = Stats)))]
+pub(super) async fn get_stats(
+    Access { api, queue, query, .. }: Access<Read, StatsQuery>,
+) -> Reply<Json<Stats>> {
+    let period = query.since.map_or(Duration::from_hours(1), |span| span.0);
+    let stats = api.admin.stats(
+        queue.as_str(),
+        query.by.unwrap_or_default(),
+        period,
+        query.name.as_deref(),
+    );
+    patiently(stats).await.map(Json).map_err(|problem| problem.about("since"))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -9,10 +9,11 @@ use super::Dashboard;
 use super::frame::{Page, render};
 use super::params::Params;
 use super::questions::question;
-use super::{pages, schedule_edit};
-use crate::admin::{Admin, Running, unknown_job, unknown_schedule};
+use super::{bulk, job_forms, pages, schedule_edit};
+use crate::admin::{BulkProgress, Running, unknown_job, unknown_schedule};
 use crate::error::{Error, Result};
 use crate::job::limits::Override;
+use crate::job::payload::typed_payload;
 use crate::job::rate::Rate;
 use crate::store::jobs::control::Cancellation;
 use crate::store::jobs::dead::Affected;
@@ -34,15 +35,30 @@ pub(super) async fn answer(
     let shared = dashboard.clone();
     // In a task of its own, so that it is finished and logged even if the browser goes away.
     let acting = tokio::spawn(async move {
+        if let Some(kind) = bulk::ACTIONS.into_iter().find(|kind| kind.0 == form.get("action")) {
+            let log_part = |part: &BulkProgress| {
+                let affected = Affected { count: part.count, skipped: part.skipped.clone() };
+                log(
+                    &form,
+                    Ok(&Done { page: "jobs", word: "", affected, added: None }),
+                    peer,
+                    &user,
+                );
+            };
+            return bulk::answer(&shared, &form, kind, log_part).await;
+        }
         if form.optional("confirmed").is_none()
-            && let Some(question) = question(&shared.admin, &form).await?
+            && let Some(question) = question(&shared, &form).await?
         {
             return Ok(question);
         }
-        let done = act(&shared.admin, &form).await;
+        let done = act(&shared, &form).await;
         log(&form, done.as_ref(), peer, &user);
         if let (Err(fault), "save_schedule") = (&done, form.get("action")) {
             return Ok(pages::schedule_form(&shared.options, &form, Some(fault)));
+        }
+        if let (Err(fault), action @ ("add_job" | "edit_job")) = (&done, form.get("action")) {
+            return Ok(job_forms::form(&shared.options, action, &form, Some(fault)));
         }
         let Done { page, word, affected, added } = done?;
         let (count, skipped) = (affected.count.to_string(), affected.skipped.len().to_string());
@@ -69,12 +85,15 @@ pub(super) async fn answer(
     )
 }
 
-async fn act(admin: &Admin, form: &Params) -> Result<Done> {
-    let (queue, id, filter) =
-        (form.get("queue"), form.optional("entry").unwrap_or(form.get("id")), form.filter());
+async fn act(Dashboard { admin, options, .. }: &Dashboard, form: &Params) -> Result<Done> {
+    let (queue, id, filter) = (
+        form.get("queue"),
+        form.optional("entry").unwrap_or(form.get("id")),
+        form.filter(options)?,
+    );
     let (ids, key) = (Vec::from_iter(form.all("id")), form.get("key"));
     let done = |page, word| Done { page, word, affected: Affected::default(), added: None };
-    let bulk = |word, affected| Done { affected, ..done("dead", word) };
+    let many = |word, affected| Done { affected, ..done("dead", word) };
     let (name, running) = (
         form.get("name"),
         form.optional("cancel_running").map_or(Running::Leave, |_| Running::Cancel),
@@ -87,6 +106,21 @@ async fn act(admin: &Admin, form: &Params) -> Result<Done> {
             .await
             .map(|()| done("queue", "limited"))?,
         "unlimit" => admin.clear_overrides(queue).await.map(|()| done("queue", "limited"))?,
+        "pause_type" => admin
+            .pause_type(queue, form.get("type"))
+            .await
+            .map(|()| done("queue", "type_paused"))?,
+        "resume_type" => admin
+            .resume_type(queue, form.get("type"))
+            .await
+            .map(|()| done("queue", "type_resumed"))?,
+        "add_job" => {
+            Done { added: Some(job_forms::add(admin, form).await?), ..done("job", "added") }
+        }
+        "edit_job" if !options.hide_payloads => {
+            admin.retry_edited(queue, id, typed_payload(form.get("payload"))?.as_bytes()).await?;
+            done("job", "hastened")
+        }
         "pause_key" => admin.pause_key(queue, key).await.map(|()| done("key", "key_paused"))?,
         "resume_key" => admin.resume_key(queue, key).await.map(|()| done("key", "key_resumed"))?,
         "limit_key" => admin
@@ -139,10 +173,10 @@ async fn act(admin: &Admin, form: &Params) -> Result<Done> {
             done("schedules", "removed")
         }
         "remove_schedule" => return Err(unknown_schedule(queue, name)),
-        "retry_some" => bulk("retried", admin.retry_dead(queue, &ids).await?),
-        "purge_some" => bulk("purged", admin.purge_dead(queue, &ids).await?),
-        "retry_all" => bulk("retried", admin.retry_all_dead(queue, &filter, drop).await?),
-        "purge_all" => bulk("purged", admin.purge_all_dead(queue, &filter, drop).await?),
+        "retry_some" => many("retried", admin.retry_dead(queue, &ids).await?),
+        "purge_some" => many("purged", admin.purge_dead(queue, &ids).await?),
+        "retry_all" => many("retried", admin.retry_all_dead(queue, &filter, drop).await?),
+        "purge_all" => many("purged", admin.purge_all_dead(queue, &filter, drop).await?),
         _ => return Err(Error::invalid("there is no such action")),
     })
 }
@@ -196,10 +230,11 @@ fn log(form: &Params, done: Result<&Done, &Error>, peer: SocketAddr, user: &str)
     let (action, queue, details) = (form.get("action"), form.get("queue"), details.join(" "));
     match done {
         Ok(Done { page, affected, .. }) => {
-            let count = (*page == "dead" || action == "clear_queue").then_some(affected.count);
+            let count = (matches!(*page, "dead" | "jobs") || action == "clear_queue")
+                .then_some(affected.count);
             tracing::info!(action, queue, details, count, %peer, user, "dashboard action");
             for crate::Skipped { id, reason: why } in affected.skipped.iter().take(100) {
-                tracing::warn!(queue, id, "skipped a dead job: {why}");
+                tracing::warn!(queue, id, "skipped a job: {why}");
             }
         }
         Err(error) => {

@@ -1,13 +1,17 @@
-//! Throughput, failures and backlog over time, as SVG.
+//! Figures over time, as SVG.
+
+use std::time::Duration;
 
 use maud::{Markup, html};
 
 use super::View;
-use crate::admin::HistoryPoint;
+use super::widgets::text;
+use crate::admin::{HistoryPoint, Release};
 use crate::error::Result;
 use crate::format::text::thousands;
 use crate::format::time::roughly;
 use crate::store::retention::history::Period;
+use crate::store::stats::StatsBy;
 
 const WIDTH: f64 = 600.0;
 const HEIGHT: f64 = 160.0;
@@ -28,6 +32,21 @@ const SERIES: [Series; 3] = [
 pub(super) async fn charts(view: &View<'_>, page: &str) -> Result<Markup> {
     let period = if view.params.get("period") == "day" { Period::Day } else { Period::Hour };
     let points = view.admin.history(view.params.optional("queue"), period).await?;
+    let (step_ms, steps) = period.steps();
+    let releases = match view.params.optional("queue") {
+        Some(queue) => {
+            view.admin
+                .stats(queue, StatsBy::Release, Duration::from_millis(step_ms * steps), None)
+                .await?
+                .releases
+        }
+        None => Vec::new(),
+    };
+    let line = |series: &Series| {
+        let points =
+            Vec::from_iter(points.iter().map(|point| (point.at_ms, (series.value)(point))));
+        chart((series.name, series.unit), &points, (step_ms, view.now), &releases)
+    };
     Ok(html! {
         div.title {
             h2 { "Activity" }
@@ -37,13 +56,18 @@ pub(super) async fn charts(view: &View<'_>, page: &str) -> Result<Markup> {
                 }
             }
         }
-        div #charts.charts data-live { @for series in &SERIES { (chart(series, &points, period.steps().0, view.now)) } }
+        div #charts.charts data-live { @for series in &SERIES { (line(series)) } }
     })
 }
 
 /// A history that is shorter than its period is stretched to the full width.
-fn chart(series: &Series, points: &[HistoryPoint], step_ms: u64, now: u64) -> Markup {
-    let values: Vec<f64> = points.iter().map(series.value).collect();
+pub(super) fn chart(
+    (name, unit): (&str, &str),
+    points: &[(u64, f64)],
+    (step_ms, now): (u64, u64),
+    releases: &[Release],
+) -> Markup {
+    let values: Vec<f64> = points.iter().map(|point| point.1).collect();
     let (peak, latest) =
         (values.iter().copied().fold(0.0, f64::max), values.last().copied().unwrap_or(0.0));
     let gap = WIDTH / values.len().saturating_sub(1).max(1) as f64;
@@ -54,25 +78,31 @@ fn chart(series: &Series, points: &[HistoryPoint], step_ms: u64, now: u64) -> Ma
         .map(|(index, value)| format!("{:.1},{:.1}", index as f64 * gap, height(*value)))
         .collect();
     let line = format!("{} {WIDTH},{:.1}", corners.join(" "), height(latest));
-    let ago = |point: &HistoryPoint| {
-        format!("{} ago", roughly(now.saturating_sub(point.at_ms).max(1000)))
+    let ago = |at_ms: u64| format!("{} ago", roughly(now.saturating_sub(at_ms).max(1000)));
+    // A step's point stands for its end, and the last one's for now.
+    let place = |release: &Release| {
+        let steps = release.at_ms.checked_sub(points.first()?.0)? as f64 / step_ms as f64;
+        Some(format!("{:.1}", ((steps - 1.0) * gap).clamp(2.0, WIDTH - 2.0)))
     };
-    html! { figure class={ "chart " (series.name) } {
+    html! { figure class={ "chart " (name) } {
         figcaption {
-            span.name { (series.name) } span.faint { "peak " (figure(peak)) }
-            strong { (figure(latest)) " " small { (series.unit) } }
+            span.name { (name) } span.faint { "peak " (figure(peak)) }
+            strong { (figure(latest)) " " small { (unit) } }
         }
         svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none" role="img"
-            aria-label={ (series.name) ": now " (figure(latest)) ", at most " (figure(peak)) " " (series.unit) } {
+            aria-label={ (name) ": now " (figure(latest)) ", at most " (figure(peak)) " " (unit) } {
             polygon points={ "0," (HEIGHT) " " (line) " " (WIDTH) "," (HEIGHT) } {}
             polyline points=(line) {}
             @for (index, point) in points.iter().enumerate() {
                 rect x=(format!("{:.1}", (index as f64 - 0.5) * gap)) width=(format!("{gap:.1}")) height=(HEIGHT) {
-                    title { (figure(values[index])) " " (series.unit) ", " (ago(point)) }
+                    title { (figure(values[index])) " " (unit) ", " (ago(point.0)) }
                 }
             }
+            @for release in releases { @if let Some(x) = place(release) {
+                line.release x1=(x) x2=(x) y2=(HEIGHT) { title { "Release " (text(&release.name)) ", " (ago(release.at_ms)) } }
+            } }
         }
-        div.axis.faint { span { (points.first().map(ago).unwrap_or_default()) } span { "steps of " (roughly(step_ms)) } span { "now" } }
+        div.axis.faint { span { (points.first().map(|point| ago(point.0)).unwrap_or_default()) } span { "steps of " (roughly(step_ms)) } span { "now" } }
     } }
 }
 

@@ -9,8 +9,9 @@ use super::widgets::{empty, text};
 use super::{Options, news};
 use crate::error::{Error, ErrorKind};
 
-const SECTIONS: [(&str, &str); 4] = [
+const SECTIONS: [(&str, &str); 5] = [
     ("./", "Queues"),
+    ("./jobs?state=all", "Search"),
     ("./workers", "Workers"),
     ("./schedules", "Schedules"),
     ("./redis", "Redis"),
@@ -88,7 +89,7 @@ pub(super) fn render(page: Page, params: &Params, options: &Options) -> Response
                     }
                     @if options.read_only { span.badge { "read-only" } }
                     form role="search" action="./find" {
-                        input #find type="search" name="id" required placeholder="Find a job by id  ( / )" aria-label="Find a job by id";
+                        input #find type="search" name="id" required placeholder="Find a job by id or text  ( / )" aria-label="Find a job by id or text";
                     }
                 }
                 main #main tabindex="-1" {

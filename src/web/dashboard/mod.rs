@@ -4,9 +4,11 @@
 //! and ids go in the query, since a queue may be called `..`.
 
 mod actions;
+mod bulk;
 mod chart;
 mod frame;
 mod guard;
+mod job_forms;
 mod news;
 mod pages;
 mod params;
@@ -159,6 +161,10 @@ impl Dashboard {
             "job" => pages::job(&view).await,
             "find" => pages::find(&view).await,
             "dead" => pages::dead(&view).await,
+            "failures" => pages::failures(&view).await,
+            "stats" => pages::stats(&view).await,
+            "add" => Ok(job_forms::form(&self.options, "add_job", params, None)),
+            "edit" => job_forms::edit_page(&view).await,
             "keys" => pages::keys(&view).await,
             "key" => pages::key(&view).await,
             "batches" => pages::batches(&view).await,

@@ -6,7 +6,7 @@ use crate::format::text::jobs;
 /// What the page after an action says. It is put together here, so that a link cannot make it say
 /// anything else.
 pub(super) fn news(params: &Params) -> Option<String> {
-    let number = |name| params.get(name).parse().unwrap_or(0);
+    let number = |name| params.number(name);
     let said = match params.get("done") {
         "paused" => "The queue is paused. Running jobs continue.",
         "resumed" => "The queue is resumed.",
@@ -26,9 +26,14 @@ pub(super) fn news(params: &Params) -> Option<String> {
         "restarted" => "The schedule is resumed.",
         "removed" => "The schedule is deleted.",
         "dropped" => "The queue is deleted.",
-        "cleared" => &format!("Cancelled {}.", jobs(number("count"))),
+        "cleared" | "bulk_cancel" => &format!("Cancelled {}.", jobs(number("count"))),
         "spared" => &format!("Cancelled {}. Running jobs continue.", jobs(number("count"))),
-        "retried" => &format!("Retried {}.", jobs(number("count"))),
+        "type_paused" => "The type is paused. Its running jobs continue.",
+        "type_resumed" => "The type is resumed.",
+        "added" => "The job is added.",
+        "bulk_run_now" => &format!("Ran {} now.", jobs(number("count"))),
+        "bulk_delete" => &format!("Deleted {}.", jobs(number("count"))),
+        "retried" | "bulk_retry" => &format!("Retried {}.", jobs(number("count"))),
         "purged" => &format!("Purged {}.", jobs(number("count"))),
         _ => return None,
     };

@@ -1,6 +1,9 @@
 //! The names and values of a query or a form.
 
+use super::Options;
+use crate::error::{Error, Result};
 use crate::job::filter::Filter;
+use crate::web::filters;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Params(pub Vec<(String, String)>);
@@ -23,11 +26,26 @@ impl Params {
         Some(self.get(name)).filter(|value| !value.is_empty())
     }
 
-    pub fn filter(&self) -> Filter {
-        let given = |name| self.optional(name).into_iter();
-        let filter = given("type").fold(Filter::new(), Filter::job_type);
-        let filter = given("key").fold(filter, Filter::key);
-        given("up_to").fold(given("group").fold(filter, Filter::group), Filter::up_to)
+    pub fn number(&self, name: &str) -> u64 {
+        self.get(name).parse().unwrap_or(0)
+    }
+
+    pub fn filter(&self, options: &Options) -> Result<Filter> {
+        let filter = filters::read(filters::NAMES.map(|name| self.optional(name)));
+        let filter = filter.map_err(|(name, why)| Error::invalid(format!("{name}: {why}")))?;
+        let mut filter = self.optional("up_to").into_iter().fold(filter, Filter::up_to);
+        filter.0.hides_payloads = options.hide_payloads;
+        Ok(filter)
+    }
+
+    /// The parts of the filter that are given.
+    pub fn filters(&self) -> Vec<(&'static str, &str)> {
+        filters::NAMES.into_iter().filter_map(|name| Some((name, self.optional(name)?))).collect()
+    }
+
+    /// A link to a page with the current queue, state and filter, and with `more`.
+    pub fn link_filtered(&self, page: &str, more: &[(&str, &str)]) -> String {
+        self.link_keeping(page, &[&["queue", "state"][..], &filters::NAMES].concat(), more)
     }
 
     /// A link to a page with `changes`, and with those of the current parameters that are in `kept`.

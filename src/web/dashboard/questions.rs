@@ -2,9 +2,10 @@
 
 use maud::{Markup, html};
 
+use super::Dashboard;
 use super::frame::Page;
 use super::params::{Params, link};
-use super::widgets::{hidden, text};
+use super::widgets::{filter_in_words, hidden, text};
 use crate::admin::Admin;
 use crate::error::{Error, Result};
 use crate::format::text::jobs;
@@ -18,10 +19,11 @@ struct Question {
 }
 
 /// `None` for an action that needs no question.
-pub(super) async fn question(admin: &Admin, form: &Params) -> Result<Option<Page>> {
+pub(super) async fn question(dashboard: &Dashboard, form: &Params) -> Result<Option<Page>> {
+    let admin = &dashboard.admin;
     let Question { title, explanation, inputs, back } = match form.get("action") {
         "delete" | "cancel" | "retry_some" | "purge_some" | "retry_all" | "purge_all" => {
-            about_jobs(admin, form).await?
+            about_jobs(dashboard, form).await?
         }
         "clear_queue" | "delete_queue" => about_queue(admin, form).await?,
         "clear_key" => Question {
@@ -53,13 +55,16 @@ pub(super) async fn question(admin: &Admin, form: &Params) -> Result<Option<Page
     Ok(Some(Page::new("Queues", title, body)))
 }
 
-async fn about_jobs(admin: &Admin, form: &Params) -> Result<Question> {
+async fn about_jobs(
+    Dashboard { admin, options, .. }: &Dashboard,
+    form: &Params,
+) -> Result<Question> {
     let (queue, action) = (form.get("queue"), form.get("action"));
     let (count, inputs) = match action {
         "delete" | "cancel" => (1, html! {}),
         "retry_some" | "purge_some" => (form.all("id").count() as u64, html! {}),
         _ => admin
-            .count_dead(queue, &form.filter())
+            .count_dead(queue, &form.filter(options)?)
             .await
             .map(|counted| (counted.count, hidden("up_to", &counted.up_to)))?,
     };
@@ -75,10 +80,8 @@ async fn about_jobs(admin: &Admin, form: &Params) -> Result<Question> {
     let is_bulk = action.contains('_');
     let explanation = html! {
         "On queue " strong { (text(queue)) }
-        @for (name, value) in &form.0 {
-            @if !value.is_empty() && (matches!(&**name, "type" | "key") || name == "id" && !is_bulk) { ", with the " (name) " " code { (text(value)) } }
-        }
-        @if form.optional("group").is_some() { ", in the chosen group" }
+        @if !is_bulk { ", with the id " code { (text(form.get("id"))) } }
+        (filter_in_words(&form.filters()))
         ". " (effect)
     };
     let back = if is_bulk {

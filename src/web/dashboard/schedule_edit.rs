@@ -5,6 +5,7 @@ use crate::admin::{Admin, ScheduleInfo, unknown_schedule};
 use crate::error::{Error, Result};
 use crate::format::time::parse_duration;
 use crate::job::entry::reserved_value;
+use crate::job::payload::typed_payload;
 use crate::{NewJob, Schedule};
 
 /// `None` for one that a browser would not send back as it is.
@@ -31,17 +32,8 @@ pub(super) async fn save(admin: &Admin, form: &Params) -> Result<()> {
     fields.retain(|(name, _)| name != b"type" && name != b"key");
     let job = given("type").into_iter().fold(NewJob::from_fields(fields), NewJob::job_type);
     let job = given("key").into_iter().fold(job, NewJob::key);
-    // Browsers send every line break as CRLF.
-    let job = form
-        .all("payload")
-        .take(1)
-        .fold(job, |job, text| job.with("payload", text.replace("\r\n", "\n")));
-    let typed = form.get("payload").trim();
-    if typed.starts_with(['{', '['])
-        && let Err(why) = serde_json::from_str::<serde::de::IgnoredAny>(typed)
-    {
-        return Err(Error::invalid(format!("the payload starts like JSON, but is not: {why}")));
-    }
+    let payload = form.all("payload").next().map(typed_payload).transpose()?;
+    let job = payload.into_iter().fold(job, |job, text| job.with("payload", text));
     let every = given("every")
         .map(parse_duration)
         .transpose()

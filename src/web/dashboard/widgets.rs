@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::View;
 use super::params::link;
 use crate::admin::QueueInfo;
-use crate::format::text::{escape, shortened, thousands};
+use crate::format::text::{escape, first_line, shortened, thousands};
 use crate::format::time::{parse_time, roughly};
 use crate::job::state::State;
 
@@ -16,7 +16,28 @@ pub(super) fn text(value: &str) -> String {
 
 /// The start of an error, for a table.
 pub(super) fn brief(error: &str) -> String {
-    text(&shortened(&error.split_whitespace().collect::<Vec<_>>().join(" "), 240))
+    on_one_line(first_line(error), 200)
+}
+
+pub(super) fn on_one_line(value: &str, most: usize) -> String {
+    text(&shortened(&value.split_whitespace().collect::<Vec<_>>().join(" "), most))
+}
+
+/// Each leads to the jobs of all queues that have it.
+pub(super) fn tag_links(tags: &[String]) -> Markup {
+    html! { @for tag in tags { a.badge href=(link("jobs", &[("state", "all"), ("tag", tag)])) { (text(tag)) } " " } }
+}
+
+/// What a question says of a filter.
+pub(super) fn filter_in_words(filters: &[(&str, &str)]) -> Markup {
+    html! { @for (name, value) in filters {
+        @match *name {
+            "group" => ", in the chosen group",
+            "since" | "until" => { ", " (name) " " code { (text(value)) } },
+            "search" => { ", with the text " code { (text(value)) } },
+            _ => { ", with the " (name) " " code { (text(value)) } },
+        }
+    } }
 }
 
 pub(super) fn lines(value: &str) -> Markup {
@@ -63,7 +84,8 @@ pub(super) fn tone(word: &str) -> &'static str {
     match word {
         "active" | "succeeded" | "complete" | "ok" => "good",
         "running" | "sealed" | "suspended" => "busy",
-        "paused" | "throttled" | "retrying" | "no workers" | "warning" | "snoozed" => "warn",
+        "paused" | "types paused" | "throttled" | "retrying" | "no workers" | "warning"
+        | "snoozed" => "warn",
         "dead" | "disabled" | "blocked" | "breaker open" | "problem" | "failed" | "timed out"
         | "crashed" => "bad",
         _ => "",
@@ -136,6 +158,8 @@ impl View<'_> {
             "delete"
                 | "cancel"
                 | "purge_all"
+                | "bulk_cancel"
+                | "bulk_delete"
                 | "clear_queue"
                 | "clear_key"
                 | "delete_queue"
@@ -150,7 +174,7 @@ impl View<'_> {
         } }
     }
 
-    /// The top of a queue's pages. `current` is "overview", "recent", "keys", "batches" or a state.
+    /// The top of a queue's pages. `current` is the name of a tab.
     pub(super) fn queue_head(&self, queue: &QueueInfo, current: &str) -> Markup {
         let tab = |name: &str, to: String, count: Option<u64>| {
             html! {
@@ -164,11 +188,15 @@ impl View<'_> {
                 h1 { (queue.name) } div { (flags(&queue.flags())) }
                 div.actions {
                     @if queue.paused || queue.throttled_ms > 0 || queue.breaker_open { (self.button("resume", "Resume", &[])) }
+                    @if !self.options.read_only { a.button href=(link("add", &[("queue", &queue.name)])) { "Add a job" } }
                     @if !queue.paused { (self.button("pause", "Pause", &[])) }
                 }
             }
             nav.tabs aria-label="This queue" {
                 (tab("overview", link("queue", &[("queue", &queue.name)]), None))
+                (tab("stats", link("stats", &[("queue", &queue.name)]), None))
+                (tab("failures", link("failures", &[("queue", &queue.name)]), None))
+                (tab("search", link("jobs", &[("queue", &queue.name), ("state", "all")]), None))
                 (tab("recent", link("jobs", &[("queue", &queue.name), ("state", "finished")]), None))
                 @for state in State::ALL { (tab(state.as_str(), state_link(&queue.name, state), count_of(queue, state))) }
                 (tab("keys", link("keys", &[("queue", &queue.name)]), None))
@@ -178,13 +206,7 @@ impl View<'_> {
     }
 
     pub(super) fn pager(&self, page: &str, next: Option<&str>, label: &str) -> Markup {
-        let to = |cursor| {
-            self.params.link_keeping(
-                page,
-                &["queue", "state", "type", "key", "group"],
-                &[("cursor", cursor)],
-            )
-        };
+        let to = |cursor| self.params.link_filtered(page, &[("cursor", cursor)]);
         html! { nav.pager aria-label="Pages" {
             @if self.params.optional("cursor").is_some() { a.button href=(to("")) { "Back to the start" } }
             @if let Some(cursor) = next { a.button rel="next" href=(to(cursor)) { (label) } }

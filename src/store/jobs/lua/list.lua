@@ -1,15 +1,15 @@
 -- Lists some of the jobs in one state. It looks at a bounded number, so it may find none and
 -- still have more to look at.
 --
--- Inputs  state, or none for all jobs with a result; most; after (a cursor); having; group and up_to,
---         for dead jobs
+-- Inputs  state, or none for all jobs with a result; most; after (a cursor); having; cut, the bytes to give of
+--         each field; with_groups; group, up_to and oldest_first, for dead jobs
 -- Reply   {rows, how many jobs it looked at, the cursor to go on after}. A row is {cursor, id, origin,
---         type, key, record, outcome, due, worker}.
+--         the producer's fields, record, outcome, due, worker, the group of its error}.
 
 local context, entry, group, walk = use('context'), use('entry'), use('group'), use('walk')
 local call, input, STREAM, PREFIX = redis.call, context.input, context.stream, context.prefix
 
-local rows, looked_at, is_spent = {}, 0, walk.allowance(1000)
+local rows, looked_at, is_spent = {}, 0, walk.allowance(400)
 local position, NOTHING = use('position'), {}
 
 -- Gives true when it is time to stop.
@@ -18,16 +18,25 @@ local function look(values, row)
   return is_spent(values) or #rows >= input.most
 end
 
+local function fields_from(fields, first)
+  local given, cut = {}, input.cut
+  for i = first, #fields do
+    given[#given + 1] = cut and #fields[i] > cut and string.sub(fields[i], 1, cut) or fields[i]
+  end
+  return given
+end
+
+-- A job that has only snoozed is in no group.
+local function group_of(record)
+  local history = use('record').read(record).history or NOTHING
+  local last = history[#history]
+  return last and last.kind ~= 'snoozed' and use('dead').group_of(last.error)
+end
+
 local function row_of(cursor, job, outcome, due, worker)
-  if not walk.is_wanted(job) then
-    return false
-  end
-  local function label(name)
-    local value = entry.field(job, name)
-    return value and string.sub(value, 1, 256)
-  end
-  return { cursor, job.id, job.origin, label('type'), label('key'),
-    job.record or false, outcome or false, due or false, worker or false }
+  return walk.is_wanted(job) and { cursor, job.id, job.origin, fields_from(job.fields, entry.first_given(job)),
+    job.record or false, outcome or false, due or false, worker or false,
+    job.group or input.with_groups and group_of(job.record) or false }
 end
 
 local function look_at(job, cursor, ...)
@@ -35,7 +44,7 @@ local function look_at(job, cursor, ...)
 end
 
 local function pending(is_listed)
-  local page = group.try('XPENDING', STREAM, context.group, input.after and '(' .. input.after or '-', '+', 1000)
+  local page = group.try('XPENDING', STREAM, context.group, input.after and '(' .. input.after or '-', '+', 400)
   for _, row in ipairs(page or NOTHING) do
     local job = is_listed(row[2]) and entry.read(row[1])
     if look_at(job, row[1], nil, nil, input.state == 'running' and row[2]) then
@@ -100,15 +109,17 @@ local function parked()
 end
 
 local function dead()
-  return walk.dead(input.group, true, input.after, input.up_to, function(found)
-    return look_at(use('dead').describe(found), found[1], found[2][6])
+  return walk.dead(input.group, not input.oldest_first, input.after, input.up_to, function(found)
+    local job = use('dead').describe(found)
+    job.record, job.group = found[2][8], found[2][10]
+    return look_at(job, found[1], found[2][6])
   end)
 end
 
 -- Latest expiry first, and for the caller to filter. The cursor is a member's score, its first line, and how
 -- many of its names are done.
 local function ended()
-  local expiries = use('expiries')
+  local expiries, archive = use('expiries'), use('archive')
   local score, member, done = string.match(input.after or '', '^(.*)_(.*)_(.*)$')
   local after = score and position(expiries.KEY, score, member) or expiries.count_up_to('results')
   for rank = after - 1, 0, -1 do
@@ -121,8 +132,12 @@ local function ended()
     for i = #names - (head == member and done or 0), 1, -1 do
       local cursor, result = table.concat({ batch[2], head, #names - i + 1 }, '_'), use('results').PREFIX .. names[i]
       local outcome = expiries.is_same(result, expiry) and call('GET', result)
-      if look({ outcome or '' }, outcome and { cursor, names[i], false, false, false, false, outcome, false,
-        false }) then
+      local log, kept = '', NOTHING
+      if outcome and expiries.is_same(archive.PREFIX .. names[i], expiry) then
+        log, kept = cmsgpack.unpack(call('GET', archive.PREFIX .. names[i]))
+      end
+      if look({ outcome or '', log, unpack(kept) }, outcome and { cursor, names[i], false, fields_from(kept, 5),
+        kept[4] or false, outcome, false, false, false }) then
         return cursor
       end
     end

@@ -1,6 +1,7 @@
 -- Replays, purges or only counts dead jobs: the last with one id, or some of those that match.
 --
--- Inputs  action ('replay', 'purge' or 'count'); either id, or having, group, after and up_to
+-- Inputs  action ('replay', 'purge' or 'count'); either id and is_one_of_many, or having, group, after and up_to
+-- Args    a new payload, for a job that is replayed by its id
 -- Reply   {how many were done, skipped {id, reason}..., the entry to go on after}, or BEHIND
 
 local context, dead, walk = use('context'), use('dead'), use('walk')
@@ -17,12 +18,13 @@ end
 local function act(entry)
   if input.action == 'replay' then
     local job = dead.revive(entry)
-    local obstacle = use('revival').obstacle(entry, job) or not input.id and has_cleaned_up(job)
+    local obstacle = use('revival').obstacle(entry, job) or ARGV[2] and use('revival').obstacle_to_edit(job)
+      or (input.is_one_of_many or not input.id) and has_cleaned_up(job)
     if obstacle then
       skipped[#skipped + 1] = { entry[2][2], obstacle }
       return
     end
-    use('revival').retry(entry, job)
+    use('revival').retry(entry, job, ARGV[2])
   elseif input.action == 'purge' then
     dead.purge(entry)
     context.count('dead_purged')

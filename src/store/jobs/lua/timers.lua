@@ -15,10 +15,18 @@ local promoted, has_messages, erasures = 0, false, 0
 local ACTIONS = { expire = expiry.ask_about, deadline = expiry.reach_deadline }
 
 function ACTIONS.promote()
-  promoted = use('promotion').run()
+  promoted = use('promotion').run('-inf', NOW)
   local next_due = use('promotion').first_due()
   if next_due < timers.NEVER then
     timers.set('promote:', next_due)
+  end
+end
+
+function ACTIONS.resume(time)
+  local count = use('promotion').run(time, time)
+  promoted = promoted + count
+  if count > 0 then
+    timers.set('resume:' .. time, NOW)
   end
 end
 

@@ -2,7 +2,7 @@
 --
 -- Reply   {declared limits, overrides, 1 if paused, ms left of a hold, 1 if the breaker is open,
 --          ms left of its cooldown, ms that the first waiting job has waited, ms that the first
---          scheduled job or tick is overdue, live workers, 1 if a job has run lately}
+--          scheduled job or tick is overdue, live workers, 1 if a job has run lately, the paused types}
 
 local context, queue, group = use('context'), use('queue'), use('group')
 local call, STREAM, PREFIX, NOW = redis.call, context.stream, context.prefix, context.now
@@ -24,6 +24,10 @@ local function overdue_in(name)
 end
 
 local stored, open_until = call('HMGET', context.config, 'limits', 'overrides'), use('breaker').open_until()
+local paused_types = {}
+for name in pairs(queue.paused_types or {}) do
+  paused_types[#paused_types + 1] = name
+end
 return {
   stored[1] or '{}',
   stored[2] or '{}',
@@ -35,4 +39,5 @@ return {
   math.max(overdue_in('in:scheduled'), overdue_in('in:retrying'), overdue_in('schedules:next')),
   use('roster').count_alive(),
   call('EXISTS', PREFIX .. 'active'),
+  paused_types,
 }

@@ -10,7 +10,8 @@
 --         drained_at, the last entry read if there are no more; gate (gate.lua); is_watcher, if the
 --         worker is in line; may_keep and may_read (direct.lua); is_open, if the worker may read ahead, and then
 --         is_awaited, if someone waits for a job, and unwanted (requests.lua); cooldown, if there is a
---         breaker; is_shared, if there is a shared limit; throttled_handlers (queue.lua); duplicates (duplicates.lua)
+--         breaker; is_shared, if there is a shared limit; throttled_handlers and paused_types (queue.lua);
+--         duplicates (duplicates.lua)
 
 local context, queue = use('context'), use('queue')
 local input, limits = context.input, queue.limits
@@ -79,7 +80,7 @@ if queue.is_restricted then
   end
   local breaker = limits.breaker or limits.key_breaker
   report.cooldown = breaker and breaker.cooldown_ms or nil
-  report.is_shared = limits.shared and true or nil
+  report.is_shared, report.paused_types = limits.shared and true or nil, queue.paused_types
 end
 report.duplicates = queue.unlogged and use('duplicates').take_unlogged(queue.unlogged)
 report.throttled_handlers = queue.throttled_handlers

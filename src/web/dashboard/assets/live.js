@@ -51,6 +51,29 @@ async function follow() {
 
 setTimeout(follow, INTERVAL_MS);
 
+/**
+ * Goes on with a search that has been cut short, and adds what it finds to the list.
+ * @returns {Promise<void>}
+ */
+async function searchOn() {
+  const link = document.getElementById("search-on");
+  const found = document.getElementById("found");
+  if (!(link instanceof HTMLAnchorElement) || !found) return;
+  const response = await fetch(location.origin + link.pathname + link.search);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const more = page.getElementById("more");
+  if (!more) return location.assign(link.href);
+  found.querySelector("tbody")?.append(...Array.from(page.querySelectorAll("#found tbody tr")));
+  found.hidden = !found.querySelector("tbody tr");
+  document.getElementById("more")?.replaceWith(more);
+  await searchOn();
+}
+
+searchOn().catch(() => document.querySelector("#more progress")?.remove());
+
+const nextPart = document.getElementById("go-on");
+if (nextPart instanceof HTMLFormElement) nextPart.submit();
+
 // A reload should not tell of an action again.
 const address = new URL(location.href);
 if (address.searchParams.has("done")) {

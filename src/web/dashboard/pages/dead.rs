@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::jobs::{PAGE_SIZE, filters, is_filtered, listing};
+use super::jobs::{filters, listing, search};
 use crate::error::Result;
 use crate::format::text::thousands;
 use crate::job::state::State;
@@ -13,14 +13,11 @@ use crate::web::dashboard::widgets::{brief, hidden, table};
 
 pub(in crate::web::dashboard) async fn dead(view: &View<'_>) -> Result<Page> {
     let (params, queue) = (view.params, view.admin.queue(view.params.get("queue")).await?);
-    let page = view
-        .admin
-        .jobs(&queue.name, State::Dead, &params.filter(), params.optional("cursor"), PAGE_SIZE)
-        .await?;
+    let page = search(view, State::Dead.into()).await?;
     let mut groups = view.admin.dead_groups(&queue.name).await?;
     groups.retain(|group| params.optional("group").is_none_or(|chosen| chosen == group.id));
-    let matching = ["type", "key", "group"].map(|name| (name, params.get(name)));
-    let all = if is_filtered(view) { "all matches" } else { "all" };
+    let matching = params.filters();
+    let all = if matching.is_empty() { "all" } else { "all matches" };
     let body = html! {
         (view.queue_head(&queue, "dead"))
         @if !groups.is_empty() && params.optional("cursor").is_none() {
@@ -42,7 +39,7 @@ pub(in crate::web::dashboard) async fn dead(view: &View<'_>) -> Result<Page> {
                 }
             }
         }
-        (listing(view, ("dead", Some(State::Dead)), &page))
+        (listing(view, ("dead", State::Dead.into()), &page))
     };
     Ok(Page::new("Queues", format!("dead jobs of {}", queue.name), body))
 }

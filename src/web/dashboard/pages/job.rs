@@ -3,9 +3,10 @@
 use maud::{Markup, html};
 
 use crate::admin::JobInfo;
+use crate::client::check_id;
 use crate::error::Result;
 use crate::format::json::indented;
-use crate::format::text::{shortened, thousands};
+use crate::format::text::{first_line, shortened, thousands};
 use crate::format::time::roughly;
 use crate::job::entry::reserved_index;
 use crate::job::outcome::Outcome;
@@ -15,7 +16,7 @@ use crate::web::dashboard::View;
 use crate::web::dashboard::frame::Page;
 use crate::web::dashboard::params::link;
 use crate::web::dashboard::widgets::{
-    badge, facts, job_link, lines, multiline, queue_link, state_link, table, text,
+    badge, facts, job_link, lines, multiline, queue_link, state_link, table, tag_links, text,
 };
 
 /// More of a value than this is cut.
@@ -24,14 +25,10 @@ const MAX_FIELD_SHOWN: usize = 1 << 10;
 
 pub(in crate::web::dashboard) async fn find(view: &View<'_>) -> Result<Page> {
     let id = view.params.get("id").trim();
-    let found = view.admin.queues_with_job(id).await?;
+    let found =
+        if check_id(id).is_ok() { view.admin.queues_with_job(id).await? } else { Vec::new() };
     Ok(match &found[..] {
-        [] => Page::missing(
-            "No such job",
-            &format!(
-                "No queue knows the id {id}. An id that came with a raw XADD is unknown until a worker reaches it; the entry id that XADD gave finds it before that. A finished job is forgotten after result_ttl."
-            ),
-        ),
+        [] => Page::redirect(link("jobs", &[("state", "all"), ("search", id)])),
         [queue] => Page::redirect(link("job", &[("queue", queue), ("id", id)])),
         queues => {
             let rows = html! { @for queue in queues { tr { td { (job_link(queue, id, "")) } td { (queue_link(queue)) } } } };
@@ -67,6 +64,9 @@ pub(in crate::web::dashboard) async fn job(view: &View<'_>) -> Result<Page> {
             h1.id { (text(&job.id)) } div { (badge(job.state.as_str())) }
             div.actions {
                 @if matches!(job.state, State::Scheduled | State::Retrying | State::Dead) && job.enqueued_at.is_some() { (view.button("retry", "Retry now", &own)) }
+                @if job.state == State::Dead && !job.fields.is_empty() && workflow.is_none() && !(view.options.read_only || view.options.hide_payloads) {
+                    a.button href=(link("edit", &[("queue", queue), own[0], own[1]])) { "Edit and retry" }
+                }
                 @if job.state.is_final() && job.state != State::Dead && !job.fields.is_empty() { (view.button("rerun", "Run again", &own)) }
                 @if !job.state.is_final() { (view.button("cancel", "Cancel", &own)) }
                 @if job.state != State::Running { (view.button("delete", "Delete", &own)) }
@@ -78,6 +78,7 @@ pub(in crate::web::dashboard) async fn job(view: &View<'_>) -> Result<Page> {
             div {
                 @if let Some(json) = job.progress_json() { (progress(view, json)) }
                 @if let Some(outcome) = &job.outcome { (output(view, outcome)) }
+                (last_error(&job))
                 (log(view, &job))
                 (contents(view, &job))
             }
@@ -106,6 +107,7 @@ fn details(view: &View<'_>, job: &JobInfo) -> Markup {
                 super::keys::key_link(view.params.get("queue"), &shortened(&key, MAX_FIELD_SHOWN))
             }),
         ),
+        ("tags", Some(job.tags()).filter(|tags| !tags.is_empty()).map(|tags| tag_links(&tags))),
         ("attempts spent", Some(html! { (job.attempts) })),
         ("priority", (job.priority != 0).then(|| html! { (job.priority) })),
         ("crashes", (job.crashes > 0).then(|| html! { (job.crashes) })),
@@ -116,10 +118,15 @@ fn details(view: &View<'_>, job: &JobInfo) -> Markup {
 
 fn timeline(view: &View<'_>, job: &JobInfo) -> Markup {
     let ran = |worker: &str, ms: u64| html! { p.faint { "on " (text(worker)) @if ms > 0 { ", after " (roughly(ms)) } } };
+    let earlier = |error: &str| {
+        let is_above =
+            whole_error(job).is_some_and(|last| last.starts_with(error.trim_end_matches('…')));
+        lines(if is_above { first_line(error) } else { error })
+    };
     html! { ol.timeline {
         @if let Some(time) = &job.enqueued_at { li { (badge("added")) " " (view.when(time)) } }
         @for past in &job.history {
-            li { (badge(&past.kind.to_string())) " attempt " (past.attempt) ", " (view.when(&past.at)) (ran(&past.worker, past.duration_ms)) (lines(&past.error)) }
+            li { (badge(&past.kind.to_string())) " attempt " (past.attempt) ", " (view.when(&past.at)) (ran(&past.worker, past.duration_ms)) (earlier(&past.error)) }
         }
         li {
             (badge(job.state.as_str()))
@@ -127,10 +134,23 @@ fn timeline(view: &View<'_>, job: &JobInfo) -> Markup {
             @if let Some(outcome) = &job.outcome {
                 " " (view.when(&outcome.finished_at))
                 @if let Some(worker) = &outcome.worker { (ran(worker, outcome.duration_ms)) }
-                @if let Some(error) = outcome.error.as_ref().filter(|error| job.history.last().is_none_or(|past| past.error != **error)) { (lines(error)) }
+                @if let Some(error) = outcome.error.as_ref().filter(|error| job.history.last().is_none_or(|past| first_line(&past.error) != first_line(error))) { (earlier(error)) }
             }
         }
     } }
+}
+
+/// The last error, if it has a trace.
+fn whole_error(job: &JobInfo) -> Option<&str> {
+    let last = job
+        .outcome
+        .as_ref()
+        .map_or(job.history.last().map(|past| &past.error), |outcome| outcome.error.as_ref());
+    last.map(String::as_str).filter(|error| error.contains('\n'))
+}
+
+fn last_error(job: &JobInfo) -> Markup {
+    html! { @if let Some(error) = whole_error(job) { section.card.trace { h2 { "Last error" } (lines(error)) } } }
 }
 
 fn progress(view: &View<'_>, json: &str) -> Markup {
@@ -178,7 +198,9 @@ fn contents(view: &View<'_>, job: &JobInfo) -> Markup {
             .then_some(Encoding::Msgpack),
     });
     let is_shown_elsewhere = |name: &[u8]| {
-        [&b"payload"[..], b"type", b"key"].iter().any(|shown| name.eq_ignore_ascii_case(shown))
+        [&b"payload"[..], b"type", b"key", b"ackline.tags"]
+            .iter()
+            .any(|shown| name.eq_ignore_ascii_case(shown))
     };
     let others = job.fields.iter().filter(|field| !is_shown_elsewhere(&field.0));
     let shown = |bytes: &[u8]| text(&shortened(&String::from_utf8_lossy(bytes), MAX_FIELD_SHOWN));

@@ -41,7 +41,7 @@ pub(in crate::web::dashboard) async fn keys(view: &View<'_>) -> Result<Page> {
         form.filters action="./key" { (hidden("queue", &queue.name)) label { "Key" input name="key" required; } button { "Show" } }
         div #keys data-live {
             @if page.items.is_empty() {
-                (empty("No busy keys", html! { "The keys with the most held jobs are listed here, and those that are paused, disabled or overridden." }))
+                (empty("No busy keys", html! { "The keys with the most running or held jobs are listed here, and those that are paused, disabled or overridden." }))
             } @else {
                 (table("Keys", &["Key", "Status", "#Active", "#Held", "Overrides", "Actions"], rows))
             }

@@ -31,7 +31,10 @@ pub(in crate::web::dashboard) async fn queue(view: &View<'_>) -> Result<Page> {
         (view.queue_head(&queue, "overview"))
         (charts(view, "queue").await?)
         div.columns {
-            section.card { h2 { "Limits" } (limits(view, &queue)) }
+            div {
+                section.card { h2 { "Limits" } (limits(view, &queue)) }
+                @if !(view.options.read_only && queue.paused_types.is_empty()) { section.card { h2 { "Paused types" } (paused_types(view, &queue)) } }
+            }
             section #totals.card data-live {
                 h2 { "Now" } (facts(now))
                 h2 { "Since its start" }
@@ -46,6 +49,18 @@ pub(in crate::web::dashboard) async fn queue(view: &View<'_>) -> Result<Page> {
         }
     };
     Ok(Page::new("Queues", &queue.name, body))
+}
+
+fn paused_types(view: &View<'_>, queue: &QueueInfo) -> Markup {
+    html! {
+        @for name in &queue.paused_types { div.toolbar { code { (text(name)) } (view.button("resume_type", "Resume the type", &[("type", name)])) } }
+        @if !view.options.read_only {
+            form.filters method="post" action="./act" {
+                (hidden("queue", &queue.name)) label { "Type" input name="type" required; }
+                button name="action" value="pause_type" { "Pause the type" }
+            }
+        }
+    }
 }
 
 fn limits(view: &View<'_>, queue: &QueueInfo) -> Markup {

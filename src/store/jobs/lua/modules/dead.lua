@@ -18,8 +18,7 @@ end
 
 -- Errors are alike if they differ only in ids, addresses and numbers other than a status. What follows an
 -- empty line is a trace, and does not count.
-local function group_of(outcome)
-  local text = tostring(cjson.decode(outcome).error)
+function dead.group_of(text)
   text = both_ends(string.sub(text, 1, (string.find(text, '\n\n', 1, true) or 0) - 1), 300)
   local status = string.match(text, 'HTTP (%d+)') or string.match(text, 'status (%d+)') or ''
   text = string.gsub(text, '%f[%x]%x+%-%x+%-%x+%-%x+%-%x+', '#')
@@ -36,7 +35,7 @@ end
 
 -- The first step of a job's death (endings.lua).
 function dead.bury(job, outcome, record)
-  local group, with_given_fields = group_of(outcome), use('entry').with_given_fields
+  local group, with_given_fields = dead.group_of(tostring(cjson.decode(outcome).error)), use('entry').with_given_fields
   local fields = { '_id', job.id, '_origin', job.origin, '_outcome', outcome, '_record', record, '_group', group }
   if #job.fields > MAX_UNPACKED then
     fields[#fields + 1] = '_packed'

@@ -33,9 +33,21 @@ local function member(name, value)
   return value and use('label').is_valid(value) and ',"' .. name .. '":' .. quoted(value) or ''
 end
 
+-- As job/tags.rs reads them.
+local function tags_of(job)
+  local given, tags, seen = job.fields and use('entry').field(job, 'ackline.tags'), {}, {}
+  for word in string.gmatch(given and string.sub(given, 1, 4096) or '', '[^,]+') do
+    local tag = string.match(word, '^%s*(.*%S)')
+    if tag and not seen[tag] and #tags < 10 and use('label').is_valid(tag) then
+      seen[tag], tags[#tags + 1] = true, quoted(tag)
+    end
+  end
+  return tags[1] and ',"tags":[' .. table.concat(tags, ',') .. ']' or ''
+end
+
 function outcome.of(job, state, attempts, reason, time)
   return '{"id":' .. quoted(job.id) .. ',"state":"' .. state .. '"'
-    .. member('type', job.type) .. member('key', job.key)
+    .. member('type', job.type) .. member('key', job.key) .. tags_of(job)
     .. ',"output":null,"error":' .. (reason and quoted(reason) or 'null') .. ',"attempts":' .. attempts
     .. ',"worker":null,"duration_ms":0,"finished_at":"' .. rfc3339(time or context.now) .. '"'
     .. member('entry_id', job.origin) .. '}'

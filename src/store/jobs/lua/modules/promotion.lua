@@ -53,10 +53,10 @@ end
 
 -- Adds the first due jobs of a set to `due`. The set has "5-10" before "5-2", so this reads on to the end of
 -- the last millisecond.
-local function read_due(set, due)
+local function read_due(set, due, from, to)
   local first = #due
   repeat
-    local rows = call('ZRANGE', set, '-inf', context.now, 'BYSCORE', 'LIMIT', #due - first, PAGE, 'WITHSCORES')
+    local rows = call('ZRANGE', set, from, to, 'BYSCORE', 'LIMIT', #due - first, PAGE, 'WITHSCORES')
     for i = 1, #rows, 2 do
       local time, sequence = string.match(rows[i], '^(%d+)%-(%d+)$')
       due[#due + 1] = { origin = rows[i], set = set, at = rows[i + 1] + 0, time = time + 0, sequence = sequence + 0 }
@@ -81,11 +81,11 @@ function promotion.first_due()
   return first
 end
 
--- Queues some of the jobs that are due, in the order in which they were added. Gives how many.
-function promotion.run()
+-- Queues some of the jobs that are due between two times, in the order in which they were added. Gives how many.
+function promotion.run(from, to)
   local due, jobs = {}, {}
   for _, state in ipairs(TIMED) do
-    read_due(context.prefix .. 'in:' .. state, due)
+    read_due(context.prefix .. 'in:' .. state, due, from, to)
   end
   table.sort(due, is_earlier)
   for i, row in ipairs(due) do

@@ -9,7 +9,7 @@ end
 
 -- The JSON for a job that gets all its attempts again.
 function record.anew(own, replayed_at, is_cancelled)
-  return cjson.encode({ attempts = 0, delayed = true, replayed_at = replayed_at, batch = own.batch,
+  return cjson.encode({ attempts = 0, delayed = true, replayed_at = replayed_at, batch = own.batch, edits = own.edits,
     generation = own.generation, first_number = own.first_number, is_cancelled = is_cancelled or own.is_cancelled })
 end
 

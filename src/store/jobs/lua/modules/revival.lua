@@ -33,8 +33,33 @@ function revival.obstacle(entry, job)
   end
 end
 
-function revival.retry(entry, job)
-  job.new_record = use('record').anew(use('record').read(job.record), context.now)
+function revival.obstacle_to_edit(job)
+  if job.parent then
+    return "it is a workflow's child, whose result has to be for the payload that the workflow gave it"
+  end
+  return job.stored.has_journal and 'it is a workflow, whose stored steps belong to its old payload'
+end
+
+-- What an earlier run has noted, and what an API remembers under its idempotency key, is about the old payload.
+local function edit(job, past, payload)
+  local fields = { unpack(job.fields, 1, 4) }
+  for i = 5, #job.fields, 2 do
+    local name = string.lower(job.fields[i])
+    if name ~= 'payload' and name ~= 'encoding' then
+      fields[#fields + 1], fields[#fields + 2] = job.fields[i], job.fields[i + 1]
+    end
+  end
+  fields[#fields + 1], fields[#fields + 2] = 'payload', payload
+  job.fields, past.edits = fields, (past.edits or 0) + 1
+  call('HDEL', context.prefix .. 'notes', 'checkpoint:' .. job.origin)
+end
+
+function revival.retry(entry, job, new_payload)
+  local past = use('record').read(job.record)
+  if new_payload then
+    edit(job, past, new_payload)
+  end
+  job.new_record = use('record').anew(past, context.now)
   if job.key and use('queue').limits.ordered then
     use('isolate').try(use('key_limit').keep_place, job)
   end

@@ -3,6 +3,8 @@
 --   limits       JSON, as the workers' configuration declares them
 --   overrides    JSON, as an operator set them. A null lifts a limit.
 --   paused       set while the queue is paused
+--   paused_types   MessagePack: for each type that is paused, the time at which its jobs are parked. That is after
+--                timers.NEVER, and differs for each pause.
 --   keep         see retention.lua
 --
 -- And from `runtime`:
@@ -18,8 +20,8 @@
 
 local context = use('context')
 
-local declared, overrides, paused, keep = unpack(redis.call('HMGET', context.config, 'limits', 'overrides', 'paused',
-  'keep'))
+local declared, overrides, paused, keep, paused_types = unpack(redis.call('HMGET', context.config, 'limits',
+  'overrides', 'paused', 'keep', 'paused_types'))
 local hold_until, cleared_until, epoch, controls, keys_throttled_until, handlers, direct, admitted, unlogged, sorts =
   unpack(redis.call('HMGET', context.runtime, 'hold_until', 'cleared_until', 'epoch:' .. (context.input.consumer or ''),
     'controls', 'keys_throttled_until', 'throttled_handlers', 'direct', 'admitted', 'unlogged', 'sorts_until'))
@@ -64,6 +66,7 @@ return {
   gates_keys = gates_keys,
   limits_keys = gates_keys or limits.per_key and true,
   is_paused = paused and true,
+  paused_types = paused_types and cmsgpack.unpack(paused_types) or nil,
   hold_until = hold_until,
   cleared_until = cleared_until,
   keys_throttled_until = tonumber(keys_throttled_until) or 0,
@@ -76,6 +79,6 @@ return {
   unlogged = tonumber(unlogged),
   -- Whether anything at all may stand between a job and a free slot.
   is_restricted = (limits.limit or limits.rate or limits.per_key or limits.breaker or limits.shared or gates_keys
-    or paused or hold_until > context.now or cleared_until > context.now
+    or paused or paused_types or hold_until > context.now or cleared_until > context.now
     or context.input.expects_limits and not declared) and true,
 }

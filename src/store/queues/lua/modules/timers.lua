@@ -3,6 +3,7 @@
 --   promote:          the first parked job that has a time
 --   expire:ORIGIN     a job whose expires_in has yet to be worked out
 --   deadline:ORIGIN   the end of that
+--   resume:TIME       the jobs of a type that has been paused (queue.lua)
 --   refill:KEY        a key with held jobs that may start then, or more of them than one call could let through
 --   children:ORIGIN, check:ORIGIN   a workflow that is to check on its children, and its turn to do so
 --   erase:ORIGIN      a finished workflow with more in its journal than one call could go through

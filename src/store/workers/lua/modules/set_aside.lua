@@ -61,7 +61,7 @@ local function replace(job, max_wait)
   return first_at
 end
 
-local IS_ABSOLUTE = { delay = true, defer = true, replace = true }
+local IS_ABSOLUTE = { delay = true, defer = true, pause = true, replace = true }
 
 -- Columns: times, which are absolute for some causes; records; retrying, for a job that has run before;
 -- excuses; reasons; max_waits; handlers; clears_checkpoints.
@@ -74,6 +74,9 @@ function set_aside.park(settled, report)
       job.due, total = settled.times[i] + (IS_ABSOLUTE[cause] and 0 or context.now), cause == 'retry' and 'retried'
         or total
       upstream.act_on_cause(settled, i, job)
+    end
+    if cause == 'pause' then
+      job.due = (use('queue').paused_types or {})[job.type] or context.now
     end
     counted[total] = counted[total] + (IS_ABSOLUTE[cause] and 0 or 1)
     if cause == 'replace' then
