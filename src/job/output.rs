@@ -1,7 +1,10 @@
 //! What a handler returns, and the form in which an outcome holds it.
 
+use std::sync::LazyLock;
+
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use regex::bytes::Regex;
 use serde::de::IgnoredAny;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -49,10 +52,24 @@ impl Output {
             Some("") => Form::Empty,
             Some(text) => Form::Json(match as_json(text)? {
                 Some(json) => json,
+                None if without_reserved_name(&self.bytes).is_some_and(|rest| is_json(&rest)) => {
+                    return Err(RESERVED_NAME.to_owned());
+                }
                 None => to_raw_value(text).expect("any text is a JSON string"),
             }),
         })
     }
+}
+
+pub(crate) const RESERVED_NAME: &str =
+    "it has an object whose first member is named $serde_json::private::RawValue";
+
+/// `serde_json` refuses such an object. This gives the text with another name there, if it has one.
+pub(crate) fn without_reserved_name(json: &[u8]) -> Option<Vec<u8>> {
+    static START: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)\{\s*"\$serde_json::private::RawValue""#).expect("the pattern is fixed")
+    });
+    START.is_match(json).then(|| START.replace_all(json, br#"{"""#).into_owned())
 }
 
 pub(crate) fn is_json(bytes: &[u8]) -> bool {

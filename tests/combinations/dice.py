@@ -48,6 +48,8 @@ FEATURES = {
     "deploys": 0.25,
     "full": 0.1,
     "cluster": 0.25,
+    "tags": 0.4,
+    "paused_types": 0.15,
 }
 
 # A seed also gets one of these sets, whose features have the most to do with each other.
@@ -60,6 +62,7 @@ THEMES = [
     {"ids", "replace", "batches", "follow_ups", "failures", "gates"},
     {"ids", "replace", "types", "entry_tokens", "shows", "removals", "dedup_ttl"},
     {"keys", "limits", "clears", "pauses", "delays", "expiry", "failures"},
+    {"types", "paused_types", "tags", "keys", "failures", "retries", "cancels"},
     {"priorities", "read_ahead", "gates", "pauses", "cancels", "expiry"},
     {
         "at_most_once",

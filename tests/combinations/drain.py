@@ -22,6 +22,8 @@ def drain(stage):
     # Resuming anything else would hide a pause that the product has left behind.
     for key in list(stage.paused):
         steps.resume(stage, key)
+    if history.calls_of("pause_type"):
+        steps.resume_type(stage)
     steps.start_workers(stage)
     # Those wait for no signal.
     signalled = {e.entry_id for e in history.entries if "child" in e.payload}

@@ -32,6 +32,8 @@ class NewJobs:
         fields = {} if is_plain else self.fields()
         if self.uses("priorities", 0.7):
             fields["ackline.priority"] = self.priority()
+        if self.uses("tags"):
+            fields["ackline.tags"] = f"all,{token}"
         via = "outbox" if self.uses("outbox", 0.4) else self.via()
         step = {"do": "add", "token": token, "via": via, "fields": fields}
         if self.uses("invalid", 0.2):

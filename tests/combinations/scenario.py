@@ -76,6 +76,10 @@ class Generator(Dice):
         limit = self.pick("per_key", "rate", *([] if scope else ["limit"]))
         value = self.pick(10, 25) if limit == "rate" else self.pick(1, 2, 3)
         urgency = {"target": target, "priority": self.jobs.priority()}
+        by_tag = {
+            "action": self.pick("retry", "run_now", "delete"),
+            "token": self.pick(*self.jobs.tokens[-4:]),
+        }
         menu = [
             (None, 14, "add", {}),
             (None, 6, "settle", {}),
@@ -95,6 +99,9 @@ class Generator(Dice):
             ("removals", 0.7, "purge", dead),
             ("pauses", 2, "pause", scope),
             ("pauses", 3, "resume", scope),
+            ("paused_types", 2, "pause_type", {}),
+            ("paused_types", 1.5, "resume_type", {}),
+            ("tags", 2, "on_tag", by_tag),
             ("limits", 1, "override", {"name": limit, "value": value, **scope}),
             ("limits", 0.4, "drop_overrides", scope),
             ("waits", 3, "wait", {"target": target}),

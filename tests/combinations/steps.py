@@ -106,6 +106,19 @@ on_job("show", "GET", "")
 
 
 @step
+def on_tag(stage, action, token):
+    """Only one entry has this tag, so the action has to do what it would for that entry."""
+    if (target := stage.resolve(token)) == token:
+        return
+    do, body = action, {"action": action, "tag": token}
+    if action == "retry":
+        do, body["state"] = "retry_dead", "dead"
+    call = stage.call(do, "POST", "/actions", body, target=target)
+    if call.ok and not call.body["count"] and action != "retry":
+        call.status = 409
+
+
+@step
 def set_priority(stage, target, priority):
     target, body = stage.resolve(target), {"priority": priority}
     path = f"/jobs/{target}/priority"
@@ -184,6 +197,16 @@ def pause(stage, key=None):
 def resume(stage, key=None):
     if stage.call("resume", "POST", f"{scope(key)}/resume", key=key).ok:
         stage.paused.discard(key)
+
+
+@step
+def pause_type(stage):
+    stage.call("pause_type", "POST", "/types/other/pause")
+
+
+@step
+def resume_type(stage):
+    stage.call("resume_type", "POST", "/types/other/resume")
 
 
 @step

@@ -20,6 +20,7 @@ use crate::job::log::LogLevel;
 use crate::job::name::EntryId;
 use crate::job::new::NewJob;
 use crate::job::outcome::ErrorParts;
+use crate::job::output::{RESERVED_NAME, without_reserved_name};
 use crate::job::verdict::{Failure, FailureKind, Stop};
 use crate::redact::{redact, redact_text};
 
@@ -79,6 +80,9 @@ pub(super) struct Message {
     pub op: Op,
     #[serde(skip)]
     pub is_long: bool,
+    /// Its value is not what the program sent.
+    #[serde(skip)]
+    pub has_reserved_name: bool,
     pub run: Option<u64>,
     pub request: Option<u64>,
     pub value: Option<Box<RawValue>>,
@@ -188,7 +192,17 @@ pub(super) async fn read(
 pub(super) fn parse(line: &[u8]) -> Result<Message, String> {
     let unreadable =
         |error| redact_text(&format!("{error} of {}", quoted(&redact(line.to_vec(), false))));
-    let mut message: Message = serde_json::from_slice(line).map_err(unreadable)?;
+    // That is one job's value, and no fault of the program.
+    let salvage = |error| {
+        let rest = without_reserved_name(line).and_then(|rest| serde_json::from_slice(&rest).ok());
+        let rest: Message = rest.ok_or_else(|| unreadable(error))?;
+        Ok::<_, String>(Message {
+            has_reserved_name: true,
+            output_error: Some(RESERVED_NAME.to_owned()),
+            ..rest
+        })
+    };
+    let mut message: Message = serde_json::from_slice(line).or_else(salvage)?;
     message.is_long = line.len() > SHORT_LINE;
     message.message = message.message.map(|text| both_ends(&redact_text(&text)));
     Ok(message)

@@ -12,6 +12,7 @@ use super::roster::Seat;
 use super::steps::Steps;
 use super::supervisor::Pool;
 use crate::handler::{Context, once};
+use crate::job::output::RESERVED_NAME;
 use crate::job::verdict::{Failure, FailureKind, Stop};
 
 /// The shortest and the longest wait for a process.
@@ -142,6 +143,14 @@ impl<'a> PoolRun<'a> {
                 leave_engine_thread(context).await;
             }
             match message.op {
+                Op::Progress if message.has_reserved_name => {
+                    tracing::warn!("the job's progress is not stored: {RESERVED_NAME}")
+                }
+                _ if message.has_reserved_name && !message.ends_run() => {
+                    return Err(Failure::permanent(format!(
+                        "a value cannot be stored: {RESERVED_NAME}"
+                    )));
+                }
                 Op::Progress => progress = Some(message.value),
                 Op::Log => message.log(Some(context)),
                 Op::Checkpoint => {

@@ -172,7 +172,7 @@ pub(super) async fn list_failures(
 /// Act on all jobs that match
 ///
 /// Needs the scope `admin`. It works for about half a second, so send it again with `cursor` until `next` is `null`.
-#[utoipa::path(post, path = "/api/v1/queues/{queue}/bulk", tag = "jobs", request_body = Bulk, responses((status = 200, description = "What this part has done.", body = BulkProgress)))]
+#[utoipa::path(post, path = "/api/v1/queues/{queue}/actions", tag = "jobs", request_body = Bulk, responses((status = 200, description = "What this part has done.", body = BulkProgress)))]
 pub(super) async fn act_on_jobs(
     Access { api, queue, .. }: Access<ChangeWithBody>,
     body: Body,

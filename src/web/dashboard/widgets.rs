@@ -196,11 +196,13 @@ impl View<'_> {
                 (tab("overview", link("queue", &[("queue", &queue.name)]), None))
                 (tab("stats", link("stats", &[("queue", &queue.name)]), None))
                 (tab("failures", link("failures", &[("queue", &queue.name)]), None))
+                (tab("keys", link("keys", &[("queue", &queue.name)]), None))
+                (tab("batches", link("batches", &[("queue", &queue.name)]), None))
+            }
+            nav.tabs aria-label="Its jobs" {
                 (tab("search", link("jobs", &[("queue", &queue.name), ("state", "all")]), None))
                 (tab("recent", link("jobs", &[("queue", &queue.name), ("state", "finished")]), None))
                 @for state in State::ALL { (tab(state.as_str(), state_link(&queue.name, state), count_of(queue, state))) }
-                (tab("keys", link("keys", &[("queue", &queue.name)]), None))
-                (tab("batches", link("batches", &[("queue", &queue.name)]), None))
             }
         } }
     }

@@ -83,6 +83,18 @@ def a_pause_holds(history):
                 yield f"{run} started after {pause}"
 
 
+@promise
+def a_paused_type_starts_no_job(history):
+    for pause in history.successful("pause_type"):
+        lifts = history.calls_of("resume_type")
+        lifted = min((c.sent for c in lifts if c.sent > pause.sent), default=NEVER)
+        for run in history.runs:
+            within = pause.answered <= run.earliest and run.start < lifted
+            is_paused = run.entry and run.entry.fields.get("type") == "other"
+            if within and is_paused and not run.cleans_up:
+                yield f"{run} started after {pause}"
+
+
 def may_step_aside(history, entry):
     ahead = [e for e in history.with_id(entry.id) if e.precedes(entry)]
     behind_one = any(e.is_workflow or "after_batch" in e.fields for e in ahead)
@@ -130,6 +142,8 @@ def a_higher_priority_starts_first(history):
     if len(history.workers) > 1 or not history.ever_set("priorities"):
         return
     holds_back = {"id", "key", "delay", "run_at", "after_batch"}
+    if history.calls_of("pause_type"):
+        holds_back.add("type")
     free = [e for e in history.entries if e.runs and not holds_back & e.fields.keys()]
     for urgent, other in permutations(free, 2):
         late, early = urgent.runs[0], other.runs[0]

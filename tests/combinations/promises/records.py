@@ -51,3 +51,11 @@ def the_totals_count_each_ending_once(history):
     surplus = [totals[state] - ended[state] for state in states]
     if min(surplus) < 0 or (sum(surplus) != unseen and not history.successful("rerun")):
         yield f"{dict(ended)} and {unseen} more ended, and the totals are {totals}"
+
+
+@promise
+def tags_stay_with_the_outcome(history):
+    for life in own_lives(history):
+        tags = life.entry.fields.get("ackline.tags")
+        if life.entry.valid and tags and life.outcome.get("tags") != tags.split(","):
+            yield f"{life.entry} ended as {life.outcome}"

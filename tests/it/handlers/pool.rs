@@ -303,3 +303,26 @@ async fn reload_replaces_the_processes_when_a_source_file_changes() {
     assert_eq!(rig.success(&running, 1).await.to_string(), starts[0]);
     rig.run("worker --queue q --reload -- cat").await.failed(2, "--reload restarts a pool handler");
 }
+
+#[tokio::test]
+async fn a_value_that_the_json_library_refuses_harms_only_its_job() {
+    let rig = Rig::start().await;
+    let (worker, value) =
+        (pool(&rig, "--concurrency 1", 1), r#"[{"$serde_json::private::RawValue": "1"}]"#);
+    let send = async |message: String| rig.xadd(&[("type", "send"), ("payload", &message)]).await;
+    let checkpoint =
+        send(format!(r#"{{"op": "checkpoint", "request": 1, "value": {value}}}"#)).await;
+    assert_has(rig.death(&checkpoint).await, "cannot be stored");
+    let outcome = rig.outcome(&send(format!(r#"{{"op": "done", "output": {value}}}"#)).await).await;
+    assert_eq!(
+        (&outcome["state"], &outcome["output_truncated"]),
+        (&json!("succeeded"), &json!(true))
+    );
+    assert!(!worker.terminate().await.stderr.contains("broke the protocol"));
+
+    let _worker = rig.worker("", "cat");
+    assert_has(
+        rig.outcome(&rig.xadd(&[("payload", value)]).await).await["output_error"].to_string(),
+        "RawValue",
+    );
+}

@@ -2,10 +2,12 @@
 
 mod at_most_once;
 mod backoff;
+mod bulk;
 mod cancel;
 mod dead;
 mod debounce;
 mod duplicates;
+mod editing;
 mod entries;
 mod expiry;
 mod explain;
@@ -16,4 +18,5 @@ mod on_dead;
 mod priorities;
 mod replacing;
 mod retries;
+mod search;
 mod values;

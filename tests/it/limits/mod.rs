@@ -1,4 +1,5 @@
 //! Limits, rates and back-pressure.
 
 mod backpressure;
+mod paused_types;
 mod queue_limits;

@@ -44,6 +44,7 @@ impl Rig {
                         ("id", &*id),
                         ("type", MARKUP),
                         ("key", MARKUP),
+                        ("ackline.tags", MARKUP),
                         ("payload", ESCAPES),
                         (MARKUP, ESCAPES),
                     ],

@@ -1,6 +1,7 @@
 //! What the tests share: servers, processes, a faulty proxy, a mock API, waits and the audit.
 
 mod audit;
+pub mod browser;
 pub mod cluster;
 pub mod database;
 pub mod every_state;

@@ -1,94 +1,14 @@
 //! The dashboard in Chromium.
 
-use std::process::Command;
-
 use ackline::{Context, Failure, Handler, Handlers, NewJob, Schedule, State};
 use fantoccini::actions::{InputSource, KeyAction, KeyActions};
 use fantoccini::key::Key;
-use fantoccini::{Client, ClientBuilder, Locator};
-use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 
+use crate::support::browser::Browser;
 use crate::support::every_state::{ESCAPES, MARKUP, id_of};
-use crate::support::process::Process;
 use crate::support::proxy::Proxy;
-use crate::support::web::Web;
-use crate::support::{QUEUE, Rig, assert_has, eventually, until};
-
-struct Browser {
-    client: Client,
-    web: Web,
-    _driver: Process,
-}
-
-impl Browser {
-    async fn open(rig: &Rig, flags: &[&str]) -> Self {
-        let driver = Process::spawn(
-            Command::new("chromedriver").arg("--port=0").env("TMPDIR", rig.path("")),
-        );
-        let port: u16 = eventually("chromedriver to listen", async || {
-            driver.stdout().split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok()
-        })
-        .await;
-        // Over a pipe, Chromium ends with its driver. It resolves no names, so it reaches only loopback.
-        let fixed = [
-            "--headless",
-            "--no-sandbox",
-            "--disable-gpu",
-            "--disable-dev-shm-usage",
-            "--remote-debugging-pipe",
-            "--no-proxy-server",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        ];
-        let options = json!({ "goog:chromeOptions": { "args": ([&fixed, flags].concat()) } });
-        let mut builder = ClientBuilder::new(HttpConnector::new());
-        let client = builder
-            .capabilities(options.as_object().unwrap().clone())
-            .connect(&format!("http://127.0.0.1:{port}"))
-            .await
-            .unwrap();
-        Self { client, web: Web::serve(rig, "").await, _driver: driver }
-    }
-
-    async fn go(&self, path: &str) {
-        self.client.goto(&format!("{}{path}", self.web.url)).await.unwrap();
-    }
-
-    async fn value(&self, expression: &str) -> Value {
-        self.client.execute(&format!("return {expression}"), vec![]).await.unwrap_or_default()
-    }
-
-    async fn sees(&self, text: &str) {
-        until(&format!("{text:?} on the page"), async || {
-            self.value("document.body.innerText")
-                .await
-                .as_str()
-                .is_some_and(|page| page.contains(text))
-        })
-        .await;
-    }
-
-    /// Tries again if the page was refreshed between finding the element and using it.
-    async fn keys(&self, path: &str, keys: &str) {
-        until(path, async || match self.client.find(Locator::XPath(path)).await {
-            Ok(element) => element.send_keys(keys).await.is_ok(),
-            Err(_) => false,
-        })
-        .await;
-    }
-
-    /// Uses a link or a button by the keyboard, and waits for what the next page says.
-    async fn press(&self, label: &str, then: &str) {
-        self.keys(
-            &format!(
-                "//main//*[self::a or self::button][starts-with(normalize-space(), '{label}')]"
-            ),
-            &Key::Enter,
-        )
-        .await;
-        self.sees(then).await;
-    }
-}
+use crate::support::{QUEUE, Rig, assert_has, until};
 
 #[test_with::no_env(ACKLINE_TEST_LACKS_CHROMEDRIVER)]
 #[tokio::test]

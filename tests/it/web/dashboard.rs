@@ -24,6 +24,12 @@ pub fn pages() -> Vec<String> {
         "/schedules",
         "/schedule",
         "/jobs?queue=q&state=finished",
+        "/jobs?state=all",
+        "/jobs?queue=q&state=all&search=onerror",
+        "/failures?queue=q",
+        "/stats?queue=q",
+        "/stats?queue=q&by=key&since=7d",
+        "/add?queue=q",
         "/redis",
     ];
     let of_state = |state| {
@@ -171,7 +177,9 @@ async fn bad_input_and_a_redis_that_is_away_get_a_page_that_says_so() {
         ("/dead?queue=..", 200, "No dead jobs"),
         ("/jobs?queue=a%20b", 400, "not a valid queue name"),
         ("/jobs?queue=q&cursor=%3Cb%3E", 400, "&lt;b&gt;&quot; is not a cursor"),
-        ("/find?id=x", 404, "No queue knows the id x"),
+        ("/find?id=x", 200, "None matches"),
+        ("/jobs?queue=q&since=soon", 400, "since: "),
+        ("/stats?queue=q&since=9d", 400, "at most 7 days"),
         ("/queue?queue=q&done=forged+words", 200, "Limits"),
     ] {
         let answer = web.get(path).await;

@@ -2,5 +2,6 @@
 
 mod browser;
 pub mod dashboard;
+mod incidents;
 mod metrics;
 mod traces;

@@ -11,4 +11,5 @@ mod read_ahead;
 mod several_queues;
 mod shutdown;
 mod signals;
+mod stats;
 mod worker_faults;
