@@ -53,8 +53,9 @@ async fn main() {
         .arg(&["SET", "slowlog-log-slower-than", "200", "slowlog-max-len", "10000"])
         .exec(&mut redis)
         .unwrap();
+    let program = std::env::var("ACKLINE_BINARY").unwrap_or(PROGRAM.to_owned());
     let ackline = |words: &str| {
-        let mut command = Command::new(PROGRAM);
+        let mut command = Command::new(&program);
         command
             .args(words.split(' '))
             .args(["--redis", &bench.url, "--log", "error"])
@@ -81,6 +82,7 @@ async fn main() {
         "/redis",
         "/batches?queue=q",
         "/find?id=middle",
+        "/stats?queue=q",
         "/job?queue=q&id=middle",
         "/dead?queue=q",
         "/dead?queue=q&type=none",
@@ -94,7 +96,7 @@ async fn main() {
         "schedule list",
         "top",
         "job explain q middle",
-        "job list q --type none",
+        "stats q",
     ]
     .map(String::from)
     .into();
@@ -105,7 +107,6 @@ async fn main() {
         State::Retrying,
         State::Held,
         State::Succeeded,
-        State::Cancelled,
     ] {
         subjects.extend([
             format!("/jobs?queue=q&state={state}"),
@@ -130,14 +131,20 @@ async fn main() {
             slowest_call(&mut redis)
         );
     }
-    let started = Instant::now();
-    ackline("doctor").status().unwrap();
-    println!(
-        "{:<44}{:>12}{:>20.1}",
+    for command in [
         "doctor",
-        started.elapsed().as_millis(),
-        slowest_call(&mut redis)
-    );
+        "job list q --search nowhere",
+        "failures q",
+        "job cancel q --state scheduled --all --yes",
+    ] {
+        let started = Instant::now();
+        ackline(command).status().unwrap();
+        println!(
+            "{command:<44}{:>12}{:>20.1}",
+            started.elapsed().as_millis(),
+            slowest_call(&mut redis)
+        );
+    }
     let started = Instant::now();
     assert_eq!(bench.admin.retry_all_dead("q", &Filter::new(), drop).await.unwrap().count, 100_000);
     println!(

@@ -22,7 +22,7 @@ pub(super) enum Command {
         #[command(flatten)]
         schedule: Target,
         #[command(flatten)]
-        definition: Definition,
+        definition: Box<Definition>,
     },
     /// Pause a schedule
     Pause(Target),

@@ -42,7 +42,7 @@ use self::declared::Declared;
 use crate::format::encode::to_json;
 use crate::job::output::Output;
 use crate::job::policy::Policy;
-use crate::job::verdict::{Failure, FailureKind};
+use crate::job::verdict::Failure;
 use crate::redact::redact_text;
 
 type Function = dyn Fn(Context) -> BoxFuture<'static, Result<Vec<u8>, Failure>> + Send + Sync;
@@ -147,7 +147,10 @@ impl Handler {
                 if let Some(why) = output.form(context.attempt.max_output).err().or(redacted) {
                     let error =
                         format!("the output cannot be passed on to its follow-up jobs: {why}");
-                    return Err(Failure::new(FailureKind::Unrepeatable, error));
+                    return Err(Failure::new(
+                        crate::job::verdict::FailureKind::Unrepeatable,
+                        error,
+                    ));
                 }
                 let output = output.bytes;
                 for (queue, job) in jobs.iter() {

@@ -19,6 +19,7 @@ const MIN_SNOOZE: Duration = Duration::from_millis(10);
 
 /// Where a job goes from here.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every job takes the large one")]
 pub(crate) enum Next {
     /// It ends. `record` is kept with the dead job, or in the archive.
     Finish { outcome: Draft, record: Record },

@@ -4,7 +4,7 @@
 -- Reply   {'cancelled'}; {'stopping'} if one is running or cleans up; {'ended', outcome}; {'unknown'}; or BEHIND
 
 local context, find, ids, requests = use('context'), use('find'), use('ids'), use('requests')
-local call, input = redis.call, context.input
+local input = context.input
 
 if not use('admission').catch_up_with(input.id) then
   return use('admission').BEHIND

@@ -2,7 +2,7 @@
 -- MessagePack map of numbers that add up (tally.rs), with `at`, the time of its first.
 --
 -- A full hash folds the rows that have used the least time into the row of the others. A row that comes later starts
--- with the `credit` of the largest that has gone, so that a name which gets busy late in a step is not pushed out again.
+-- with the `credit` of the largest that has gone, so that a name which gets busy late is not pushed out again.
 --
 -- Inputs  steps, each {its length, how long it is kept}; others, that row's name; tables, each with by, most and
 --         rows of {name, row}
