@@ -37,7 +37,7 @@ class Kit:
         return None
 
     def add(self, request: dict[str, Any]) -> str:
-        options = {name: request.get(name) for name in ("id", "max_attempts")}
+        options = {name: request.get(name) for name in ("id", "max_attempts", "tags")}
         before = len(self.jobs.enqueued)
         id = app.client.enqueue(NewJob(QUEUE, request["type"], request.get("payload"), **options))
         # A duplicate is dropped.

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import sys
+from datetime import UTC, datetime
 from typing import Any
 
 from redis import Redis, RedisCluster
@@ -39,6 +40,14 @@ def manage(admin: Admin, request: dict[str, Any]) -> object:
             return members | {"error_class": job.outcome and job.outcome.error_class}
         case "jobs":
             return [job.id for job in admin.jobs(queue, request["state"], key=options.get("key"))]
+        case "search":
+            options |= {
+                name: datetime.fromtimestamp(request[name], UTC) for name in request.keys() & {"since", "until"}
+            }
+            found = admin.jobs(queue, **options)
+            return [{"id": job.id, "tags": job.tags, "payload_preview": job.payload_preview} for job in found]
+        case "pause_type" | "resume_type" as operation:
+            return getattr(admin, operation)(queue, request["type"])
         case "counts":
             return dataclasses.asdict(admin.counts(queue))
         case "cancel" | "retry" | "delete" | "remove_schedule" as operation:
@@ -46,9 +55,8 @@ def manage(admin: Admin, request: dict[str, Any]) -> object:
         case "pause" | "resume" | "clear" as operation:
             return getattr(admin, operation)(queue, key=options.get("key"))
         case "set_schedule":
-            admin.set_schedule(
-                options["id"], NewJob(queue, request["type"], request["payload"]), every=request["every"]
-            )
+            scheduled = NewJob(queue, request["type"], request["payload"], tags=request.get("tags"))
+            admin.set_schedule(options["id"], scheduled, every=request["every"])
             return None
         case "schedules":
             return [schedule.name for schedule in admin.schedules(queue)]

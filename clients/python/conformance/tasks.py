@@ -111,10 +111,15 @@ def log(message: str) -> None:
 
 @app.task
 def follow_up(
-    queue: str | None = None, payload: Any = None, id: str | None = None, priority: int = 0, fail: bool = False
+    queue: str | None = None,
+    payload: Any = None,
+    id: str | None = None,
+    priority: int = 0,
+    tags: list[str] | None = None,
+    fail: bool = False,
 ) -> None:
     job = current_job()
-    job.follow_up(NewJob(queue or job.queue, "echo", payload, id=id, priority=priority))
+    job.follow_up(NewJob(queue or job.queue, "echo", payload, id=id, priority=priority, tags=tags))
     if fail:
         raise RuntimeError("failed after adding a follow-up")
 
@@ -171,11 +176,17 @@ def nap(file: Path, seconds: float) -> int:
 
 @app.task
 def call(
-    type: str, payload: Any = None, queue: str | None = None, priority: int = 0, catch: bool = False
+    type: str,
+    payload: Any = None,
+    queue: str | None = None,
+    priority: int = 0,
+    tags: list[str] | None = None,
+    catch: bool = False,
 ) -> dict[str, Any]:
     job = current_job()
     try:
-        return {"output": job.workflow.call("child", NewJob(queue or job.queue, type, payload, priority=priority))}
+        child = NewJob(queue or job.queue, type, payload, priority=priority, tags=tags)
+        return {"output": job.workflow.call("child", child)}
     except ChildFailed as error:
         if not catch:
             raise

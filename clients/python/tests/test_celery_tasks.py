@@ -88,6 +88,22 @@ def test_a_retry_on_another_queue_is_a_job_there(bakery, tasks):
     assert bakery.admin.job(f"{bakery.queue}-oven", result.id).key == "acme"
 
 
+def test_tags_hold_through_retries(bakery, tasks):
+    same = tasks.count_up.apply_async((0, 2), tags=("order:1", 7))
+    moved = tasks.count_up.apply_async((0, 1), {"queue": f"{bakery.queue}-oven"}, tags=["order:2"])
+    outcome = bakery.outcome(same)
+    assert (outcome.state, outcome.attempts, outcome.tags) == ("succeeded", 3, ["order:1", "7"])
+    assert get(moved) == [1, 1]
+    eventually(lambda: [job.id for job in bakery.admin.jobs(f"{bakery.queue}-oven", tag="order:2")] == [moved.id])
+    with pytest.raises(ValueError, match="comma"):
+        tasks.add.apply_async((1, 2), tags=["a,b"])
+
+
+def test_a_trace_starts_at_the_task(bakery, tasks):
+    trace = bakery.outcome(tasks.fail.delay()).error_trace
+    assert [line.split()[-1] for line in trace.splitlines() if line.startswith("  File ")] == ["fail"], trace
+
+
 def test_a_retry_is_sent_even_if_the_task_goes_on(tasks):
     result = tasks.retry_and_go_on.delay()
     eventually(lambda: len(tasks.read(f"tries:{result.id}")) == 2)

@@ -406,3 +406,9 @@ def test_a_retry_policy_and_the_jobs_log(tasks, error, attempts):
     assert (result.status, result.attempts) == ("FAILED", attempts)
     line = tasks.picky.get_backend().admin.job("default", result.id).log[0]
     assert (line.level, line.message) == ("warn", f"about to raise {error}")
+
+
+def test_using_gives_a_job_tags(tasks):
+    result = finished(using(tasks.add, tags=["order:77"]).enqueue(1, 2))
+    admin = tasks.add.get_backend().admin
+    assert [job.id for job in admin.jobs(tasks.add.queue_name, tag="order:77")] == [result.id]

@@ -4,7 +4,7 @@ import base64
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
@@ -17,6 +17,7 @@ from ._declaration import DECLARABLE
 from ._values import Duration
 
 _UNTYPED = plain_codec("Use plain JSON values, or `prepare` a task whose annotation declares the type")
+_MAX_TAGS = 10
 
 
 class Options(TypedDict, total=False):
@@ -24,6 +25,7 @@ class Options(TypedDict, total=False):
 
     id: str | None
     key: str | None
+    tags: Sequence[str] | None
     priority: int | None
     delay: Duration | None
     run_at: datetime | float | None
@@ -89,6 +91,11 @@ class NewJob:
     def priority(self) -> int:
         """From -100 to 100. Of a queue's waiting jobs, those with a higher one start first."""
         return int(self._fields.get("ackline.priority", 0))
+
+    @property
+    def tags(self) -> list[str]:
+        """The words to find the job by, each once."""
+        return self._fields["ackline.tags"].split(",") if "ackline.tags" in self._fields else []
 
     def update(self, **options: Unpack[Options]) -> None:
         """Change some options. The names in `meta` are added to those that the job has."""
@@ -186,6 +193,18 @@ def _priority(name: str, value: object) -> str | None:
     raise ValueError(f"{name} must be a whole number from -100 to 100, not {shown}")
 
 
+def _tags(name: str, value: object) -> str:
+    if isinstance(value, str | bytes) or not isinstance(value, Sequence):
+        raise TypeError(f"{name} must be a list of strings, not {type(value).__name__}")
+    # The worker ignores the spaces around a tag.
+    tags = dict.fromkeys(_values.label("a tag", tag.strip(" ") if isinstance(tag, str) else tag) for tag in value)
+    if any("," in tag for tag in tags):
+        raise ValueError("a tag cannot hold a comma")
+    if len(tags) > _MAX_TAGS:
+        raise ValueError(f"a job can have at most {_MAX_TAGS} tags, not {len(tags)}")
+    return ",".join(tags)
+
+
 def _flag(name: str, value: object) -> str | None:
     return "true" if _values.flag(name, value) else None
 
@@ -215,6 +234,7 @@ def _meta(meta: Mapping[str, str]) -> dict[str, str]:
 _WRITERS: dict[str, Callable[[str, object], str | None]] = {
     "id": _id,
     "key": _values.label,
+    "tags": _tags,
     "priority": _priority,
     "delay": _values.delay,
     "run_at": _time,
@@ -234,6 +254,6 @@ _WRITERS: dict[str, Callable[[str, object], str | None]] = {
     "traceparent": _text,
     "tracestate": _text,
 }
-_PREFIXED = "priority debounce max_wait replace dedup_ttl backoff max_backoff at_most_once"
+_PREFIXED = "tags priority debounce max_wait replace dedup_ttl backoff max_backoff at_most_once"
 _FIELD_NAMES = {name: f"ackline.{name}" for name in _PREFIXED.split()}
 _RESERVED = {*(_FIELD_NAMES.get(name, name) for name in _WRITERS), "type", "payload", "encoding", notes.FIELD}

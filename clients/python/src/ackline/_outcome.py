@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
@@ -71,6 +71,7 @@ class Outcome(HasOutput):
     error_trace: str | None = None
     type: str | None = None
     key: str | None = None
+    tags: list[str] = field(default_factory=list)
     worker: str | None = None
     duration_ms: int | None = None
     entry_id: str | None = None
@@ -83,7 +84,7 @@ class Outcome(HasOutput):
         return vars(self)["output"]
 
 
-_MEMBERS = frozenset(field.name for field in fields(Outcome))
+_MEMBERS = frozenset(each.name for each in fields(Outcome))
 
 
 def plain_outputs(type: str | None) -> Codec:

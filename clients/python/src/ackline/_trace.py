@@ -1,5 +1,8 @@
 """Writes an error's trace, with every error inside it, in the space that the worker keeps."""
 
+import itertools
+import os
+import sys
 import traceback
 from collections import Counter
 from collections.abc import Iterator
@@ -11,6 +14,9 @@ _LIMIT = 16 * 1024 - 256
 _GROUP_WIDTH, _GROUP_DEPTH = 15, 10
 _SHORTEST_HEADLINE = 48
 _HIDDEN_CONTEXT = "While handling "
+_OWN_FOLDER = os.path.dirname(__file__) + os.sep
+# The frames of these are left out where they only lead to the task.
+_CALLERS = ("asyncio", "concurrent.futures", "contextlib", "asgiref", "celery", "django.tasks", "django_tasks")
 
 
 def message_of(error: BaseException) -> str:
@@ -29,10 +35,31 @@ def format_trace(error: BaseException) -> str:
         and all(len(group.exceptions) <= _GROUP_WIDTH for group in groups)
         and all(label != _HIDDEN_CONTEXT for label, _ in errors)
     ):
-        usual = "".join(traceback.format_exception(error)).encode(errors="backslashreplace")
+        usual = _usual(error).encode(errors="backslashreplace")
         if len(usual) <= _LIMIT:
             return usual.decode()
     return _compact(errors)
+
+
+def _usual(error: BaseException) -> str:
+    whole = traceback.TracebackException.from_exception(error, compact=True)
+    pending = [whole]
+    while pending:
+        each = pending.pop()
+        each.stack = _shown(each.stack)
+        pending.extend(inner for inner in (each.__cause__, each.__context__, *(each.exceptions or ())) if inner)
+    return "".join(whole.format())
+
+
+def _shown(frames: traceback.StackSummary) -> traceback.StackSummary:
+    """Leave out this library's frames, and those through which it has called the application."""
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in _CALLERS)
+    callers = tuple(file.removesuffix("__init__.py") for file in files if file)
+    shown = traceback.StackSummary()
+    for is_own, run in itertools.groupby(frames, lambda frame: frame.filename.startswith(_OWN_FOLDER)):
+        if not is_own:
+            shown.extend(itertools.dropwhile(lambda frame: frame.filename.startswith(callers), run))
+    return shown
 
 
 def _walk(error: BaseException) -> Iterator[tuple[str, BaseException]]:
@@ -71,7 +98,7 @@ def _compact(errors: list[tuple[str, BaseException]]) -> str:
         omitted = f"… and {len(lines) - most + 1} more errors\n"
         return "".join(_share([*lines[: most // 2], omitted, *lines[-(most // 2 - 1) :]], _LIMIT))
     headlines = _share(lines, _LIMIT)
-    frames = ["".join(traceback.format_tb(error.__traceback__)) for error in first.values()]
+    frames = ["".join(_shown(traceback.extract_tb(error.__traceback__)).format()) for error in first.values()]
     frames = _share(frames, _LIMIT - len("".join(headlines).encode()))
     return "".join(headline + own for headline, own in zip(headlines, frames, strict=True))
 

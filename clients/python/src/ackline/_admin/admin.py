@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, Self, TypeVar
 
 from .. import _middleware, _values
@@ -59,10 +60,21 @@ class Admin:
             return None
 
     def jobs(
-        self, queue: str, state: State | Literal["finished"], *, type: str | None = None, key: str | None = None
+        self,
+        queue: str,
+        state: State | Literal["finished", "all"] = "all",
+        *,
+        type: str | None = None,
+        key: str | None = None,
+        search: str | None = None,
+        tag: str | None = None,
+        since: datetime | timedelta | None = None,
+        until: datetime | timedelta | None = None,
     ) -> Iterator[JobSummary]:
-        """Go through the jobs in one state, a page at a time."""
-        return self._pages(JobSummary, (queue, "jobs"), {"state": state, "type": type, "key": key})
+        """Go through the jobs that match every filter, a page at a time. A timedelta means that long ago."""
+        query = {"state": state, "type": type, "key": key, "search": search, "tag": tag}
+        times = {"since": _moment("since", since), "until": _moment("until", until)}
+        return self._pages(JobSummary, (queue, "jobs"), query | times)
 
     def cancel(self, queue: str, id: str) -> Literal["cancelled", "stopping"]:
         """Cancel an unfinished job. One that is running is `stopping`, and can still succeed."""
@@ -105,6 +117,14 @@ class Admin:
     def resume(self, queue: str, *, key: str | None = None) -> None:
         """End a pause, and whatever else holds the jobs of a queue or a key."""
         self._api.request("POST", *_holder(queue, key), "resume")
+
+    def pause_type(self, queue: str, type: str) -> None:
+        """Start no more jobs of one type. The queue's other jobs go on."""
+        self._api.request("POST", queue, "types", type, "pause")
+
+    def resume_type(self, queue: str, type: str) -> None:
+        """End the pause of a type, and put its jobs at the end of the queue."""
+        self._api.request("POST", queue, "types", type, "resume")
 
     def clear(self, queue: str, *, key: str | None = None) -> int:
         """Cancel the unfinished jobs of a queue or a key, apart from those that are running. Return how many."""
@@ -170,6 +190,18 @@ class Admin:
             yield from (read(kind, each) for each in page["items"])
             if (cursor := page["next"]) is None:
                 return
+
+
+def _moment(name: str, value: object) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, timedelta):
+        return _values.span(name, value)
+    if not isinstance(value, datetime):
+        raise TypeError(f"{name} must be a datetime or a timedelta, not {type(value).__name__}")
+    if value.utcoffset() is None:
+        raise ValueError(f"{name} must have a time zone")
+    return value.astimezone(UTC).isoformat()
 
 
 def _holder(queue: str, key: str | None) -> tuple[str, ...]:

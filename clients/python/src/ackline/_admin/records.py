@@ -18,7 +18,7 @@ State: TypeAlias = Literal[
 
 @dataclass(frozen=True, kw_only=True)
 class JobSummary:
-    """A job in a list. `error` is its last one."""
+    """A job in a list. `error` is its last one, and `payload_preview` the start of its payload, if that is kept."""
 
     id: str
     state: State
@@ -31,6 +31,8 @@ class JobSummary:
     worker: str | None
     finished_at: datetime | None
     error: str | None
+    tags: list[str] = field(default_factory=list)
+    payload_preview: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from ._messages import TaskMessage
 
 _OWN_SCHEDULERS = ("celery.beat:PersistentScheduler", "celery.beat.PersistentScheduler", "celery.beat:Scheduler")
 _TASK_OPTIONS = ("time_limit", "soft_time_limit", "ignore_result", "shadow", "argsrepr", "kwargsrepr")
-_PROPERTIES = ("priority", "key", "at_most_once")
+_PROPERTIES = ("priority", "key", "tags", "at_most_once")
 _ROUTING = ("queue", "exchange", "routing_key", "delivery_mode", "exchange_type")
 
 

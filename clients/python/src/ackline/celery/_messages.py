@@ -94,11 +94,12 @@ class TaskMessage:
 
     def options(self) -> Options:
         """Return what holds for every run of its job."""
-        key, time_limit = self.properties.get("key"), (self.headers.get("timelimit") or [None])[0]
+        tags, time_limit = self.properties.get("tags"), (self.headers.get("timelimit") or [None])[0]
         return {
             "priority": _priority(self.properties.get("priority")),
             "timeout": time_limit or None,
-            "key": str(key) if isinstance(key, int | uuid.UUID) else key,
+            "key": _label(self.properties.get("key")),
+            "tags": [_label(tag) for tag in tags] if isinstance(tags, list | tuple) else tags,
             "at_most_once": self.properties.get("at_most_once"),
         }
 
@@ -125,6 +126,10 @@ def can_name_a_job(id: object) -> bool:
         return not _ENTRY_ID.fullmatch(_values.label("id", id))
     except (TypeError, ValueError):
         return False
+
+
+def _label(value: Any) -> Any:
+    return str(value) if isinstance(value, int | uuid.UUID) else value
 
 
 def _priority(value: Any) -> int:

@@ -67,7 +67,7 @@ class Tries:
         is_retry = (new["id"], new["task"], new.get("retries")) == (own["id"], own["task"], own.get("retries", 0) + 1)
         if not is_retry or self._retry is not None:
             return False
-        for name in ("key", "at_most_once"):
+        for name in ("key", "tags", "at_most_once"):
             if (value := self.message.properties.get(name)) is not None:
                 message.properties.setdefault(name, value)
         self._retry = _Retry(queue, message)

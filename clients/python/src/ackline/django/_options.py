@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Literal, ParamSpec, TypedDict, TypeVar, Unpack, cast
 
 from .._new_job import Options, option_fields
@@ -18,6 +19,7 @@ class JobOptions(TypedDict, total=False):
 
     id: str | None
     key: str | None
+    tags: Sequence[str] | None
     timeout: Duration | Literal["none"] | None
     max_attempts: int | None
     backoff: Duration | None

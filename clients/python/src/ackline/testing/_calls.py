@@ -1,4 +1,4 @@
-"""Finds the priority of a called job, which the engine does not tell."""
+"""Finds the priority and the tags of a called job, which the engine does not tell."""
 
 from collections import Counter, defaultdict
 from typing import TypeAlias
@@ -15,12 +15,12 @@ class Calls:
 
     def __init__(self) -> None:
         self._generation = 0
-        self._priorities: defaultdict[_Likeness, list[int]] = defaultdict(list)
+        self._jobs: defaultdict[_Likeness, list[NewJob]] = defaultdict(list)
         self._started: Counter[_Likeness] = Counter()
 
     def begin_run(self, generation: int) -> None:
         """A replay makes the earlier calls again."""
-        self._priorities.clear()
+        self._jobs.clear()
         if generation != self._generation:
             self._generation = generation
             self._started.clear()
@@ -28,13 +28,13 @@ class Calls:
     def note(self, request: Message) -> None:
         candidates = (each["job"] for each in request.get("of", ()) if "job" in each)
         for called in (*request.get("jobs", ()), *candidates):
-            self._priorities[_likeness(called.job)].append(called.job.priority)
+            self._jobs[_likeness(called.job)].append(called.job)
 
-    def take_priority(self, child: NewJob) -> int:
+    def take(self, child: NewJob) -> NewJob | None:
         likeness = _likeness(child)
-        priorities, position = self._priorities[likeness], self._started[likeness]
+        jobs, position = self._jobs[likeness], self._started[likeness]
         self._started[likeness] += 1
-        return priorities[position] if position < len(priorities) else 0
+        return jobs[position] if position < len(jobs) else None
 
 
 def _likeness(job: NewJob) -> _Likeness:

@@ -88,7 +88,7 @@ class Ledger:
     def end(self, job: NewJob, outcome: Message) -> None:
         key = job.queue, outcome["id"]
         entry_id = self._holders[key].entry_id if key in self._holders else key[1]
-        self.outcomes[key] = outcome | {"entry_id": entry_id}
+        self.outcomes[key] = _tagged(outcome, job) | {"entry_id": entry_id}
         self._batches[job.queue, job._fields.get("batch"), outcome["state"]] += 1
         self.under_way.discard(key)
         if successor := self._successors.pop(key, None):
@@ -160,7 +160,11 @@ class Ledger:
         self._batches[job.queue, job._fields.get("batch"), "dead"] += 1
         error = f"the id {ticket.id} is taken by a job of another type or key"
         outcome = _messages.outcome(ticket.entry_id, "dead", 0, ticket.type, ticket.key)
-        self.outcomes[job.queue, ticket.entry_id] = outcome | {"error": error}
+        self.outcomes[job.queue, ticket.entry_id] = _tagged(outcome, job) | {"error": error}
+
+
+def _tagged(outcome: Message, job: NewJob) -> Message:
+    return outcome | {"tags": job.tags} if job.tags else outcome
 
 
 def _most_urgent(jobs: list[NewJob]) -> NewJob:

@@ -141,8 +141,8 @@ class Session:
     def _child_run(self, message: Message) -> Run:
         id = message["id"]
         if id not in self._descendants:
-            priority = self._calls[message["parent"]].take_priority(_called_job(message))
-            self._descendants[id] = Run(job=_called_job(message, priority), id=id), message["parent"]
+            call = self._calls[message["parent"]].take(_called_job(message))
+            self._descendants[id] = Run(job=_called_job(message, call), id=id), message["parent"]
         return self._show(id)
 
     def _show(self, id: str) -> Run:
@@ -196,12 +196,12 @@ class Session:
         return hello if settings.crash_at is None else hello | {"crash_at": settings.crash_at}
 
 
-def _called_job(message: Message, priority: int = 0) -> NewJob:
+def _called_job(message: Message, call: NewJob | None = None) -> NewJob:
     """The engine does not say which call a child has come from, so this has the options that its task can see."""
     encoded, meta = message.get("payload_base64"), dict(message["meta"])
     taken = meta.pop(notes.FIELD, None)
     data = _values.encode(message.get("payload")) if encoded is None else base64.b64decode(encoded)
     options = {name: message.get(name) for name in ("key", "batch", "traceparent", "tracestate")}
-    options |= {"meta": meta, "priority": priority}
+    options |= {"meta": meta, "priority": call and call.priority, "tags": call and call.tags}
     given: Message = {name: value for name, value in options.items() if value}
     return NewJob(message["queue"], message.get("type"), Payload(data, encoded is None, taken), **given)
