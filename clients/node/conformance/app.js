@@ -77,8 +77,8 @@ app.handle("log", ({ message }, job) => {
   console.log(`printed ${message}`);
 });
 
-app.handle("follow_up", ({ queue, payload, id, priority, fail }, job) => {
-  job.followUp("echo", payload, { queue, id, priority });
+app.handle("follow_up", ({ queue, payload, id, priority, tags, fail }, job) => {
+  job.followUp("echo", payload, { queue, id, priority, tags });
   if (fail) throw new Error("Failed after adding a follow-up");
 });
 
@@ -116,9 +116,9 @@ app.handle("nap", async ({ file, seconds }, { workflow, attempt }) => {
   return attempt;
 });
 
-app.handle("call", async ({ type, payload, queue, priority, catch: catches }, { workflow }) => {
+app.handle("call", async ({ type, payload, queue, priority, tags, catch: catches }, { workflow }) => {
   try {
-    return { output: await workflow.call("child", { type, payload, queue, priority }) };
+    return { output: await workflow.call("child", { type, payload, queue, priority, tags }) };
   } catch (thrown) {
     if (!(catches && thrown instanceof ChildFailedError)) throw thrown;
     const [{ state, error }] = thrown.outcomes;

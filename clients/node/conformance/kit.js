@@ -23,7 +23,8 @@ const actions = {
     queue = new Queue("default", kit.redis);
     states = new Map();
   },
-  add: ({ type, payload, id, max_attempts }) => queue.enqueue(type, payload, { id, maxAttempts: max_attempts }),
+  add: ({ type, payload, id, max_attempts, tags }) =>
+    queue.enqueue(type, payload, { id, tags, maxAttempts: max_attempts }),
   signal: ({ job, name, payload, id }) => queue.signal(job, name, payload, { id }),
   async cancel({ job }) {
     const runs = await kit.cancel("default", job);

@@ -11,6 +11,7 @@ function toPrinted(outcome) {
     state,
     error,
     attempts,
+    tags: outcome.tags,
     output_truncated: outputTruncated,
     error_class: outcome.errorClass,
     error_message: outcome.errorMessage,

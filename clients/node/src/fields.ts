@@ -22,6 +22,8 @@ export interface JobOptions {
   dedupTtl?: number;
   /** The tenant or entity that `per_key` limits apply to. */
   key?: string;
+  /** Up to 10 words to find the job by, such as `order:77`. They stay with its outcome. */
+  tags?: readonly string[];
   /** A whole number from -100 to 100. Of a queue's waiting jobs, higher ones start first. The default is 0. */
   priority?: number;
   /** Start no earlier than this long from now. */
@@ -73,6 +75,7 @@ const OPTIONS: Record<Exclude<keyof JobOptions, "meta" | "raw">, [field: string,
   id: ["id", encodeId],
   dedupTtl: ["ackline.dedup_ttl", spanOrZero],
   key: ["key", checkName],
+  tags: ["ackline.tags", encodeTags],
   priority: ["ackline.priority", encodePriority],
   delay: ["delay", (value, option) => `${checkDelay(value, option)}ms`],
   runAt: ["run_at", encodeDate],
@@ -93,6 +96,7 @@ const OPTIONS: Record<Exclude<keyof JobOptions, "meta" | "raw">, [field: string,
 };
 const KNOWN = [...Object.keys(OPTIONS), "meta", "raw"];
 const MAX_FIELDS = 1000;
+const MAX_TAGS = 10;
 
 /** @internal The fields that are not metadata. */
 export const RESERVED = new Set(["type", "payload", "encoding", ...Object.values(OPTIONS).map(([field]) => field)]);
@@ -241,6 +245,20 @@ function encodePriority(value: unknown): string | undefined {
   if (typeof value === "number" && Number.isInteger(value) && Math.abs(value) <= 100) return String(value);
   const shown = typeof value === "string" ? JSON.stringify(value) : inspect(value, { depth: -1 });
   throw new RangeError(`priority must be a whole number from -100 to 100, not ${shown}`);
+}
+
+function encodeTags(value: unknown): string | undefined {
+  if (!Array.isArray(value)) throw new TypeError("tags must be a list of strings");
+  const tags = new Set(Array.from(value, checkTag));
+  if (tags.size > MAX_TAGS) throw new RangeError(`A job can have at most ${MAX_TAGS} tags, not ${tags.size}`);
+  return [...tags].join(",") || undefined;
+}
+
+function checkTag(value: unknown): string {
+  // The worker ignores the spaces around a tag.
+  const tag = checkName(typeof value === "string" ? value.replace(/^ +| +$/g, "") : value, "A tag");
+  if (tag.includes(",")) throw new TypeError("A tag cannot hold a comma");
+  return tag;
 }
 
 function encodeFlag(value: unknown, option: string): string | undefined {

@@ -2,6 +2,7 @@ export {
   Admin,
   type AdminOptions,
   type JobFilter,
+  type JobSearch,
   type KeyOption,
   type Limits,
   type ScheduleOptions,

@@ -7,6 +7,7 @@ export type Outcome<Output = unknown> = {
   entryId: string | null;
   type: string | null;
   key: string | null;
+  tags: string[];
   error: string | null;
   /** The parts of `error`, if a handler has thrown it. */
   errorClass: string | null;
@@ -42,6 +43,7 @@ export interface StoredOutcome extends Pick<Outcome, "id" | "state" | "attempts"
   first_entry_id?: string;
   type?: string;
   key?: string;
+  tags?: string[];
   output?: unknown;
   output_base64?: string;
   output_truncated?: boolean;
@@ -76,6 +78,7 @@ export function fromStored<Output>(stored: StoredOutcome): Outcome<Output> {
     state: stored.state,
     type: stored.type ?? null,
     key: stored.key ?? null,
+    tags: stored.tags ?? [],
     output: (typeof output_base64 === "string" ? Buffer.from(output_base64, "base64") : output) as Output,
     outputTruncated: stored.output_truncated ?? false,
     outputError: whyNotStored(stored),

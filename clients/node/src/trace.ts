@@ -1,5 +1,6 @@
 // Describes what was thrown. It leaves out an error's properties, since those of HTTP clients hold requests' secrets.
 
+import { basename, dirname, sep } from "node:path";
 import { inspect, types } from "node:util";
 
 /** Of a longer trace, the worker keeps only both ends. */
@@ -9,6 +10,10 @@ const MAX_ERRORS = 10_000;
 const MAX_OUTER_MESSAGE = 1000;
 const MIN_MESSAGE = 32;
 const FRAME = /^\s+at |^\/.+:\d+$/;
+const NODE_FRAME = /[ (]node:|\((<anonymous>|index \d+)\)$/;
+/** In a bundle, this code shares its file with the application's, so no frame is known to be its own. */
+const OWN_FOLDER =
+  typeof __filename === "string" && basename(__filename) === "trace.js" ? dirname(__filename) + sep : undefined;
 
 export interface Description {
   class?: string;
@@ -74,11 +79,28 @@ function toEntry(relation: string, thrown: unknown): Entry {
     const frames = String(thrown.stack)
       .split("\n")
       .filter((line) => FRAME.test(line));
-    return { label: `${relation}${classOf(thrown)}: `, message: toText(thrown.message), frames, repeats: 1 };
+    return {
+      label: `${relation}${classOf(thrown)}: `,
+      message: toText(thrown.message),
+      frames: shown(frames),
+      repeats: 1,
+    };
   }
   const { message = thrown } = thrown as { message?: unknown };
   const text = typeof message === "string" ? message : inspect(message, { depth: -1 });
   return { label: relation, message: text, frames: [], repeats: 1 };
+}
+
+/** Leaves out this library's frames, and those of Node that only lead to the application's. */
+function shown(frames: string[]): string[] {
+  if (frames.every((frame) => NODE_FRAME.test(frame))) return frames;
+  const kept: string[] = [];
+  let isInApplication = false;
+  for (const frame of [...frames].reverse()) {
+    if (!NODE_FRAME.test(frame)) isInApplication = OWN_FOLDER === undefined || !frame.includes(OWN_FOLDER);
+    if (isInApplication) kept.push(frame);
+  }
+  return kept.reverse();
 }
 
 /** Leaves out frames until the trace fits. Only when none is left does it shorten the longest messages. */

@@ -1,4 +1,4 @@
-import { checkFlag, checkKnown, checkName, checkSpan } from "../checks.js";
+import { checkFlag, checkKnown, checkName, checkSpan, checkText } from "../checks.js";
 import { type RedisSource, toEnvironment } from "../connect/environment.js";
 import { toApiJob, toFields } from "../fields.js";
 import { parse } from "../json.js";
@@ -16,6 +16,16 @@ export interface AdminOptions {
 export interface JobFilter {
   type?: string;
   key?: string;
+}
+
+export interface JobSearch extends JobFilter {
+  /** A text in the payload, the id, the tags or an error, in any letter case. */
+  search?: string;
+  tag?: string;
+  /** Only jobs that were added, failed or ended since then. */
+  since?: Date;
+  /** Only jobs that were added by then. */
+  until?: Date;
 }
 
 /** With a `key`, the call is about that key alone, and not the whole queue. */
@@ -68,9 +78,15 @@ export class Admin {
     return toRecord((await this.#api.find([queue, "jobs", id])) ?? null);
   }
 
-  /** Goes through the jobs in one state, a page at a time. */
-  jobs(queue: string, state: JobState | "finished", filter: JobFilter = {}): AsyncGenerator<JobSummary> {
-    return this.#pages([queue, "jobs"], { state: checkName(state, "state"), ...checkFilter(filter, ["type", "key"]) });
+  /** Goes through the jobs that match every filter, a page at a time. Without a state, it looks in all of them. */
+  jobs(queue: string, filter?: JobSearch): AsyncGenerator<JobSummary>;
+  jobs(queue: string, state: JobState | "finished" | "all", filter?: JobSearch): AsyncGenerator<JobSummary>;
+  jobs(queue: string, state: string | JobSearch = "all", filter?: JobSearch): AsyncGenerator<JobSummary> {
+    if (typeof state === "object" && filter === undefined) return this.jobs(queue, "all", state);
+    return this.#pages([queue, "jobs"], {
+      state: checkName(state, "state"),
+      ...toQuery(filter === undefined ? {} : filter),
+    });
   }
 
   /** Cancels an unfinished job. One that is running is `stopping`, and can still succeed. */
@@ -119,6 +135,16 @@ export class Admin {
   /** Ends a pause, and whatever else holds the jobs. */
   async resume(queue: string, options: KeyOption = {}): Promise<void> {
     await this.#api.request("POST", [...pathOf(queue, options), "resume"]);
+  }
+
+  /** Starts no more jobs of one type. The queue's other jobs go on. */
+  async pauseType(queue: string, type: string): Promise<void> {
+    await this.#api.request("POST", [queue, "types", checkName(type, "type"), "pause"]);
+  }
+
+  /** Ends the pause of a type, and puts its jobs at the end of the queue. */
+  async resumeType(queue: string, type: string): Promise<void> {
+    await this.#api.request("POST", [queue, "types", checkName(type, "type"), "resume"]);
   }
 
   /** Cancels the unfinished jobs, apart from those that are running, and returns how many. */
@@ -192,6 +218,18 @@ export class Admin {
 function checkFilter(filter: JobFilter, known: string[]): Record<string, string> {
   checkKnown(filter, known);
   return Object.fromEntries(Object.entries(filter).map(([name, value]) => [name, checkName(value, name)]));
+}
+
+function toQuery(filter: JobSearch): Record<string, string> {
+  checkKnown(filter, ["type", "key", "search", "tag", "since", "until"]);
+  return Object.fromEntries(Object.entries(filter).map(([name, value]) => [name, toParameter(name, value)]));
+}
+
+function toParameter(name: string, value: unknown): string {
+  if (name === "search") return checkText(value, name);
+  if (name !== "since" && name !== "until") return checkName(value, name);
+  if (value instanceof Date && !Number.isNaN(value.getTime())) return value.toISOString();
+  throw new TypeError(`${name} must be a valid Date`);
 }
 
 function pathOf(queue: string, options: KeyOption): string[] {

@@ -30,6 +30,9 @@ interface JobBase {
 
 /** A job in a list. */
 export interface JobSummary extends JobBase {
+  tags: string[];
+  /** The first 200 bytes of its payload, if that is kept. */
+  payloadPreview: string | null;
   finishedAt: Date | null;
   /** Its last error. */
   error: string | null;

@@ -179,7 +179,8 @@ export class Queues {
   #store(task: Task, keys: string[], members: { id: string; state: string; [name: string]: unknown }): void {
     const { job, entryId: entry_id, firstEntryId: first_entry_id } = task;
     const named = { entry_id, first_entry_id, type: job.type, key: job.fields.key };
-    task.outcome = serialize({ finished_at: new Date().toISOString(), ...members, ...named }, "outcome");
+    const tags = job.fields["ackline.tags"]?.split(",");
+    task.outcome = serialize({ finished_at: new Date().toISOString(), ...members, ...named, tags }, "outcome");
     for (const key of keys) this.#outcomes.set(key, task.outcome);
     this.#ended.push({ queue: job.queue, batch: job.fields.batch, state: members.state });
   }
