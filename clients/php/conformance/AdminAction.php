@@ -7,6 +7,7 @@ namespace Ackline\Conformance;
 use Ackline\Admin;
 use Ackline\Admin\JobInfo;
 use Ackline\NewJob;
+use DateTimeImmutable;
 use stdClass;
 
 /** The producer's action "admin". */
@@ -21,6 +22,9 @@ final class AdminAction
         return match ($request->operation) {
             'job' => self::shown($admin->job($queue, $id)),
             'jobs' => array_column([...$admin->jobs($queue, $request->state, key: $key)], 'id'),
+            'search' => self::search($admin, $request),
+            'pause_type' => $admin->pauseType($queue, $request->type),
+            'resume_type' => $admin->resumeType($queue, $request->type),
             'counts' => $admin->counts($queue),
             'cancel' => $admin->cancel($queue, $id),
             'retry' => $admin->retry($queue, $id),
@@ -34,9 +38,22 @@ final class AdminAction
         };
     }
 
+    private static function search(Admin $admin, stdClass $request): array
+    {
+        $filter = (array) $request->options;
+        foreach (array_intersect_key((array) $request, ['since' => true, 'until' => true]) as $name => $seconds) {
+            $filter[$name] = new DateTimeImmutable(sprintf('@%.3F', $seconds));
+        }
+        return array_map(
+            fn ($job) => ['id' => $job->id, 'tags' => $job->tags, 'payload_preview' => $job->payloadPreview],
+            [...$admin->jobs($request->queue, ...$filter)],
+        );
+    }
+
     private static function setSchedule(Admin $admin, stdClass $request): void
     {
-        $job = new NewJob($request->type ?? null, ...array_intersect_key((array) $request, ['payload' => true]));
+        $given = ['payload' => true, 'tags' => true];
+        $job = new NewJob($request->type ?? null, ...array_intersect_key((array) $request, $given));
         $admin->setSchedule($request->queue, $request->options->id, $job, every: $request->every);
     }
 

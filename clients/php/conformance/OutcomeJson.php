@@ -15,6 +15,7 @@ final class OutcomeJson
         $shown = json_decode($outcome->json);
         $shown->entry_id = $outcome->entryId;
         $shown->output_truncated = $outcome->outputTruncated;
+        $shown->tags = $outcome->tags;
         $shown->error = $outcome->error;
         $shown->error_class = $outcome->errorClass;
         $shown->error_message = $outcome->errorMessage;

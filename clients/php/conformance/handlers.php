@@ -75,7 +75,13 @@ return (new Worker())
         echo "printed {$payload['message']}\n";
     })
     ->handle('follow_up', function (stdClass $payload, Job $job): void {
-        $next = new NewJob('echo', $payload->payload ?? null, $payload->id ?? null, priority: $payload->priority ?? 0);
+        $next = new NewJob(
+            'echo',
+            $payload->payload ?? null,
+            $payload->id ?? null,
+            priority: $payload->priority ?? 0,
+            tags: $payload->tags ?? [],
+        );
         $job->followUp($next, $payload->queue ?? null);
         if ($payload->fail ?? false) {
             throw new RuntimeException('failed after adding a follow-up');
@@ -112,7 +118,12 @@ return (new Worker())
         return $job->attempt;
     })
     ->handle('call', function (stdClass $payload, Job $job): array|stdClass {
-        $child = new NewJob($payload->type, $payload->payload ?? null, priority: $payload->priority ?? 0);
+        $child = new NewJob(
+            $payload->type,
+            $payload->payload ?? null,
+            priority: $payload->priority ?? 0,
+            tags: $payload->tags ?? [],
+        );
         try {
             $output = $job->workflow()->call('child', $child, $payload->queue ?? null, associative: false);
             return (object) ['output' => $output];

@@ -16,6 +16,7 @@ use Ackline\Internal\Api\RemoteServer;
 use Ackline\Internal\Api\Server;
 use Ackline\Internal\Field;
 use Ackline\Internal\Redis\Prefix;
+use DateTimeInterface;
 use Generator;
 use InvalidArgumentException;
 use SensitiveParameter;
@@ -71,12 +72,34 @@ final class Admin
     }
 
     /**
-     * @param string $state A state, or "finished" for all that have ended.
+     * The jobs that match every filter.
+     *
+     * @param string $state A state, "finished" for all that have ended, or "all".
+     * @param string|null $search A text in the payload, the id, the tags or an error, in any letter case.
+     * @param DateTimeInterface|null $since Only jobs that were added, failed or ended since then.
+     * @param DateTimeInterface|null $until Only jobs that were added by then.
      * @return Generator<int, JobSummary> It fetches a page at a time.
      */
-    public function jobs(string $queue, string $state, ?string $type = null, ?string $key = null): Generator
-    {
-        foreach ($this->api->items([$queue, 'jobs'], ['state' => $state, 'type' => $type, 'key' => $key]) as $item) {
+    public function jobs(
+        string $queue,
+        string $state = 'all',
+        ?string $type = null,
+        ?string $key = null,
+        ?string $search = null,
+        ?string $tag = null,
+        ?DateTimeInterface $since = null,
+        ?DateTimeInterface $until = null,
+    ): Generator {
+        $query = [
+            'state' => $state,
+            'type' => $type,
+            'key' => $key,
+            'search' => $search,
+            'tag' => $tag,
+            'since' => $since?->format(DateTimeInterface::RFC3339_EXTENDED),
+            'until' => $until?->format(DateTimeInterface::RFC3339_EXTENDED),
+        ];
+        foreach ($this->api->items([$queue, 'jobs'], $query) as $item) {
             yield new JobSummary($item);
         }
     }
@@ -140,6 +163,18 @@ final class Admin
     public function resume(string $queue, ?string $key = null): void
     {
         $this->api->request('POST', self::pathOf($queue, $key, 'resume'));
+    }
+
+    /** Starts no more jobs of one type. The queue's other jobs go on. */
+    public function pauseType(string $queue, string $type): void
+    {
+        $this->api->request('POST', [$queue, 'types', $type, 'pause']);
+    }
+
+    /** Ends the pause of a type, and puts its jobs at the end of the queue. */
+    public function resumeType(string $queue, string $type): void
+    {
+        $this->api->request('POST', [$queue, 'types', $type, 'resume']);
     }
 
     /** @return int How many unfinished jobs of the queue or the key were cancelled. Running ones are left. */

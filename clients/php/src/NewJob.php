@@ -24,6 +24,8 @@ final class NewJob
     public readonly array $fields;
 
     public readonly int $priority;
+    /** @var list<string> */
+    public readonly array $tags;
 
     /**
      * @param mixed $payload Plain JSON, an instance of the class that the handler takes, or Bytes.
@@ -39,6 +41,7 @@ final class NewJob
      * @param float|null $backoff The wait before the first retry. It doubles for each later one, up to $maxBackoff.
      * @param bool|null $atMostOnce A run that a crash, a shutdown or the timeout cuts off makes the job dead.
      * @param string|null $finalRun Internal, for the Laravel driver.
+     * @param list<string> $tags Up to 10 words to find the job by, such as "order:77". They stay with its outcome.
      * @throws InvalidValue if the payload would not arrive as it is.
      * @throws InvalidArgumentException
      */
@@ -68,8 +71,10 @@ final class NewJob
         public readonly ?float $maxBackoff = null,
         public readonly ?bool $atMostOnce = null,
         ?string $finalRun = null,
+        array $tags = [],
     ) {
         $this->priority = Field::priority($priority);
+        $this->tags = Field::tags($tags);
         $this->checkOptions();
         $this->checkReplacement();
         $fields = [
@@ -88,6 +93,7 @@ final class NewJob
             'reply_to' => Field::name('replyTo', $replyTo),
             'traceparent' => $traceparent,
             'tracestate' => $tracestate,
+            'ackline.tags' => $this->tags === [] ? null : implode(',', $this->tags),
             'ackline.priority' => $this->priority === 0 ? null : (string) $this->priority,
             'ackline.debounce' => $debounce === null ? null : Field::limit('debounce', $debounce),
             'ackline.max_wait' => $maxWait === null ? null : Field::limit('maxWait', $maxWait),

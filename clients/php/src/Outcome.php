@@ -20,6 +20,8 @@ final class Outcome
     public readonly ?string $firstEntryId;
     public readonly ?string $type;
     public readonly ?string $key;
+    /** @var list<string> */
+    public readonly array $tags;
     /** It is "succeeded", "dead", "cancelled" or "expired". */
     public readonly string $state;
     /** What the handler returned, with JSON objects as arrays. With $outputTruncated, it throws OutputUnavailable. */
@@ -47,7 +49,7 @@ final class Outcome
          * @var array{
          *     id: string, state: string, attempts: int, error?: ?string, output?: mixed, output_base64?: string,
          *     output_truncated?: bool, output_dropped?: bool, output_error?: string, output_redacted?: bool,
-         *     entry_id?: string, first_entry_id?: string, type?: ?string, key?: ?string,
+         *     entry_id?: string, first_entry_id?: string, type?: ?string, key?: ?string, tags?: list<string>,
          *     error_class?: string, error_message?: string, error_trace?: string,
          * } $outcome
          */
@@ -57,6 +59,7 @@ final class Outcome
         $this->firstEntryId = $outcome['first_entry_id'] ?? $this->entryId;
         $this->type = $outcome['type'] ?? null;
         $this->key = $outcome['key'] ?? null;
+        $this->tags = $outcome['tags'] ?? [];
         $this->state = $outcome['state'];
         $this->outputTruncated = $outcome['output_truncated'] ?? false;
         $this->outputError = $this->outputTruncated

@@ -15,6 +15,10 @@ final class JobSummary
     public readonly ?string $entryId;
     public readonly ?string $type;
     public readonly ?string $key;
+    /** @var list<string> */
+    public readonly array $tags;
+    /** The first 200 bytes of its payload, if that is kept. */
+    public readonly ?string $payloadPreview;
     public readonly int $attempts;
     public readonly ?DateTimeImmutable $enqueuedAt;
     public readonly ?DateTimeImmutable $dueAt;
@@ -33,6 +37,7 @@ final class JobSummary
          * @var array{
          *     id: string, state: string, entry_id?: ?string, type?: ?string, key?: ?string, attempts: int,
          *     enqueued_at?: ?string, due_at?: ?string, finished_at?: ?string, worker?: ?string, error?: ?string,
+         *     tags?: list<string>, payload_preview?: ?string,
          * } $members
          */
         $this->id = $members['id'];
@@ -40,6 +45,8 @@ final class JobSummary
         $this->entryId = $members['entry_id'] ?? null;
         $this->type = $members['type'] ?? null;
         $this->key = $members['key'] ?? null;
+        $this->tags = $members['tags'] ?? [];
+        $this->payloadPreview = $members['payload_preview'] ?? null;
         $this->attempts = $members['attempts'];
         $this->enqueuedAt = Time::orNull($members['enqueued_at'] ?? null);
         $this->dueAt = Time::orNull($members['due_at'] ?? null);

@@ -13,6 +13,8 @@ use InvalidArgumentException;
  */
 final class Field
 {
+    public const MAX_TAGS = 10;
+
     private const LONGEST_SECONDS = 100 * 365 * 86400;
 
     public static function queue(string $queue): string
@@ -43,6 +45,31 @@ final class Field
             throw new InvalidArgumentException('id must not look like a stream entry id');
         }
         return self::name('id', $id);
+    }
+
+    /**
+     * @param array<array-key, mixed> $given
+     * @return list<string> Each tag once, without the spaces around it, which the worker ignores.
+     */
+    public static function tags(array $given): array
+    {
+        $tags = array_values(array_unique(array_map(self::tag(...), $given)));
+        $count = count($tags);
+        if ($count > self::MAX_TAGS) {
+            throw new InvalidArgumentException('a job can have at most ' . self::MAX_TAGS . " tags, not $count");
+        }
+        return $tags;
+    }
+
+    private static function tag(mixed $tag): string
+    {
+        if (!is_string($tag)) {
+            throw new InvalidArgumentException('a tag must be a string, not ' . get_debug_type($tag));
+        }
+        if (str_contains($tag, ',')) {
+            throw new InvalidArgumentException('a tag cannot hold a comma');
+        }
+        return self::name('a tag', trim($tag, ' '));
     }
 
     public static function isText(string $value): bool

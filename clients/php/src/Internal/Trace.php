@@ -10,6 +10,7 @@ use Throwable;
  * An error's trace, with all of its causes, in the size that the worker keeps. Frames give way before causes do.
  *
  * @internal
+ * @phpstan-type Frame array{file?: string, line?: int, class?: string, type?: string, function: string}
  */
 final class Trace
 {
@@ -76,9 +77,8 @@ final class Trace
      */
     private static function frames(Throwable $error, int $room): array
     {
-        $all = ["at {$error->getFile()}:{$error->getLine()}"];
-        foreach ($error->getTrace() as $index => $frame) {
-            /** @var array{file?: string, line?: int, class?: string, type?: string, function: string} $frame */
+        $all = self::isOwn($error->getFile()) ? [] : ["at {$error->getFile()}:{$error->getLine()}"];
+        foreach (self::calls($error) as $index => $frame) {
             $place = isset($frame['file'], $frame['line']) ? "{$frame['file']}:{$frame['line']}" : '[internal]';
             $all[] = "#$index $place " . ($frame['class'] ?? '') . ($frame['type'] ?? '') . "{$frame['function']}()";
         }
@@ -89,5 +89,37 @@ final class Trace
             }
         }
         return $all;
+    }
+
+    /**
+     * Leaves out the calls that this library makes, and those that only lead to the application's code: the program
+     * that has started the worker, and Laravel's way from the library to a job.
+     *
+     * @return list<Frame>
+     */
+    private static function calls(Throwable $error): array
+    {
+        /** @var list<Frame> $frames */
+        $frames = $error->getTrace();
+        $kept = [];
+        $hasMetLibrary = false;
+        $isInApplication = true;
+        foreach (array_reverse($frames) as $frame) {
+            $file = $frame['file'] ?? null;
+            if ($file !== null && self::isOwn($file)) {
+                $kept = $hasMetLibrary ? $kept : [];
+                $hasMetLibrary = true;
+                $isInApplication = false;
+            } elseif ($isInApplication || ($file !== null && !str_contains($file, '/Illuminate/'))) {
+                $isInApplication = true;
+                $kept[] = $frame;
+            }
+        }
+        return array_reverse($kept);
+    }
+
+    private static function isOwn(string $file): bool
+    {
+        return str_starts_with($file, dirname(__DIR__) . DIRECTORY_SEPARATOR);
     }
 }

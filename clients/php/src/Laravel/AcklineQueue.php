@@ -181,7 +181,11 @@ final class AcklineQueue extends Queue implements QueueContract, ClearableQueue
      */
     protected function createObjectPayload($job, $queue): array
     {
-        $own = array_filter([JobPriority::MEMBER => JobPriority::of($job), FinalRun::MEMBER => FinalRun::of($job)]);
+        $own = array_filter([
+            JobPriority::MEMBER => JobPriority::of($job),
+            FinalRun::MEMBER => FinalRun::of($job),
+            JobTags::MEMBER => JobTags::of($job),
+        ]);
         return parent::createObjectPayload($job, $queue) + $own;
     }
 

@@ -73,6 +73,7 @@ final class Entries
             meta: [Claims::FIELD => $this->identity],
             priority: Field::priority($body[JobPriority::MEMBER] ?? null),
             finalRun: isset($body[FinalRun::MEMBER]) ? (string) $body[FinalRun::MEMBER] : null,
+            tags: JobTags::fit(is_array($body[JobTags::MEMBER] ?? null) ? $body[JobTags::MEMBER] : []),
         );
     }
 

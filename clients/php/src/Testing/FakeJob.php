@@ -25,11 +25,13 @@ final class FakeJob
         'type', 'payload', 'encoding', 'id', 'key', 'delay', 'run_at', 'expires_in', 'timeout', 'max_attempts',
         'batch', 'after_batch', 'reply_to', 'traceparent', 'tracestate',
         'ackline.priority', 'ackline.debounce', 'ackline.max_wait', 'ackline.replace', 'ackline.dedup_ttl',
-        'ackline.backoff', 'ackline.max_backoff', 'ackline.at_most_once',
+        'ackline.backoff', 'ackline.max_backoff', 'ackline.at_most_once', 'ackline.tags',
     ];
 
     public readonly ?string $type;
     public readonly int $priority;
+    /** @var list<string> */
+    public readonly array $tags;
     /** The payload as a handler would get it, with JSON objects as arrays. */
     public readonly mixed $payload;
     /** It is null until the job has ended. */
@@ -83,6 +85,7 @@ final class FakeJob
         $this->batches = isset($fields['batch']) ? [$fields['batch']] : [];
         $this->type = $fields['type'] ?? null;
         $this->priority = (int) ($fields['ackline.priority'] ?? 0);
+        $this->tags = isset($fields['ackline.tags']) ? explode(',', $fields['ackline.tags']) : [];
         try {
             $this->payload = Json::decode($fields['payload']);
         } catch (JsonException) {

@@ -64,6 +64,7 @@ final class FakeQueues
     public function endAs(FakeJob $job, string $state, array $details): void
     {
         $named = ['id' => $job->id, 'entry_id' => $job->entryId, 'type' => $job->type];
+        $named += $job->tags === [] ? [] : ['tags' => $job->tags];
         $outcome = ['state' => $state, 'attempts' => $job->attempt, 'key' => $job->fields['key'] ?? null];
         $this->end($job, new Outcome(Json::encode($details + $named + $outcome)));
     }

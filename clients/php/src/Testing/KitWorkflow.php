@@ -149,6 +149,9 @@ final class KitWorkflow
             /** @var stdClass $outcome */
             $outcome = Json::member($line, 'outcome');
             $outcome->entry_id = $job->entryId;
+            if ($job->tags !== []) {
+                $outcome->tags = $job->tags;
+            }
             unset($outcome->first_entry_id);
             $this->queues->end($job, new Outcome(Json::encode($outcome)));
         }
