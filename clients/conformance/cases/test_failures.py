@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 USUAL_CLASS = {"python": r"\w*(Error|Exception)", "node": r"\w*Error", "php": r"\w*Exception"}
 
 
@@ -50,3 +52,13 @@ def test_an_unknown_type_is_snoozed(served):
     # With one attempt, a failure would have made it dead.
     job = served.add("from_a_newer_release", max_attempts=1)
     assert served.shown_with(job, state="retrying")["attempts"] == 0
+
+
+@pytest.mark.parametrize("job_type", ["fail", "wrapped", "script", "plain_script"])
+def test_a_trace_has_only_the_applications_frames(served, job_type, file):
+    script = {"file": str(file), "ops": [{"step": "pay", "value": "card", "fails": 9, "max_attempts": 1}]}
+    payload = script if "script" in job_type else {"message": "no"}
+    trace = served.outcome(served.add(job_type, payload, max_attempts=1))["error"]
+    places = re.findall(r"node:\w+|/[\w./-]+\.(?:py|js|php)\b", trace)
+    assert places, trace
+    assert [place for place in places if "/conformance/" not in place] == [], trace
