@@ -16,6 +16,8 @@ use crate::store::jobs::list::Listing;
 use crate::store::jobs::summary::{JobSummary, Listed};
 
 const PART: Duration = Duration::from_millis(500);
+/// Longer than a step, and than the gap between two parts.
+const HOLD_MS: u64 = 2000;
 const EXAMPLES: usize = 20;
 const CHANGED: &str = "its state has changed meanwhile";
 
@@ -66,13 +68,40 @@ impl BulkAction {
         }
     }
 
-    /// A job that fails again would otherwise be met again, and use up its attempts.
-    fn covers(self, found: &Listed, mark: u64) -> bool {
-        match self {
-            Self::Cancel | Self::Delete if !found.job.state.is_final() => {
-                found.origin.is_none_or(|origin| origin.ms < mark)
-            }
-            _ => found.changed_at < mark,
+    fn ends_jobs(self) -> bool {
+        matches!(self, Self::Cancel | Self::Delete)
+    }
+}
+
+/// What a count has meant. It is the start of each cursor, since a time such as "2 hours ago" moves on.
+#[derive(Clone, Copy)]
+struct Mark {
+    at: u64,
+    since: Option<u64>,
+    until: Option<u64>,
+}
+
+impl Mark {
+    /// Also gives the cursor of the walk.
+    fn read(cursor: &str) -> Option<(Self, Option<&str>)> {
+        let [at, since, until, after] = Vec::from_iter(cursor.splitn(4, '.')).try_into().ok()?;
+        let optional = |text: &str| (!text.is_empty()).then(|| text.parse()).transpose().ok();
+        let mark = Self { at: at.parse().ok()?, since: optional(since)?, until: optional(until)? };
+        Some((mark, Some(after).filter(|it| !it.is_empty())))
+    }
+
+    fn cursor(self, after: &str) -> String {
+        let [since, until] =
+            [self.since, self.until].map(|ms| ms.map(|ms| ms.to_string()).unwrap_or_default());
+        format!("{}.{since}.{until}.{after}", self.at)
+    }
+
+    /// A job that has changed since may have come to match only by that. And one that fails again would be met again,
+    /// and use up its attempts. `is_lasting` says that the filter is about nothing that changes.
+    fn covers(self, found: &Listed, is_lasting: bool) -> bool {
+        match is_lasting && !found.job.state.is_final() {
+            true => found.origin.is_none_or(|origin| origin.ms < self.at),
+            false => found.changed_at < self.at,
         }
     }
 }
@@ -150,7 +179,6 @@ impl Admin {
         self.sweep(queue, (action, true), (states, filter), cursor).await
     }
 
-    /// A cursor is the time of the first part, and the cursor of the walk.
     pub(crate) async fn sweep(
         &self,
         queue: &str,
@@ -158,22 +186,52 @@ impl Admin {
         (states, filter): (States, &Filter),
         cursor: Option<&str>,
     ) -> Result<BulkProgress> {
-        let listing =
-            Listing { conditions: filter.check()?, oldest_first: true, with_groups: false };
-        let (lists, queues) =
-            (action.lists(states, listing.conditions)?, self.queues_named(Some(queue)).await?);
-        let (queue, (mark, after)) = (&queues[0], self.read_mark(&queues[0], cursor).await?);
+        let (given, queues) = (filter.check()?, self.queues_named(Some(queue)).await?);
+        let (queue, lists) = (&queues[0], action.lists(states, given)?);
+        let (mark, after) = match cursor {
+            Some(cursor) => Mark::read(cursor)
+                .ok_or_else(|| Error::invalid("that is not a cursor of an action"))?,
+            None => (self.new_mark(queue, given).await?, None),
+        };
+        let conditions = Conditions { since: mark.since, until: mark.until, ..given.clone() };
+        let is_lasting = action.ends_jobs()
+            && states == States::All
+            && given.group.is_none()
+            && given.text.is_none()
+            && mark.since.is_none();
+        let holds = is_real && action.ends_jobs() && states == States::All;
+        let paused = self.store.queue_info(queue).await?.paused_types;
+        let is_paused = |job: &JobSummary| {
+            !action.ends_jobs()
+                && job.state != State::Dead
+                && job.job_type.as_ref().is_some_and(|name| paused.contains(name))
+        };
+
+        let listing = Listing { conditions: &conditions, oldest_first: true, with_groups: false };
         let mut walk = self.walk((&queues, &lists), listing, after)?;
         let (started, mut done) =
-            (Instant::now(), BulkProgress { start: format!("{mark}."), ..BulkProgress::default() });
-        while let Some(portion) = walk.step(if is_real { 100 } else { u32::MAX as usize }).await? {
+            (Instant::now(), BulkProgress { start: mark.cursor(""), ..BulkProgress::default() });
+        while let Some(mut portion) =
+            walk.step(if is_real { 100 } else { u32::MAX as usize }).await?
+        {
             done.searched += portion.looked_at;
             done.without_payload += portion.without_payload;
-            for found in portion.jobs.into_iter().filter(|found| action.covers(found, mark)) {
-                match if is_real { self.act(queue, action, &found).await? } else { None } {
-                    Some(reason) => done.skipped.push(Skipped { id: found.job.id.clone(), reason }),
-                    None => done.count += 1,
+            portion.jobs.retain(|found| mark.covers(found, is_lasting));
+            portion.jobs.retain(|found| states == States::All || found.queued_at < mark.at);
+            if holds && walk.is_among_unfinished() {
+                self.store.hold_dependents(queue, HOLD_MS).await?;
+            }
+            for found in portion.jobs {
+                let obstacle = match is_paused(&found.job) {
+                    true => Some("its type is paused".to_owned()),
+                    false if is_real => self.act(queue, action, &found).await?,
+                    false => None,
+                };
+                if let Some(reason) = obstacle {
+                    done.skipped.push(Skipped { id: found.job.id, reason });
+                    continue;
                 }
+                done.count += 1;
                 if !is_real && done.examples.len() < EXAMPLES {
                     done.examples.push(found.job);
                 }
@@ -185,24 +243,14 @@ impl Admin {
         if is_real {
             self.deliver_messages(queue).await;
         }
-        Ok(BulkProgress { next: walk.cursor().map(|after| format!("{mark}.{after}")), ..done })
+        Ok(BulkProgress { next: walk.cursor().map(|after| mark.cursor(&after)), ..done })
     }
 
-    async fn read_mark<'a>(
-        &self,
-        queue: &Queue,
-        cursor: Option<&'a str>,
-    ) -> Result<(u64, Option<&'a str>)> {
-        let Some(cursor) = cursor else {
-            let mark = self.store.now(queue).await? + 1;
-            // So that nothing which happens from now on has a time before the mark.
-            tokio::time::sleep(Duration::from_millis(3)).await;
-            return Ok((mark, None));
-        };
-        let parts = cursor.split_once('.').and_then(|(mark, after)| {
-            Some((mark.parse().ok()?, Some(after).filter(|it| !it.is_empty())))
-        });
-        parts.ok_or_else(|| Error::invalid("that is not a cursor of an action"))
+    async fn new_mark(&self, queue: &Queue, conditions: &Conditions) -> Result<Mark> {
+        let at = self.store.now(queue).await? + 1;
+        // So that nothing which happens from now on has a time before the mark.
+        tokio::time::sleep(Duration::from_millis(3)).await;
+        Ok(Mark { at, since: conditions.since, until: conditions.until })
     }
 
     /// Gives why the job was left as it is, if it was.

@@ -97,6 +97,10 @@ impl Walk<'_> {
             .then(|| self.prefix(self.at) + self.after.as_deref().unwrap_or_default())
     }
 
+    pub fn is_among_unfinished(&self) -> bool {
+        self.lists.get(self.at).and_then(|list| list.1).is_some_and(|state| !state.is_final())
+    }
+
     fn prefix(&self, at: usize) -> String {
         match &self.lists[..] {
             [_] => String::new(),

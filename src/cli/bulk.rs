@@ -49,7 +49,8 @@ pub(super) async fn run(selection: Selection, action: BulkAction, setup: &Setup)
             .then(|| listing::describe(&counted.examples, states, false) + "\n\n");
         let text =
             || format!("{}{} would be {done}.", examples.unwrap_or_default(), jobs(counted.count));
-        return setup.output.show(&counted, text).map(|()| true);
+        setup.output.show(&counted, text)?;
+        return Ok(tell_of_skipped(&counted));
     }
     if !confirm(&format!("On queue {queue}, {} will be {done}. Go on?", jobs(counted.count)), yes)?
     {
@@ -67,12 +68,20 @@ pub(super) async fn run(selection: Selection, action: BulkAction, setup: &Setup)
     setup
         .output
         .show(&all, || format!("{} of {} {done}.", thousands(all.count), jobs(counted.count)))?;
-    all.skipped
+    if all.count + (all.skipped.len() as u64) < counted.count {
+        note("The others have ended or changed since the count.");
+    }
+    Ok(tell_of_skipped(&all))
+}
+
+/// Gives true if there are none.
+fn tell_of_skipped(BulkProgress { skipped, .. }: &BulkProgress) -> bool {
+    skipped
         .iter()
         .take(SKIPPED_SHOWN)
         .for_each(|it| note(&format!("skipped {}: {}", it.id, it.reason)));
-    if all.skipped.len() > SKIPPED_SHOWN {
-        note(&format!("skipped {} in all", jobs(all.skipped.len() as u64)));
+    if skipped.len() > SKIPPED_SHOWN {
+        note(&format!("skipped {} in all", jobs(skipped.len() as u64)));
     }
-    Ok(all.skipped.is_empty())
+    skipped.is_empty()
 }

@@ -87,7 +87,7 @@ pub(super) enum Command {
     Retry {
         #[command(flatten)]
         jobs: Selection,
-        /// Give a dead job this payload in place of its own
+        /// Give a dead job this payload in place of its own, or - to read it from stdin
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "all")]
         payload: Option<String>,
     },
@@ -154,6 +154,15 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
         Command::Retry { jobs: Selection { queue, id: Some(id), .. }, payload } => {
             let admin = setup.admin().await?;
             match payload {
+                Some(dash) if dash == "-" => {
+                    admin
+                        .retry_edited(
+                            &queue,
+                            &id,
+                            &super::enqueue::read_stdin(crate::job::entry::DEFAULT_MAX_PAYLOAD)?,
+                        )
+                        .await?
+                }
                 Some(text) => {
                     admin.retry_edited(&queue, &id, typed_payload(&text)?.as_bytes()).await?
                 }

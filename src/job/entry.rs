@@ -32,7 +32,7 @@ pub(crate) const AT_MOST_ONCE: &str = "ackline.at_most_once";
 const UNIQUE: &str = "ackline.unique";
 pub(crate) const FINAL_RUN: &str = "ackline.final_run";
 
-const RESERVED: [&str; 31] = [
+pub(crate) const RESERVED: [&str; 31] = [
     "type",
     "payload",
     "encoding",

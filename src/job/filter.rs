@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use super::name::{self, EntryId};
+use super::search::folded;
 use super::tags::check_tag;
 use crate::error::{Error, Result};
 use crate::format::time::millis;
@@ -85,7 +86,7 @@ impl Filter {
 
     /// Only jobs that have this text, in any letter case, in their payload, id, tags, other fields or errors.
     pub fn search(mut self, text: impl AsRef<str>) -> Self {
-        self.0.text = Some(text.as_ref().trim().to_lowercase());
+        self.0.text = Some(folded(text.as_ref().trim()));
         self
     }
 

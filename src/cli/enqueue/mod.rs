@@ -61,7 +61,7 @@ pub(super) async fn run(mut args: Args, setup: &Setup) -> Result<bool> {
     Ok(is_confirmed((enqueued.durability == Some(Durability::Unknown)).into()))
 }
 
-fn read_stdin(limit: usize) -> Result<Vec<u8>> {
+pub(super) fn read_stdin(limit: usize) -> Result<Vec<u8>> {
     let mut payload = Vec::new();
     let read = std::io::stdin().take((limit as u64).saturating_add(1)).read_to_end(&mut payload);
     match read.map_err(|error| Error::other(format!("cannot read stdin: {error}")))? > limit {

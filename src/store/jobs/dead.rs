@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::{self, Deserialize, Deserializer};
 
 use crate::error::{Error, Result};
-use crate::job::entry::{Field, RawEntry};
+use crate::job::entry::{Field, RESERVED, RawEntry};
 use crate::job::filter::Conditions;
 use crate::job::name::{EntryId, Queue};
 use crate::job::outcome::Outcome;
@@ -166,7 +166,7 @@ impl Store {
     }
 
     pub async fn replay_edited(&self, queue: &Queue, id: &str, payload: &[u8]) -> Result<Affected> {
-        let input = serde_json::json!({ "action": Action::Replay, "id": id });
+        let input = serde_json::json!({ "action": Action::Replay, "id": id, "reserved": RESERVED });
         REPLAY_DEAD
             .call(self.keys.stream(queue), &input)
             .arg(payload)

@@ -77,6 +77,8 @@ pub(crate) struct Listed {
     pub origin: Option<EntryId>,
     /// When it was added, or when it last failed, snoozed or ended.
     pub changed_at: u64,
+    /// When it last entered the stream, if it is there.
+    pub queued_at: u64,
     /// The group of its error, if it is dead, or if groups were asked for.
     pub group: Option<String>,
     /// When it first failed with the first line of its last error.
@@ -156,6 +158,10 @@ pub(super) fn judge(
     }
     job.payload_preview =
         payload_text(&fields).filter(|_| is_searchable).map(|text| shortened(&text, PREVIEW));
+    let entry = cursor.rsplit('_').next().and_then(|entry| EntryId::parse(entry.as_bytes()));
+    let queued_at = entry
+        .filter(|_| matches!(state, State::Waiting | State::Running))
+        .map_or(0, |entry| entry.ms);
     let is_alike =
         |past: &&Setback| job.error.as_deref().map(first_line) == Some(first_line(&past.error));
     let first_failed_at = history.iter().find(is_alike).map(|past| past.at.clone());
@@ -164,6 +170,7 @@ pub(super) fn judge(
         job,
         origin,
         changed_at,
+        queued_at,
         group,
         first_failed_at,
     })))

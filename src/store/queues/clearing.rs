@@ -8,6 +8,7 @@ use crate::job::name::{EntryId, Queue};
 use crate::store::connection::Store;
 use crate::store::scripts::call::script;
 
+script!(HOLD_DEPENDENTS, "allow-oom", "hold_dependents");
 script!(CLEAR, "allow-oom", "clear");
 script!(DROP, "allow-oom", "drop");
 
@@ -35,6 +36,13 @@ struct Input<'a> {
 }
 
 impl Store {
+    pub async fn hold_dependents(&self, queue: &Queue, ms: u64) -> Result<()> {
+        HOLD_DEPENDENTS
+            .call(self.keys.stream(queue), &serde_json::json!({ "ms": ms }))
+            .run(self)
+            .await
+    }
+
     /// `key`, `up_to` and `running` are as `clear.lua` takes them. `progress` is told how many have been cancelled.
     pub async fn clear(
         &self,

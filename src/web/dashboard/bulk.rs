@@ -66,8 +66,9 @@ pub(super) async fn answer(
             )));
         }
         None if count == 0 => {
+            let why = done.skipped.first().map(|it| format!(": {}", it.reason)).unwrap_or_default();
             return Err(Error::invalid(format!(
-                "no job that matches can be {}",
+                "no job that matches can be {}{why}",
                 action.participle()
             )));
         }

@@ -66,7 +66,11 @@ pub(super) async fn edit_page(view: &View<'_>) -> Result<Page> {
         .filter(|it| it.len() <= MAX_EDITED)
         .unwrap_or_else(|| payload.to_string());
     // A browser would not send those back as they are.
-    if shown.len() > MAX_EDITED || shown.contains(['\r', '\0', char::REPLACEMENT_CHARACTER]) {
+    let is_packed = job.field("encoding").is_some_and(|name| !name.eq_ignore_ascii_case(b"json"));
+    if is_packed
+        || shown.len() > MAX_EDITED
+        || shown.contains(['\r', '\0', char::REPLACEMENT_CHARACTER])
+    {
         return Err(Error::conflict(
             "this payload is too large for a form, or is not plain text. Use `ackline job retry --payload`",
         ));

@@ -118,3 +118,44 @@ async fn the_commands_for_dead_jobs_obey_every_filter() {
     assert_has(rig.run("dead retry q --all --search a-").await.ok().stdout, "Retried 2 jobs.");
     assert_eq!(rig.counts().await.dead, 1);
 }
+
+#[tokio::test]
+async fn a_cancel_of_all_lets_no_later_job_of_a_key_and_no_callback_run() {
+    let rig = Rig::start().await;
+    rig.write("ackline.toml", "queues.q.ordered = true");
+    rig.admin.pause_type(QUEUE, "charge").await.unwrap();
+    let _worker = rig.worker("", "echo ran >> runs");
+    let pair = |key: u32| {
+        ["charge", "ship"]
+            .map(|job_type| vec![("type", job_type.to_owned()), ("key", key.to_string())])
+    };
+    rig.xadd_all((0..150).flat_map(pair)).await;
+    rig.xadd(&[("batch", "b"), ("delay", "1h")]).await;
+    rig.xadd(&[("after_batch", "b")]).await;
+    until("held jobs", async || rig.counts().await.held == 151).await;
+    rig.run("job run-now q --type charge --all --yes").await.failed(1, "its type is paused");
+    assert_has(rig.run("job cancel q --all --yes").await.ok().stdout, "302 of 302 jobs cancelled.");
+    rig.success(&rig.xadd(&[("type", "later")]).await, 1).await;
+    assert_eq!((rig.lines("runs").len(), rig.total("cancelled").await), (1, 302));
+}
+
+#[tokio::test]
+async fn jobs_that_come_to_match_after_the_count_are_left_alone() {
+    let rig = Rig::start().await;
+    let api = Api::start(&rig, "").await;
+    rig.xadd_all(typed(2, &[("ackline.backoff", "1h")])).await;
+    let mut bodies =
+        [json!({ "state": "retrying" }), json!({ "search": "exit" }), json!({ "until": "1h" })];
+    for body in &mut bodies {
+        (body["action"], body["dry_run"]) = (json!("delete"), json!(true));
+        let counted = api.expect(200, "POST actions", &body.to_string()).await;
+        (body["cursor"], body["dry_run"]) = (counted["start"].clone(), json!(false));
+    }
+    // As if that hour had passed.
+    bodies[2]["until"] = json!("0s");
+    rig.worker("--stop-when-empty", "exit 1").exit().await.ok();
+    for body in bodies {
+        assert_eq!(api.expect(200, "POST actions", &body.to_string()).await["count"], 0, "{body}");
+    }
+    assert_eq!(rig.counts().await.retrying, 2);
+}

@@ -4,6 +4,7 @@ use ackline::{Context, Failure, Handler, Handlers, State};
 use serde_json::{Value, json};
 
 use crate::api::Api;
+use crate::support::process::Process;
 use crate::support::{QUEUE, Rig, assert_has};
 
 #[tokio::test]
@@ -67,4 +68,20 @@ async fn a_workflow_and_its_child_keep_their_payloads() {
         );
     }
     assert_eq!((dead.len(), rig.counts().await.dead), (2, 2));
+}
+
+#[tokio::test]
+async fn fields_that_were_the_payload_go_with_it() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("", r#"[ -z "$ACKLINE_JOB_META_TO" ] && grep fixed || exit 65"#);
+    rig.xadd(&[("id", "x"), ("key", "k"), ("to", "old")]).await;
+    rig.death("x").await;
+    Process::with_input(&mut rig.ackline("job retry q x --payload -"), br#""fixed""#)
+        .exit()
+        .await
+        .ok();
+    assert_eq!(
+        (rig.success("x", 1).await, &rig.outcome("x").await["key"]),
+        (json!("fixed"), &json!("k"))
+    );
 }

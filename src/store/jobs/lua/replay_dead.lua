@@ -1,7 +1,7 @@
 -- Replays, purges or only counts dead jobs: the last with one id, or some of those that match.
 --
 -- Inputs  action ('replay', 'purge' or 'count'); either id and is_one_of_many, or having, group, after and up_to
--- Args    a new payload, for a job that is replayed by its id
+-- Args    a new payload, for a job that is replayed by its id. The input `reserved` then has the reserved names.
 -- Reply   {how many were done, skipped {id, reason}..., the entry to go on after}, or BEHIND
 
 local context, dead, walk = use('context'), use('dead'), use('walk')

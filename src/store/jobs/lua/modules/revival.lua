@@ -42,10 +42,15 @@ end
 
 -- What an earlier run has noted, and what an API remembers under its idempotency key, is about the old payload.
 local function edit(job, past, payload)
-  local fields = { unpack(job.fields, 1, 4) }
+  local fields, is_reserved = { unpack(job.fields, 1, 4) }, {}
+  for _, name in ipairs(context.input.reserved) do
+    is_reserved[name] = true
+  end
+  -- Without that field, the producer's own were the payload.
+  local has_metadata = use('entry').field(job, 'payload')
   for i = 5, #job.fields, 2 do
     local name = string.lower(job.fields[i])
-    if name ~= 'payload' and name ~= 'encoding' then
+    if name ~= 'payload' and name ~= 'encoding' and (has_metadata or is_reserved[name]) then
       fields[#fields + 1], fields[#fields + 2] = job.fields[i], job.fields[i + 1]
     end
   end
