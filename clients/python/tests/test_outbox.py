@@ -160,3 +160,11 @@ def test_the_kit_records_the_job():
 def test_anything_else_is_not_taken_for_a_connection(client):
     with pytest.raises(TypeError, match="DB-API driver, not str"):
         client.enqueue_in("postgres://db", NewJob("echo", None, 1))
+
+
+def test_a_row_keeps_its_tags(shop):
+    database, _, client = shop
+    with contextlib.closing(database.connect()) as connection:
+        ticket = client.enqueue_in(connection, NewJob("echo", None, 1, tags=["order:77", "é"]))
+        connection.commit()
+    assert client.wait("echo", ticket, timeout=30).tags == ["order:77", "é"]
