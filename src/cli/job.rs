@@ -7,11 +7,13 @@ use super::bulk::{self, Selection};
 use super::listing;
 use super::output::{Output, confirm, first_line, row, table};
 use super::setup::Setup;
+use super::stdin::read_stdin;
 use super::tree;
 use crate::admin::dropped_as_duplicate;
 use crate::config::Span;
 use crate::format::text::escape;
 use crate::format::time::show;
+use crate::job::entry::DEFAULT_MAX_PAYLOAD;
 use crate::job::payload::typed_payload;
 use crate::{
     BulkAction, Cancellation, Error, JobInfo, NewJob, Outcome, Result, State, States, WorkflowInfo,
@@ -155,13 +157,7 @@ pub(super) async fn run(command: Command, setup: &Setup) -> Result<bool> {
             let admin = setup.admin().await?;
             match payload {
                 Some(dash) if dash == "-" => {
-                    admin
-                        .retry_edited(
-                            &queue,
-                            &id,
-                            &super::enqueue::read_stdin(crate::job::entry::DEFAULT_MAX_PAYLOAD)?,
-                        )
-                        .await?
+                    admin.retry_edited(&queue, &id, &read_stdin(DEFAULT_MAX_PAYLOAD)?).await?
                 }
                 Some(text) => {
                     admin.retry_edited(&queue, &id, typed_payload(&text)?.as_bytes()).await?

@@ -35,6 +35,7 @@ mod serve;
 mod setup;
 mod signals;
 mod stats;
+mod stdin;
 mod top;
 mod tree;
 mod worker;

@@ -7,7 +7,6 @@ mod durability;
 mod file;
 mod items;
 
-use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 
 pub(super) use self::args::Args;
@@ -15,6 +14,7 @@ use self::durability::is_confirmed;
 use super::job;
 use super::output::note;
 use super::setup::Setup;
+use super::stdin::read_stdin;
 use crate::job::entry::DEFAULT_MAX_PAYLOAD;
 use crate::{Client, Durability, Error, Result};
 
@@ -59,13 +59,4 @@ pub(super) async fn run(mut args: Args, setup: &Setup) -> Result<bool> {
     }
     setup.output.show(&enqueued, || enqueued.id.clone())?;
     Ok(is_confirmed((enqueued.durability == Some(Durability::Unknown)).into()))
-}
-
-pub(super) fn read_stdin(limit: usize) -> Result<Vec<u8>> {
-    let mut payload = Vec::new();
-    let read = std::io::stdin().take((limit as u64).saturating_add(1)).read_to_end(&mut payload);
-    match read.map_err(|error| Error::other(format!("cannot read stdin: {error}")))? > limit {
-        true => Err(Error::invalid(format!("stdin holds more than max_payload ({limit} bytes)"))),
-        false => Ok(payload),
-    }
 }

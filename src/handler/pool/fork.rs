@@ -1,29 +1,16 @@
-//! A program that has loaded its application once, and forks the pool's processes. docs/pool.md has the protocol.
+//! A process that a fork server has started.
 
-use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
-use rustix::net::{
-    SendAncillaryBuffer, SendAncillaryMessage, SendFlags, Shutdown, sendmsg, shutdown,
-};
 use rustix::process::Pid;
-use tokio::io::{AsyncBufReadExt, BufReader, Interest, Lines};
-use tokio::net::unix::pipe::{Receiver, pipe};
-use tokio::sync::Mutex;
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::net::unix::pipe::Receiver;
 
-use super::child::Child;
 use crate::handler::program::kill_group;
-
-/// It lives for as long as any of its forks, since it reports their exits.
-pub(super) struct ForkServer {
-    child: Mutex<Child>,
-    socket: tokio::net::UnixStream,
-}
 
 /// A forked process and its group. Dropping it kills whatever is left in that.
 pub(super) struct Fork {
@@ -31,63 +18,32 @@ pub(super) struct Fork {
     reports: Lines<BufReader<Receiver>>,
     status: Option<ExitStatus>,
     _tether: OwnedFd,
-    _server: Arc<ForkServer>,
+    /// Its server, which has to outlive it.
+    _server: Arc<dyn Send + Sync>,
 }
 
 async fn next_number(reports: &mut Lines<BufReader<Receiver>>) -> Option<i32> {
     reports.next_line().await.ok()??.parse().ok()
 }
 
-impl ForkServer {
-    pub fn new(child: Child, socket: tokio::net::UnixStream) -> Arc<Self> {
-        Arc::new(Self { child: Mutex::new(child), socket })
-    }
-
-    /// Gives the new process, its id, and the socket on which it will say hello.
-    pub async fn fork(self: &Arc<Self>) -> io::Result<(Child, i32, tokio::net::UnixStream)> {
-        let ((socket, their_socket), stdout, stderr) = (UnixStream::pair()?, pipe()?, pipe()?);
-        let (tether, reports) = (pipe()?, pipe()?);
-        self.send([
-            their_socket.into(),
-            stdout.0.into_blocking_fd()?,
-            stderr.0.into_blocking_fd()?,
-            tether.1.into_blocking_fd()?,
-            reports.0.into_blocking_fd()?,
-        ])
-        .await?;
-        let (tether, mut reports) =
-            (tether.0.into_blocking_fd()?, BufReader::new(reports.1).lines());
+impl Fork {
+    /// `reports` is the pipe on which its server writes its id, and later its exit status.
+    pub async fn new(
+        reports: Receiver,
+        tether: OwnedFd,
+        server: Arc<dyn Send + Sync>,
+    ) -> io::Result<Self> {
+        let mut reports = BufReader::new(reports).lines();
         // Killing the group 1 would mean every process.
         let pid = next_number(&mut reports).await.filter(|pid| *pid > 1).and_then(Pid::from_raw);
         let pid = pid.ok_or_else(|| io::Error::other("it did not report a process id"))?;
-        let fork = Fork { pid, reports, status: None, _tether: tether, _server: self.clone() };
-        socket.set_nonblocking(true)?;
-        Ok((
-            Child::forked(fork, stdout.1, stderr.1),
-            pid.as_raw_pid(),
-            tokio::net::UnixStream::from_std(socket)?,
-        ))
+        Ok(Self { pid, reports, status: None, _tether: tether, _server: server })
     }
 
-    async fn send(&self, descriptors: [OwnedFd; 5]) -> io::Result<()> {
-        let send = || {
-            let borrowed = descriptors.each_ref().map(AsFd::as_fd);
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(5))];
-            let mut control = SendAncillaryBuffer::new(&mut space);
-            control.push(SendAncillaryMessage::ScmRights(&borrowed));
-            Ok(sendmsg(&self.socket, &[IoSlice::new(b"\n")], &mut control, SendFlags::empty())?)
-        };
-        self.socket.async_io(Interest::WRITABLE, send).await.map(drop)
+    pub fn id(&self) -> i32 {
+        self.pid.as_raw_pid()
     }
 
-    /// Tells it to exit, and waits for that.
-    pub async fn close(&self) {
-        _ = shutdown(&self.socket, Shutdown::Write);
-        self.child.lock().await.status().await;
-    }
-}
-
-impl Fork {
     /// It never completes if the server has died, which leaves this process running.
     pub async fn wait(&mut self) -> ExitStatus {
         if self.status.is_none() {

@@ -2,6 +2,7 @@
 
 mod child;
 mod fork;
+mod fork_server;
 mod hello;
 mod pipe;
 mod printed;

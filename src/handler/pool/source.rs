@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::child::Child;
-use super::fork::ForkServer;
+use super::fork_server::ForkServer;
 use super::hello::Hello;
 use super::process::Process;
 use super::protocol::{self, Message, Op};

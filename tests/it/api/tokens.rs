@@ -228,6 +228,6 @@ async fn without_a_token_the_api_is_off_and_bad_settings_stop_the_start() {
     let api = Api::start(&rig, "--path-prefix /api").await;
     assert_eq!(
         (api.web.get("/api/workers").await.0, api.expect(200, "GET jobs", "").await),
-        (200, json!({"items": [], "next": null}))
+        (200, json!({"items": [], "searched": 0, "without_payload": 0, "next": null}))
     );
 }

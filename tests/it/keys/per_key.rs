@@ -70,7 +70,9 @@ async fn a_hundred_thousand_distinct_keys_leave_nothing_behind() {
     });
     rig.audit_totals().await;
     // Two wake streams and the line of idle workers are among those that any queue may have.
-    let left: Vec<String> = rig.redis(&["KEYS", "*"]).await;
+    let mut left: Vec<String> = rig.redis(&["KEYS", "*"]).await;
+    // The figures are bounded, and expire.
+    left.retain(|key| !key.contains(":stats:"));
     let of_others = left.iter().filter(|key| !key.contains(":wake") && !key.ends_with(":idle"));
     assert!(left.len() < 16 && of_others.count() < 13, "{left:?}");
 }

@@ -11,7 +11,7 @@ local MAX_FIELD_BYTES = 65536
 
 local entries, held = {}, {}
 local has_workers = use('roster').count_alive() > 0
-if has_workers or group.pending('-', '+', 1, group.RETURNED)[1] then
+if has_workers or (group.try('XPENDING', STREAM, context.group, '-', '+', 1, group.RETURNED) or {})[1] then
   return { context.now, entries, held }
 end
 local after, sorted = group.last_read(), use('order').range(0, context.input.most - 1)

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use crate::admin::JobInfo;
 use crate::client::check_id;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::format::json::indented;
 use crate::format::text::{first_line, shortened, thousands};
 use crate::format::time::roughly;
@@ -42,12 +42,23 @@ pub(in crate::web::dashboard) async fn find(view: &View<'_>) -> Result<Page> {
 }
 
 pub(in crate::web::dashboard) async fn job(view: &View<'_>) -> Result<Page> {
+    // A job that ends between two reads is no longer found by its entry, and has to be looked for again.
+    match read_job(view).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => read_job(view).await,
+        page => page,
+    }
+}
+
+async fn read_job(view: &View<'_>) -> Result<Page> {
     let (queue, id) = (view.params.get("queue"), view.params.get("id"));
-    let entry = match view.params.optional("entry") {
-        Some(entry) => view.admin.preview(queue, entry).await?.map(|_| entry),
+    let entry = view.params.optional("entry");
+    let found = match entry {
+        Some(entry) => view.admin.preview(queue, entry).await?,
         None => None,
     };
-    let Some(job) = view.admin.preview(queue, entry.unwrap_or(id)).await? else {
+    let entry = entry.filter(|_| found.is_some());
+    let Some(job) = (if found.is_some() { found } else { view.admin.preview(queue, id).await? })
+    else {
         return Ok(Page::missing("No such job", &view.admin.missing(queue, id).await.to_string()));
     };
     let (why, own) = (
