@@ -108,8 +108,44 @@ impl Table {
         Ok((amount(cells.first()), Duration::from_millis(amount(cells.get(1)))))
     }
 
-    /// A queue's first rows. Large ones are measured before they are fetched.
+    /// A queue's first rows.
     pub(super) async fn read(&self, queue: &[u8]) -> Result<Batch> {
+        let mut batch = self.fetch(queue).await?;
+        if self.dialect == Dialect::Mysql && !self.are_durable(queue, &batch.waiting).await? {
+            (batch.waiting, batch.has_more) = (Vec::new(), true);
+        }
+        Ok(batch)
+    }
+
+    /// InnoDB shows a commit before its log is on disk, so a crash can undo rows that have been read. A write of our
+    /// own flushes the log up to there. The rows are then counted, since the crash may have come first.
+    async fn are_durable(&self, queue: &[u8], rows: &[Row]) -> Result<bool> {
+        let Some(last) = rows.last() else { return Ok(true) };
+        let (table, all) = (self.dialect.table(), Vec::from_iter(rows.iter().map(|row| row.id)));
+        let shift = |sign| {
+            format!(
+                "UPDATE {table} SET created_at = created_at {sign} INTERVAL 1 SECOND {}; ",
+                self.among(queue, &[last.id])
+            )
+        };
+        let write = self.dialect.transaction(&(shift('+') + &shift('-')));
+        let counted = self
+            .query(&format!("{write}; SELECT COUNT(*) FROM {table} {}", self.among(queue, &all)))
+            .await?;
+        Ok(amount(counted.concat().first()) == rows.len() as u64)
+    }
+
+    fn among(&self, queue: &[u8], ids: &[RowId]) -> String {
+        let list = |part: fn(&RowId) -> i64| {
+            Vec::from_iter(ids.iter().map(|id| part(id).to_string())).join(",")
+        };
+        let (queue, seqs, nonces) =
+            (self.dialect.literal(queue), list(|id| id.seq), list(|id| id.nonce));
+        format!("WHERE queue = {queue} AND seq IN ({seqs}) AND nonce IN ({nonces})")
+    }
+
+    /// Large rows are measured before they are fetched.
+    async fn fetch(&self, queue: &[u8]) -> Result<Batch> {
         let small = BATCH_BYTES / BATCH_ROWS as u64;
         let batch = self.select(queue, "", small).await?;
         if batch.waiting.iter().all(|row| row.size <= small) {
@@ -171,16 +207,7 @@ impl Table {
         forgotten: &[RowId],
     ) -> Result<()> {
         let statement = |verb: &str, ids: &[RowId]| {
-            let list = |part: fn(&RowId) -> i64| {
-                Vec::from_iter(ids.iter().map(|id| part(id).to_string())).join(",")
-            };
-            let (queue, seqs, nonces) =
-                (self.dialect.literal(queue), list(|id| id.seq), list(|id| id.nonce));
-            (!ids.is_empty()).then(|| {
-                format!(
-                    "{verb} WHERE queue = {queue} AND seq IN ({seqs}) AND nonce IN ({nonces}); "
-                )
-            })
+            (!ids.is_empty()).then(|| format!("{verb} {}; ", self.among(queue, ids)))
         };
         let mark = format!("UPDATE {} SET relayed = 1", self.dialect.table());
         let statements = [statement(self.dialect.delete(), forgotten), statement(&mark, added)];

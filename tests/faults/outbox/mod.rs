@@ -28,6 +28,9 @@ pub struct Args {
     rows: u64,
     #[arg(long, default_value_t = 100)]
     faults: u32,
+    /// Make every second fault a crash of the database
+    #[arg(long)]
+    crashes: bool,
     #[arg(long, default_value = "postgres", value_parser = ["postgres", "mysql", "sqlite"])]
     database: String,
 }
@@ -106,6 +109,7 @@ pub async fn run(args: Args) -> bool {
         .await;
         let (relay, link) = (&mut relays[chance.usize(..RELAYS)], chance.usize(..2));
         match number % 12 {
+            _ if args.crashes && number % 2 == 0 => database.restart().await,
             4 => redis.restart().await,
             10 => database.restart().await,
             1 | 7 => relays.iter_mut().for_each(Relay::restart),

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::database::{Database, run};
+use crate::wait::within;
 
 pub const QUEUES: u64 = 3;
 const PRODUCERS: u64 = 6;
@@ -65,17 +66,23 @@ pub fn start(
 
 impl Producer {
     async fn run(mut self, rows: u64, mut allowed: watch::Receiver<u64>) {
-        let mut connection = None;
+        let (mut connection, mut failures) = (None, 0);
         while self.tally.committed() < rows {
             let committed = self.tally.committed();
             allowed.wait_for(|allowed| committed < *allowed).await.map(drop).unwrap();
-            let Ok(mut own) = self.reuse(connection.take()).await else {
-                sleep(Duration::from_millis(50)).await;
-                continue;
+            let transacted = async {
+                let mut own = self.reuse(connection.take()).await?;
+                let done = self.transact(&mut own).await;
+                self.tally.cut_off.fetch_add(done.is_err().into(), Relaxed);
+                done.map(|()| own)
             };
-            match self.transact(&mut own).await {
-                Ok(()) => connection = Some(own),
-                Err(_) => _ = self.tally.cut_off.fetch_add(1, Relaxed),
+            match within("the database", transacted).await {
+                Ok(own) => (connection, failures) = (Some(own), 0),
+                Err(error) => {
+                    failures += 1;
+                    assert!(failures < 1000, "the database keeps failing: {error}");
+                    sleep(Duration::from_millis(50)).await;
+                }
             }
         }
     }
