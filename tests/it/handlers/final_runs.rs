@@ -64,6 +64,28 @@ async fn a_cancel_or_a_clear_gives_a_final_run_to_the_jobs_that_ask_for_one() {
 }
 
 #[tokio::test]
+async fn a_replacement_does_not_take_the_place_of_a_cancelled_job() {
+    let rig = Rig::start().await;
+    rig.admin.pause_key(QUEUE, "k").await.unwrap();
+    let _worker = worker(&rig);
+    let job = [("id", "x"), ("key", "k"), ("type", "describe")];
+    rig.xadd(&[&job[..], &[("ackline.final_run", "cancel")]].concat()).await;
+    rig.wait_state("x", State::Held).await;
+    rig.admin.cancel(QUEUE, "x").await.unwrap();
+    rig.xadd(&[&job[..], &[("ackline.replace", "true")]].concat()).await;
+    until("the replacement", async || {
+        rig.counts().await.held == 2 || rig.total("superseded").await > 0
+    })
+    .await;
+    rig.admin.resume_key(QUEUE, "k").await.unwrap();
+    rig.wait_total("succeeded", 1).await;
+    assert_eq!(
+        (rig.lines("ends"), rig.total("cancelled").await),
+        (vec!["cancelled".to_owned()], 1)
+    );
+}
+
+#[tokio::test]
 async fn a_handler_without_final_runs_is_not_run_for_a_cancelled_job() {
     let rig = Rig::start().await;
     let id = rig.xadd(&[("ackline.final_run", "cancel")]).await;

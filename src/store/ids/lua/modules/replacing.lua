@@ -33,10 +33,10 @@ local function supersede(job, first)
   use('endings').finish(job, { state = 'superseded' })
 end
 
--- A batch's callback is not replaced, and neither is a workflow that has begun.
+-- A batch's callback is not replaced, and neither is a workflow that has begun or a job that has been cancelled.
 local function is_irreplaceable(job)
   use('stored').load({ job }, context.stream)
-  return job.after_batch or job.stored.has_journal
+  return job.after_batch or job.stored.has_journal or job.stored.is_cancelled
     or job.stored.has_inbox and use('inbox').bytes(job.origin) > MAX_PASSED_BYTES
 end
 
