@@ -1,18 +1,14 @@
-//! Compares what producers were told, what handlers recorded and what Redis holds. It reads Redis
-//! with plain commands, and uses nothing of Ackline's.
+//! Compares what producers were told, what handlers recorded and what Redis holds.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-
 use crate::conduct::Conduct;
 use crate::fleet::{Fault, Fleet, Kind};
-use crate::jobs::{QUEUES, Sent};
-use crate::local::Local;
-use crate::servers::Servers;
-use crate::{runs, workflows};
+use crate::outcomes::{Outcomes, backlog, endings};
+use crate::producers::Sent;
+use crate::{jobs, runs, workflows};
 
 /// The drain is over when nothing has ended for this long.
 const PATIENCE: Duration = Duration::from_secs(25);
@@ -29,14 +25,16 @@ pub struct Report {
     confirmed: u64,
     confirmed_lost: u64,
     two_outcomes: u64,
+    /// Debounced jobs whose outcome is that of a later one.
+    superseded: usize,
     stuck: u64,
     workers_died: usize,
     conduct: Conduct,
     workflows: workflows::Findings,
 }
 
-pub async fn audit(fleet: &mut Fleet, sent: &[Sent]) -> Report {
-    let stuck = drain(&fleet.servers).await;
+pub async fn audit(fleet: &mut Fleet, sent: &[Sent], mut outcomes: Outcomes) -> Report {
+    let stuck = drain(fleet, 0).await;
     let workers_died = fleet.stop_workers();
     let redis_faults = fleet.faults.iter().filter(|fault| fault.process.is_none()).count();
     let mut report = Report {
@@ -47,104 +45,45 @@ pub async fn audit(fleet: &mut Fleet, sent: &[Sent]) -> Report {
         workflows: workflows::audit(fleet).await,
         ..Report::default()
     };
-    report.account(
-        sent,
-        &outcomes(&fleet.servers).await,
-        endings(&fleet.servers).await,
-        &fleet.faults,
-    );
+    outcomes.collect(&fleet.servers).await;
+    report.account(sent, &outcomes.0, endings(&fleet.servers).await, &fleet.faults);
     let runs = runs::read(fleet.folder.path(), fleet.processes);
     report.conduct = Conduct::of(&runs, &fleet.faults, sent);
     report
 }
 
-/// Gives how many jobs are left when no more end.
-async fn drain(servers: &Servers) -> u64 {
+/// Waits until at most that many jobs are left, or no more end, and gives how many are left.
+pub async fn drain(fleet: &mut Fleet, most: u64) -> u64 {
     let (mut least, mut moved_at) = (u64::MAX, Instant::now());
     loop {
-        let mut left = 0;
-        for queue in QUEUES.into_iter().chain([workflows::CHILDREN]) {
-            let redis = &servers.primaries[servers.place_of(queue).await];
-            let script =
-                "return redis.call('XLEN', KEYS[1]) + redis.call('HLEN', KEYS[1] .. ':bodies')";
-            left += redis.call::<u64>(("EVAL", script, 1, format!("ackline:{{{queue}}}"))).await;
-        }
+        let left = backlog(fleet).await;
         if left < least {
             (least, moved_at) = (left, Instant::now());
         }
-        if left == 0 || moved_at.elapsed() > PATIENCE {
+        if left <= most || moved_at.elapsed() > PATIENCE {
             return left;
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
+        fleet.mend();
     }
-}
-
-/// For each job's number, the result keys that hold it.
-async fn outcomes(servers: &Servers) -> HashMap<u64, Vec<String>> {
-    let mut found = HashMap::new();
-    for queue in QUEUES {
-        read_outcomes(&servers.primaries[servers.place_of(queue).await], queue, &mut found).await;
-    }
-    found
-}
-
-async fn read_outcomes(redis: &Local, queue: &str, found: &mut HashMap<u64, Vec<String>>) {
-    let (pattern, mut cursor) = (format!("ackline:{{{queue}}}:result:*"), 0);
-    loop {
-        let (next, keys): (u64, Vec<String>) =
-            redis.call(("SCAN", cursor, "MATCH", &pattern, "COUNT", 10_000)).await;
-        let results: Vec<String> =
-            if keys.is_empty() { Vec::new() } else { redis.call(("MGET", &keys)).await };
-        for (key, result) in keys.into_iter().zip(results) {
-            let outcome: Value = serde_json::from_str(&result).unwrap();
-            // A job that ended in any other way has no number, and so counts as lost.
-            if let Some(number) = outcome["output"]
-                .as_u64()
-                .or(outcome["error"].as_str().and_then(|error| error.parse().ok()))
-            {
-                let keys = found.entry(number).or_default();
-                keys.extend((!keys.contains(&key)).then_some(key));
-            }
-        }
-        cursor = next;
-        if cursor == 0 {
-            return;
-        }
-    }
-}
-
-/// How often an ending was recorded. A second one overwrites the result key, but shows here.
-async fn endings(servers: &Servers) -> u64 {
-    let mut total = 0;
-    for queue in QUEUES {
-        let redis = &servers.primaries[servers.place_of(queue).await];
-        let counts: Vec<Option<u64>> =
-            redis.call(("HMGET", format!("ackline:{{{queue}}}:stats"), "succeeded", "dead")).await;
-        total += counts.into_iter().flatten().sum::<u64>();
-    }
-    total
 }
 
 impl Report {
-    fn account(
-        &mut self,
-        sent: &[Sent],
-        outcomes: &HashMap<u64, Vec<String>>,
-        endings: u64,
-        faults: &[Fault],
-    ) {
-        self.two_outcomes = endings.saturating_sub(outcomes.len() as u64);
+    fn account(&mut self, sent: &[Sent], outcomes: &HashSet<u64>, endings: u64, faults: &[Fault]) {
+        let counted = outcomes.iter().filter(|number| jobs::queue_of(**number) != jobs::DEBOUNCED);
+        self.two_outcomes = endings.saturating_sub(counted.count() as u64);
         self.unanswered = sent
             .iter()
             .filter(|group| !group.accepted)
             .map(|group| group.numbers.end - group.numbers.start)
             .sum();
         for group in sent.iter().filter(|group| group.accepted) {
-            let (size, missing) = (
-                group.numbers.clone().count() as u64,
-                group.numbers.clone().filter(|number| !outcomes.contains_key(number)).count()
-                    as u64,
-            );
+            let size = group.numbers.clone().count() as u64;
+            let is_missing =
+                |number: &u64| !jobs::heirs_of(*number).any(|heir| outcomes.contains(&heir));
+            let missing = group.numbers.clone().filter(is_missing).count() as u64;
+            let is_superseded = |number: &u64| !outcomes.contains(number) && !is_missing(number);
+            self.superseded += group.numbers.clone().filter(is_superseded).count();
             let at_failover = faults.iter().any(|fault| {
                 fault.kind == Kind::Failover
                     && group.between.0 <= fault.to
@@ -202,6 +141,8 @@ impl fmt::Display for Report {
                 format!("{}, {} of them confirmed by a replica", self.accepted, self.confirmed),
             ),
             ("enqueues that failed", self.unanswered.to_string()),
+            ("answered by a later debounced job", self.superseded.to_string()),
+            ("runs after the last fault", self.conduct.after_faults.to_string()),
             ("lost", self.lost.to_string()),
             ("lost by a failover, unconfirmed", self.lost_at_failover.to_string()),
             ("lost although confirmed", self.confirmed_lost.to_string()),
@@ -233,6 +174,6 @@ impl fmt::Display for Report {
             ("restart after a kill", seconds(&self.conduct.restarts[0])),
             ("  with Redis well", seconds(&self.conduct.restarts[1])),
         ];
-        rows.iter().try_for_each(|(name, value)| writeln!(f, "{name:<33}{value}"))
+        rows.iter().try_for_each(|(name, value)| writeln!(f, "{name:<35}{value}"))
     }
 }

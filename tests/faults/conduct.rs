@@ -4,7 +4,8 @@
 use std::collections::HashMap;
 
 use crate::fleet::{Fault, Kind, LONG};
-use crate::jobs::{self, LIMIT, PER_KEY, Sent};
+use crate::jobs::{self, LIMIT, PER_KEY};
+use crate::producers::Sent;
 use crate::runs::Run;
 
 const SECOND: u64 = 1_000_000;
@@ -24,8 +25,9 @@ pub struct Conduct {
     pub overshoot: [usize; 2],
     /// Starts before the job's delay was over, or before its batch's members had run.
     pub early: usize,
-    /// Starts on an ordered key before an earlier job of that key had finished.
+    /// Starts after a later job of the same ordered key, or of the same debounced id.
     pub out_of_order: usize,
+    pub after_faults: usize,
     /// From a kill to the next start of each job that it interrupted. The second leaves out those
     /// that a fault of Redis fell into.
     pub restarts: [Vec<u64>; 2],
@@ -36,12 +38,14 @@ impl Conduct {
         let is_extra = |run: &&Run| run.attempt > jobs::attempts_of(run.number);
         let kept_lease =
             |run: &&Run| loss(run, faults).is_none_or(|fault| fault.kind == Kind::Kill);
-        let bounded = || runs.iter().filter(|run| run.queue != "plain");
+        let bounded = || runs.iter().filter(|run| limit_of(run).is_some());
+        let last_fault = faults.iter().map(|fault| fault.to).max().unwrap_or(0);
         let mut conduct = Self {
             extra_attempts: runs.iter().filter(is_extra).count(),
             overshoot: [overshoot(bounded()), overshoot(bounded().filter(kept_lease))],
             early: early(runs, sent),
             out_of_order: out_of_order(runs, faults),
+            after_faults: runs.iter().rev().take_while(|run| run.start > last_fault).count(),
             ..Self::default()
         };
         let mut last = HashMap::new();
@@ -104,14 +108,19 @@ fn loss<'a>(run: &Run, faults: &'a [Fault]) -> Option<&'a Fault> {
     found
 }
 
+/// How many may run at once, and of what.
+fn limit_of(run: &Run) -> Option<(usize, (&'static str, u64))> {
+    match run.queue {
+        "keyed" => Some((PER_KEY, (run.queue, jobs::tenant_of(run.number)))),
+        "limited" => Some((LIMIT, (run.queue, 0))),
+        _ => Some((1, jobs::series_of(run.number)?)),
+    }
+}
+
 fn overshoot<'a>(runs: impl Iterator<Item = &'a Run>) -> usize {
     let mut steps = Vec::new();
     for run in runs {
-        let key = match run.queue {
-            "keyed" => (PER_KEY, jobs::tenant_of(run.number)),
-            "ordered" => (1, jobs::ordered_tenant_of(run.number)),
-            _ => (LIMIT, 0),
-        };
+        let key = limit_of(run).unwrap();
         steps.extend([(run.start, 1, key), (run.end.unwrap_or(run.start + 1), -1, key)]);
     }
     steps.sort_unstable();
@@ -129,14 +138,24 @@ fn overshoot<'a>(runs: impl Iterator<Item = &'a Run>) -> usize {
 fn out_of_order(runs: &[Run], faults: &[Fault]) -> usize {
     let (mut latest, mut seen) = (HashMap::new(), HashMap::new());
     let is_overtaken = |run: &&Run| {
-        let latest = latest.entry(jobs::ordered_tenant_of(run.number)).or_insert(0);
-        *latest = run.number.max(*latest);
+        let Some(series) = jobs::series_of(run.number) else { return false };
+        let latest = latest.entry(series).or_insert(**run);
+        if latest.number < run.number {
+            *latest = **run;
+        }
         let earlier = seen.insert(run.number, **run);
         let is_excused =
             |run: &Run| loss(run, faults).is_some_and(|fault| fault.kind != Kind::Kill);
-        run.number < *latest && !is_excused(run) && !earlier.as_ref().is_some_and(is_excused)
+        // If a failover loses a debounced job, the one that it had superseded comes back.
+        let is_undone = |run: &Run| {
+            run.queue == jobs::DEBOUNCED
+                && loss(run, faults).is_some_and(|fault| fault.kind == Kind::Failover)
+        };
+        run.number < latest.number
+            && !(is_excused(run) || earlier.as_ref().is_some_and(is_excused) || is_undone(latest))
     };
-    runs.iter().filter(|run| run.queue == "ordered").filter(is_overtaken).count()
+    let overtaken = runs.iter().filter(is_overtaken);
+    overtaken.inspect(|run| eprintln!("out of order: {run:?}")).count()
 }
 
 fn early(runs: &[Run], sent: &[Sent]) -> usize {

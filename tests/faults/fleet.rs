@@ -1,15 +1,20 @@
-//! The workers of a run, and the series of faults.
+//! The workers and relays of a run, and the series of faults.
 
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::jobs::{LIMIT, PER_KEY};
+use crate::database::Database;
+use crate::jobs::{DEBOUNCED, LIMIT, PER_KEY, QUICK};
+use crate::outbox::command as outbox;
 use crate::runs::now;
 use crate::servers::{Servers, Topology};
 
-const WORKERS: usize = 6;
+/// The first of these are the relays, and the next have only the queue of quick jobs.
+const WORKERS: usize = 10;
+const RELAYS: usize = 2;
+const QUICK_WORKERS: usize = 2;
 /// Longer than the default lease, which the workers have.
 pub const LONG: Duration = Duration::from_secs(11);
 const SHORT: Duration = Duration::from_secs(2);
@@ -54,6 +59,7 @@ pub struct Fleet {
     leaving: Vec<Worker>,
     /// Their clients are the workers, and then the producers.
     pub servers: Servers,
+    pub database: Database,
     random: fastrand::Rng,
     pub folder: tempfile::TempDir,
 }
@@ -61,13 +67,17 @@ pub struct Fleet {
 impl Fleet {
     pub async fn start(seed: u64, topology: Topology) -> Self {
         let servers = Servers::start(topology, WORKERS + 2).await;
-        let folder = tempfile::tempdir().unwrap();
+        let (folder, database) = (tempfile::tempdir().unwrap(), Database::start("postgres").await);
+        assert!(outbox(&["install"], &database.url()).output().unwrap().status.success());
+        let kept = "max_results = 200000\ndedup_ttl = '2m'";
         let config = format!(
-            "[worker]\nconcurrency = 100\nmax_results = 100000000\n[queues]\nplain = {{}}\nchildren = {{}}\nordered = {{ ordered = true, per_key_rate = '50/s', hold = 'key' }}\nkeyed.per_key = {PER_KEY}\nlimited.limit = {LIMIT}\n[handlers.{}]\npool = [{:?}, 'pool']",
+            "[worker]\nconcurrency = 100\n{kept}\n[queues]\nplain = {{}}\nchildren = {{}}\nranked = {{}}\n{DEBOUNCED} = {{}}\nordered = {{ ordered = true, per_key_rate = '50/s', hold = 'key' }}\nkeyed.per_key = {PER_KEY}\nlimited.limit = {LIMIT}\n[handlers.{}]\npool = [{:?}, 'pool']",
             crate::pool::TYPE,
             std::env::current_exe().unwrap(),
         );
         std::fs::write(folder.path().join("ackline.toml"), config).unwrap();
+        let config = format!("[worker]\nconcurrency = 3\n{kept}\n[queues.{QUICK}]");
+        std::fs::write(folder.path().join("quick.toml"), config).unwrap();
         let random = fastrand::Rng::with_seed(seed);
         let mut fleet = Self {
             faults: Vec::new(),
@@ -75,6 +85,7 @@ impl Fleet {
             workers: Vec::new(),
             leaving: Vec::new(),
             servers,
+            database,
             random,
             folder,
         };
@@ -82,8 +93,8 @@ impl Fleet {
         fleet
     }
 
-    pub fn producer_url(&self, durable: bool) -> String {
-        self.servers.url(WORKERS + usize::from(durable))
+    pub fn producer_url(&self, index: usize) -> String {
+        self.servers.url(WORKERS + index)
     }
 
     /// Every kind comes up in each dozen, in an order that the seed decides. Redis is restarted and
@@ -125,9 +136,16 @@ impl Fleet {
     }
 
     fn spawn(&mut self, slot: usize) -> Worker {
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args(["worker", "--log", "warn", "--redis", &self.servers.url(slot)]).env_clear();
+        let mut command = if slot < RELAYS {
+            outbox(&["run", "--wait-for-replicas", "1"], &self.database.url())
+        } else {
+            let config = if slot < RELAYS + QUICK_WORKERS { "quick.toml" } else { "ackline.toml" };
+            let mut command = Command::new(std::env::current_exe().unwrap());
+            command.args(["worker", "--config", config]).env_clear();
+            command
+        };
         command
+            .args(["--log", "warn", "--redis", &self.servers.url(slot)])
             .env("FAULT_RUN_RECORD", self.processes.to_string())
             .env("TMPDIR", self.folder.path())
             .current_dir(&self.folder)
@@ -141,7 +159,7 @@ impl Fleet {
     }
 
     pub async fn inflict(&mut self, kind: Kind) {
-        self.mend(now());
+        self.mend();
         let well: Vec<usize> =
             (0..WORKERS).filter(|slot| self.workers[*slot].impaired_by.is_none()).collect();
         let slot =
@@ -166,7 +184,10 @@ impl Fleet {
                     self.servers.cut_link(slot, true)
                 }
             }
-            Kind::DropReply => self.servers.drop_replies(slot, WORKERS + slot % 2).await,
+            Kind::DropReply => {
+                let request = if slot < RELAYS { "ackline.priority" } else { "succeeded" };
+                self.servers.drop_replies(slot, request, WORKERS + slot % 2).await;
+            }
             Kind::Restart => {
                 process = None;
                 self.servers.primaries[0].restart().await;
@@ -186,8 +207,9 @@ impl Fleet {
         }
     }
 
-    /// Ends the freezes and cuts that are over by `time`.
-    fn mend(&mut self, time: u64) {
+    /// Ends the freezes and cuts that are over.
+    pub fn mend(&mut self) {
+        let time = now();
         for slot in 0..WORKERS {
             if let Some(fault) =
                 self.workers[slot].impaired_by.take_if(|fault| self.faults[*fault].to <= time)
@@ -202,7 +224,7 @@ impl Fleet {
     pub async fn heal(&mut self) {
         while self.workers.iter().any(|worker| worker.impaired_by.is_some()) {
             tokio::time::sleep(Duration::from_millis(100)).await;
-            self.mend(now());
+            self.mend();
         }
     }
 

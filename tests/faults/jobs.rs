@@ -1,112 +1,105 @@
-//! The producers, and the jobs that they add. A job's payload and output are its number.
+//! The jobs of a run. A job's payload and output are its number, which also says what kind of job it is.
 
 use std::time::Duration;
 
-use ackline::{Client, Durability, NewJob};
-use tokio::sync::watch;
+use ackline::NewJob;
 
-use crate::runs::now;
-
-pub const QUEUES: [&str; 4] = ["plain", "keyed", "limited", "ordered"];
+pub const QUEUES: [&str; 7] = ["plain", "keyed", "limited", "ordered", "ranked", QUICK, DEBOUNCED];
+/// Its workers have so few slots that they read ahead.
+pub const QUICK: &str = "quick";
+pub const DEBOUNCED: &str = "debounced";
 pub const LIMIT: usize = 10;
 pub const PER_KEY: usize = 2;
-const GROUP: u64 = 50;
-
-/// What a producer was told about some jobs.
-pub struct Sent {
-    pub numbers: std::ops::Range<u64>,
-    /// When it asked, and when it had the answer.
-    pub between: (u64, u64),
-    pub accepted: bool,
-    pub confirmed: bool,
-}
+/// This many jobs of one kind are added at once.
+pub const GROUP: u64 = 50;
+/// Each of the two producers adds one group of each kind in turn.
+const ROUND: u64 = 2 * 20 * GROUP;
+/// How many rounds add a debounced job with the same id.
+const VERSIONS: u64 = 5;
 
 const FLAKY: u64 = 2;
 const ORDERED: u64 = 11;
+const RELAYED: u64 = 15;
+const REPEATED: u64 = 16;
 
-fn kind_of(group: u64) -> u64 {
-    group / 2 % 20
+fn kind_of(number: u64) -> u64 {
+    number % ROUND / (2 * GROUP)
+}
+
+pub fn queue_of(number: u64) -> &'static str {
+    match kind_of(number) {
+        6 | 7 => "keyed",
+        9 => "limited",
+        ORDERED => "ordered",
+        14 | RELAYED => "ranked",
+        REPEATED => DEBOUNCED,
+        17.. => QUICK,
+        _ => "plain",
+    }
 }
 
 pub fn attempts_of(number: u64) -> u32 {
-    let kind = kind_of(number / GROUP);
+    let kind = kind_of(number);
     if kind == FLAKY || kind == ORDERED && number.is_multiple_of(49) { 2 } else { 1 }
 }
 
 pub fn delay_of(number: u64) -> Duration {
-    Duration::from_millis(if kind_of(number / GROUP) < 2 { number % 3000 } else { 0 })
+    Duration::from_millis(if kind_of(number) < 2 { number % 3000 } else { 0 })
+}
+
+pub fn priority_of(number: u64) -> i8 {
+    (number % 10) as i8 - 5
 }
 
 pub fn tenant_of(number: u64) -> u64 {
     number % 7
 }
 
-/// Each has its jobs from one producer, so their numbers are in the order in which they were added.
-pub fn ordered_tenant_of(number: u64) -> u64 {
-    number % 25 * 2 + number / GROUP % 2
+/// For a job that has to run alone and in order: its ordered key, or its debounced id. Each has its
+/// jobs from one producer, so their numbers are in the order in which they were added.
+pub fn series_of(number: u64) -> Option<(&'static str, u64)> {
+    let name = match kind_of(number) {
+        ORDERED => number % 25 * 2 + number / GROUP % 2,
+        REPEATED => number - number / ROUND % VERSIONS * ROUND,
+        _ => return None,
+    };
+    Some((queue_of(number), name))
+}
+
+/// The job itself, and those that may take its place.
+pub fn heirs_of(number: u64) -> impl Iterator<Item = u64> {
+    let count = if kind_of(number) == REPEATED { VERSIONS - number / ROUND % VERSIONS } else { 1 };
+    (0..count).map(move |later| number + later * ROUND)
 }
 
 pub fn is_callback(number: u64) -> bool {
-    kind_of(number / GROUP) == 8 && number % GROUP == GROUP - 1
+    kind_of(number) == 8 && number % GROUP == GROUP - 1
 }
 
-/// Groups of jobs of one kind.
-fn group(index: u64) -> (&'static str, Vec<NewJob>) {
-    let kind = kind_of(index);
-    let job = |number: u64| {
-        let job = NewJob::raw(number.to_string());
-        match kind {
-            0 | 1 => job.delay(delay_of(number)),
-            FLAKY => job.job_type("flaky"),
-            3 if number.is_multiple_of(10) => job.job_type("doomed"),
-            4 | 5 => job.id(format!("job-{number}")),
-            6 | 7 => job.key(format!("tenant-{}", tenant_of(number))),
-            8 if is_callback(number) => job.after_batch(format!("batch-{index}")),
-            8 => job.batch(format!("batch-{index}")),
-            10 if number.is_multiple_of(5) => job.job_type("workflow"),
-            12 | 13 => job.job_type(crate::pool::TYPE),
-            ORDERED => {
-                let job_type = if attempts_of(number) > 1 { "flaky" } else { "steady" };
-                job.job_type(job_type).key(format!("tenant-{}", ordered_tenant_of(number)))
-            }
-            _ => job,
+/// Whether it is added as a row of the outbox.
+pub fn is_relayed(number: u64) -> bool {
+    kind_of(number) == RELAYED
+}
+
+pub fn job(number: u64) -> NewJob {
+    let (job, batch) = (NewJob::raw(number.to_string()), format!("batch-{}", number / GROUP));
+    let series = || format!("series-{}", series_of(number).unwrap().1);
+    match kind_of(number) {
+        0 | 1 => job.delay(delay_of(number)),
+        FLAKY => job.job_type("flaky"),
+        3 if number.is_multiple_of(10) => job.job_type("doomed"),
+        4 | 5 => job.id(format!("job-{number}")),
+        6 | 7 => job.key(format!("tenant-{}", tenant_of(number))),
+        8 if is_callback(number) => job.after_batch(batch),
+        8 => job.batch(batch),
+        10 if number.is_multiple_of(5) => job.job_type("workflow"),
+        ORDERED => {
+            job.job_type(if attempts_of(number) > 1 { "flaky" } else { "steady" }).key(series())
         }
-    };
-    let queue = match kind {
-        6 | 7 => "keyed",
-        9 => "limited",
-        ORDERED => "ordered",
-        _ => "plain",
-    };
-    (queue, (index * GROUP..(index + 1) * GROUP).map(job).collect())
-}
-
-/// Adds every other group: the odd ones if it waits for a replica. `progress` is the part that is due.
-pub async fn produce(
-    url: String,
-    durable: bool,
-    (jobs, faults): (u64, u32),
-    mut progress: watch::Receiver<f64>,
-) -> Vec<Sent> {
-    let client = Client::connect(url).await.unwrap().wait_for_replicas(durable.into());
-    let (groups, mut sent) = (jobs.div_ceil(GROUP), Vec::new());
-    // A step's jobs are spread over the whole step, so that the fault at its end meets an enqueue.
-    let mut pace =
-        tokio::time::interval(crate::FAULT_GAP.mul_f64(2.0 * f64::from(faults) / groups as f64));
-    pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    for index in (u64::from(durable)..groups).step_by(2) {
-        progress.wait_for(|due| *due >= index as f64 / groups as f64).await.unwrap();
-        pace.tick().await;
-        let ((queue, batch), asked) = (group(index), now());
-        let answer = client.enqueue_all(queue, batch).await;
-        let confirmed =
-            answer.as_ref().is_ok_and(|jobs| jobs[0].durability == Some(Durability::Confirmed));
-        sent.push(Sent {
-            numbers: index * GROUP..(index + 1) * GROUP,
-            between: (asked, now()),
-            accepted: answer.is_ok(),
-            confirmed,
-        });
+        12 | 13 => job.job_type(crate::pool::TYPE),
+        14 => job.priority(priority_of(number)),
+        // In a full run a round takes 400 ms, so some of these run, and some are superseded.
+        REPEATED => job.id(series()).debounce(Duration::from_millis(100 + number % GROUP * 10)),
+        _ => job,
     }
-    sent
 }

@@ -17,7 +17,9 @@ mod jobs;
 #[expect(dead_code, reason = "shared with the other tests")]
 mod local;
 mod outbox;
+mod outcomes;
 mod pool;
+mod producers;
 #[path = "../it/support/proxy.rs"]
 #[expect(dead_code, reason = "shared with the other tests")]
 mod proxy;
@@ -65,28 +67,32 @@ async fn main() -> ExitCode {
     }
     let args = Args::parse();
     let mut fleet = fleet::Fleet::start(args.seed, args.topology).await;
-    let progress = tokio::sync::watch::Sender::new(0.0);
-    let producers = [false, true].map(|durable| {
-        tokio::spawn(jobs::produce(
-            fleet.producer_url(durable),
-            durable,
-            (args.jobs, args.faults),
-            progress.subscribe(),
-        ))
-    });
-    for (index, kind) in fleet.plan(args.faults).into_iter().enumerate() {
+    let per_fault = args.jobs.div_ceil(args.faults.into());
+    let producers = producers::Producers::start(&fleet, args.jobs, per_fault).await;
+    let mut outcomes = outcomes::Outcomes::default();
+    for (index, kind) in (0..).zip(fleet.plan(args.faults)) {
+        // Each fault meets a load, and neither the producers nor the workers are left behind.
+        producers.allow((index + 2) * per_fault);
+        let gap = tokio::time::sleep(FAULT_GAP);
+        if index % 20 == 19 {
+            outcomes.collect(&fleet.servers).await;
+            audit::drain(&mut fleet, 20 * per_fault).await;
+        }
+        gap.await;
+        until("the producers", async || {
+            fleet.mend();
+            producers.reached() >= index * per_fault
+        })
+        .await;
         fleet.prepare_for(kind).await;
-        // The producers keep pace with the faults, so that each fault meets a load.
-        progress.send_replace((index + 2) as f64 / f64::from(args.faults));
-        tokio::time::sleep(FAULT_GAP).await;
         fleet.inflict(kind).await;
+        if index % 100 == 99 {
+            eprintln!("{} faults, {} outcomes", index + 1, outcomes.0.len());
+        }
     }
     fleet.heal().await;
-    let mut sent = Vec::new();
-    for producer in producers {
-        sent.extend(producer.await.unwrap());
-    }
-    let report = audit::audit(&mut fleet, &sent).await;
+    let sent = producers.finish().await;
+    let report = audit::audit(&mut fleet, &sent, outcomes).await;
     println!("seed {}, {:?}\n{report}", args.seed, args.topology);
     if report.is_sound() {
         return ExitCode::SUCCESS;

@@ -32,7 +32,11 @@ pub async fn work(mut file: &File, number: u64, attempt: u32, queue: &str) -> st
     };
     note("start")?;
     // Some are long enough that a fault always finds jobs in flight.
-    let ms = if number.is_multiple_of(25) && queue == "plain" { 300 } else { number % 10 };
+    let ms = match queue {
+        crate::jobs::QUICK => 0,
+        "plain" | "ranked" | crate::jobs::DEBOUNCED if number.is_multiple_of(25) => 300,
+        _ => number % 10,
+    };
     tokio::time::sleep(Duration::from_millis(ms)).await;
     note("end")
 }

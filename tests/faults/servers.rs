@@ -17,7 +17,7 @@ const SERVER: [&str; 12] = [
     "--repl-diskless-sync-delay",
     "0",
     "--auto-aof-rewrite-min-size",
-    "256mb",
+    "64mb",
     "--repl-backlog-size",
     "64mb",
     "--cluster-node-timeout",
@@ -97,9 +97,9 @@ impl Servers {
     }
 
     /// Without proxies, every client loses its connections, with whatever replies are on their way.
-    pub async fn drop_replies(&self, worker: usize, producer: usize) {
+    pub async fn drop_replies(&self, worker: usize, request: &'static str, producer: usize) {
         if self.topology == Topology::Single {
-            self.proxies[worker].drop_reply_to("succeeded");
+            self.proxies[worker].drop_reply_to(request);
             return self.proxies[producer].drop_reply_to("token_ttl");
         }
         for primary in &self.primaries {

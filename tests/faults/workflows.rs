@@ -101,11 +101,14 @@ pub async fn audit(fleet: &Fleet) -> Findings {
     findings.workflows = first_times.keys().filter(|subject| subject.ends_with("/last")).count();
     let redis = &fleet.servers.primaries[fleet.servers.place_of("plain").await];
     for name in ["journal*", "children:*", "in:suspended"] {
-        let keys: Vec<String> = redis.call(("KEYS", format!("ackline:{{plain}}:{name}"))).await;
-        for key in keys {
-            // A finished workflow's outline expires with its outcome.
-            findings.keys_left += usize::from(redis.call::<i64>(("PTTL", key)).await == -1);
-        }
+        // A finished workflow's outline expires with its outcome.
+        let script = "local left = 0
+            for _, key in ipairs(redis.call('KEYS', KEYS[1])) do
+              left = left + (redis.call('PTTL', key) == -1 and 1 or 0)
+            end
+            return left";
+        findings.keys_left +=
+            redis.call::<usize>(("EVAL", script, 1, format!("ackline:{{plain}}:{name}"))).await;
     }
     findings
 }

@@ -47,7 +47,7 @@ impl Relay {
     async fn start(redis: &Local, database: &Database) -> Self {
         let ports = [redis.port, database.port];
         let links = [Proxy::to(ports[0]).await, Proxy::to(ports[1]).await];
-        let mut command = ackline(
+        let mut command = command(
             &["run", "--log", "error", "--redis", &links[0].url()],
             &database.url_at(links[1].port()),
         );
@@ -79,7 +79,7 @@ impl Drop for Relay {
     }
 }
 
-fn ackline(args: &[&str], database: &str) -> Command {
+pub fn command(args: &[&str], database: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ackline"));
     command.arg("outbox").args(args).env("ACKLINE_DATABASE", database);
     command
@@ -90,7 +90,7 @@ pub async fn run(args: Args) -> bool {
     let mut chance = fastrand::Rng::with_seed(args.seed);
     let mut database = Database::start(args.database.leak()).await;
     let mut redis = Local::start(&["--appendonly", "yes"]).await;
-    assert!(ackline(&["install"], &database.url()).output().unwrap().status.success());
+    assert!(command(&["install"], &database.url()).output().unwrap().status.success());
     database.execute("CREATE TABLE orders (number BIGINT NOT NULL)").await;
     let mut relays = Vec::new();
     for _ in 0..RELAYS {
