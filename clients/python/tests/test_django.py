@@ -67,6 +67,17 @@ def test_the_documented_rights_are_enough(tasks, worker, connection, port, optio
         assert backend.get_result(id).status == "FAILED"
 
 
+def test_a_task_is_running_until_its_output_is_stored(tasks, connection, port):
+    id = finished(tasks.add.enqueue(1, 2)).id
+    connection.execute_command("ACL", "SETUSER", "reader", "on", ">secret", "~ackline:*", "-@all", "+get", "+hgetall")
+    outcome = connection.getdel(f"ackline:{{default}}:result:{id}")
+    with redis.Redis("127.0.0.1", port, username="reader", password="secret") as limited:
+        backend = type(tasks.add.get_backend())("default", {"OPTIONS": {"REDIS": limited}})
+        assert backend.get_result(id).status == "RUNNING"
+        connection.set(f"ackline:{{default}}:result:{id}", outcome)
+        assert backend.get_result(id).return_value == 3
+
+
 def test_async_tasks(tasks):
     result = finished(asyncio.run(tasks.job_id.aenqueue()))
     assert result.return_value == result.id

@@ -28,7 +28,9 @@ def locate(client: Client, id: str, record: dict[str, Any]) -> State:
             return state
     except NoPermissionError:
         pass
-    # Then only what the task has noted itself is known.
+    # Then only what the task has noted itself is known. It notes a success before the worker stores the output.
+    if record.get("succeeded") and may_be_running:
+        return "running"
     return "ended" if record.get("finished_at") else "running" if may_be_running else "waiting"
 
 
