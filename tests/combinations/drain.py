@@ -40,6 +40,12 @@ def drain(stage):
 def overdue(stage):
     """The jobs that wait for something, though their expires_in will end or has ended."""
     entries = [e for e in stage.history.entries if "expires_in" in e.fields]
+    # One that has been cancelled waits only for its final run.
+    cancels = stage.history.successful("cancel")
+    final = [e for e in entries if "ackline.final_run" in e.fields]
+    entries = [
+        e for e in entries if not (e in final and any(c.covers(e) for c in cancels))
+    ]
     tokens = {entry.entry_id: entry.token for entry in entries if entry.valid}
     states = [state for state in steps.UNFINISHED if state != "running" and tokens]
     return [

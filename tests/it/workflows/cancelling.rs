@@ -103,6 +103,18 @@ async fn a_queue_is_not_deleted_under_a_workflow_that_has_to_clean_up() {
 }
 
 #[tokio::test]
+async fn a_workflow_that_asks_for_a_final_run_still_cleans_up() {
+    let (rig, world) = (Rig::start().await, World::default());
+    rig.embed(world.handlers(), |worker| worker);
+    let ops = json!([step("charge"), { "on_cancel": [step("refund")] }, { "signal": "go" }]);
+    let id = rig.xadd(&[("payload", &ops.to_string()), ("ackline.final_run", "cancel")]).await;
+    rig.wait_state(&id, State::Suspended).await;
+    rig.admin.cancel(QUEUE, &id).await.unwrap();
+    rig.wait_state(&id, State::Cancelled).await;
+    assert_eq!(world.notes(), ["charge", "refund"]);
+}
+
+#[tokio::test]
 async fn the_kit_runs_a_clean_up_too() {
     let (kit, world) = (Kit::new(), World::default());
     let ops = json!([step("charge"), { "on_cancel": [step("refund")] }, { "signal": "go" }]);

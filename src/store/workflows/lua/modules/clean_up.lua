@@ -27,9 +27,16 @@ function clean_up.begin(job, cause)
     stored.load({ job }, context.stream)
   end
   local own = has_final_run and job.stored or stored.get(job.origin)
-  if not own or own.is_cancelled or not (has_final_run
-    or own.has_journal and call('HEXISTS', journal.key(context.stream, job.origin), 'on_cancel') == 1) then
+  local has_code = own and own.has_journal
+    and call('HEXISTS', journal.key(context.stream, job.origin), 'on_cancel') == 1
+  if not own or own.is_cancelled or not (has_final_run or has_code) then
     return false
+  end
+  -- With that field, a worker would only report the cancel, and not run the code.
+  for i = use('entry').first_given(job), has_code and #job.fields or 0, 2 do
+    if string.lower(job.fields[i]) == 'ackline.final_run' then
+      job.fields[i + 1] = ''
+    end
   end
   local record = use('record').read(job.new_record or job.record)
   job.new_record = use('record').anew(record, record.replayed_at, true)
