@@ -9,7 +9,8 @@
 local context, entry, group, walk = use('context'), use('entry'), use('group'), use('walk')
 local call, input, STREAM, PREFIX = redis.call, context.input, context.stream, context.prefix
 
-local rows, looked_at, is_spent = {}, 0, walk.allowance(400)
+local JOBS = 200
+local rows, looked_at, is_spent = {}, 0, walk.allowance(JOBS)
 local position, NOTHING = use('position'), {}
 
 -- Gives true when it is time to stop.
@@ -44,7 +45,7 @@ local function look_at(job, cursor, ...)
 end
 
 local function pending(is_listed)
-  local page = group.try('XPENDING', STREAM, context.group, input.after and '(' .. input.after or '-', '+', 400)
+  local page = group.try('XPENDING', STREAM, context.group, input.after and '(' .. input.after or '-', '+', JOBS)
   for _, row in ipairs(page or NOTHING) do
     local job = is_listed(row[2]) and entry.read(row[1])
     if look_at(job, row[1], nil, nil, input.state == 'running' and row[2]) then
