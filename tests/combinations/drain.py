@@ -27,6 +27,8 @@ def drain(stage):
     steps.start_workers(stage)
     # Those wait for no signal.
     signalled = {e.entry_id for e in history.entries if "child" in e.payload}
+    # Those expire, and a signal that came too late would wait for the next job with the id.
+    signalled |= {e.entry_id for e in history.entries if "expires_in" in e.fields}
     history.drained = bool(until(lambda: is_idle(stage, signalled)))
     if history.drained:
         steps.audit(stage)

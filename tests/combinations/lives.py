@@ -40,7 +40,13 @@ class Run:
     @property
     def generation(self):
         """How often its job had continued as new."""
-        return int((self.notes["given"]["idempotency_key"].split("-") + ["0"])[2])
+        key = re.sub(r"-edit\d+", "", self.notes["given"]["idempotency_key"])
+        return int((key.split("-") + ["0"])[2])
+
+    @property
+    def version(self):
+        """What differs between the runs of one entry that have different idempotency keys."""
+        return self.generation, self.notes["given"]["payload"].get("edit")
 
     @property
     def cleans_up(self):

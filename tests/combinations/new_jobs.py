@@ -10,7 +10,7 @@ SAGA = ["catch", "retry", "first", "restart"]
 class NewJobs:
     def __init__(self, dice):
         self.uses, self.chance, self.pick = dice.uses, dice.chance, dice.pick
-        self.tokens, self.gated, self.round = [], [], 1
+        self.tokens, self.gated, self.dying, self.round = [], [], [], 1
 
     def id(self):
         return f"{self.pick('alpha', 'alpha', 'alpha', 'beta')}{self.round}"
@@ -20,6 +20,10 @@ class NewJobs:
 
     def priority(self):
         return self.pick(-100, -1, 0, 1, 1, 100)
+
+    def doomed(self):
+        """The token of a recent job that may be dead by now."""
+        return self.pick(*(self.dying or self.tokens)[-2:])
 
     def burst(self):
         """A backlog of mostly plain jobs, which a worker reads ahead if they are quick."""
@@ -121,6 +125,8 @@ class NewJobs:
             payload["plan"] = [
                 self.pick(*endings) for _ in range(self.pick(1, 1, 2, 3))
             ]
+            if "die" in payload["plan"]:
+                self.dying.append(self.tokens[-1])
         if self.uses("gates", 0.3):
             payload["gate"] = True
             self.gated.append(self.tokens[-1])

@@ -77,7 +77,7 @@ class Generator(Dice):
         value = self.pick(10, 25) if limit == "rate" else self.pick(1, 2, 3)
         urgency = {"target": target, "priority": self.jobs.priority()}
         by_tag = {
-            "action": self.pick("retry", "run_now", "delete"),
+            "action": self.pick("retry", "run_now", "cancel", "delete"),
             "token": self.pick(*self.jobs.tokens[-4:]),
         }
         menu = [
@@ -93,6 +93,7 @@ class Generator(Dice):
             ("retries", 1, "retry", {"target": target}),
             ("retries", 0.7, "run_now", {"target": target}),
             ("retries", 2, "retry_dead", dead),
+            ("retries", 2, "edit", {"token": self.jobs.doomed()}),
             ("retries", 0.5, "replay", {"key": key}),
             ("removals", 1, "delete", {"target": target}),
             ("removals", 1, "rerun", {"target": target}),

@@ -116,6 +116,22 @@ def on_tag(stage, action, token):
     call = stage.call(do, "POST", "/actions", body, target=target)
     if call.ok and not call.body["count"] and action != "retry":
         call.status = 409
+    elif call.ok and action == "cancel":
+        # The count does not say whether the job was running.
+        call.body["result"] = "stopping"
+
+
+@step
+def edit(stage, token):
+    """Retries an entry, if it is dead, with a payload that no longer plans to fail."""
+    for entry in stage.history.entries:
+        if entry.token == token and entry.entry_id and entry.valid:
+            payload = {k: v for k, v in entry.payload.items() if k != "plan"}
+            body = {"payload": payload | {"edit": len(stage.history.calls)}}
+            about = {"target": entry.entry_id, "details": body}
+            if not entry.is_workflow:
+                path = f"/jobs/{entry.entry_id}/retry-with"
+                stage.call("retry", "POST", path, body, **about)
 
 
 @step

@@ -39,6 +39,19 @@ def an_output_belongs_to_its_payload(history):
             yield f"{life} got an outcome of {life.owner}, which itself got none"
 
 
+def possible_payloads(history, run):
+    payloads = [dict(run.entry.payload)]
+    if run.generation:
+        del payloads[0]["restart"]
+    for call in history.successful("retry"):
+        if "payload" in call.details and call.covers(run.entry):
+            if call.answered < run.start:
+                payloads.clear()
+            if call.sent <= run.start:
+                payloads.append(call.details["payload"])
+    return payloads
+
+
 @promise
 def a_run_gets_its_jobs_fields(history):
     for run in (run for run in history.runs if run.entry):
@@ -47,13 +60,11 @@ def a_run_gets_its_jobs_fields(history):
         got = [given["id"], given["meta"].get("note"), *map(given.get, names)]
         id = entry.id or entry.entry_id or run.id
         sent = [id, *map(entry.fields.get, ["note", *names])]
-        payload = dict(entry.payload)
-        if run.generation:
-            del payload["restart"]
-        if got != sent or (not entry.parent and given["payload"] != payload):
+        payloads = possible_payloads(history, run)
+        if got != sent or (not entry.parent and given["payload"] not in payloads):
             yield f"{entry} was run as {given}"
     keys = {
-        ((run.entry, run.generation), run.notes["given"]["idempotency_key"])
+        ((run.entry, run.version), run.notes["given"]["idempotency_key"])
         for run in history.runs
         if run.entry
     }
