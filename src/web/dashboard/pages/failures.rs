@@ -44,10 +44,10 @@ fn row(view: &View<'_>, group: &FailureGroup) -> Markup {
     chosen.extend([("group", group.id.as_str()), ("state", "all")]);
     let its_jobs = link("jobs", &[&[("queue", view.params.get("queue"))][..], &chosen].concat());
     html! { tr {
-        th.error scope="row" { a href=(its_jobs) { (brief(&group.error)) } }
+        th.error.whole scope="row" { a href=(its_jobs) { (brief(&group.error)) } }
         td.number data-label="retrying" { (thousands(group.retrying)) }
         td.number data-label="dead" { (thousands(group.dead)) }
-        td.label { (text(&Vec::from_iter(group.types.iter().map(String::as_str)).join(", "))) }
+        td.label data-label="types" { (text(&Vec::from_iter(group.types.iter().map(String::as_str)).join(", "))) }
         td data-label="first seen" { (view.when(&group.first_seen_at)) }
         td data-label="last seen" { (view.when(&group.last_seen_at)) }
         td { div.actions { (view.button("bulk_retry", "Retry", &chosen)) (view.button("bulk_delete", "Delete", &chosen)) } }

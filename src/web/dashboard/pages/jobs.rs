@@ -20,7 +20,7 @@ const PAGE_SIZE: usize = 50;
 const SEARCH_TIME: Duration = Duration::from_millis(400);
 
 pub(in crate::web::dashboard) async fn jobs(view: &View<'_>) -> Result<Page> {
-    let states: States = view.params.optional("state").unwrap_or("waiting").parse()?;
+    let states: States = view.params.optional("state").unwrap_or("all").parse()?;
     let page = search(view, states).await?;
     let (filters, listing) = (filters(view, "jobs"), listing(view, ("jobs", states), &page));
     let Some(queue) = view.params.optional("queue") else {
