@@ -13,11 +13,12 @@ use crate::store::workers::exchange::Request;
 use crate::store::workers::lease::{Beat, Release};
 use crate::store::workers::settlement::Settlement;
 use crate::worker::engine::events::{Action, Event, Interest, Orders, PartitionId, RunId, Ticket};
+use crate::worker::engine::read_ahead::HORIZON;
 
 /// By then every job has to have ended.
 const DEADLINE: u64 = STORM + 300 * LEASE;
 /// Twice the longest horizon of reading ahead, and the calls that bring a job and take it back.
-const LONGEST_HOLD: u64 = 120;
+const LONGEST_HOLD: u64 = 2 * HORIZON.1.as_millis() as u64 + 20;
 
 enum Happening {
     Add(PartitionId, usize),
