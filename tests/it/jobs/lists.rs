@@ -104,6 +104,19 @@ async fn a_search_goes_on_by_its_cursor_until_it_finds_the_one_match() {
     );
 }
 
+/// Redis 7.0 would go through the whole stream for that.
+#[tokio::test]
+async fn a_list_of_dead_jobs_never_asks_for_what_is_before_the_oldest() {
+    let rig = Rig::start().await;
+    rig.fill_dead((0..9).map(|number| format!("error {number}"))).await;
+    // The pages of nine jobs end just at the oldest, and so does the cursor of the second list.
+    for limit in [50, 9] {
+        rig.redis::<()>(&["CONFIG", "RESETSTAT"]).await;
+        assert_eq!(all_ids(&rig, State::Dead, &Filter::new(), limit).await.len(), 9);
+        assert_eq!(rig.calls("xrevrange").await, 2);
+    }
+}
+
 #[tokio::test]
 async fn dead_jobs_are_grouped_by_what_their_errors_share_and_acted_on_by_group() {
     let rig = Rig::start().await;
@@ -136,7 +149,7 @@ async fn dead_jobs_are_grouped_by_what_their_errors_share_and_acted_on_by_group(
         .purge_all_dead(QUEUE, &largest.up_to(counted.up_to), |done| reports.push(done))
         .await
         .unwrap();
-    assert_eq!((counted.count, purged.count, reports), (300, 300, vec![200, 300]));
+    assert_eq!((counted.count, purged.count, reports), (300, 300, vec![100, 200, 300, 300]));
 
     let command = format!("dead retry q --all --type a --group {}", groups[1].id);
     assert_has(rig.run(&command).await.ok().stdout, "Retried 100 jobs.");

@@ -49,7 +49,7 @@ elseif input.action == 'count' and not next(input.having) then
     and call('ZLEXCOUNT', dead.STREAM .. ':by_group', '[' .. group, '[' .. dead.group_member(group, input.up_to))
     or call('XLEN', dead.STREAM)
 else
-  local is_spent = walk.allowance(input.action == 'count' and 1000 or 200)
+  local is_spent = walk.allowance(input.action == 'count' and 1000 or 100)
   cursor = walk.dead(input.group, false, input.after, input.up_to, function(entry)
     if walk.is_wanted(dead.describe(entry)) then
       act(entry)

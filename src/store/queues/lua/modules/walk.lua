@@ -16,6 +16,11 @@ end
 
 -- Visits a stream's entries until `visit` gives true. Gives that entry's id, or false at the end.
 function walk.stream(stream, backwards, from, to, visit)
+  -- An XREVRANGE that starts before the oldest entry makes Redis 7.0 go through the whole stream.
+  local oldest = backwards and call('XRANGE', stream, '-', from, 'COUNT', 1)[1]
+  if backwards and not oldest then
+    return false
+  end
   -- The first may be large enough to end the call.
   local size = 1
   while true do
@@ -26,7 +31,7 @@ function walk.stream(stream, backwards, from, to, visit)
         return entry[1]
       end
     end
-    if #page < size then
+    if #page < size or oldest and page[size][1] == oldest[1] then
       return false
     end
     from, size = '(' .. page[size][1], walk.PAGE
