@@ -47,8 +47,9 @@ async fn work_goes_on_after_the_stream_is_deleted_or_redis_comes_back_empty() {
             !(line.starts_with("cmdstat_time") || line.starts_with("cmdstat_zrangebyscore"))
         })
         .filter_map(|line| line.split(['=', ',']).nth(1));
+    // The figures of the jobs above are stored within 5 seconds, by one or two reports of 25 commands.
     assert!(
-        calls.map(|calls| calls.parse::<u64>().unwrap()).sum::<u64>() < 20 * seconds,
+        calls.map(|calls| calls.parse::<u64>().unwrap()).sum::<u64>() < 20 * seconds + 50,
         "it spins: {stats}"
     );
     let log = worker.log();
