@@ -18,6 +18,15 @@ function clean_up.stop_children(origin)
   end
 end
 
+-- With that field, a worker would only report the cancel, and not run the workflow's clean-up.
+local function drop_final_run(job)
+  for i = use('entry').first_given(job), #job.fields, 2 do
+    if string.lower(job.fields[i]) == 'ackline.final_run' then
+      job.fields[i + 1] = ''
+    end
+  end
+end
+
 -- For a job that is cancelled, and that no handler is running. Gives false if it has nothing to clean up.
 -- `cause` is 'cancel' or 'clear' if someone has asked for that.
 function clean_up.begin(job, cause)
@@ -32,11 +41,8 @@ function clean_up.begin(job, cause)
   if not own or own.is_cancelled or not (has_final_run or has_code) then
     return false
   end
-  -- With that field, a worker would only report the cancel, and not run the code.
-  for i = use('entry').first_given(job), has_code and #job.fields or 0, 2 do
-    if string.lower(job.fields[i]) == 'ackline.final_run' then
-      job.fields[i + 1] = ''
-    end
+  if has_code then
+    drop_final_run(job)
   end
   local record = use('record').read(job.new_record or job.record)
   job.new_record = use('record').anew(record, record.replayed_at, true)
