@@ -109,6 +109,12 @@ def test_a_retry_is_sent_even_if_the_task_goes_on(tasks):
     eventually(lambda: len(tasks.read(f"tries:{result.id}")) == 2)
 
 
+@pytest.mark.parametrize(("how", "options"), [("sleep", {"time_limit": 1}), ("crash", {"at_most_once": True})])
+def test_a_retry_is_sent_even_if_the_task_goes_on_and_is_killed(tasks, how, options):
+    id = tasks.retry_and_hang.apply_async([how], **options).id
+    eventually(lambda: tasks.app.backend.get_task_meta(id, cache=False)["result"] == "retried")
+
+
 def test_a_retry_from_the_dead_list_starts_over_and_updates_the_result(bakery, tasks):
     name = unique()
     result = tasks.until_fixed.delay(name)
@@ -255,6 +261,17 @@ def test_a_deploy_gives_no_wrong_result(port, tmp_path):
             bakery.admin.retry(bakery.queue, last_id)
             assert get(result) == "[1, 101, 10]"
         assert tasks.read("tries:b") == tasks.read("tries:c") == ["x"]
+
+
+def test_a_task_that_a_deploy_has_cut_off_is_redelivered(port, tmp_path):
+    with opened(port, tmp_path) as bakery:
+        tasks = bakery.tasks
+        with bakery.work(flags=["--grace=3s"]):
+            results = [tasks.outlast_a_deploy.delay("a", False), tasks.outlast_a_deploy.delay("b", True)]
+            eventually(lambda: all(map(tasks.read, ["deliveries:a", "deliveries:b"])))
+        with bakery.work():
+            assert [get(result) for result in results] == [None, None]
+        assert tasks.read("deliveries:a") == tasks.read("deliveries:b") == ["False", "True"]
 
 
 def test_members_of_two_chords_run_although_they_share_their_ids(port, tmp_path):

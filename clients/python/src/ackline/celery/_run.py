@@ -34,14 +34,14 @@ from kombu.exceptions import OperationalError
 from kombu.utils import json
 
 from .._codec import Codec, EncodeError
-from .._errors import Cancelled, PermanentError, Snooze, Verdict
+from .._errors import Cancelled, CheckpointError, PermanentError, Snooze, Verdict
 from .._job import CancelReason, Job, current
 from ._broker import Broker, id_mark, soft_mark, stamp_marks, terminated_mark
 from ._retries import Tries
 
 # How often a task may kill its own process before it has failed.
 _MAX_CRASHES = 3
-_OUTAGES = (redis.RedisError, OSError, OperationalError, BackendError)
+_OUTAGES = (redis.RedisError, OSError, OperationalError, BackendError, CheckpointError)
 _logger = get_logger("celery.worker.strategy")
 _request_class: Callable[[Any], Any] = functools.cache(symbol_by_name)
 
@@ -153,6 +153,7 @@ class _Attempt:
             raise Verdict(TaskRevokedError(reason), cancelled=True)
         if self._task.rate_limit and not self._process.app.conf.worker_disable_rate_limits:
             self._wait_for_turn()
+        self._tries.begin()
 
     def run(self) -> object:
         job, request, task = self._job, self._request, self._task
@@ -274,6 +275,8 @@ class _Attempt:
             self._job._interruptible.interrupt(SoftTimeLimitExceeded())
 
     def _interruption(self, reason: CancelReason) -> BaseException | None:
+        if reason == "shutdown" and self._job._interruptible is not None:
+            self._tries.note_cut_off()
         if reason == "cancelled" and self._process.broker.is_revoked([soft_mark(self._request.id)], self._sent_at):
             return cast(BaseException, SoftTimeLimitExceeded())
         return Cancelled(reason)
@@ -289,6 +292,7 @@ class _Attempt:
         elif cause == "timeout":
             limit = request.time_limits[0] or self._task.time_limit or self._process.app.conf.task_time_limit
             request.on_timeout(False, limit)
+            self._tries.send_retry()
         else:
             return self._lost(headline, can_retry=cause == "crash")
         return PermanentError(headline)

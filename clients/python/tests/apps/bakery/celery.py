@@ -121,6 +121,28 @@ def retry_and_go_on(self):
         self.retry(countdown=0, throw=False)
 
 
+@app.task(bind=True)
+def retry_and_hang(self, how):
+    if self.request.retries:
+        return "retried"
+    self.retry(countdown=0, throw=False)
+    if how == "crash":
+        os.kill(os.getpid(), signal.SIGKILL)
+    time.sleep(60)
+
+
+@app.task(bind=True)
+def outlast_a_deploy(self, name, stubborn):
+    if write(f"deliveries:{name}", str(self.request.delivery_info["redelivered"])) > 1:
+        return
+    while True:
+        try:
+            time.sleep(60)
+        except BaseException:
+            if not stubborn:
+                raise
+
+
 @app.task(bind=True, acks_late=True)
 def requeue_once(self):
     if not self.request.delivery_info["redelivered"]:
