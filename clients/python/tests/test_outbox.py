@@ -150,6 +150,13 @@ def test_the_settings_for_django_and_celery(shop, tmp_path):
     assert [client.outcome(queue, "undone") for queue in ("default", "celery")] == [None, None]
 
 
+def test_django_finds_a_relayed_task_that_was_enqueued_while_redis_was_away(shop):
+    _, worker, _ = shop
+    away = worker.env | {"ACKLINE_REDIS": f"redis://127.0.0.1:{free_port()}"}
+    id = python(away, "till.checkout", "later").strip()
+    python(worker.env, "till.checkout", "find", id)
+
+
 def test_the_kit_records_the_job():
     app = ackline.App()
     task = app.task(type="one")(lambda: 1)

@@ -17,7 +17,7 @@ from django.utils.module_loading import import_string
 from pydantic_core import from_json
 
 from .. import _outbox, _retries, _values
-from .._admin import Admin
+from .._admin import Admin, AdminError
 from .._client import Client
 from .._codec.codec import plain_codec
 from .._declaration import declare
@@ -27,7 +27,7 @@ from .._outbox import OutboxTicket
 from .._outcome import Outcome, Unreadable, readable
 from .._tickets import Ticket, UnknownOutcome, new_ticket
 from ._options import options_of
-from ._outbox import waiting_record
+from ._outbox import relayed_record, waiting_record
 from ._records import PENDING_SECONDS, REDIS_ERRORS, Records, numbered, text
 from ._states import locate
 from ._tasks_api import (
@@ -160,8 +160,7 @@ class Backend(BaseTaskBackend):
         transaction.on_commit(write_record, alias)
 
     def get_result(self, result_id: str) -> TaskResult[..., Any]:
-        # A row stops waiting only once its job is in Redis, so the table is read first.
-        waiting = waiting_record(self._outbox, result_id) if self._outbox else None
+        waiting = self._unrecorded(self._outbox, result_id) if self._outbox else None
         record = waiting or self._read(result_id)
         task = import_string(record["task"]).using(
             backend=self.alias, queue_name=record["queue"], run_after=_time(record.get("run_at"))
@@ -187,6 +186,16 @@ class Backend(BaseTaskBackend):
         if outcome is not None:
             return self._ended(task, result_id, record, outcome)
         return self._ended_without_outcome(task, result_id, record)
+
+    def _unrecorded(self, alias: str, id: str) -> dict[str, Any] | None:
+        """If Redis was away at the commit, or the process died then, the record is written when the task starts."""
+        # A row stops waiting only once its job is in Redis, so the table is read first.
+        if (waiting := waiting_record(alias, id)) or "task" in self._records.read(id):
+            return waiting
+        # A user with a producer's rights cannot look for the job.
+        with contextlib.suppress(AdminError):
+            return relayed_record(self.admin, self.queues, id)
+        return None
 
     def _outcome(self, job_id: str, record: dict[str, Any]) -> Outcome | None:
         if "outbox" in record:

@@ -1,9 +1,10 @@
-"""Enqueues in transactions, and prints the results. With the argument `away`, Redis is not there."""
+"""Enqueues in transactions, and prints the results. With the argument `away` or `later`, Redis is not there."""
 
 import contextlib
 import json
 import sys
 import time
+from datetime import UTC, datetime
 
 import django
 
@@ -14,6 +15,8 @@ from django.db import transaction  # noqa: E402
 from ackline.django import using  # noqa: E402
 from ackline.django._outbox import waiting_record  # noqa: E402
 from till.tasks import add, double  # noqa: E402
+
+LATER = datetime(2100, 1, 1, tzinfo=UTC)
 
 
 def value_of(result):
@@ -32,6 +35,14 @@ if sys.argv[1:] == ["away"]:
         assert (found.args, found.task.priority, found.enqueued_at) == ([20, 22], 5, result.enqueued_at)
         assert [waiting_record("default", part) for part in ("id", "default", "5")] == [None] * 3
     print(result.id)
+elif sys.argv[1:] == ["later"]:
+    print(add.using(priority=5, run_after=LATER).enqueue(20, 22).id)
+elif sys.argv[1:2] == ["find"]:
+    deadline = time.monotonic() + 30
+    while waiting_record("default", sys.argv[2]):
+        assert time.monotonic() < deadline
+    found = add.get_result(sys.argv[2])
+    assert (found.status, found.args, found.task.priority, found.task.run_after) == ("READY", [20, 22], 5, LATER)
 else:
     with contextlib.suppress(KeyError), transaction.atomic():
         using(add, id="undone").enqueue(0, 0)
