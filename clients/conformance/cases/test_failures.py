@@ -58,7 +58,9 @@ def test_an_unknown_type_is_snoozed(served):
 def test_a_trace_has_only_the_applications_frames(served, job_type, file):
     script = {"file": str(file), "ops": [{"step": "pay", "value": "card", "fails": 9, "max_attempts": 1}]}
     payload = script if "script" in job_type else {"message": "no"}
-    trace = served.outcome(served.add(job_type, payload, max_attempts=1))["error"]
+    outcome = served.outcome(served.add(job_type, payload, max_attempts=1))
+    trace = outcome["error"]
+    assert trace.endswith(outcome["error_trace"])
     places = re.findall(r"node:\w+|/[\w./-]+\.(?:py|js|php)\b", trace)
     assert places, trace
     assert [place for place in places if "/conformance/" not in place] == [], trace

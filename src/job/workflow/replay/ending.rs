@@ -53,7 +53,7 @@ impl Replay {
                 Failure::permanent("the handler suspended with nothing to wait for")
             }
             FailureKind::Retry | FailureKind::RetryIn(_) if self.has_final_failure => {
-                Failure::permanent(failure)
+                Failure { kind: FailureKind::Permanent, ..failure }
             }
             _ => failure,
         })
