@@ -124,6 +124,7 @@ impl Walk<'_> {
             && self.lists.iter().any(|list| list.1 == Some(State::Dead))
         {
             portion.jobs.retain(|found| found.job.state != State::Dead);
+            portion.looked_at -= portion.dead;
         }
         let prefix = self.prefix(self.at);
         portion.jobs.iter_mut().for_each(|found| found.cursor.insert_str(0, &prefix));

@@ -33,6 +33,8 @@ pub(crate) struct Listing<'a> {
 pub(crate) struct Portion {
     pub jobs: Vec<Listed>,
     pub looked_at: u64,
+    /// How many of those are dead.
+    pub dead: u64,
     /// The finished jobs whose payloads could not be searched.
     pub without_payload: u64,
     pub next: Option<String>,
@@ -89,7 +91,9 @@ impl Store {
             LIST.call(self.keys.stream(queue), &input).run(self).await?;
         let mut portion = Portion { looked_at, next, ..Portion::default() };
         for row in rows {
-            match judge(queue, like, row, conditions)? {
+            let verdict = judge(queue, like, row, conditions)?;
+            portion.dead += u64::from(verdict.state() == State::Dead);
+            match verdict {
                 Verdict::Matches(found) if state.is_none_or(|it| it == found.job.state) => {
                     portion.jobs.push(*found)
                 }

@@ -87,9 +87,18 @@ pub(crate) struct Listed {
 
 pub(super) enum Verdict {
     Matches(Box<Listed>),
-    Differs,
+    Differs(State),
     /// The text may have been in its payload, which is not kept.
     Unknown(State),
+}
+
+impl Verdict {
+    pub fn state(&self) -> State {
+        match self {
+            Self::Matches(found) => found.job.state,
+            Self::Differs(state) | Self::Unknown(state) => *state,
+        }
+    }
 }
 
 /// `state` is that of the list, and an outcome has its own.
@@ -146,7 +155,7 @@ pub(super) fn judge(
         || conditions.since.is_some_and(|since| changed_at < since)
         || conditions.until.is_some_and(|until| added_at > until)
     {
-        return Ok(Verdict::Differs);
+        return Ok(Verdict::Differs(job.state));
     }
     let is_searchable = !conditions.hides_payloads;
     if let Some(text) = &conditions.text
@@ -154,7 +163,7 @@ pub(super) fn judge(
     {
         // A dead job has its payload in the list of dead jobs.
         let is_gone = is_searchable && fields.is_empty() && job.state != State::Dead;
-        return Ok(if is_gone { Verdict::Unknown(job.state) } else { Verdict::Differs });
+        return Ok(if is_gone { Verdict::Unknown(job.state) } else { Verdict::Differs(job.state) });
     }
     job.payload_preview =
         payload_text(&fields).filter(|_| is_searchable).map(|text| shortened(&text, PREVIEW));

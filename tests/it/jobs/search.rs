@@ -71,6 +71,7 @@ async fn a_text_is_found_as_a_person_reads_it_and_a_search_says_what_it_could_no
     let found = rig.run("job list q --search josé/7 --json").await.ok();
     assert_eq!(ids(&found.json()), ["error", "escaped", "far", "fields", "kept"]);
     assert_eq!(found.json()["without_payload"], 1);
+    assert_eq!(found.json()["searched"], 1506);
     assert_has(found.stderr, "For 1 job that had finished, no payload is kept");
     assert_eq!(ids(&rig.run("job list --search 4242424 --json").await.ok().json()), ["packed"]);
     assert_has(
