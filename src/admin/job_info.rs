@@ -35,8 +35,8 @@ pub struct JobInfo {
     pub attempts: u32,
     /// How often its lease has run out since a worker last reported on it.
     pub crashes: u32,
-    /// Its priority, as it was given or has been changed. It is 0 once the job's fields are gone.
-    pub priority: i8,
+    /// Its priority, as it was given or has been changed. It is `None` once the job's fields are gone.
+    pub priority: Option<i8>,
     /// When its producer added it.
     pub enqueued_at: Option<String>,
     /// When it is next due, if it is scheduled or retrying, or suspended with a timer.
@@ -80,7 +80,7 @@ impl JobInfo {
     pub(super) fn new((found, Extras { cuts, log, priority }): (Found, Extras)) -> Self {
         let (log, log_truncated) = log::read(&log);
         let job = Self::from(found);
-        Self { cuts, log, log_truncated, priority: priority.unwrap_or(job.priority), ..job }
+        Self { cuts, log, log_truncated, priority: priority.or(job.priority), ..job }
     }
 
     /// Its `key` field, which its outcome has too.
@@ -104,6 +104,9 @@ impl JobInfo {
     fn unfinished(mut entry: RawEntry, state: State, crashes: u32) -> Self {
         let (id, origin) = (entry.job_id(), entry.origin());
         let record = entry.take_record().and_then(Result::ok).unwrap_or_default();
+        let priority =
+            entry.get(PRIORITY).and_then(|text| read_priority(&String::from_utf8_lossy(text)).ok());
+        let is_kept = !state.is_final() || !entry.fields.is_empty();
         Self {
             id,
             entry_id: (origin.ms > 0).then(|| origin.to_string()),
@@ -111,9 +114,7 @@ impl JobInfo {
             job_type: entry.get("type").map(|name| String::from_utf8_lossy(name).into_owned()),
             attempts: record.attempts,
             crashes,
-            priority: (entry.get(PRIORITY))
-                .and_then(|text| read_priority(&String::from_utf8_lossy(text)).ok())
-                .unwrap_or(0),
+            priority: is_kept.then(|| priority.unwrap_or(0)),
             enqueued_at: (origin.ms > 0).then(|| rfc3339(origin.ms)),
             due_at: None,
             worker: None,

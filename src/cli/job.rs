@@ -284,7 +284,7 @@ fn describe(Shown { job, workflow, duplicate_entry }: &Shown) -> String {
         ("tags", tags.as_deref()),
         ("attempts", Some(&job.attempts.to_string())),
         ("crashes", Some(&job.crashes.to_string() as &str).filter(|_| job.crashes > 0)),
-        ("priority", Some(&job.priority.to_string() as &str).filter(|_| job.priority != 0)),
+        ("priority", job.priority.filter(|it| *it != 0).map(|it| it.to_string()).as_deref()),
         ("enqueued", job.enqueued_at.as_deref()),
         ("due", job.due_at.as_deref()),
         ("worker", job.worker.as_deref()),

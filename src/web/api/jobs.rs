@@ -43,7 +43,8 @@ pub(super) struct Job {
     tags: Vec<String>,
     /// The attempts that it has spent.
     attempts: u32,
-    priority: i8,
+    /// A job that has ended has one only if it is dead, or with `keep_payloads`.
+    priority: Option<i8>,
     enqueued_at: Option<String>,
     /// When it is next due, if it is scheduled or retrying, or suspended with a timer.
     due_at: Option<String>,

@@ -206,4 +206,9 @@ async fn a_priority_is_given_shown_and_changed() {
         let problem = api.expect(400, line, body).await.to_string();
         assert!(problem.contains("is not a whole number from -100 to 100"), "{problem}");
     }
+    rig.worker("--stop-when-empty", "cat").exit().await.ok();
+    assert_eq!(api.expect(200, "GET jobs/a", "").await.get("priority"), Some(&json!(null)));
+    api.expect(201, "POST jobs", r#"{"id":"kept","ackline.priority":7}"#).await;
+    rig.worker("--stop-when-empty --keep-payloads", "cat").exit().await.ok();
+    assert_eq!(api.expect(200, "GET jobs/kept", "").await["priority"], 7);
 }

@@ -107,7 +107,7 @@ async fn lists_explanations_and_counts_follow_a_change_and_a_cancel() {
     assert_eq!(rig.admin.cancel(QUEUE, "gone").await.unwrap(), Cancellation::Cancelled);
     rig.run("job priority q d 50").await.ok();
     assert_eq!(waiting(&rig, 3).await, ["d", "a", "b", "c"]);
-    assert_eq!(rig.wait_state("d", State::Waiting).await.priority, 50);
+    assert_eq!(rig.wait_state("d", State::Waiting).await.priority, Some(50));
     let explained = async |id| rig.admin.explain(QUEUE, id).await.unwrap().text;
     assert!(explained("d").await.ends_with("It is next in line."));
     assert!(explained("c").await.ends_with("3 jobs are ahead of it."));
@@ -314,7 +314,7 @@ async fn schedules_and_graph_steps_give_their_jobs_a_priority() {
         let page = page_of(&rig, queue, None, 1).await;
         assert_eq!(
             rig.admin.job(queue, &page.items[0].id).await.unwrap().unwrap().priority,
-            priority
+            Some(priority)
         );
     }
 }

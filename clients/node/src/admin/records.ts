@@ -40,7 +40,8 @@ export interface JobSummary extends JobBase {
 
 /** A job as it stands. */
 export interface JobInfo extends JobBase {
-  priority: number;
+  /** A job that has ended has one only if it is dead, or with `keep_payloads`. */
+  priority: number | null;
   progress: unknown;
   /** A job that has ended has it only if it is dead, or with `keep_payloads`. */
   payload?: unknown;

@@ -21,7 +21,8 @@ final class JobInfo
     public readonly ?string $key;
     /** The attempts that it has used. */
     public readonly int $attempts;
-    public readonly int $priority;
+    /** A job that has ended has one only if it is dead, or with keep_payloads. */
+    public readonly ?int $priority;
     public readonly ?DateTimeImmutable $enqueuedAt;
     public readonly ?DateTimeImmutable $dueAt;
     /** The worker that is running it. */
@@ -44,7 +45,7 @@ final class JobInfo
     {
         /**
          * @var array{
-         *     id: string, state: string, entry_id: ?string, type: ?string, key: ?string, attempts: int, priority: int,
+         *     id: string, state: string, entry_id: ?string, type: ?string, key: ?string, attempts: int, priority: ?int,
          *     enqueued_at: ?string, due_at: ?string, worker: ?string, progress: mixed, outcome: mixed,
          *     payload?: mixed, payload_base64?: string, meta?: array<string, string>,
          *     history?: list<array<string, mixed>>, log?: list<array<string, mixed>>,

@@ -120,7 +120,7 @@ fn details(view: &View<'_>, job: &JobInfo) -> Markup {
         ),
         ("tags", Some(job.tags()).filter(|tags| !tags.is_empty()).map(|tags| tag_links(&tags))),
         ("attempts spent", Some(html! { (job.attempts) })),
-        ("priority", (job.priority != 0).then(|| html! { (job.priority) })),
+        ("priority", job.priority.filter(|it| *it != 0).map(|it| html! { (it) })),
         ("crashes", (job.crashes > 0).then(|| html! { (job.crashes) })),
         ("worker", plain(worker)),
         ("due", job.due_at.as_deref().map(|time| view.when(time))),

@@ -62,7 +62,7 @@ class _Job:
     type: str | None
     key: str | None
     attempts: int
-    priority: int
+    priority: int | None
     enqueued_at: datetime | None
     due_at: datetime | None
     worker: str | None

@@ -221,6 +221,7 @@ class _Commands:
             args, kwargs = job.payload[:2]
         elif isinstance(job.payload, dict) and not safe:
             args, kwargs = job.payload.get("args", []), job.payload.get("kwargs", {})
+        priority = -(job.priority or 0)
         return {
             "id": headers["id"],
             "name": headers.get("shadow") or job.type,
@@ -230,7 +231,7 @@ class _Commands:
             "hostname": job.worker and _node(job.worker),
             "time_start": None,
             "acknowledged": False,
-            "delivery_info": {"exchange": "", "routing_key": queue, "priority": -job.priority, "redelivered": False},
+            "delivery_info": {"exchange": "", "routing_key": queue, "priority": priority, "redelivered": False},
             "worker_pid": None,
         }
 
