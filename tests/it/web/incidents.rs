@@ -27,7 +27,7 @@ async fn an_orders_email_never_came() {
 
     browser.go("/").await;
     browser.keys("//input[@id='find']", &("a-123".to_owned() + &Key::Enter)).await;
-    browser.sees("Searched 30,003 jobs.").await;
+    browser.sees("Searched 30,002 jobs.").await;
     browser.sees("For 1 job that had finished, no payload is kept").await;
     let list = browser.value("document.querySelector('#found').innerText").await.to_string();
     assert!(
