@@ -158,8 +158,9 @@ impl Attempt {
 
     /// Checks a job that this one adds, and passes on its trace and its mark of `on_dead`.
     pub fn offspring(&self, queue: &str, job: NewJob) -> Result<(Queue, Vec<Field>)> {
-        let Entry { traceparent, tracestate, on_dead_of, .. } = &self.job;
+        let Entry { traceparent, tracestate, metadata, on_dead_of, .. } = &self.job;
         let job = job.or_trace(traceparent.as_deref().zip(tracestate.as_deref().or(Some(""))));
+        let job = job.or_sentry_trace(metadata);
         let job = on_dead_of.iter().fold(job, |job, queue| job.with(on_dead::MARK, queue.as_str()));
         Ok((Queue::new(queue)?, job.into_fields(self.source.max_payload)?))
     }

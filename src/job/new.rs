@@ -8,6 +8,7 @@ use super::Job;
 use super::entry::{self, Field, RawEntry};
 use super::priority::PRIORITY;
 use super::tags::{TAGS, check_tag};
+use super::trace_context::SENTRY;
 use super::{replacement, signal};
 use crate::error::{Error, Result};
 use crate::format::encode::{to_json, to_msgpack};
@@ -190,6 +191,16 @@ impl NewJob {
         }
     }
 
+    /// Continues the trace of Sentry's that is in another job's metadata, unless this job has one.
+    pub(crate) fn or_sentry_trace(self, metadata: &[(String, String)]) -> Self {
+        // Without a payload, more fields would change what the handler gets.
+        if self.field("payload").is_none() || SENTRY.iter().any(|name| self.field(name).is_some()) {
+            return self;
+        }
+        let trace = metadata.iter().filter(|(name, _)| SENTRY.contains(&name.as_str()));
+        trace.fold(self, |job, (name, value)| job.with(name, value.as_str()))
+    }
+
     /// Adds a field that the handler can read beside the payload.
     pub fn metadata(self, name: &str, value: impl Into<String>) -> Self {
         if entry::is_reserved(name) {
@@ -251,5 +262,26 @@ impl NewJob {
 impl<J: Job + Serialize> From<&J> for NewJob {
     fn from(job: &J) -> Self {
         Self::new(job)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trace_of_sentrys_replaces_no_other_and_never_becomes_a_payload() {
+        let parent = [("sentry-trace", "a"), ("sentry-baggage", "b"), ("tenant", "c")]
+            .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let job = NewJob::raw("1").or_sentry_trace(&parent);
+        assert_eq!(
+            parent.each_ref().map(|it| job.field(&it.0)),
+            [Some(&b"a"[..]), Some(b"b"), None]
+        );
+        for job in
+            [NewJob::raw("1").with("sentry-trace", "own"), NewJob::default().with("to", "ada")]
+        {
+            assert_eq!(job.clone().or_sentry_trace(&parent).fields, job.fields);
+        }
     }
 }

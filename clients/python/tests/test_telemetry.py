@@ -62,6 +62,13 @@ def test_a_trace_continues_and_only_failures_are_reported(client, worker, name, 
     assert "not forked" not in worker.log.read_text()
 
 
+def test_a_workflows_children_continue_its_trace(client, worker):
+    in_sentry, in_otel = run(client, worker, "parent", "fail")
+    events = [each for each in written(worker, "sentry", in_sentry) if each.get("transaction") == "plain"]
+    assert [each["tags"]["how"] for each in events if "exception" in each] == ["fail"]
+    eventually(lambda: sum(each["name"] == "plain" for each in written(worker, "spans", in_otel)) == 2)
+
+
 def test_sentry_hears_of_a_celery_tasks_failure_once(client, port, tmp_path):
     with traced(port, tmp_path, "--celery", "traced:celery") as worker:
         trace, _ = run(client, worker, "in_celery", "fail")

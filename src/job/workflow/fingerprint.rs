@@ -11,6 +11,7 @@ use twox_hash::XxHash64;
 
 use super::children::NewChild;
 use crate::job::entry::{is_reserved, reserved_value};
+use crate::job::trace_context::SENTRY;
 
 const DAY: f64 = 86_400.0;
 
@@ -93,8 +94,10 @@ fn read(bytes: &[u8], is_msgpack: bool) -> Value {
 /// The hash of what is always compared exactly, and the payload and the values of the metadata.
 fn parts((queue, fields): &NewChild) -> (Hash, Vec<&[u8]>) {
     let field = |name| reserved_value(fields, name).unwrap_or_default();
+    let has_payload = reserved_value(fields, "payload").is_some();
+    let is_data = |name: &str| !(is_reserved(name) || has_payload && SENTRY.contains(&name));
     let mut metadata =
-        Vec::from_iter(fields.iter().filter(|it| !is_reserved(&String::from_utf8_lossy(&it.0))));
+        Vec::from_iter(fields.iter().filter(|it| is_data(&String::from_utf8_lossy(&it.0))));
     metadata.sort_unstable();
     let head = [queue.as_str().as_bytes(), field("type"), field("key")];
     let head = hash(head.into_iter().chain(metadata.iter().map(|(name, _)| &name[..])));
@@ -235,6 +238,14 @@ mod tests {
         };
         let [a, b] = ["a", "b"].map(|tenant| Fingerprint::of(&job(tenant), NOW));
         assert_eq!(Matcher::default().places(&[a, b], &[b, a]), Ok(vec![1, 0]));
+    }
+
+    #[test]
+    fn a_trace_does_not_tell_jobs_apart() {
+        let plain = (Queue::new("q").unwrap(), vec![("payload".into(), "1".into())]);
+        let mut traced: NewChild = plain.clone();
+        traced.1.push(("sentry-trace".into(), "a".into()));
+        assert_eq!(Fingerprint::of(&traced, NOW), Fingerprint::of(&plain, NOW));
     }
 
     #[test]

@@ -53,6 +53,14 @@ async def on_loop(how: str) -> None:
     plain(how)
 
 
+@app.task(max_attempts=1)
+def parent(how: str) -> None:
+    workflow = ackline.current_job().workflow
+    workflow.call("first", plain.prepare("succeed"))
+    workflow.sleep("replay", 1)
+    workflow.call("second", plain.prepare(how))
+
+
 @celery.task(name="in_celery")
 def in_celery(how):
     raise KeyError(how)
