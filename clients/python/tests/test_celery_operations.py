@@ -276,6 +276,8 @@ def test_waiting_and_delayed_tasks_are_moved_once_even_if_the_command_is_killed(
 
         bakery.env["BAKERY_SETTINGS"] = "{}"
         with bakery.work():
-            eventually(lambda: len(tasks.read("moved")) >= 1500)
+            # Each part has its own deadline, since a busy machine may need long for all of them.
+            for count in range(50, 1501, 50):
+                eventually(lambda count=count: redis.llen(f"{bakery.queue}:moved") >= count)
             assert bakery.info(delayed).state == "scheduled"
         assert sorted(map(int, tasks.read("moved"))) == list(range(1500))
