@@ -160,13 +160,12 @@ class Backend(BaseTaskBackend):
         transaction.on_commit(write_record, alias)
 
     def get_result(self, result_id: str) -> TaskResult[..., Any]:
-        waiting = self._unrecorded(self._outbox, result_id) if self._outbox else None
-        record = waiting or self._read(result_id)
+        record, is_waiting = self._find(result_id)
         task = import_string(record["task"]).using(
             backend=self.alias, queue_name=record["queue"], run_after=_time(record.get("run_at"))
         )
-        if waiting is not None:
-            return self._result(task, result_id, waiting, TaskResultStatus.READY)
+        if is_waiting:
+            return self._result(task, result_id, record, TaskResultStatus.READY)
         job_id = (record.get("ticket") or record.get("outbox") or [result_id])[0]
         try:
             outcome = self._outcome(job_id, record)
@@ -187,15 +186,22 @@ class Backend(BaseTaskBackend):
             return self._ended(task, result_id, record, outcome)
         return self._ended_without_outcome(task, result_id, record)
 
-    def _unrecorded(self, alias: str, id: str) -> dict[str, Any] | None:
-        """If Redis was away at the commit, or the process died then, the record is written when the task starts."""
-        # A row stops waiting only once its job is in Redis, so the table is read first.
-        if (waiting := waiting_record(alias, id)) or "task" in self._records.read(id):
-            return waiting
-        # A user with a producer's rights cannot look for the job.
-        with contextlib.suppress(AdminError):
-            return relayed_record(self.admin, self.queues, id)
-        return None
+    def _find(self, id: str) -> tuple[dict[str, Any], bool]:
+        """Return the task's record, and whether that had to be made from its waiting row or job.
+
+        If Redis was away at the commit, or the process died then, the record is written only when the task starts.
+        """
+        if self._outbox:
+            # A row stops waiting only once its job is in Redis, so the table is read first.
+            if waiting := waiting_record(self._outbox, id):
+                return waiting, True
+            with contextlib.suppress(TaskResultDoesNotExist):
+                return self._read(id), False
+            # A user with a producer's rights cannot look for the job.
+            with contextlib.suppress(AdminError):
+                if relayed := relayed_record(self.admin, self.queues, id):
+                    return relayed, True
+        return self._read(id), False
 
     def _outcome(self, job_id: str, record: dict[str, Any]) -> Outcome | None:
         if "outbox" in record:
