@@ -4,6 +4,7 @@ mod child;
 mod fork;
 mod fork_server;
 mod hello;
+mod outgoing;
 mod pipe;
 mod printed;
 mod process;

@@ -7,6 +7,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::outgoing;
 use super::protocol;
 use super::steps::Steps;
 use crate::error::{Error, Result};
@@ -79,7 +80,7 @@ impl Pipe {
             false => parent.origin.to_string(),
         });
         self.runs += 1;
-        let mut line = protocol::run(self.runs, context, (&payload, is_raw), None);
+        let mut line = outgoing::run(self.runs, context, (&payload, is_raw), None);
         line.truncate(line.len() - "}\n".len());
         line.extend(
             format!(",\"parent\":{},\"generation\":{}}}\n", json!(parent), job.record.generation)

@@ -11,8 +11,9 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
 use super::hello::Hello;
+use super::outgoing;
 use super::printed::Printed;
-use super::protocol::{self, Message, Op};
+use super::protocol::{Message, Op};
 use crate::handler::Context;
 use crate::job::receipt::Receipt;
 use crate::job::verdict::{Failure, FailureKind};
@@ -202,7 +203,7 @@ impl Roster {
     pub fn receipt(&self, seat: &Seat) -> Option<Receipt> {
         let process = self.processes.get(&seat.process).filter(|it| it.hello.wants_receipts)?;
         let (lines, run) = (process.lines.clone()?, seat.run);
-        Some(Receipt::new(move |state| _ = lines.send(protocol::settled(run, state))))
+        Some(Receipt::new(move |state| _ = lines.send(outgoing::settled(run, state))))
     }
 
     /// Passes a message on to its run. It fails if the message breaks the protocol.
@@ -226,7 +227,7 @@ impl Roster {
             (Op::Log, None) => message.log(None),
             (Op::Progress | Op::Idle | Op::Drop | Op::OnCancel, None) => {}
             (op, None) if op.is_request() => {
-                self.send(number, protocol::reply(&message, Some("the run has ended".to_owned())))
+                self.send(number, outgoing::reply(&message, Some("the run has ended".to_owned())))
             }
             (_, None) => {
                 return Err(format!(

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::value::RawValue;
 use tokio::time::timeout_at;
 
+use super::outgoing;
 use super::protocol::{self, Message, Op};
 use super::roster::Seat;
 use super::steps::Steps;
@@ -56,7 +57,7 @@ pub(super) async fn run(pool: &Pool, context: &Context) -> Result<Vec<u8>, Failu
     }
     run.is_sent = true;
     *context.attempt.receipt() = pool.roster().receipt(&run.seat).map(Arc::new);
-    run.send(protocol::run(
+    run.send(outgoing::run(
         run.seat.run,
         context,
         (&payload, run.seat.is_raw),
@@ -135,7 +136,7 @@ impl<'a> PoolRun<'a> {
                 news = self.seat.news.recv() => (*news.ok_or_else(|| Failure::new(FailureKind::Interrupted, "the pool has closed"))?)?,
                 () = context.cancelled(), if !has_cancelled => {
                     has_cancelled = true;
-                    self.send(protocol::cancel(self.seat.run, context.attempt.why_stopped.get()));
+                    self.send(outgoing::cancel(self.seat.run, context.attempt.why_stopped.get()));
                     continue;
                 }
             };
@@ -158,7 +159,7 @@ impl<'a> PoolRun<'a> {
                         Some(value) => Box::pin(context.save_checkpoint(value)).await,
                         None => Box::pin(context.clear_checkpoint()).await,
                     };
-                    self.send(protocol::reply(
+                    self.send(outgoing::reply(
                         &message,
                         saved.err().map(|error| error.to_string()),
                     ));

@@ -5,7 +5,8 @@ use std::time::Instant;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::protocol::{Choice, Message, Op, Thrown, line};
+use super::outgoing::line;
+use super::protocol::{Choice, Message, Op, Thrown};
 use crate::format::time::parse_delay;
 use crate::handler::attempt::Attempt;
 use crate::handler::workflow::driver::{Driver, sleep_until};
