@@ -11,6 +11,7 @@ use crate::job::parent::{PARENT, RESUMED};
 use crate::job::priority::read_priority;
 use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 use crate::job::state::State;
+use crate::job::trace_context::SENTRY;
 use crate::store::jobs::control::{Cancellation, Deletion};
 use crate::store::jobs::dead::Skipped;
 use crate::store::jobs::enqueue::Enqueued;
@@ -136,8 +137,12 @@ impl Admin {
                 "the payload of job {id} is not kept. Workers keep payloads with keep_payloads, within max_history"
             )));
         }
-        let is_copied =
-            |name: &[u8]| !NOT_COPIED.iter().any(|own| name.eq_ignore_ascii_case(own.as_bytes()));
+        // Without a payload, every field of the user's own is the handler's input.
+        let has_payload = job.field("payload").is_some();
+        let is_copied = |name: &[u8]| {
+            let is_trace = has_payload && SENTRY.iter().any(|own| name == own.as_bytes());
+            !is_trace && !NOT_COPIED.iter().any(|own| name.eq_ignore_ascii_case(own.as_bytes()))
+        };
         let mut fields = job.fields;
         fields.retain(|(name, _)| is_copied(name));
         let fields = NewJob::from_fields(fields).into_fields(LARGEST_VALUE);

@@ -136,6 +136,25 @@ async fn kept_payloads_can_be_run_again_and_finished_jobs_are_filtered() {
 }
 
 #[tokio::test]
+async fn a_rerun_is_in_no_trace_and_keeps_every_field_that_is_data() {
+    let rig = Rig::start().await;
+    let _worker = rig.worker("--keep-payloads", "cat");
+    let trace = ("sentry-trace", "a-b");
+    let traced = [("payload", "1"), ("tenant", "t"), trace, ("sentry-baggage", "c=d")];
+    let mut copies = Vec::new();
+    for fields in [&traced[..], &[trace]] {
+        let id = rig.xadd(fields).await;
+        rig.wait_state(&id, State::Succeeded).await;
+        let copy = rig.admin.rerun(QUEUE, &id).await.unwrap().id;
+        copies.push(rig.wait_state(&copy, State::Succeeded).await);
+    }
+    let kept = ["tenant", "sentry-trace", "sentry-baggage"].map(|name| copies[0].field(name));
+    assert_eq!(kept, [Some(&b"t"[..]), None, None]);
+    let output = copies[1].outcome.as_ref().unwrap().output::<serde_json::Value>().unwrap();
+    assert_eq!(output, json!({ "sentry-trace": "a-b" }));
+}
+
+#[tokio::test]
 async fn history_stays_within_its_bytes_and_goes_with_the_results() {
     let rig = Rig::start().await;
     let handlers = || {
