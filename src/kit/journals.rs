@@ -106,8 +106,17 @@ impl Memory {
         self.called_off.extend(writes.called_off.iter().map(|slot| (origin, *slot)));
     }
 
+    /// Does something between two points, and gives `None` if the worker has crashed at either.
+    fn between_points(&mut self, act: impl FnOnce(&mut Self)) -> Option<()> {
+        self.survives().then(|| act(self))?;
+        self.survives().then_some(())
+    }
+
     fn sync(&mut self, origin: EntryId, writes: &Writes, watch: &Watch) -> Option<News> {
-        self.survives().then(|| self.write(origin, writes))?;
+        // A slow run asks for news more often. If that had points, a number would not name one place.
+        if !writes.is_empty() {
+            self.between_points(|memory| memory.write(origin, writes))?;
+        }
         let (now, stored) = (self.now(), self.of(origin));
         let tallies =
             watch.groups.iter().filter_map(|it| Some((*it, stored.tally(*it)?.to_string())));
@@ -121,7 +130,7 @@ impl Memory {
             signals,
             ..News::default()
         };
-        self.survives().then_some(news)
+        (!self.has_crashed).then_some(news)
     }
 }
 
@@ -149,7 +158,8 @@ fn ready<'a, T: Send + 'a>(value: T) -> BoxFuture<'a, Result<T>> {
 impl Journals for MemoryJournals {
     fn open<'a>(&'a self, owner: Owner<'a>) -> BoxFuture<'a, Result<Option<(Journal, News)>>> {
         let mut memory = self.lock();
-        let news = memory.sync(owner.origin, &Writes::default(), &Watch::default());
+        let news = (memory.between_points(|_| ()))
+            .and_then(|()| memory.sync(owner.origin, &Writes::default(), &Watch::default()));
         ready(news.map(|news| (memory.of(owner.origin).journal.clone(), news)))
     }
 

@@ -94,7 +94,7 @@ impl Tree {
         })
     }
 
-    /// The worker crashes once, at this one of the points around its accesses to journals.
+    /// The worker crashes once, at this one of the points around opening a journal and writing to it.
     pub fn crash_at(&mut self, point: Option<u32>) {
         self.journals.lock().crash_in = point;
     }

@@ -96,7 +96,7 @@ impl Kit {
     }
 
     /// Makes the worker crash once under each workflow that [`Kit::drain`] starts from now on. The points are before and after
-    /// each access to a journal, counting from 1. A workflow that is safe gives the same result for all of them.
+    /// a run opens its journal or writes to it, counting from 1. A workflow that is safe gives the same result for all of them.
     #[must_use]
     pub fn crash_at(self, point: u32) -> Self {
         self.lock().crash_at = Some(point);

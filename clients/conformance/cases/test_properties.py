@@ -45,7 +45,7 @@ def test_a_suspension_at_any_place_changes_nothing(kit, served, write, check, se
 def test_a_crash_at_any_point_repeats_only_the_steps_that_it_cuts_off(kit, write, check):
     author = write()
     runs, _ = check(kit, author)
-    # Each run opens its journal and ends, and a step or a wait for a signal has up to two accesses.
+    # Each run opens its journal and ends, and a step or a wait for a signal has up to two writes.
     points = 3 * runs + 4 * (sum(author.effects.values()) + len(author.signals))
     repeats = 0
     for point in range(1, points + 1):

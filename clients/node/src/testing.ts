@@ -20,7 +20,8 @@ export interface TestKitOptions {
   /** The workers' `max_output`, in bytes. The default is 1 MiB. */
   maxOutput?: number;
   /**
-   * Crashes each workflow's worker once, at this one of the points before and after each access to the journal.
+   * Crashes each workflow's worker once, at this one of the points before and after a run opens its journal or
+   * writes to it.
    * They count from 1.
    */
   crashAt?: number;

@@ -30,7 +30,7 @@ final class FakeClient implements OutboxProducer
      * @param Worker $worker The handlers. They are needed only to drain or wait.
      * @param int $maxOutput The worker's setting of that name, in bytes.
      * @param int|null $crashAt Has the worker crash once in each workflow, at that one of the points before and after
-     *     each access to a journal. They count from 1.
+     *     a run opens its journal or writes to it. They count from 1.
      */
     public function __construct(Worker $worker = new Worker(), int $maxOutput = 1024 * 1024, ?int $crashAt = null)
     {

@@ -22,7 +22,7 @@ def capture(app: App, *, max_output: int = 1 << 20, crash_at: int | None = None)
     """Within the block, the app's clients record jobs in place of sending them. Waiting for a job runs it.
 
     `max_output` is the worker's setting, in bytes. With `crash_at`, the worker crashes once in each workflow, at that
-    one of the points before and after each access to a journal. They count from 1.
+    one of the points before and after a run opens its journal or writes to it. They count from 1.
     """
     jobs = Jobs(Settings(app, max_output, None if crash_at is None else _values.count("crash_at", crash_at)))
     clients = app._client, app._async_client
