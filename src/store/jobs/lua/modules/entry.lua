@@ -1,4 +1,4 @@
--- Reads the few fields that Redis acts on. Checking an entry is the worker's job (job/entry.rs).
+-- Reads the few fields that Redis acts on. Checking an entry is the worker's job (job/entry/parsing.rs).
 
 local context, entry_id, label = use('context'), use('entry_id'), use('label')
 local call, is_label, is_reserved = redis.call, label.is_valid, entry_id.is_reserved

@@ -2,7 +2,7 @@
 
 local excess = {}
 
--- job/entry.rs holds the same number, and reads the two names below.
+-- job/entry.rs holds the same number, and its parser reads the two names below.
 local MAX_FIELDS = 1000
 
 -- A name and a number: a field and its size, '_fields' and their count, or '_others' and the size of all
