@@ -4,14 +4,13 @@ use super::Admin;
 use super::jobs::unknown_job;
 use crate::client::{Client, check_id};
 use crate::error::{Error, Result};
-use crate::job::entry::{DEDUP_TTL, LARGEST_VALUE};
+use crate::job::entry::{DEDUP_TTL, LARGEST_VALUE, sentry_names};
 use crate::job::name::Queue;
 use crate::job::new::NewJob;
 use crate::job::parent::{PARENT, RESUMED};
 use crate::job::priority::read_priority;
 use crate::job::replacement::{DEBOUNCE, MAX_WAIT, REPLACE};
 use crate::job::state::State;
-use crate::job::trace_context::SENTRY;
 use crate::store::jobs::control::{Cancellation, Deletion};
 use crate::store::jobs::dead::Skipped;
 use crate::store::jobs::enqueue::Enqueued;
@@ -137,10 +136,9 @@ impl Admin {
                 "the payload of job {id} is not kept. Workers keep payloads with keep_payloads, within max_history"
             )));
         }
-        // Without a payload, every field of the user's own is the handler's input.
-        let has_payload = job.field("payload").is_some();
+        let trace = sentry_names(&job.fields);
         let is_copied = |name: &[u8]| {
-            let is_trace = has_payload && SENTRY.iter().any(|own| name == own.as_bytes());
+            let is_trace = trace.iter().any(|own| name == own.as_bytes());
             !is_trace && !NOT_COPIED.iter().any(|own| name.eq_ignore_ascii_case(own.as_bytes()))
         };
         let mut fields = job.fields;

@@ -12,6 +12,7 @@ use super::priority::PRIORITY;
 use super::record::Record;
 use super::replacement::{DEBOUNCE, MAX_WAIT, REPLACE, Replacement};
 use super::tags::TAGS;
+use super::trace_context::SENTRY;
 use super::{on_dead, parent, signal};
 use crate::format::time::millis;
 
@@ -142,6 +143,12 @@ pub(crate) fn reserved_index(name: &str) -> Option<usize> {
 pub(crate) fn reserved_value<'a>(fields: &'a [Field], name: &str) -> Option<&'a [u8]> {
     let named = |field: &&Field| field.0.eq_ignore_ascii_case(name.as_bytes());
     fields.iter().filter(named).map(|field| &field.1[..]).find(|value| !value.is_empty())
+}
+
+/// The names under which a job with these fields has Sentry's trace. Without a payload it has
+/// none, since every field of the user's own is then the handler's input.
+pub(crate) fn sentry_names(fields: &[Field]) -> &'static [&'static str] {
+    if reserved_value(fields, "payload").is_some() { &SENTRY } else { &[] }
 }
 
 fn has_future_prefix(name: &str) -> bool {

@@ -26,7 +26,7 @@ pub(crate) mod signal;
 pub(crate) mod state;
 pub(crate) mod tags;
 pub(crate) mod timing;
-pub(crate) mod trace_context;
+mod trace_context;
 pub(crate) mod values;
 pub(crate) mod verdict;
 pub(crate) mod workflow;

@@ -1,7 +1,7 @@
 //! W3C Trace Context. Its rules say to drop a broken value, and tracing is no reason to fail a job.
 
 /// The metadata in which the libraries keep a trace of Sentry's.
-pub(crate) const SENTRY: [&str; 2] = ["sentry-trace", "sentry-baggage"];
+pub(super) const SENTRY: [&str; 2] = ["sentry-trace", "sentry-baggage"];
 
 const MAX_SIZE: usize = 1024;
 const MAX_MEMBERS: usize = 32;

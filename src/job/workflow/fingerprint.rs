@@ -10,8 +10,7 @@ use serde_json::Value;
 use twox_hash::XxHash64;
 
 use super::children::NewChild;
-use crate::job::entry::{is_reserved, reserved_value};
-use crate::job::trace_context::SENTRY;
+use crate::job::entry::{is_reserved, reserved_value, sentry_names};
 
 const DAY: f64 = 86_400.0;
 
@@ -94,8 +93,8 @@ fn read(bytes: &[u8], is_msgpack: bool) -> Value {
 /// The hash of what is always compared exactly, and the payload and the values of the metadata.
 fn parts((queue, fields): &NewChild) -> (Hash, Vec<&[u8]>) {
     let field = |name| reserved_value(fields, name).unwrap_or_default();
-    let has_payload = reserved_value(fields, "payload").is_some();
-    let is_data = |name: &str| !(is_reserved(name) || has_payload && SENTRY.contains(&name));
+    let trace = sentry_names(fields);
+    let is_data = |name: &str| !(is_reserved(name) || trace.contains(&name));
     let mut metadata =
         Vec::from_iter(fields.iter().filter(|it| is_data(&String::from_utf8_lossy(&it.0))));
     metadata.sort_unstable();
