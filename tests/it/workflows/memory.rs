@@ -36,12 +36,14 @@ async fn drains_when_full_of_graphs(url: String) {
         "--redis",
         &url,
     ]);
-    let _worker = Process::spawn(&mut command);
+    let mut worker = Process::spawn(&mut command);
     until("all to succeed", async || {
         admin.counts(QUEUE).await.unwrap().total("succeeded") == 2 * added
     })
     .await;
     assert!(added > 20);
+    // Redis counts its buffers for the worker's connections, which can take megabytes for a few more seconds.
+    worker.kill();
     client.enqueue(QUEUE, NewJob::raw(payload)).await.unwrap();
 }
 
